@@ -1,0 +1,15 @@
+"""The errors that tensordoc raises on purpose."""
+
+
+class TensordocError(Exception):
+    """Something could not be done. The message is one line with the cause and the remedy."""
+
+
+class MissingFileError(TensordocError):
+    """A file is not there, which is no fault when it was optional."""
+
+
+def missing_extra(feature: str, extra: str) -> TensordocError:
+    return TensordocError(
+        f"{feature} needs the '{extra}' extra. Install it from tensordoc's folder: pip install '.[{extra}]'"
+    )

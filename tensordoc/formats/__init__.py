@@ -1,0 +1,1 @@
+"""The file formats: bytes in, one Header a file out."""

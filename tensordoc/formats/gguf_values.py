@@ -1,0 +1,148 @@
+"""GGUF's numbers, strings and arrays, read through a window that slides along the header."""
+
+import re
+import struct
+from functools import cache
+from typing import Any
+
+from tensordoc import limits
+from tensordoc.formats.header import cut_short, damaged
+from tensordoc.model import Array, Checkpoint
+from tensordoc.sources.base import Source
+
+STRING, ARRAY = 8, 9
+# A value type's name and struct code, by id.
+VALUE_TYPES = (
+    *(("UINT8", "B"), ("INT8", "b"), ("UINT16", "H"), ("INT16", "h"), ("UINT32", "I"), ("INT32", "i")),
+    *(("FLOAT32", "f"), ("BOOL", "?"), ("STRING", ""), ("ARRAY", "")),
+    *(("UINT64", "Q"), ("INT64", "q"), ("FLOAT64", "d")),
+)
+_WINDOW = 64 * 1024
+_PREVIEW = 16
+_KEPT_WHOLE = 1024  # numbers; enough for any array with one item a layer
+_STRIDE = 512  # strings
+_RUN = 32  # strings; a long one sends only this many down the slow path
+_SHORT_STRING = 48  # bytes
+
+
+@cache
+def _run_of_short_strings(length_code: str) -> re.Pattern[bytes]:
+    """Matches _RUN strings with their lengths, so that the regex engine walks a vocabulary instead of Python."""
+    one = b"|".join(re.escape(struct.pack(length_code, n)) + b".{%d}" % n for n in (*range(1, _SHORT_STRING), 0))
+    return re.compile(b"(?:%s){%d}" % (one, _RUN), re.DOTALL)
+
+
+class Cursor:
+    def __init__(self, source: Source, position: int, big_endian: bool, version: int) -> None:
+        self.source = source
+        self.order = ">" if big_endian else "<"
+        self.count_code = "I" if version == 1 else "Q"
+        self.count_bytes = 4 if version == 1 else 8
+        self.position = position
+        self._window = b""
+        self._window_start = position
+
+    def require(self, length: int) -> None:
+        """Refuse a declared length that the file or the limit cannot hold."""
+        if self.position + length > self.source.size:
+            raise cut_short(self.source.size, self.position + length)
+        limits.GGUF_HEADER_BYTES.check(self.position + length)
+
+    def take(self, length: int) -> bytes:
+        start = self.position - self._window_start
+        if start + length > len(self._window):
+            self.require(length)
+            self._window = self.source.read_header(self.position, max(length, _WINDOW))
+            self._window_start, start = self.position, 0
+            if len(self._window) < length:
+                raise cut_short(self.position + len(self._window), self.position + length)
+        self.position += length
+        return self._window[start : start + length]
+
+    def skip(self, length: int) -> None:
+        self.require(length)
+        self.position += length
+
+    def unpack(self, codes: str) -> tuple[Any, ...]:
+        return struct.unpack(self.order + codes, self.take(struct.calcsize(self.order + codes)))
+
+    def count(self) -> int:
+        return int.from_bytes(self.take(self.count_bytes), "big" if self.order == ">" else "little")
+
+    def string(self) -> str:
+        # A token may be half a character, so bytes that are not UTF-8 are spelled out, not refused.
+        return self.take(self.count()).decode("utf-8", "backslashreplace")
+
+    def value_type(self) -> int:
+        type_id: int = self.unpack("I")[0]
+        if type_id >= len(VALUE_TYPES):
+            raise damaged(f"unknown value type {type_id} at byte {self.position - 4:,}")
+        return type_id
+
+    def value(self, type_id: int, depth: int = 0) -> Any:
+        if type_id == STRING:
+            return self.string()
+        if type_id == ARRAY:
+            return self.array(depth + 1)
+        return self.unpack(VALUE_TYPES[type_id][1])[0]
+
+    def array(self, depth: int = 1, whole: bool = False) -> Array:
+        limits.ARRAY_NESTING.check(depth)
+        start = self.position
+        type_id, length = self.value_type(), self.count()
+        name, code = VALUE_TYPES[type_id]
+        least_item_bytes = struct.calcsize(self.order + code) or self.count_bytes
+        self.require(length * least_item_bytes)
+        kept = length if whole or (code and length <= _KEPT_WHOLE) else min(length, _PREVIEW)
+        if code:
+            preview = self.unpack(f"{kept}{code}")
+            self.skip((length - kept) * least_item_bytes)
+            return Array((name,), length, preview, start, self.position)
+        if type_id == STRING:
+            preview = tuple(self.string() for _ in range(kept))
+            strides = tuple(self.skip_strings(min(_STRIDE, length - at)) for at in range(kept, length, _STRIDE))
+            return Array((name,), length, preview, start, self.position, strides)
+        preview = tuple(self.array(depth + 1, whole) for _ in range(kept))
+        for _ in range(length - kept):
+            self.array(depth + 1)
+        return Array((name, *(preview[0].item_types if preview else ())), length, preview, start, self.position)
+
+    def skip_strings(self, count: int) -> int:
+        """Step over strings without decoding them, and return where the first began."""
+        first = self.position
+        while count:
+            if count >= _RUN:
+                run = _run_of_short_strings(self.order + self.count_code)
+                if match := run.match(self._window, self.position - self._window_start):
+                    self.position = self._window_start + match.end()
+                    count -= _RUN
+                    continue
+            for _ in range(min(count, _RUN)):
+                self.skip(self.count())
+                count -= 1
+        return first
+
+
+def _cursor(checkpoint: Checkpoint, array: Array, position: int) -> Cursor:
+    return Cursor(checkpoint.files[array.file].source, position, checkpoint.endian == "BIG", checkpoint.version or 3)
+
+
+def read_array(checkpoint: Checkpoint, array: Array) -> list[Any]:
+    """Every item, as plain nested lists."""
+
+    def plain(whole: Array) -> list[Any]:
+        return list(map(plain, whole.preview) if whole.item_types[0] == "ARRAY" else whole.preview)
+
+    return plain(_cursor(checkpoint, array, array.start).array(whole=True))
+
+
+def read_item(checkpoint: Checkpoint, array: Array, index: int) -> str | None:
+    """One string of an array of strings, or None if it has no such item."""
+    if array.item_types != ("STRING",) or not 0 <= index < array.length:
+        return None
+    if index < len(array.preview):
+        return str(array.preview[index])
+    stride, steps = divmod(index - len(array.preview), _STRIDE)
+    cursor = _cursor(checkpoint, array, array.strides[stride])
+    cursor.skip_strings(steps)
+    return cursor.string()

@@ -1,0 +1,28 @@
+"""What a parser returns for one file."""
+
+from typing import Literal, NamedTuple
+
+from tensordoc.errors import TensordocError
+from tensordoc.model import Finding, Format, MetadataEntry, Tensor
+
+
+class Header(NamedTuple):
+    format: Format
+    metadata: list[MetadataEntry]
+    tensors: list[Tensor]
+    data_offset: int
+    warnings: list[Finding]
+    version: int | None = None
+    endian: Literal["LITTLE", "BIG"] = "LITTLE"
+    alignment: int = 1
+
+
+def cut_short(size: int, needed: int) -> TensordocError:
+    return TensordocError(
+        f"the file ends inside its header, which needs at least {needed:,} bytes where there are {size:,}. "
+        "The download is incomplete or the header is damaged: download it again."
+    )
+
+
+def damaged(fault: str) -> TensordocError:
+    return TensordocError(f"the header is damaged: {fault}. Download or write the file again.")

@@ -1,0 +1,51 @@
+"""Whether a file's tensors tile its data as they should."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from operator import attrgetter
+
+from tensordoc import wording
+from tensordoc.model import Finding, Tensor
+
+_REWRITE = "Loaders refuse such a file: download or write it again."
+
+
+def check_layout(tensors: Sequence[Tensor], data_offset: int, file_size: int, alignment: int = 1) -> list[Finding]:
+    """One warning for each kind of fault, with its first case and a count of the rest."""
+    faults: dict[str, list[str]] = defaultdict(list)
+    cut: list[Tensor] = []
+    end, last_name = data_offset, "the header"
+    for tensor in sorted(tensors, key=attrgetter("data_offset")):
+        _, name, _, _, _, size, _, start, _ = tensor
+        if not size:
+            continue
+        if start != end:
+            if start < end:
+                faults["overlap"].append(f"{name} overlaps {last_name} by {wording.size(min(end - start, size))}")
+            elif start - end >= alignment:
+                faults["gap"].append(f"{name} starts {wording.size(start - end)} after {last_name}, leaving a gap")
+        if start % alignment:
+            faults["misaligned"].append(f"{name} starts at byte {start:,}, which is not a multiple of {alignment}")
+        if start + size > end:
+            end, last_name = start + size, name
+        if start + size > file_size:
+            cut.append(tensor)
+
+    warnings = [Finding(code, f"{cases[0]}{_and_others(len(cases) - 1)}. {_REWRITE}") for code, cases in faults.items()]
+    if cut:
+        message = (
+            f"The weights are cut short: {wording.size(end - file_size)} missing from the end, starting in "
+            f"{cut[0].name} ({wording.counted(len(cut), 'tensor')} incomplete). Resume or repeat the download."
+        )
+        warnings.append(Finding("truncated", message))
+    elif file_size > end + -end % alignment:
+        message = (
+            f"The file goes on for {wording.size(file_size - end)} after the last tensor. "
+            "Something was appended, or a download was resumed badly: compare its checksum with the original's."
+        )
+        warnings.append(Finding("trailing_bytes", message))
+    return warnings
+
+
+def _and_others(count: int) -> str:
+    return f" (and {wording.counted(count, 'more tensor')} likewise)" if count else ""

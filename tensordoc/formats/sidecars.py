@@ -1,0 +1,45 @@
+"""The JSON files that lie beside safetensors weights: indexes and configs."""
+
+import json
+import re
+from typing import Any, NamedTuple
+
+from tensordoc import limits, wording
+from tensordoc.errors import TensordocError
+from tensordoc.sources.base import Source
+
+_LEAVES_FOLDER = re.compile(r"^[/\\]|^[A-Za-z]:|://|(?:^|[/\\])\.\.(?:[/\\]|$)|\0|^$")
+
+
+class Index(NamedTuple):
+    files: dict[str, str]  # by tensor name
+    total_bytes: int | None
+
+
+def read_json(source: Source) -> dict[str, Any]:
+    limits.JSON_BYTES.check(source.size)
+    try:
+        document = json.loads(source.read_header(0, source.size))  # Given bytes, it honours any BOM.
+    except (ValueError, RecursionError) as error:
+        raise TensordocError(f"it is not valid JSON ({error}). Download it again.") from error
+    if not isinstance(document, dict):
+        raise TensordocError("it is not a JSON object. Download it again.")
+    return document
+
+
+def parse_index(source: Source) -> Index:
+    document = read_json(source)
+    files = document.get("weight_map")
+    if not isinstance(files, dict) or set(map(type, files.values())) != {str}:
+        raise TensordocError("its weight_map does not map tensors to files. Download it again, or give a shard.")
+    limits.TENSORS.check(len(files))
+    shards = set(files.values())
+    limits.SHARDS.check(len(shards))
+    if outside := sorted(filter(_LEAVES_FOLDER.search, shards)):
+        raise TensordocError(
+            f"the index names {wording.shorten(outside[0], 200)!r}, which is outside its own folder. "
+            "An index may name only the files beside it: correct it or delete it."
+        )
+    metadata = document.get("metadata")
+    total = metadata.get("total_size") if isinstance(metadata, dict) else None
+    return Index(files, total if type(total) is int else None)

@@ -1,0 +1,1 @@
+"""Which files make one model, and putting their headers together."""

@@ -1,0 +1,179 @@
+"""Joining the headers of a model's files into one Checkpoint."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tensordoc import limits, wording
+from tensordoc.errors import MissingFileError, TensordocError
+from tensordoc.formats import sidecars
+from tensordoc.formats.header import Header
+from tensordoc.loading.files import Files
+from tensordoc.loading.shards import ShardSet
+from tensordoc.model import Array, Checkpoint, File, Finding, MetadataEntry, Tensor
+from tensordoc.sources.base import Folder
+
+_PARTIAL = "The totals are partial."
+
+
+def assemble(files: Files, shards: ShardSet, path: str) -> Checkpoint:
+    files.prefetch(shards.names)
+    parts, headers, warnings = _readable_parts(files, shards)
+    partial = bool(warnings)
+    warnings += shards.warnings
+    for part, header in zip(parts, headers, strict=True):
+        where = f"{part.name}: " if len(shards.names) > 1 else ""
+        warnings += [Finding(code, where + message) for code, message in header.warnings]
+
+    limits.TENSORS.check(sum(len(header.tensors) for header in headers))
+    tensors = list(headers[0].tensors)
+    for position, header in enumerate(headers[1:], 1):
+        tensors += [
+            Tensor(tensor_id, *tensor[1:6], position, *tensor[7:])
+            for tensor_id, tensor in enumerate(header.tensors, len(tensors))
+        ]
+    metadata = _merge_metadata(headers, warnings)
+    warnings += _disagreements(shards, parts, tensors, metadata, partial)
+    for position, name in _rename_repeats([tensor.name for tensor in tensors], "tensor", warnings):
+        tensors[position] = tensors[position]._replace(name=name)
+
+    first = headers[0]
+    config, adapter_config = (
+        _read_config(files.folder, shards.index_name or parts[0].name, name, warnings)
+        if first.format == "safetensors"
+        else {}
+        for name in ("config.json", "adapter_config.json")
+    )
+    return Checkpoint(
+        path,
+        first.format,
+        tuple(parts),
+        tuple(metadata),
+        tuple(tensors),
+        tuple(warnings),
+        version=first.version,
+        endian=first.endian,
+        alignment=first.alignment,
+        partial=partial,
+        repository=files.folder.repository,
+        config=config,
+        adapter_config=adapter_config,
+    )
+
+
+def _readable_parts(files: Files, shards: ShardSet) -> tuple[list[File], list[Header], list[Finding]]:
+    parts: list[File] = []
+    headers: list[Header] = []
+    failures: dict[str, TensordocError] = {}
+    for name in shards.names:
+        outcome = files.get(name)
+        if isinstance(outcome, TensordocError):
+            failures[name] = outcome
+        elif not isinstance(header := outcome.content, Header) or (headers and header.format != headers[0].format):
+            failures[name] = TensordocError("it is not in the format of the other shards. Download it again.")
+        else:
+            parts.append(File(name, outcome.source.size, header.data_offset, outcome.source))
+            headers.append(header)
+
+    absent = [name for name, error in failures.items() if isinstance(error, MissingFileError)]
+    broken = [name for name, error in failures.items() if not isinstance(error, MissingFileError)]
+    if not headers:
+        if broken:
+            raise TensordocError(f"none of its shards can be read. {broken[0]}: {failures[broken[0]]}")
+        raise MissingFileError(f"all of its shards are missing ({wording.some(absent)}). Download them beside it.")
+    messages = []
+    if absent:
+        messages.append(
+            f"Missing {len(absent)} of {len(shards.names)} shards: {wording.some(absent)}. "
+            f"{_PARTIAL} Download the rest into the same folder."
+        )
+    if broken:
+        messages.append(f"Cannot read {wording.some(broken)}: {failures[broken[0]]} {_PARTIAL}")
+    if shards.unnamed:
+        messages.append(
+            f"This is one of {shards.unnamed + 1} shards, and its name does not lead to the others. {_PARTIAL} "
+            f"Name them NAME-00001-of-{shards.unnamed + 1:05}.gguf and so on."
+        )
+    return parts, headers, [Finding("missing_shard", message) for message in messages]
+
+
+def _merge_metadata(headers: Sequence[Header], warnings: list[Finding]) -> list[MetadataEntry]:
+    """Shards repeat keys on purpose, so a later shard adds only the keys that are new."""
+    merged: dict[str, MetadataEntry] = {}
+    for file, header in enumerate(headers):
+        renamed = dict(_rename_repeats([entry.key for entry in header.metadata], "key", warnings))
+        for position, entry in enumerate(header.metadata):
+            if position in renamed:
+                entry = entry._replace(key=renamed[position])
+            if isinstance(entry.value, Array):
+                entry = entry._replace(value=entry.value._replace(file=file))
+            merged.setdefault(entry.key, entry)
+    limits.METADATA_KEYS.check(len(merged))
+    return list(merged.values())
+
+
+def _rename_repeats(names: list[str], kind: str, warnings: list[Finding]) -> list[tuple[int, str]]:
+    """New names for the repeats, by position, so that nothing is lost where names are keys."""
+    taken = set(names)
+    if len(taken) == len(names):
+        return []
+    uses: Counter[str] = Counter()
+    renamed = []
+    for position, name in enumerate(names):
+        uses[name] += 1
+        if uses[name] > 1:
+            while (new_name := f"{name} (duplicate {uses[name] - 1})") in taken:
+                uses[name] += 1
+            renamed.append((position, new_name))
+    repeated = wording.some([name for name, count in uses.items() if count > 1])
+    message = (
+        f"Duplicate {kind}: {repeated}. Every copy is listed, but loaders keep one or refuse the file. "
+        "Write it again with each name once."
+    )
+    warnings.append(Finding(f"duplicate_{kind}", message))
+    return renamed
+
+
+def _disagreements(
+    shards: ShardSet, parts: list[File], tensors: list[Tensor], metadata: list[MetadataEntry], partial: bool
+) -> Iterator[Finding]:
+    """Where the shards are not what their index, or GGUF's split keys, say they are."""
+    faults = []
+    if shards.index:
+        listed, present = shards.index.files, {part.name for part in parts}
+        found = {tensor.name: parts[tensor.file].name for tensor in tensors}
+        if found != listed:
+            lacking = [name for name, file in listed.items() if name not in found and file in present]
+            unlisted = [name for name in found if name not in listed]
+            moved = [name for name, file in found.items() if listed.get(name, file) != file]
+            cases = {"lists {} in vain": lacking, "leaves out {}": unlisted, "puts {} in the wrong shard": moved}
+            faults += [fault.format(wording.some(names)) for fault, names in cases.items() if names]
+        # Writers differ on whether headers count.
+        totals = (sum(tensor.bytes for tensor in tensors), sum(part.bytes for part in parts))
+        declared = shards.index.total_bytes
+        if declared and not partial and not faults and not 0.99 * min(totals) <= declared <= 1.01 * max(totals):
+            faults.append(f"gives a total_size of {declared:,} bytes where the tensors have {totals[0]:,}")
+    elif len(parts) > 1 and not partial:
+        declared = next((entry.value for entry in metadata if entry.key == "split.tensors.count"), None)
+        if type(declared) is int and declared != len(tensors):
+            faults.append(f"is {declared:,} where the shards hold {len(tensors):,} tensors")
+    if faults:
+        yield Finding(
+            "index_mismatch",
+            f"{shards.index_name or 'split.tensors.count'} disagrees with the shards: it {'; it '.join(faults)}. "
+            "They may come from different revisions: download them together.",
+        )
+
+
+def _read_config(folder: Folder, weights: str, name: str, warnings: list[Finding]) -> dict[str, Any]:
+    path = weights[: weights.rfind("/") + 1] + name
+    listing = folder.beside(weights)
+    if listing is not None and path not in listing:
+        return {}
+    try:
+        return sidecars.read_json(folder.open(path))
+    except TensordocError as error:
+        # Without a listing the name was a guess, and servers refuse an absent file in many ways.
+        if listing is not None:
+            warnings.append(Finding("config_unreadable", f"{path} was not used: {error}"))
+        return {}

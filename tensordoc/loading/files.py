@@ -1,0 +1,53 @@
+"""Parsing each file of a folder once, and several at a time where they are far away."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from tensordoc.errors import TensordocError
+from tensordoc.formats import recognise
+from tensordoc.formats.header import Header
+from tensordoc.formats.sidecars import Index
+from tensordoc.sources.base import Folder, Source
+
+Progress = Callable[[int, int], None]  # done, total
+_CONCURRENT_FILES = 8
+
+
+class Parsed(NamedTuple):
+    source: Source
+    content: Header | Index
+
+
+class Files:
+    def __init__(self, folder: Folder, progress: Progress | None = None) -> None:
+        self.folder = folder
+        self._progress = progress if folder.remote else None
+        self._outcomes: dict[str, Parsed | TensordocError] = {}
+
+    def get(self, name: str) -> Parsed | TensordocError:
+        self.prefetch([name])
+        return self._outcomes[name]
+
+    def prefetch(self, names: Iterable[str]) -> None:
+        wanted = [name for name in names if name not in self._outcomes]
+        if not (self.folder.remote and wanted):
+            self._outcomes.update((name, self._parse(name)) for name in wanted)
+            return
+        from tensordoc.sources.concurrent import concurrently
+
+        total = len(self._outcomes) + len(wanted)
+        self._report(total)
+        for name, outcome in zip(wanted, concurrently(self._parse, wanted, _CONCURRENT_FILES), strict=True):
+            self._outcomes[name] = outcome
+            self._report(total)
+
+    def _report(self, total: int) -> None:
+        if self._progress:
+            self._progress(len(self._outcomes), total)
+
+    def _parse(self, name: str) -> Parsed | TensordocError:
+        try:
+            source = self.folder.open(name)
+            return Parsed(source, recognise.parse(source))
+        except TensordocError as error:
+            return error

@@ -1,0 +1,87 @@
+"""Given one file, which others belong to the same model."""
+
+import re
+from typing import NamedTuple
+
+from tensordoc import limits
+from tensordoc.errors import MissingFileError, TensordocError
+from tensordoc.formats.header import Header
+from tensordoc.formats.sidecars import Index
+from tensordoc.loading.files import Files
+from tensordoc.model import Finding
+from tensordoc.wording import natural_key
+
+SHARD_NUMBER = re.compile(r"-(\d{4,6})-of-(\d{4,6})(?=(?:\.\w+)*$)", re.IGNORECASE)
+INDEX_NAME = re.compile(r"\.safetensors\.index(?:\.\w+)?\.json$", re.IGNORECASE)
+
+
+class ShardSet(NamedTuple):
+    names: list[str]
+    index_name: str | None = None
+    index: Index | None = None
+    unnamed: int = 0  # shards that the file declares but whose names cannot be worked out
+    warnings: tuple[Finding, ...] = ()
+
+
+def find_shards(files: Files, name: str, content: Header | Index) -> ShardSet:
+    if isinstance(content, Index):
+        return _from_index(name, content)
+    if content.format == "gguf":
+        return _split_gguf(name, content)
+
+    warnings = []
+    for index_name in _indexes_beside(files, name):
+        outcome = files.get(index_name)
+        is_its_own = index_name.lower() == _own_index(name).lower()
+        if isinstance(outcome, TensordocError):
+            if is_its_own and not isinstance(outcome, MissingFileError):
+                warnings.append(Finding("index_unreadable", f"{index_name} was not used: {outcome}"))
+        elif isinstance(outcome.content, Index):
+            indexed = _from_index(index_name, outcome.content)
+            if name in indexed.names:
+                return indexed
+            if is_its_own:
+                message = f"{index_name} does not list {name}. It is probably left from an older save: replace it."
+                warnings.append(Finding("index_mismatch", message))
+    return ShardSet(_numbered_siblings(name) or [name], warnings=tuple(warnings))
+
+
+def _from_index(name: str, index: Index) -> ShardSet:
+    parent = name[: name.rfind("/") + 1]
+    files = {tensor: parent + shard.removeprefix("./") for tensor, shard in index.files.items()}
+    return ShardSet(sorted(set(files.values()), key=natural_key), name, index._replace(files=files))
+
+
+def _split_gguf(name: str, header: Header) -> ShardSet:
+    count = next((entry.value for entry in header.metadata if entry.key == "split.count"), 1)
+    if type(count) is not int or count <= 1:
+        return ShardSet([name])
+    limits.SHARDS.check(count)
+    siblings = _numbered_siblings(name)
+    return ShardSet(siblings) if len(siblings) == count else ShardSet([name], unnamed=count - 1)
+
+
+def _numbered_siblings(name: str) -> list[str]:
+    match = SHARD_NUMBER.search(name)
+    if not match or int(match[1]) > int(match[2]):
+        return []
+    limits.SHARDS.check(int(match[2]))
+    before, after = name[: match.start(1)], name[match.end(1) :]
+    siblings = [f"{before}{number:0{len(match[1])}}{after}" for number in range(1, int(match[2]) + 1)]
+    return siblings if name in siblings else [name, *siblings]  # A few writers count from 0.
+
+
+def _own_index(name: str) -> str:
+    """The index that a shard's name suggests: x.fp16-00001-of-00002.safetensors has x.safetensors.index.fp16.json."""
+    whole = SHARD_NUMBER.sub("", name)
+    if variant := re.search(r"(\.(?:fp\d+|bf16|(?:non_)?ema))(\.safetensors)$", whole, re.IGNORECASE):
+        return f"{whole[: variant.start()]}{variant[2]}.index{variant[1]}.json"
+    return f"{whole}.index.json"
+
+
+def _indexes_beside(files: Files, name: str) -> list[str]:
+    listing = files.folder.beside(name)
+    if listing is None:
+        return [_own_index(name)] if SHARD_NUMBER.search(name) else []
+    indexes = (other for other in listing if INDEX_NAME.search(other) and not other.rpartition("/")[2].startswith("."))
+    return sorted(indexes, key=lambda other: (other != _own_index(name), other))

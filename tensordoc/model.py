@@ -1,0 +1,94 @@
+"""What a checkpoint's headers say, as plain frozen values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from tensordoc.sources.base import Source
+
+Format = Literal["gguf", "safetensors"]
+
+
+class Finding(NamedTuple):
+    """A warning or a note. The code is stable; the message may be reworded."""
+
+    code: str
+    message: str
+
+
+class Array(NamedTuple):
+    """A GGUF array. A long one stays in the file, and only its first items are decoded."""
+
+    item_types: tuple[str, ...]  # outermost first: ("ARRAY", "INT32") for rows of integers
+    length: int
+    preview: tuple[Any, ...]
+    start: int  # where it lies in its file
+    end: int
+    strides: tuple[int, ...] = ()  # where each run of strings starts, to find one token without a second walk
+    file: int = 0
+
+
+class MetadataEntry(NamedTuple):
+    key: str
+    type: str  # GGUF's name for it: STRING, UINT32, ARRAY
+    value: Any
+    offset: int | None = None  # of the entry in a GGUF header
+
+
+class Tensor(NamedTuple):
+    id: int  # position in the model, from 0
+    name: str
+    type: str
+    shape: tuple[int, ...]  # as stored: GGUF is innermost first
+    elements: int
+    bytes: int
+    file: int  # position in Checkpoint.files
+    data_offset: int  # from the start of that file
+    entry_offset: int | None = None  # of the entry in a GGUF header
+
+
+class File(NamedTuple):
+    name: str  # relative to the folder that was searched, so safe to publish
+    bytes: int
+    data_offset: int
+    source: Source
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """One model: a file, or all the shards of one."""
+
+    path: str  # as typed
+    format: Format
+    files: tuple[File, ...]
+    metadata: tuple[MetadataEntry, ...] = field(repr=False)
+    tensors: tuple[Tensor, ...] = field(repr=False)
+    warnings: tuple[Finding, ...] = ()
+    version: int | None = None
+    endian: Literal["LITTLE", "BIG"] = "LITTLE"
+    alignment: int = 1
+    partial: bool = False  # a shard is missing
+    repository: str | None = None  # owner/name, for a model on the Hub or in its cache
+    config: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    adapter_config: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def values(self) -> Mapping[str, Any]:
+        """The metadata by key."""
+        return {entry.key: entry.value for entry in self.metadata}
+
+    def text(self, key: str) -> str:
+        """A metadata string, or "" where the key is absent or holds something else."""
+        value = self.values.get(key)
+        return value if isinstance(value, str) else ""
+
+    def torch_shape(self, tensor: Tensor) -> tuple[int, ...]:
+        """A tensor's true shape, outermost first, whatever the format."""
+        if self.format != "gguf":
+            return tensor.shape
+        # ComfyUI refolds some tensors to rows of 256 and records what they were.
+        original = self.values.get(f"comfy.gguf.orig_shape.{tensor.name}")
+        if isinstance(original, Array) and all(type(length) is int for length in original.preview):
+            return original.preview
+        return tensor.shape[::-1]

@@ -1,0 +1,1 @@
+"""Where bytes come from: a disk, a web server, the Hub or a browser."""

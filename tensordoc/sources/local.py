@@ -1,0 +1,101 @@
+"""Files on this machine."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator, Sequence
+
+from tensordoc.errors import MissingFileError, TensordocError
+from tensordoc.sources.base import Folder, Range, Source
+
+PIPE_REFUSAL = (
+    "a model cannot be read from a pipe or a device, because the reader must know its size and seek in it. "
+    "Save it to a file, or give its URL."
+)
+# Deep enough for a pipeline inside a Hub cache snapshot, and no crawl of a whole home folder.
+_WALK_DEPTH = 3
+_SKIPPED_FOLDERS = {"node_modules", "__pycache__", "site-packages"}
+_HUB_CACHE = re.compile(r"models--([^/\\]+?)--([^/\\]+)(?:[/\\]snapshots|$)")
+
+
+def _explain(error: OSError | ValueError) -> TensordocError:
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return MissingFileError("no such file or folder. Check the path, and that it is not a broken link.")
+    if isinstance(error, PermissionError):
+        return TensordocError("permission denied. Give your user read access to it.")
+    return TensordocError(f"it cannot be read: {getattr(error, 'strerror', None) or error}. Check the path and disk.")
+
+
+class LocalFile(Source):
+    """Holds no handle between reads, so ten thousand shards need no more descriptors than one."""
+
+    def __init__(self, path: str) -> None:
+        try:
+            status = os.stat(path)
+        except (OSError, ValueError) as error:
+            raise _explain(error) from error
+        if stat.S_ISDIR(status.st_mode):
+            raise TensordocError("it is a folder where a file should be. Check the path.")
+        if not stat.S_ISREG(status.st_mode):
+            raise TensordocError(PIPE_REFUSAL)
+        self.path = os.path.abspath(path)
+        self.size = status.st_size
+
+    def read(self, offset: int, length: int) -> bytes:
+        return self.read_many([(offset, length)])[0]
+
+    def read_many(self, ranges: Sequence[Range]) -> list[bytes]:
+        pieces = []
+        try:
+            with open(self.path, "rb") as file:
+                for offset, length in ranges:
+                    start = file.seek(min(offset, self.size))
+                    pieces.append(file.read(min(length, self.size - start)))
+        except OSError as error:
+            raise _explain(error) from error
+        return pieces
+
+
+class LocalFolder(Folder):
+    """Symlinks are never resolved: in the Hub's cache a shard's siblings lie beside the link, not the blob."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._listings: dict[str, list[str]] = {}
+        if cached := _HUB_CACHE.search(os.path.abspath(path)):
+            self.repository = "/".join(cached.groups())
+
+    def open(self, name: str) -> Source:
+        return LocalFile(self.path_of(name))
+
+    def path_of(self, name: str) -> str:
+        return os.path.join(self.path, name) if name else self.path or "."
+
+    def identity(self, name: str) -> str:
+        return os.path.abspath(self.path_of(name))
+
+    def beside(self, name: str) -> list[str] | None:
+        parent = name[: name.rfind("/") + 1]
+        if parent not in self._listings:
+            try:
+                self._listings[parent] = [parent + other for other in os.listdir(self.path_of(parent))]
+            except OSError:
+                return None
+        return self._listings[parent]
+
+    def walk(self) -> list[str]:
+        try:
+            return list(self._walk("", _WALK_DEPTH))
+        except OSError as error:
+            raise _explain(error) from error
+
+    def _walk(self, parent: str, depth: int) -> Iterator[str]:
+        with os.scandir(self.path_of(parent)) as listing:
+            entries = {entry.name: entry for entry in listing if not entry.name.startswith(".")}
+        if "snapshots" in entries:
+            entries.pop("blobs", None)  # The Hub's cache: the same files again, without their names.
+        for name, entry in entries.items():
+            if not os.path.isdir(entry):
+                yield parent + name
+            elif depth and name not in _SKIPPED_FOLDERS and os.access(entry, os.R_OK | os.X_OK):
+                yield from self._walk(f"{parent}{name}/", depth - 1)

@@ -1,0 +1,37 @@
+"""From what the user typed to a folder and a name in it."""
+
+import os
+
+from tensordoc.errors import TensordocError
+from tensordoc.sources.base import Folder
+from tensordoc.sources.local import PIPE_REFUSAL, LocalFolder
+
+_WEB_SCHEMES = ("http://", "https://")
+
+
+def locate(typed: str) -> tuple[Folder, str | None]:
+    """The name is None where the whole folder is meant."""
+    if typed == "-":
+        raise TensordocError(PIPE_REFUSAL)
+    if is_remote(typed):
+        from tensordoc.sources import hub, web
+
+        address = hub.parse_address(typed)
+        return hub.locate(address) if address else web.locate(typed)
+    if os.path.isdir(typed):
+        return LocalFolder(typed), None
+    parent, name = os.path.split(typed)
+    return LocalFolder(parent), name
+
+
+def is_remote(typed: str) -> bool:
+    return typed.lower().startswith(("hf://", *_WEB_SCHEMES))
+
+
+def without_credentials(typed: str) -> str:
+    """A URL with no password, signature or fragment. A path comes back as it is."""
+    if not typed.lower().startswith(_WEB_SCHEMES):
+        return typed
+    scheme, _, rest = typed.partition("#")[0].partition("?")[0].partition("://")
+    host, slash, path = rest.partition("/")
+    return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"

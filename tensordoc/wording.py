@@ -1,0 +1,102 @@
+"""How numbers and lists are written, in messages and in reports alike."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+_SCALES = ((10**15, "Q"), (10**12, "T"), (10**9, "B"), (10**6, "M"), (10**3, "K"))
+
+
+def size(byte_count: int | None) -> str:
+    """98.87 MiB"""
+    import humanize  # A report in JSON rarely needs it.
+
+    if byte_count is None:
+        return "unknown"
+    return humanize.naturalsize(byte_count, binary=True, format="%.2f").replace("Byte", "byte")
+
+
+def rounded(count: int) -> str:
+    """gguf-dump's notation, ~20M. It always stands beside the exact count."""
+    for scale, suffix in _SCALES:
+        if count > scale:
+            return f"~{round(count / scale)}{suffix}"
+    return str(count)
+
+
+def short(count: int | None) -> str:
+    """Three significant digits: 1.54B."""
+    if count is None:
+        return "unknown"
+    nearest = float(f"{count:.3g}")
+    for scale, suffix in _SCALES:
+        if nearest >= scale:
+            return f"{nearest / scale:g}{suffix}"
+    return str(count)
+
+
+def exact(count: int | None) -> str:
+    return "unknown" if count is None else f"{count:,}"
+
+
+def short_and_exact(count: int | None) -> str:
+    return exact(count) if count is None or count < 10_000 else f"{short(count)} ({count:,})"
+
+
+def percent(share: float) -> str:
+    """Two decimals, but a part is never shown as nothing or as the whole."""
+    if 0 < share < 0.005:
+        return "<0.01%"
+    if 99.995 <= share < 100:
+        return ">99.99%"
+    return f"{share:.2f}%"
+
+
+def percent_of(part: float, whole: float) -> float:
+    return 100 * part / whole if whole else 0.0
+
+
+def number(value: float | None, digits: int = 6) -> str:
+    if value is None:
+        return "unknown"
+    if isinstance(value, int):
+        return str(value)
+    return f"{value:.0f}" if 1 <= abs(value) < 1e12 and value.is_integer() else f"{value:.{digits}g}"
+
+
+def bits(bits_per_weight: float | None) -> str:
+    return "unknown" if bits_per_weight is None else f"{bits_per_weight:.2f}"
+
+
+def shape(dimensions: Iterable[int]) -> str:
+    return " x ".join(map(str, dimensions)) or "scalar"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def some(items: Sequence[str], most: int = 3) -> str:
+    """a, b, c and 7 more"""
+    if len(items) > most:
+        return f"{', '.join(items[:most])} and {len(items) - most:,} more"
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
+def ranges(numbers: Iterable[int], separator: str = ", ") -> str:
+    """0-2, 5, 8-9"""
+    runs: list[list[int]] = []
+    for value in sorted(set(numbers)):
+        if runs and runs[-1][1] == value - 1:
+            runs[-1][1] = value
+        else:
+            runs.append([value, value])
+    return separator.join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+
+
+def shorten(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def natural_key(text: str) -> list[str | int]:
+    """Sorts blk.2 before blk.10."""
+    return [int(part) if position % 2 else part for position, part in enumerate(re.split(r"([0-9]{1,18})", text))]

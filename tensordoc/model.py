@@ -1,6 +1,7 @@
 """What a checkpoint's headers say, as plain frozen values."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -48,6 +49,40 @@ class Tensor(NamedTuple):
     entry_offset: int | None = None  # of the entry in a GGUF header
 
 
+class Stats(NamedTuple):
+    """The first five are over the finite values, and mean nothing where there are none."""
+
+    finite: int = 0
+    min: float = math.inf
+    max: float = -math.inf
+    mean: float = 0.0
+    std: float = 0.0  # of the population
+    nan: int = 0
+    inf: int = 0
+    zeros: int = 0
+    histogram: tuple[int, ...] = ()  # of an even sample, from min to max
+
+    @staticmethod
+    def merge(parts: Iterable["Stats"]) -> "Stats":
+        whole, *others = list(parts) or [Stats()]
+        for part in others:
+            finite = whole.finite + part.finite
+            share = part.finite / finite if finite else 0.0
+            step = part.mean - whole.mean
+            spreads = (math.sqrt(1 - share) * whole.std, math.sqrt(share) * part.std)
+            whole = Stats(
+                finite,
+                min(whole.min, part.min),
+                max(whole.max, part.max),
+                whole.mean + step * share,
+                math.hypot(*spreads, math.sqrt(share * (1 - share)) * step),
+                whole.nan + part.nan,
+                whole.inf + part.inf,
+                whole.zeros + part.zeros,
+            )
+        return whole
+
+
 class File(NamedTuple):
     name: str  # relative to the folder that was searched, so safe to publish
     bytes: int
@@ -72,6 +107,7 @@ class Checkpoint:
     repository: str | None = None  # owner/name, for a model on the Hub or in its cache
     config: Mapping[str, Any] = field(default_factory=dict, repr=False)
     adapter_config: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    tokenizer_config: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     @cached_property
     def values(self) -> Mapping[str, Any]:

@@ -18,7 +18,8 @@ _NEWEST_VERSION = 3
 _DEFAULT_ALIGNMENT = 32
 _LEAST_ENTRY_BYTES = 9
 _VERSION_ONE = Finding(
-    "gguf_v1", "This is GGUF version 1, which llama.cpp no longer loads. Convert the model again, or get a newer file."
+    "gguf_v1",
+    "This is GGUF version 1, which llama.cpp no longer loads. Convert the model again, or get a newer file.",
 )
 _FROM_OFFSETS = "Sizes are estimated from the offsets."
 _TYPE_ADVICE = {
@@ -59,7 +60,9 @@ def parse(source: Source) -> Header:
     tensors = [tensor._replace(data_offset=data_offset + tensor.data_offset) for tensor, _ in listed]
     warnings += _settle_sizes(tensors, [kind for _, kind in listed], source.size, alignment)
     warnings += check_layout(tensors, data_offset, source.size, alignment)
-    return Header("gguf", metadata, tensors, data_offset, warnings, version, "BIG" if big_endian else "LITTLE", alignment)
+    return Header(
+        "gguf", metadata, tensors, data_offset, warnings, version, "BIG" if big_endian else "LITTLE", alignment
+    )
 
 
 def _read_entry(cursor: Cursor) -> MetadataEntry:

@@ -124,7 +124,9 @@ class Cursor:
 
 
 def _cursor(checkpoint: Checkpoint, array: Array, position: int) -> Cursor:
-    return Cursor(checkpoint.files[array.file].source, position, checkpoint.endian == "BIG", checkpoint.version or 3)
+    return Cursor(
+        checkpoint.files[array.file].source, position, checkpoint.endian == "BIG", checkpoint.version or 3
+    )
 
 
 def read_array(checkpoint: Checkpoint, array: Array) -> list[Any]:

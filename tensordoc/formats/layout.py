@@ -31,7 +31,9 @@ def check_layout(tensors: Sequence[Tensor], data_offset: int, file_size: int, al
         if start + size > file_size:
             cut.append(tensor)
 
-    warnings = [Finding(code, f"{cases[0]}{_and_others(len(cases) - 1)}. {_REWRITE}") for code, cases in faults.items()]
+    warnings = [
+        Finding(code, f"{cases[0]}{_and_others(len(cases) - 1)}. {_REWRITE}") for code, cases in faults.items()
+    ]
     if cut:
         message = (
             f"The weights are cut short: {wording.size(end - file_size)} missing from the end, starting in "

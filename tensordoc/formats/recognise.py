@@ -32,7 +32,10 @@ _DIAGNOSES = (
         rb'(?is)\s*\{.{0,200}"(?:error|errors|message|detail)"\s*:',
         "this is a JSON error page, not a model. Read its message, then download the model again.",
     ),
-    (rb'\s*[{\[]\s*["{\[\]}]', "this is a JSON file, not a model or a shard index. Give the model's file or folder."),
+    (
+        rb'\s*[{\[]\s*["{\[\]}]',
+        "this is a JSON file, not a model or a shard index. Give the model's file or folder.",
+    ),
     (rb"PK\x03\x04", f"this is a zip archive, most likely a PyTorch checkpoint. {_CONVERT}"),
     (rb"\x80[\x02-\x05]", f"this is a Python pickle, most likely a PyTorch checkpoint. {_CONVERT}"),
     (
@@ -84,4 +87,6 @@ def _may_be_index(text: str, source: Source) -> bool:
     if '"weight_map"' in text:
         return True
     # Long metadata can push the map past the first bytes.
-    return '"metadata"' in text and b'"weight_map"' in source.read_header(0, min(source.size, limits.JSON_BYTES.most))
+    return '"metadata"' in text and b'"weight_map"' in source.read_header(
+        0, min(source.size, limits.JSON_BYTES.most)
+    )

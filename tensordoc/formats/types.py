@@ -75,6 +75,9 @@ GGML_TYPES |= {
     for suffix, type_ids in _IK_LLAMA_REPACKS.items()
     for type_id in type_ids
 }
+CACHE_TYPES = {
+    name.lower(): name for name in ("F32", "F16", "BF16", "Q8_0", "Q5_1", "Q5_0", "Q4_1", "Q4_0", "IQ4_NL")
+}
 GGML_TYPES_BY_NAME = {ggml_type.name: ggml_type for ggml_type in GGML_TYPES.values()}
 
 

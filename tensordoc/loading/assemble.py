@@ -13,6 +13,7 @@ from tensordoc.loading.shards import ShardSet
 from tensordoc.model import Array, Checkpoint, File, Finding, MetadataEntry, Tensor
 from tensordoc.sources.base import Folder
 
+CONFIG_NAMES = ("config.json", "adapter_config.json", "tokenizer_config.json")
 _PARTIAL = "The totals are partial."
 
 
@@ -38,11 +39,8 @@ def assemble(files: Files, shards: ShardSet, path: str) -> Checkpoint:
         tensors[position] = tensors[position]._replace(name=name)
 
     first = headers[0]
-    config, adapter_config = (
-        _read_config(files.folder, shards.index_name or parts[0].name, name, warnings)
-        if first.format == "safetensors"
-        else {}
-        for name in ("config.json", "adapter_config.json")
+    configs = (
+        _read_configs(files.folder, shards.index_name or parts[0].name, warnings) if first.format != "gguf" else {}
     )
     return Checkpoint(
         path,
@@ -56,8 +54,9 @@ def assemble(files: Files, shards: ShardSet, path: str) -> Checkpoint:
         alignment=first.alignment,
         partial=partial,
         repository=files.folder.repository,
-        config=config,
-        adapter_config=adapter_config,
+        config=configs.get("config.json", {}),
+        adapter_config=configs.get("adapter_config.json", {}),
+        tokenizer_config=configs.get("tokenizer_config.json", {}),
     )
 
 
@@ -165,15 +164,16 @@ def _disagreements(
         )
 
 
-def _read_config(folder: Folder, weights: str, name: str, warnings: list[Finding]) -> dict[str, Any]:
-    path = weights[: weights.rfind("/") + 1] + name
+def _read_configs(folder: Folder, weights: str, warnings: list[Finding]) -> dict[str, dict[str, Any]]:
     listing = folder.beside(weights)
-    if listing is not None and path not in listing:
-        return {}
-    try:
-        return sidecars.read_json(folder.open(path))
-    except TensordocError as error:
-        # Without a listing the name was a guess, and servers refuse an absent file in many ways.
-        if listing is not None:
-            warnings.append(Finding("config_unreadable", f"{path} was not used: {error}"))
-        return {}
+    configs = {}
+    for name in CONFIG_NAMES if listing is not None else CONFIG_NAMES[:2]:
+        path = weights[: weights.rfind("/") + 1] + name
+        try:
+            if listing is None or path in listing:
+                configs[name] = sidecars.read_json(folder.open(path))
+        except TensordocError as error:
+            # Without a listing the name was a guess, and servers refuse an absent file in many ways.
+            if listing is not None:
+                warnings.append(Finding("config_unreadable", f"{path} was not used: {error}"))
+    return configs

@@ -44,7 +44,9 @@ def load_folder(files: Files, seen: set[str]) -> Iterator[Outcome]:
     if not indexes and not weights:
         others = [name for name in listing if _extension(name) in _OTHER_WEIGHTS]
         found = f", only {wording.some(others)}, which tensordoc does not read" if others else ""
-        raise TensordocError(f"this folder holds no GGUF or safetensors model{found}. Give a model's file or folder.")
+        raise TensordocError(
+            f"this folder holds no GGUF or safetensors model{found}. Give a model's file or folder."
+        )
 
     files.prefetch(indexes + weights)
     outcomes: dict[str, Outcome] = {}

@@ -83,5 +83,7 @@ def _indexes_beside(files: Files, name: str) -> list[str]:
     listing = files.folder.beside(name)
     if listing is None:
         return [_own_index(name)] if SHARD_NUMBER.search(name) else []
-    indexes = (other for other in listing if INDEX_NAME.search(other) and not other.rpartition("/")[2].startswith("."))
+    indexes = (
+        other for other in listing if INDEX_NAME.search(other) and not other.rpartition("/")[2].startswith(".")
+    )
     return sorted(indexes, key=lambda other: (other != _own_index(name), other))

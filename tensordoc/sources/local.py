@@ -23,7 +23,9 @@ def _explain(error: OSError | ValueError) -> TensordocError:
         return MissingFileError("no such file or folder. Check the path, and that it is not a broken link.")
     if isinstance(error, PermissionError):
         return TensordocError("permission denied. Give your user read access to it.")
-    return TensordocError(f"it cannot be read: {getattr(error, 'strerror', None) or error}. Check the path and disk.")
+    return TensordocError(
+        f"it cannot be read: {getattr(error, 'strerror', None) or error}. Check the path and disk."
+    )
 
 
 class LocalFile(Source):

@@ -1,0 +1,3 @@
+from tensordoc.commands.main import run
+
+run()

@@ -1,0 +1,34 @@
+"""JSON that is stored inside a metadata string."""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+from tensordoc import limits
+
+
+@lru_cache(maxsize=8)  # Several passes look into the same megabytes of tags. None of them changes the result.
+def parse_embedded(text: str) -> dict[str, Any] | list[Any] | None:
+    """None unless the text is an object or array of reasonable depth."""
+    if not text[:64].lstrip().startswith(("{", "[")):
+        return None
+    try:
+        document: dict[str, Any] | list[Any] = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    level: list[Any] = [document]
+    for _ in range(limits.METADATA_JSON_DEPTH):
+        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
+        level = [child for child in children if isinstance(child, dict | list)]
+        if not level:
+            return document
+    return None
+
+
+def embedded_object(text: str) -> dict[str, Any]:
+    return as_object(parse_embedded(text))
+
+
+def as_object(value: Any) -> dict[str, Any]:
+    """Files hold anything where an object belongs, and anything else counts as an empty one."""
+    return value if isinstance(value, dict) else {}

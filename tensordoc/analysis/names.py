@@ -1,0 +1,61 @@
+"""Plain names for the tensors of one stack, or of one component's base."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from tensordoc.analysis.roles import role_of
+from tensordoc.analysis.suffixes import split_suffix
+from tensordoc.analysis.vocabulary import Vocabulary, join, words_in
+
+_EXPERT_NUMBER = re.compile(r"(?<=experts[._])[0-9]+(?=[._])")
+_ANY_EXPERT = "999999999"
+
+
+class Name(NamedTuple):
+    """What the end of a tensor's name says, after its block or component."""
+
+    module: str  # mlp.up_proj
+    part: str  # weight; see suffixes.py
+    layer: str  # Feed-Forward Network "Up"
+    label: str  # Feed-Forward Network "Up" (W)
+    role: str
+
+
+def name_all(dimensions: Mapping[str, int], context: set[str], aliases: Mapping[str, str]) -> dict[str, Name]:
+    """A Name for each ending, given with its tensor's number of dimensions. No two get the same label."""
+    vocabulary = Vocabulary(context | words_in(dimensions))
+    shared: dict[str, Name] = {}  # Experts differ only in their number, so one is named for all.
+    names = {}
+    for ending, count in dimensions.items():
+        expert = _EXPERT_NUMBER.search(ending)
+        pattern = f"{ending[: expert.start()]}{_ANY_EXPERT}{ending[expert.end() :]}" if expert else ending
+        if pattern not in shared:
+            module, suffix = split_suffix(pattern)
+            layer = aliases.get(ending) or vocabulary.translate(module)
+            layer = f"Layer {layer}" if layer.isdigit() else layer
+            label = layer if ending in aliases else join((layer, suffix.label))
+            shared[pattern] = Name(module, suffix.part, layer, label, role_of(layer, "@block" in context, count))
+        name = shared[pattern]
+        names[ending] = Name(*(text.replace(_ANY_EXPERT, expert[0]) for text in name)) if expert else name
+
+    for (ending, name), label in zip(names.items(), distinct(name.label for name in names.values()), strict=True):
+        if label != name.label:
+            names[ending] = name._replace(label=label)
+    return names
+
+
+def distinct(labels: Iterable[str], form: str = "{} #{}", reserved: Iterable[str] = ()) -> list[str]:
+    """The same labels, with a number on each one that repeats an earlier one."""
+    taken = set(reserved)
+    uses: Counter[str] = Counter()
+    result = []
+    for label in labels:
+        unique = label
+        while unique in taken:
+            uses[label] += 1
+            unique = form.format(label, uses[label] + 1)
+        taken.add(unique)
+        result.append(unique)
+    return result

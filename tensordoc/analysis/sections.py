@@ -1,0 +1,275 @@
+"""The tensor tables of a report: one section for each group, or for each run of blocks that are alike."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from operator import attrgetter
+from typing import NamedTuple
+
+from tensordoc import wording
+from tensordoc.analysis.adapter_modules import AdaptedModule
+from tensordoc.analysis.folding import Fold, Run
+from tensordoc.analysis.names import distinct
+from tensordoc.analysis.roles import terms_in
+from tensordoc.analysis.statistics import Measurements
+from tensordoc.analysis.structure import Group
+from tensordoc.model import Checkpoint, Stats, Tensor
+from tensordoc.values.tiny import Values
+
+# The anchors of a report's own sections, which no group may take.
+SECTION_ANCHORS = (
+    *("top", "findings", "about", "adapter", "training", "architecture", "memory", "structure", "types", "map"),
+    *("statistics", "landmarks", "metadata", "tensors", "modules", "offsets", "glossary", "models", "filter"),
+)
+_NOT_IN_ANCHOR = re.compile(r"[^A-Za-z0-9_-]")
+_GGUF_DIMENSIONS = 4
+_MOST_VALUES = 6
+_bytes, _id = attrgetter("bytes"), attrgetter("id")
+
+
+class TypeUse(NamedTuple):
+    name: str
+    blocks: str  # "" where every block has this type
+    bits: float | None
+
+
+class Row(NamedTuple):
+    anchor: str
+    id: int  # of the first tensor that it stands for
+    name: str
+    label: str
+    hint: str
+    copies: int  # in each block
+    tensors: int  # in all
+    elements: int  # of one tensor
+    shape: tuple[int, ...]
+    true_shape: tuple[int, ...] | None  # where the file records that it refolded the tensor
+    types: list[TypeUse]
+    values: str
+    stats: Stats | None
+    not_read: bool
+
+
+class ModuleRow(NamedTuple):
+    anchor: str
+    name: str
+    label: str
+    hint: str
+    copies: int
+    algorithm: str
+    rank: str
+    alpha: str
+    scale: str
+    elements: int  # of one module
+    tensors: int  # in all
+
+
+class Section(NamedTuple):
+    anchor: str
+    other_anchors: list[str]  # of the blocks that are folded into it
+    title: str
+    name: str
+    component: str
+    blocks: int
+    elements: int  # of all its blocks
+    percent: float
+    bits_per_weight: float | None
+    modules: list[ModuleRow]
+    rows: list[Row]
+
+    @property
+    def has_values(self) -> bool:
+        return any(row.values for row in self.rows)
+
+
+class ModuleListing(NamedTuple):
+    name: str  # "" for the keys that belong to no module
+    label: str
+    rows: list[Row]
+
+
+class Tables:
+    """Makes rows and sections from folds, and remembers which row shows each tensor."""
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        groups: Sequence[Group],
+        values: Values,
+        parameters: Mapping[int, int | None],
+        measured: Measurements | None,
+    ) -> None:
+        self._checkpoint, self._values, self._parameters, self._measured = checkpoint, values, parameters, measured
+        ids = [group.id for group in groups]
+        anchors = distinct((_NOT_IN_ANCHOR.sub("_", name) for name in ids), "{}-{}", SECTION_ANCHORS)
+        self.group_anchors = dict(zip(ids, anchors, strict=True))
+        self._taken = set(anchors)
+        self._shown_in: list[tuple[Fold, str]] = []  # each fold, and the anchor of its row
+
+    def section(
+        self,
+        run: Run,
+        total_elements: int,
+        adapted: Mapping[int, AdaptedModule],
+        with_modules: bool,
+        with_rows: bool,
+    ) -> Section:
+        """`adapted` is by tensor id. The tensors of an adapter that belong to no module always get rows."""
+        in_modules = [fold for fold in run.folds if fold.first.id in adapted] if with_modules else []
+        modules = [self._module_row(folds, adapted) for folds in _by_module(in_modules).values()]
+        rows = [
+            self.row(fold, run)
+            for fold in run.folds
+            if with_rows or (with_modules and fold.first.id not in adapted)
+        ]
+        elements = sum(group.elements for group in run.groups)
+        weights = elements
+        if self._parameters:
+            counts = [self._parameters.get(t.id, t.elements) for group in run.groups for t in group.tensors]
+            weights = 0 if None in counts else sum(filter(None, counts))
+        size = sum(sum(map(_bytes, group.tensors)) for group in run.groups)
+        anchor, *others = (self.group_anchors[group.id] for group in run.groups)
+        return Section(
+            anchor,
+            others,
+            run.title,
+            run.name,
+            run.groups[0].component.title,
+            len(run.groups),
+            elements,
+            wording.percent_of(elements, total_elements),
+            8 * size / weights if weights else None,
+            modules,
+            rows,
+        )
+
+    def listing(self, runs: Iterable[Run]) -> list[ModuleListing]:
+        modules, loose = [], []
+        for run in runs:
+            for name, folds in _by_module(run.folds).items():
+                rows = [self.row(fold, run) for fold in folds]
+                if name:
+                    modules.append(ModuleListing(name, folds[0].layer, rows))
+                else:
+                    loose += rows
+        return modules + [ModuleListing("", "", loose)] * bool(loose)
+
+    def row(self, fold: Fold, run: Run) -> Row:
+        tensor, shape, true_shape = fold.first, fold.first.shape, None
+        if self._checkpoint.format == "gguf":
+            shape += (1,) * (_GGUF_DIMENSIONS - len(shape))
+            recorded = self._checkpoint.torch_shape(tensor)[::-1]
+            true_shape = recorded if recorded != tensor.shape else None
+        stats, not_read = None, False
+        if self._measured:
+            found = [self._measured.stats[t.id] for t in fold.tensors if t.id in self._measured.stats]
+            not_read = len(found) < len(fold.tensors)
+            stats = None if not_read else Stats.merge(found)
+        return Row(
+            self._anchor("t", tensor.name, [fold]),
+            tensor.id,
+            fold.name,
+            fold.label,
+            _hint(fold),
+            len(fold.columns),
+            len(fold.columns) * len(run.groups),
+            tensor.elements,
+            shape,
+            true_shape,
+            self._types(fold.columns[0], run.groups),
+            self._values_text(fold),
+            stats,
+            not_read,
+        )
+
+    def row_anchors(self) -> dict[int, str]:
+        """By tensor id, for the rows made so far."""
+        anchors: dict[int, str] = {}
+        for fold, anchor in self._shown_in:
+            anchors.update(dict.fromkeys(map(_id, chain.from_iterable(fold.columns)), anchor))
+        return anchors
+
+    def _anchor(self, kind: str, name: str, folds: Iterable[Fold]) -> str:
+        anchor = f"{kind}-{_NOT_IN_ANCHOR.sub('_', name)}"
+        if anchor in self._taken:
+            anchor = f"{anchor}-{len(self._taken)}"
+        self._taken.add(anchor)
+        self._shown_in += [(fold, anchor) for fold in folds]
+        return anchor
+
+    def _types(self, column: Sequence[Tensor], groups: Sequence[Group]) -> list[TypeUse]:
+        blocks: dict[str, list[int]] = defaultdict(list)
+        examples = {}
+        for tensor, group in zip(column, groups, strict=True):
+            blocks[tensor.type].append(group.number or 0)
+            examples[tensor.type] = tensor
+        uses = []
+        for name, tensor in examples.items():
+            weights = self._parameters.get(tensor.id) or tensor.elements
+            where = wording.ranges(blocks[name]) if len(blocks) > 1 else ""
+            uses.append(TypeUse(name, where, 8 * tensor.bytes / weights if weights else None))
+        return uses
+
+    def _values_text(self, fold: Fold) -> str:
+        if not self._values or fold.first.elements >= 10:
+            return ""
+        found = [self._values.get(tensor.id) for tensor in fold.tensors]
+        texts = [", ".join(map(_value_text, values)) if values else "not read" for values in found]
+        different = list(dict.fromkeys(texts))
+        if len(different) > _MOST_VALUES:
+            return f"{len(different):,} different values, such as {different[0]}"
+        return "; ".join(different) if any(found) else ""
+
+    def _module_row(self, folds: list[Fold], adapted: Mapping[int, AdaptedModule]) -> ModuleRow:
+        members = [adapted[tensor.id] for tensor in folds[0].tensors if tensor.id in adapted]
+
+        def listed(values: Iterable[float | None], missing: str) -> str:
+            return ", ".join(
+                dict.fromkeys(missing if value is None else wording.number(value, 4) for value in values)
+            )
+
+        first = folds[0]
+        is_unread = "alpha" in members[0].module.parts and members[0].scale is None and members[0].has_scale
+        return ModuleRow(
+            self._anchor("m", members[0].module.name, folds),
+            first.module,
+            first.layer,
+            _hint(first),
+            len(first.columns),
+            ", ".join(dict.fromkeys(member.algorithm for member in members)),
+            listed((member.rank for member in members), "-"),
+            listed((member.alpha for member in members), "unknown" if is_unread else "-"),
+            listed((member.scale for member in members), "unknown" if members[0].has_scale else "-"),
+            sum(fold.first.elements for fold in folds),
+            len(first.tensors) * len(folds),
+        )
+
+
+def _by_module(folds: Iterable[Fold]) -> dict[str, list[Fold]]:
+    modules: dict[str, list[Fold]] = defaultdict(list)
+    for fold in folds:
+        modules[fold.module].append(fold)
+    return modules
+
+
+def _hint(fold: Fold) -> str:
+    return " ".join(f"{term.name}: {term.meaning}" for term in terms_in(fold.meaning.layer)[:2])
+
+
+def _value_text(value: complex) -> str:
+    return str(value) if isinstance(value, int) else f"{value:.6g}"
+
+
+def markdown_bytes(runs: Iterable[Run], extra_per_row: int, modules_only: bool) -> int:
+    """A little more than these sections come to in Markdown, whose rows are padded to the widest."""
+    total = 0
+    for run in runs:
+        name = max(len(fold.name.encode("utf-8", "replace")) for fold in run.folds)
+        label = max(len(fold.label.encode("utf-8", "replace")) for fold in run.folds)
+        varying = 4 * len(run.groups) if any(len({t.type for t in f.columns[0]}) > 1 for f in run.folds) else 0
+        values = 60 if not modules_only and any(fold.first.elements < 10 for fold in run.folds) else 0
+        row = max(name, 17) + max(label, 32) + varying + values + 90 + extra_per_row
+        rows = len({fold.module for fold in run.folds}) if modules_only else len(run.folds)
+        total += (rows + 2) * row + 300 + 6 * len(run.name)
+    return total

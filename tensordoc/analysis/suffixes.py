@@ -1,0 +1,110 @@
+"""The last part of a tensor's name, which says what the tensor is to its module."""
+
+import re
+from typing import NamedTuple
+
+
+class Suffix(NamedTuple):
+    part: str  # one name for what libraries spell in several ways
+    label: str
+
+
+def _rows(part: str, label: str, *spellings: str) -> dict[str, Suffix]:
+    return dict.fromkeys(spellings or (part,), Suffix(part, label))
+
+
+def _labelled(**labels: str) -> dict[str, Suffix]:
+    return {spelling: Suffix(spelling, label) for spelling, label in labels.items()}
+
+
+def _lora(part: str, letter: str) -> dict[str, Suffix]:
+    spellings = (f"lora_{part}", f"lora_{letter}", f"lora.{part}", f"lora_linear_layer.{part}")
+    others = (f"lora_embedding_{letter}", f"lora_{letter}", f"weight.lora_{letter.lower()}")
+    return _rows(part, f"LoRA {part.title()} (W)", *(f"{spelling}.weight" for spelling in spellings), *others)
+
+
+_ORDINARY = {
+    **_rows("weight", "(W)", "weight", "kernel"),
+    **_rows("bias", "(B)"),
+    **_rows("weight_g", "Weight Magnitude", "weight_g", "parametrizations.weight.original0"),
+    **_rows("weight_v", "Weight Direction", "weight_v", "parametrizations.weight.original1"),
+    **_labelled(running_mean="Running Mean", running_var="Running Variance", num_batches_tracked="Batch Count"),
+    **_rows("statistic", "Importance Sums", "weight.in_sum2"),
+    **_rows("statistic_count", "Importance Counts", "weight.counts"),
+}
+PACKED_WEIGHTS = {
+    **_labelled(qweight="Packed (W)", weight_packed="Packed (W)", q_weight="Packed (W)", W_q="Packed (W)"),
+    **_labelled(blocks="Packed (W)", trellis="Trellis-Coded (W)"),
+}
+# Never parameters.
+QUANTISATION_DATA = {
+    **_labelled(
+        weight_scale="Weight Scale", weight_scale_2="Weight Scale 2", weight_scale_inv="Weight Block Scale"
+    ),
+    **_labelled(scale_inv="Block Scale", weight_global_scale="Global Weight Scale", scale_weight="Weight Scale"),
+    **_labelled(input_scale="Input Scale", input_global_scale="Global Input Scale", scale_input="Input Scale"),
+    **_labelled(weight_zero_point="Zero Points", input_zero_point="Input Zero Points", qzeros="Zero Points"),
+    **_labelled(g_idx="Group Indices", weight_g_idx="Group Indices", weight_shape="Unpacked Shape"),
+    **_labelled(SCB="Row Scales", weight_format="Weight Format", pre_quant_scale="Smoothing Scale"),
+    **_labelled(comfy_quant="Quantization Settings", scaled_fp8="Scaled FP8 Marker"),
+    **_labelled(q_invperm="Inverse Permutation", q_perm="Permutation", q_groups="Quantization Groups"),
+    **_labelled(q_scale_max="Largest Scales"),
+    **_rows("absmax", "Block Scales", "weight.absmax"),
+    **_rows("quant_map", "Quantization Levels", "weight.quant_map"),
+    **_rows("nested_absmax", "Nested Block Scales", "weight.nested_absmax"),
+    **_rows("nested_quant_map", "Nested Quantization Levels", "weight.nested_quant_map"),
+    **_rows("nf4", "Quantization Settings", "weight.quant_state.bitsandbytes__nf4"),
+    **_rows("fp4", "Quantization Settings", "weight.quant_state.bitsandbytes__fp4"),
+}
+# Parameters, unless they stand beside a quantised weight: Flux has learned norms named `scale`.
+MAYBE_QUANTISATION_DATA = {
+    **_labelled(scale="Scale", scales="Scales", biases="Offsets", q_scale="Scales", zero="Zero Points"),
+    **_labelled(suh="Input Scales", svh="Output Scales", su="Input Signs", sv="Output Signs"),
+    **_labelled(mcg="Codebook Multiplier", mul1="Codebook Multiplier 1"),
+}
+ADAPTER_PARTS = {
+    **_lora("down", "A"),
+    **_lora("up", "B"),
+    **_rows("mlx_down", "LoRA Down (W)", "lora_a"),
+    **_rows("mlx_up", "LoRA Up (W)", "lora_b"),
+    **_rows("up_bias", "LoRA Up (B)", "lora_B.bias", "lora_up.bias"),
+    **_rows("mid", "LoRA Tucker Core (W)", "lora_mid.weight"),
+    **_rows("magnitude", "DoRA Magnitude", "dora_scale", "lora_magnitude_vector", "lora_magnitude_vector.weight"),
+    **_labelled(hada_w1_a="LoHa First Up", hada_w1_b="LoHa First Down", hada_t1="LoHa First Tucker Core"),
+    **_labelled(hada_w2_a="LoHa Second Up", hada_w2_b="LoHa Second Down", hada_t2="LoHa Second Tucker Core"),
+    **_labelled(lokr_w1="LoKr First Factor", lokr_w1_a="LoKr First Up", lokr_w1_b="LoKr First Down"),
+    **_labelled(lokr_w2="LoKr Second Factor", lokr_w2_a="LoKr Second Up", lokr_w2_b="LoKr Second Down"),
+    **_labelled(lokr_t2="LoKr Tucker Core", ia3_l="IA3 Scales", on_input="IA3 Side Flag"),
+    **_labelled(oft_blocks="OFT Rotation Blocks", boft_R="BOFT Rotation Blocks", boft_s="BOFT Scales"),
+    **_rows("oft_R", "OFT Rotation Blocks", "oft_R.weight", "oft_r"),
+    **_labelled(diff="Weight Difference", diff_b="Bias Difference", w_norm="Trained (W)", b_norm="Trained (B)"),
+    **{f"{factor}.weight": Suffix(factor, f"{factor.upper()} (W)") for factor in ("a1", "a2", "b1", "b2")},
+}
+_ADAPTER_SETTINGS = _labelled(alpha="Alpha", dim="Rank", rescale="Rescale", m="Magnitude")
+
+_SUFFIXES = (
+    _ORDINARY | PACKED_WEIGHTS | QUANTISATION_DATA | MAYBE_QUANTISATION_DATA | ADAPTER_PARTS | _ADAPTER_SETTINGS
+)
+# These may be joined to their module by an underscore, as in in_proj_weight. Longest first.
+_UNDERSCORED = (
+    *("lora.down.weight", "lora.up.weight", "weight_scale_2", "weight_scale", "input_scale", "scale_inv"),
+    *("weight", "bias", "blocks", "scales"),
+)
+_MOST_SEGMENTS = 3
+_PEFT_ADAPTER_NAME = re.compile(r"(?<=\.lora_[AB])\.[^.]+(?=\.weight$)")
+NO_SUFFIX = Suffix("", "")
+
+
+def split_suffix(name: str) -> tuple[str, Suffix]:
+    """`mlp.up_proj.lora_A.weight` is the `down` part of the module `mlp.up_proj`."""
+    plain = _PEFT_ADAPTER_NAME.sub("", name) if ".lora_" in name else name
+    segments = plain.split(".")
+    for start in range(max(len(segments) - _MOST_SEGMENTS, 0), len(segments)):
+        ending = ".".join(segments[start:])
+        if ending in _SUFFIXES:
+            return ".".join(segments[:start]), _SUFFIXES[ending]
+        if ending.endswith(_UNDERSCORED):
+            for spelling in _UNDERSCORED:
+                if ending.endswith(f"_{spelling}") and spelling.count(".") == ending.count("."):
+                    return plain[: -len(spelling) - 1], _SUFFIXES[spelling]
+    return name, NO_SUFFIX

@@ -1,0 +1,83 @@
+"""The options that several commands share."""
+
+import argparse
+import os
+import sys
+from typing import Literal, NoReturn
+
+from tensordoc.commands import console
+from tensordoc.errors import TensordocError
+from tensordoc.formats.types import CACHE_TYPES
+from tensordoc.version import VERSION
+
+Output = Literal["markdown", "html", "json", "text"]
+SOURCE_HELP = "a file, shard, index or folder, hf://owner/repo[@revision][/path], or a URL"
+_OUTPUTS: dict[Output, str] = {
+    "markdown": "Markdown; the default in a pipe",
+    "html": "one standalone HTML page",
+    "json": "JSON, one line for each model",
+    "text": "a short summary; the default on a terminal",
+}
+_BY_EXTENSION: dict[str, Output] = {
+    ".html": "html",
+    ".htm": "html",
+    ".json": "json",
+    ".jsonl": "json",
+    ".txt": "text",
+}
+
+
+class _Formatter(argparse.RawDescriptionHelpFormatter):
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, max_help_position=30, width=100)
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, command: str, usage: str, description: str, epilog: str) -> None:
+        # Abbreviations would break whenever a new option shared their letters.
+        name = f"tensordoc {command}".strip()
+        super().__init__(name, usage, description, epilog, formatter_class=_Formatter, allow_abbrev=False)
+        self.add_argument("--version", action="version", version=f"tensordoc {VERSION}")
+        self.add_argument("--no-redact", action="store_true", help="show secrets and absolute paths in metadata")
+        self.add_argument("--templates", metavar="DIR", help="a folder of templates that override ours")
+
+    def error(self, message: str) -> NoReturn:
+        raise TensordocError(f"{message}. See {self.prog} --help.")
+
+    def add_outputs(self) -> None:
+        section = self.add_argument_group("output")
+        formats = section.add_mutually_exclusive_group()
+        for name, description in _OUTPUTS.items():
+            formats.add_argument(f"--{name}", dest="format", action="store_const", const=name, help=description)
+        section.add_argument(
+            "-o", "--output", metavar="FILE", help="write to FILE; its extension can pick the format"
+        )
+        section.add_argument("--open", action="store_true", help="write HTML and open it in the browser")
+        section.add_argument("--no-anchors", action="store_true", help="no inline HTML in Markdown, for pagers")
+
+    def add_memory(self) -> None:
+        self.add_argument("--context", type=int, metavar="N", help="tokens, for the memory estimate")
+        self.add_argument(
+            "--cache-type",
+            type=str.lower,
+            choices=CACHE_TYPES,
+            default="f16",
+            metavar="TYPE",
+            help=f"of the KV cache: {', '.join(CACHE_TYPES)} (default f16)",
+        )
+
+    def add_strict(self) -> None:
+        self.add_argument("--strict", action="store_true", help="exit 1 if there is any warning")
+
+
+def chosen_output(arguments: argparse.Namespace) -> Output:
+    asked: Output | None = arguments.format
+    if arguments.open:
+        if asked not in (None, "html"):
+            raise TensordocError(f"--open shows HTML, so it cannot go with --{asked}. Leave one of them out.")
+        return "html"
+    if asked:
+        return asked
+    if arguments.output not in (None, "-"):
+        return _BY_EXTENSION.get(os.path.splitext(arguments.output)[1].lower(), "markdown")
+    return "text" if console.is_terminal(sys.stdout) else "markdown"

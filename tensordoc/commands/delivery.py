@@ -1,0 +1,79 @@
+"""Getting models in and a finished document out, for every command."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from tensordoc.commands import console
+from tensordoc.errors import TensordocError
+from tensordoc.loading.discover import load
+from tensordoc.model import Checkpoint
+from tensordoc.options import Options
+from tensordoc.report import Report
+
+_WIDEST_TEXT = 110
+
+
+def load_all(sources: Sequence[str]) -> tuple[list[Checkpoint], bool]:
+    """The models that can be read, and whether that is all of them. The others are reported as they are met."""
+    checkpoints, complete = [], True
+    for outcome in load(sources or ["."], console.show_progress):
+        if isinstance(outcome, TensordocError):
+            console.say_error(outcome)
+            complete = False
+        else:
+            checkpoints.append(outcome)
+    return checkpoints, complete
+
+
+def describe_all(checkpoints: Sequence[Checkpoint], options: Options) -> list[Report]:
+    """Leaves out, with a message, any model whose weights can no longer be reached."""
+    reports = []
+    for checkpoint in checkpoints:
+        try:
+            with console.weights_meter() as meter:
+                reports.append(Report(checkpoint, options._replace(meter=meter)))
+        except TensordocError as error:
+            console.say(f"{checkpoint.path}: {error}")
+    return reports
+
+
+def render_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    on_screen = arguments.output in (None, "-")
+    width = os.get_terminal_size().columns if on_screen and console.is_terminal(sys.stdout) else 0
+    return {
+        "anchors": not arguments.no_anchors,
+        "templates": arguments.templates,
+        "colour": on_screen and console.wants_colour(),
+        "width": min(width or _WIDEST_TEXT, _WIDEST_TEXT),
+    }
+
+
+def check_destination(arguments: argparse.Namespace, sources: Sequence[str]) -> None:
+    if arguments.output not in (None, "-"):
+        from tensordoc.commands.files import refuse_to_overwrite_inputs
+
+        refuse_to_overwrite_inputs(arguments.output, sources)
+
+
+def deliver(document: str, arguments: argparse.Namespace) -> None:
+    path = None if arguments.output == "-" else arguments.output
+    if path is None and not arguments.open:
+        console.write(document)
+        return
+    from tensordoc.commands.files import write_atomically
+
+    if path is None:
+        import tempfile
+
+        descriptor, path = tempfile.mkstemp(prefix="tensordoc-", suffix=".html")
+        os.close(descriptor)
+    write_atomically(path, document.encode())
+    if arguments.open:
+        import webbrowser
+        from pathlib import Path
+
+        is_open = webbrowser.open(Path(path).absolute().as_uri())
+        console.say(f"wrote {path}" + ("" if is_open else ", but found no browser to open it in"))

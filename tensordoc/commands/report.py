@@ -1,0 +1,123 @@
+"""tensordoc [SOURCE ...]"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, get_args
+
+from tensordoc.commands import console
+from tensordoc.commands.arguments import SOURCE_HELP, Output, Parser, chosen_output
+from tensordoc.options import Detail, GroupBy, Options
+
+if TYPE_CHECKING:
+    from tensordoc.report import Report
+
+_USAGE = """tensordoc [SOURCE ...] [--markdown | --html | --json | --text] [-o FILE] [options]
+       tensordoc card [SOURCE ...] [--readme FILE] [--check]
+       tensordoc diff A B [--values]
+       tensordoc view [SOURCE]"""
+_EXAMPLES = """examples:
+  tensordoc model.gguf                             a summary on one screen
+  tensordoc model.gguf --markdown > MODEL.md       the whole report
+  tensordoc model.gguf --no-anchors | mdless       the same in a pager
+  tensordoc my_lora.safetensors --open             an HTML report, in the browser
+  tensordoc hf://owner/repo --match 'blk.0.*'      one block of a model on the Hub
+  tensordoc model.gguf --stats --strict            fail if any weight is NaN
+
+exit codes: 0 done; 1 done, and the answer is no; 2 not done.
+Each command has its own --help."""
+
+
+def _parser() -> Parser:
+    parser = Parser("", _USAGE, "Turn a GGUF or safetensors checkpoint into a document people can read.", _EXAMPLES)
+    parser.add_argument("sources", nargs="*", metavar="SOURCE", help=f"{SOURCE_HELP} (default: this folder)")
+    parser.add_outputs()
+    parser.add_memory()
+    parser.add_strict()
+    add = parser.add_argument_group("contents").add_argument
+    add(
+        "--detail",
+        choices=get_args(Detail),
+        help="default: full, or folded where that would be too long to publish",
+    )
+    add("--group-by", choices=get_args(GroupBy), default="block", help="default: block")
+    add(
+        "--match",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="keep matching tensors: a substring or a glob",
+    )
+    add("--stats", action="store_true", help="read the weights: range, mean, deviation, NaN, infinities, zeros")
+    add("--offsets", action="store_true", help="add the table of data offsets")
+    add("--title", metavar="TEXT", help="use this title instead of the model's name")
+    add = parser.add_argument_group("as in gguf-dump").add_argument
+    add("--no-tensors", action="store_true", help="leave out the tensors")
+    add("--json-array", action="store_true", help="put whole arrays, such as the vocabulary, in the JSON")
+    add("--data-offset", action="store_true", help="print only where the tensor data starts")
+    add("--data-alignment", action="store_true", help="print only the alignment of the tensor data")
+    add("--verbose", action="store_true", help="say on stderr which files were read, and every note")
+    return parser
+
+
+def run(command_line: Sequence[str]) -> int:
+    arguments = _parser().parse_intermixed_args(command_line)
+    from tensordoc.commands import delivery  # After parsing, so that --help and --version are instant.
+
+    output, options = chosen_output(arguments), _options(arguments)
+    options.check()
+    delivery.check_destination(arguments, arguments.sources)
+    checkpoints, complete = delivery.load_all(arguments.sources)
+    reports = delivery.describe_all(checkpoints, options._replace(room=options.room // max(len(checkpoints), 1)))
+    if reports:
+        delivery.deliver(_document(reports, output, arguments), arguments)
+    is_on_screen = output == "text" and not arguments.output and console.is_terminal(sys.stdout)
+    for report in reports:
+        _say_findings(report, arguments.verbose, is_on_screen and console.is_terminal(sys.stderr))
+
+    if not complete or len(reports) < len(checkpoints):
+        return console.NOT_DONE
+    found_nothing = options.match and not any(report.tensors for report in reports)
+    is_faulted = arguments.strict and any(report.warnings for report in reports)
+    return console.ANSWER_IS_NO if found_nothing or is_faulted else console.DONE
+
+
+def _options(arguments: argparse.Namespace) -> Options:
+    return Options(
+        detail="summary" if arguments.no_tensors else arguments.detail,
+        group_by=arguments.group_by,
+        match=arguments.match,
+        context=arguments.context,
+        cache_type=arguments.cache_type,
+        stats=arguments.stats,
+        offsets=arguments.offsets and not arguments.no_tensors,
+        title=arguments.title,
+        redact=not arguments.no_redact,
+    )
+
+
+def _document(reports: Sequence["Report"], output: Output, arguments: argparse.Namespace) -> str:
+    if arguments.data_offset and not arguments.format:
+        return "".join(f"{file.data_offset}\n" for report in reports for file in report.checkpoint.files)
+    if arguments.data_alignment and not arguments.format:
+        return "".join(f"{report.checkpoint.alignment}\n" for report in reports)
+    if output == "json":
+        from tensordoc.render.json import dumps, report_document
+
+        return "".join(dumps(report_document(r, arguments.json_array, not arguments.no_tensors)) for r in reports)
+    from tensordoc.commands.delivery import render_settings
+    from tensordoc.render.documents import render_reports
+
+    return render_reports(output, reports, **render_settings(arguments))
+
+
+def _say_findings(report: "Report", verbose: bool, already_seen: bool) -> None:
+    path = report.checkpoint.path
+    if verbose:
+        for file in report.checkpoint.files:
+            console.say(f"{path}: read {file.name}: {file.bytes:,} bytes, of which {file.data_offset:,} are header")
+    if not already_seen:
+        console.say_findings(path, "warning", report.warnings)
+        console.say_findings(
+            path, "note", (note for note in report.model_notes if verbose or note.code == "no_match")
+        )

@@ -1,0 +1,32 @@
+"""Whole documents: which template makes each, and what it receives."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from tensordoc.render.environment import Language, render
+from tensordoc.version import VERSION
+
+if TYPE_CHECKING:
+    from tensordoc.report import Report
+
+_EXTENSIONS = {"markdown": "md", "html": "html", "text": "txt"}
+
+
+def render_document(
+    language: Language,
+    name: str,
+    variables: dict[str, Any],
+    anchors: bool = True,
+    templates: str | os.PathLike[str] | None = None,
+    colour: bool = False,
+    width: int = 100,
+    folder: str = "",
+) -> str:
+    variables = {"anchors": anchors, "width": width, "version": VERSION, **variables}
+    text = render(language, f"{folder or language}/{name}.{_EXTENSIONS[language]}", variables, templates, colour)
+    return text.strip("\n") + "\n"
+
+
+def render_reports(language: Language, reports: Sequence["Report"], **settings: Any) -> str:
+    return render_document(language, "document", {"reports": reports}, **settings)

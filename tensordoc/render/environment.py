@@ -1,0 +1,92 @@
+"""The Jinja environments. Each escapes every value that it prints, so no template can forget to."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Literal
+
+import jinja2
+from markupsafe import Markup
+
+import tensordoc.templates
+from tensordoc.errors import TensordocError
+from tensordoc.render import escaping, filters
+from tensordoc.render.cache import bytecode_cache
+
+Language = Literal["markdown", "html", "text"]
+_OUR_TEMPLATES = tensordoc.templates.__path__[0]
+
+
+def _escaper(escape: Callable[[str], str]) -> Callable[[Any], Any]:
+    def finalize(value: Any) -> Any:
+        if type(value) is int or isinstance(value, Markup):
+            return value
+        return Markup(escape(str(value)))
+
+    return finalize
+
+
+def _visible_html(value: Any) -> Any:
+    """Autoescape does the rest."""
+    return escaping.block(value) if type(value) is str else value
+
+
+_FINALIZERS = {"markdown": _escaper(escaping.markdown), "text": _escaper(escaping.one_line), "html": _visible_html}
+
+
+def render(
+    language: Language,
+    name: str,
+    variables: dict[str, Any],
+    templates: str | os.PathLike[str] | None = None,
+    colour: bool = False,
+) -> str:
+    folders = [_OUR_TEMPLATES]
+    if templates is not None:
+        if not os.path.isdir(templates):
+            raise TensordocError(f"{os.fspath(templates)}: no such folder of templates. Check the path.")
+        folders.insert(0, os.fspath(templates))
+    loader = jinja2.FileSystemLoader(folders, encoding="utf-8-sig")
+    environment = jinja2.Environment(
+        loader=loader,
+        autoescape=True,  # Outside HTML this only marks what is already escaped, and `finalize` does the work.
+        finalize=_FINALIZERS[language],
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+        bytecode_cache=bytecode_cache(language),
+    )
+    own = {"markdown": filters.MARKDOWN, "html": filters.HTML, "text": filters.for_terminal(colour)}[language]
+    environment.filters.update(filters.COMMON | own)
+    environment.globals["asset"] = lambda asset: Markup(loader.get_source(environment, asset)[0])
+    try:
+        return environment.get_template(name).render(variables)
+    except TensordocError:
+        raise
+    except Exception as error:
+        place = _place_of(error, folders[0]) if templates is not None else None
+        if place is None:
+            raise
+        cause = error.message if isinstance(error, jinja2.TemplateError) else f"{type(error).__name__}: {error}"
+        if isinstance(error, jinja2.TemplateNotFound):
+            cause = f"there is no template {error.name}"
+        raise TensordocError(f"{place}: {str(cause).rstrip('.')}. Correct the template.") from error
+
+
+def _place_of(error: Exception, folder: str) -> str | None:
+    """The file and line of a mistake in the user's templates. Jinja puts template lines in the traceback."""
+    import traceback
+
+    if isinstance(error, jinja2.TemplateSyntaxError):
+        return f"{error.filename}:{error.lineno}"
+    root = os.path.join(os.path.abspath(folder), "")
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        frame
+        for frame in frames
+        if os.path.abspath(frame.filename).startswith(root) and not frame.filename.endswith(".py")
+    ]
+    if own:
+        return f"{own[-1].filename}:{own[-1].lineno}"
+    return folder if isinstance(error, UnicodeDecodeError | OSError | jinja2.TemplateError) else None

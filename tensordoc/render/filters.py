@@ -1,0 +1,115 @@
+"""The filters that templates may use. Those that return Markup have escaped what needs it."""
+
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from markupsafe import Markup
+
+from tensordoc import wording
+from tensordoc.render import escaping, tables
+
+if TYPE_CHECKING:
+    from tensordoc.analysis.metadata import Piece
+    from tensordoc.analysis.sections import Row
+
+Filters = dict[str, Callable[..., Any]]
+_STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
+_BAR_WIDTH = 20
+
+
+def _elements(count: int, width: int = 0) -> Markup:
+    """(~20M) 19660800. A width lines up the rows of a table."""
+    return Markup(f"({wording.rounded(count):>{width}}) {count}")
+
+
+def _types(row: "Row") -> str:
+    return "; ".join(f"{use.name} in {use.blocks}" if use.blocks else use.name for use in row.types)
+
+
+def _row_bits(row: "Row") -> str:
+    return "; ".join(wording.bits(use.bits) if use.bits else "-" for use in row.types)
+
+
+def _row_shape(row: "Row") -> str:
+    return wording.shape(row.shape) + (f" (really {wording.shape(row.true_shape)})" if row.true_shape else "")
+
+
+def _statistics(row: "Row") -> list[str]:
+    """Minimum, maximum, mean, standard deviation, NaN, infinities, zeros."""
+    stats = row.stats
+    if stats is None:
+        return ["not read", *"-" * 6]
+    figures = [f"{value:.4g}" if stats.finite else "-" for value in (stats.min, stats.max, stats.mean, stats.std)]
+    return [*figures, *map(str, (stats.nan, stats.inf, stats.zeros))]
+
+
+def _pieces(pieces: Iterable["Piece"]) -> Markup:
+    return Markup("".join(escaping.code_span(text) if literal else text for text, literal in pieces))
+
+
+def _link_target(path: str) -> Markup:
+    from urllib.parse import quote
+
+    return Markup(quote(path, errors="surrogateescape"))
+
+
+def _description(text: str) -> Markup:
+    from markdown_it import MarkdownIt
+
+    parser = MarkdownIt("js-default", {"html": False}).disable("image")
+    tokens = parser.parse(escaping.block(text))
+    for token in tokens:
+        if token.type in ("heading_open", "heading_close"):
+            token.tag = "h4"  # The page's outline stays the report's own.
+    return Markup(parser.renderer.render(tokens, parser.options, {}))
+
+
+def _histogram_path(counts: Sequence[int]) -> str:
+    """Bars one unit wide in a box ten high. A bin with anything in it stays visible."""
+    tallest = max(counts)
+    heights = (max(round(10 * count / tallest, 1), 0.4) if count else 0 for count in counts)
+    return "M0 10" + "".join(f"V{10 - height:g}h1" for height in heights) + "V10z"
+
+
+def _wrap(text: str, indent: int, width: int) -> Markup:
+    lines = textwrap.wrap(
+        escaping.one_line(text), max(width - indent, 20), break_long_words=False, break_on_hyphens=False
+    )
+    return Markup(("\n" + " " * indent).join(lines))
+
+
+COMMON: Filters = {
+    **{
+        name: getattr(wording, name)
+        for name in ("size", "short", "exact", "bits", "number", "shape", "counted", "some")
+    },
+    "percent": wording.percent,
+    "rounded": lambda count: Markup(wording.rounded(count)),
+    "elements": _elements,
+    "row_types": _types,
+    "row_bits": _row_bits,
+    "row_shape": _row_shape,
+    "statistics": _statistics,
+}
+MARKDOWN: Filters = {
+    "table": lambda text: Markup(tables.align(str(text))),
+    "code": lambda text, in_table=True: Markup(escaping.code_span(str(text), in_table)),
+    "fenced": lambda text, language="": Markup(escaping.fenced(text, language)),
+    "pieces": _pieces,
+    "link_target": _link_target,
+}
+HTML: Filters = {"description": _description, "histogram_path": _histogram_path}
+
+
+def for_terminal(colour: bool) -> Filters:
+    def style(text: object, name: str) -> Markup:
+        safe = text if isinstance(text, Markup) else escaping.one_line(str(text))
+        return Markup(f"\x1b[{_STYLES[name]}m{safe}\x1b[0m" if colour else safe)
+
+    return {
+        "style": style,
+        "columns": lambda text: Markup(tables.columns(str(text))),
+        "bar": lambda percent: "█" * round(percent * _BAR_WIDTH / 100) or ("▏" if percent else ""),
+        "wrap": _wrap,
+    }

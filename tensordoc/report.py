@@ -1,0 +1,257 @@
+"""Runs the passes over a Checkpoint, and holds everything that any output shows."""
+
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from tensordoc import wording
+from tensordoc.analysis import folding, glance, identity, redaction, roles, statistics, totals
+from tensordoc.analysis.architecture import Token, architecture_facts, special_tokens
+from tensordoc.analysis.facts import Fact
+from tensordoc.analysis.families import Family, family_from_metadata, family_from_tensors
+from tensordoc.analysis.landmarks import Landmark, landmarks
+from tensordoc.analysis.memory import estimate_memory
+from tensordoc.analysis.metadata import MetadataRow, metadata_rows
+from tensordoc.analysis.packing import unpack
+from tensordoc.analysis.sections import ModuleListing, Section, Tables, markdown_bytes
+from tensordoc.analysis.settings import Settings
+from tensordoc.analysis.structure import build_structure
+from tensordoc.analysis.adapters import describe_adapter
+from tensordoc.analysis.selection import Selection, select
+from tensordoc.analysis.training import About, Training, describe_about, describe_training
+from tensordoc.model import Checkpoint, Finding, Tensor
+from tensordoc.options import Detail, Options
+from tensordoc.values.tiny import read_tiny
+
+if TYPE_CHECKING:
+    from tensordoc.analysis.pictures import Pictures
+
+Path = str | os.PathLike[str]
+_FIXED_MARKDOWN_BYTES = 20_000
+_LEAST_ROW_BYTES = 130
+_STATS_ROW_BYTES = 90
+
+
+class Report:
+    """Made by `tensordoc.describe`. Its documented attributes are what templates receive."""
+
+    def __init__(self, checkpoint: Checkpoint, options: Options) -> None:
+        options.check()
+        self.options = options
+        masked, secrets = redaction.mask_secrets(checkpoint)
+        self.checkpoint = masked if options.redact else checkpoint
+        self.warnings = [*checkpoint.warnings, *secrets]
+        self.values, notes = read_tiny(checkpoint)
+
+        self.settings = Settings(self.checkpoint)
+        self.structure = build_structure(checkpoint.tensors)
+        self.packing = unpack(checkpoint, self.structure, self.values)
+        self._cells = totals.tally(self.structure, self.packing)
+        self.adapter = describe_adapter(self.checkpoint, self.structure, self.values)
+        self.kind = glance.kind_of(checkpoint, self.adapter)
+        self.totals, expert_notes = totals.totals(
+            self._cells, self.packing, self.settings, checkpoint.partial, self.kind
+        )
+        self.types, self.roles, self.components = (
+            totals.shares(self._cells, by) for by in ("type", "role", "component")
+        )
+        self.quantisation = identity.quantisation(checkpoint, self.packing.scheme, self.types)
+        self.memory = None
+        if self.kind == "model":
+            self.memory = estimate_memory(
+                checkpoint, self.settings, self.totals.bytes, options.context, options.cache_type
+            )
+        notes += [*identity.label_notes(checkpoint, self.types, self.totals), *self.packing.notes, *expert_notes]
+        notes += [note for part in (self.adapter, self.memory) if part for note in part.notes]
+
+        self.selected = self.structure
+        self.selection: Selection | None = None
+        if options.match:
+            self.selected, self.selection, selection_notes = select(
+                self.structure, checkpoint.tensors, options.match
+            )
+            notes += selection_notes
+        self.measured: statistics.Measurements | None = None
+        if options.stats:
+            from tensordoc.values.measure import measure
+
+            self.measured = measure(checkpoint, self.selected, self.packing, self.adapter, options.meter)
+            faults, remarks = statistics.findings(checkpoint, self.measured)
+            self.warnings += faults
+            notes += remarks
+        self.model_notes = notes
+
+    def to_markdown(self, *, anchors: bool = True, templates: Path | None = None) -> str:
+        from tensordoc.render.documents import render_reports
+
+        return render_reports("markdown", [self], anchors=anchors, templates=templates)
+
+    def to_html(self, *, templates: Path | None = None) -> str:
+        from tensordoc.render.documents import render_reports
+
+        return render_reports("html", [self], templates=templates)
+
+    def to_dict(self, *, arrays: bool = False) -> dict[str, Any]:
+        """What `--json` prints. With `arrays`, GGUF arrays are decoded whole, as with `--json-array`."""
+        from tensordoc.render.json import report_document
+
+        return report_document(self, arrays=arrays)
+
+    def _repr_markdown_(self) -> str:
+        return self.to_markdown()
+
+    def __repr__(self) -> str:
+        return f"<Report of {self.title!r}: {wording.counted(self.totals.tensors, 'tensor')}>"
+
+    # The rest is worked out when an output first asks for it.
+
+    @cached_property
+    def _published(self) -> Checkpoint:
+        return redaction.cut_paths(self.checkpoint) if self.options.redact else self.checkpoint
+
+    @cached_property
+    def title(self) -> str:
+        return self.options.title or identity.title(self.checkpoint)
+
+    @cached_property
+    def family(self) -> Family | None:
+        found = family_from_tensors(self.checkpoint, self.structure)
+        return found or (family_from_metadata(self.checkpoint) if self.adapter else None)
+
+    @cached_property
+    def architecture_name(self) -> str | None:
+        declared = "" if self.adapter and self.settings.from_config else self.settings.architecture
+        if not self.family or self.family.name == declared:
+            return declared or None
+        if self.adapter:
+            return f"{self.adapter.algorithm} for {self.family.name}"
+        return f"{self.family.name} ({self.family.evidence})" + (f", {declared}" if declared else "")
+
+    @cached_property
+    def glance(self) -> list[Fact]:
+        return glance.glance_facts(
+            self.checkpoint, self.totals, self.kind, self.architecture_name, self.quantisation
+        )
+
+    @cached_property
+    def adapter_facts(self) -> list[Fact]:
+        return glance.adapter_facts(self.adapter, self.family) if self.adapter else []
+
+    @cached_property
+    def architecture(self) -> list[Fact]:
+        return architecture_facts(self.checkpoint, self.settings)
+
+    @cached_property
+    def outline(self) -> list[str]:
+        return glance.outline(self.structure)
+
+    @cached_property
+    def special_tokens(self) -> list[Token]:
+        return special_tokens(self.checkpoint, self.settings)
+
+    @cached_property
+    def about(self) -> About | None:
+        return describe_about(self._published)
+
+    @cached_property
+    def training(self) -> Training | None:
+        return describe_training(self._published)
+
+    @cached_property
+    def metadata(self) -> list[MetadataRow]:
+        return metadata_rows(self._published.metadata)
+
+    @cached_property
+    def landmarks(self) -> list[Landmark]:
+        return landmarks(self.selected)
+
+    @cached_property
+    def glossary(self) -> list[roles.Term]:
+        return roles.glossary({kind.name.layer for kind in self.selected.kinds})
+
+    @cached_property
+    def tensors(self) -> list[Tensor]:
+        """The selected tensors, in the file's order."""
+        if not self.selection:
+            return list(self.checkpoint.tensors)
+        return sorted(tensor for group in self.selected.groups for tensor in group.tensors)
+
+    @cached_property
+    def magnitudes(self) -> list[statistics.BlockMagnitude]:
+        return statistics.magnitudes(self.selected, self.measured) if self.measured else []
+
+    @cached_property
+    def update_norms(self) -> list[statistics.BlockMagnitude]:
+        return statistics.update_norms(self.selected, self.measured) if self.measured else []
+
+    @cached_property
+    def _layout(self) -> tuple[Detail, list[folding.Run]]:
+        """The most detail that was asked for or, failing that, that fits."""
+        asked, sort_names = self.options.detail, self.checkpoint.format != "gguf"
+        room = self.options.room - _FIXED_MARKDOWN_BYTES - sum(row.markdown_bytes for row in self.metadata)
+        extra = _STATS_ROW_BYTES * self.options.stats + 80 * (self.options.group_by == "module")
+        modules_only = self._shows_modules and not self._shows_adapted_tensors
+        if asked == "full" or (not asked and len(self.tensors) * _LEAST_ROW_BYTES < room * (1 + 5 * modules_only)):
+            runs = folding.unfolded(self.selected, sort_names)
+            if asked or markdown_bytes(runs, extra, modules_only) <= room:
+                return "full", runs
+        runs = folding.folded(self.selected, sort_names)
+        return asked or ("folded" if markdown_bytes(runs, extra, modules_only) <= room else "summary"), runs
+
+    @property
+    def detail(self) -> Detail:
+        return self._layout[0]
+
+    @property
+    def _shows_modules(self) -> bool:
+        return self.adapter is not None and self.options.group_by == "block"
+
+    @property
+    def _shows_adapted_tensors(self) -> bool:
+        return self.options.detail == "full" or self.options.stats or bool(self.selection)
+
+    @cached_property
+    def notes(self) -> list[Finding]:
+        """The model's notes, and a word on the detail if it had to be lowered."""
+        if self.options.detail or self.detail == "full":
+            return self.model_notes
+        done = (
+            "blocks that are alike are shown once" if self.detail == "folded" else "the tensor tables are left out"
+        )
+        message = f"A full listing would be too long to publish, so {done}. --detail full lists every tensor."
+        return [*self.model_notes, Finding(self.detail, message)]
+
+    @cached_property
+    def _tables(self) -> Tables:
+        return Tables(self.checkpoint, self.structure.groups, self.values, self.packing.parameters, self.measured)
+
+    @property
+    def group_anchors(self) -> dict[str, str]:
+        return self._tables.group_anchors
+
+    @cached_property
+    def has_sections(self) -> bool:
+        return self.detail != "summary" and self.options.group_by == "block"
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        modules = self.adapter.modules if self.adapter else []
+        adapted = {tensor.id: module for module in modules for tensor in module.module.parts.values()}
+        with_modules = self.has_sections and self._shows_modules
+        with_rows = self.has_sections and (not with_modules or self._shows_adapted_tensors)
+        return [
+            self._tables.section(run, self.totals.elements, adapted, with_modules, with_rows)
+            for run in self._layout[1]
+        ]
+
+    @cached_property
+    def modules(self) -> list[ModuleListing]:
+        is_wanted = self.options.group_by == "module" and self.detail != "summary"
+        return self._tables.listing(self._layout[1]) if is_wanted else []
+
+    @cached_property
+    def pictures(self) -> "Pictures":
+        from tensordoc.analysis.pictures import draw
+
+        anchors = self._tables.row_anchors() if [*self.sections, *self.modules] else {}
+        return draw(self._cells, self.selected, self.adapter, anchors)

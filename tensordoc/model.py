@@ -9,6 +9,8 @@ from typing import Any, Literal, NamedTuple
 from tensordoc.sources.base import Source
 
 Format = Literal["gguf", "safetensors"]
+Number = float | int | bool | complex
+Values = dict[int, tuple[Number, ...]]  # of tiny tensors, by tensor id
 
 
 class Finding(NamedTuple):

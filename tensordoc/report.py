@@ -6,18 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 from tensordoc import wording
 from tensordoc.analysis import folding, glance, identity, redaction, roles, statistics, totals
+from tensordoc.analysis.adapters import describe_adapter
 from tensordoc.analysis.architecture import Token, architecture_facts, special_tokens
 from tensordoc.analysis.facts import Fact
 from tensordoc.analysis.families import Family, family_from_metadata, family_from_tensors
+from tensordoc.analysis.glance import Figure
 from tensordoc.analysis.landmarks import Landmark, landmarks
 from tensordoc.analysis.memory import estimate_memory
 from tensordoc.analysis.metadata import MetadataRow, metadata_rows
 from tensordoc.analysis.packing import unpack
 from tensordoc.analysis.sections import ModuleListing, Section, Tables, markdown_bytes
+from tensordoc.analysis.selection import Selection, select
 from tensordoc.analysis.settings import Settings
 from tensordoc.analysis.structure import build_structure
-from tensordoc.analysis.adapters import describe_adapter
-from tensordoc.analysis.selection import Selection, select
 from tensordoc.analysis.training import About, Training, describe_about, describe_training
 from tensordoc.model import Checkpoint, Finding, Tensor
 from tensordoc.options import Detail, Options
@@ -37,7 +38,7 @@ class Report:
 
     def __init__(self, checkpoint: Checkpoint, options: Options) -> None:
         options.check()
-        self.options = options
+        self.options, self.original = options, checkpoint
         masked, secrets = redaction.mask_secrets(checkpoint)
         self.checkpoint = masked if options.redact else checkpoint
         self.warnings = [*checkpoint.warnings, *secrets]
@@ -76,7 +77,7 @@ class Report:
             from tensordoc.values.measure import measure
 
             self.measured = measure(checkpoint, self.selected, self.packing, self.adapter, options.meter)
-            faults, remarks = statistics.findings(checkpoint, self.measured)
+            faults, remarks = statistics.findings(checkpoint, self.measured, self.adapter)
             self.warnings += faults
             notes += remarks
         self.model_notes = notes
@@ -106,12 +107,14 @@ class Report:
     # The rest is worked out when an output first asks for it.
 
     @cached_property
-    def _published(self) -> Checkpoint:
+    def published(self) -> Checkpoint:
         return redaction.cut_paths(self.checkpoint) if self.options.redact else self.checkpoint
 
     @cached_property
     def title(self) -> str:
-        return self.options.title or identity.title(self.checkpoint)
+        return self.options.title or identity.title(
+            self.checkpoint, self.family.name if self.family else self.settings.architecture, self.kind
+        )
 
     @cached_property
     def family(self) -> Family | None:
@@ -124,7 +127,8 @@ class Report:
         if not self.family or self.family.name == declared:
             return declared or None
         if self.adapter:
-            return f"{self.adapter.algorithm} for {self.family.name}"
+            doubt = "" if self.family.is_confirmed else ", declared to be"
+            return f"{self.adapter.algorithm}{doubt} for {self.family.name}"
         return f"{self.family.name} ({self.family.evidence})" + (f", {declared}" if declared else "")
 
     @cached_property
@@ -132,6 +136,10 @@ class Report:
         return glance.glance_facts(
             self.checkpoint, self.totals, self.kind, self.architecture_name, self.quantisation
         )
+
+    @cached_property
+    def figures(self) -> list[Figure]:
+        return glance.figures(self.totals, self.quantisation, self.adapter, self.family, self.memory)
 
     @cached_property
     def adapter_facts(self) -> list[Fact]:
@@ -151,15 +159,15 @@ class Report:
 
     @cached_property
     def about(self) -> About | None:
-        return describe_about(self._published)
+        return describe_about(self.published)
 
     @cached_property
     def training(self) -> Training | None:
-        return describe_training(self._published)
+        return describe_training(self.published)
 
     @cached_property
     def metadata(self) -> list[MetadataRow]:
-        return metadata_rows(self._published.metadata)
+        return metadata_rows(self.published.metadata)
 
     @cached_property
     def landmarks(self) -> list[Landmark]:
@@ -190,7 +198,7 @@ class Report:
         asked, sort_names = self.options.detail, self.checkpoint.format != "gguf"
         room = self.options.room - _FIXED_MARKDOWN_BYTES - sum(row.markdown_bytes for row in self.metadata)
         extra = _STATS_ROW_BYTES * self.options.stats + 80 * (self.options.group_by == "module")
-        modules_only = self._shows_modules and not self._shows_adapted_tensors
+        modules_only = self._shows_modules and not self.lists_adapted_tensors
         if asked == "full" or (not asked and len(self.tensors) * _LEAST_ROW_BYTES < room * (1 + 5 * modules_only)):
             runs = folding.unfolded(self.selected, sort_names)
             if asked or markdown_bytes(runs, extra, modules_only) <= room:
@@ -207,7 +215,7 @@ class Report:
         return self.adapter is not None and self.options.group_by == "block"
 
     @property
-    def _shows_adapted_tensors(self) -> bool:
+    def lists_adapted_tensors(self) -> bool:
         return self.options.detail == "full" or self.options.stats or bool(self.selection)
 
     @cached_property
@@ -238,7 +246,7 @@ class Report:
         modules = self.adapter.modules if self.adapter else []
         adapted = {tensor.id: module for module in modules for tensor in module.module.parts.values()}
         with_modules = self.has_sections and self._shows_modules
-        with_rows = self.has_sections and (not with_modules or self._shows_adapted_tensors)
+        with_rows = self.has_sections and (not with_modules or self.lists_adapted_tensors)
         return [
             self._tables.section(run, self.totals.elements, adapted, with_modules, with_rows)
             for run in self._layout[1]
@@ -250,8 +258,13 @@ class Report:
         return self._tables.listing(self._layout[1]) if is_wanted else []
 
     @cached_property
+    def row_count(self) -> int:
+        in_sections = sum(len(section.modules) + len(section.rows) for section in self.sections)
+        return in_sections + sum(len(module.rows) for module in self.modules)
+
+    @cached_property
     def pictures(self) -> "Pictures":
         from tensordoc.analysis.pictures import draw
 
-        anchors = self._tables.row_anchors() if [*self.sections, *self.modules] else {}
+        anchors = self._tables.row_anchors() if self.row_count else {}
         return draw(self._cells, self.selected, self.adapter, anchors)

@@ -2,13 +2,12 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
 from tensordoc.analysis.embedded_json import as_object, embedded_object
 from tensordoc.analysis.structure import Module
-from tensordoc.model import Checkpoint
-from tensordoc.values.tiny import Values
+from tensordoc.model import Checkpoint, Values
 
 
 class _Algorithm(NamedTuple):
@@ -36,6 +35,7 @@ _ALGORITHMS = (
     _Algorithm("Full", ("diff_b",)),
 )
 _WITHOUT_SCALE = ("IA3", "OFT", "BOFT", "Full")  # OFT's alpha is a constraint.
+_LARGEST_FACTOR, _HIGHEST_RANK = 2**23, 2048  # A factor is read whole, so these bound the memory.
 _LITERAL_PATTERN = re.compile(r"[\w.]+")
 _RISKY_PATTERN = re.compile(r"\)[*+{]|(?:[*+{?|][^*+{?|]*){12}|(?:[*+{][^*+{]*){4}")
 
@@ -47,6 +47,13 @@ class AdaptedModule(NamedTuple):
     alpha: float | None  # only if the file or its config records it
     scale: float | None
     has_scale: bool  # False where a scale has no meaning, so that None is not "unknown"
+
+    def has_factors(self, readable: Container[int]) -> bool:
+        """Whether its update is a known scale times a product of factors that are among these tensors."""
+        parts = self.module.parts
+        factors = [parts[part] for part in ("down", "up", "mid", "mlx_down", "mlx_up") if part in parts]
+        fits = all(factor.id in readable and factor.elements <= _LARGEST_FACTOR for factor in factors)
+        return len(factors) > 1 and fits and self.scale is not None and 0 < (self.rank or 0) <= _HIGHEST_RANK
 
 
 class AdapterSettings:
@@ -125,7 +132,7 @@ def adapt(
     rank = next((shapes[part][axis] for part, axis in found.rank_from if len(shapes.get(part, ())) > 1), None)
     if len(shapes.get("up", ())) == 3 and len(shapes.get("down", ())) == 3 and checkpoint.format == "gguf":
         rank = shapes["up"][2]  # Experts come first.
-    is_convolution = "mid" in parts or math.prod(shapes.get("down", ())[2:]) > 1 and checkpoint.format != "gguf"
+    is_convolution = "mid" in parts or (math.prod(shapes.get("down", ())[2:]) > 1 and checkpoint.format != "gguf")
     is_stabilised = settings.is_rank_stabilised(module.name)
 
     algorithm = found.name

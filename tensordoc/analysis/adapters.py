@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.analysis.adapter_modules import AdaptedModule, AdapterSettings, adapt, as_number
+from tensordoc.analysis.names import without_inner_numbers
 from tensordoc.analysis.structure import Module, Structure
 from tensordoc.analysis.suffixes import ADAPTER_PARTS
-from tensordoc.model import Checkpoint, Finding, Tensor
-from tensordoc.values.tiny import Values
+from tensordoc.model import Checkpoint, Finding, Tensor, Values
 
 TEXTUAL_INVERSION = "Textual Inversion"
 _PARTS = {suffix.part for suffix in ADAPTER_PARTS.values()}
 _LORA_FORMS = ("DoRA", "rsLoRA", "LoCon", "LoRA")  # most specific first
+_PARENT_LAYER = re.compile(r"(.*?(?:Attention|Feed-Forward Network|Residual Block|Time Embedding)) (.+)")
 _EMBEDDING_NAME = re.compile(r"emb_params|clip_[lg]|t5(?:xxl)?|string_to_param\..*|<[^<>]+>(?:_\d+)?")
 # The first pattern found in a tensor's name wins.
 _DIALECTS = (
@@ -136,7 +137,8 @@ def _features(
     if norms:
         yield wording.counted(len(norms), "trained norm")
     if saved:
-        yield f"{wording.counted(len(saved), 'whole saved layer')} ({wording.some([module.name for module in saved])})"
+        names = wording.some([module.name for module in saved])
+        yield f"{wording.counted(len(saved), 'whole saved layer')} ({names})"
     if bundled := {
         tensor.name.split(".")[1] for tensor in checkpoint.tensors if tensor.name.startswith("bundle_emb.")
     }:
@@ -151,24 +153,29 @@ def _dialect(checkpoint: Checkpoint, adapted: list[AdaptedModule]) -> str:
     return f"{dialect}, written by OneTrainer" if is_one_trainer else dialect
 
 
-def layer_kind(layer: str) -> str:
-    """Cross-Attention Key, without the inner blocks that lead to it."""
-    return (
-        re.sub(r"(?:Attention Stage|Transformer Block|Part|Block) [0-9]+ |(?<=Expert) [0-9]+", "", layer) or layer
-    )
+def _grouped(layers: set[str]) -> list[str]:
+    """Cross-Attention (Key, Query), for two layers that begin alike."""
+    endings: dict[str, list[str]] = defaultdict(list)
+    for layer in sorted(layers):
+        parent = _PARENT_LAYER.match(layer)
+        endings[parent[1] if parent else layer].append(parent[2] if parent else "")
+    return [
+        f"{parent} ({', '.join(filter(None, parts))})" if len(parts) > 1 else f"{parent} {parts[0]}".strip()
+        for parent, parts in endings.items()
+    ]
 
 
 def _targets(modules: Iterable[Module]) -> list[Target]:
     by_part: dict[str, list[Module]] = defaultdict(list)
     for module in modules:
         group = module.group
-        title = group.title if group.number is None else f"{group.title.rpartition(' ')[0]}s"
+        title = group.title if group.number is None else f"{group.noun}s"
         by_part[title if group.component.kind != "main" else f"{group.component.title} {title}"].append(module)
     return [
         Target(
             part,
             wording.ranges(module.group.number for module in members if module.group.number is not None),
-            sorted({layer_kind(layer) for layer in {module.layer for module in members}}),
+            _grouped({without_inner_numbers(layer) for layer in {module.layer for module in members}}),
             len(members),
         )
         for part, members in by_part.items()

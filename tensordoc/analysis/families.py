@@ -11,6 +11,7 @@ from tensordoc.model import Checkpoint, Tensor
 class Family(NamedTuple):
     name: str
     evidence: str
+    is_confirmed: bool = True  # by the tensors
 
 
 class _Rule(NamedTuple):
@@ -33,44 +34,100 @@ _CROSS_KEY = r"attn2_(?:processor_)?to_[kv]_"
 # The first rule that fits wins.
 _RULES = (
     _Rule("HunyuanVideo", "its text goes through a token refiner", ("token_refiner",)),
-    _Rule("HunyuanVideo", "Flux-like blocks with Hunyuan's layer names", (r"double_blocks_\d+_img_(?:mlp_fc1|mod_linear)",)),
+    _Rule(
+        "HunyuanVideo",
+        "Flux-like blocks with Hunyuan's layer names",
+        (r"double_blocks_\d+_img_(?:mlp_fc1|mod_linear)",),
+    ),
     _Rule("Chroma", "Flux-like blocks and a distilled guidance layer", ("distilled_guidance_layer",)),
     _Rule("Flux.2", "Flux-like blocks with shared modulation", ("single_stream_modulation|to_qkv_mlp_proj",)),
-    _Rule("Flux.2", "single-stream blocks with a gated feed-forward", (_FLUX,), "", r"single_blocks_\d+_linear2", (12288, 16384, 24576)),
+    _Rule(
+        "Flux.2",
+        "single-stream blocks with a gated feed-forward",
+        (_FLUX,),
+        "",
+        r"single_blocks_\d+_linear2",
+        (12288, 16384, 24576),
+    ),
     _Rule("Flux.1", "double- or single-stream blocks of width {width}", (_FLUX,), _NOT_FLUX_1, _QUERY, (3072,)),
     _Rule("SD3.5 Large", "38 joint blocks", ("joint_blocks_37_",)),
     _Rule("SD3.5 Medium", "joint blocks with a second self-attention", (r"joint_blocks_\d+_x_block_attn2",)),
     _Rule("SD3", "joint blocks with image and context halves", (r"joint_blocks_\d+_(?:x|context)_block",)),
     _Rule("SD3.5 Large", "joint attention of width {width}", ("attn_add_k_proj",), _FLUX, _QUERY, (2432,)),
     _Rule("SD3", "joint attention of width {width}", ("attn_add_k_proj",), _FLUX, _QUERY, (1536,)),
-    _Rule("Qwen-Image", "image and text streams of width {width}, no single-stream blocks", (r"transformer_blocks_(?:\d+_(?:img|txt)_m(?:od|lp)|59_)",), _FLUX, _QUERY + "|img_m(?:od_1|lp_net_0)", (3072,)),
+    _Rule(
+        "Qwen-Image",
+        "image and text streams of width {width}, no single-stream blocks",
+        (r"transformer_blocks_(?:\d+_(?:img|txt)_m(?:od|lp)|59_)",),
+        _FLUX,
+        _QUERY + "|img_m(?:od_1|lp_net_0)",
+        (3072,),
+    ),
     _Rule("LTX-2", "audio-video cross-attention", ("av_ca_|audio_to_video_attn|audio_attn1",)),
     _Rule("LTX-Video", "patchify_proj and adaln_single", ("patchify_proj", "adaln_single")),
-    _Rule("LTX-Video", "up to 28 transformer blocks of width {width}", (r"transformer_blocks_\d+_attn[12]",), rf"{_UNET}|transformer_blocks_(?:2[89]|[3-9]\d)", _QUERY, (2048,)),
-    _Rule("LTX-2 or LTX-Video 13B", "48 transformer blocks of width {width}", ("transformer_blocks_47_attn[12]",), _UNET, _QUERY, (4096,)),
-    _Rule("Wan", "self- and cross-attention blocks of width {width}", (r"(?<!transformer_)blocks_\d+_(?:(?:self|cross)_attn_[qkvo]_(?!proj)|attn[12]_)|transformer_blocks_\d+_ffn_net",), _UNET, _QUERY, (1536, 3072, 5120)),
+    _Rule(
+        "LTX-Video",
+        "up to 28 transformer blocks of width {width}",
+        (r"transformer_blocks_\d+_attn[12]",),
+        rf"{_UNET}|transformer_blocks_(?:2[89]|[3-9]\d)",
+        _QUERY,
+        (2048,),
+    ),
+    _Rule(
+        "LTX-2 or LTX-Video 13B",
+        "48 transformer blocks of width {width}",
+        ("transformer_blocks_47_attn[12]",),
+        _UNET,
+        _QUERY,
+        (4096,),
+    ),
+    _Rule(
+        "Wan",
+        "self- and cross-attention blocks of width {width}",
+        (
+            r"(?<!transformer_)blocks_\d+_(?:(?:self|cross)_attn_[qkvo]_(?!proj)|attn[12]_)|transformer_blocks_\d+_ffn_net",
+        ),
+        _UNET,
+        _QUERY,
+        (1536, 3072, 5120),
+    ),
     _Rule("Wan", "head.modulation beside cross-attention blocks", ("head_modulation", "cross_attn")),
     _Rule("SD1.x", "a UNet whose cross-attention reads width {width}", (_UNET,), _NOT_SD, _CROSS_KEY, (768,)),
     _Rule("SD2.x", "a UNet whose cross-attention reads width {width}", (_UNET,), _NOT_SD, _CROSS_KEY, (1024,)),
     _Rule("SDXL", "a UNet whose cross-attention reads width {width}", (_UNET,), _NOT_SD, _CROSS_KEY, (2048,)),
-    _Rule("SDXL Refiner", "a UNet whose cross-attention reads width {width}", (_UNET, "transformer_blocks_3"), _NOT_SD, _CROSS_KEY, (1280,)),
+    _Rule(
+        "SDXL Refiner",
+        "a UNet whose cross-attention reads width {width}",
+        (_UNET, "transformer_blocks_3"),
+        _NOT_SD,
+        _CROSS_KEY,
+        (1280,),
+    ),
     _Rule("SDXL", "a UNet with ten transformer blocks in a stage", (_UNET, "transformer_blocks_9_"), _CROSS_KEY),
     _Rule("SDXL", "embeddings for CLIP-L and CLIP-G", ("^clip_l_$", "^clip_g_$"), "^t5"),
     _Rule("SD1.x", "embedding vectors of width {width}", (), "", "^emb_params_$|^<", (768,)),
     _Rule("SD2.x", "embedding vectors of width {width}", (), "", "^emb_params_$|^<", (1024,)),
-)  # fmt: skip
+)
 _DIFFUSION_HINTS = ("blocks", "mid_block", "middle_block", "emb_params", "clip_l", "<")
 # How ss_base_model_version or modelspec.architecture begins.
 _DECLARED = {
-    **{"sd_v1": "SD1.x", "stable-diffusion-v1": "SD1.x", "sd_v2": "SD2.x", "stable-diffusion-v2": "SD2.x"},
-    **{"sdxl": "SDXL", "stable-diffusion-xl": "SDXL", "sd3": "SD3", "stable-diffusion-3": "SD3"},
-    **{"stable-diffusion-v3": "SD3", "flux1": "Flux.1", "flux-1": "Flux.1", "flux.1": "Flux.1", "wan": "Wan"},
-    **{
-        "hunyuan_video": "HunyuanVideo",
-        "hunyuan-video": "HunyuanVideo",
-        "qwen_image": "Qwen-Image",
-        "chroma": "Chroma",
-    },
+    "sd_v1": "SD1.x",
+    "stable-diffusion-v1": "SD1.x",
+    "sd_v2": "SD2.x",
+    "stable-diffusion-v2": "SD2.x",
+    "sdxl": "SDXL",
+    "stable-diffusion-xl": "SDXL",
+    "sd3": "SD3",
+    "stable-diffusion-3": "SD3",
+    "stable-diffusion-v3": "SD3",
+    "flux1": "Flux.1",
+    "flux-1": "Flux.1",
+    "flux.1": "Flux.1",
+    "wan": "Wan",
+    "hunyuan_video": "HunyuanVideo",
+    "hunyuan-video": "HunyuanVideo",
+    "qwen_image": "Qwen-Image",
+    "chroma": "Chroma",
 }
 # The parts whose second axis is their module's input. LoKr's is the product of its two factors'.
 _INPUT_PARTS = ("weight", "down", "hada_w1_b", "diff", "a2", "")
@@ -116,7 +173,7 @@ def family_from_metadata(checkpoint: Checkpoint) -> Family | None:
     for key in ("ss_base_model_version", "modelspec.architecture"):
         declared = checkpoint.text(key).lower()
         if name := next((name for start, name in _DECLARED.items() if declared.startswith(start)), None):
-            return Family(name, f"declared in {key}; the tensors do not confirm it")
+            return Family(name, f"declared in {key}; the tensors do not confirm it", False)
     if architecture := checkpoint.text("general.architecture"):
-        return Family(architecture, "declared in general.architecture")
+        return Family(architecture, "declared in general.architecture", False)
     return None

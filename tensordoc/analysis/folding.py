@@ -72,7 +72,7 @@ def _run(groups: list[Group], sort_names: bool, fold_repeats: bool) -> Run:
     title, name, label = first.title, first.id, first.label
     if len(groups) > 1:
         numbers = [group.number or 0 for group in groups]
-        title = label = f"{first.title.rpartition(' ')[0]}s {wording.ranges(numbers)}"
+        title = label = f"{first.noun}s {wording.ranges(numbers)}"
         name = first.id.rstrip("0123456789") + braced(numbers)
     columns = dict(
         zip(first.endings, zip(*(_ordered_like(first, group) for group in groups), strict=True), strict=True)

@@ -1,17 +1,25 @@
 """The few lines that answer "what is this?", for a model and for an adapter."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.analysis.adapters import Adapter
 from tensordoc.analysis.facts import Fact, facts
 from tensordoc.analysis.families import Family
+from tensordoc.analysis.memory import Memory
 from tensordoc.analysis.structure import Structure
 from tensordoc.analysis.totals import Totals
 from tensordoc.model import Checkpoint
 
 _KINDS = {"mmproj": "multimodal projector", "imatrix": "importance matrix", "adapter": "adapter"}
 _MOST_LISTED = 8
+
+
+class Figure(NamedTuple):
+    name: str
+    value: str
+    remark: str = ""
 
 
 def kind_of(checkpoint: Checkpoint, adapter: Adapter | None) -> str:
@@ -42,16 +50,44 @@ def glance_facts(
             "Routed experts": wording.size(totals.expert_bytes) if totals.expert_bytes else None,
             "Bits per weight": wording.bits(totals.bits_per_weight),
             "Quantisation": quantisation or "unknown",
+            "Licence": wording.shorten(checkpoint.text("general.license"), 100),
             "Tensors": wording.exact(totals.tensors) + partial,
             "Files": names[0] if len(names) == 1 else f"{len(names):,} shards: {names[0]} to {names[-1]}",
         }
     )
 
 
+def figures(
+    totals: Totals, quantisation: str | None, adapter: Adapter | None, family: Family | None, memory: Memory | None
+) -> list[Figure]:
+    """The headline of a page."""
+    partial = " (partial)" if totals.partial else ""
+    counted = wording.exact(totals.parameters) if totals.parameters else ""
+    found = [Figure("Parameters", wording.short(totals.parameters), counted + partial)]
+    if totals.expert_bytes is not None:
+        remark = f"for each token; experts take {wording.size(totals.expert_bytes)}"
+        found.append(Figure("Active parameters", wording.short(totals.active_parameters), remark))
+    found.append(Figure("Size", wording.size(totals.bytes), wording.counted(totals.tensors, "tensor") + partial))
+    if adapter:
+        alpha = f"alpha {_listed(adapter.alphas)}" if adapter.alphas else ""
+        return [
+            Figure("Algorithm", adapter.algorithm, wording.counted(adapter.module_count, "module")),
+            Figure("Base family", family.name if family else "unknown", family.evidence if family else ""),
+            *[Figure("Rank", _listed(adapter.ranks), alpha)] * bool(adapter.ranks),
+            *found,
+        ]
+    found.append(Figure("Quantisation", quantisation or "unknown"))
+    found.append(Figure("Bits per weight", wording.bits(totals.bits_per_weight)))
+    if memory:
+        remark = f"{'at most' if memory.upper_bound else 'estimated'}, at {memory.chosen.context:,} tokens"
+        found.append(Figure("Memory", wording.size(memory.chosen.total_bytes), remark))
+    return found
+
+
 def outline(structure: Structure) -> list[str]:
     """19 Double-Stream Blocks, 38 Single-Stream Blocks"""
     stacks = (stack for stack in structure.stacks if stack[0].stack is not None)
-    return [wording.counted(len(stack), stack[0].title.rpartition(" ")[0]) for stack in stacks]
+    return [wording.counted(len(stack), stack[0].noun) for stack in stacks]
 
 
 def adapter_facts(adapter: Adapter, family: Family | None) -> list[Fact]:

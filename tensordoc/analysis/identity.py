@@ -20,7 +20,7 @@ _GUESSED_FLAG = 1024
 _MAIN_TYPES = {"IQ2_S": "IQ2_XS", "IQ2_M": "IQ2_S", "IQ3_XS": "IQ3_S", "IQ3_M": "IQ3_S"}
 
 
-def title(checkpoint: Checkpoint) -> str:
+def title(checkpoint: Checkpoint, architecture: str, kind: str) -> str:
     """Never a local path, nor the name of the folder that the file happens to be in."""
     for key in _NAME_KEYS:
         name = checkpoint.text(key).strip()
@@ -37,7 +37,9 @@ def title(checkpoint: Checkpoint) -> str:
         return (
             checkpoint.repository if not folder or "snapshots/" in folder else f"{checkpoint.repository} {folder}"
         )
-    return wording.shorten(declared, 200) if isinstance(declared, str) and declared else stem
+    if isinstance(declared, str) and declared and kind == "model":
+        return wording.shorten(declared, 200)
+    return f"{wording.shorten(architecture, 200)} {kind}" if architecture else stem
 
 
 def file_stem(checkpoint: Checkpoint) -> str:

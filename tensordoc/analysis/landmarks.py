@@ -93,7 +93,7 @@ def _top_level(kind: Kind) -> str:
 def _landmark(title: str, kinds: list[Kind], most: int) -> Landmark:
     patterns: dict[str, list[Kind]] = defaultdict(list)
     for kind in kinds:
-        patterns[_NUMBER.sub("\0", kind.tensors[0].name)].append(kind)
+        patterns[pattern_of(kind.tensors[0].name)].append(kind)
     marks = []
     for members in list(patterns.values())[:most]:
         tensors = [tensor for kind in members for tensor in kind.tensors]
@@ -101,6 +101,11 @@ def _landmark(title: str, kinds: list[Kind], most: int) -> Landmark:
         shape = wording.shape(tensors[0].shape) if len(shapes) == 1 else f"{len(shapes)} shapes"
         marks.append(Mark(fold_names([tensor.name for tensor in tensors]), len(tensors), shape))
     return Landmark(title, sum(len(kind.tensors) for kind in kinds), marks, max(len(patterns) - most, 0))
+
+
+def pattern_of(name: str) -> str:
+    """The same for names that differ only in their numbers."""
+    return _NUMBER.sub("\0", name)
 
 
 def fold_names(names: list[str]) -> str:

@@ -72,10 +72,22 @@ _RULES = {
 }
 # What llama.cpp calls a config's model_type, where the two differ.
 _LLAMA_CPP_NAMES = {
-    **{"mistral": "llama", "mixtral": "llama", "qwen3_moe": "qwen3moe", "gpt_oss": "gpt-oss", "olmo3": "olmo2"},
-    **{"deepseek_v2": "deepseek2", "deepseek_v3": "deepseek2", "kimi_k2": "deepseek2", "llama4_text": "llama4"},
-    **{"gemma3_text": "gemma3", "gemma3n_text": "gemma3n", "qwen3_next": "qwen3next", "qwen3_5_text": "qwen35"},
-    **{"falcon_mamba": "mamba", "falcon_h1": "falcon-h1", "granitemoehybrid": "granitehybrid"},
+    "mistral": "llama",
+    "mixtral": "llama",
+    "qwen3_moe": "qwen3moe",
+    "gpt_oss": "gpt-oss",
+    "olmo3": "olmo2",
+    "deepseek_v2": "deepseek2",
+    "deepseek_v3": "deepseek2",
+    "kimi_k2": "deepseek2",
+    "llama4_text": "llama4",
+    "gemma3_text": "gemma3",
+    "gemma3n_text": "gemma3n",
+    "qwen3_next": "qwen3next",
+    "qwen3_5_text": "qwen35",
+    "falcon_mamba": "mamba",
+    "falcon_h1": "falcon-h1",
+    "granitemoehybrid": "granitehybrid",
 }
 _ATTENTION_LAYER_TYPES = ("attention", "full_attention", "sliding_attention", "chunked_attention")
 

@@ -10,6 +10,9 @@ from tensordoc.analysis.suffixes import split_suffix
 from tensordoc.analysis.vocabulary import Vocabulary, join, words_in
 
 _EXPERT_NUMBER = re.compile(r"(?<=experts[._])[0-9]+(?=[._])")
+_INNER_NUMBER = re.compile(
+    r"(?:Attention Stage|Transformer Block|Part|(?<!Residual )Block) [0-9]+ |(?:(?<=Expert)|(?<=Block)) [0-9]+"
+)
 _ANY_EXPERT = "999999999"
 
 
@@ -59,3 +62,8 @@ def distinct(labels: Iterable[str], form: str = "{} #{}", reserved: Iterable[str
         taken.add(unique)
         result.append(unique)
     return result
+
+
+def without_inner_numbers(label: str) -> str:
+    """The kind of layer: Cross-Attention Key, whichever inner block or expert it is in."""
+    return _INNER_NUMBER.sub("", label) or label

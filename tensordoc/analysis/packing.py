@@ -8,8 +8,7 @@ from tensordoc import wording
 from tensordoc.analysis.embedded_json import as_object
 from tensordoc.analysis.structure import Module, Structure
 from tensordoc.analysis.suffixes import MAYBE_QUANTISATION_DATA, PACKED_WEIGHTS, QUANTISATION_DATA
-from tensordoc.model import Checkpoint, Finding, Tensor
-from tensordoc.values.tiny import Values
+from tensordoc.model import Checkpoint, Finding, Tensor, Values
 
 _UNQUANTISED = {"F64", "F32", "F16", "BF16", "C64"}
 _CONTAINERS = {"U8", "I8", "U16", "I16", "U32", "I32", "I64"}

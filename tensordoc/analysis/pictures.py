@@ -1,6 +1,5 @@
 """The figures behind the HTML report's pictures."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -8,12 +7,13 @@ from typing import NamedTuple
 from tensordoc import wording
 from tensordoc.analysis.adapter_modules import AdaptedModule
 from tensordoc.analysis.adapters import Adapter
+from tensordoc.analysis.names import without_inner_numbers
 from tensordoc.analysis.structure import Group, Structure
 from tensordoc.analysis.totals import Cell, Share, shares
 
 _COLOURS = 8  # The palette has this many, and a grey for the rest.
+_MOST_TICKS, _LEAST_COLUMNS = 32, 24
 _MOST_CELLS = 12_000
-_INNER_NUMBER = re.compile(r"(Expert|Transformer Block|Attention Stage|Residual Block|Part|Block) [0-9]+")
 _NOT_MAPPED = ("bias", "alpha", "up_bias")
 
 
@@ -32,10 +32,10 @@ class Bar(NamedTuple):
 
 
 class MapCell(NamedTuple):
-    column: int
-    type: str
+    start: str  # percent of the row
     colour: int
-    anchor: str
+    group: str
+    anchor: str  # of its row; "" if the report has none
     title: str
 
 
@@ -47,34 +47,49 @@ class MapRow(NamedTuple):
 class TypeMap(NamedTuple):
     title: str
     numbers: list[int]
+    tick: int  # every so many numbers are printed
     rows: list[MapRow]
 
 
 class RankBar(NamedTuple):
+    column: int
     group: str
     title: str
     ranks: str
-    percent: float  # of the highest rank
+    lowest: float  # percent of the adapter's highest rank
+    highest: float
+
+
+class RankChart(NamedTuple):
+    title: str
+    ranks: str
+    step: float  # percent of the chart's width for one block
+    bars: list[RankBar]
 
 
 class Pictures(NamedTuple):
+    role_colours: dict[str, int]
+    type_colours: dict[str, int]
     roles: list[Segment]
     components: list[Bar]
     types: list[Segment]
     maps: list[TypeMap]
-    ranks: list[RankBar]
+    ranks: list[RankChart]
 
 
 def draw(
     cells: Sequence[Cell], structure: Structure, adapter: Adapter | None, anchors: Mapping[int, str]
 ) -> Pictures:
     roles, types = shares(cells, "role"), shares(cells, "type")
+    role_colours, type_colours = _colours(roles), _colours(types)
     return Pictures(
-        _segments(roles, _colours(roles)),
-        _component_bars(cells),
-        _segments(types, _colours(types)),
-        [] if adapter else _type_maps(structure, _colours(types), anchors),
-        _rank_bars(adapter.modules if adapter else []),
+        role_colours,
+        type_colours,
+        _segments(roles, role_colours),
+        _component_bars(cells, role_colours),
+        _segments(types, type_colours),
+        [] if adapter else _type_maps(structure, type_colours, anchors),
+        _rank_charts(adapter.modules if adapter else [], structure),
     )
 
 
@@ -91,9 +106,8 @@ def _segments(rows: Sequence[Share], palette: Mapping[str, int], scale: float = 
     return result
 
 
-def _component_bars(cells: Sequence[Cell]) -> list[Bar]:
+def _component_bars(cells: Sequence[Cell], palette: Mapping[str, int]) -> list[Bar]:
     """A bar for each component, as long as its share of the model and divided by role."""
-    palette = _colours(shares(cells, "role"))
     return [
         Bar(
             component.name,
@@ -110,7 +124,8 @@ def _component_bars(cells: Sequence[Cell]) -> list[Bar]:
 
 def _type_maps(structure: Structure, palette: Mapping[str, int], anchors: Mapping[int, str]) -> list[TypeMap]:
     """A map of each stack whose matrices mix types. If none does, of the largest stack alone."""
-    stacks = sorted((stack for stack in structure.stacks if stack[0].stack is not None), key=len, reverse=True)
+    stacks = [stack for stack in structure.stacks if stack[0].stack is not None]
+    stacks.sort(key=lambda stack: len(stack) * stack[-1].elements, reverse=True)
     mixed = [stack for stack in stacks if len({t.type for g in stack for t in g.tensors if len(t.shape) > 1}) > 1]
     maps, room = [], _MOST_CELLS
     for stack in mixed or stacks[:1]:
@@ -123,7 +138,7 @@ def _type_maps(structure: Structure, palette: Mapping[str, int], anchors: Mappin
 
 def _type_map(stack: list[Group], palette: Mapping[str, int], anchors: Mapping[int, str]) -> TypeMap:
     layers = {
-        ending: _INNER_NUMBER.sub(r"\1", name.label).removesuffix(" (W)")
+        ending: without_inner_numbers(name.label).removesuffix(" (W)")
         for ending, name in stack[0].names.items()
         if name.part not in _NOT_MAPPED
     }
@@ -139,18 +154,34 @@ def _type_map(stack: list[Group], palette: Mapping[str, int], anchors: Mapping[i
             types = sorted({group.tensors[position].type for position in positions})
             colour = palette[types[0]] if len(types) == 1 else _COLOURS
             anchor = anchors.get(group.tensors[positions[0]].id, "")
-            rows[layer].append(MapCell(column, ", ".join(types), colour, anchor, f"{group.title} {layer}"))
-    title = f"{stack[0].title.rpartition(' ')[0]}s"
-    return TypeMap(title, [group.number or 0 for group in stack], [MapRow(*row) for row in sorted(rows.items())])
+            title = f"{group.title} {layer}: {', '.join(types)}"
+            rows[layer].append(MapCell(f"{100 * column / len(stack):.5g}", colour, group.id, anchor, title))
+    numbers = [group.number or 0 for group in stack]
+    tick = -(-len(stack) // _MOST_TICKS)
+    return TypeMap(f"{stack[0].noun}s", numbers, tick, [MapRow(*row) for row in sorted(rows.items())])
 
 
-def _rank_bars(modules: Sequence[AdaptedModule]) -> list[RankBar]:
-    ranks: dict[tuple[str, str], set[int]] = defaultdict(set)
+def _rank_charts(modules: Sequence[AdaptedModule], structure: Structure) -> list[RankChart]:
+    """A chart for each stack, all to one scale."""
+    ranks: dict[str, set[int]] = defaultdict(set)
     for adapted in modules:
         if adapted.rank:
-            ranks[adapted.module.group.id, adapted.module.group.title].add(adapted.rank)
-    highest = max(map(max, ranks.values()), default=0)
+            ranks[adapted.module.group.id].add(adapted.rank)
+    top = max(map(max, ranks.values()), default=0)
+    stacks = [[group for group in stack if group.id in ranks] for stack in structure.stacks]
+    step = 100 / max(_LEAST_COLUMNS, *map(len, stacks), 0)
+
+    def listed(groups: list[Group]) -> str:
+        return wording.some([str(rank) for rank in sorted({rank for g in groups for rank in ranks[g.id]})], 4)
+
+    def bar(column: int, group: Group) -> RankBar:
+        lowest, highest = (wording.percent_of(pick(ranks[group.id]), top) for pick in (min, max))
+        return RankBar(column, group.id, group.title, listed([group]), lowest, highest)
+
     return [
-        RankBar(*group, ", ".join(map(str, sorted(found))), wording.percent_of(max(found), highest))
-        for group, found in ranks.items()
+        RankChart(
+            stack[0].noun + "s" * (len(stack) > 1), listed(stack), step, [bar(*each) for each in enumerate(stack)]
+        )
+        for stack in stacks
+        if stack
     ]

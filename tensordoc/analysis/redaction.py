@@ -61,8 +61,9 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 def mask_secrets(checkpoint: Checkpoint) -> tuple[Checkpoint, list[Finding]]:
     masked, keys = _rewrite_metadata(checkpoint, _mask)
     message = (
-        f"The metadata holds what looks like an access token, key or password, in {wording.some(keys)}. Reports mask "
-        "it unless told not to, but the file itself still holds it: revoke it, and save the file again without it."
+        f"The metadata holds what looks like an access token, key or password, in {wording.some(keys)}. "
+        "Reports mask it unless told not to, but the file itself still holds it: revoke it, and save the file "
+        "again without it."
     )
     return masked, [Finding("secret", message)] if keys else []
 

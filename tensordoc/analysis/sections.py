@@ -14,13 +14,24 @@ from tensordoc.analysis.names import distinct
 from tensordoc.analysis.roles import terms_in
 from tensordoc.analysis.statistics import Measurements
 from tensordoc.analysis.structure import Group
-from tensordoc.model import Checkpoint, Stats, Tensor
-from tensordoc.values.tiny import Values
+from tensordoc.model import Checkpoint, Stats, Tensor, Values
 
 # The anchors of a report's own sections, which no group may take.
 SECTION_ANCHORS = (
     *("top", "findings", "about", "adapter", "training", "architecture", "memory", "structure", "types", "map"),
-    *("statistics", "landmarks", "metadata", "tensors", "modules", "offsets", "glossary", "models", "filter"),
+    *(
+        "statistics",
+        "landmarks",
+        "metadata",
+        "tensors",
+        "modules",
+        "offsets",
+        "glossary",
+        "models",
+        "filter",
+        "filter-count",
+        "content",
+    ),
 )
 _NOT_IN_ANCHOR = re.compile(r"[^A-Za-z0-9_-]")
 _GGUF_DIMENSIONS = 4
@@ -31,6 +42,7 @@ _bytes, _id = attrgetter("bytes"), attrgetter("id")
 class TypeUse(NamedTuple):
     name: str
     blocks: str  # "" where every block has this type
+    block_count: int
     bits: float | None
 
 
@@ -208,7 +220,7 @@ class Tables:
         for name, tensor in examples.items():
             weights = self._parameters.get(tensor.id) or tensor.elements
             where = wording.ranges(blocks[name]) if len(blocks) > 1 else ""
-            uses.append(TypeUse(name, where, 8 * tensor.bytes / weights if weights else None))
+            uses.append(TypeUse(name, where, len(blocks[name]), 8 * tensor.bytes / weights if weights else None))
         return uses
 
     def _values_text(self, fold: Fold) -> str:

@@ -36,8 +36,9 @@ def select(
     notes = [Finding("no_match", f"No tensor matches the pattern {pattern}") for pattern in unmatched]
     if kept:
         message = (
-            f"Showing the {len(kept):,} of {wording.counted(len(names), 'tensor')} ({elements:,} elements) that match "
-            f"{' or '.join(p for p in found if found[p])}. Totals and percentages are those of the whole model."
+            f"Showing {len(kept):,} of {wording.counted(len(names), 'tensor')}, those that match "
+            f"{' or '.join(p for p in found if found[p])} ({elements:,} elements). "
+            "Totals and percentages are those of the whole model."
         )
         notes.append(Finding("selection", message))
     return selected, Selection(list(found), unmatched, len(kept), elements), notes

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tensordoc.analysis.embedded_json import as_object
 from tensordoc.model import Array, Checkpoint
 
 # GGUF's key, after the architecture, and what configs call the same thing.
@@ -51,7 +52,7 @@ class Settings:
         self.from_config = checkpoint.format != "gguf"
         self._values = checkpoint.values
         self._outer = checkpoint.config
-        inner = next((self._outer[key] for key in _LANGUAGE_SECTIONS if isinstance(self._outer.get(key), dict)), {})
+        inner = next(filter(None, (as_object(self._outer.get(key)) for key in _LANGUAGE_SECTIONS)), None) or {}
         self.config: Mapping[str, Any] = {**self._outer, **inner}
         declared = (
             self.config.get("model_type") or self.config.get("_class_name") or self.config.get("architecture")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tensordoc import wording
+from tensordoc.analysis.adapters import Adapter
 from tensordoc.analysis.structure import Structure
 from tensordoc.model import Checkpoint, Finding, Stats
 
@@ -25,7 +26,9 @@ class BlockMagnitude(NamedTuple):
     percent: float  # of the largest
 
 
-def findings(checkpoint: Checkpoint, measured: Measurements) -> tuple[list[Finding], list[Finding]]:
+def findings(
+    checkpoint: Checkpoint, measured: Measurements, adapter: Adapter | None
+) -> tuple[list[Finding], list[Finding]]:
     """Warnings and notes."""
     tensors = checkpoint.tensors
     warnings, notes = [], []
@@ -54,6 +57,17 @@ def findings(checkpoint: Checkpoint, measured: Measurements) -> tuple[list[Findi
         Finding("not_read", f"Not read, so not checked ({reason}): {wording.some(names, _MOST_NAMES)}.")
         for reason, names in by_reason.items()
     ]
+    modules = [each.module for each in adapter.modules] if adapter else []
+    if lacking := [
+        module.name
+        for module in modules
+        if module.name not in measured.update_norms and any(t.id in measured.stats for t in module.parts.values())
+    ]:
+        message = (
+            f"No update norm for {wording.counted(len(lacking), 'module')}. It is worked out only for LoRA factors "
+            "of a known scale that are both selected and of moderate size."
+        )
+        notes.append(Finding("no_update_norm", message))
     return warnings, notes
 
 

@@ -40,6 +40,11 @@ class Group(NamedTuple):
     def elements(self) -> int:
         return sum(map(elements_of, self.tensors))
 
+    @property
+    def noun(self) -> str:
+        """Its title without its number."""
+        return self.title if self.number is None else self.title.rpartition(" ")[0]
+
     def members(self) -> Iterator[tuple[Tensor, Name]]:
         return zip(self.tensors, map(self.names.__getitem__, self.endings), strict=True)
 
@@ -69,7 +74,7 @@ class Structure:
 
     @cached_property
     def kinds(self) -> list[Kind]:
-        kinds = []
+        kinds: list[Kind] = []
         for groups in self.stacks:
             if all(group.endings == groups[0].endings for group in groups[1:]):
                 runs = [groups]

@@ -3,7 +3,7 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tensordoc import wording
@@ -31,8 +31,8 @@ _TRAINING = {
 }
 _ABOUT = {
     "Title": ("modelspec.title",),
-    "Author": ("modelspec.author", "general.author"),
-    "Licence": ("modelspec.license", "general.license"),
+    "Author": ("modelspec.author",),
+    "Licence": ("modelspec.license",),
     "Date": ("modelspec.date",),
     "Usage hint": ("modelspec.usage_hint",),
     "Tags": ("modelspec.tags",),
@@ -117,7 +117,7 @@ def describe_training(checkpoint: Checkpoint) -> Training | None:
     return training if any(training) else None
 
 
-def _look_up(checkpoint: Checkpoint, table: dict[str, tuple[str, ...]]) -> dict[str, str]:
+def _look_up(checkpoint: Checkpoint, table: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
     documents = {
         "": checkpoint.values,
         "ot": embedded_object(checkpoint.text("ot_config")),

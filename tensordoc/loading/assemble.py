@@ -138,8 +138,8 @@ def _disagreements(
 ) -> Iterator[Finding]:
     """Where the shards are not what their index, or GGUF's split keys, say they are."""
     faults = []
-    if shards.index:
-        listed, present = shards.index.files, {part.name for part in parts}
+    if shards.listing:
+        listed, present = shards.listing.files, {part.name for part in parts}
         found = {tensor.name: parts[tensor.file].name for tensor in tensors}
         if found != listed:
             lacking = [name for name, file in listed.items() if name not in found and file in present]
@@ -149,7 +149,7 @@ def _disagreements(
             faults += [fault.format(wording.some(names)) for fault, names in cases.items() if names]
         # Writers differ on whether headers count.
         totals = (sum(tensor.bytes for tensor in tensors), sum(part.bytes for part in parts))
-        declared = shards.index.total_bytes
+        declared = shards.listing.total_bytes
         if declared and not partial and not faults and not 0.99 * min(totals) <= declared <= 1.01 * max(totals):
             faults.append(f"gives a total_size of {declared:,} bytes where the tensors have {totals[0]:,}")
     elif len(parts) > 1 and not partial:

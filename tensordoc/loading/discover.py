@@ -29,14 +29,26 @@ def load(sources: Iterable[str], progress: Progress | None = None) -> Iterator[O
         try:
             folder, name = locate(typed)
             if name is None:
-                yield from load_folder(Files(folder, progress), seen)
+                yield from _load_folder(Files(folder, progress), seen)
             elif folder.identity(name) not in seen:
                 yield _load_model(Files(folder, progress), name, shown, seen)
         except TensordocError as error:
             yield _named(shown, error)
 
 
-def load_folder(files: Files, seen: set[str]) -> Iterator[Outcome]:
+def load_given(folder: Folder) -> Iterator[Outcome]:
+    """Like `load`, for files that the user picked one by one. Configs among them go with the weights."""
+    files, seen = Files(folder), set[str]()
+    names = [name for name in folder.walk() if _extension(name) != ".json" or INDEX_NAME.search(name)]
+    for name in sorted(names or folder.walk(), key=wording.natural_key):
+        try:
+            if folder.identity(name) not in seen:
+                yield _load_model(files, name, name, seen)
+        except TensordocError as error:
+            yield _named(name, error)
+
+
+def _load_folder(files: Files, seen: set[str]) -> Iterator[Outcome]:
     folder = files.folder
     listing = sorted((name for name in folder.walk() if "/." not in f"/{name}"), key=wording.natural_key)
     indexes = [name for name in listing if INDEX_NAME.search(name)]

@@ -18,7 +18,7 @@ INDEX_NAME = re.compile(r"\.safetensors\.index(?:\.\w+)?\.json$", re.IGNORECASE)
 class ShardSet(NamedTuple):
     names: list[str]
     index_name: str | None = None
-    index: Index | None = None
+    listing: Index | None = None
     unnamed: int = 0  # shards that the file declares but whose names cannot be worked out
     warnings: tuple[Finding, ...] = ()
 
@@ -72,7 +72,7 @@ def _numbered_siblings(name: str) -> list[str]:
 
 
 def _own_index(name: str) -> str:
-    """The index that a shard's name suggests: x.fp16-00001-of-00002.safetensors has x.safetensors.index.fp16.json."""
+    """The index that a name suggests: x.fp16-00001-of-00002.safetensors has x.safetensors.index.fp16.json."""
     whole = SHARD_NUMBER.sub("", name)
     if variant := re.search(r"(\.(?:fp\d+|bf16|(?:non_)?ema))(\.safetensors)$", whole, re.IGNORECASE):
         return f"{whole[: variant.start()]}{variant[2]}.index{variant[1]}.json"

@@ -2,18 +2,18 @@
 
 import os
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, Literal
 
 import jinja2
 from markupsafe import Markup
 
-import tensordoc.templates
 from tensordoc.errors import TensordocError
 from tensordoc.render import escaping, filters
 from tensordoc.render.cache import bytecode_cache
 
 Language = Literal["markdown", "html", "text"]
-_OUR_TEMPLATES = tensordoc.templates.__path__[0]
+_OUR_TEMPLATES = import_module("tensordoc.templates").__path__[0]
 
 
 def _escaper(escape: Callable[[str], str]) -> Callable[[Any], Any]:

@@ -1,5 +1,8 @@
 """The filters that templates may use. Those that return Markup have escaped what needs it."""
 
+import binascii
+import hashlib
+import json
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -44,6 +47,14 @@ def _statistics(row: "Row") -> list[str]:
     return [*figures, *map(str, (stats.nan, stats.inf, stats.zeros))]
 
 
+def _code(text: object, in_table: bool = True) -> Markup:
+    return Markup(escaping.code_span(str(text), in_table))
+
+
+def _fenced(text: str, language: str = "") -> Markup:
+    return Markup(escaping.fenced(text, language))
+
+
 def _pieces(pieces: Iterable["Piece"]) -> Markup:
     return Markup("".join(escaping.code_span(text) if literal else text for text, literal in pieces))
 
@@ -51,7 +62,7 @@ def _pieces(pieces: Iterable["Piece"]) -> Markup:
 def _link_target(path: str) -> Markup:
     from urllib.parse import quote
 
-    return Markup(quote(path, errors="surrogateescape"))
+    return Markup(quote(path, safe="/:" if "://" in path else "/", errors="surrogateescape"))
 
 
 def _description(text: str) -> Markup:
@@ -63,6 +74,11 @@ def _description(text: str) -> Markup:
         if token.type in ("heading_open", "heading_close"):
             token.tag = "h4"  # The page's outline stays the report's own.
     return Markup(parser.renderer.render(tokens, parser.options, {}))
+
+
+def _script_hash(script: str) -> str:
+    """What a Content-Security-Policy calls one inline script."""
+    return "sha256-" + binascii.b2a_base64(hashlib.sha256(script.encode()).digest(), newline=False).decode()
 
 
 def _histogram_path(counts: Sequence[int]) -> str:
@@ -94,12 +110,19 @@ COMMON: Filters = {
 }
 MARKDOWN: Filters = {
     "table": lambda text: Markup(tables.align(str(text))),
-    "code": lambda text, in_table=True: Markup(escaping.code_span(str(text), in_table)),
-    "fenced": lambda text, language="": Markup(escaping.fenced(text, language)),
+    "code": _code,
+    "fenced": _fenced,
     "pieces": _pieces,
     "link_target": _link_target,
 }
-HTML: Filters = {"description": _description, "histogram_path": _histogram_path}
+HTML: Filters = {
+    "children": lambda node: node.items() if isinstance(node, dict) else enumerate(node),
+    "description": _description,
+    "histogram_path": _histogram_path,
+    "json": lambda value: json.dumps(value, ensure_ascii=False),
+    "one_line": escaping.one_line,
+    "script_hash": _script_hash,
+}
 
 
 def for_terminal(colour: bool) -> Filters:

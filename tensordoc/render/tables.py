@@ -42,7 +42,7 @@ def align(table: str) -> str:
 
 
 def columns(table: str) -> str:
-    """For a terminal: lines of cells between tabs. A cell of the first line that begins with > goes to the right."""
+    """For a terminal: lines of cells between tabs. A column whose heading begins with > goes to the right."""
     rows = [line.split("\t") for line in table.split("\n") if line]
     if not rows:
         return ""

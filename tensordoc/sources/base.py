@@ -11,6 +11,7 @@ class Source(ABC):
 
     size: int
     remote = False  # every read is a request to another machine
+    serves_ranges = True  # False where reaching a byte means downloading all that comes before it
 
     @abstractmethod
     def read(self, offset: int, length: int) -> bytes: ...

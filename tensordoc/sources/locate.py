@@ -16,7 +16,10 @@ def locate(typed: str) -> tuple[Folder, str | None]:
     if is_remote(typed):
         from tensordoc.sources import hub, web
 
-        address = hub.parse_address(typed)
+        try:
+            address = hub.parse_address(typed)
+        except ValueError as error:
+            raise TensordocError("this is not a valid URL. Check its host and port.") from error
         return hub.locate(address) if address else web.locate(typed)
     if os.path.isdir(typed):
         return LocalFolder(typed), None

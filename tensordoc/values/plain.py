@@ -4,11 +4,21 @@ import math
 import struct
 from typing import NamedTuple
 
-Number = float | int | bool | complex
+from tensordoc.model import Number
 
 _STRUCT_CODES = {
-    **{"BOOL": "?", "U8": "B", "I8": "b", "U16": "H", "I16": "h", "U32": "I", "I32": "i", "U64": "Q", "I64": "q"},
-    **{"F16": "e", "F32": "f", "F64": "d"},
+    "BOOL": "?",
+    "U8": "B",
+    "I8": "b",
+    "U16": "H",
+    "I16": "h",
+    "U32": "I",
+    "I32": "i",
+    "U64": "Q",
+    "I64": "q",
+    "F16": "e",
+    "F32": "f",
+    "F64": "d",
 }
 
 

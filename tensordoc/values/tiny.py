@@ -6,10 +6,8 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.formats.types import SAFETENSORS_BITS
-from tensordoc.model import Checkpoint, Finding, Tensor
-from tensordoc.values.plain import PLAIN_TYPES, Number, decode
-
-Values = dict[int, tuple[Number, ...]]  # by tensor id
+from tensordoc.model import Checkpoint, Finding, Tensor, Values
+from tensordoc.values.plain import PLAIN_TYPES, decode
 
 _TINY = 10  # elements
 _FREE_GAP = 4096  # bytes that cost less to read than to skip
@@ -33,7 +31,9 @@ def read_tiny(checkpoint: Checkpoint) -> tuple[Values, list[Finding]]:
     ]
     reads = _merge([_Read(t.file, t.data_offset, t.data_offset + t.bytes, [t]) for t in tiny], _FREE_GAP)
     if checkpoint.files[0].source.remote:
-        reads = _within_budget(reads)
+        reads = _within_budget(
+            [r for r in reads if checkpoint.files[r.file].source.serves_ranges or r.end < _MOST_GAP_BYTES]
+        )
     by_file: dict[int, list[_Read]] = defaultdict(list)
     for read in reads:
         by_file[read.file].append(read)

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+FUZZ_SECONDS ?= 600
+
+.PHONY: demo test lint examples fuzz bench
+
+demo: $(VENV)/.core
+	@$(BIN)/tensordoc examples/pebble-Q4_0.gguf --markdown --detail folded
+
+test: $(VENV)/.test
+	$(BIN)/pytest
+
+lint: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict tensordoc
+	$(BIN)/lint-imports --no-cache
+
+examples: $(VENV)/.test
+	$(BIN)/python examples/make_examples.py
+
+fuzz: $(VENV)/.test $(VENV)/.fuzz
+	$(BIN)/python tests/fuzz.py gguf $(FUZZ_SECONDS)
+	$(BIN)/python tests/fuzz.py safetensors $(FUZZ_SECONDS)
+
+bench:
+	$(PYTHON) benchmarks/run.py $(FILES)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.core: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+# One stamp for each extra, so that a target installs only what it needs.
+$(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@

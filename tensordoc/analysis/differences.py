@@ -1,0 +1,140 @@
+"""What differs between two models, folded so that one change across many blocks is one line."""
+
+import difflib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from tensordoc import wording
+from tensordoc.analysis.landmarks import fold_names, pattern_of
+from tensordoc.analysis.metadata import scalar_text
+from tensordoc.analysis.pairing import Pair
+from tensordoc.analysis.structure import Structure
+from tensordoc.formats.gguf_values import read_array
+from tensordoc.model import Array, Checkpoint, MetadataEntry, Tensor
+
+_SHORT_VALUE = 60
+_MOST_DIFF_LINES, _MOST_LINES_COMPARED = 200, 5000
+
+
+class Distance(NamedTuple):
+    pair: Pair
+    relative_error: float  # |after - before| / |before|
+    cosine: float | None
+
+
+class MetadataChange(NamedTuple):
+    key: str
+    before: str | None  # None where the key is absent
+    after: str | None
+    remark: str = ""
+    text_diff: Sequence[str] = ()
+
+    @property
+    def description(self) -> str:
+        return "added" if self.before is None else "removed" if self.after is None else self.remark or "changed"
+
+
+class Change(NamedTuple):
+    """One change to tensors whose names differ only in their numbers."""
+
+    kind: str  # added, removed, reshaped or retyped
+    layer: str  # ffn_down
+    name: str  # blk.{0-2}.ffn_down.weight
+    before: str
+    after: str
+    extent: str  # 14 blocks
+    tensors: int
+
+    @property
+    def description(self) -> str:
+        """F16 to Q6_K in 14 blocks"""
+        return " to ".join(filter(None, (self.before, self.after))) + (f" in {self.extent}" if self.extent else "")
+
+
+def metadata_changes(raw: Sequence[Checkpoint], shown: Sequence[Checkpoint]) -> list[MetadataChange]:
+    """Compares what the files hold, and shows it as it may be published."""
+    old, new = ({entry.key: entry for entry in side.metadata if not entry.key.startswith("split.")} for side in raw)
+    shown_old, shown_new = ({entry.key: entry for entry in side.metadata} for side in shown)
+    changes = []
+    for key in old | new:
+        remark: str | None = ""
+        if key in old and key in new:
+            remark = _how_it_differs(raw, old[key], new[key])
+            if remark is None:
+                continue
+        first, second = shown_old.get(key), shown_new.get(key)
+        lines = _text_diff(first.value, second.value) if first and second else []
+        changes.append(MetadataChange(key, _summary(first), _summary(second), remark or "", lines))
+    return changes
+
+
+def _how_it_differs(sides: Sequence[Checkpoint], old: MetadataEntry, new: MetadataEntry) -> str | None:
+    """None if it does not."""
+    if not (isinstance(old.value, Array) and isinstance(new.value, Array)):
+        retyped = f"{old.type} to {new.type}" if old.type != new.type else ""
+        return (
+            retyped if retyped or repr(old.value) != repr(new.value) else None
+        )  # As text, so that NaN equals NaN.
+    before, after = read_array(sides[0], old.value), read_array(sides[1], new.value)
+    places = [n for n, (a, b) in enumerate(zip(before, after, strict=False)) if a != b and repr(a) != repr(b)]
+    remarks = []
+    if old.value.item_types != new.value.item_types:
+        remarks.append(f"{old.value.item_types[-1]} to {new.value.item_types[-1]}")
+    if len(before) != len(after):
+        difference = wording.counted(abs(len(after) - len(before)), "item")
+        remarks.append(f"{difference} {'more' if len(after) > len(before) else 'fewer'}")
+    if places:
+        remark = f"{wording.counted(len(places), 'item')} changed, the first at {places[0]:,}"
+        if old.key.startswith("tokenizer."):  # Other arrays could hold what redaction hides.
+            remark += ": " + " to ".join(wording.shorten(repr(side[places[0]]), 40) for side in (before, after))
+        remarks.append(remark)
+    return "; ".join(remarks) or None
+
+
+def _summary(entry: MetadataEntry | None) -> str | None:
+    if entry is None:
+        return None
+    if isinstance(entry.value, Array):
+        return f"[{wording.counted(entry.value.length, 'item')}]"
+    return wording.shorten(scalar_text(entry.value, entry.type), _SHORT_VALUE)
+
+
+def _text_diff(old: Any, new: Any) -> list[str]:
+    if not (isinstance(old, str) and isinstance(new, str)) or old.startswith("data:"):
+        return []
+    if max(len(old), len(new)) <= _SHORT_VALUE and "\n" not in old + new:
+        return []
+    before, after = (_lines(text)[:_MOST_LINES_COMPARED] for text in (old, new))
+    lines = [wording.shorten(line, 2000) for line in difflib.unified_diff(before, after, lineterm="", n=2)][2:]
+    more = len(lines) - _MOST_DIFF_LINES
+    return lines[:_MOST_DIFF_LINES] + [f"... and {more:,} more lines"] * (more > 0)
+
+
+def _lines(text: str) -> list[str]:
+    """Chat templates and JSON often come on one line, so a long line is cut after each tag or item."""
+    return [
+        piece
+        for line in text.split("\n")
+        for piece in (re.split(r"(?<=%\})|(?<=, )(?=\")", line) if len(line) > 120 else [line])
+    ]
+
+
+def fold_changes(kind: str, changes: Iterable[tuple[Tensor, str, str]], structure: Structure) -> list[Change]:
+    """Each change is a tensor of this structure, with what it was and what it is."""
+    alike: dict[tuple[str, str, str], list[Tensor]] = defaultdict(list)
+    for tensor, before, after in changes:
+        alike[pattern_of(tensor.name), before, after].append(tensor)
+    places = {t.id: group for group in structure.groups for t in group.tensors} if alike else {}
+    has_one_stack = sum(stack[0].stack is not None for stack in structure.stacks) == 1
+    folded = []
+    for (_, before, after), tensors in alike.items():
+        group = places[tensors[0].id]
+        name, blocks = fold_names([tensor.name for tensor in tensors]), {places[t.id].id for t in tensors}
+        is_simple = has_one_stack and group.stack is not None and len(blocks) == len(tensors) > 1
+        ending = tensors[0].name[len(group.id) + 1 :]
+        layer = (ending.removesuffix(".weight") or name) if is_simple else name
+        extent = wording.counted(len(tensors), "block" if len(blocks) == len(tensors) else "tensor")
+        folded.append(Change(kind, layer, name, before, after, extent if len(tensors) > 1 else "", len(tensors)))
+    return sorted(folded, key=lambda change: (wording.natural_key(change.layer), change.after))

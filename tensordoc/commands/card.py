@@ -1,0 +1,99 @@
+"""tensordoc card [SOURCE ...]"""
+
+import difflib
+import os
+from collections.abc import Sequence
+
+from tensordoc.card import Card
+from tensordoc.commands import console, delivery
+from tensordoc.commands.arguments import SOURCE_HELP, Parser
+from tensordoc.commands.files import refuse_to_overwrite_inputs, write_atomically
+from tensordoc.errors import TensordocError
+from tensordoc.model import File
+from tensordoc.options import Options
+from tensordoc.render.documents import render_document
+from tensordoc.render.escaping import block
+from tensordoc.sources.local import LocalFile
+
+_EXAMPLES = """examples:
+  tensordoc card                                        print a section on the models in this folder
+  tensordoc card --readme README.md                     put it between the markers in README.md
+  tensordoc card hf://owner/repo --readme README.md --check    fail if it is stale
+
+exit codes: 0 done; 1 the card is stale, or --strict met a warning; 2 not done."""
+
+
+def run(command_line: Sequence[str]) -> int:
+    usage = "tensordoc card [SOURCE ...] [--readme FILE] [--check] [options]"
+    parser = Parser("card", usage, "Write a short section for a model card.", _EXAMPLES)
+    parser.add_argument("sources", nargs="*", metavar="SOURCE", help=f"{SOURCE_HELP} (default: this folder)")
+    parser.add_argument("--readme", metavar="FILE", help="update the section between tensordoc's markers in FILE")
+    parser.add_argument("--check", action="store_true", help="write nothing; exit 1 with a diff if FILE is stale")
+    parser.add_argument("--link-base", metavar="URL", help="put URL before each link, for a card kept elsewhere")
+    parser.add_memory()
+    parser.add_strict()
+    arguments = parser.parse_intermixed_args(command_line)
+    readme = arguments.readme or ("README.md" if arguments.check else None)
+    options = Options(
+        "folded", context=arguments.context, cache_type=arguments.cache_type, redact=not arguments.no_redact
+    )
+    options.check()
+    if readme:
+        refuse_to_overwrite_inputs(readme, arguments.sources)
+
+    checkpoints, complete = delivery.load_all(arguments.sources)
+    reports = delivery.describe_all(checkpoints, options)
+    complete = complete and len(reports) == len(checkpoints)
+    if not reports or (readme and not complete):  # A card must not lose a row because a file was unreadable.
+        return console.NOT_DONE
+    card = Card(reports, [_link(report.checkpoint.files[0], readme, arguments.link_base) for report in reports])
+    section = render_document("markdown", "card", {"card": card}, templates=arguments.templates, folder="card")
+    for report in reports:
+        console.say_findings(report.checkpoint.path, "warning", report.warnings)
+    console.say_findings(readme or "card", "warning", card.warnings)
+
+    is_stale = False
+    if readme:
+        is_stale = _update(readme, section, arguments.check) and arguments.check
+    else:
+        console.write(section)
+    is_faulted = arguments.strict and (card.warnings or any(report.warnings for report in reports))
+    return console.NOT_DONE if not complete else console.ANSWER_IS_NO if is_stale or is_faulted else console.DONE
+
+
+def _link(file: File, readme: str | None, base: str | None) -> str:
+    """From the card's folder where the file is inside it. Otherwise from the folder or repository that was read."""
+    path = file.name
+    if isinstance(file.source, LocalFile):
+        home = os.path.join(os.path.abspath(os.path.dirname(readme or "")), "")
+        is_named_already = not readme and "/" in file.name
+        if file.source.path.startswith(home) and not is_named_already:
+            path = file.source.path[len(home) :].replace(os.sep, "/")
+    return f"{base.rstrip('/')}/{path}" if base else path
+
+
+def _update(readme: str, section: str, only_check: bool) -> bool:
+    """Whether the file was stale."""
+    from tensordoc.render.markers import with_section
+
+    try:
+        stored = b""
+        if os.path.exists(readme):
+            source = LocalFile(readme)
+            stored = source.read(0, source.size)
+        if b"\0" in stored[:4096]:
+            raise TensordocError("it is not UTF-8 text. Save it as UTF-8.")
+        old = stored.decode("utf-8", "surrogateescape")  # Bytes that are not UTF-8 survive as they are.
+        new = with_section(old, section)
+    except TensordocError as error:
+        raise TensordocError(f"{readme}: {error}") from error
+    if new != old and only_check:
+        lines = difflib.unified_diff(
+            old.splitlines(), new.splitlines(), readme, f"{readme} (up to date)", lineterm=""
+        )
+        console.write(block("\n".join(lines)) + "\n")
+        console.say(f"{readme} is stale. Run the same command without --check.")
+    elif new != old:
+        write_atomically(readme, new.encode("utf-8", "surrogateescape"))
+        console.say(f"updated {readme}")
+    return new != old

@@ -1,0 +1,52 @@
+"""tensordoc diff A B"""
+
+from collections.abc import Sequence
+
+from tensordoc.api import only
+from tensordoc.commands import console, delivery
+from tensordoc.commands.arguments import SOURCE_HELP, Parser, chosen_output
+from tensordoc.comparison import Comparison
+from tensordoc.options import Options
+from tensordoc.report import Report
+
+_EXAMPLES = """examples:
+  tensordoc diff old.gguf new.gguf                       what changed in the headers
+  tensordoc diff F16.gguf Q4_K_M.gguf --values           quantisation damage, by layer
+  tensordoc diff hf://owner/repo model.gguf --markdown   a model against its conversion
+
+exit codes: 0 the same; 1 they differ; 2 not done."""
+
+
+def run(command_line: Sequence[str]) -> int:
+    parser = Parser("diff", "tensordoc diff A B [options]", "Show what differs between two models.", _EXAMPLES)
+    parser.add_argument("before", metavar="A", help=SOURCE_HELP)
+    parser.add_argument("after", metavar="B", help="the same")
+    parser.add_argument(
+        "--values", action="store_true", help="read the weights: relative error and cosine similarity"
+    )
+    parser.add_outputs()
+    arguments = parser.parse_args(command_line)
+    output, sources = chosen_output(arguments), (arguments.before, arguments.after)
+    delivery.check_destination(arguments, sources)
+
+    loaded = [delivery.load_all([source]) for source in sources]
+    if not all(complete for _, complete in loaded):
+        return console.NOT_DONE
+    before, after = (
+        Report(only(checkpoints), Options(redact=not arguments.no_redact)) for checkpoints, _ in loaded
+    )
+    with console.weights_meter() as meter:
+        comparison = Comparison(before, after, arguments.values, meter)
+    if output == "json":
+        from tensordoc.render.diff_json import comparison_document
+        from tensordoc.render.json import dumps
+
+        document = dumps(comparison_document(comparison))
+    else:
+        from tensordoc.render.documents import render_document
+
+        document = render_document(output, "diff", {"diff": comparison}, **delivery.render_settings(arguments))
+    delivery.deliver(document, arguments)
+    for report in comparison.sides:
+        console.say_findings(report.checkpoint.path, "warning", report.warnings)
+    return console.DONE if comparison.is_same else console.ANSWER_IS_NO

@@ -1,0 +1,60 @@
+"""Putting a generated section between the markers of a model card, and leaving every other byte alone."""
+
+import re
+
+from markdown_it import MarkdownIt
+
+from tensordoc.errors import TensordocError
+
+START, END = "<!-- tensordoc:start -->", "<!-- tensordoc:end -->"
+_MARKER = re.compile(r"<!--\s*tensordoc:(start|end)\s*-->")
+_FRONT_MATTER = re.compile(r"\ufeff?\s*---[ \t]*(?:\r\n|\r|\n).*?(?<=[\r\n])---[ \t]*(?=[\r\n]|\Z)", re.DOTALL)
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+
+
+def _find_markers(card: str) -> list[re.Match[str]]:
+    """Those that are HTML to Markdown: not the ones in code or in the front matter."""
+    front = _FRONT_MATTER.match(card)
+    body_start = front.end() if front else int(card.startswith("\ufeff"))
+    lines = list(_LINE.finditer(card, body_start))
+    markers: list[re.Match[str]] = []
+    for token in MarkdownIt("commonmark").parse(card[body_start:]):
+        if token.type == "html_block" and token.map:
+            found = list(_MARKER.finditer(card, lines[token.map[0]].start(), lines[token.map[1] - 1].end()))
+            if found and token.level:
+                raise TensordocError("a marker is inside a list or a quotation. Move it to a line of its own.")
+            markers += found
+        elif any(
+            child.type == "html_inline" and _MARKER.fullmatch(child.content) for child in token.children or ()
+        ):
+            raise TensordocError("a marker is in the middle of a paragraph. Move it to a line of its own.")
+    return markers
+
+
+def with_section(card: str, section: str) -> str:
+    """The card with this section between its markers, which are added at the end if it has none."""
+    line_ends = re.findall(r"\r\n|\r|\n", card)
+    newline = max(dict.fromkeys(line_ends), key=line_ends.count, default="\n")
+    inner = f"\n\n{section.strip()}\n\n".replace("\r\n", "\n").replace("\n", newline)
+    markers = _find_markers(card)
+    kinds = [marker[1] for marker in markers]
+    if kinds == ["start", "end"]:
+        updated = card[: markers[0].end()] + inner + card[markers[1].start() :]
+    elif kinds:
+        raise TensordocError(
+            f"its markers are unpaired or repeated (found: {', '.join(kinds)}). "
+            f"Keep one {START} and, after it, one {END}."
+        )
+    else:
+        gap = (
+            ""
+            if not card.lstrip("\ufeff") or card.endswith(2 * newline)
+            else newline * (2 - card.endswith(("\n", "\r")))
+        )
+        updated = f"{card}{gap}{START}{inner}{END}{newline}"
+    if [marker[1] for marker in _find_markers(updated)] != ["start", "end"]:
+        raise TensordocError(
+            "the markers could not be found again after the update: an unclosed code fence hides them, "
+            "or a template prints one. Correct that first."
+        )
+    return updated

@@ -1,0 +1,44 @@
+"""Files that were dropped on a page. The browser keeps them, and sends the ranges that it is asked for."""
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+
+from tensordoc.errors import MissingFileError
+from tensordoc.sources.base import Folder, Range, SlowSource, Source
+
+Ask = Callable[[int, Sequence[Range]], bytes]  # a file's position and ranges of it, to their bytes end to end
+_RANGES_AT_ONCE = 4096
+
+
+class _DroppedFile(SlowSource):
+    def __init__(self, position: int, size: int, ask: Ask) -> None:
+        self.size, self._position, self._ask = size, position, ask
+
+    def fetch(self, offset: int, length: int) -> bytes:
+        return self._ask(self._position, [(offset, length)])
+
+    def read_many(self, ranges: Sequence[Range]) -> list[bytes]:
+        pieces = []
+        for first in range(0, len(ranges), _RANGES_AT_ONCE):
+            batch = ranges[first : first + _RANGES_AT_ONCE]
+            data, ends = self._ask(self._position, batch), accumulate(length for _, length in batch)
+            pieces += [data[end - length : end] for end, (_, length) in zip(ends, batch, strict=True)]
+        return pieces
+
+
+class DroppedFolder(Folder):
+    """Its names are only labels: none is ever opened on this machine."""
+
+    def __init__(self, files: Sequence[tuple[str, int]], ask: Ask) -> None:
+        self._files = {name: _DroppedFile(position, size, ask) for position, (name, size) in enumerate(files)}
+
+    def open(self, name: str) -> Source:
+        if name not in self._files:
+            raise MissingFileError("it was not among the dropped files. Drop them all together.")
+        return self._files[name]
+
+    def walk(self) -> list[str]:
+        return list(self._files)
+
+    def path_of(self, name: str) -> str:
+        return name

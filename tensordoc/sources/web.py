@@ -1,0 +1,134 @@
+"""Files on any web server, read in ranges."""
+
+import binascii
+import http.client
+import re
+from collections.abc import Sequence
+from urllib.parse import quote, unquote, urlsplit
+
+from tensordoc.errors import MissingFileError, TensordocError
+from tensordoc.sources.base import Folder, Range, SlowSource, Source
+from tensordoc.sources.concurrent import concurrently
+from tensordoc.sources.http import Answer, Credentials, RefusalError, request
+
+_CONTENT_RANGE = re.compile(r"bytes (?:([0-9]{1,19})-[0-9]+|\*)/([0-9]{1,19})")
+_CONCURRENT_READS = 8
+_MOST_SHORT_READS = 2000
+# Where a server ignores ranges, the bytes before the wanted ones must be downloaded and dropped.
+_MOST_SKIPPED_BYTES = 64 * 2**20
+
+
+class RemoteFile(SlowSource):
+    remote = True
+
+    def __init__(self, url: str, credentials: Credentials | None = None) -> None:
+        self._url = self._direct_url = url
+        self._credentials = credentials
+        self.size = -1
+        self.commit: str | None = None
+        self.head = self._get(0, self.FIRST_FETCH)
+
+    def fetch(self, offset: int, length: int) -> bytes:
+        data = bytearray()
+        for _ in range(_MOST_SHORT_READS):  # A server may send less than was asked for.
+            piece = self._get(offset + len(data), length - len(data))
+            data += piece
+            if len(data) == length:
+                return bytes(data)
+            if not piece:
+                break
+        raise TensordocError("the server keeps sending fewer bytes than asked for. Download the file instead.")
+
+    def readdress(self, url: str) -> None:
+        """Use another address for the same bytes from now on."""
+        if self._direct_url == self._url:
+            self._direct_url = url
+        self._url = url
+
+    def read_many(self, ranges: Sequence[Range]) -> list[bytes]:
+        return list(concurrently(lambda wanted: self.read(*wanted), ranges, _CONCURRENT_READS))
+
+    def _get(self, offset: int, length: int) -> bytes:
+        headers = {"Range": f"bytes={offset}-{offset + length - 1}"}
+        try:
+            return request(
+                self._direct_url, self._credentials, headers, lambda answer: self._read(answer, offset, length)
+            )
+        except RefusalError:
+            if self._direct_url == self._url:
+                raise
+        self._direct_url = self._url  # The signed address has expired, and the first one will give another.
+        return request(self._url, self._credentials, headers, lambda answer: self._read(answer, offset, length))
+
+    def _read(self, answer: Answer, offset: int, length: int) -> bytes:
+        response = answer.response
+        self._direct_url = answer.url
+        self.commit = self.commit or answer.first_headers.get("X-Repo-Commit")
+        if response.status == 416 and offset == 0:
+            self.size = 0
+            return b""
+        declared = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
+        whole_length = response.headers.get("Content-Length", "")
+        if response.status == 200 and offset <= _MOST_SKIPPED_BYTES:
+            start, size = 0, int(whole_length) if whole_length.isdigit() else None
+        elif response.status == 200:
+            raise TensordocError(
+                "the server ignores Range requests, so only the header can be read. Download the file."
+            )
+        elif declared and int(declared[1] or -1) == offset:
+            start, size = offset, int(declared[2])
+        else:
+            raise TensordocError(
+                "the server answered with a range that was not asked for. Download the file instead."
+            )
+
+        self.serves_ranges = response.status != 200
+        if len(response.read(offset - start)) < offset - start:
+            raise http.client.IncompleteRead(b"")
+        data = response.read(length)
+        if size is None:
+            if len(data) == length:
+                raise TensordocError(
+                    "the server ignores Range requests and gives no size. Download the file instead."
+                )
+            size = offset + len(data)
+        if self.size not in (-1, size):
+            raise TensordocError("the file changed on the server while it was being read. Try again.")
+        self.size = size
+        if not data and offset < size:
+            raise http.client.IncompleteRead(b"")
+        return data
+
+
+class WebFolder(Folder):
+    """The neighbours of a URL. They cannot be listed, only asked for by name."""
+
+    remote = True
+
+    def __init__(self, url: str) -> None:
+        parts = urlsplit(url)
+        login, _, host = parts.netloc.rpartition("@")
+        parent, _, last = parts.path.rpartition("/")
+        self.name = unquote(last) or "index"
+        self._parent = f"{parts.scheme}://{host}{parent}/"
+        self._own_url = self._parent + last + (f"?{parts.query}" if parts.query else "")
+        basic = binascii.b2a_base64(unquote(login).encode(), newline=False).decode()
+        self._credentials = Credentials(self._parent, f"Basic {basic}", is_hub=False) if login else None
+
+    def open(self, name: str) -> Source:
+        # A signature is for one file only.
+        return RemoteFile(self._own_url if name == self.name else self._parent + quote(name), self._credentials)
+
+    def walk(self) -> list[str]:
+        raise MissingFileError("a web folder cannot be listed. Give the URL of a file.")
+
+    def beside(self, name: str) -> None:
+        return None
+
+    def path_of(self, name: str) -> str:
+        return self._parent + quote(name)
+
+
+def locate(url: str) -> tuple[Folder, str]:
+    folder = WebFolder(url)
+    return folder, folder.name

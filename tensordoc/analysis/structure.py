@@ -171,6 +171,7 @@ class _Placer:
 
     def __init__(self, heads: Iterable[str]) -> None:
         placed = [(*component_of(f"{head}."), head) for head in heads]
+        self._stacked = {head[:2] for _, _, head in placed}
         paths = [head[start:].split(".")[:-1] for component, start, head in placed if component is MAIN]
         firsts = {path[0] if path else "" for path in paths}
         # A name that every stack begins with, like `bert`, tells nothing apart.
@@ -181,6 +182,8 @@ class _Placer:
 
     def place(self, name: str) -> tuple[Component, int]:
         component, start = component_of(name)
+        if start == 2 and name[:2] not in self._stacked:
+            component, start = MAIN, 0  # llama.cpp's v. and a. are towers only where they have blocks.
         if component is not MAIN:
             return component, start
         if name.startswith(self._trunk, start):

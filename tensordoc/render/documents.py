@@ -23,8 +23,8 @@ def render_document(
     width: int = 100,
     folder: str = "",
 ) -> str:
-    variables = {"anchors": anchors, "width": width, "version": VERSION, **variables}
-    text = render(language, f"{folder or language}/{name}.{_EXTENSIONS[language]}", variables, templates, colour)
+    variables = {"anchors": anchors, "colour": colour, "width": width, "version": VERSION, **variables}
+    text = render(language, f"{folder or language}/{name}.{_EXTENSIONS[language]}", variables, templates)
     return text.strip("\n") + "\n"
 
 

@@ -38,7 +38,6 @@ def render(
     name: str,
     variables: dict[str, Any],
     templates: str | os.PathLike[str] | None = None,
-    colour: bool = False,
 ) -> str:
     folders = [_OUR_TEMPLATES]
     if templates is not None:
@@ -57,7 +56,7 @@ def render(
         auto_reload=False,
         bytecode_cache=bytecode_cache(language),
     )
-    own = {"markdown": filters.MARKDOWN, "html": filters.HTML, "text": filters.for_terminal(colour)}[language]
+    own = {"markdown": filters.MARKDOWN, "html": filters.HTML, "text": filters.TEXT}[language]
     environment.filters.update(filters.COMMON | own)
     environment.globals["asset"] = lambda asset: Markup(loader.get_source(environment, asset)[0])
     try:

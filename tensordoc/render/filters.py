@@ -7,6 +7,8 @@ import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from jinja2 import pass_context
+from jinja2.runtime import Context
 from markupsafe import Markup
 
 from tensordoc import wording
@@ -88,6 +90,12 @@ def _histogram_path(counts: Sequence[int]) -> str:
     return "M0 10" + "".join(f"V{10 - height:g}h1" for height in heights) + "V10z"
 
 
+@pass_context  # Which also stops Jinja from compiling one run's colours into the cached template.
+def _style(context: Context, text: object, name: str) -> Markup:
+    safe = text if isinstance(text, Markup) else escaping.one_line(str(text))
+    return Markup(f"\x1b[{_STYLES[name]}m{safe}\x1b[0m" if context["colour"] else safe)
+
+
 def _wrap(text: str, indent: int, width: int) -> Markup:
     lines = textwrap.wrap(
         escaping.one_line(text), max(width - indent, 20), break_long_words=False, break_on_hyphens=False
@@ -123,16 +131,9 @@ HTML: Filters = {
     "one_line": escaping.one_line,
     "script_hash": _script_hash,
 }
-
-
-def for_terminal(colour: bool) -> Filters:
-    def style(text: object, name: str) -> Markup:
-        safe = text if isinstance(text, Markup) else escaping.one_line(str(text))
-        return Markup(f"\x1b[{_STYLES[name]}m{safe}\x1b[0m" if colour else safe)
-
-    return {
-        "style": style,
-        "columns": lambda text: Markup(tables.columns(str(text))),
-        "bar": lambda percent: "█" * round(percent * _BAR_WIDTH / 100) or ("▏" if percent else ""),
-        "wrap": _wrap,
-    }
+TEXT: Filters = {
+    "style": _style,
+    "columns": lambda text: Markup(tables.columns(str(text))),
+    "bar": lambda percent: "█" * round(percent * _BAR_WIDTH / 100) or ("▏" if percent else ""),
+    "wrap": _wrap,
+}

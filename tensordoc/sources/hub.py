@@ -88,12 +88,12 @@ class HubFolder(Folder):
     remote = True
 
     def __init__(self, address: Address) -> None:
-        from huggingface_hub import constants
-        from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+        from huggingface_hub import constants, get_token
 
         self.repository = address.repository
         self._address, self._endpoint = address, constants.ENDPOINT
-        self._credentials = Credentials(self._endpoint, build_hf_headers().get("authorization"))
+        token = None if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else get_token()
+        self._credentials = Credentials(self._endpoint, f"Bearer {token}" if token else None)
         self._pinning = Lock()
         self._revision = address.revision if _COMMIT.fullmatch(address.revision) else self._look_up_commit()
         self._is_pinned = bool(_COMMIT.fullmatch(self._revision))

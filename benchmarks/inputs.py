@@ -1,0 +1,125 @@
+"""Models to time, made from nothing: real shapes and header sizes, with invented tokens and random or no weights."""
+
+import json
+import math
+import random
+import struct
+from pathlib import Path
+
+import gguf
+import numpy as np
+
+LETTERS = "etaoinshrdlu"
+
+
+def _words(count: int, seed: int) -> list[str]:
+    chance = random.Random(seed)
+    return ["Ġ" * (n % 2) + "".join(chance.choices(LETTERS, k=chance.randint(2, 10))) for n in range(count)]
+
+
+def _finish(writer: gguf.GGUFWriter) -> Path:
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return writer.path
+
+
+def _with_vocabulary(path: Path, tokens: int) -> gguf.GGUFWriter:
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_tokenizer_model("gpt2")
+    writer.add_token_list(_words(tokens, 0))
+    writer.add_token_types([1] * tokens)
+    writer.add_token_merges([f"{word[:2]} {word[2:]}" for word in _words(tokens, 1)])
+    writer.add_eos_token_id(2)
+    return writer
+
+
+def small_model(path: Path) -> Path:
+    """The shapes, types and vocabulary size of SmolLM2-135M in Q4_K_M."""
+    writer = _with_vocabulary(path, 49_152)
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_K_M)
+    for key, value in (("block_count", 30), ("embedding_length", 576), ("attention.head_count", 9)):
+        writer.add_uint32(f"llama.{key}", value)
+    chance = np.random.default_rng(0)
+
+    def matrix(name: str, rows: int, columns: int, type_name: str) -> None:
+        kind = gguf.GGMLQuantizationType[type_name]
+        block, size = gguf.GGML_QUANT_SIZES[kind]
+        # Bytes below 0x3c keep every half-precision scale finite.
+        data = chance.integers(0, 0x3C, (rows, columns // block * size), np.uint8)
+        writer.add_tensor(f"{name}.weight", data, raw_dtype=kind)
+
+    matrix("token_embd", 49_152, 576, "Q8_0")
+    writer.add_tensor("output_norm.weight", np.ones(576, np.float32))
+    for n in range(30):
+        for name, rows in (
+            ("attn_q", 576),
+            ("attn_k", 192),
+            ("attn_output", 576),
+            ("ffn_gate", 1536),
+            ("ffn_up", 1536),
+        ):
+            matrix(f"blk.{n}.{name}", rows, 576, "Q5_0")
+        matrix(f"blk.{n}.attn_v", 192, 576, "Q8_0" if n < 14 else "Q5_0")
+        matrix(f"blk.{n}.ffn_down", 576, 1536, "Q6_K" if n < 14 else "Q4_K")
+        for name in ("attn_norm", "ffn_norm"):
+            writer.add_tensor(f"blk.{n}.{name}.weight", np.ones(576, np.float32))
+    return _finish(writer)
+
+
+def vocabulary(path: Path, tokens: int) -> Path:
+    writer = _with_vocabulary(path, tokens)
+    writer.add_tensor("token_embd.weight", np.ones((4, 8), np.float32))
+    return _finish(writer)
+
+
+def _sparse_safetensors(path: Path, shapes: dict[str, list[int]], metadata: dict[str, str] | None = None) -> Path:
+    header: dict[str, object] = {"__metadata__": metadata} if metadata else {}
+    used = 0
+    for name in sorted(shapes):
+        size = 2 * math.prod(shapes[name])
+        header[name] = {"dtype": "BF16", "shape": shapes[name], "data_offsets": [used, used + size]}
+        used += size
+    text = json.dumps(header, separators=(",", ":")).encode()
+    path.parent.mkdir(exist_ok=True)
+    with open(path, "wb") as file:
+        file.truncate(file.write(struct.pack("<Q", len(text)) + text) + used)
+    return path
+
+
+def experts(path: Path, blocks: int) -> Path:
+    """With 61 blocks, the names of DeepSeek-V3's 45,395 tensors. The shapes are small, to spare the disk."""
+    attention = (
+        "q_a_proj",
+        "q_a_layernorm",
+        "q_b_proj",
+        "kv_a_proj_with_mqa",
+        "kv_a_layernorm",
+        "kv_b_proj",
+        "o_proj",
+    )
+    names = ["lm_head.weight", "model.embed_tokens.weight", "model.norm.weight"]
+    for block in range(blocks):
+        networks = ["mlp"] if block < 3 else ["mlp.shared_experts", *(f"mlp.experts.{n}" for n in range(256))]
+        layers = ["input_layernorm", "post_attention_layernorm", *(f"self_attn.{layer}" for layer in attention)]
+        layers += [f"{network}.{side}_proj" for network in networks for side in ("gate", "up", "down")]
+        endings = [f"{layer}.weight" for layer in layers]
+        endings += ["mlp.gate.weight", "mlp.gate.e_score_correction_bias"] if block >= 3 else []
+        names += [f"model.layers.{block}.{ending}" for ending in endings]
+    return _sparse_safetensors(path, {name: [1024, 1024] for name in names})
+
+
+def shards(folder: Path, count: int) -> Path:
+    weight_map = {}
+    for n in range(count):
+        name = f"model-{n + 1:05}-of-{count:05}.safetensors"
+        shapes = {f"model.layers.{n}.self_attn.{side}_proj.weight": [64, 64] for side in "qkvo"}
+        _sparse_safetensors(folder / name, shapes)
+        weight_map |= dict.fromkeys(shapes, name)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
+    return folder
+
+
+def metadata(path: Path, keys: int) -> Path:
+    return _sparse_safetensors(path, {"w": [64]}, {f"key.{n}": word for n, word in enumerate(_words(keys, 2))})

@@ -1,0 +1,80 @@
+"""A small stand-in for the Hub and for any web server, on 127.0.0.1."""
+
+import json
+import re
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+from typing import NamedTuple
+from urllib.parse import parse_qs, quote, unquote
+
+COMMIT = "c0ffee" + "0" * 34
+
+
+class Request(NamedTuple):
+    path: str
+    authorization: str | None
+    sent: int
+
+
+class Server(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.files, self.requests = {}, []
+        self.faults = []  # a status and headers, for each of the next requests
+        self.cdn = None  # another Server, to redirect downloads to
+        self.most_bytes, self.ignores_ranges, self.has_revision_api = None, False, True
+        Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def handle_error(self, request, client_address):
+        """Clients hang up on purpose."""
+
+    def reads(self, name):
+        return [request for request in self.requests if request.path.partition("?")[0].endswith(name)]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+    def reply(self, status, headers=None, body=b""):
+        self.server.requests.append(Request(self.path, self.headers.get("Authorization"), len(body)))
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def do_GET(self):
+        server = self.server
+        path, _, query = self.path.partition("?")
+        name = unquote(re.sub(r"^/(owner/repo/resolve/[^/]+/)?", "", path))
+        if server.faults:
+            self.reply(*server.faults.pop(0))
+        elif "/revision/" in path and server.has_revision_api:
+            self.reply(200, body=json.dumps({"sha": COMMIT}).encode())
+        elif "/tree/" in path:
+            self.list_one_file(path, int(parse_qs(query).get("page", [0])[0]))
+        elif name not in server.files:
+            self.reply(404)
+        elif server.cdn:
+            self.reply(
+                302, {"Location": f"{server.cdn.url}/{quote(name)}?signature=SIGNED", "X-Repo-Commit": COMMIT}
+            )
+        elif server.ignores_ranges:
+            self.reply(200, body=server.files[name])
+        else:
+            content = server.files[name]
+            first, last = map(int, re.findall(r"\d+", self.headers["Range"]))
+            body = content[first : last + 1][: server.most_bytes]
+            headers = {
+                "Content-Range": f"bytes {first}-{first + len(body) - 1}/{len(content)}",
+                "X-Repo-Commit": COMMIT,
+            }
+            self.reply(*((206, headers, body) if body else (416, {"Content-Range": f"bytes */{len(content)}"})))
+
+    def list_one_file(self, path, page):
+        names = sorted(self.server.files)
+        entry = {"type": "file", "path": names[page], "size": len(self.server.files[names[page]]), "oid": "0"}
+        link = {"Link": f'<{self.server.url}{path}?page={page + 1}>; rel="next"'} if page + 1 < len(names) else {}
+        self.reply(200, link, json.dumps([entry]).encode())

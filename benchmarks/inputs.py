@@ -1,4 +1,4 @@
-"""Models to time, made from nothing: real shapes and header sizes, with invented tokens and random or no weights."""
+"""Models to time: real shapes and header sizes, with invented tokens and random or no weights."""
 
 import json
 import math

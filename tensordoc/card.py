@@ -8,17 +8,27 @@ from tensordoc import wording
 from tensordoc.analysis import identity
 from tensordoc.analysis.facts import Fact
 from tensordoc.analysis.names import without_inner_numbers
-from tensordoc.model import Array, Finding
+from tensordoc.formats.gguf_values import array_bytes
+from tensordoc.model import Array, Checkpoint, Finding
 from tensordoc.report import Report
 
 _SHARED_FACTS = ("Architecture", "Parameters", "Active parameters")
 _MAIN_TYPE_PERCENT = 5
 _MOST_LAYERS = 40
+_DAMAGE = ("truncated", "missing_shard", "overlap", "size_mismatch")
 # Metadata on which quants of one model must agree, by how the key ends.
 _MATTERS = (
     *("chat_template", "tokenizer.ggml.pre", "tokenizer.ggml.model", "tokenizer.ggml.tokens", "_token_id"),
     *("add_bos_token", "add_eos_token", ".context_length", ".rope.freq_base", ".rope.scaling.type"),
     *(".rope.scaling.factor", ".attention.sliding_window", ".expert_used_count"),
+    *(
+        ":max_position_embeddings",
+        ":rope_theta",
+        ":rope_scaling",
+        ":rope_parameters",
+        ":sliding_window",
+        ":vocab_size",
+    ),
 )
 
 
@@ -53,12 +63,10 @@ class Card:
     def __init__(self, reports: Sequence[Report], links: Sequence[str]) -> None:
         """Each link is the way from the card to its report's first file."""
         entries = sorted(map(_entry, reports, links), key=lambda entry: (entry.file_bytes, entry.name))
-        has_model = any(entry.report.kind == "model" for entry in entries)
         main = [entry for entry in entries if entry.report.kind == "model" or len(entries) == 1]
         self.others = sorted((entry for entry in entries if entry not in main), key=lambda entry: entry.report.kind)
-        self.adapter = next(
-            (entry.report for entry in reversed(entries) if entry.report.adapter and not has_model), None
-        )
+        self.adapter = reports[0] if len(reports) == 1 and reports[0].adapter else None
+        self.damaged = [entry for entry in entries if any(code in _DAMAGE for code, _ in entry.report.warnings)]
 
         families: list[list[Entry]] = []
         for entry in main:
@@ -131,16 +139,19 @@ def _types_by_layer(report: Report) -> dict[str, str]:
 
 
 def _odd_ones_out(entries: Sequence[Entry]) -> Iterator[Finding]:
-    def comparable(value: object) -> str:
-        return repr((value.length, value.preview) if isinstance(value, Array) else value)
+    def settings(checkpoint: Checkpoint) -> dict[str, object]:
+        # An array is compared by its bytes, since a vocabulary may differ anywhere.
+        return {
+            key: hash(array_bytes(checkpoint, value)) if isinstance(value, Array) else repr(value)
+            for key, _, value, _ in (*checkpoint.metadata, *checkpoint.config_entries)
+            if key.endswith(_MATTERS)
+        }
 
-    keys = dict.fromkeys(
-        key for entry in entries for key in entry.report.checkpoint.values if key.endswith(_MATTERS)
-    )
-    for key in keys:
-        values = {entry.name: entry.report.checkpoint.values.get(key) for entry in entries}
+    by_file = {entry.name: settings(entry.report.original) for entry in entries} if len(entries) > 1 else {}
+    for key in dict.fromkeys(key for own in by_file.values() for key in own):
+        values = {name: own.get(key) for name, own in by_file.items()}
         lacking = [name for name, value in values.items() if value is None]
-        present = {name: comparable(value) for name, value in values.items() if value is not None}
+        present = {name: value for name, value in values.items() if value is not None}
         usual, count = Counter(present.values()).most_common(1)[0]
         odd = [name for name, value in present.items() if value != usual or count * 2 <= len(present)]
         what = f"the chat template ({key})" if "chat_template" in key else key

@@ -68,15 +68,13 @@ class Comparison:
 
     @property
     def is_same(self) -> bool:
-        return not (
-            self.metadata or self.changes or self.pairing.renames or self.different_values or self.across_formats
-        )
+        in_headers = self.metadata or self.changes or self.pairing.renames or self.across_formats
+        return not (in_headers or self.different_values or self.not_compared)
 
     @property
     def verdict(self) -> str:
         if self.is_same:
-            is_proven = self.has_values and not self.not_compared
-            return "The models are the same." if is_proven else "The headers are the same."
+            return "The models are the same." if self.has_values else "The headers are the same."
         counts = {
             "added": len(self.pairing.added),
             "removed": len(self.pairing.removed),
@@ -84,11 +82,12 @@ class Comparison:
             "reshaped": len(self.reshaped),
             "retyped": len(self.retyped),
             "with different values": len(self.different_values),
+            "not shown to be equal": len(self.not_compared),
         }
         parts = [f"{wording.counted(count, 'tensor')} {what}" for what, count in counts.items() if count]
         if self.metadata:
             parts.append(f"{wording.counted(len(self.metadata), 'metadata key')} changed")
-        return f"The models differ: {', '.join(parts or ['only in format'])}."
+        return f"The models differ: {', '.join(parts or ['in format'])}."
 
     @property
     def layer_distances(self) -> list[LayerDistance]:

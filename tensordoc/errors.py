@@ -9,6 +9,10 @@ class MissingFileError(TensordocError):
     """A file is not there, which is no fault when it was optional."""
 
 
+class ServerError(TensordocError):
+    """A server refused or could not be reached, which says nothing about the file."""
+
+
 def missing_extra(feature: str, extra: str) -> TensordocError:
     return TensordocError(
         f"{feature} needs the '{extra}' extra. Install it from tensordoc's folder: pip install '.[{extra}]'"

@@ -11,8 +11,9 @@ class Limit(NamedTuple):
 
     def check(self, declared: int) -> None:
         if declared > self.most:
+            amount = f"{declared:,}" if declared < 2**64 else "over 2^64"
             raise TensordocError(
-                f"it declares {declared:,} {self.unit}, past the limit of {self.most:,}. "
+                f"it declares {amount} {self.unit}, past the limit of {self.most:,}. "
                 "It is probably damaged: download it again."
             )
 

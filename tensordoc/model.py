@@ -1,5 +1,6 @@
 """What a checkpoint's headers say, as plain frozen values."""
 
+import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -115,6 +116,22 @@ class Checkpoint:
     def values(self) -> Mapping[str, Any]:
         """The metadata by key."""
         return {entry.key: entry.value for entry in self.metadata}
+
+    @cached_property
+    def config_entries(self) -> list[MetadataEntry]:
+        """The configs as metadata, under keys like config.json:rope_theta."""
+        configs = {
+            "config": self.config,
+            "adapter_config": self.adapter_config,
+            "tokenizer_config": self.tokenizer_config,
+        }
+        return [
+            MetadataEntry(
+                f"{name}.json:{key}", "JSON", value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+            )
+            for name, config in configs.items()
+            for key, value in config.items()
+        ]
 
     def text(self, key: str) -> str:
         """A metadata string, or "" where the key is absent or holds something else."""

@@ -9,7 +9,7 @@ from tensordoc.analysis import folding, glance, identity, redaction, roles, stat
 from tensordoc.analysis.adapters import describe_adapter
 from tensordoc.analysis.architecture import Token, architecture_facts, special_tokens
 from tensordoc.analysis.facts import Fact
-from tensordoc.analysis.families import Family, family_from_metadata, family_from_tensors
+from tensordoc.analysis.families import settle_family
 from tensordoc.analysis.glance import Figure
 from tensordoc.analysis.landmarks import Landmark, landmarks
 from tensordoc.analysis.memory import estimate_memory
@@ -42,13 +42,14 @@ class Report:
         masked, secrets = redaction.mask_secrets(checkpoint)
         self.checkpoint = masked if options.redact else checkpoint
         self.warnings = [*checkpoint.warnings, *secrets]
-        self.values, notes = read_tiny(checkpoint)
+        self.values, notes = read_tiny(checkpoint, sparing=not options.stats or bool(options.match))
 
         self.settings = Settings(self.checkpoint)
         self.structure = build_structure(checkpoint.tensors)
         self.packing = unpack(checkpoint, self.structure, self.values)
         self._cells = totals.tally(self.structure, self.packing)
         self.adapter = describe_adapter(self.checkpoint, self.structure, self.values)
+        self.family, family_notes = settle_family(self.checkpoint, self.structure, self.adapter is not None)
         self.kind = glance.kind_of(checkpoint, self.adapter)
         self.totals, expert_notes = totals.totals(
             self._cells, self.packing, self.settings, checkpoint.partial, self.kind
@@ -62,7 +63,12 @@ class Report:
             self.memory = estimate_memory(
                 checkpoint, self.settings, self.totals.bytes, options.context, options.cache_type
             )
-        notes += [*identity.label_notes(checkpoint, self.types, self.totals), *self.packing.notes, *expert_notes]
+        notes += [
+            *identity.label_notes(checkpoint, self.types, self.totals),
+            *self.packing.notes,
+            *expert_notes,
+            *family_notes,
+        ]
         notes += [note for part in (self.adapter, self.memory) if part for note in part.notes]
 
         self.selected = self.structure
@@ -117,11 +123,6 @@ class Report:
         )
 
     @cached_property
-    def family(self) -> Family | None:
-        found = family_from_tensors(self.checkpoint, self.structure)
-        return found or (family_from_metadata(self.checkpoint) if self.adapter else None)
-
-    @cached_property
     def architecture_name(self) -> str | None:
         declared = "" if self.adapter and self.settings.from_config else self.settings.architecture
         if not self.family or self.family.name == declared:
@@ -133,9 +134,10 @@ class Report:
 
     @cached_property
     def glance(self) -> list[Fact]:
-        return glance.glance_facts(
+        found = glance.glance_facts(
             self.checkpoint, self.totals, self.kind, self.architecture_name, self.quantisation
         )
+        return [*found, statistics.overall(self.measured)] if self.measured else found
 
     @cached_property
     def figures(self) -> list[Figure]:

@@ -88,7 +88,7 @@ def test_pefts_alphas_are_in_its_config(tmp_path):
     modules = [f"base_model.model.model.layers.{n}.q_proj" for n in (0, 1, 10)]
     path = write_layout(tmp_path / "m", peft(*modules))
     assert (document(path)["adapter"]["alphas"], document(path)["adapter"]["scales"]) == ([], [])
-    config = {"lora_alpha": 8, "use_rslora": True, "alpha_pattern": {"0.q_proj": 2, r"layers\.[1-3]\..*": 6}}
+    config = {"lora_alpha": 8, "use_rslora": True, "alpha_pattern": {"0.q_proj": 2, r".*layers\.(1|2|3)\..*q.*": 6}}
     (tmp_path / "adapter_config.json").write_text(json.dumps(config))
     adapter = document(path)["adapter"]
     assert (adapter["algorithm"], [adapter["by_module"][name]["scale"] for name in modules]) == (
@@ -154,7 +154,7 @@ def test_the_tensors_win_over_the_metadata(tmp_path):
         write_module(tmp_path / "m", LORA, {"ss_network_dim": "32", "ss_base_model_version": "sdxl_base"})
     )
     assert (report["adapter"]["ranks"], report["adapter"]["base_family"]) == ([4], "SD1.x")
-    assert codes(report["notes"]) == ["adapter_mismatch"]
+    assert codes(report["notes"]) == ["adapter_mismatch"] * 2
 
 
 def test_the_default_report_has_a_row_for_each_module(tmp_path, run):
@@ -188,3 +188,15 @@ def test_megabytes_of_tags_make_a_small_report(tmp_path, run, output):
     assert "tag 4999" in text
     assert "[" * 70 in text
     assert len(text) < 100_000
+
+
+def test_a_folded_row_says_which_blocks_have_which_alpha(tmp_path, run):
+    tensors = {f"blocks.{n}.q.{part}": ones(*shape) for n in range(4) for part, shape in LORA.items()}
+    tensors |= {f"blocks.{n}.q.alpha": np.array(1 + (n == 2), np.float32) for n in range(4)}
+    assert "1 in 0-1, 3; 2 in 2" in run(write_safetensors(tmp_path / "m", tensors), "--detail", "folded").out
+
+
+def test_saved_layers_do_not_make_an_adapter_a_model_but_base_layers_do(tmp_path):
+    saved = {f"base_model.model.{name}.weight": (16, 16) for name in ("lm_head", "score", "embed_tokens")}
+    assert document(write_layout(tmp_path / "a", peft("base_model.model.q") | saved))["kind"] == "adapter"
+    assert document(write_layout(tmp_path / "b", peft("q") | {"q.base_layer.weight": (16, 16)}))["kind"] == "model"

@@ -119,7 +119,11 @@ def test_the_filter_counts_what_it_finds(show):
 
 def test_the_filter_sees_inside_folded_rows(show):
     page = show(PEBBLE, "--detail", "folded")
-    for query, found in (("blk.2.ffn", "4 tensors, 24,640 elements"), ("q8_0", "3 tensors, 32,768 elements")):
+    for query, found in (
+        ("blk.2.ffn", "4 tensors, 24,640 elements"),
+        ("block 2 feed", "4 tensors, 24,640 elements"),
+        ("q8_0", "3 tensors, 32,768 elements"),
+    ):
         page.fill("#filter", query)
         expect(page.locator("#filter-count")).to_have_text(found)
 

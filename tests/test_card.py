@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from builders import EXAMPLES, PEBBLE, ROOT, noise, ones, table_rows, write_gguf
+from builders import EXAMPLES, PEBBLE, ROOT, noise, ones, table_rows, write_gguf, write_layout
 
 START, END = b"<!-- tensordoc:start -->", b"<!-- tensordoc:end -->"
 
@@ -120,3 +120,23 @@ def test_the_actions_script_treats_inputs_as_data(tmp_path):
     subprocess.run(["bash", "-eo", "pipefail", "-c", steps[1]["run"]], cwd=tmp_path, env=env, check=True)
     assert (tmp_path / "summary.md").read_text() in (tmp_path / "README.md").read_text()
     assert not (tmp_path / "oops").exists()
+
+
+def test_links_start_at_the_card(quants, run, monkeypatch):
+    monkeypatch.chdir(quants)
+    (quants / "docs").mkdir()
+    run("card", "big", "--readme", "docs/card.md", "m-Q5_0.gguf")
+    assert "(../big/m-Q8_0-00001-of-00002.gguf)" in (quants / "docs" / "card.md").read_text()
+
+
+def test_several_adapters_each_keep_their_own_facts(tmp_path, run):
+    for word, rank in (("cat", 2), ("dog", 4)):
+        shapes = {"q.lora_A.weight": (rank, 8), "q.lora_B.weight": (8, rank)}
+        write_layout(tmp_path / f"{word}.safetensors", shapes, {"modelspec.trigger_phrase": word})
+    assert [(row[2], row[5]) for row in table_rows(run("card", tmp_path).out)[1:]] == [("2", "cat"), ("4", "dog")]
+
+
+def test_a_vocabulary_that_differs_anywhere_is_a_warning(tmp_path, run):
+    for last in "ab":
+        write_gguf(tmp_path / f"{last}.gguf", metadata={"tokenizer.ggml.tokens": [*map(str, range(99)), last]})
+    assert "disagree on tokenizer.ggml.tokens" in run("card", tmp_path).out

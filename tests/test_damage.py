@@ -62,6 +62,7 @@ REFUSALS = [
     ("all zeros", bytes(5000)),
     ("ends inside its header", PEBBLE.read_bytes()[:1000]),
     ("ends inside its header", raw_safetensors({"a": entry(0, 8)})[:20]),
+    ("turns to zeros", PEBBLE.read_bytes()[:4500] + bytes(9000)),
     ("zip archive", b"PK\x03\x04" + bytes(40)),
     ("pickle", b"\x80\x02\x8a\x0a" + bytes(40)),
     ("ONNX", b"\x08\x07\x12\x07pytorch" + bytes(40)),

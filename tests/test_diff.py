@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from builders import EXAMPLES, PEBBLE, codes, noise, ones, write_gguf, write_safetensors
+from builders import EXAMPLES, PEBBLE, codes, noise, ones, write_gguf, write_layout, write_safetensors
 
 OUTPUTS = ["--markdown", "--html", "--json", "--text"]
 
@@ -114,3 +114,19 @@ def test_a_model_against_its_conversion(tmp_path, run):
         {},
     )
     assert codes(found["notes"]) == ["across_formats", "experts_stacked", "converted"]
+
+
+def test_configs_are_compared_too(tmp_path, run):
+    paths = [write_layout(tmp_path / str(n) / "m", {"w": (16,)}, config={"rope_theta": n}) for n in (1, 2)]
+    assert list(run("diff", *paths, "--json").json["metadata"]["changed"]) == ["config.json:rope_theta"]
+
+
+def test_packed_weights_are_compared_by_their_bytes(diff):
+    def packed(value):
+        return {
+            "x.qweight": np.full((8, 8), value, np.int32),
+            "x.qzeros": ones(1, 1, dtype=np.int32),
+            "x.scales": ones(1, 8),
+        }
+
+    assert [diff(packed(1), packed(value), "--values").status for value in (1, 2)] == [0, 1]

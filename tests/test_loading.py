@@ -118,3 +118,22 @@ def test_the_hub_caches_symlinks(sharded, tmp_path_factory):
     for given in (snapshot / SHARDS[0], repository):
         report = document(given)
         assert (report["title"], report["totals"]["tensors"]) == ("owner/name", 2)
+
+
+def test_shards_that_count_from_zero(tmp_path):
+    for number in range(3):
+        write_safetensors(tmp_path / f"model-0000{number}-of-00002.safetensors", {f"w{number}": ones(1)})
+    assert document(tmp_path / "model-00001-of-00002.safetensors")["totals"]["tensors"] == 3
+
+
+def test_a_component_whose_shards_are_all_missing_is_an_error(tmp_path, run):
+    write_safetensors(tmp_path / "vae" / "model.safetensors", {"w": ones(1)})
+    write_index(tmp_path, {"a": SHARDS[0]})
+    result = run(tmp_path)
+    assert (result.status, "all of its shards are missing" in result.err) == (2, True)
+
+
+def test_a_config_describes_only_its_own_model(sharded):
+    (sharded / "config.json").write_text('{"model_type": "llama"}')
+    stranger = write_safetensors(sharded / "vae.safetensors", {"w": ones(1)})
+    assert (document(sharded / INDEX)["architecture"], document(stranger)["architecture"]) == ("llama", None)

@@ -204,3 +204,17 @@ def test_the_real_hub():
         pytest.skip(f"the Hub is out of reach: {error}")
     totals = json.loads(run_process(f"hf://{repository}", "--json").stdout)["totals"]
     assert (totals["tensors"], totals["elements"]) == (272, 134_515_008)
+
+
+def test_one_bad_remote_file_is_treated_as_a_local_one_is(server, on_hub, run, tmp_path):
+    server.files["page.gguf"] = b"<html></html>"
+    server.files["s-00001-of-00002.safetensors"] = write_safetensors(tmp_path / "s", {"w": ones(16)}).read_bytes()
+    done = on_hub("hf://owner/repo", "--json")
+    assert (done.returncode, len(done.stdout.splitlines())) == (2, 2)
+    assert "page.gguf: this is a web page" in done.stderr
+    assert codes(run(f"{server.url}/s-00001-of-00002.safetensors", "--json").json["warnings"]) == ["missing_shard"]
+
+
+def test_a_gate_does_not_pass_when_no_weight_could_be_read(server, run):
+    server.ignores_ranges = True
+    assert run(f"{server.url}/m.gguf", "--stats", "--strict").status == 1

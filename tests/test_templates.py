@@ -41,6 +41,13 @@ def test_a_mistake_is_reported_with_its_file_and_line(run, override, mistake):
     assert "glance.md:2: " in result.err
 
 
+def test_a_mistake_that_surfaces_in_one_of_our_templates(run, override):
+    folder = override("")
+    (folder / "markdown" / "macros.md").write_text("{% macro facts() %}{% endmacro %}")
+    result = run(PEBBLE, "--templates", folder)
+    assert (result.status, "macro 'facts' takes" in result.err) == (2, True)
+
+
 def test_an_edited_override_is_never_served_from_the_cache(run, override):
     for text in ("one", "two"):
         assert run(PEBBLE, "--templates", override(text)).out.startswith(text)

@@ -54,9 +54,13 @@ function matchingShare(row, query) {
   const matchingTypes = types.filter((use) => use.textContent.toLowerCase().includes(query));
   if (matchingTypes.length) return blocks(matchingTypes) / blocks(types);
   if ("folded" in row.dataset && /\d/.test(query)) {
-    row.names ??= unfold(row.querySelector("code").textContent.toLowerCase());
-    const matches = row.names.filter((name) => name.includes(query)).length;
-    if (matches) return matches / row.names.length;
+    const braced = (_, numbers) => ` {${numbers.replaceAll(" ", "")}}`;
+    const label = row.querySelector(".label").firstChild.textContent.replace(/s (\d+(?:(?:-|, )\d+)+)/g, braced);
+    row.unfolded ??= [row.querySelector("code").textContent, label].map((text) => unfold(text.toLowerCase()));
+    for (const texts of row.unfolded) {
+      const matches = texts.filter((text) => text.includes(query)).length;
+      if (matches) return matches / texts.length;
+    }
   }
   const long = row.dataset.more ? document.getElementById(row.dataset.more).textContent.toLowerCase() : "";
   return Number(row.searchText.includes(query) || long.includes(query));

@@ -37,7 +37,8 @@ _ALGORITHMS = (
 _WITHOUT_SCALE = ("IA3", "OFT", "BOFT", "Full")  # OFT's alpha is a constraint.
 _LARGEST_FACTOR, _HIGHEST_RANK = 2**23, 2048  # A factor is read whole, so these bound the memory.
 _LITERAL_PATTERN = re.compile(r"[\w.]+")
-_RISKY_PATTERN = re.compile(r"\)[*+{]|(?:[*+{?|][^*+{?|]*){12}|(?:[*+{][^*+{]*){4}")
+# A repeated group, or so many repeats or options that backtracking could run for hours.
+_RISKY_PATTERN = r"[*+?|}][^()]*\)+[*+{]|(?:[*+{][^*+{]*){5}|(?:\?[^?]*){12}|(?:\|[^()]*\)[^|]*){10}"
 
 
 class AdaptedModule(NamedTuple):
@@ -113,7 +114,7 @@ def _ends_with(path: str, pattern: str) -> bool | None:
     """PEFT's test. None where the pattern, which comes from the file, is broken or might never finish."""
     if _LITERAL_PATTERN.fullmatch(pattern):
         return path == pattern or path.endswith(f".{pattern}")
-    if len(pattern) > 500 or len(path) > 500 or _RISKY_PATTERN.search(pattern):
+    if len(pattern) > 500 or len(path) > 200 or re.search(_RISKY_PATTERN, pattern):
         return None
     try:
         return bool(re.search(rf"(?:^|\.)(?:{pattern.removeprefix('^')})$", path))
@@ -132,6 +133,8 @@ def adapt(
     rank = next((shapes[part][axis] for part, axis in found.rank_from if len(shapes.get(part, ())) > 1), None)
     if len(shapes.get("up", ())) == 3 and len(shapes.get("down", ())) == 3 and checkpoint.format == "gguf":
         rank = shapes["up"][2]  # Experts come first.
+    elif len(shapes.get("mlx_up", ())) == 3:
+        rank = shapes["mlx_up"][2]
     is_convolution = "mid" in parts or (math.prod(shapes.get("down", ())[2:]) > 1 and checkpoint.format != "gguf")
     is_stabilised = settings.is_rank_stabilised(module.name)
 

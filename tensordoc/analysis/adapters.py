@@ -1,5 +1,6 @@
 """What an adapter is as a whole: its algorithm, its targets and the dialect of its keys."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -73,9 +74,13 @@ def describe_adapter(checkpoint: Checkpoint, structure: Structure, values: Value
     norms = [module for module in others if "w_norm" in module.parts]
     saved = [module for module in structure.modules if "weight" in module.parts and "on_input" not in module.parts]
     # A whole model that carries a few adapters is still a whole model.
-    if not (adapted or norms) or sum(len(module.parts["weight"].shape) > 1 for module in saved) >= max(
-        len(adapted), 3
-    ):
+    matrices = [module for module in saved if len(module.parts["weight"].shape) > 1]
+    is_peft_save = bool(checkpoint.adapter_config) or all(
+        module.name.startswith("base_model.") for module in matrices
+    )
+    has_base_layers = any(module.name.endswith(".base_layer") for module in matrices)
+    is_whole_model = has_base_layers or (len(matrices) >= max(len(adapted), 3) and not is_peft_save)
+    if is_whole_model or not (adapted or norms):
         return None
 
     mix = Counter(module.algorithm for module in adapted)
@@ -131,8 +136,14 @@ def _features(
         yield f"DoRA magnitudes in {wording.counted(count, 'module')}"
     if count := sum(module.algorithm == "LoKr" and module.rank is None for module in adapted):
         yield f"both factors whole, so no rank, in {wording.counted(count, 'module')}"
-    rotations = (module.module.parts.get("oft_blocks") for module in adapted)
-    if sizes := sorted({tensor.shape[-1] for tensor in rotations if tensor and tensor.shape}):
+    last_axes = [
+        (part, t.shape[-1]) for m in adapted for part, t in m.module.parts.items() if "oft" in part and t.shape
+    ]
+    # PEFT stores only the s(s-1)/2 entries above each block's diagonal.
+    sides = {
+        (1 + math.isqrt(1 + 8 * n)) // 2 if part == "oft_R" else n for part, n in last_axes if part != "boft_s"
+    }
+    if sizes := sorted(sides):
         yield f"rotation blocks of size {wording.some(list(map(str, sizes)), 6)}"
     if norms:
         yield wording.counted(len(norms), "trained norm")

@@ -27,7 +27,11 @@ _COMPONENTS = (
     ("text_encoder", "Text Encoder", r"(?:lora|oft)_te(\d?)_|te(\d?)[._]|text_encoder(?:_(\d))?\."),
     ("text_encoder", "Text Encoder", r"conditioner\.embedders\.(\d)\.|text_encoders\.([^.]+)\.|cond_stage_model\."),
     # Bare, this is CLIP's text encoder; inside a wrapper it is a multimodal model's language model.
-    ("text_encoder", "Text Encoder", r"^text_model\.|^(?=text_projection)"),
+    (
+        "text_encoder",
+        "Text Encoder",
+        r"^text_model\.|^(?=text_projection|token_embedding|positional_embedding|ln_final)|(?<=^transformer\.)(?=resblocks)",
+    ),
     (
         "vision",
         "Vision Tower",

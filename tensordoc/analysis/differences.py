@@ -10,11 +10,13 @@ from tensordoc import wording
 from tensordoc.analysis.landmarks import fold_names, pattern_of
 from tensordoc.analysis.metadata import scalar_text
 from tensordoc.analysis.pairing import Pair
+from tensordoc.analysis.secrets import MASK
 from tensordoc.analysis.structure import Structure
 from tensordoc.formats.gguf_values import read_array
 from tensordoc.model import Array, Checkpoint, MetadataEntry, Tensor
 
-_SHORT_VALUE = 60
+_BOOKKEEPING = re.compile(r"^split\.|:(?:_name_or_path|transformers_version)$")
+_SHORT_VALUE, _LONGEST_LINE = 60, 500
 _MOST_DIFF_LINES, _MOST_LINES_COMPARED = 200, 5000
 
 
@@ -55,8 +57,13 @@ class Change(NamedTuple):
 
 def metadata_changes(raw: Sequence[Checkpoint], shown: Sequence[Checkpoint]) -> list[MetadataChange]:
     """Compares what the files hold, and shows it as it may be published."""
-    old, new = ({entry.key: entry for entry in side.metadata if not entry.key.startswith("split.")} for side in raw)
-    shown_old, shown_new = ({entry.key: entry for entry in side.metadata} for side in shown)
+    shared_configs = set.intersection(*({e.key.partition(":")[0] for e in side.config_entries} for side in raw))
+
+    def entries(side: Checkpoint) -> dict[str, MetadataEntry]:
+        configs = (entry for entry in side.config_entries if entry.key.partition(":")[0] in shared_configs)
+        return {entry.key: entry for entry in (*side.metadata, *configs) if not _BOOKKEEPING.search(entry.key)}
+
+    (old, new), (shown_old, shown_new) = map(entries, raw), map(entries, shown)
     changes = []
     for key in old | new:
         remark: str | None = ""
@@ -65,6 +72,9 @@ def metadata_changes(raw: Sequence[Checkpoint], shown: Sequence[Checkpoint]) -> 
             if remark is None:
                 continue
         first, second = shown_old.get(key), shown_new.get(key)
+        if not (first or second):  # The key itself was redacted.
+            changes.append(MetadataChange(MASK, MASK if key in old else None, MASK if key in new else None))
+            continue
         lines = _text_diff(first.value, second.value) if first and second else []
         changes.append(MetadataChange(key, _summary(first), _summary(second), remark or "", lines))
     return changes
@@ -107,17 +117,19 @@ def _text_diff(old: Any, new: Any) -> list[str]:
     if max(len(old), len(new)) <= _SHORT_VALUE and "\n" not in old + new:
         return []
     before, after = (_lines(text)[:_MOST_LINES_COMPARED] for text in (old, new))
-    lines = [wording.shorten(line, 2000) for line in difflib.unified_diff(before, after, lineterm="", n=2)][2:]
+    lines = list(difflib.unified_diff(before, after, lineterm="", n=2))[2:]
     more = len(lines) - _MOST_DIFF_LINES
     return lines[:_MOST_DIFF_LINES] + [f"... and {more:,} more lines"] * (more > 0)
 
 
 def _lines(text: str) -> list[str]:
     """Chat templates and JSON often come on one line, so a long line is cut after each tag or item."""
+    lines = (re.split(r"(?<=%\})|(?<=, )(?=\")", line) if len(line) > 120 else [line] for line in text.split("\n"))
+    pieces = (piece for line in lines for piece in line)
     return [
-        piece
-        for line in text.split("\n")
-        for piece in (re.split(r"(?<=%\})|(?<=, )(?=\")", line) if len(line) > 120 else [line])
+        piece[start : start + _LONGEST_LINE]
+        for piece in pieces
+        for start in range(0, len(piece) or 1, _LONGEST_LINE)
     ]
 
 

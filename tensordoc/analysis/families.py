@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from tensordoc.analysis.structure import Structure
-from tensordoc.model import Checkpoint, Tensor
+from tensordoc.model import Checkpoint, Finding, Tensor
 
 
 class Family(NamedTuple):
@@ -23,13 +23,18 @@ class _Rule(NamedTuple):
     lacks: str = ""
     layer: str = ""  # a layer whose input width must be one of...
     widths: tuple[int, ...] = ()
+    axis: int = 1  # or 0, for its output width
 
 
 _UNET = r"(?:input|output|down|up)_blocks_|mid(?:dle)?_block_"
 _NOT_SD = r"temporal|time_stack|motion_modules"
 _FLUX = r"double_blocks_|single_(?:transformer_)?blocks_"
-_QUERY = r"(?:img|txt)_attn_(?:qkv|proj)|single_blocks_\d+_linear1|attn\d?_(?:to_)?q_|attn_to_[kv]_"
-_NOT_FLUX_1 = r"double_blocks_(?:19|[2-9]\d)|single_\w*blocks_(?:3[89]|[4-9]\d)"
+# Layers whose input is the model's own width.
+_QUERY = (
+    r"(?:img|txt)_(?:attn_(?:qkv|proj)|mlp_0|mod_lin)|single_blocks_\d+_(?:linear1|modulation)|proj_mlp"
+    r"|attn\d?_(?:to_)?q_|attn_to_[kv]_|(?:self|cross)_attn_[kvo]_(?!img)"
+)
+_NOT_FLUX_1 = r"joint_transformer_blocks|double_blocks_(?:19|[2-9]\d)|single_\w*blocks_(?:3[89]|[4-9]\d)"
 _CROSS_KEY = r"attn2_(?:processor_)?to_[kv]_"
 # The first rule that fits wins.
 _RULES = (
@@ -49,7 +54,20 @@ _RULES = (
         r"single_blocks_\d+_linear2",
         (12288, 16384, 24576),
     ),
+    _Rule(
+        "Flux.2",
+        "single-stream blocks with a gated feed-forward",
+        (_FLUX,),
+        "",
+        r"single_blocks_\d+_linear1",
+        (27648, 36864, 55296),
+        0,
+    ),
     _Rule("Flux.1", "double- or single-stream blocks of width {width}", (_FLUX,), _NOT_FLUX_1, _QUERY, (3072,)),
+    _Rule(
+        "Flux.1", "19 double- and 38 single-stream blocks", ("double_blocks_18_", "single_blocks_37_"), _NOT_FLUX_1
+    ),
+    _Rule("SD3.5 Large", "joint blocks of width {width}", ("joint_blocks_",), "", "block_attn_qkv", (2432,)),
     _Rule("SD3.5 Large", "38 joint blocks", ("joint_blocks_37_",)),
     _Rule("SD3.5 Medium", "joint blocks with a second self-attention", (r"joint_blocks_\d+_x_block_attn2",)),
     _Rule("SD3", "joint blocks with image and context halves", (r"joint_blocks_\d+_(?:x|context)_block",)),
@@ -129,12 +147,12 @@ _DECLARED = {
     "qwen_image": "Qwen-Image",
     "chroma": "Chroma",
 }
-# The parts whose second axis is their module's input. LoKr's is the product of its two factors'.
-_INPUT_PARTS = ("weight", "down", "hada_w1_b", "diff", "a2", "")
+# The parts that show their module's output width, and its input width. LoKr's is a product of two factors'.
+_PARTS_BY_AXIS = (("weight", "up", "diff"), ("weight", "down", "hada_w1_b", "diff", "a2", ""))
 _LOKR_FACTORS = (("lokr_w1", "lokr_w1_b"), ("lokr_w2", "lokr_w2_b"))
 
 
-def family_from_tensors(checkpoint: Checkpoint, structure: Structure) -> Family | None:
+def _family_from_tensors(checkpoint: Checkpoint, structure: Structure) -> Family | None:
     if not any(hint in group.tensors[0].name for group in structure.groups for hint in _DIFFUSION_HINTS):
         return None
     kinds = [kind for kind in structure.kinds if kind.group.component.kind in ("main", "part", "controlnet")]
@@ -142,21 +160,21 @@ def family_from_tensors(checkpoint: Checkpoint, structure: Structure) -> Family 
     last_blocks = (stack[-1].tensors for stack in structure.stacks if stack[0].component.kind == "main")
     text = "\n".join([*samples, *(tensor.name.replace(".", "_") for tensors in last_blocks for tensor in tensors)])
 
-    def input_width(layer: str) -> int | None:
+    def layer_width(layer: str, axis: int) -> int | None:
         found = re.compile(layer).search
         matches = [kind for name, kind in samples.items() if found(name) and "audio" not in name]
         for kind in matches:
             shape = checkpoint.torch_shape(kind.tensors[0])
-            if kind.name.part in _INPUT_PARTS and len(shape) == 2:
-                return shape[1]
+            if kind.name.part in _PARTS_BY_AXIS[axis] and len(shape) == 2:
+                return shape[axis]
         siblings = {
             kind.name.part: kind.tensors[0] for kind in matches if kind.name.module == matches[0].name.module
         }
-        return _lokr_width(siblings)
+        return _lokr_width(siblings) if axis else None
 
     for rule in _RULES:
         if all(re.search(pattern, text, re.MULTILINE) for pattern in rule.has):
-            width = input_width(rule.layer) if rule.layer else None
+            width = layer_width(rule.layer, rule.axis) if rule.layer else None
             if (not rule.layer or width in rule.widths) and not (
                 rule.lacks and re.search(rule.lacks, text, re.MULTILINE)
             ):
@@ -169,7 +187,7 @@ def _lokr_width(parts: dict[str, Tensor]) -> int | None:
     return math.prod(shape[1] for shape in factors) if len(factors) == 2 and min(map(len, factors)) > 1 else None
 
 
-def family_from_metadata(checkpoint: Checkpoint) -> Family | None:
+def _family_from_metadata(checkpoint: Checkpoint) -> Family | None:
     for key in ("ss_base_model_version", "modelspec.architecture"):
         declared = checkpoint.text(key).lower()
         if name := next((name for start, name in _DECLARED.items() if declared.startswith(start)), None):
@@ -177,3 +195,17 @@ def family_from_metadata(checkpoint: Checkpoint) -> Family | None:
     if architecture := checkpoint.text("general.architecture"):
         return Family(architecture, "declared in general.architecture", False)
     return None
+
+
+def settle_family(
+    checkpoint: Checkpoint, structure: Structure, is_adapter: bool
+) -> tuple[Family | None, list[Finding]]:
+    """The tensors decide. An adapter's metadata is the fallback, and is noted where it disagrees."""
+    found = _family_from_tensors(checkpoint, structure)
+    declared = _family_from_metadata(checkpoint) if is_adapter else None
+    if not (found and declared) or found.name.lower().startswith(declared.name.lower()[:3]):
+        return found or declared, []
+    if (found.name, declared.name) == ("Flux.1", "Chroma"):  # Their blocks are alike.
+        return declared, []
+    message = f"The metadata names the base {declared.name}, but the tensors are those of {found.name}."
+    return found, [Finding("adapter_mismatch", message)]

@@ -95,14 +95,16 @@ def adapter_facts(adapter: Adapter, family: Family | None) -> list[Fact]:
     scaled = [module for module in adapter.modules if module.has_scale]
     unknown = sum(module.scale is None for module in scaled)
     scales = _listed(adapter.scales)
+    alphas = _listed(adapter.alphas) or ("" if not scaled else "unknown" if unknown else "not recorded")
     if unknown:
+        alphas += f"; unknown for {wording.counted(unknown, 'module')}" if adapter.alphas else ""
         scales = f"{scales}; unknown for {wording.counted(unknown, 'module')}" if scales else "unknown"
     return facts(
         {
             "Algorithm": adapter.algorithm,
             "Base family": f"{family.name} ({family.evidence})" if family else "unknown",
             "Rank": _listed(adapter.ranks),
-            "Alpha": _listed(adapter.alphas) or ("not recorded" if scaled else None),
+            "Alpha": alphas,
             "Scale": scales,
             "Modules": f"{adapter.module_count:,}" + (f", mixed: {mix}" if len(adapter.mix) > 1 else ""),
             "Also": "; ".join(adapter.features),

@@ -89,7 +89,7 @@ _LLAMA_CPP_NAMES = {
     "falcon_h1": "falcon-h1",
     "granitemoehybrid": "granitehybrid",
 }
-_ATTENTION_LAYER_TYPES = ("attention", "full_attention", "sliding_attention", "chunked_attention")
+_UNCACHED_LAYER_TYPES = ("mamba", "linear_attention", "conv", "recurrent", "mlp", "moe")
 
 
 class Estimate(NamedTuple):
@@ -193,10 +193,7 @@ def _layers(settings: Settings) -> list[Layer]:
     heads = each(heads)
     kinds = settings.get("layer_types")
     if isinstance(kinds, list) and len(kinds) == count:
-        heads = [
-            number if kind in (*_ATTENTION_LAYER_TYPES, "hybrid") else 0
-            for number, kind in zip(heads, kinds, strict=True)
-        ]
+        heads = [0 if kind in _UNCACHED_LAYER_TYPES else number for number, kind in zip(heads, kinds, strict=True)]
     widths = each(settings.numbers("feed_forward_length"))
     return [Layer(number, heads[number], widths[number]) for number in range(count)]
 

@@ -15,7 +15,7 @@ _CELL = 60  # characters
 _PREVIEW_STRINGS, _PREVIEW_NUMBERS, _PER_LAYER = 5, 7, 256
 _LONGEST_TEXT = 64_000
 _LONGEST_JSON = 16_000
-_ALL_LONG_VALUES = 160_000  # past this, each gets only _LEAST_ROOM
+_ALL_LONG_VALUES = 160_000  # past this, only chat templates are set out
 _LEAST_ROOM = 500
 _PRUNED_WIDTHS = (50, 20, 8, 3, 1)  # items kept in each object and array, tried in turn
 _DATA_URI = re.compile(r"data:([\w.+-]+/[\w.+-]+)((?:;[\w=-]+)*),")
@@ -57,7 +57,7 @@ def metadata_rows(entries: Sequence[MetadataEntry]) -> list[MetadataRow]:
             type_name = "[" * depth + value.item_types[-1].removeprefix("ARRAY") + "]" * depth
             pieces = _array(value, whole=not key.startswith("tokenizer."))
         elif isinstance(value, str):
-            pieces, details = _string(key, value, max(room, _LEAST_ROOM))
+            pieces, details = _string(key, value, room)
             room -= len(details.text) if details else 0
         else:
             pieces = [Piece(scalar_text(value, type_name))]
@@ -96,13 +96,15 @@ def _string(key: str, text: str, room: int) -> tuple[list[Piece], Details | None
     if len(text) > _CELL and (uri := _DATA_URI.match(text)):
         size = (len(text) - uri.end()) * 3 // 4 if "base64" in uri[2] else len(text) - uri.end()
         return [Piece(f"embedded {uri[1]}, about {wording.size(size)}")], None
-    document = parse_embedded(text)
+    is_template = "chat_template" in key
+    if room < _LEAST_ROOM and len(text) > _CELL and not is_template:
+        return [Piece(text[: _CELL // 2], literal=True), Piece(f" ... ({len(text):,} characters)")], None
+    document = None if is_template else parse_embedded(text)
     if document and (isinstance(document, dict) or len(text) > _CELL):
         noun = "key" if isinstance(document, dict) else "item"
         return [Piece(f"JSON with {wording.counted(len(document), noun)}, below")], _json(document, text, room)
     if len(text) <= _CELL and "\n" not in text:
         return [Piece(text, literal=True)], None
-    is_template = "chat_template" in key
     most = len(text) if is_template else min(room, _LONGEST_TEXT)
     omission = f"The first {most:,} of {len(text):,} characters; --json has them all." if len(text) > most else ""
     opening = text.lstrip().partition("\n")[0][: _CELL // 2]

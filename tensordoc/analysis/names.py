@@ -13,6 +13,7 @@ _EXPERT_NUMBER = re.compile(r"(?<=experts[._])[0-9]+(?=[._])")
 _INNER_NUMBER = re.compile(
     r"(?:Attention Stage|Transformer Block|Part|(?<!Residual )Block) [0-9]+ |(?:(?<=Expert)|(?<=Block)) [0-9]+"
 )
+_OLD_EXPERT = re.compile(r"ffn_(gate|up|down)\.([0-9]+)$")  # GGUF, before it stacked them
 _ANY_EXPERT = "999999999"
 
 
@@ -36,8 +37,8 @@ def name_all(dimensions: Mapping[str, int], context: set[str], aliases: Mapping[
         pattern = f"{ending[: expert.start()]}{_ANY_EXPERT}{ending[expert.end() :]}" if expert else ending
         if pattern not in shared:
             module, suffix = split_suffix(pattern)
-            layer = aliases.get(ending) or vocabulary.translate(module)
-            layer = f"Layer {layer}" if layer.isdigit() else layer
+            layer = aliases.get(ending) or vocabulary.translate(_OLD_EXPERT.sub(r"ffn.experts.\2.\1_proj", module))
+            layer = f"Layer {layer}" if layer.partition(" ")[0].isdigit() else layer
             label = layer if ending in aliases else join((layer, suffix.label))
             shared[pattern] = Name(module, suffix.part, layer, label, role_of(layer, "@block" in context, count))
         name = shared[pattern]

@@ -15,7 +15,7 @@ _CONTAINERS = {"U8", "I8", "U16", "I16", "U32", "I32", "I64"}
 _NEVER_PARAMETERS = {suffix.part for suffix in QUANTISATION_DATA.values()} | {"statistic", "statistic_count"}
 _NOT_BESIDE_QUANTISED = {suffix.part for suffix in MAYBE_QUANTISATION_DATA.values()}
 _SIGNS_OF_PACKING = _NEVER_PARAMETERS | _NOT_BESIDE_QUANTISED | PACKED_WEIGHTS.keys()
-_CACHE_SCALES = (".k_scale", ".v_scale", ".kv_scale", ".q_scale", ".prob_scale")
+_LOOSE_SCALES = (".k_scale", ".v_scale", ".kv_scale", ".q_scale", ".prob_scale", "_proj_scale")
 
 
 class Packing(NamedTuple):
@@ -104,7 +104,9 @@ def _named_weight(clues: _Clues, weight: Tensor) -> _Unpacked | None:
         return None
     if weight.type == "U32":
         own = as_object(clues.settings.get(clues.module.name)) or clues.settings
-        return _by_bits("MLX", weight, own.get("bits"))
+        unpacked, group = _by_bits("MLX", weight, own.get("bits")), own.get("group_size")
+        fits = type(group) is not int or unpacked.parameters == group * scale.elements
+        return unpacked if fits else _Unpacked("MLX", weight, None)
     if weight.type == "I8" and scale.type == "F8_E8M0" and ".experts." in weight.name:
         is_fp4 = clues.settings.get("expert_dtype") == "fp4"
         return (
@@ -154,8 +156,11 @@ def unpack(checkpoint: Checkpoint, structure: Structure, values: Values) -> Pack
                 schemes[unpacked.scheme] += unpacked.weight.bytes
                 if unpacked.parameters != unpacked.weight.elements:
                     parameters[unpacked.weight.id] = unpacked.parameters
+    if any(kind.ending.endswith("_proj_scale") for kind in structure.kinds):  # Stacked experts have no suffix.
+        if stacked := [t.bytes for t in checkpoint.tensors if t.type.startswith("F8") and len(t.shape) == 3]:
+            schemes["FP8"] += sum(stacked)
     if schemes:
-        parameters |= {tensor.id: 0 for tensor in checkpoint.tensors if tensor.name.endswith(_CACHE_SCALES)}
+        parameters |= {tensor.id: 0 for tensor in checkpoint.tensors if tensor.name.endswith(_LOOSE_SCALES)}
     elif method := settings.get("quant_method"):
         # The config names a scheme that no rule knows, so integer matrices may hold anything.
         opaque = [t.id for t in checkpoint.tensors if t.type in _CONTAINERS and len(t.shape) > 1 and t.shape[0] > 1]

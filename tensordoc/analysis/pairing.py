@@ -79,8 +79,8 @@ class _Matcher:
                 votes[old.name.removesuffix(ending), candidates[0].name.removesuffix(ending)] += 1
         for (old_prefix, new_prefix), count in votes.most_common(1):
             is_whole_name = count == len(self.left) == len(self.right) and not (old_prefix and new_prefix)
-            differs_in_number = re.sub(r"\d+", "", old_prefix) == re.sub(r"\d+", "", new_prefix)
-            if (count > 1 and not (differs_in_number and count < 3)) or is_whole_name:
+            is_inside_a_block = re.search(r"\.[0-9]+\.", old_prefix) and re.search(r"\.[0-9]+\.", new_prefix)
+            if (count > 1 and not is_inside_a_block) or is_whole_name:
                 return old_prefix, new_prefix
         return None
 

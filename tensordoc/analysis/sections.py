@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import chain, cycle
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -129,7 +129,7 @@ class Tables:
     ) -> Section:
         """`adapted` is by tensor id. The tensors of an adapter that belong to no module always get rows."""
         in_modules = [fold for fold in run.folds if fold.first.id in adapted] if with_modules else []
-        modules = [self._module_row(folds, adapted) for folds in _by_module(in_modules).values()]
+        modules = [self._module_row(folds, run, adapted) for folds in _by_module(in_modules).values()]
         rows = [
             self.row(fold, run)
             for fold in run.folds
@@ -190,7 +190,7 @@ class Tables:
             shape,
             true_shape,
             self._types(fold.columns[0], run.groups),
-            self._values_text(fold),
+            self._values_text(fold, run),
             stats,
             not_read,
         )
@@ -223,23 +223,18 @@ class Tables:
             uses.append(TypeUse(name, where, len(blocks[name]), 8 * tensor.bytes / weights if weights else None))
         return uses
 
-    def _values_text(self, fold: Fold) -> str:
+    def _values_text(self, fold: Fold, run: Run) -> str:
         if not self._values or fold.first.elements >= 10:
             return ""
         found = [self._values.get(tensor.id) for tensor in fold.tensors]
         texts = [", ".join(map(_value_text, values)) if values else "not read" for values in found]
-        different = list(dict.fromkeys(texts))
-        if len(different) > _MOST_VALUES:
-            return f"{len(different):,} different values, such as {different[0]}"
-        return "; ".join(different) if any(found) else ""
+        return _by_block(texts, run) if any(found) else ""
 
-    def _module_row(self, folds: list[Fold], adapted: Mapping[int, AdaptedModule]) -> ModuleRow:
+    def _module_row(self, folds: list[Fold], run: Run, adapted: Mapping[int, AdaptedModule]) -> ModuleRow:
         members = [adapted[tensor.id] for tensor in folds[0].tensors if tensor.id in adapted]
 
         def listed(values: Iterable[float | None], missing: str) -> str:
-            return ", ".join(
-                dict.fromkeys(missing if value is None else wording.number(value, 4) for value in values)
-            )
+            return _by_block([missing if value is None else wording.number(value, 4) for value in values], run)
 
         first = folds[0]
         is_unread = "alpha" in members[0].module.parts and members[0].scale is None and members[0].has_scale
@@ -263,6 +258,18 @@ def _by_module(folds: Iterable[Fold]) -> dict[str, list[Fold]]:
     for fold in folds:
         modules[fold.module].append(fold)
     return modules
+
+
+def _by_block(texts: list[str], run: Run) -> str:
+    """`1 in 0-1, 3; 2 in 2`, from a text for each of a fold's tensors."""
+    blocks: dict[str, list[int]] = defaultdict(list)
+    for text, group in zip(texts, cycle(run.groups)):
+        blocks[text].append(group.number or 0)
+    if len(blocks) > _MOST_VALUES:
+        return f"{len(blocks):,} different values, such as {texts[0]}"
+    if len(blocks) == 1 or len(run.groups) == 1:
+        return "; ".join(blocks)
+    return "; ".join(f"{text} in {wording.ranges(numbers)}" for text, numbers in blocks.items())
 
 
 def _hint(fold: Fold) -> str:

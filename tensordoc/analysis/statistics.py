@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.analysis.adapters import Adapter
+from tensordoc.analysis.facts import Fact
 from tensordoc.analysis.structure import Structure
 from tensordoc.model import Checkpoint, Finding, Stats
 
@@ -40,6 +41,10 @@ def findings(
             names = wording.some([f"{name} ({count:,})" for name, count in counts.items()], _MOST_NAMES)
             message = f"Found {noun} in {names}. Convert, merge or train again, in a wider type if it overflowed."
             warnings.append(Finding(code, message))
+    if measured.not_read and not measured.stats:
+        warnings.append(
+            Finding("nothing_read", "None of the weights could be read, so none was checked. See the notes.")
+        )
     empty = [
         tensors[n].name
         for n, stats in measured.stats.items()
@@ -69,6 +74,17 @@ def findings(
         )
         notes.append(Finding("no_update_norm", message))
     return warnings, notes
+
+
+def overall(measured: Measurements) -> Fact:
+    whole = Stats.merge(measured.stats.values())
+    counts = f"{whole.nan:,} NaN, {whole.inf:,} infinite, {whole.zeros:,} zero"
+    spread = f"from {whole.min:.4g} to {whole.max:.4g}, mean {whole.mean:.4g}, deviation {whole.std:.4g}; "
+    unread = f"; {len(measured.not_read):,} not read" if measured.not_read else ""
+    return Fact(
+        "Weights read",
+        f"{wording.counted(len(measured.stats), 'tensor')}: {spread * bool(whole.finite)}{counts}{unread}",
+    )
 
 
 def magnitudes(structure: Structure, measured: Measurements) -> list[BlockMagnitude]:

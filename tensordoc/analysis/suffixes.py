@@ -76,7 +76,8 @@ ADAPTER_PARTS = {
     **_labelled(lokr_w2="LoKr Second Factor", lokr_w2_a="LoKr Second Up", lokr_w2_b="LoKr Second Down"),
     **_labelled(lokr_t2="LoKr Tucker Core", ia3_l="IA3 Scales", on_input="IA3 Side Flag"),
     **_labelled(oft_blocks="OFT Rotation Blocks", boft_R="BOFT Rotation Blocks", boft_s="BOFT Scales"),
-    **_rows("oft_R", "OFT Rotation Blocks", "oft_R.weight", "oft_r"),
+    **_rows("oft_blocks", "OFT Rotation Blocks", "oft_r"),
+    **_rows("oft_R", "OFT Rotation Blocks", "oft_R.weight"),
     **_labelled(diff="Weight Difference", diff_b="Bias Difference", w_norm="Trained (W)", b_norm="Trained (B)"),
     **{f"{factor}.weight": Suffix(factor, f"{factor.upper()} (W)") for factor in ("a1", "a2", "b1", "b2")},
 }

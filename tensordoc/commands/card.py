@@ -3,6 +3,7 @@
 import difflib
 import os
 from collections.abc import Sequence
+from urllib.parse import unquote
 
 from tensordoc.card import Card
 from tensordoc.commands import console, delivery
@@ -13,6 +14,7 @@ from tensordoc.model import File
 from tensordoc.options import Options
 from tensordoc.render.documents import render_document
 from tensordoc.render.escaping import block
+from tensordoc.report import Report
 from tensordoc.sources.local import LocalFile
 
 _EXAMPLES = """examples:
@@ -46,7 +48,10 @@ def run(command_line: Sequence[str]) -> int:
     complete = complete and len(reports) == len(checkpoints)
     if not reports or (readme and not complete):  # A card must not lose a row because a file was unreadable.
         return console.NOT_DONE
-    card = Card(reports, [_link(report.checkpoint.files[0], readme, arguments.link_base) for report in reports])
+    base = f"{arguments.link_base.rstrip('/')}/" if arguments.link_base else ""
+    card = Card(
+        reports, [link if "://" in link else base + link for link in _links(reports, readme, arguments.sources)]
+    )
     section = render_document("markdown", "card", {"card": card}, templates=arguments.templates, folder="card")
     for report in reports:
         console.say_findings(report.checkpoint.path, "warning", report.warnings)
@@ -61,15 +66,28 @@ def run(command_line: Sequence[str]) -> int:
     return console.NOT_DONE if not complete else console.ANSWER_IS_NO if is_stale or is_faulted else console.DONE
 
 
-def _link(file: File, readme: str | None, base: str | None) -> str:
-    """From the card's folder where the file is inside it. Otherwise from the folder or repository that was read."""
-    path = file.name
-    if isinstance(file.source, LocalFile):
-        home = os.path.join(os.path.abspath(os.path.dirname(readme or "")), "")
-        is_named_already = not readme and "/" in file.name
-        if file.source.path.startswith(home) and not is_named_already:
-            path = file.source.path[len(home) :].replace(os.sep, "/")
-    return f"{base.rstrip('/')}/{path}" if base else path
+def _links(reports: Sequence[Report], readme: str | None, sources: Sequence[str]) -> list[str]:
+    """The way from the card to each report's first file. It never names a folder above the ones in play."""
+    files = [report.checkpoint.files[0] for report in reports]
+    paths = [file.source.path for file in files if isinstance(file.source, LocalFile)]
+    folders = [os.path.abspath(source) for source in sources or ["."] if os.path.isdir(source)]
+    home = os.path.commonpath([*folders, *map(os.path.dirname, paths)]) if paths else ""
+    if readme and paths:
+        card_folder = os.path.dirname(os.path.abspath(readme))
+        if os.path.commonpath([home, card_folder]) == card_folder or all(map(_is_in_project, (home, card_folder))):
+            home = card_folder
+
+    def link(report: Report, file: File) -> str:
+        if isinstance(file.source, LocalFile):
+            return os.path.relpath(file.source.path, home).replace(os.sep, "/")
+        is_on_hub = report.checkpoint.repository is not None
+        return file.name if is_on_hub else f"{unquote(report.checkpoint.path.rpartition('/')[0])}/{file.name}"
+
+    return list(map(link, reports, files))
+
+
+def _is_in_project(folder: str) -> bool:
+    return os.path.commonpath([folder, os.getcwd()]) == os.getcwd()
 
 
 def _update(readme: str, section: str, only_check: bool) -> bool:

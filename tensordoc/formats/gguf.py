@@ -67,6 +67,8 @@ def parse(source: Source) -> Header:
 
 def _read_entry(cursor: Cursor) -> MetadataEntry:
     offset, key, type_id = cursor.position, cursor.string(), cursor.value_type()
+    if not key and not type_id:
+        raise _zeros_at(offset)
     return MetadataEntry(key, VALUE_TYPES[type_id][0], cursor.value(type_id), offset)
 
 
@@ -74,6 +76,8 @@ def _read_tensor(cursor: Cursor, tensor_id: int) -> tuple[Tensor, GgmlType]:
     entry_offset, name, (dimensions,) = cursor.position, cursor.string(), cursor.unpack("I")
     limits.DIMENSIONS.check(dimensions)
     *shape, type_id, offset = cursor.unpack(f"{dimensions}{cursor.count_code}IQ")
+    if not (name or shape or type_id or offset):
+        raise _zeros_at(entry_offset)
     elements = math.prod(shape)
     limits.ELEMENTS.check(elements)
     kind = ggml_type(type_id)
@@ -81,6 +85,13 @@ def _read_tensor(cursor: Cursor, tensor_id: int) -> tuple[Tensor, GgmlType]:
     if kind.row_bytes and elements:
         size += math.prod(shape[1:]) * kind.row_bytes
     return Tensor(tensor_id, name, kind.name, tuple(shape), elements, size, 0, offset, entry_offset), kind
+
+
+def _zeros_at(offset: int) -> TensordocError:
+    return TensordocError(
+        f"the header turns to zeros by byte {offset:,}, as when a download is cut short after its space was "
+        "allocated. Download it again."
+    )
 
 
 def _alignment(metadata: list[MetadataEntry], warnings: list[Finding]) -> int:

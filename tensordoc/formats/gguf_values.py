@@ -138,6 +138,10 @@ def read_array(checkpoint: Checkpoint, array: Array) -> list[Any]:
     return plain(_cursor(checkpoint, array, array.start).array(whole=True))
 
 
+def array_bytes(checkpoint: Checkpoint, array: Array) -> bytes:
+    return checkpoint.files[array.file].source.read(array.start, array.end - array.start)
+
+
 def read_item(checkpoint: Checkpoint, array: Array, index: int) -> str | None:
     """One string of an array of strings, or None if it has no such item."""
     if array.item_types != ("STRING",) or not 0 <= index < array.length:

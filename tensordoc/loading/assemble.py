@@ -1,11 +1,12 @@
 """Joining the headers of a model's files into one Checkpoint."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tensordoc import limits, wording
-from tensordoc.errors import MissingFileError, TensordocError
+from tensordoc.errors import MissingFileError, ServerError, TensordocError
 from tensordoc.formats import sidecars
 from tensordoc.formats.header import Header
 from tensordoc.loading.files import Files
@@ -13,7 +14,13 @@ from tensordoc.loading.shards import ShardSet
 from tensordoc.model import Array, Checkpoint, File, Finding, MetadataEntry, Tensor
 from tensordoc.sources.base import Folder
 
-CONFIG_NAMES = ("config.json", "adapter_config.json", "tokenizer_config.json")
+_WHOLE_MODEL = r"^(?!adapter).*(?:model|consolidated|weights\.|-of-|\.index\.)"
+# In a folder with several safetensors files, the names of those that each config describes.
+CONFIG_OWNERS = {
+    "config.json": _WHOLE_MODEL,
+    "adapter_config.json": "adapter",
+    "tokenizer_config.json": _WHOLE_MODEL,
+}
 _PARTIAL = "The totals are partial."
 
 
@@ -66,6 +73,8 @@ def _readable_parts(files: Files, shards: ShardSet) -> tuple[list[File], list[He
     failures: dict[str, TensordocError] = {}
     for name in shards.names:
         outcome = files.get(name)
+        if isinstance(outcome, ServerError) and files.folder.beside(name) is not None:
+            raise ServerError(f"{name}: {outcome}")  # It is listed, so a partial report would blame the model.
         if isinstance(outcome, TensordocError):
             failures[name] = outcome
         elif not isinstance(header := outcome.content, Header) or (headers and header.format != headers[0].format):
@@ -166,14 +175,19 @@ def _disagreements(
 
 def _read_configs(folder: Folder, weights: str, warnings: list[Finding]) -> dict[str, dict[str, Any]]:
     listing = folder.beside(weights)
+    parent, _, own_name = weights.rpartition("/")
+    has_rivals = any(other.lower().endswith(".safetensors") and other != weights for other in listing or ())
     configs = {}
-    for name in CONFIG_NAMES if listing is not None else CONFIG_NAMES[:2]:
-        path = weights[: weights.rfind("/") + 1] + name
+    for name, owners in CONFIG_OWNERS.items():
+        path = f"{parent}/{name}" if parent else name
+        is_there = name != "tokenizer_config.json" if listing is None else path in listing
         try:
-            if listing is None or path in listing:
+            if is_there and (not has_rivals or re.search(owners, own_name.lower())):
                 configs[name] = sidecars.read_json(folder.open(path))
         except TensordocError as error:
-            # Without a listing the name was a guess, and servers refuse an absent file in many ways.
-            if listing is not None:
-                warnings.append(Finding("config_unreadable", f"{path} was not used: {error}"))
+            if listing is None:
+                continue  # The name was a guess, and servers refuse an absent file in many ways.
+            if isinstance(error, ServerError):
+                raise ServerError(f"{path}: {error}") from error
+            warnings.append(Finding("config_unreadable", f"{path} was not used: {error}"))
     return configs

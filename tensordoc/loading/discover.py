@@ -68,7 +68,8 @@ def _load_folder(files: Files, seen: set[str]) -> Iterator[Outcome]:
         try:
             outcomes[name] = _load_model(files, name, folder.path_of(name), seen)
         except TensordocError as error:
-            is_leftover_index = weights and name in indexes and isinstance(error, MissingFileError)
+            has_successor = any(os.path.dirname(other) == os.path.dirname(name) for other in weights)
+            is_leftover_index = has_successor and name in indexes and isinstance(error, MissingFileError)
             if not is_leftover_index:
                 outcomes[name] = _named(folder.path_of(name), error)
     yield from (outcomes[name] for name in sorted(outcomes, key=wording.natural_key))

@@ -1,10 +1,11 @@
 """Given one file, which others belong to the same model."""
 
 import re
+from collections.abc import Container
 from typing import NamedTuple
 
 from tensordoc import limits
-from tensordoc.errors import MissingFileError, TensordocError
+from tensordoc.errors import MissingFileError, ServerError, TensordocError
 from tensordoc.formats.header import Header
 from tensordoc.formats.sidecars import Index
 from tensordoc.loading.files import Files
@@ -34,7 +35,7 @@ def find_shards(files: Files, name: str, content: Header | Index) -> ShardSet:
         outcome = files.get(index_name)
         is_its_own = index_name.lower() == _own_index(name).lower()
         if isinstance(outcome, TensordocError):
-            if is_its_own and not isinstance(outcome, MissingFileError):
+            if is_its_own and not isinstance(outcome, MissingFileError | ServerError):
                 warnings.append(Finding("index_unreadable", f"{index_name} was not used: {outcome}"))
         elif isinstance(outcome.content, Index):
             indexed = _from_index(index_name, outcome.content)
@@ -43,7 +44,7 @@ def find_shards(files: Files, name: str, content: Header | Index) -> ShardSet:
             if is_its_own:
                 message = f"{index_name} does not list {name}. It is probably left from an older save: replace it."
                 warnings.append(Finding("index_mismatch", message))
-    return ShardSet(_numbered_siblings(name) or [name], warnings=tuple(warnings))
+    return ShardSet(_numbered_siblings(name, files.folder.beside(name) or ()) or [name], warnings=tuple(warnings))
 
 
 def _from_index(name: str, index: Index) -> ShardSet:
@@ -61,14 +62,14 @@ def _split_gguf(name: str, header: Header) -> ShardSet:
     return ShardSet(siblings) if len(siblings) == count else ShardSet([name], unnamed=count - 1)
 
 
-def _numbered_siblings(name: str) -> list[str]:
+def _numbered_siblings(name: str, listing: Container[str] = ()) -> list[str]:
     match = SHARD_NUMBER.search(name)
     if not match or int(match[1]) > int(match[2]):
         return []
     limits.SHARDS.check(int(match[2]))
     before, after = name[: match.start(1)], name[match.end(1) :]
-    siblings = [f"{before}{number:0{len(match[1])}}{after}" for number in range(1, int(match[2]) + 1)]
-    return siblings if name in siblings else [name, *siblings]  # A few writers count from 0.
+    zeroth, *siblings = (f"{before}{number:0{len(match[1])}}{after}" for number in range(int(match[2]) + 1))
+    return [zeroth, *siblings] if zeroth == name or zeroth in listing else siblings  # A few writers count from 0.
 
 
 def _own_index(name: str) -> str:

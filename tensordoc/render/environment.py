@@ -33,6 +33,16 @@ def _visible_html(value: Any) -> Any:
 _FINALIZERS = {"markdown": _escaper(escaping.markdown), "text": _escaper(escaping.one_line), "html": _visible_html}
 
 
+class _Loader(jinja2.FileSystemLoader):
+    def get_source(self, environment: jinja2.Environment, template: str) -> tuple[str, str, Callable[[], bool]]:
+        try:
+            return super().get_source(environment, template)
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            path = os.path.join(self.searchpath[0], template)
+            raise TensordocError(f"{path}:{line}: the template is not UTF-8. Save it as UTF-8.") from error
+
+
 def render(
     language: Language,
     name: str,
@@ -44,7 +54,7 @@ def render(
         if not os.path.isdir(templates):
             raise TensordocError(f"{os.fspath(templates)}: no such folder of templates. Check the path.")
         folders.insert(0, os.fspath(templates))
-    loader = jinja2.FileSystemLoader(folders, encoding="utf-8-sig")
+    loader = _Loader(folders, encoding="utf-8-sig")
     environment = jinja2.Environment(
         loader=loader,
         autoescape=True,  # Outside HTML this only marks what is already escaped, and `finalize` does the work.
@@ -64,28 +74,25 @@ def render(
     except TensordocError:
         raise
     except Exception as error:
-        place = _place_of(error, folders[0]) if templates is not None else None
-        if place is None:
+        if templates is None:
             raise
         cause = error.message if isinstance(error, jinja2.TemplateError) else f"{type(error).__name__}: {error}"
         if isinstance(error, jinja2.TemplateNotFound):
             cause = f"there is no template {error.name}"
-        raise TensordocError(f"{place}: {str(cause).rstrip('.')}. Correct the template.") from error
+        place = _place_of(error, folders)
+        raise TensordocError(
+            f"{place}: {str(cause).rstrip('.')}. Correct the templates in {folders[0]}."
+        ) from error
 
 
-def _place_of(error: Exception, folder: str) -> str | None:
-    """The file and line of a mistake in the user's templates. Jinja puts template lines in the traceback."""
+def _place_of(error: Exception, folders: list[str]) -> str:
+    """The file and line of a mistake, in the user's templates if any took part."""
     import traceback
 
     if isinstance(error, jinja2.TemplateSyntaxError):
         return f"{error.filename}:{error.lineno}"
-    root = os.path.join(os.path.abspath(folder), "")
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [
-        frame
-        for frame in frames
-        if os.path.abspath(frame.filename).startswith(root) and not frame.filename.endswith(".py")
-    ]
-    if own:
-        return f"{own[-1].filename}:{own[-1].lineno}"
-    return folder if isinstance(error, UnicodeDecodeError | OSError | jinja2.TemplateError) else None
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.endswith(".py")]
+    for root in (os.path.join(os.path.abspath(folder), "") for folder in folders):
+        if inside := [frame for frame in frames if os.path.abspath(frame.filename).startswith(root)]:
+            return f"{inside[-1].filename}:{inside[-1].lineno}"
+    return folders[0]

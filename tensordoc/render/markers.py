@@ -9,6 +9,7 @@ from tensordoc.errors import TensordocError
 START, END = "<!-- tensordoc:start -->", "<!-- tensordoc:end -->"
 _MARKER = re.compile(r"<!--\s*tensordoc:(start|end)\s*-->")
 _FRONT_MATTER = re.compile(r"\ufeff?\s*---[ \t]*(?:\r\n|\r|\n).*?(?<=[\r\n])---[ \t]*(?=[\r\n]|\Z)", re.DOTALL)
+_VERBATIM_HTML = re.compile(r"\s*<(?:pre|code|textarea|script|style)\b", re.IGNORECASE)
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
@@ -19,7 +20,7 @@ def _find_markers(card: str) -> list[re.Match[str]]:
     lines = list(_LINE.finditer(card, body_start))
     markers: list[re.Match[str]] = []
     for token in MarkdownIt("commonmark").parse(card[body_start:]):
-        if token.type == "html_block" and token.map:
+        if token.type == "html_block" and token.map and not _VERBATIM_HTML.match(token.content):
             found = list(_MARKER.finditer(card, lines[token.map[0]].start(), lines[token.map[1] - 1].end()))
             if found and token.level:
                 raise TensordocError("a marker is inside a list or a quotation. Move it to a line of its own.")

@@ -12,13 +12,13 @@ Result = TypeVar("Result")
 
 def concurrently(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
     """Results in order. Unlike an executor's, these threads are daemons, so Ctrl-C waits for no stalled server."""
-    jobs: SimpleQueue[tuple[Item, SimpleQueue[Result | Exception]] | None] = SimpleQueue()
-    pending: deque[SimpleQueue[Result | Exception]] = deque()
+    jobs: SimpleQueue[tuple[Item, SimpleQueue[tuple[Result] | Exception]] | None] = SimpleQueue()
+    pending: deque[SimpleQueue[tuple[Result] | Exception]] = deque()
 
     def serve() -> None:
         while job := jobs.get():
             try:
-                job[1].put(work(job[0]))
+                job[1].put((work(job[0]),))  # Wrapped, since a result may itself be an exception.
             except Exception as error:
                 job[1].put(error)
 
@@ -26,7 +26,7 @@ def concurrently(work: Callable[[Item], Result], items: Iterable[Item], workers:
         outcome = pending.popleft().get()
         if isinstance(outcome, Exception):
             raise outcome
-        return outcome
+        return outcome[0]
 
     for _ in range(workers):
         Thread(target=serve, daemon=True).start()

@@ -30,7 +30,10 @@ class DroppedFolder(Folder):
     """Its names are only labels: none is ever opened on this machine."""
 
     def __init__(self, files: Sequence[tuple[str, int]], ask: Ask) -> None:
-        self._files = {name: _DroppedFile(position, size, ask) for position, (name, size) in enumerate(files)}
+        self._files: dict[str, Source] = {}
+        for position, (name, size) in enumerate(files):
+            unique = f"file {position + 1}/{name}" if name in self._files else name
+            self._files[unique] = _DroppedFile(position, size, ask)
 
     def open(self, name: str) -> Source:
         if name not in self._files:

@@ -12,7 +12,7 @@ from functools import cache
 from typing import NamedTuple, TypeVar
 from urllib.parse import quote, urljoin, urlsplit
 
-from tensordoc.errors import MissingFileError, TensordocError
+from tensordoc.errors import MissingFileError, ServerError, TensordocError
 from tensordoc.version import VERSION
 
 Result = TypeVar("Result")
@@ -54,7 +54,7 @@ class Answer(NamedTuple):
     first_headers: Message  # before them
 
 
-class RefusalError(TensordocError):
+class RefusalError(ServerError):
     """The server answered, and the answer was no."""
 
 
@@ -105,7 +105,7 @@ def request(
                 detail = getattr(cause, "strerror", None) or (
                     "timed out" if isinstance(cause, TimeoutError) else "the connection broke"
                 )
-                raise TensordocError(
+                raise ServerError(
                     f"cannot reach {urlsplit(url).hostname}: {detail}. Check the address. Are you offline?"
                 ) from error
             time.sleep(wait)

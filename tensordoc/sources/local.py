@@ -74,7 +74,8 @@ class LocalFolder(Folder):
         return os.path.join(self.path, name) if name else self.path or "."
 
     def identity(self, name: str) -> str:
-        return os.path.abspath(self.path_of(name))
+        parent, own_name = os.path.split(self.path_of(name))
+        return os.path.join(os.path.realpath(parent), own_name)
 
     def beside(self, name: str) -> list[str] | None:
         parent = name[: name.rfind("/") + 1]

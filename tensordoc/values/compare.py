@@ -1,13 +1,14 @@
 """How far apart the weights of pairs of tensors are."""
 
 import math
+import sys
 from collections.abc import Sequence
 from itertools import groupby
 
 from tensordoc.analysis.differences import Distance
 from tensordoc.analysis.packing import Packing
 from tensordoc.analysis.pairing import Pair
-from tensordoc.model import Checkpoint
+from tensordoc.model import Checkpoint, Tensor
 from tensordoc.options import Meter
 from tensordoc.sources.concurrent import concurrently
 from tensordoc.values.decoding import chunks, decode, obstacle, sum_of_products
@@ -20,20 +21,23 @@ def distances(
     sides: Sequence[Checkpoint], packings: Sequence[Packing], pairs: Sequence[Pair], meter: Meter | None
 ) -> tuple[list[Distance], dict[str, str]]:
     """The distance of each pair that can be compared, and by name the reason for each that cannot."""
-    not_compared, comparable = {}, []
+    not_compared, comparable, opaque = {}, [], {}
     for pair in pairs:
         obstacles = map(obstacle, sides, (pair.before, pair.after), packings)
-        if reason := "its shape changed" if pair.is_reshaped else next(filter(None, obstacles), None):
-            not_compared[pair.after.name] = reason
-        else:
+        reason = "its shape changed" if pair.is_reshaped else next(filter(None, obstacles), None)
+        if not reason:
             comparable.append(pair)
+        elif _have_like_bytes(sides, pair):
+            opaque[pair] = reason
+        else:
+            not_compared[pair.after.name] = reason
     remote = [side.files[0].source.remote for side in sides]
     counted = remote if any(remote) else [True, True]  # A download is announced by its own size.
 
     def size(pair: Pair) -> int:
         return pair.before.bytes * counted[0] + pair.after.bytes * counted[1]
 
-    advance = meter(sum(map(size, comparable)), any(remote)) if meter else lambda _: None
+    advance = meter(sum(map(size, [*comparable, *opaque])), any(remote)) if meter else lambda _: None
 
     def compare_chunk(job: tuple[Pair, int, int]) -> tuple[Pair, tuple[float, ...]]:
         pair, start, count = job
@@ -52,7 +56,39 @@ def distances(
     jobs = ((pair, *chunk) for pair in comparable for chunk in chunks(pair.before.elements, any(remote)))
     results = groupby(concurrently(compare_chunk, jobs, workers(any(remote))), lambda result: result[0])
     found = [_distance(pair, *map(sum, zip(*(sums for _, sums in parts), strict=True))) for pair, parts in results]
+    for pair, reason in opaque.items():
+        if _have_same_bytes(sides, pair):
+            found.append(Distance(pair, 0.0, 1.0))
+        else:
+            not_compared[pair.after.name] = f"their bytes differ; {reason}"
+        advance(size(pair))
+    # Float64 cannot tell apart every two 64-bit integers.
+    for position, (pair, error, _) in enumerate(found):
+        is_wide = pair.before.type == pair.after.type in ("I64", "U64") and sides[0].endian == sides[1].endian
+        if is_wide and not error and not _have_same_bytes(sides, pair):
+            found[position] = Distance(pair, sys.float_info.epsilon, 1.0)
     return found, not_compared
+
+
+def _have_like_bytes(sides: Sequence[Checkpoint], pair: Pair) -> bool:
+    """Whether comparing the stored bytes is possible and means something."""
+    files = [
+        (side.files[tensor.file], tensor) for side, tensor in zip(sides, (pair.before, pair.after), strict=True)
+    ]
+    is_whole = all(file.source.serves_ranges and t.data_offset + t.bytes <= file.bytes for file, t in files)
+    return (
+        is_whole
+        and not pair.is_reshaped
+        and (pair.before.type, pair.before.bytes) == (pair.after.type, pair.after.bytes)
+    )
+
+
+def _have_same_bytes(sides: Sequence[Checkpoint], pair: Pair) -> bool:
+    def read(side: Checkpoint, tensor: Tensor, start: int, count: int) -> bytes:
+        return side.files[tensor.file].source.read(tensor.data_offset + start, count)
+
+    pieces = chunks(pair.before.bytes, is_remote=True)
+    return all(read(sides[0], pair.before, *piece) == read(sides[1], pair.after, *piece) for piece in pieces)
 
 
 def _distance(pair: Pair, before: float, after: float, both: float, change: float, unlike: float) -> Distance:

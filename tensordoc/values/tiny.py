@@ -23,7 +23,8 @@ class _Read(NamedTuple):
     tensors: list[Tensor]
 
 
-def read_tiny(checkpoint: Checkpoint) -> tuple[Values, list[Finding]]:
+def read_tiny(checkpoint: Checkpoint, sparing: bool = True) -> tuple[Values, list[Finding]]:
+    """Unless `sparing`, a remote file gets as many requests as it takes."""
     tiny = [
         tensor
         for tensor in checkpoint.tensors
@@ -31,9 +32,10 @@ def read_tiny(checkpoint: Checkpoint) -> tuple[Values, list[Finding]]:
     ]
     reads = _merge([_Read(t.file, t.data_offset, t.data_offset + t.bytes, [t]) for t in tiny], _FREE_GAP)
     if checkpoint.files[0].source.remote:
-        reads = _within_budget(
-            [r for r in reads if checkpoint.files[r.file].source.serves_ranges or r.end < _MOST_GAP_BYTES]
-        )
+        reads = [
+            read for read in reads if checkpoint.files[read.file].source.serves_ranges or read.end < _MOST_GAP_BYTES
+        ]
+        reads = _within_budget(reads) if sparing else reads
     by_file: dict[int, list[_Read]] = defaultdict(list)
     for read in reads:
         by_file[read.file].append(read)

@@ -12,8 +12,7 @@ _NAME_KEYS = ("general.name", "modelspec.title", "ss_output_name", "general.base
 _DECORATION = re.compile(r"-\d+-of-\d+|\.(?:gguf|safetensors|sft|ckpt|bin)$", re.IGNORECASE)
 _GENERIC_NAME = re.compile(r"(?:(?:adapter_|diffusion_pytorch_|pytorch_)?model|consolidated|weights)(?:\.\w+)?")
 _LABEL_IN_FILE_NAME = re.compile(
-    r"(?<![a-z0-9])(?:UD-)?((?:[IT]?Q\d(?:_[A-Z0-9]{1,3}(?![a-z0-9]))+|BF16|F16|F32|MXFP4(?:_MOE)?|NVFP4))(?![a-z0-9])",
-    re.IGNORECASE,
+    r"(?<![A-Z0-9])(?:[IT]?Q\d(?:_[A-Z0-9]{1,3}(?![A-Z0-9]))+|B?F16|F32|MXFP4(?:_MOE)?|NVFP4)"
 )
 _GUESSED_FLAG = 1024
 # Recipes whose main type is not the start of their name.
@@ -55,8 +54,8 @@ def recipe(checkpoint: Checkpoint) -> str | None:
 
 def file_label(checkpoint: Checkpoint) -> str | None:
     """The quantisation in a GGUF file's name. Some, like Q4_K_XL, exist nowhere else."""
-    labels = _LABEL_IN_FILE_NAME.findall(file_stem(checkpoint).rpartition("/")[2])
-    return str(labels[-1]).upper() if labels and checkpoint.format == "gguf" else None
+    labels = _LABEL_IN_FILE_NAME.findall(file_stem(checkpoint).rpartition("/")[2].upper())
+    return str(labels[-1]) if labels and checkpoint.format == "gguf" else None
 
 
 def quantisation(checkpoint: Checkpoint, scheme: str | None, types: Sequence[Share]) -> str | None:

@@ -157,8 +157,7 @@ def unpack(checkpoint: Checkpoint, structure: Structure, values: Values) -> Pack
                 if unpacked.parameters != unpacked.weight.elements:
                     parameters[unpacked.weight.id] = unpacked.parameters
     if any(kind.ending.endswith("_proj_scale") for kind in structure.kinds):  # Stacked experts have no suffix.
-        if stacked := [t.bytes for t in checkpoint.tensors if t.type.startswith("F8") and len(t.shape) == 3]:
-            schemes["FP8"] += sum(stacked)
+        schemes += Counter(FP8=sum(t.bytes for t in checkpoint.tensors if t.type[:2] == "F8" and len(t.shape) == 3))
     if schemes:
         parameters |= {tensor.id: 0 for tensor in checkpoint.tensors if tensor.name.endswith(_LOOSE_SCALES)}
     elif method := settings.get("quant_method"):

@@ -16,31 +16,34 @@ _SHAPES = (
     r"|github_pat_\w{20,}|AKIA[A-Z0-9]{16}|wandb_v1_\w{20,}|xox[abp]-[A-Za-z0-9-]{10,})"
 )
 _NOT_A_PLACEHOLDER = r"(?!(?i:none|null|true|false)\b|\[redacted)"
-# Each has one group: what leads up to the secret, and stays.
+_QUOTED = rf"""((?i:{_NAME})\\?["']? ?[=:] ?\\?["']){_NOT_A_PLACEHOLDER}[^"'\\\n]+"""
+_BARE = (
+    rf"((?i:{_NAME}) ?= ?|[?&]token=|(?im:^ {{0,16}}[\w-]{{0,40}}{_NAME}: (?=\S+$))|(?i:{_NAME}): (?=\S*\d))"
+    rf"""{_NOT_A_PLACEHOLDER}(?!["'\\])\S+?(?=,? |[)"']|\s|$)"""
+)
+_ARGUMENT = rf"((?i:--[\w-]{{0,30}}{_NAME}) (?!-)|(?:--token[ =]|Bearer )(?=\S{{16}})){_NOT_A_PLACEHOLDER}[^\s\"']+"
+_WORDS = ("key", "pass", "secret", "token", "credential", "authoriz", "bearer")
+_PREFIXES = ("hf_", "sk-", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_", "akia", "xox", "wandb_")
+# A pattern, whose one group leads up to the secret and stays, and two sorts of text that every match holds.
+# Most metadata lacks them, and is spared compiling and running the pattern.
 _IN_TEXT = (
-    rf"(){_SHAPES}",
-    r"(://[^/\s:@]{1,200}:)[^/\s@]+(?=@)",
-    rf"""((?i:{_NAME})\\?["']? ?[=:] ?\\?["']){_NOT_A_PLACEHOLDER}[^"'\\\n]+""",
-    rf"""((?i:{_NAME}) ?= ?|[?&]token=|(?im:^ {{0,16}}[\w-]{{0,40}}{_NAME}: (?=\S+$))|(?i:{_NAME}): (?=\S*\d))"""
-    rf"""{_NOT_A_PLACEHOLDER}(?!["'\\])\S+?(?=,? |[)"']|\s|$)""",
-    rf"((?i:--[\w-]{{0,30}}{_NAME}) (?!-)|(?:--token[ =]|Bearer )(?=\S{{16}})){_NOT_A_PLACEHOLDER}[^\s\"']+",
+    (rf"(){_SHAPES}", _PREFIXES, ("",)),
+    (r"(://[^/\s:@]{1,200}:)[^/\s@]+(?=@)", ("@",), ("://",)),
+    (_QUOTED, _WORDS, ("=", ":")),
+    (_BARE, _WORDS, ("=", ":")),
+    (_ARGUMENT, _WORDS, ("--", "bearer ")),
 )
-# Most metadata has none of these, and is spared the patterns above.
-_HINTS = (
-    "key pass secret token credential authoriz bearer hf_ sk- ghp_ gho_ ghu_ ghs_ ghr_ github_ akia xox wandb @"
-)
-_HINT_WORDS = _HINTS.split()
 _PLACEHOLDERS = {"", "none", "null", "true", "false", MASK}
-_LEAST_TOKEN_LENGTH = 20
+_LEAST_TOKEN_LENGTH, _SHORTEST_WITH_A_SECRET = 20, 10
 _LEAST_NUMERIC_SECRET = 100_000  # Smaller ones are more likely a count of the caption tag "password".
 
 
-def _has_hint(text: str) -> bool:
-    return any(map(text.lower().__contains__, _HINT_WORDS))
+def _holds(text: str, pieces: tuple[str, ...]) -> bool:
+    return any(map(text.__contains__, pieces))
 
 
 def names_a_secret(key: str) -> bool:
-    return _has_hint(key) and bool(re.search(rf"{_NAME}$", key.lower()))
+    return _holds(key.lower(), _WORDS) and bool(re.search(rf"{_NAME}$", key.lower()))
 
 
 def mask(key: str, value: Any) -> Any:
@@ -52,7 +55,8 @@ def mask(key: str, value: Any) -> Any:
     is_long_token = key.lower().endswith("token") and len(value) >= _LEAST_TOKEN_LENGTH
     if names_a_secret(key) or (is_long_token and re.fullmatch(r"[\w.+/=-]*\d[\w.+/=-]*", value[:200])):
         return MASK
-    masked = value
-    for pattern in _IN_TEXT if len(value) >= 10 and _has_hint(value) else ():
-        masked = re.sub(pattern, rf"\1{MASK}", masked)
+    masked, lowered = value, value.lower()
+    for pattern, words, marks in _IN_TEXT if len(value) >= _SHORTEST_WITH_A_SECRET else ():
+        if _holds(lowered, marks) and _holds(lowered, words):
+            masked = re.sub(pattern, rf"\1{MASK}", masked)
     return value if masked == value else masked

@@ -57,20 +57,17 @@ def add(amounts: Iterable[Amount]) -> Amount:
 
 def tally(structure: Structure, packing: Packing) -> list[Cell]:
     counts = {} if None in packing.parameters.values() else packing.parameters
-    members: dict[tuple[str, str, str], list[Tensor]] = defaultdict(list)
+    amounts: dict[tuple[str, str, str], list[Amount]] = defaultdict(list)
     for kind in structure.kinds:
-        for type_name, tensors in by_type(kind).items():
-            members[kind.group.component.title, kind.name.role, type_name] += tensors
-
-    def amount(tensors: list[Tensor]) -> Amount:
-        elements = sum(map(_elements, tensors))
-        weights = sum(counts.get(tensor.id, tensor.elements) or 0 for tensor in tensors) if counts else elements
-        return Amount(len(tensors), elements, weights, sum(map(_bytes, tensors)))
-
-    return [Cell(*key, amount(tensors)) for key, tensors in members.items()]
+        for type_name, tensors in _by_type(kind).items():
+            elements = sum(map(_elements, tensors))
+            weights = sum(counts.get(tensor.id, tensor.elements) or 0 for tensor in tensors) if counts else elements
+            amount = Amount(len(tensors), elements, weights, sum(map(_bytes, tensors)))
+            amounts[kind.group.component.title, kind.name.role, type_name].append(amount)
+    return [Cell(*key, add(parts)) for key, parts in amounts.items()]
 
 
-def by_type(kind: Kind) -> dict[str, list[Tensor]]:
+def _by_type(kind: Kind) -> dict[str, list[Tensor]]:
     types = dict.fromkeys(map(_type, kind.tensors))
     if len(types) == 1:
         return {kind.tensors[0].type: kind.tensors}

@@ -1,5 +1,6 @@
 """Picks the command, and turns whatever ends it into an exit code."""
 
+import contextlib
 import gc
 import os
 import sys
@@ -34,9 +35,7 @@ def run() -> None:
     # A header is up to millions of small objects and no cycles: collecting them, now or at exit, is pure cost.
     gc.disable()
     status = main(sys.argv[1:])
-    gc.freeze()
-    try:
-        sys.stdout.flush()
-    except (OSError, AttributeError):  # The pipe is closed, and Python's own flush would say so.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    sys.exit(status)
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, AttributeError):  # The pipe is closed.
+            stream.flush()
+    os._exit(status)

@@ -2,7 +2,7 @@
 
 import re
 import struct
-from functools import cache
+from functools import cached_property
 from typing import Any
 
 from tensordoc import limits
@@ -25,7 +25,6 @@ _RUN = 32  # strings; a long one sends only this many down the slow path
 _SHORT_STRING = 48  # bytes
 
 
-@cache
 def _run_of_short_strings(length_code: str) -> re.Pattern[bytes]:
     """Matches _RUN strings with their lengths, so that the regex engine walks a vocabulary instead of Python."""
     one = b"|".join(re.escape(struct.pack(length_code, n)) + b".{%d}" % n for n in (*range(1, _SHORT_STRING), 0))
@@ -52,12 +51,16 @@ class Cursor:
         start = self.position - self._window_start
         if start + length > len(self._window):
             self.require(length)
-            self._window = self.source.read_header(self.position, max(length, _WINDOW))
-            self._window_start, start = self.position, 0
+            self._slide_window(length)
+            start = 0
             if len(self._window) < length:
                 raise cut_short(self.position + len(self._window), self.position + length)
         self.position += length
         return self._window[start : start + length]
+
+    def _slide_window(self, length: int) -> None:
+        self._window = self.source.read_header(self.position, max(length, _WINDOW))
+        self._window_start = self.position
 
     def skip(self, length: int) -> None:
         self.require(length)
@@ -110,17 +113,25 @@ class Cursor:
     def skip_strings(self, count: int) -> int:
         """Step over strings without decoding them, and return where the first began."""
         first = self.position
-        while count:
-            if count >= _RUN:
-                run = _run_of_short_strings(self.order + self.count_code)
-                if match := run.match(self._window, self.position - self._window_start):
-                    self.position = self._window_start + match.end()
-                    count -= _RUN
-                    continue
-            for _ in range(min(count, _RUN)):
-                self.skip(self.count())
-                count -= 1
+        while count >= _RUN:
+            if self.position + _RUN * (8 + _SHORT_STRING) > self._window_start + len(self._window):
+                self.require(0)
+                self._slide_window(0)
+            if match := self._short_run.match(self._window, self.position - self._window_start):
+                self.position = self._window_start + match.end()
+            else:
+                self._skip_each(_RUN)
+            count -= _RUN
+        self._skip_each(count)
         return first
+
+    def _skip_each(self, count: int) -> None:
+        for _ in range(count):
+            self.skip(self.count())
+
+    @cached_property
+    def _short_run(self) -> re.Pattern[bytes]:
+        return _run_of_short_strings(self.order + self.count_code)
 
 
 def _cursor(checkpoint: Checkpoint, array: Array, position: int) -> Cursor:

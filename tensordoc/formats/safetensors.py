@@ -34,8 +34,10 @@ def parse(source: Source) -> Header:
         raise damaged("it is not a JSON object")
 
     warnings: list[Finding] = []
-    metadata = [entry for key, value in pairs if key == _METADATA for entry in _read_metadata(value, warnings)]
-    tensors = _read_tensors(pairs, data_offset, warnings)
+    if len(pairs) > limits.TENSORS.most:
+        limits.TENSORS.check(sum(name != _METADATA for name, _ in pairs))
+    metadata: list[MetadataEntry] = []
+    tensors = _read_entries(pairs, data_offset, metadata, warnings)
     warnings += check_layout(tensors, data_offset, source.size)
     return Header("safetensors", metadata, tensors, data_offset, warnings)
 
@@ -67,12 +69,15 @@ def _as_dicts(value: Any, depth: int = 0) -> Any:
     return [_as_dicts(item, depth + 1) for item in value] if isinstance(value, list) else value
 
 
-def _read_tensors(pairs: Pairs, data_offset: int, warnings: list[Finding]) -> list[Tensor]:
-    limits.TENSORS.check(sum(name != _METADATA for name, _ in pairs) if len(pairs) > limits.TENSORS.most else 0)
+def _read_entries(
+    pairs: Pairs, data_offset: int, metadata: list[MetadataEntry], warnings: list[Finding]
+) -> list[Tensor]:
+    """Returns the tensors, and adds to the metadata and the warnings."""
     measures: dict[tuple[Any, ...], Measure] = {}  # A large model has few distinct shapes.
     placed, missized = [], []
     for name, entry in pairs:
         if name == _METADATA:
+            metadata += _read_metadata(entry, warnings)
             continue
         try:
             fields = dict(entry)
@@ -98,8 +103,9 @@ def _read_tensors(pairs: Pairs, data_offset: int, warnings: list[Finding]) -> li
         names = wording.some([name for _, _, name, measure in placed if measure[0] == dtype])
         message = f"The dtype {dtype} of {names} is unknown, so sizes come from the offsets. Update tensordoc."
         warnings.append(Finding("unknown_type", message))
+    new = tuple.__new__  # Twice as fast as calling the class, which matters at 100,000 tensors.
     return [
-        Tensor(tensor_id, name, dtype, shape, elements, size, 0, data_offset + begin)
+        new(Tensor, (tensor_id, name, dtype, shape, elements, size, 0, data_offset + begin, None))
         for tensor_id, (begin, size, name, (dtype, shape, elements, _)) in enumerate(placed)
     ]
 

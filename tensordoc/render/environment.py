@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import lru_cache
 from importlib import import_module
 from typing import Any, Literal
 
@@ -17,10 +18,12 @@ _OUR_TEMPLATES = import_module("tensordoc.templates").__path__[0]
 
 
 def _escaper(escape: Callable[[str], str]) -> Callable[[Any], Any]:
+    @lru_cache(maxsize=256)  # Types, shapes and figures repeat in every block.
+    def escaped(text: str) -> Markup:
+        return Markup(escape(text))
+
     def finalize(value: Any) -> Any:
-        if type(value) is int or isinstance(value, Markup):
-            return value
-        return Markup(escape(str(value)))
+        return value if type(value) is int or isinstance(value, Markup) else escaped(str(value))
 
     return finalize
 

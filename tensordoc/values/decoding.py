@@ -9,7 +9,6 @@ from tensordoc.formats.types import GGML_TYPES_BY_NAME, SAFETENSORS_BITS
 from tensordoc.model import Checkpoint, Tensor
 
 try:
-    import ml_dtypes
     import numpy as np
     from numpy.typing import NDArray
 except ImportError as error:
@@ -18,27 +17,25 @@ except ImportError as error:
 Numbers = NDArray[Any]
 # A multiple of every block size. Small enough to stay in the processor's cache, unless each costs a request.
 _CHUNK, _REMOTE_CHUNK = 2**18, 2**21  # elements
-_DTYPES: dict[str, Any] = {
-    "BOOL": np.bool_,
-    "U8": np.uint8,
-    "I8": np.int8,
-    "U16": np.uint16,
-    "I16": np.int16,
-    "U32": np.uint32,
-    "I32": np.int32,
-    "U64": np.uint64,
-    "I64": np.int64,
-    "F16": np.float16,
-    "F32": np.float32,
-    "F64": np.float64,
-    "BF16": ml_dtypes.bfloat16,
-    "F8_E4M3": ml_dtypes.float8_e4m3fn,
-    "F8_E5M2": ml_dtypes.float8_e5m2,
-    "F8_E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
-    "F8_E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
-    "F8_E8M0": ml_dtypes.float8_e8m0fnu,
-    "F4": ml_dtypes.float4_e2m1fn,
+_NUMPY_TYPES = {
+    "BOOL": "?", "U8": "u1", "I8": "i1", "U16": "u2", "I16": "i2", "U32": "u4", "I32": "i4", "U64": "u8",
+    "I64": "i8", "F16": "f2", "F32": "f4", "F64": "f8",
 }
+_ML_DTYPES = {
+    "BF16": "bfloat16", "F8_E4M3": "float8_e4m3fn", "F8_E5M2": "float8_e5m2", "F8_E8M0": "float8_e8m0fnu",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz", "F8_E5M2FNUZ": "float8_e5m2fnuz", "F4": "float4_e2m1fn",
+}
+_DTYPES = _NUMPY_TYPES | _ML_DTYPES
+
+
+def _dtype(type_name: str) -> Any:
+    if type_name in _NUMPY_TYPES:
+        return _NUMPY_TYPES[type_name]
+    try:
+        import ml_dtypes  # It can take longer to load than a small model takes to read.
+    except ImportError as error:
+        raise missing_extra(f"reading {type_name} weights", "stats") from error
+    return getattr(ml_dtypes, _ML_DTYPES[type_name])
 
 
 def obstacle(checkpoint: Checkpoint, tensor: Tensor, packing: Packing) -> str | None:
@@ -94,6 +91,12 @@ def chunks(elements: int, is_remote: bool) -> Iterator[tuple[int, int]]:
 
 def decode(checkpoint: Checkpoint, tensor: Tensor, start: int, count: int) -> Numbers:
     """A run of elements as float64. It must begin and end on the edges of blocks."""
+    with np.errstate(all="ignore"):
+        return decode_narrow(checkpoint, tensor, start, count).astype(np.float64)
+
+
+def decode_narrow(checkpoint: Checkpoint, tensor: Tensor, start: int, count: int) -> Numbers:
+    """The same as float32, where that loses nothing, since it is quicker to scan."""
     block, block_bytes = _block(tensor.type)
     source = checkpoint.files[tensor.file].source
     data = source.read(tensor.data_offset + start // block * block_bytes, count // block * block_bytes)
@@ -101,13 +104,14 @@ def decode(checkpoint: Checkpoint, tensor: Tensor, start: int, count: int) -> Nu
         raise TensordocError("the file became shorter while it was being read. Try again.")
     with np.errstate(all="ignore"):
         if tensor.type not in _DTYPES:
-            return _dequantise(tensor.type, data).astype(np.float64)
+            return _dequantise(tensor.type, data)
         stored = np.frombuffer(data, f"u{block_bytes}")
         if tensor.type == "F4":
             stored = np.stack((stored & 15, stored >> 4), axis=1).ravel()
         elif checkpoint.endian == "BIG":
             stored = stored.byteswap()
-        return np.array(stored.view(_DTYPES[tensor.type]), np.float64)
+        is_exact = block_bytes <= 2 or tensor.type == "F32"
+        return np.asarray(stored.view(_dtype(tensor.type)), np.float32 if is_exact else np.float64)
 
 
 def sum_of_products(first: Numbers, second: Numbers) -> float:

@@ -12,7 +12,7 @@ from tensordoc.analysis.structure import Structure
 from tensordoc.model import Checkpoint, Stats, Tensor
 from tensordoc.options import Meter
 from tensordoc.sources.concurrent import concurrently
-from tensordoc.values.decoding import Numbers, chunks, decode, obstacle, sum_of_products
+from tensordoc.values.decoding import Numbers, chunks, decode_narrow, obstacle, sum_of_products
 from tensordoc.values.updates import update_norms
 
 import numpy as np  # isort: skip  (after decoding, which explains a missing numpy)
@@ -41,9 +41,10 @@ def measure(
 
     def measure_chunk(job: tuple[Tensor, int, int]) -> tuple[Tensor, Stats, Numbers]:
         tensor, start, count = job
-        numbers = decode(checkpoint, tensor, start, count)
+        numbers = decode_narrow(checkpoint, tensor, start, count)
         # An odd stride, so that the sample does not follow one column.
-        sample = numbers[:: tensor.elements // _SAMPLE | 1].copy()
+        with np.errstate(invalid="ignore"):
+            sample = numbers[:: tensor.elements // _SAMPLE | 1].astype(np.float64)
         advance(tensor.bytes * count // tensor.elements)
         return tensor, _summarise(numbers), sample
 
@@ -61,7 +62,6 @@ def measure(
 
 
 def _summarise(numbers: Numbers) -> Stats:
-    """Overwrites its argument."""
     nan = inf = 0
     with np.errstate(all="ignore"):
         low, high = float(numbers.min()), float(numbers.max())
@@ -72,14 +72,16 @@ def _summarise(numbers: Numbers) -> Stats:
                 return Stats(nan=nan, inf=inf)
             low, high = float(numbers.min()), float(numbers.max())
         zeros = int(np.count_nonzero(numbers == 0))
-        unit = 1.0
+        numbers, unit = numbers.astype(np.float64), 1.0
         if max(high, -low) > 1e100:  # The squares would overflow.
             unit = max(high, -low)
             numbers /= unit
-        mean = float(numbers.sum()) / numbers.size
-        numbers -= mean
-        deviation = math.sqrt(sum_of_products(numbers, numbers) / numbers.size)
-    return Stats(numbers.size, low, high, mean * unit, deviation * unit, nan, inf, zeros)
+        mean = float(np.einsum("i->", numbers)) / numbers.size
+        variance = sum_of_products(numbers, numbers) / numbers.size - mean**2
+        if variance < mean**2:  # The subtraction has cancelled digits, so centre the values first.
+            numbers -= mean
+            variance = sum_of_products(numbers, numbers) / numbers.size
+    return Stats(numbers.size, low, high, mean * unit, math.sqrt(variance) * unit, nan, inf, zeros)
 
 
 def _histogram(sample: Numbers, stats: Stats) -> tuple[int, ...]:

@@ -3,13 +3,13 @@
 import json
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from tensordoc.sources.base import Source
 
 Format = Literal["gguf", "safetensors"]
+_NO_CONFIG: Mapping[str, Any] = {}
 Number = float | int | bool | complex
 Values = dict[int, tuple[Number, ...]]  # of tiny tensors, by tensor id
 
@@ -93,24 +93,28 @@ class File(NamedTuple):
     source: Source
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    """One model: a file, or all the shards of one."""
-
+class _Headers(NamedTuple):
     path: str  # as typed
     format: Format
     files: tuple[File, ...]
-    metadata: tuple[MetadataEntry, ...] = field(repr=False)
-    tensors: tuple[Tensor, ...] = field(repr=False)
+    metadata: tuple[MetadataEntry, ...]
+    tensors: tuple[Tensor, ...]
     warnings: tuple[Finding, ...] = ()
     version: int | None = None
     endian: Literal["LITTLE", "BIG"] = "LITTLE"
     alignment: int = 1
     partial: bool = False  # a shard is missing
     repository: str | None = None  # owner/name, for a model on the Hub or in its cache
-    config: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    adapter_config: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    tokenizer_config: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    config: Mapping[str, Any] = _NO_CONFIG
+    adapter_config: Mapping[str, Any] = _NO_CONFIG
+    tokenizer_config: Mapping[str, Any] = _NO_CONFIG
+
+
+class Checkpoint(_Headers):
+    """One model: a file, or all the shards of one."""
+
+    def __repr__(self) -> str:
+        return f"<Checkpoint {self.path!r}: {self.format}, {len(self.tensors):,} tensors>"
 
     @cached_property
     def values(self) -> Mapping[str, Any]:

@@ -5,8 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tensordoc import wording
-from tensordoc.analysis import folding, glance, identity, redaction, roles, statistics, totals
-from tensordoc.analysis.adapters import describe_adapter
+from tensordoc.analysis import folding, glance, identity, redaction, roles, totals
 from tensordoc.analysis.architecture import Token, architecture_facts, special_tokens
 from tensordoc.analysis.facts import Fact
 from tensordoc.analysis.families import settle_family
@@ -16,18 +15,22 @@ from tensordoc.analysis.memory import estimate_memory
 from tensordoc.analysis.metadata import MetadataRow, metadata_rows
 from tensordoc.analysis.packing import unpack
 from tensordoc.analysis.sections import ModuleListing, Section, Tables, markdown_bytes
-from tensordoc.analysis.selection import Selection, select
 from tensordoc.analysis.settings import Settings
 from tensordoc.analysis.structure import build_structure
-from tensordoc.analysis.training import About, Training, describe_about, describe_training
+from tensordoc.analysis.suffixes import may_be_adapter
 from tensordoc.model import Checkpoint, Finding, Tensor
 from tensordoc.options import Detail, Options
 from tensordoc.values.tiny import read_tiny
 
 if TYPE_CHECKING:
+    from tensordoc.analysis.adapters import Adapter
     from tensordoc.analysis.pictures import Pictures
+    from tensordoc.analysis.selection import Selection
+    from tensordoc.analysis.statistics import BlockMagnitude, Measurements
+    from tensordoc.analysis.training import About, Training
 
 Path = str | os.PathLike[str]
+_AUTHORS_KEYS = ("ss_", "ot_", "modelspec.", "software", "general.description")
 _FIXED_MARKDOWN_BYTES = 20_000
 _LEAST_ROW_BYTES = 130
 _STATS_ROW_BYTES = 90
@@ -48,7 +51,7 @@ class Report:
         self.structure = build_structure(checkpoint.tensors)
         self.packing = unpack(checkpoint, self.structure, self.values)
         self._cells = totals.tally(self.structure, self.packing)
-        self.adapter = describe_adapter(self.checkpoint, self.structure, self.values)
+        self.adapter = self._describe_adapter()
         self.family, family_notes = settle_family(self.checkpoint, self.structure, self.adapter is not None)
         self.kind = glance.kind_of(checkpoint, self.adapter)
         self.totals, expert_notes = totals.totals(
@@ -74,19 +77,40 @@ class Report:
         self.selected = self.structure
         self.selection: Selection | None = None
         if options.match:
+            from tensordoc.analysis.selection import select
+
             self.selected, self.selection, selection_notes = select(
                 self.structure, checkpoint.tensors, options.match
             )
             notes += selection_notes
-        self.measured: statistics.Measurements | None = None
-        if options.stats:
-            from tensordoc.values.measure import measure
-
-            self.measured = measure(checkpoint, self.selected, self.packing, self.adapter, options.meter)
-            faults, remarks = statistics.findings(checkpoint, self.measured, self.adapter)
-            self.warnings += faults
-            notes += remarks
+        self.measured: Measurements | None = None
+        self.magnitudes: list[BlockMagnitude] = []
+        self.update_norms: list[BlockMagnitude] = []
+        self._measured_facts: list[Fact] = []
         self.model_notes = notes
+        if options.stats:
+            self._measure()
+
+    # Start-up is most of a run, so a pass that few models need is imported only for them.
+
+    def _describe_adapter(self) -> "Adapter | None":
+        if not may_be_adapter(self.structure.parts, len(self.checkpoint.tensors)):
+            return None
+        from tensordoc.analysis.adapters import describe_adapter
+
+        return describe_adapter(self.checkpoint, self.structure, self.values)
+
+    def _measure(self) -> None:
+        from tensordoc.analysis import statistics
+        from tensordoc.values.measure import measure
+
+        self.measured = measure(self.original, self.selected, self.packing, self.adapter, self.options.meter)
+        warnings, notes = statistics.findings(self.original, self.measured, self.adapter)
+        self.warnings += warnings
+        self.model_notes += notes
+        self.magnitudes = statistics.magnitudes(self.selected, self.measured)
+        self.update_norms = statistics.update_norms(self.selected, self.measured)
+        self._measured_facts = [statistics.overall(self.measured)]
 
     def to_markdown(self, *, anchors: bool = True, templates: Path | None = None) -> str:
         from tensordoc.render.documents import render_reports
@@ -137,7 +161,7 @@ class Report:
         found = glance.glance_facts(
             self.checkpoint, self.totals, self.kind, self.architecture_name, self.quantisation
         )
-        return [*found, statistics.overall(self.measured)] if self.measured else found
+        return found + self._measured_facts
 
     @cached_property
     def figures(self) -> list[Figure]:
@@ -160,12 +184,26 @@ class Report:
         return special_tokens(self.checkpoint, self.settings)
 
     @cached_property
-    def about(self) -> About | None:
+    def about(self) -> "About | None":
+        if not self._has_authors_notes:
+            return None
+        from tensordoc.analysis.training import describe_about
+
         return describe_about(self.published)
 
     @cached_property
-    def training(self) -> Training | None:
+    def training(self) -> "Training | None":
+        if not self._has_authors_notes:
+            return None
+        from tensordoc.analysis.training import describe_training
+
         return describe_training(self.published)
+
+    @property
+    def _has_authors_notes(self) -> bool:
+        return bool(self.checkpoint.adapter_config) or any(
+            key.startswith(_AUTHORS_KEYS) for key in self.checkpoint.values
+        )
 
     @cached_property
     def metadata(self) -> list[MetadataRow]:
@@ -185,14 +223,6 @@ class Report:
         if not self.selection:
             return list(self.checkpoint.tensors)
         return sorted(tensor for group in self.selected.groups for tensor in group.tensors)
-
-    @cached_property
-    def magnitudes(self) -> list[statistics.BlockMagnitude]:
-        return statistics.magnitudes(self.selected, self.measured) if self.measured else []
-
-    @cached_property
-    def update_norms(self) -> list[statistics.BlockMagnitude]:
-        return statistics.update_norms(self.selected, self.measured) if self.measured else []
 
     @cached_property
     def _layout(self) -> tuple[Detail, list[folding.Run]]:

@@ -65,7 +65,7 @@ class Adapter(NamedTuple):
 
 
 def describe_adapter(checkpoint: Checkpoint, structure: Structure, values: Values) -> Adapter | None:
-    if _PARTS.isdisjoint(structure.parts) and "mlx_up" not in structure.parts:
+    if _PARTS.isdisjoint(structure.parts):
         return _textual_inversion(checkpoint.tensors)
     settings = AdapterSettings(checkpoint, "alpha" in structure.parts)
     outcomes = [(module, adapt(checkpoint, module, settings, values)) for module in structure.modules]

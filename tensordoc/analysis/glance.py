@@ -1,16 +1,18 @@
 """The few lines that answer "what is this?", for a model and for an adapter."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tensordoc import wording
-from tensordoc.analysis.adapters import Adapter
 from tensordoc.analysis.facts import Fact, facts
 from tensordoc.analysis.families import Family
 from tensordoc.analysis.memory import Memory
 from tensordoc.analysis.structure import Structure
 from tensordoc.analysis.totals import Totals
 from tensordoc.model import Checkpoint
+
+if TYPE_CHECKING:
+    from tensordoc.analysis.adapters import Adapter
 
 _KINDS = {"mmproj": "multimodal projector", "imatrix": "importance matrix", "adapter": "adapter"}
 _MOST_LISTED = 8
@@ -22,7 +24,7 @@ class Figure(NamedTuple):
     remark: str = ""
 
 
-def kind_of(checkpoint: Checkpoint, adapter: Adapter | None) -> str:
+def kind_of(checkpoint: Checkpoint, adapter: "Adapter | None") -> str:
     """ "model", "adapter", "multimodal projector" or "importance matrix"."""
     if checkpoint.text("general.architecture") == "clip":
         return _KINDS["mmproj"]
@@ -58,7 +60,11 @@ def glance_facts(
 
 
 def figures(
-    totals: Totals, quantisation: str | None, adapter: Adapter | None, family: Family | None, memory: Memory | None
+    totals: Totals,
+    quantisation: str | None,
+    adapter: "Adapter | None",
+    family: Family | None,
+    memory: Memory | None,
 ) -> list[Figure]:
     """The headline of a page."""
     partial = " (partial)" if totals.partial else ""
@@ -90,7 +96,7 @@ def outline(structure: Structure) -> list[str]:
     return [wording.counted(len(stack), stack[0].noun) for stack in stacks]
 
 
-def adapter_facts(adapter: Adapter, family: Family | None) -> list[Fact]:
+def adapter_facts(adapter: "Adapter", family: Family | None) -> list[Fact]:
     mix = ", ".join(f"{count:,} {algorithm}" for algorithm, count in adapter.mix.items())
     scaled = [module for module in adapter.modules if module.has_scale]
     unknown = sum(module.scale is None for module in scaled)

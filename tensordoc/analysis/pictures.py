@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tensordoc import wording
-from tensordoc.analysis.adapter_modules import AdaptedModule
-from tensordoc.analysis.adapters import Adapter
 from tensordoc.analysis.names import without_inner_numbers
 from tensordoc.analysis.structure import Group, Structure
 from tensordoc.analysis.totals import Cell, Share, shares
+
+if TYPE_CHECKING:
+    from tensordoc.analysis.adapter_modules import AdaptedModule
+    from tensordoc.analysis.adapters import Adapter
 
 _COLOURS = 8  # The palette has this many, and a grey for the rest.
 _MOST_TICKS, _LEAST_COLUMNS = 32, 24
@@ -78,7 +80,7 @@ class Pictures(NamedTuple):
 
 
 def draw(
-    cells: Sequence[Cell], structure: Structure, adapter: Adapter | None, anchors: Mapping[int, str]
+    cells: Sequence[Cell], structure: Structure, adapter: "Adapter | None", anchors: Mapping[int, str]
 ) -> Pictures:
     roles, types = shares(cells, "role"), shares(cells, "type")
     role_colours, type_colours = _colours(roles), _colours(types)
@@ -161,7 +163,7 @@ def _type_map(stack: list[Group], palette: Mapping[str, int], anchors: Mapping[i
     return TypeMap(f"{stack[0].noun}s", numbers, tick, [MapRow(*row) for row in sorted(rows.items())])
 
 
-def _rank_charts(modules: Sequence[AdaptedModule], structure: Structure) -> list[RankChart]:
+def _rank_charts(modules: Sequence["AdaptedModule"], structure: Structure) -> list[RankChart]:
     """A chart for each stack, all to one scale."""
     ranks: dict[str, set[int]] = defaultdict(set)
     for adapted in modules:

@@ -1,6 +1,5 @@
 """Making metadata safe to publish: no secrets, and no paths of the author's machine."""
 
-import dataclasses
 import json
 import re
 from collections.abc import Callable, Iterable
@@ -61,7 +60,7 @@ def _rewrite_checkpoint(checkpoint: Checkpoint, rewrite: Rewrite) -> tuple[Check
         entries.append(entry)
     configs = {name: _rewrite("", getattr(checkpoint, name), rewrite) for name in ("config", "adapter_config")}
     places += [f"{name}.json" for name, config in configs.items() if config is not getattr(checkpoint, name)]
-    return dataclasses.replace(checkpoint, metadata=tuple(entries), **configs), places
+    return checkpoint._replace(metadata=tuple(entries), **configs), places
 
 
 def _rewrite(key: str, value: Any, rewrite: Rewrite, depth: int = 0) -> Any:

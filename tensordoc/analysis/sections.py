@@ -5,16 +5,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, cycle
 from operator import attrgetter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tensordoc import wording
-from tensordoc.analysis.adapter_modules import AdaptedModule
 from tensordoc.analysis.folding import Fold, Run
 from tensordoc.analysis.names import distinct
 from tensordoc.analysis.roles import terms_in
-from tensordoc.analysis.statistics import Measurements
 from tensordoc.analysis.structure import Group
 from tensordoc.model import Checkpoint, Stats, Tensor, Values
+
+if TYPE_CHECKING:
+    from tensordoc.analysis.adapter_modules import AdaptedModule
+    from tensordoc.analysis.statistics import Measurements
 
 # The anchors of a report's own sections, which no group may take.
 SECTION_ANCHORS = (
@@ -110,7 +112,7 @@ class Tables:
         groups: Sequence[Group],
         values: Values,
         parameters: Mapping[int, int | None],
-        measured: Measurements | None,
+        measured: "Measurements | None",
     ) -> None:
         self._checkpoint, self._values, self._parameters, self._measured = checkpoint, values, parameters, measured
         ids = [group.id for group in groups]
@@ -123,7 +125,7 @@ class Tables:
         self,
         run: Run,
         total_elements: int,
-        adapted: Mapping[int, AdaptedModule],
+        adapted: "Mapping[int, AdaptedModule]",
         with_modules: bool,
         with_rows: bool,
     ) -> Section:
@@ -230,7 +232,7 @@ class Tables:
         texts = [", ".join(map(_value_text, values)) if values else "not read" for values in found]
         return _by_block(texts, run) if any(found) else ""
 
-    def _module_row(self, folds: list[Fold], run: Run, adapted: Mapping[int, AdaptedModule]) -> ModuleRow:
+    def _module_row(self, folds: list[Fold], run: Run, adapted: "Mapping[int, AdaptedModule]") -> ModuleRow:
         members = [adapted[tensor.id] for tensor in folds[0].tensors if tensor.id in adapted]
 
         def listed(values: Iterable[float | None], missing: str) -> str:

@@ -126,8 +126,15 @@ class Cursor:
         return first
 
     def _skip_each(self, count: int) -> None:
+        length_at = struct.Struct(self.order + self.count_code).unpack_from
         for _ in range(count):
-            self.skip(self.count())
+            start = self.position - self._window_start
+            if start + self.count_bytes <= len(self._window):
+                self.position += self.count_bytes + length_at(self._window, start)[0]
+            else:
+                self.require(0)
+                self.skip(self.count())
+        self.require(0)
 
     @cached_property
     def _short_run(self) -> re.Pattern[bytes]:

@@ -26,7 +26,9 @@ def one_line(text: str) -> str:
 
 def block(text: str) -> str:
     """With control characters spelled out, and its lines kept."""
-    return text if text.isprintable() else re.sub(rf"[{_INVISIBLE}]", _spell, text.replace("\r\n", "\n"))
+    if text.replace("\n", "").isprintable():
+        return text
+    return re.sub(rf"[{_INVISIBLE}]", _spell, text.replace("\r\n", "\n"))
 
 
 def markdown(text: str) -> str:

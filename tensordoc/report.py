@@ -159,7 +159,7 @@ class Report:
     @cached_property
     def glance(self) -> list[Fact]:
         found = glance.glance_facts(
-            self.checkpoint, self.totals, self.kind, self.architecture_name, self.quantisation
+            self.checkpoint, self.totals, self.kind, self.architecture_name, self.outline, self.quantisation
         )
         return found + self._measured_facts
 

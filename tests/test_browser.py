@@ -72,12 +72,14 @@ def view(new_page):
     processes = []
 
     def start(*arguments):
+        # A background job inherits a deaf ear to Ctrl-C, so the handler is put back.
         processes.append(
             subprocess.Popen(
                 command("view", "--no-browser", *arguments),
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 text=True,
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
             )
         )
         page = new_page()

@@ -128,6 +128,11 @@ def test_a_length_that_fits_the_file_but_not_the_limit(path, run):
     assert "limit of 536,870,912" in run(path).err
 
 
+def test_too_many_tensors_are_refused_before_the_header_is_parsed(path, run):
+    path.write_bytes(raw_safetensors("{" + '"data_offsets" ' * 1_000_001))
+    assert "tensors, past the limit of 1,000,000" in run(path).err
+
+
 def test_paths_that_hold_no_model(tmp_path, run):
     (tmp_path / "pytorch_model.bin").write_bytes(b"PK\x03\x04")
     os.mkfifo(tmp_path / "pipe")

@@ -18,6 +18,7 @@ PIECES = [
     "``",
     "\\|",
     "12. ",
+    "a_b",
     "---",
 ]
 HOSTILE = "a|b `c` <s>d</s> [e](http://f) \x1b[31m\n# g <!-- tensordoc:end -->"
@@ -29,10 +30,11 @@ def texts(seed):
     return ["".join(chance.choices(PIECES, k=chance.randint(1, 8))) for _ in range(1500)]
 
 
+@pytest.mark.parametrize("escape", [escaping.markdown, escaping.markdown_for_pagers])
 @pytest.mark.parametrize("seed", range(3))
-def test_any_text_survives_a_table_cell(seed):
+def test_any_text_survives_a_table_cell(seed, escape):
     samples = texts(seed)
-    rows = "".join(f"| {escaping.markdown(text)} | {escaping.code_span(text)} | end |\n" for text in samples)
+    rows = "".join(f"| {escape(text)} | {escaping.code_span(text)} | end |\n" for text in samples)
     table = tables.align(f"| a | b | c |\n|:-|:-|-:|\n{rows}")
     visible = map(escaping.one_line, samples)
     assert table_rows(table)[1:] == [[text.strip(" "), text, "end"] for text in visible]
@@ -59,6 +61,10 @@ def test_any_text_survives_a_fence():
     for text in texts(4):
         (token,) = MARKDOWN.parse(escaping.fenced(f"{text}\n```\nend"))
         assert token.content == escaping.block(f"{text}\n```\nend\n")
+
+
+def test_underscores_are_safe_from_older_renderers_in_pager_mode(run):
+    assert "`Q8_0` in 0, 3; `Q4_0` in 1-2" in run(PEBBLE, "--no-anchors", "--detail", "folded").out
 
 
 def test_nothing_becomes_a_link_on_github():

@@ -39,8 +39,12 @@ _FEATURES = (
     ({"up_bias", "diff_b"}, "trained biases"),
     ({"rescale"}, "rescaling"),
 )
-# What LyCORIS and PEFT call an algorithm, where it is not the start of our name in lower case.
-_DECLARED_AS = {"diag-oft": "oft", "locon": "lora", "dylora": "lora", "adalora": "lora"}
+# What LyCORIS and PEFT call each algorithm. A name that is not here is no disagreement.
+_DECLARED_AS = {
+    **dict.fromkeys(("lora", "locon", "dylora", "adalora"), "LoRA"),
+    "loha": "LoHa", "lokr": "LoKr", "glora": "GLoRA", "ia3": "IA3", "full": "Full",
+    "oft": "OFT", "diag-oft": "OFT", "boft": "BOFT",
+}
 
 
 class Target(NamedTuple):
@@ -217,8 +221,8 @@ def _disagreements(
             actual = wording.some([wording.number(value) for value in sorted(found)])
             faults.append(f"{source} says {wording.number(claimed)}, but the tensors have {noun} {actual}")
     algorithm = str(settings.network_arguments.get("algo") or config.get("peft_type") or "").lower()
-    families = {_family(module.algorithm).lower() for module in adapted}
-    if algorithm and adapted and _DECLARED_AS.get(algorithm, algorithm) not in families:
+    families = {_family(module.algorithm) for module in adapted}
+    if adapted and algorithm in _DECLARED_AS and _DECLARED_AS[algorithm] not in families:
         faults.append(f"the metadata names the algorithm {algorithm}, but the tensors are {adapted[0].algorithm}")
     if faults:
         yield Finding("adapter_mismatch", f"The metadata disagrees with the tensors: {'; '.join(faults)}.")

@@ -32,7 +32,12 @@ def kind_of(checkpoint: Checkpoint, adapter: "Adapter | None") -> str:
 
 
 def glance_facts(
-    checkpoint: Checkpoint, totals: Totals, kind: str, architecture: str | None, quantisation: str | None
+    checkpoint: Checkpoint,
+    totals: Totals,
+    kind: str,
+    architecture: str | None,
+    stacks: Sequence[str],
+    quantisation: str | None,
 ) -> list[Fact]:
     partial = " (partial)" if totals.partial else ""
     names = [file.name for file in checkpoint.files]
@@ -46,6 +51,7 @@ def glance_facts(
             "Format": layout if checkpoint.format == "gguf" else checkpoint.format,
             "Kind": kind if kind != "model" else None,
             "Architecture": architecture or "unknown",
+            "Structure": wording.some(stacks, 4),
             "Parameters": wording.short_and_exact(totals.parameters) + partial,
             "Active parameters": active,
             "Size": wording.size(totals.bytes) + partial,

@@ -69,14 +69,14 @@ def landmarks(structure: Structure) -> list[Landmark]:
     found = [Landmark("Top-level prefixes", prefixes.total(), marks[:_MOST], max(len(marks) - _MOST, 0))]
 
     scales = [kind for kind in structure.kinds if kind.name.part in _SCALE_PARTS]
-    # One sample of each sort before a second of any.
-    sorts = {kind.name.part: kind for kind in reversed(scales)}.values()
-    found.append(_landmark("Quantisation scales", [*sorts, *(k for k in scales if k not in sorts)], _SCALE_SAMPLES))
+    found.append(_landmark("Quantisation scales", [(kind.name.part, kind) for kind in scales], _SCALE_SAMPLES))
     own = [kind for kind in structure.kinds if kind.name.part != "bias" and kind.group.component.kind != "ema"]
     own = [kind for kind in own if kind.name.part not in QUANTISATION_DATA]
     for title, signs in _LANDMARKS:
         holds = re.compile("|".join(map(re.escape, signs))).search
-        found.append(_landmark(title, [kind for kind in own if holds(kind.tensors[0].name)], _MOST))
+        found.append(
+            _landmark(title, [(sign[0], kind) for kind in own if (sign := holds(kind.tensors[0].name))], _MOST)
+        )
     return [landmark for landmark in found if landmark.marks]
 
 
@@ -90,17 +90,22 @@ def _top_level(kind: Kind) -> str:
     return f"{first}{dot}{rest.partition('.')[0]}" if first == "model" and "." in rest else first
 
 
-def _landmark(title: str, kinds: list[Kind], most: int) -> Landmark:
+def _landmark(title: str, found: list[tuple[str, Kind]], most: int) -> Landmark:
+    """Each kind comes with the sign that it was found by. Every sign gets a place before any gets a second."""
     patterns: dict[str, list[Kind]] = defaultdict(list)
-    for kind in kinds:
-        patterns[pattern_of(kind.tensors[0].name)].append(kind)
+    first_of_sign: dict[str, str] = {}
+    for sign, kind in found:
+        pattern = pattern_of(kind.tensors[0].name)
+        patterns[pattern].append(kind)
+        first_of_sign.setdefault(sign, pattern)
+    shown = list(dict.fromkeys([*first_of_sign.values(), *patterns]))[:most]
     marks = []
-    for members in list(patterns.values())[:most]:
+    for members in (kinds for pattern, kinds in patterns.items() if pattern in shown):
         tensors = [tensor for kind in members for tensor in kind.tensors]
         shapes = {tensor.shape for tensor in tensors}
         shape = wording.shape(tensors[0].shape) if len(shapes) == 1 else f"{len(shapes)} shapes"
         marks.append(Mark(fold_names([tensor.name for tensor in tensors]), len(tensors), shape))
-    return Landmark(title, sum(len(kind.tensors) for kind in kinds), marks, max(len(patterns) - most, 0))
+    return Landmark(title, sum(len(kind.tensors) for _, kind in found), marks, max(len(patterns) - most, 0))
 
 
 def pattern_of(name: str) -> str:

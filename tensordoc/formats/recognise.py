@@ -65,7 +65,7 @@ def parse(source: Source) -> Header | Index:
     if _starts_safetensors(start):
         return safetensors.parse(source)
     text = start.decode(json.detect_encoding(start), "ignore").lstrip()
-    if text.startswith("{") and _may_be_index(text, source):
+    if not text.startswith("<") and _may_be_index(text, source):
         return sidecars.parse_index(source)
     start = start.removeprefix(b"\xef\xbb\xbf")
     raise TensordocError(next((text for pattern, text in _DIAGNOSES if re.match(pattern, start)), _UNRECOGNISED))
@@ -87,6 +87,8 @@ def _may_be_index(text: str, source: Source) -> bool:
     if '"weight_map"' in text:
         return True
     # Long metadata can push the map past the first bytes.
-    return '"metadata"' in text and b'"weight_map"' in source.read_header(
-        0, min(source.size, limits.JSON_BYTES.most)
+    return (
+        text.startswith("{")
+        and '"metadata"' in text
+        and b'"weight_map"' in source.read_header(0, min(source.size, limits.JSON_BYTES.most))
     )

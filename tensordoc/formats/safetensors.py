@@ -16,7 +16,7 @@ from tensordoc.sources.base import Source
 Pairs = tuple[tuple[str, Any], ...]
 Measure = tuple[str, tuple[int, ...], int, int | None]  # type, shape, elements, bits
 
-_METADATA = "__metadata__"
+_METADATA, _OFFSETS = "__metadata__", '"data_offsets"'
 _VALUE_TYPES = {str: "STRING", bool: "BOOL", int: "INT64", float: "FLOAT64"}
 
 
@@ -27,15 +27,16 @@ def parse(source: Source) -> Header:
     if data_offset > source.size:
         raise cut_short(source.size, data_offset)
     try:
-        pairs = json.loads(source.read_header(8, length).decode(), object_pairs_hook=tuple)
+        text = source.read_header(8, length).decode()
+        if length > len(_OFFSETS) * limits.TENSORS.most:  # Counting takes a moment, and parsing seconds.
+            limits.TENSORS.check(text.count(_OFFSETS))
+        pairs = json.loads(text, object_pairs_hook=tuple)
     except (ValueError, RecursionError) as error:
         raise damaged(f"it is not valid JSON ({error})") from error
     if not isinstance(pairs, tuple):
         raise damaged("it is not a JSON object")
 
     warnings: list[Finding] = []
-    if len(pairs) > limits.TENSORS.most:
-        limits.TENSORS.check(sum(name != _METADATA for name, _ in pairs))
     metadata: list[MetadataEntry] = []
     tensors = _read_entries(pairs, data_offset, metadata, warnings)
     warnings += check_layout(tensors, data_offset, source.size)

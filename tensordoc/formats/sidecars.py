@@ -28,6 +28,8 @@ def read_json(source: Source) -> dict[str, Any]:
 
 
 def parse_index(source: Source) -> Index:
+    limits.JSON_BYTES.check(source.size)
+    limits.TENSORS.check(source.read_header(0, source.size).count(b'.safetensors"'))  # Before the slow parse.
     document = read_json(source)
     files = document.get("weight_map")
     if not isinstance(files, dict) or set(map(type, files.values())) != {str}:

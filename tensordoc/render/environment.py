@@ -33,7 +33,12 @@ def _visible_html(value: Any) -> Any:
     return escaping.block(value) if type(value) is str else value
 
 
-_FINALIZERS = {"markdown": _escaper(escaping.markdown), "text": _escaper(escaping.one_line), "html": _visible_html}
+_FINALIZERS = {
+    "markdown": _escaper(escaping.markdown),
+    "pager": _escaper(escaping.markdown_for_pagers),
+    "text": _escaper(escaping.one_line),
+    "html": _visible_html,
+}
 
 
 class _Loader(jinja2.FileSystemLoader):
@@ -57,17 +62,18 @@ def render(
         if not os.path.isdir(templates):
             raise TensordocError(f"{os.fspath(templates)}: no such folder of templates. Check the path.")
         folders.insert(0, os.fspath(templates))
+    dialect = "pager" if language == "markdown" and not variables["anchors"] else language
     loader = _Loader(folders, encoding="utf-8-sig")
     environment = jinja2.Environment(
         loader=loader,
         autoescape=True,  # Outside HTML this only marks what is already escaped, and `finalize` does the work.
-        finalize=_FINALIZERS[language],
+        finalize=_FINALIZERS[dialect],
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
-        bytecode_cache=bytecode_cache(language),
+        bytecode_cache=bytecode_cache(dialect),
     )
     own = {"markdown": filters.MARKDOWN, "html": filters.HTML, "text": filters.TEXT}[language]
     environment.filters.update(filters.COMMON | own)

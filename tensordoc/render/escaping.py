@@ -37,6 +37,16 @@ def markdown(text: str) -> str:
     return re.sub(_MARKDOWN_SYNTAX, r"\\\g<0>", one_line(text).strip(" "))
 
 
+def markdown_for_pagers(text: str) -> str:
+    """Older renderers, lowdown among them, take the underscores of Q4_K_M for emphasis. Code spans stop them."""
+    escaped = markdown(text)
+    if text.count("_") < 2:
+        return escaped
+    return re.sub(
+        r"(?<![\w\\.{}-])[A-Za-z0-9][A-Za-z0-9.{}-]*(?:_[A-Za-z0-9][A-Za-z0-9.{}-]*)+(?<!\.)", r"`\g<0>`", escaped
+    )
+
+
 def _longest_backtick_run(text: str) -> int:
     return max(map(len, re.findall("`+", text))) if "`" in text else 0
 

@@ -118,6 +118,7 @@ COMMON: Filters = {
 }
 MARKDOWN: Filters = {
     "table": lambda text: Markup(tables.align(str(text))),
+    "percent": lambda share: Markup(wording.percent(share)),  # <0.01% is no tag.
     "code": _code,
     "fenced": _fenced,
     "pieces": _pieces,

@@ -5,18 +5,19 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tensordoc import wording
-from tensordoc.analysis import folding, glance, identity, redaction, roles, totals
+from tensordoc.analysis import glance, identity, redaction, roles, totals
 from tensordoc.analysis.architecture import Token, architecture_facts, special_tokens
+from tensordoc.analysis.detail import Layout, Room, lay_out
 from tensordoc.analysis.facts import Fact
 from tensordoc.analysis.families import settle_family
 from tensordoc.analysis.glance import Figure
+from tensordoc.analysis.grouping import build_structure
 from tensordoc.analysis.landmarks import Landmark, landmarks
 from tensordoc.analysis.memory import estimate_memory
 from tensordoc.analysis.metadata import MetadataRow, metadata_rows
 from tensordoc.analysis.packing import unpack
-from tensordoc.analysis.sections import ModuleListing, Section, Tables, markdown_bytes
+from tensordoc.analysis.sections import ModuleListing, Section, Tables
 from tensordoc.analysis.settings import Settings
-from tensordoc.analysis.structure import build_structure
 from tensordoc.analysis.suffixes import may_be_adapter
 from tensordoc.model import Checkpoint, Finding, Tensor
 from tensordoc.options import Detail, Options
@@ -32,8 +33,8 @@ if TYPE_CHECKING:
 Path = str | os.PathLike[str]
 _AUTHORS_KEYS = ("ss_", "ot_", "modelspec.", "software", "general.description")
 _FIXED_MARKDOWN_BYTES = 20_000
-_LEAST_ROW_BYTES = 130
-_STATS_ROW_BYTES = 90
+_LEAST_ROOM = 80_000
+_STATS_ROW_BYTES, _MODULE_ROW_BYTES = 90, 80
 
 
 class Report:
@@ -225,22 +226,21 @@ class Report:
         return sorted(tensor for group in self.selected.groups for tensor in group.tensors)
 
     @cached_property
-    def _layout(self) -> tuple[Detail, list[folding.Run]]:
-        """The most detail that was asked for or, failing that, that fits."""
-        asked, sort_names = self.options.detail, self.checkpoint.format != "gguf"
-        room = self.options.room - _FIXED_MARKDOWN_BYTES - sum(row.markdown_bytes for row in self.metadata)
-        extra = _STATS_ROW_BYTES * self.options.stats + 80 * (self.options.group_by == "module")
-        modules_only = self._shows_modules and not self.lists_adapted_tensors
-        if asked == "full" or (not asked and len(self.tensors) * _LEAST_ROW_BYTES < room * (1 + 5 * modules_only)):
-            runs = folding.unfolded(self.selected, sort_names)
-            if asked or markdown_bytes(runs, extra, modules_only) <= room:
-                return "full", runs
-        runs = folding.folded(self.selected, sort_names)
-        return asked or ("folded" if markdown_bytes(runs, extra, modules_only) <= room else "summary"), runs
+    def _layout(self) -> Layout:
+        options = self.options
+        room = Room(
+            # Many models in one document still get tables of a few pages each.
+            max(options.room, _LEAST_ROOM)
+            - _FIXED_MARKDOWN_BYTES
+            - sum(row.markdown_bytes for row in self.metadata),
+            _STATS_ROW_BYTES * options.stats + _MODULE_ROW_BYTES * (options.group_by == "module"),
+            self._shows_modules and not self.lists_adapted_tensors,
+        )
+        return lay_out(self.selected, options.detail, room, sort_names=self.checkpoint.format != "gguf")
 
     @property
     def detail(self) -> Detail:
-        return self._layout[0]
+        return self._layout.detail
 
     @property
     def _shows_modules(self) -> bool:
@@ -252,14 +252,7 @@ class Report:
 
     @cached_property
     def notes(self) -> list[Finding]:
-        """The model's notes, and a word on the detail if it had to be lowered."""
-        if self.options.detail or self.detail == "full":
-            return self.model_notes
-        done = (
-            "blocks that are alike are shown once" if self.detail == "folded" else "the tensor tables are left out"
-        )
-        message = f"A full listing would be too long to publish, so {done}. --detail full lists every tensor."
-        return [*self.model_notes, Finding(self.detail, message)]
+        return self.model_notes + self._layout.notes
 
     @cached_property
     def _tables(self) -> Tables:
@@ -281,13 +274,13 @@ class Report:
         with_rows = self.has_sections and (not with_modules or self.lists_adapted_tensors)
         return [
             self._tables.section(run, self.totals.elements, adapted, with_modules, with_rows)
-            for run in self._layout[1]
+            for run in self._layout.runs
         ]
 
     @cached_property
     def modules(self) -> list[ModuleListing]:
         is_wanted = self.options.group_by == "module" and self.detail != "summary"
-        return self._tables.listing(self._layout[1]) if is_wanted else []
+        return self._tables.listing(self._layout.runs) if is_wanted else []
 
     @cached_property
     def row_count(self) -> int:

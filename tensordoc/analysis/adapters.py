@@ -42,8 +42,14 @@ _FEATURES = (
 # What LyCORIS and PEFT call each algorithm. A name that is not here is no disagreement.
 _DECLARED_AS = {
     **dict.fromkeys(("lora", "locon", "dylora", "adalora"), "LoRA"),
-    "loha": "LoHa", "lokr": "LoKr", "glora": "GLoRA", "ia3": "IA3", "full": "Full",
-    "oft": "OFT", "diag-oft": "OFT", "boft": "BOFT",
+    "loha": "LoHa",
+    "lokr": "LoKr",
+    "glora": "GLoRA",
+    "ia3": "IA3",
+    "full": "Full",
+    "oft": "OFT",
+    "diag-oft": "OFT",
+    "boft": "BOFT",
 }
 
 

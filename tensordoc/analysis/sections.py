@@ -280,17 +280,3 @@ def _hint(fold: Fold) -> str:
 
 def _value_text(value: complex) -> str:
     return str(value) if isinstance(value, int) else f"{value:.6g}"
-
-
-def markdown_bytes(runs: Iterable[Run], extra_per_row: int, modules_only: bool) -> int:
-    """A little more than these sections come to in Markdown, whose rows are padded to the widest."""
-    total = 0
-    for run in runs:
-        name = max(len(fold.name.encode("utf-8", "replace")) for fold in run.folds)
-        label = max(len(fold.label.encode("utf-8", "replace")) for fold in run.folds)
-        varying = 4 * len(run.groups) if any(len({t.type for t in f.columns[0]}) > 1 for f in run.folds) else 0
-        values = 60 if not modules_only and any(fold.first.elements < 10 for fold in run.folds) else 0
-        row = max(name, 17) + max(label, 32) + varying + values + 90 + extra_per_row
-        rows = len({fold.module for fold in run.folds}) if modules_only else len(run.folds)
-        total += (rows + 2) * row + 300 + 6 * len(run.name)
-    return total

@@ -68,7 +68,9 @@ def run(command_line: Sequence[str]) -> int:
     options.check()
     delivery.check_destination(arguments, arguments.sources)
     checkpoints, complete = delivery.load_all(arguments.sources)
-    reports = delivery.describe_all(checkpoints, options._replace(room=options.room // max(len(checkpoints), 1)))
+    if len(checkpoints) > 1:  # They share the document's room, and its title is the overview's.
+        options = options._replace(room=options.room // len(checkpoints), title=None)
+    reports = delivery.describe_all(checkpoints, options)
     if reports:
         delivery.deliver(_document(reports, output, arguments), arguments)
     is_on_screen = output == "text" and not arguments.output and console.is_terminal(sys.stdout)
@@ -108,7 +110,7 @@ def _document(reports: Sequence["Report"], output: Output, arguments: argparse.N
     from tensordoc.commands.delivery import render_settings
     from tensordoc.render.documents import render_reports
 
-    return render_reports(output, reports, **render_settings(arguments))
+    return render_reports(output, reports, arguments.title, **render_settings(arguments))
 
 
 def _say_findings(report: "Report", verbose: bool, already_seen: bool) -> None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from tensordoc import wording
-from tensordoc.errors import MissingFileError, TensordocError
+from tensordoc.errors import MissingFileError, ServerError, TensordocError
 from tensordoc.formats import recognise
 from tensordoc.loading.assemble import assemble
 from tensordoc.loading.files import Files, Progress
@@ -29,7 +29,10 @@ def load(sources: Iterable[str], progress: Progress | None = None) -> Iterator[O
         try:
             folder, name = locate(typed)
             if name is None:
-                yield from _load_folder(Files(folder, progress), seen)
+                outcomes = list(_load_folder(Files(folder, progress), seen))
+                if len(outcomes) == 1 and isinstance(outcomes[0], Checkpoint):
+                    outcomes[0] = outcomes[0]._replace(path=shown)
+                yield from outcomes
             elif folder.identity(name) not in seen:
                 yield _load_model(Files(folder, progress), name, shown, seen)
         except TensordocError as error:
@@ -61,6 +64,9 @@ def _load_folder(files: Files, seen: set[str]) -> Iterator[Outcome]:
         )
 
     files.prefetch(indexes + weights)
+    refusals = [outcome for name in indexes + weights if isinstance(outcome := files.get(name), ServerError)]
+    if len(refusals) == len(indexes + weights):  # A gated repository refuses every file, and once is enough.
+        raise refusals[0]
     outcomes: dict[str, Outcome] = {}
     for name in indexes + weights:
         if folder.identity(name) in seen:

@@ -28,5 +28,8 @@ def render_document(
     return text.strip("\n") + "\n"
 
 
-def render_reports(language: Language, reports: Sequence["Report"], **settings: Any) -> str:
-    return render_document(language, "document", {"reports": reports}, **settings)
+def render_reports(
+    language: Language, reports: Sequence["Report"], title: str | None = None, **settings: Any
+) -> str:
+    heading = reports[0].title if len(reports) == 1 else title or f"{len(reports)} Models"
+    return render_document(language, "document", {"reports": reports, "title": heading}, **settings)

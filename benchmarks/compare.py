@@ -16,7 +16,7 @@ import tensordoc
 
 BIN = Path(sys.executable).parent
 BASELINES = [sys.executable, Path(__file__).with_name("baselines.py")]
-LEAST_RUNS, MOST_RUNS, SECONDS_EACH = 3, 21, 8
+LEAST_RUNS, MOST_RUNS, SECONDS_EACH = 3, 41, 20
 # Started afresh for each run: a child's peak memory counts what its parent held when it forked.
 STOPWATCH = """
 import os, sys, time
@@ -58,10 +58,11 @@ def race(title: str, *jobs: Job) -> None:
     for job in jobs:
         if job.name.startswith("tensordoc"):
             run_once(job)  # Fills the template cache and the page cache.
-    for _ in range(MOST_RUNS):
+    for turn in range(MOST_RUNS):
         for job, results in zip(jobs, runs, strict=True):
-            spent = sum(result.seconds for result in results)
-            if spent < SECONDS_EACH or (len(results) < LEAST_RUNS and spent < 4 * SECONDS_EACH):
+            # A slow job's few runs are spread over the turns, so that a busy spell slows every job alike.
+            wanted = max(SECONDS_EACH / results[0].seconds, LEAST_RUNS) if results else 1
+            if len(results) <= wanted * turn / MOST_RUNS:
                 results.append(run_once(job))
     medians = [Result(*map(statistics.median, zip(*results, strict=True))) for results in runs]
     print(f"\n{title}")

@@ -1,3 +1,5 @@
+from itertools import cycle
+
 import pytest
 
 from builders import EXAMPLES, PEBBLE, run_process, write_gguf
@@ -56,8 +58,22 @@ def test_an_edited_override_is_never_served_from_the_cache(run, override):
 def test_a_damaged_or_unwritable_cache_changes_nothing(tmp_path):
     expected = run_process(PEBBLE, env={"XDG_CACHE_HOME": str(tmp_path)}).stdout
     entries = list((tmp_path / "tensordoc").iterdir())
-    for file in entries:
-        file.write_bytes(file.read_bytes()[:100])
+    damages = (lambda data: data[:100], lambda data: bytes(4), lambda data: data.replace(b"Tensor", b"Broken"))
+    for file, damage in zip(entries, cycle(damages)):
+        file.write_bytes(damage(file.read_bytes()))
     for home in (tmp_path, entries[0]):
         done = run_process(PEBBLE, env={"XDG_CACHE_HOME": str(home)})
         assert (done.stdout, done.stderr) == (expected, b"")
+
+
+def test_a_cached_run_skips_what_jinja_imports_for_compiling(tmp_path):
+    for _ in range(2):
+        imports = run_process(PEBBLE, env={"XDG_CACHE_HOME": str(tmp_path), "PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    names = {line.split()[-1] for line in imports.decode().splitlines()}
+    assert names & {"jinja2", "ast", "inspect", "tempfile", "hashlib", "random"} == {"jinja2"}
+
+
+def test_filters_that_need_a_postponed_module_still_work(override):
+    folder = override("{{ ['a']|random }} {{ report|attr('title') }} {{ 'a b'|urlencode }} {{ 1.5 }}\n")
+    for _ in range(2):
+        assert run_process(PEBBLE, "--templates", folder).stdout.startswith(b"a Pebble a%20b 1.5\n")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, get_args
 
 from tensordoc.commands import console
 from tensordoc.commands.arguments import SOURCE_HELP, Output, Parser, chosen_output
+from tensordoc.commands.postponed import postponed_imports
 from tensordoc.options import Detail, GroupBy, Options
 
 if TYPE_CHECKING:
@@ -108,7 +109,9 @@ def _document(reports: Sequence["Report"], output: Output, arguments: argparse.N
 
         return "".join(dumps(report_document(r, arguments.json_array, not arguments.no_tensors)) for r in reports)
     from tensordoc.commands.delivery import render_settings
-    from tensordoc.render.documents import render_reports
+
+    with postponed_imports():
+        from tensordoc.render.documents import render_reports
 
     return render_reports(output, reports, arguments.title, **render_settings(arguments))
 

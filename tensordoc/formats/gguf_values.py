@@ -2,6 +2,7 @@
 
 import re
 import struct
+import sys
 from functools import cached_property
 from typing import Any
 
@@ -23,12 +24,14 @@ _KEPT_WHOLE = 1024  # numbers; enough for any array with one item a layer
 _STRIDE = 512  # strings
 _RUN = 32  # strings; a long one sends only this many down the slow path
 _SHORT_STRING = 48  # bytes
+_POSSESSIVE = b"+" if sys.version_info >= (3, 11) else b""  # Keeps no state to backtrack to, which is faster.
 
 
 def _run_of_short_strings(length_code: str) -> re.Pattern[bytes]:
     """Matches _RUN strings with their lengths, so that the regex engine walks a vocabulary instead of Python."""
-    one = b"|".join(re.escape(struct.pack(length_code, n)) + b".{%d}" % n for n in (*range(1, _SHORT_STRING), 0))
-    return re.compile(b"(?:%s){%d}" % (one, _RUN), re.DOTALL)
+    lengths = (*range(1, _SHORT_STRING), 0)
+    one = b"|".join(re.escape(struct.pack(length_code, n)) + b".{%d}%s" % (n, _POSSESSIVE) for n in lengths)
+    return re.compile(b"(?:%s){%d}%s" % (one, _RUN, _POSSESSIVE), re.DOTALL)
 
 
 class Cursor:
@@ -113,16 +116,15 @@ class Cursor:
     def skip_strings(self, count: int) -> int:
         """Step over strings without decoding them, and return where the first began."""
         first = self.position
-        while count >= _RUN:
-            if self.position + _RUN * (8 + _SHORT_STRING) > self._window_start + len(self._window):
-                self.require(0)
-                self._slide_window(0)
+        if first + count * (8 + _SHORT_STRING) > self._window_start + len(self._window):
+            self.require(0)
+            self._slide_window(0)
+        for _ in range(count // _RUN):
             if match := self._short_run.match(self._window, self.position - self._window_start):
                 self.position = self._window_start + match.end()
             else:
                 self._skip_each(_RUN)
-            count -= _RUN
-        self._skip_each(count)
+        self._skip_each(count % _RUN)
         return first
 
     def _skip_each(self, count: int) -> None:

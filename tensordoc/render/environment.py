@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import Any, Literal
 
 import jinja2
+from jinja2 import nodes
+from jinja2.compiler import CodeGenerator, Frame
 from markupsafe import Markup
 
 from tensordoc.errors import TensordocError
@@ -18,9 +20,7 @@ _OUR_TEMPLATES = import_module("tensordoc.templates").__path__[0]
 
 
 def _escaper(escape: Callable[[str], str]) -> Callable[[Any], Any]:
-    @lru_cache(maxsize=256)  # Types, shapes and figures repeat in every block.
-    def escaped(text: str) -> Markup:
-        return Markup(escape(text))
+    escaped = lru_cache(maxsize=256)(escape)  # Types, shapes and figures repeat in every block.
 
     def finalize(value: Any) -> Any:
         return value if type(value) is int or isinstance(value, Markup) else escaped(str(value))
@@ -39,6 +39,14 @@ _FINALIZERS = {
     "text": _escaper(escaping.one_line),
     "html": _visible_html,
 }
+
+
+class _WithoutHtmlEscaping(CodeGenerator):
+    """Outside HTML, autoescape serves only to mark what is already escaped, and `finalize` does the work."""
+
+    def visit_Template(self, node: nodes.Template, frame: Frame | None = None) -> None:
+        super().visit_Template(node, frame)
+        self.writeline("escape = str")
 
 
 class _Loader(jinja2.FileSystemLoader):
@@ -66,7 +74,7 @@ def render(
     loader = _Loader(folders, encoding="utf-8-sig")
     environment = jinja2.Environment(
         loader=loader,
-        autoescape=True,  # Outside HTML this only marks what is already escaped, and `finalize` does the work.
+        autoescape=True,
         finalize=_FINALIZERS[dialect],
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -75,6 +83,8 @@ def render(
         auto_reload=False,
         bytecode_cache=bytecode_cache(dialect),
     )
+    if language != "html":
+        environment.code_generator_class = _WithoutHtmlEscaping
     own = {"markdown": filters.MARKDOWN, "html": filters.HTML, "text": filters.TEXT}[language]
     environment.filters.update(filters.COMMON | own)
     environment.globals["asset"] = lambda asset: Markup(loader.get_source(environment, asset)[0])

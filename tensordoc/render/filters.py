@@ -1,9 +1,7 @@
 """The filters that templates may use. Those that return Markup have escaped what needs it."""
 
 import binascii
-import hashlib
 import json
-import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -80,6 +78,8 @@ def _description(text: str) -> Markup:
 
 def _script_hash(script: str) -> str:
     """What a Content-Security-Policy calls one inline script."""
+    import hashlib
+
     return "sha256-" + binascii.b2a_base64(hashlib.sha256(script.encode()).digest(), newline=False).decode()
 
 
@@ -97,6 +97,8 @@ def _style(context: Context, text: object, name: str) -> Markup:
 
 
 def _wrap(text: str, indent: int, width: int) -> Markup:
+    import textwrap
+
     lines = textwrap.wrap(
         escaping.one_line(text), max(width - indent, 20), break_long_words=False, break_on_hyphens=False
     )

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from itertools import repeat
 
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
 _WIDEST_PADDING = 160  # One very long cell must not widen every row.
@@ -16,10 +17,11 @@ def _width(text: str) -> int:
 def _columns(rows: list[list[str]], to_right: list[bool]) -> tuple[list[int], list[tuple[str, ...]]]:
     widths, columns = [], []
     for cells, right in zip(zip(*rows, strict=True), to_right, strict=True):
-        lengths = list(map(_width, cells))
-        width = max(2, *(length for length in lengths if length <= _WIDEST_PADDING), 2)
-        gaps = [" " * (width - length) for length in lengths]
-        columns.append(list(map(str.__add__, gaps, cells) if right else map(str.__add__, cells, gaps)))
+        is_ascii = "".join(cells).isascii()
+        lengths = set(map(len if is_ascii else _width, cells))
+        width = max([2] + [length for length in lengths if length <= _WIDEST_PADDING])
+        sizes = repeat(width) if is_ascii else (width + len(cell) - _width(cell) for cell in cells)
+        columns.append(list(map(str.rjust if right else str.ljust, cells, sizes)))
         widths.append(width)
     return widths, list(zip(*columns, strict=True))
 

@@ -12,7 +12,7 @@ from tensordoc.analysis.structure import Group, Structure, module_path
 from tensordoc.model import Tensor
 
 # The last number that counts experts or inner blocks.
-_REPEAT = re.compile(r"(.*(?:experts?|transformer_blocks|(?<![^._])(?:blocks|layers))[._])([0-9]{1,9})(?=[._])")
+_REPEAT = r"(.*(?:experts?|transformer_blocks|(?<![^._])(?:blocks|layers))[._])([0-9]{1,9})(?=[._])"
 _shape, _type = attrgetter("shape"), attrgetter("type")
 
 
@@ -80,7 +80,7 @@ def _run(groups: list[Group], sort_names: bool, fold_repeats: bool) -> Run:
 
     repeats: dict[object, list[tuple[str, re.Match[str] | None]]] = defaultdict(list)
     for ending, column in columns.items():
-        match = _REPEAT.match(ending) if fold_repeats else None
+        match = re.match(_REPEAT, ending) if fold_repeats else None
         key = (match[1], ending[match.end() :], column[0].shape, *map(_type, column)) if match else ending
         repeats[key].append((ending, match))
 

@@ -10,7 +10,7 @@ from tensordoc.model import Checkpoint, Finding
 
 _NAME_KEYS = ("general.name", "modelspec.title", "ss_output_name", "general.basename")
 _DECORATION = re.compile(r"-\d+-of-\d+|\.(?:gguf|safetensors|sft|ckpt|bin)$", re.IGNORECASE)
-_GENERIC_NAME = re.compile(r"(?:(?:adapter_|diffusion_pytorch_|pytorch_)?model|consolidated|weights)(?:\.\w+)?")
+_GENERIC_NAME = r"(?:(?:adapter_|diffusion_pytorch_|pytorch_)?model|consolidated|weights)(?:\.\w+)?"
 _LABEL_IN_FILE_NAME = re.compile(
     r"(?<![A-Z0-9])(?:[IT]?Q\d(?:_[A-Z0-9]{1,3}(?![A-Z0-9]))+|B?F16|F32|MXFP4(?:_MOE)?|NVFP4)"
 )
@@ -28,7 +28,7 @@ def title(checkpoint: Checkpoint, architecture: str, kind: str) -> str:
         if name.strip(".") and name != "None":
             return wording.shorten(name, 200)
     folder, _, stem = file_stem(checkpoint).rpartition("/")
-    if not _GENERIC_NAME.fullmatch(stem):
+    if not re.fullmatch(_GENERIC_NAME, stem):
         return stem or "Model"
     classes = checkpoint.config.get("architectures")
     declared = classes[0] if isinstance(classes, list) and classes else checkpoint.config.get("_class_name")

@@ -72,11 +72,12 @@ def landmarks(structure: Structure) -> list[Landmark]:
     found.append(_landmark("Quantisation scales", [(kind.name.part, kind) for kind in scales], _SCALE_SAMPLES))
     own = [kind for kind in structure.kinds if kind.name.part != "bias" and kind.group.component.kind != "ema"]
     own = [kind for kind in own if kind.name.part not in QUANTISATION_DATA]
+    names = "\n".join(kind.tensors[0].name for kind in own)
     for title, signs in _LANDMARKS:
-        holds = re.compile("|".join(map(re.escape, signs))).search
-        found.append(
-            _landmark(title, [(sign[0], kind) for kind in own if (sign := holds(kind.tensors[0].name))], _MOST)
-        )
+        if present := [re.escape(sign) for sign in signs if sign in names]:
+            holds = re.compile("|".join(present)).search
+            signed = [(sign[0], kind) for kind in own if (sign := holds(kind.tensors[0].name))]
+            found.append(_landmark(title, signed, _MOST))
     return [landmark for landmark in found if landmark.marks]
 
 

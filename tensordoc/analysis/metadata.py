@@ -18,7 +18,7 @@ _LONGEST_JSON = 16_000
 _ALL_LONG_VALUES = 160_000  # past this, only chat templates are set out
 _LEAST_ROOM = 500
 _PRUNED_WIDTHS = (50, 20, 8, 3, 1)  # items kept in each object and array, tried in turn
-_DATA_URI = re.compile(r"data:([\w.+-]+/[\w.+-]+)((?:;[\w=-]+)*),")
+_DATA_URI = r"data:([\w.+-]+/[\w.+-]+)((?:;[\w=-]+)*),"
 
 
 class Piece(NamedTuple):
@@ -93,7 +93,7 @@ def _array(array: Array, whole: bool) -> list[Piece]:
 
 
 def _string(key: str, text: str, room: int) -> tuple[list[Piece], Details | None]:
-    if len(text) > _CELL and (uri := _DATA_URI.match(text)):
+    if len(text) > _CELL and text.startswith("data:") and (uri := re.match(_DATA_URI, text)):
         size = (len(text) - uri.end()) * 3 // 4 if "base64" in uri[2] else len(text) - uri.end()
         return [Piece(f"embedded {uri[1]}, about {wording.size(size)}")], None
     is_template = "chat_template" in key

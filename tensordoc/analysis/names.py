@@ -10,7 +10,7 @@ from tensordoc.analysis.suffixes import split_suffix
 from tensordoc.analysis.vocabulary import Vocabulary, join, words_in
 
 _EXPERT_NUMBER = re.compile(r"(?<=experts[._])[0-9]+(?=[._])")
-_INNER_NUMBER = re.compile(
+_INNER_NUMBER = (
     r"(?:Attention Stage|Transformer Block|Part|(?<!Residual )Block) [0-9]+ |(?:(?<=Expert)|(?<=Block)) [0-9]+"
 )
 _OLD_EXPERT = re.compile(r"ffn_(gate|up|down)\.([0-9]+)$")  # GGUF, before it stacked them
@@ -67,4 +67,4 @@ def distinct(labels: Iterable[str], form: str = "{} #{}", reserved: Iterable[str
 
 def without_inner_numbers(label: str) -> str:
     """The kind of layer: Cross-Attention Key, whichever inner block or expert it is in."""
-    return _INNER_NUMBER.sub("", label) or label
+    return re.sub(_INNER_NUMBER, "", label) or label

@@ -22,7 +22,7 @@ _WINDOW = 64 * 1024
 _PREVIEW = 16
 _KEPT_WHOLE = 1024  # numbers; enough for any array with one item a layer
 _STRIDE = 512  # strings
-_RUN = 32  # strings; a long one sends only this many down the slow path
+_RUN = 64  # strings; a long one sends only this many down the slow path
 _SHORT_STRING = 48  # bytes
 _POSSESSIVE = b"+" if sys.version_info >= (3, 11) else b""  # Keeps no state to backtrack to, which is faster.
 
@@ -128,15 +128,18 @@ class Cursor:
         return first
 
     def _skip_each(self, count: int) -> None:
-        length_at = struct.Struct(self.order + self.count_code).unpack_from
-        for _ in range(count):
-            start = self.position - self._window_start
-            if start + self.count_bytes <= len(self._window):
-                self.position += self.count_bytes + length_at(self._window, start)[0]
-            else:
-                self.require(0)
-                self.skip(self.count())
-        self.require(0)
+        length_at, prefix = struct.Struct(self.order + self.count_code).unpack_from, self.count_bytes
+        while count:
+            window, at = self._window, self.position - self._window_start
+            last = len(window) - prefix
+            while count and at <= last:
+                at += prefix + length_at(window, at)[0]
+                count -= 1
+            self.position = self._window_start + at
+            self.require(0)
+            if count:
+                self.skip(self.count())  # Slides the window.
+                count -= 1
 
     @cached_property
     def _short_run(self) -> re.Pattern[bytes]:

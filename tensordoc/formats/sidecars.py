@@ -8,7 +8,7 @@ from tensordoc import limits, wording
 from tensordoc.errors import TensordocError
 from tensordoc.sources.base import Source
 
-_LEAVES_FOLDER = re.compile(r"^[/\\]|^[A-Za-z]:|://|(?:^|[/\\])\.\.(?:[/\\]|$)|\0|^$")
+_LEAVES_FOLDER = r"^[/\\]|^[A-Za-z]:|://|(?:^|[/\\])\.\.(?:[/\\]|$)|\0|^$"
 
 
 class Index(NamedTuple):
@@ -37,7 +37,7 @@ def parse_index(source: Source) -> Index:
     limits.TENSORS.check(len(files))
     shards = set(files.values())
     limits.SHARDS.check(len(shards))
-    if outside := sorted(filter(_LEAVES_FOLDER.search, shards)):
+    if outside := sorted(shard for shard in shards if re.search(_LEAVES_FOLDER, shard)):
         raise TensordocError(
             f"the index names {wording.shorten(outside[0], 200)!r}, which is outside its own folder. "
             "An index may name only the files beside it: correct it or delete it."

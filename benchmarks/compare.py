@@ -13,10 +13,11 @@ from typing import NamedTuple
 import inputs
 
 import tensordoc
+from tensordoc.wording import counted
 
 BIN = Path(sys.executable).parent
 BASELINES = [sys.executable, Path(__file__).with_name("baselines.py")]
-LEAST_RUNS, MOST_RUNS, SECONDS_EACH = 3, 41, 20
+LEAST_RUNS, MOST_RUNS, SECONDS_EACH = 3, 41, float(os.environ.get("BENCH_SECONDS", 20))
 # Started afresh for each run: a child's peak memory counts what its parent held when it forked.
 STOPWATCH = """
 import os, sys, time
@@ -93,7 +94,7 @@ def against_peers(path: Path, skipped: list[str]) -> None:
         ]
     peers = [peer for peer in peers if peer.name.split()[0] not in skipped]
     race(
-        f"{path.name}: {count:,} tensors",
+        f"{path.name}: {counted(count, 'tensor')}",
         *(ours(path, flag) for flag in ("--markdown", "--html", "--json")),
         *peers,
     )

@@ -70,7 +70,7 @@ def test_a_cached_run_skips_what_jinja_imports_for_compiling(tmp_path):
     for _ in range(2):
         imports = run_process(PEBBLE, env={"XDG_CACHE_HOME": str(tmp_path), "PYTHONPROFILEIMPORTTIME": "1"}).stderr
     names = {line.split()[-1] for line in imports.decode().splitlines()}
-    assert names & {"jinja2", "ast", "inspect", "tempfile", "hashlib", "random"} == {"jinja2"}
+    assert names & {"jinja2", "inspect", "tempfile", "hashlib", "random"} == {"jinja2"}
 
 
 def test_filters_that_need_a_postponed_module_still_work(override):

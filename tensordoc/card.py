@@ -21,14 +21,8 @@ _MATTERS = (
     *("chat_template", "tokenizer.ggml.pre", "tokenizer.ggml.model", "tokenizer.ggml.tokens", "_token_id"),
     *("add_bos_token", "add_eos_token", ".context_length", ".rope.freq_base", ".rope.scaling.type"),
     *(".rope.scaling.factor", ".attention.sliding_window", ".expert_used_count"),
-    *(
-        ":max_position_embeddings",
-        ":rope_theta",
-        ":rope_scaling",
-        ":rope_parameters",
-        ":sliding_window",
-        ":vocab_size",
-    ),
+    *(":max_position_embeddings", ":rope_theta", ":rope_scaling", ":rope_parameters"),
+    *(":sliding_window", ":vocab_size"),
 )
 
 

@@ -84,9 +84,8 @@ def _how_it_differs(sides: Sequence[Checkpoint], old: MetadataEntry, new: Metada
     """None if it does not."""
     if not (isinstance(old.value, Array) and isinstance(new.value, Array)):
         retyped = f"{old.type} to {new.type}" if old.type != new.type else ""
-        return (
-            retyped if retyped or repr(old.value) != repr(new.value) else None
-        )  # As text, so that NaN equals NaN.
+        differs = repr(old.value) != repr(new.value)  # As text, so that NaN equals NaN.
+        return retyped if retyped or differs else None
     before, after = read_array(sides[0], old.value), read_array(sides[1], new.value)
     places = [n for n, (a, b) in enumerate(zip(before, after, strict=False)) if a != b and repr(a) != repr(b)]
     remarks = []

@@ -47,11 +47,8 @@ def with_section(card: str, section: str) -> str:
             f"Keep one {START} and, after it, one {END}."
         )
     else:
-        gap = (
-            ""
-            if not card.lstrip("\ufeff") or card.endswith(2 * newline)
-            else newline * (2 - card.endswith(("\n", "\r")))
-        )
+        is_at_a_break = not card.lstrip("\ufeff") or card.endswith(2 * newline)
+        gap = "" if is_at_a_break else newline * (2 - card.endswith(("\n", "\r")))
         updated = f"{card}{gap}{START}{inner}{END}{newline}"
     if [marker[1] for marker in _find_markers(updated)] != ["start", "end"]:
         raise TensordocError(

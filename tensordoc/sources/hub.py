@@ -138,9 +138,8 @@ class HubFolder(Folder):
         kind, repository, revision, _ = self._address
         url = f"{self._endpoint}/api/{kind}s/{repository}/revision/{quote(revision, safe='')}"
         try:
-            commit = json.loads(request(url, self._credentials, {}, lambda answer: answer.response.read(2**26)))[
-                "sha"
-            ]
+            description = request(url, self._credentials, {}, lambda answer: answer.response.read(2**26))
+            commit = json.loads(description)["sha"]
         except (MissingFileError, ValueError, LookupError, TypeError):
             return revision
         return commit if isinstance(commit, str) and _COMMIT.fullmatch(commit) else revision

@@ -27,3 +27,4 @@ DIMENSIONS = Limit(16, "dimensions in a tensor")
 ELEMENTS = Limit(2**63 - 1, "elements in a tensor")
 ARRAY_NESTING = Limit(16, "levels of nested arrays")
 METADATA_JSON_DEPTH = 64
+TINY_BELOW = 10  # elements; smaller tensors have their values read and shown

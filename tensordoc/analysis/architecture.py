@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tensordoc import wording
+from tensordoc.analysis.embedded_json import as_object
 from tensordoc.analysis.facts import Fact, facts
 from tensordoc.analysis.settings import Settings
 from tensordoc.formats.gguf_values import read_item
@@ -103,8 +104,7 @@ def _from_configs(name: str, ids: Any, tokenizer: Any, word: str) -> list[Token]
         text = token.get("content") if isinstance(token, dict) else token
         return text if isinstance(text, str) else None
 
-    added = tokenizer.get("added_tokens_decoder")
-    texts = added if isinstance(added, dict) else {}
+    texts = as_object(tokenizer.get("added_tokens_decoder"))
     listed = [str(token_id) for token_id in (ids if isinstance(ids, list) else [ids]) if type(token_id) is int][:8]
     by_id = [Token(name, token_id, content(texts.get(token_id))) for token_id in listed]
     # The tokenizer's own choice may not be the config's, so its text is not put beside an id that it may not have.

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from tensordoc import limits
 from tensordoc.analysis import folding
 from tensordoc.analysis.folding import Run
 from tensordoc.analysis.structure import Structure
@@ -51,7 +52,8 @@ def _markdown_bytes(runs: Iterable[Run], room: Room) -> int:
         name = max(len(fold.name.encode("utf-8", "replace")) for fold in run.folds)
         label = max(len(fold.label.encode("utf-8", "replace")) for fold in run.folds)
         varying = 4 * len(run.groups) if any(len({t.type for t in f.columns[0]}) > 1 for f in run.folds) else 0
-        values = 60 if not room.modules_only and any(fold.first.elements < 10 for fold in run.folds) else 0
+        has_tiny = any(fold.first.elements < limits.TINY_BELOW for fold in run.folds)
+        values = 60 if has_tiny and not room.modules_only else 0
         row = max(name, 17) + max(label, 32) + varying + values + 90 + room.extra_per_row
         rows = len({fold.module for fold in run.folds}) if room.modules_only else len(run.folds)
         total += (rows + 2) * row + 300 + 6 * len(run.name)

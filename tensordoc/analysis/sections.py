@@ -7,7 +7,7 @@ from itertools import chain, cycle
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
-from tensordoc import wording
+from tensordoc import limits, wording
 from tensordoc.analysis.folding import Fold, Run
 from tensordoc.analysis.names import distinct
 from tensordoc.analysis.roles import terms_in
@@ -61,8 +61,7 @@ class Row(NamedTuple):
     true_shape: tuple[int, ...] | None  # where the file records that it refolded the tensor
     types: list[TypeUse]
     values: str
-    stats: Stats | None
-    not_read: bool
+    stats: Stats | None  # None unless every tensor of the row was read
 
 
 class ModuleRow(NamedTuple):
@@ -84,7 +83,6 @@ class Section(NamedTuple):
     other_anchors: list[str]  # of the blocks that are folded into it
     title: str
     name: str
-    component: str
     blocks: int
     elements: int  # of all its blocks
     percent: float
@@ -149,7 +147,6 @@ class Tables:
             others,
             run.title,
             run.name,
-            run.groups[0].component.title,
             len(run.groups),
             elements,
             wording.percent_of(elements, total_elements),
@@ -175,11 +172,10 @@ class Tables:
             shape += (1,) * (_GGUF_DIMENSIONS - len(shape))
             recorded = self._checkpoint.torch_shape(tensor)[::-1]
             true_shape = recorded if recorded != tensor.shape else None
-        stats, not_read = None, False
+        stats = None
         if self._measured:
-            found = [self._measured.stats[t.id] for t in fold.tensors if t.id in self._measured.stats]
-            not_read = len(found) < len(fold.tensors)
-            stats = None if not_read else Stats.merge(found)
+            found = [self._measured.stats.get(member.id) for member in fold.tensors]
+            stats = None if None in found else Stats.merge(filter(None, found))
         return Row(
             self._anchor("t", tensor.name, [fold]),
             tensor.id,
@@ -194,7 +190,6 @@ class Tables:
             self._types(fold.columns[0], run.groups),
             self._values_text(fold, run),
             stats,
-            not_read,
         )
 
     def row_anchors(self) -> dict[int, str]:
@@ -226,7 +221,7 @@ class Tables:
         return uses
 
     def _values_text(self, fold: Fold, run: Run) -> str:
-        if not self._values or fold.first.elements >= 10:
+        if not self._values or fold.first.elements >= limits.TINY_BELOW:
             return ""
         found = [self._values.get(tensor.id) for tensor in fold.tensors]
         texts = [", ".join(map(_value_text, values)) if values else "not read" for values in found]

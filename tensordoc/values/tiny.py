@@ -4,12 +4,11 @@ from collections import defaultdict
 from operator import attrgetter
 from typing import NamedTuple
 
-from tensordoc import wording
+from tensordoc import limits, wording
 from tensordoc.formats.types import SAFETENSORS_BITS
 from tensordoc.model import Checkpoint, Finding, Tensor, Values
 from tensordoc.values.plain import PLAIN_TYPES, decode
 
-_TINY = 10  # elements
 _FREE_GAP = 4096  # bytes that cost less to read than to skip
 # For all the files of a remote model together.
 _MOST_REQUESTS = 24
@@ -28,7 +27,7 @@ def read_tiny(checkpoint: Checkpoint, sparing: bool = True) -> tuple[Values, lis
     tiny = [
         tensor
         for tensor in checkpoint.tensors
-        if tensor.elements < _TINY and tensor.elements and _is_readable(checkpoint, tensor)
+        if tensor.elements < limits.TINY_BELOW and tensor.elements and _is_readable(checkpoint, tensor)
     ]
     reads = _merge([_Read(t.file, t.data_offset, t.data_offset + t.bytes, [t]) for t in tiny], _FREE_GAP)
     if checkpoint.files[0].source.remote:

@@ -21,8 +21,8 @@ examples: $(VENV)/.test
 	$(BIN)/python examples/make_examples.py
 
 fuzz: $(VENV)/.test $(VENV)/.fuzz
-	$(BIN)/python tests/fuzz.py gguf $(FUZZ_SECONDS)
-	$(BIN)/python tests/fuzz.py safetensors $(FUZZ_SECONDS)
+	PYTHONPATH=tests $(BIN)/python -m helpers.fuzz gguf $(FUZZ_SECONDS)
+	PYTHONPATH=tests $(BIN)/python -m helpers.fuzz safetensors $(FUZZ_SECONDS)
 
 bench:
 	$(PYTHON) benchmarks/run.py $(FILES)

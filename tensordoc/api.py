@@ -8,7 +8,7 @@ from tensordoc.errors import TensordocError
 from tensordoc.loading.discover import load
 from tensordoc.model import Checkpoint, Finding, MetadataEntry, Tensor
 from tensordoc.options import Detail, GroupBy, Options
-from tensordoc.report import Report
+from tensordoc.report.report import Report
 
 __all__ = ["Checkpoint", "Finding", "MetadataEntry", "Report", "Tensor", "describe", "read", "read_all"]
 

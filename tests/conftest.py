@@ -5,6 +5,8 @@ import pytest
 
 from tensordoc.commands.main import main
 
+pytest_plugins = ["helpers.browser"]
+
 
 class Run(NamedTuple):
     status: int

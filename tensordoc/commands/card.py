@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from urllib.parse import unquote
 
-from tensordoc.card import Card
+from tensordoc.card.card import Card
 from tensordoc.commands import console, delivery
 from tensordoc.commands.arguments import SOURCE_HELP, Parser
 from tensordoc.commands.files import refuse_to_overwrite_inputs, write_atomically
@@ -14,7 +14,7 @@ from tensordoc.model import File
 from tensordoc.options import Options
 from tensordoc.render.documents import render_document
 from tensordoc.render.escaping import block
-from tensordoc.report import Report
+from tensordoc.report.report import Report
 from tensordoc.sources.local import LocalFile
 
 _EXAMPLES = """examples:
@@ -92,7 +92,7 @@ def _is_in_project(folder: str) -> bool:
 
 def _update(readme: str, section: str, only_check: bool) -> bool:
     """Whether the file was stale."""
-    from tensordoc.render.markers import with_section
+    from tensordoc.card.markers import with_section
 
     try:
         stored = b""

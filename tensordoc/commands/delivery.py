@@ -11,7 +11,7 @@ from tensordoc.errors import TensordocError
 from tensordoc.loading.discover import load
 from tensordoc.model import Checkpoint
 from tensordoc.options import Options
-from tensordoc.report import Report
+from tensordoc.report.report import Report
 
 _WIDEST_TEXT = 110
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from tensordoc.api import only
 from tensordoc.commands import console, delivery
 from tensordoc.commands.arguments import SOURCE_HELP, Parser, chosen_output
-from tensordoc.comparison import Comparison
+from tensordoc.diff.comparison import Comparison
 from tensordoc.options import Options
-from tensordoc.report import Report
+from tensordoc.report.report import Report
 
 _EXAMPLES = """examples:
   tensordoc diff old.gguf new.gguf                       what changed in the headers
@@ -38,8 +38,8 @@ def run(command_line: Sequence[str]) -> int:
     with console.weights_meter() as meter:
         comparison = Comparison(before, after, arguments.values, meter)
     if output == "json":
-        from tensordoc.render.diff_json import comparison_document
-        from tensordoc.render.json import dumps
+        from tensordoc.diff.json import comparison_document
+        from tensordoc.report.json import dumps
 
         document = dumps(comparison_document(comparison))
     else:

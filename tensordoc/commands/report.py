@@ -11,7 +11,7 @@ from tensordoc.commands.postponed import postponed_imports
 from tensordoc.options import Detail, GroupBy, Options
 
 if TYPE_CHECKING:
-    from tensordoc.report import Report
+    from tensordoc.report.report import Report
 
 _USAGE = """tensordoc [SOURCE ...] [--markdown | --html | --json | --text] [-o FILE] [options]
        tensordoc card [SOURCE ...] [--readme FILE] [--check]
@@ -105,7 +105,7 @@ def _document(reports: Sequence["Report"], output: Output, arguments: argparse.N
     if arguments.data_alignment and not arguments.format:
         return "".join(f"{report.checkpoint.alignment}\n" for report in reports)
     if output == "json":
-        from tensordoc.render.json import dumps, report_document
+        from tensordoc.report.json import dumps, report_document
 
         return "".join(dumps(report_document(r, arguments.json_array, not arguments.no_tensors)) for r in reports)
     from tensordoc.commands.delivery import render_settings

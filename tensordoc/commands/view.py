@@ -9,9 +9,9 @@ from threading import Thread
 from tensordoc.commands import console
 from tensordoc.commands.arguments import SOURCE_HELP, Parser
 from tensordoc.commands.delivery import load_all
-from tensordoc.commands.viewer import Viewer
 from tensordoc.errors import TensordocError
 from tensordoc.options import Options
+from tensordoc.viewer.server import Viewer
 
 _EXAMPLES = """examples:
   tensordoc view                           open an empty page, and drop a model on it

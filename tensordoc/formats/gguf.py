@@ -8,7 +8,7 @@ from tensordoc import limits, wording
 from tensordoc.errors import TensordocError
 from tensordoc.formats.gguf_values import VALUE_TYPES, Cursor
 from tensordoc.formats.header import Header, cut_short, damaged
-from tensordoc.formats.layout import check_layout
+from tensordoc.formats.placement import check_layout
 from tensordoc.formats.types import GgmlType, ggml_type
 from tensordoc.model import Finding, MetadataEntry, Tensor
 from tensordoc.sources.base import Source

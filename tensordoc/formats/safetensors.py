@@ -7,7 +7,7 @@ from typing import Any
 
 from tensordoc import limits, wording
 from tensordoc.formats.header import Header, cut_short, damaged
-from tensordoc.formats.layout import check_layout
+from tensordoc.formats.placement import check_layout
 from tensordoc.formats.types import SAFETENSORS_BITS
 from tensordoc.model import Finding, MetadataEntry, Tensor
 from tensordoc.sources.base import Source

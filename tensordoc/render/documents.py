@@ -8,7 +8,7 @@ from tensordoc.render.environment import Language, render
 from tensordoc.version import VERSION
 
 if TYPE_CHECKING:
-    from tensordoc.report import Report
+    from tensordoc.report.report import Report
 
 _EXTENSIONS = {"markdown": "md", "html": "html", "text": "txt"}
 

@@ -13,8 +13,8 @@ from tensordoc import wording
 from tensordoc.render import escaping, tables
 
 if TYPE_CHECKING:
-    from tensordoc.analysis.metadata import Piece
-    from tensordoc.analysis.sections import Row
+    from tensordoc.report.metadata import Piece
+    from tensordoc.report.sections import Row
 
 Filters = dict[str, Callable[..., Any]]
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}

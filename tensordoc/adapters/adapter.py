@@ -1,0 +1,239 @@
+"""What an adapter is as a whole: its algorithm, its targets and the dialect of its keys."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from tensordoc import wording
+from tensordoc.adapters.modules import AdaptedModule, AdapterSettings, adapt, as_number
+from tensordoc.model import Checkpoint, Finding, Tensor, Values
+from tensordoc.structure.groups import Module, Structure
+from tensordoc.structure.names import without_inner_numbers
+from tensordoc.structure.suffixes import ADAPTER_PARTS
+
+TEXTUAL_INVERSION = "Textual Inversion"
+_PARTS = {suffix.part for suffix in ADAPTER_PARTS.values()}
+_LORA_FORMS = ("DoRA", "rsLoRA", "LoCon", "LoRA")  # most specific first
+_PARENT_LAYER = re.compile(r"(.*?(?:Attention|Feed-Forward Network|Residual Block|Time Embedding)) (.+)")
+_EMBEDDING_NAME = re.compile(r"emb_params|clip_[lg]|t5(?:xxl)?|string_to_param\..*|<[^<>]+>(?:_\d+)?")
+# The first pattern found in a tensor's name wins.
+_DIALECTS = (
+    (r"\.weight\.lora_[ab]$", "GGUF (llama.cpp)"),
+    (r"\.lora_[ab]$", "MLX (mlx-lm)"),
+    (r"^base_model\.", "PEFT (transformers, vLLM)"),
+    (r"^lora_transformer_", "OneTrainer (kohya's keys on diffusers' layer names)"),
+    (
+        r"^lycoris_|\.(?:hada_|lokr_|on_input|diff$|[ab][12]\.weight$|oft_blocks|lora_mid)",
+        "LyCORIS (ComfyUI, A1111)",
+    ),
+    (r"^(?:lora|oft)_", "kohya (ComfyUI, A1111, diffusers)"),
+    (r"^(?:model\.)?diffusion_model\.|^text_encoders\.", "ComfyUI (the original layer names)"),
+    (r"[._]lora\.(?:down|up)\.|lora_linear_layer", "diffusers, old names"),
+    (r"^(?:unet|transformer|text_encoder(?:_\d)?)\.", "diffusers"),
+    (r"\.lora_[AB]\.", "PEFT's suffixes, with no prefix"),
+)
+_FEATURES = (
+    ({"mid", "hada_t1", "lokr_t2"}, "Tucker form"),
+    ({"up_bias", "diff_b"}, "trained biases"),
+    ({"rescale"}, "rescaling"),
+)
+# What LyCORIS and PEFT call each algorithm. A name that is not here is no disagreement.
+_DECLARED_AS = {
+    **dict.fromkeys(("lora", "locon", "dylora", "adalora"), "LoRA"),
+    "loha": "LoHa",
+    "lokr": "LoKr",
+    "glora": "GLoRA",
+    "ia3": "IA3",
+    "full": "Full",
+    "oft": "OFT",
+    "diag-oft": "OFT",
+    "boft": "BOFT",
+}
+
+
+class Target(NamedTuple):
+    part: str  # Text Encoder 1
+    blocks: str  # 0-11
+    layers: list[str]
+    modules: int
+
+
+class Adapter(NamedTuple):
+    algorithm: str
+    mix: dict[str, int]  # modules, by algorithm
+    features: list[str]
+    ranks: list[int]
+    alphas: list[float]
+    scales: list[float]
+    dialect: str
+    modules: list[AdaptedModule]
+    module_count: int
+    targets: list[Target]
+    notes: list[Finding]
+
+
+def describe_adapter(checkpoint: Checkpoint, structure: Structure, values: Values) -> Adapter | None:
+    if _PARTS.isdisjoint(structure.parts):
+        return _textual_inversion(checkpoint.tensors)
+    settings = AdapterSettings(checkpoint, "alpha" in structure.parts)
+    outcomes = [(module, adapt(checkpoint, module, settings, values)) for module in structure.modules]
+    adapted = [outcome for _, outcome in outcomes if outcome]
+    others = [module for module, outcome in outcomes if not outcome]
+    norms = [module for module in others if "w_norm" in module.parts]
+    saved = [module for module in structure.modules if "weight" in module.parts and "on_input" not in module.parts]
+    # A whole model that carries a few adapters is still a whole model.
+    matrices = [module for module in saved if len(module.parts["weight"].shape) > 1]
+    is_peft_save = bool(checkpoint.adapter_config) or all(
+        module.name.startswith("base_model.") for module in matrices
+    )
+    has_base_layers = any(module.name.endswith(".base_layer") for module in matrices)
+    is_whole_model = has_base_layers or (len(matrices) >= max(len(adapted), 3) and not is_peft_save)
+    if is_whole_model or not (adapted or norms):
+        return None
+
+    mix = Counter(module.algorithm for module in adapted)
+    return Adapter(
+        algorithm=_overall(mix),
+        mix=dict(mix.most_common()),
+        features=list(_features(checkpoint, adapted, norms, saved)),
+        ranks=sorted({module.rank for module in adapted if module.rank is not None}),
+        alphas=sorted({module.alpha for module in adapted if module.alpha is not None}),
+        scales=sorted({module.scale for module in adapted if module.scale is not None}),
+        dialect=_dialect(checkpoint, adapted),
+        modules=adapted,
+        module_count=len(adapted),
+        targets=_targets([module.module for module in adapted] or norms),
+        notes=list(_disagreements(checkpoint, settings, adapted)),
+    )
+
+
+def _textual_inversion(tensors: Sequence[Tensor]) -> Adapter | None:
+    if not tensors or not all(_EMBEDDING_NAME.fullmatch(t.name) and len(t.shape) in (1, 2) for t in tensors):
+        return None
+    vectors = [
+        f"{wording.counted(tensor.shape[0] if len(tensor.shape) == 2 else 1, 'vector')} of width {tensor.shape[-1]}"
+        for tensor in tensors[:4]
+    ]
+    dialect = "diffusers" if tensors[0].name.startswith("<") else "A1111 and ComfyUI"
+    mix = {TEXTUAL_INVERSION: len(tensors)}
+    return Adapter(TEXTUAL_INVERSION, mix, vectors, [], [], [], dialect, [], len(tensors), [], [])
+
+
+def _family(algorithm: str) -> str:
+    return "LoRA" if algorithm in _LORA_FORMS else algorithm
+
+
+def _overall(mix: Counter[str]) -> str:
+    families: Counter[str] = Counter()
+    for algorithm, count in mix.items():
+        if algorithm != "Full":  # Differences usually only patch the norms and biases of another algorithm.
+            families[_family(algorithm)] += count
+    if not families:
+        return "Full"
+    family = families.most_common(1)[0][0]
+    return next(form for form in _LORA_FORMS if form in mix) if family == "LoRA" else family
+
+
+def _features(
+    checkpoint: Checkpoint, adapted: list[AdaptedModule], norms: list[Module], saved: list[Module]
+) -> Iterator[str]:
+    for parts, feature in _FEATURES:
+        if count := sum(not parts.isdisjoint(module.module.parts) for module in adapted):
+            yield f"{feature} in {wording.counted(count, 'module')}"
+    if count := sum("magnitude" in module.module.parts and module.algorithm != "DoRA" for module in adapted):
+        yield f"DoRA magnitudes in {wording.counted(count, 'module')}"
+    if count := sum(module.algorithm == "LoKr" and module.rank is None for module in adapted):
+        yield f"both factors whole, so no rank, in {wording.counted(count, 'module')}"
+    last_axes = [
+        (part, t.shape[-1]) for m in adapted for part, t in m.module.parts.items() if "oft" in part and t.shape
+    ]
+    # PEFT stores only the s(s-1)/2 entries above each block's diagonal.
+    sides = {
+        (1 + math.isqrt(1 + 8 * n)) // 2 if part == "oft_R" else n for part, n in last_axes if part != "boft_s"
+    }
+    if sizes := sorted(sides):
+        yield f"rotation blocks of size {wording.some(list(map(str, sizes)), 6)}"
+    if norms:
+        yield wording.counted(len(norms), "trained norm")
+    if saved:
+        names = wording.some([module.name for module in saved])
+        yield f"{wording.counted(len(saved), 'whole saved layer')} ({names})"
+    if bundled := {
+        tensor.name.split(".")[1] for tensor in checkpoint.tensors if tensor.name.startswith("bundle_emb.")
+    }:
+        yield f"{wording.counted(len(bundled), 'bundled textual inversion')} ({wording.some(sorted(bundled))})"
+
+
+def _dialect(checkpoint: Checkpoint, adapted: list[AdaptedModule]) -> str:
+    samples = {(module.module.group.component, *module.module.parts): module.module for module in adapted}
+    names = "\n".join(tensor.name for module in samples.values() for tensor in module.parts.values())
+    dialect = next((name for pattern, name in _DIALECTS if re.search(pattern, names, re.MULTILINE)), "unknown")
+    is_one_trainer = "ot_branch" in checkpoint.values and not dialect.startswith("OneTrainer")
+    return f"{dialect}, written by OneTrainer" if is_one_trainer else dialect
+
+
+def _grouped(layers: set[str]) -> list[str]:
+    """Cross-Attention (Key, Query), for two layers that begin alike."""
+    endings: dict[str, list[str]] = defaultdict(list)
+    for layer in sorted(layers):
+        parent = _PARENT_LAYER.match(layer)
+        endings[parent[1] if parent else layer].append(parent[2] if parent else "")
+    return [
+        f"{parent} ({', '.join(filter(None, parts))})" if len(parts) > 1 else f"{parent} {parts[0]}".strip()
+        for parent, parts in endings.items()
+    ]
+
+
+def _targets(modules: Iterable[Module]) -> list[Target]:
+    by_part: dict[str, list[Module]] = defaultdict(list)
+    for module in modules:
+        group = module.group
+        title = group.title if group.number is None else f"{group.noun}s"
+        by_part[title if group.component.kind != "main" else f"{group.component.title} {title}"].append(module)
+    return [
+        Target(
+            part,
+            wording.ranges(module.group.number for module in members if module.group.number is not None),
+            _grouped({without_inner_numbers(layer) for layer in {module.layer for module in members}}),
+            len(members),
+        )
+        for part, members in by_part.items()
+    ]
+
+
+def _disagreements(
+    checkpoint: Checkpoint, settings: AdapterSettings, adapted: list[AdaptedModule]
+) -> Iterator[Finding]:
+    config = settings.peft(adapted[0].module.name) if adapted else {}
+    ranks = {module.rank for module in adapted if module.rank}
+    alphas = {module.alpha for module in adapted if module.alpha}
+    is_stabilised = bool(adapted) and settings.is_rank_stabilised(adapted[0].module.name)
+    claims = (
+        ("ss_network_dim", checkpoint.values.get("ss_network_dim"), "rank", ranks),
+        ("r in the adapter's config", None if config.get("rank_pattern") else config.get("r"), "rank", ranks),
+        ("ss_network_alpha", None if is_stabilised else checkpoint.values.get("ss_network_alpha"), "alpha", alphas),
+    )
+    faults = []
+    for source, claim, noun, found in claims:
+        claimed = as_number(claim)
+        # An alpha stored as BF16 has lost some digits.
+        if (
+            claimed
+            and found
+            and not any(abs(claimed - value) <= claimed * (noun == "alpha") / 100 for value in found)
+        ):
+            actual = wording.some([wording.number(value) for value in sorted(found)])
+            faults.append(f"{source} says {wording.number(claimed)}, but the tensors have {noun} {actual}")
+    algorithm = str(settings.network_arguments.get("algo") or config.get("peft_type") or "").lower()
+    families = {_family(module.algorithm) for module in adapted}
+    if adapted and algorithm in _DECLARED_AS and _DECLARED_AS[algorithm] not in families:
+        faults.append(f"the metadata names the algorithm {algorithm}, but the tensors are {adapted[0].algorithm}")
+    if faults:
+        yield Finding("adapter_mismatch", f"The metadata disagrees with the tensors: {'; '.join(faults)}.")
+    halves = [m.module.name for m in adapted if ("down" in m.module.parts) != ("up" in m.module.parts)]
+    if halves and not checkpoint.partial:
+        yield Finding(
+            "adapter_incomplete", f"Only one of the two LoRA factors is there for {wording.some(halves)}."
+        )

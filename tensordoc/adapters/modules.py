@@ -1,0 +1,167 @@
+"""Each adapted module's algorithm, rank, alpha and scale, read from its tensors."""
+
+import math
+import re
+from collections.abc import Container, Mapping
+from typing import Any, NamedTuple
+
+from tensordoc.metadata.embedded_json import as_object, embedded_object
+from tensordoc.model import Checkpoint, Values
+from tensordoc.structure.groups import Module
+
+
+class _Algorithm(NamedTuple):
+    name: str
+    needs: tuple[str, ...]  # parts that a module must all have
+    rank_from: tuple[tuple[str, int], ...] = ()  # a part and its axis, outermost first
+
+
+# The first row that fits a module wins.
+_ALGORITHMS = (
+    _Algorithm("LoRA", ("down", "up"), (("up", 1),)),
+    _Algorithm("LoRA", ("mlx_down", "mlx_up"), (("mlx_down", -1),)),
+    _Algorithm("LoRA", ("down",), (("down", 0),)),
+    _Algorithm("LoRA", ("up",), (("up", 1),)),
+    _Algorithm("LoHa", ("hada_w1_b",), (("hada_w1_b", 0),)),
+    _Algorithm("LoKr", ("lokr_w1",), (("lokr_w2_b", 0),)),
+    _Algorithm("LoKr", ("lokr_w1_b",), (("lokr_w1_b", 0),)),
+    _Algorithm("GLoRA", ("a1", "a2", "b1", "b2"), (("a2", 0),)),
+    _Algorithm("IA3", ("ia3_l",)),
+    _Algorithm("IA3", ("on_input",)),
+    _Algorithm("BOFT", ("boft_R",)),
+    _Algorithm("OFT", ("oft_blocks",)),
+    _Algorithm("OFT", ("oft_R",)),
+    _Algorithm("Full", ("diff",)),
+    _Algorithm("Full", ("diff_b",)),
+)
+_WITHOUT_SCALE = ("IA3", "OFT", "BOFT", "Full")  # OFT's alpha is a constraint.
+_LARGEST_FACTOR, _HIGHEST_RANK = 2**23, 2048  # A factor is read whole, so these bound the memory.
+_LITERAL_PATTERN = re.compile(r"[\w.]+")
+# A repeated group, or so many repeats or options that backtracking could run for hours.
+_RISKY_PATTERN = r"[*+?|}][^()]*\)+[*+{]|(?:[*+{][^*+{]*){5}|(?:\?[^?]*){12}|(?:\|[^()]*\)[^|]*){10}"
+
+
+class AdaptedModule(NamedTuple):
+    module: Module
+    algorithm: str
+    rank: int | None
+    alpha: float | None  # only if the file or its config records it
+    scale: float | None
+    has_scale: bool  # False where a scale has no meaning, so that None is not "unknown"
+
+    def has_factors(self, readable: Container[int]) -> bool:
+        """Whether its update is a known scale times a product of factors that are among these tensors."""
+        parts = self.module.parts
+        factors = [parts[part] for part in ("down", "up", "mid", "mlx_down", "mlx_up") if part in parts]
+        fits = all(factor.id in readable and factor.elements <= _LARGEST_FACTOR for factor in factors)
+        return len(factors) > 1 and fits and self.scale is not None and 0 < (self.rank or 0) <= _HIGHEST_RANK
+
+
+class AdapterSettings:
+    """What the config and the metadata say about alphas, under whichever names the trainer used."""
+
+    def __init__(self, checkpoint: Checkpoint, has_alpha_tensors: bool) -> None:
+        self._checkpoint = checkpoint
+        self._has_alpha_tensors = has_alpha_tensors
+        self._embedded = embedded_object(checkpoint.text("lora_adapter_metadata"))
+        self.network_arguments = embedded_object(checkpoint.text("ss_network_args"))
+        self._by_component: dict[str, Mapping[str, Any]] = {}
+
+    def peft(self, module_name: str) -> Mapping[str, Any]:
+        """diffusers embeds one PEFT config for each component, with the component before each key."""
+        prefix = module_name.partition(".")[0] + "."
+        if self._embedded and prefix not in self._by_component:
+            own = {
+                key.removeprefix(prefix): value for key, value in self._embedded.items() if key.startswith(prefix)
+            }
+            self._by_component[prefix] = own or {key: v for key, v in self._embedded.items() if "." not in key}
+        return self._by_component.get(prefix) or self._checkpoint.adapter_config
+
+    def alpha(self, module: Module, is_convolution: bool) -> float | None:
+        config = self.peft(module.name)
+        path = module.name.removeprefix("base_model.model.")
+        for pattern, alpha in as_object(config.get("alpha_pattern")).items():
+            matches = _ends_with(path, pattern)
+            if matches is not False:
+                return as_number(alpha) if matches else None
+        values = self._checkpoint.values
+        declared = [
+            config.get("lora_alpha"),
+            config.get("alpha"),
+            as_object(config.get("lora_parameters")).get("alpha"),
+        ]
+        if not self._has_alpha_tensors:
+            declared += [self.network_arguments.get("conv_alpha") if is_convolution else None]
+            declared += [values.get(key) for key in ("adapter.lora.alpha", "ss_network_alpha", "lora_alpha")]
+        return next(filter(None, map(as_number, declared)), None)
+
+    def is_rank_stabilised(self, module_name: str) -> bool:
+        return (
+            self.peft(module_name).get("use_rslora") is True
+            or str(self.network_arguments.get("rs_lora")).lower() == "true"
+        )
+
+
+def as_number(value: Any) -> float | None:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _ends_with(path: str, pattern: str) -> bool | None:
+    """PEFT's test. None where the pattern, which comes from the file, is broken or might never finish."""
+    if _LITERAL_PATTERN.fullmatch(pattern):
+        return path == pattern or path.endswith(f".{pattern}")
+    if len(pattern) > 500 or len(path) > 200 or re.search(_RISKY_PATTERN, pattern):
+        return None
+    try:
+        return bool(re.search(rf"(?:^|\.)(?:{pattern.removeprefix('^')})$", path))
+    except (re.error, RecursionError, OverflowError):
+        return None
+
+
+def adapt(
+    checkpoint: Checkpoint, module: Module, settings: AdapterSettings, values: Values
+) -> AdaptedModule | None:
+    parts = module.parts
+    found = next((row for row in _ALGORITHMS if all(part in parts for part in row.needs)), None)
+    if found is None:
+        return None
+    shapes = {part: checkpoint.torch_shape(tensor) for part, tensor in parts.items()}
+    rank = next((shapes[part][axis] for part, axis in found.rank_from if len(shapes.get(part, ())) > 1), None)
+    if len(shapes.get("up", ())) == 3 and len(shapes.get("down", ())) == 3 and checkpoint.format == "gguf":
+        rank = shapes["up"][2]  # Experts come first.
+    elif len(shapes.get("mlx_up", ())) == 3:
+        rank = shapes["mlx_up"][2]
+    is_convolution = "mid" in parts or (math.prod(shapes.get("down", ())[2:]) > 1 and checkpoint.format != "gguf")
+    is_stabilised = settings.is_rank_stabilised(module.name)
+
+    algorithm = found.name
+    if algorithm == "LoRA":
+        forms = {"DoRA": "magnitude" in parts or "m" in parts, "rsLoRA": is_stabilised, "LoCon": is_convolution}
+        algorithm = next((name for name, applies in forms.items() if applies), algorithm)
+    elif len(shapes.get("oft_blocks", ())) == 4:
+        algorithm = "BOFT"
+    if algorithm in _WITHOUT_SCALE:
+        return AdaptedModule(module, algorithm, None, None, None, has_scale=False)
+
+    if "alpha" in parts:
+        stored = values.get(parts["alpha"].id)
+        alpha = as_number(stored[0]) if stored else None
+        defaults_to_rank = alpha == 0
+        # LyCORIS has already multiplied the stored alpha by the root of the rank, except in GLoRA.
+        is_stabilised = is_stabilised and algorithm == "GLoRA"
+    else:
+        alpha = settings.alpha(module, is_convolution)
+        # PEFT and MLX keep alpha in a config, so without one it is unknown. Elsewhere no alpha means the rank.
+        defaults_to_rank = not (
+            module.name.startswith("base_model.") or "mlx_up" in parts or settings.peft(module.name)
+        )
+    scale = as_number(as_object(checkpoint.adapter_config.get("lora_parameters")).get("scale"))
+    if scale is None and alpha and rank:
+        scale = alpha / (math.sqrt(rank) if is_stabilised else rank)
+    elif scale is None and (defaults_to_rank or (algorithm == "LoKr" and rank is None)):
+        scale = 1.0
+    return AdaptedModule(module, algorithm, rank, alpha or None, scale, has_scale=True)

@@ -1,1 +1,0 @@
-"""Pure passes over a Checkpoint. None of them reads a byte or knows an output."""

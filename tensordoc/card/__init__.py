@@ -1,0 +1,1 @@
+"""Several reports as one section of a model card."""

@@ -1,0 +1,157 @@
+"""Several reports as one model card: the quants of each model together, and everything else apart."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tensordoc import wording
+from tensordoc.formats.gguf_values import array_bytes
+from tensordoc.identity import naming
+from tensordoc.model import Array, Checkpoint, Finding
+from tensordoc.report.facts import Fact
+from tensordoc.report.report import Report
+from tensordoc.structure.names import without_inner_numbers
+
+_SHARED_FACTS = ("Architecture", "Parameters", "Active parameters")
+_MAIN_TYPE_PERCENT = 5
+_MOST_LAYERS = 40
+_DAMAGE = ("truncated", "missing_shard", "overlap", "size_mismatch")
+# Metadata on which quants of one model must agree, by how the key ends.
+_MATTERS = (
+    *("chat_template", "tokenizer.ggml.pre", "tokenizer.ggml.model", "tokenizer.ggml.tokens", "_token_id"),
+    *("add_bos_token", "add_eos_token", ".context_length", ".rope.freq_base", ".rope.scaling.type"),
+    *(".rope.scaling.factor", ".attention.sliding_window", ".expert_used_count"),
+    *(":max_position_embeddings", ":rope_theta", ":rope_scaling", ":rope_parameters"),
+    *(":sliding_window", ":vocab_size"),
+)
+
+
+class Entry(NamedTuple):
+    report: Report
+    name: str
+    link: str
+    label: str
+    file_bytes: int
+    main_types: str
+    memory_bytes: int | None
+
+
+class LayerTypes(NamedTuple):
+    layer: str
+    types: list[str]  # one for each entry
+
+
+class Family(NamedTuple):
+    """One model, in one or more quantisations."""
+
+    entries: list[Entry]  # smallest first
+    facts: list[Fact]
+    matrix: list[LayerTypes]
+
+    @property
+    def report(self) -> Report:
+        return self.entries[-1].report
+
+
+class Card:
+    def __init__(self, reports: Sequence[Report], links: Sequence[str]) -> None:
+        """Each link is the way from the card to its report's first file."""
+        entries = sorted(map(_entry, reports, links), key=lambda entry: (entry.file_bytes, entry.name))
+        main = [entry for entry in entries if entry.report.kind == "model" or len(entries) == 1]
+        self.others = sorted((entry for entry in entries if entry not in main), key=lambda entry: entry.report.kind)
+        self.adapter = reports[0] if len(reports) == 1 and reports[0].adapter else None
+        self.damaged = [entry for entry in entries if any(code in _DAMAGE for code, _ in entry.report.warnings)]
+
+        families: list[list[Entry]] = []
+        for entry in main:
+            home = next((family for family in families if _are_one_model(family[0].report, entry.report)), None)
+            if home is None:
+                families.append([entry])
+            else:
+                home.append(entry)
+        self.families = [_family(members) for members in reversed(families)]
+        self.warnings = [warning for family in self.families for warning in _odd_ones_out(family.entries)]
+
+
+def _entry(report: Report, link: str) -> Entry:
+    checkpoint = report.checkpoint
+    main_types = [row for row in report.types if row.percent >= _MAIN_TYPE_PERCENT][:4]
+    return Entry(
+        report,
+        checkpoint.files[0].name if "://" in link else link,
+        link,
+        naming.file_label(checkpoint) or report.quantisation or "unknown",
+        sum(file.bytes for file in checkpoint.files),
+        ", ".join(f"{row.name} {row.percent:.0f}%" for row in main_types),
+        report.memory.chosen.total_bytes if report.memory else None,
+    )
+
+
+def _are_one_model(first: Report, second: Report) -> bool:
+    """Quants may differ by a tied output matrix, so the blocks decide and not the number of parameters."""
+
+    def blocks(report: Report) -> object:
+        stacked = [group for group in report.structure.groups if group.stack is not None]
+        return report.outline, stacked[0].elements if stacked and not report.packing.scheme else None
+
+    if (
+        first.checkpoint.format != second.checkpoint.format
+        or first.settings.architecture != second.settings.architecture
+    ):
+        return False
+    if first.totals.partial or second.totals.partial or first.totals.parameters == second.totals.parameters:
+        return True
+    return bool(first.outline) and blocks(first) == blocks(second)
+
+
+def _family(entries: list[Entry]) -> Family:
+    if len(entries) == 1:
+        return Family(entries, [fact for fact in entries[0].report.glance if fact.name != "Files"], [])
+    facts = []
+    for name in _SHARED_FACTS:
+        values = dict.fromkeys(fact.value for entry in entries for fact in entry.report.glance if fact.name == name)
+        facts += [Fact(name, " or ".join(values))] if values else []
+    columns = [_types_by_layer(entry.report) for entry in entries]
+    layers = list(dict.fromkeys(layer for column in columns for layer in column))[:_MOST_LAYERS]
+    return Family(
+        entries, facts, [LayerTypes(layer, [column.get(layer, "-") for column in columns]) for layer in layers]
+    )
+
+
+def _types_by_layer(report: Report) -> dict[str, str]:
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for kind in report.structure.kinds:
+        if len(kind.tensors[0].shape) > 1 and report.packing.parameters.get(kind.tensors[0].id) != 0:
+            component = "" if kind.group.component.kind == "main" else f"{kind.group.component.title} "
+            counts[component + without_inner_numbers(kind.name.layer)].update(
+                tensor.type for tensor in kind.tensors
+            )
+    return {
+        layer: ", ".join(f"{name} ({count})" if len(types) > 1 else name for name, count in types.most_common())
+        for layer, types in sorted(counts.items())
+    }
+
+
+def _odd_ones_out(entries: Sequence[Entry]) -> Iterator[Finding]:
+    def settings(checkpoint: Checkpoint) -> dict[str, object]:
+        # An array is compared by its bytes, since a vocabulary may differ anywhere.
+        return {
+            key: hash(array_bytes(checkpoint, value)) if isinstance(value, Array) else repr(value)
+            for key, _, value, _ in (*checkpoint.metadata, *checkpoint.config_entries)
+            if key.endswith(_MATTERS)
+        }
+
+    by_file = {entry.name: settings(entry.report.original) for entry in entries} if len(entries) > 1 else {}
+    for key in dict.fromkeys(key for own in by_file.values() for key in own):
+        values = {name: own.get(key) for name, own in by_file.items()}
+        lacking = [name for name, value in values.items() if value is None]
+        present = {name: value for name, value in values.items() if value is not None}
+        usual, count = Counter(present.values()).most_common(1)[0]
+        odd = [name for name, value in present.items() if value != usual or count * 2 <= len(present)]
+        what = f"the chat template ({key})" if "chat_template" in key else key
+        if lacking:
+            yield Finding(
+                "siblings_differ", f"Unlike in the other files, {what} is missing from {wording.some(lacking)}."
+            )
+        if odd:
+            yield Finding("siblings_differ", f"The files disagree on {what}: see {wording.some(odd)}.")

@@ -1,0 +1,151 @@
+"""What differs between two models, folded so that one change across many blocks is one line."""
+
+import difflib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from tensordoc import wording
+from tensordoc.diff.pairing import Pair
+from tensordoc.formats.gguf_values import read_array
+from tensordoc.metadata.secrets import MASK
+from tensordoc.model import Array, Checkpoint, MetadataEntry, Tensor
+from tensordoc.report.landmarks import fold_names, pattern_of
+from tensordoc.report.metadata import scalar_text
+from tensordoc.structure.groups import Structure
+
+_BOOKKEEPING = re.compile(r"^split\.|:(?:_name_or_path|transformers_version)$")
+_SHORT_VALUE, _LONGEST_LINE = 60, 500
+_MOST_DIFF_LINES, _MOST_LINES_COMPARED = 200, 5000
+
+
+class Distance(NamedTuple):
+    pair: Pair
+    relative_error: float  # |after - before| / |before|
+    cosine: float | None
+
+
+class MetadataChange(NamedTuple):
+    key: str
+    before: str | None  # None where the key is absent
+    after: str | None
+    remark: str = ""
+    text_diff: Sequence[str] = ()
+
+    @property
+    def description(self) -> str:
+        return "added" if self.before is None else "removed" if self.after is None else self.remark or "changed"
+
+
+class Change(NamedTuple):
+    """One change to tensors whose names differ only in their numbers."""
+
+    kind: str  # added, removed, reshaped or retyped
+    layer: str  # ffn_down
+    name: str  # blk.{0-2}.ffn_down.weight
+    before: str
+    after: str
+    extent: str  # 14 blocks
+    tensors: int
+
+    @property
+    def description(self) -> str:
+        """F16 to Q6_K in 14 blocks"""
+        return " to ".join(filter(None, (self.before, self.after))) + (f" in {self.extent}" if self.extent else "")
+
+
+def metadata_changes(raw: Sequence[Checkpoint], shown: Sequence[Checkpoint]) -> list[MetadataChange]:
+    """Compares what the files hold, and shows it as it may be published."""
+    shared_configs = set.intersection(*({e.key.partition(":")[0] for e in side.config_entries} for side in raw))
+
+    def entries(side: Checkpoint) -> dict[str, MetadataEntry]:
+        configs = (entry for entry in side.config_entries if entry.key.partition(":")[0] in shared_configs)
+        return {entry.key: entry for entry in (*side.metadata, *configs) if not _BOOKKEEPING.search(entry.key)}
+
+    (old, new), (shown_old, shown_new) = map(entries, raw), map(entries, shown)
+    changes = []
+    for key in old | new:
+        remark: str | None = ""
+        if key in old and key in new:
+            remark = _how_it_differs(raw, old[key], new[key])
+            if remark is None:
+                continue
+        first, second = shown_old.get(key), shown_new.get(key)
+        if not (first or second):  # The key itself was redacted.
+            changes.append(MetadataChange(MASK, MASK if key in old else None, MASK if key in new else None))
+            continue
+        lines = _text_diff(first.value, second.value) if first and second else []
+        changes.append(MetadataChange(key, _summary(first), _summary(second), remark or "", lines))
+    return changes
+
+
+def _how_it_differs(sides: Sequence[Checkpoint], old: MetadataEntry, new: MetadataEntry) -> str | None:
+    """None if it does not."""
+    if not (isinstance(old.value, Array) and isinstance(new.value, Array)):
+        retyped = f"{old.type} to {new.type}" if old.type != new.type else ""
+        differs = repr(old.value) != repr(new.value)  # As text, so that NaN equals NaN.
+        return retyped if retyped or differs else None
+    before, after = read_array(sides[0], old.value), read_array(sides[1], new.value)
+    places = [n for n, (a, b) in enumerate(zip(before, after, strict=False)) if a != b and repr(a) != repr(b)]
+    remarks = []
+    if old.value.item_types != new.value.item_types:
+        remarks.append(f"{old.value.item_types[-1]} to {new.value.item_types[-1]}")
+    if len(before) != len(after):
+        difference = wording.counted(abs(len(after) - len(before)), "item")
+        remarks.append(f"{difference} {'more' if len(after) > len(before) else 'fewer'}")
+    if places:
+        remark = f"{wording.counted(len(places), 'item')} changed, the first at {places[0]:,}"
+        if old.key.startswith("tokenizer."):  # Other arrays could hold what redaction hides.
+            remark += ": " + " to ".join(wording.shorten(repr(side[places[0]]), 40) for side in (before, after))
+        remarks.append(remark)
+    return "; ".join(remarks) or None
+
+
+def _summary(entry: MetadataEntry | None) -> str | None:
+    if entry is None:
+        return None
+    if isinstance(entry.value, Array):
+        return f"[{wording.counted(entry.value.length, 'item')}]"
+    return wording.shorten(scalar_text(entry.value, entry.type), _SHORT_VALUE)
+
+
+def _text_diff(old: Any, new: Any) -> list[str]:
+    if not (isinstance(old, str) and isinstance(new, str)) or old.startswith("data:"):
+        return []
+    if max(len(old), len(new)) <= _SHORT_VALUE and "\n" not in old + new:
+        return []
+    before, after = (_lines(text)[:_MOST_LINES_COMPARED] for text in (old, new))
+    lines = list(difflib.unified_diff(before, after, lineterm="", n=2))[2:]
+    more = len(lines) - _MOST_DIFF_LINES
+    return lines[:_MOST_DIFF_LINES] + [f"... and {more:,} more lines"] * (more > 0)
+
+
+def _lines(text: str) -> list[str]:
+    """Chat templates and JSON often come on one line, so a long line is cut after each tag or item."""
+    lines = (re.split(r"(?<=%\})|(?<=, )(?=\")", line) if len(line) > 120 else [line] for line in text.split("\n"))
+    pieces = (piece for line in lines for piece in line)
+    return [
+        piece[start : start + _LONGEST_LINE]
+        for piece in pieces
+        for start in range(0, len(piece) or 1, _LONGEST_LINE)
+    ]
+
+
+def fold_changes(kind: str, changes: Iterable[tuple[Tensor, str, str]], structure: Structure) -> list[Change]:
+    """Each change is a tensor of this structure, with what it was and what it is."""
+    alike: dict[tuple[str, str, str], list[Tensor]] = defaultdict(list)
+    for tensor, before, after in changes:
+        alike[pattern_of(tensor.name), before, after].append(tensor)
+    places = {t.id: group for group in structure.groups for t in group.tensors} if alike else {}
+    has_one_stack = sum(stack[0].stack is not None for stack in structure.stacks) == 1
+    folded = []
+    for (_, before, after), tensors in alike.items():
+        group = places[tensors[0].id]
+        name, blocks = fold_names([tensor.name for tensor in tensors]), {places[t.id].id for t in tensors}
+        is_simple = has_one_stack and group.stack is not None and len(blocks) == len(tensors) > 1
+        ending = tensors[0].name[len(group.id) + 1 :]
+        layer = (ending.removesuffix(".weight") or name) if is_simple else name
+        extent = wording.counted(len(tensors), "block" if len(blocks) == len(tensors) else "tensor")
+        folded.append(Change(kind, layer, name, before, after, extent if len(tensors) > 1 else "", len(tensors)))
+    return sorted(folded, key=lambda change: (wording.natural_key(change.layer), change.after))

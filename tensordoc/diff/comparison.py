@@ -1,0 +1,169 @@
+"""Two reports side by side: everything that `tensordoc diff` shows."""
+
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+from tensordoc import wording
+from tensordoc.diff.changes import Change, Distance, fold_changes, metadata_changes
+from tensordoc.diff.pairing import pair_tensors
+from tensordoc.model import Finding, Tensor
+from tensordoc.options import Meter
+from tensordoc.report.landmarks import fold_names, pattern_of
+from tensordoc.report.report import Report
+
+# What llama.cpp's converter changes on purpose: the architectures, the GGUF names, and what it does.
+_CONVERSIONS = (
+    (
+        "llama|granite|granitemoe|minicpm|baichuan|xverse|internlm2|deci|olmo|arctic|deepseek|mistral3|smollm3|chameleon",
+        r"\.attn_[qk]\.",
+        "permutes the query and key rows, to interleave the rotary halves",
+    ),
+    ("gemma[23]?|gemma-embedding|nemotron", r"norm\.weight$", "adds 1 to the normalisation weights"),
+    ("gpt2", r"\.(?:attn_qkv|attn_output|ffn_up|ffn_down)\.weight$", "transposes GPT-2's matrices"),
+    ("gptneox|bloom|falcon", r"\.attn_qkv\.", "reorders the query, key and value rows"),
+    (".*", r"\.ssm_a$", "stores the state-space decay as the negated exponential of its logarithm"),
+)
+
+
+class LayerDistance(NamedTuple):
+    name: str
+    tensors: int
+    mean_error: float
+    worst: Distance
+
+
+class Comparison:
+    def __init__(self, before: Report, after: Report, values: bool = False, meter: Meter | None = None) -> None:
+        self.before, self.after, self.sides = before, after, (before, after)
+        raw = before.original, after.original
+        self.across_formats = raw[0].format != raw[1].format
+        # The formats have no keys in common, so their metadata would only be listed twice.
+        self.metadata = (
+            [] if self.across_formats else metadata_changes(raw, [side.published for side in self.sides])
+        )
+        self.pairing = pair_tensors(*raw, (before.structure, after.structure))
+        self.warnings = [
+            Finding(code, f"{letter}: {message}")
+            for letter, side in zip("AB", self.sides, strict=True)
+            for code, message in side.warnings
+        ]
+        self.notes: list[Finding] = []
+        self.on_purpose = self._conversions() if self.across_formats else {}
+        pairs = [pair for pair in self.pairing.pairs if pair.after.name not in self.on_purpose]
+        self.reshaped = [pair for pair in pairs if pair.is_reshaped]
+        self.retyped = [pair for pair in self.pairing.pairs if pair.before.type != pair.after.type]
+        self.changes = self._changes()
+
+        self.has_values = values
+        self.distances: list[Distance] = []
+        self.not_compared: dict[str, str] = {}
+        if values:
+            from tensordoc.diff.distances import distances
+
+            found, self.not_compared = distances(raw, (before.packing, after.packing), pairs, meter)
+            self.distances = sorted(found, key=lambda distance: -distance.relative_error)
+        self.different_values = [distance for distance in self.distances if distance.relative_error]
+        self._add_notes()
+
+    @property
+    def is_same(self) -> bool:
+        in_headers = self.metadata or self.changes or self.pairing.renames or self.across_formats
+        return not (in_headers or self.different_values or self.not_compared)
+
+    @property
+    def verdict(self) -> str:
+        if self.is_same:
+            return "The models are the same." if self.has_values else "The headers are the same."
+        counts = {
+            "added": len(self.pairing.added),
+            "removed": len(self.pairing.removed),
+            "renamed": sum(rename.tensors for rename in self.pairing.renames),
+            "reshaped": len(self.reshaped),
+            "retyped": len(self.retyped),
+            "with different values": len(self.different_values),
+            "not shown to be equal": len(self.not_compared),
+        }
+        parts = [f"{wording.counted(count, 'tensor')} {what}" for what, count in counts.items() if count]
+        if self.metadata:
+            parts.append(f"{wording.counted(len(self.metadata), 'metadata key')} changed")
+        return f"The models differ: {', '.join(parts or ['in format'])}."
+
+    @property
+    def layer_distances(self) -> list[LayerDistance]:
+        """The differing tensors by kind of layer, worst first."""
+        layers: dict[str, list[Distance]] = defaultdict(list)
+        for distance in self.different_values:
+            layers[pattern_of(distance.pair.after.name)].append(distance)
+        return [
+            LayerDistance(
+                fold_names([distance.pair.after.name for distance in members]),
+                len(members),
+                sum(distance.relative_error for distance in members) / len(members),
+                members[0],
+            )
+            for members in layers.values()
+        ]
+
+    def _conversions(self) -> dict[str, str]:
+        """What the converter did on purpose, by the tensor's name in the second model."""
+        gguf_first = self.before.checkpoint.format == "gguf"
+        architecture = self.sides[not gguf_first].settings.architecture
+        done: dict[str, str] = {}
+        for architectures, names, action in _CONVERSIONS:
+            if re.fullmatch(architectures, architecture):
+                pairs = [
+                    pair
+                    for pair in self.pairing.pairs
+                    if re.search(names, (pair.before if gguf_first else pair.after).name)
+                ]
+                done |= {pair.after.name: action for pair in pairs if pair.before.elements == pair.after.elements}
+        return done
+
+    def _changes(self) -> list[Change]:
+        def described(tensor: Tensor) -> str:
+            return f"{tensor.type}, {wording.shape(tensor.shape)}"
+
+        def shape(side: Report, tensor: Tensor) -> str:
+            return wording.shape(side.checkpoint.torch_shape(tensor) if self.across_formats else tensor.shape)
+
+        old, new = self.before.structure, self.after.structure
+        reshaped = ((p.after, shape(self.before, p.before), shape(self.after, p.after)) for p in self.reshaped)
+        return [
+            *fold_changes("removed", ((tensor, described(tensor), "") for tensor in self.pairing.removed), old),
+            *fold_changes("added", ((tensor, "", described(tensor)) for tensor in self.pairing.added), new),
+            *fold_changes("reshaped", reshaped, new),
+            *fold_changes(
+                "retyped", ((pair.after, pair.before.type, pair.after.type) for pair in self.retyped), new
+            ),
+        ]
+
+    def _add_notes(self) -> None:
+        def note(code: str, message: str) -> None:
+            self.notes.append(Finding(code, message))
+
+        if self.across_formats:
+            note(
+                "across_formats",
+                f"{wording.counted(len(self.pairing.pairs), 'tensor')} were matched by block and role, "
+                "allowing for GGUF's reversed shapes; added and removed ones have no partner. "
+                "Metadata is not compared across formats.",
+            )
+        if merged := self.pairing.merged:
+            experts = wording.counted(sum(len(members) for members, _ in merged), "expert tensor")
+            note(
+                "experts_stacked",
+                f"{experts} are stacked into {len(merged):,} in GGUF. Only their sizes were compared.",
+            )
+        for action in dict.fromkeys(self.on_purpose.values()):
+            count = wording.counted(sum(done == action for done in self.on_purpose.values()), "tensor")
+            note(
+                "converted",
+                f"The converter {action}, on purpose. "
+                f"That is not damage, so the values of those {count} are not compared.",
+            )
+        for reason in dict.fromkeys(self.not_compared.values()):
+            names = wording.some([name for name, why in self.not_compared.items() if why == reason], 5)
+            note("not_compared", f"Values not compared ({reason}): {names}.")
+        if not self.has_values:
+            note("weights_not_compared", "The weights were not compared. Add --values to read them.")

@@ -1,0 +1,101 @@
+"""How far apart the weights of pairs of tensors are."""
+
+import math
+import sys
+from collections.abc import Sequence
+from itertools import groupby
+
+from tensordoc.diff.changes import Distance
+from tensordoc.diff.pairing import Pair
+from tensordoc.model import Checkpoint, Tensor
+from tensordoc.options import Meter
+from tensordoc.sizes.packing import Packing
+from tensordoc.sources.concurrent import concurrently
+from tensordoc.weights.decoding import chunks, decode, obstacle, sum_of_products
+from tensordoc.weights.measure import workers
+
+import numpy as np  # isort: skip  (after decoding, which explains a missing numpy)
+
+
+def distances(
+    sides: Sequence[Checkpoint], packings: Sequence[Packing], pairs: Sequence[Pair], meter: Meter | None
+) -> tuple[list[Distance], dict[str, str]]:
+    """The distance of each pair that can be compared, and by name the reason for each that cannot."""
+    not_compared, comparable, opaque = {}, [], {}
+    for pair in pairs:
+        obstacles = map(obstacle, sides, (pair.before, pair.after), packings)
+        reason = "its shape changed" if pair.is_reshaped else next(filter(None, obstacles), None)
+        if not reason:
+            comparable.append(pair)
+        elif _have_like_bytes(sides, pair):
+            opaque[pair] = reason
+        else:
+            not_compared[pair.after.name] = reason
+    remote = [side.files[0].source.remote for side in sides]
+    counted = remote if any(remote) else [True, True]  # A download is announced by its own size.
+
+    def size(pair: Pair) -> int:
+        return pair.before.bytes * counted[0] + pair.after.bytes * counted[1]
+
+    advance = meter(sum(map(size, [*comparable, *opaque])), any(remote)) if meter else lambda _: None
+
+    def compare_chunk(job: tuple[Pair, int, int]) -> tuple[Pair, tuple[float, ...]]:
+        pair, start, count = job
+        before, after = decode(sides[0], pair.before, start, count), decode(sides[1], pair.after, start, count)
+        advance(size(pair) * count // pair.before.elements)
+        with np.errstate(all="ignore"):
+            finite = np.isfinite(before) & np.isfinite(after)
+            unlike = 0
+            if not finite.all():
+                unlike = int(np.sum(~finite & (before != after) & ~(np.isnan(before) & np.isnan(after))))
+                before, after = before[finite], after[finite]
+            change = after - before
+            factors = ((before, before), (after, after), (before, after), (change, change))
+            return pair, (*(sum_of_products(*each) for each in factors), unlike)
+
+    jobs = ((pair, *chunk) for pair in comparable for chunk in chunks(pair.before.elements, any(remote)))
+    results = groupby(concurrently(compare_chunk, jobs, workers(any(remote))), lambda result: result[0])
+    found = [_distance(pair, *map(sum, zip(*(sums for _, sums in parts), strict=True))) for pair, parts in results]
+    for pair, reason in opaque.items():
+        if _have_same_bytes(sides, pair):
+            found.append(Distance(pair, 0.0, 1.0))
+        else:
+            not_compared[pair.after.name] = f"their bytes differ; {reason}"
+        advance(size(pair))
+    # Float64 cannot tell apart every two 64-bit integers.
+    for position, (pair, error, _) in enumerate(found):
+        is_wide = pair.before.type == pair.after.type in ("I64", "U64") and sides[0].endian == sides[1].endian
+        if is_wide and not error and not _have_same_bytes(sides, pair):
+            found[position] = Distance(pair, sys.float_info.epsilon, 1.0)
+    return found, not_compared
+
+
+def _have_like_bytes(sides: Sequence[Checkpoint], pair: Pair) -> bool:
+    """Whether comparing the stored bytes is possible and means something."""
+    files = [
+        (side.files[tensor.file], tensor) for side, tensor in zip(sides, (pair.before, pair.after), strict=True)
+    ]
+    is_whole = all(file.source.serves_ranges and t.data_offset + t.bytes <= file.bytes for file, t in files)
+    return (
+        is_whole
+        and not pair.is_reshaped
+        and (pair.before.type, pair.before.bytes) == (pair.after.type, pair.after.bytes)
+    )
+
+
+def _have_same_bytes(sides: Sequence[Checkpoint], pair: Pair) -> bool:
+    def read(side: Checkpoint, tensor: Tensor, start: int, count: int) -> bytes:
+        return side.files[tensor.file].source.read(tensor.data_offset + start, count)
+
+    pieces = chunks(pair.before.bytes, is_remote=True)
+    return all(read(sides[0], pair.before, *piece) == read(sides[1], pair.after, *piece) for piece in pieces)
+
+
+def _distance(pair: Pair, before: float, after: float, both: float, change: float, unlike: float) -> Distance:
+    """From the sums of squares and products. `unlike` counts the places where only one side is NaN or infinite."""
+    if unlike or not math.isfinite(before + after + change):
+        return Distance(pair, math.inf if unlike or change else 0.0, None if unlike or change else 1.0)
+    if not change:
+        return Distance(pair, 0.0, 1.0)
+    cosine = max(-1.0, min(both / math.sqrt(before) / math.sqrt(after), 1.0)) if before and after else None
+    return Distance(pair, math.sqrt(change / before) if before else math.inf, cosine)

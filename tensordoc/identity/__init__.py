@@ -1,0 +1,1 @@
+"""What a model is: its kind, its architecture, its family and its title."""

@@ -1,0 +1,98 @@
+"""What a checkpoint calls itself and its quantisation, and whether its contents agree."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from tensordoc import wording
+from tensordoc.formats.types import GGML_TYPES_BY_NAME, RECIPES
+from tensordoc.model import Checkpoint, Finding
+from tensordoc.sizes.totals import Share, Totals
+
+_NAME_KEYS = ("general.name", "modelspec.title", "ss_output_name", "general.basename")
+_DECORATION = re.compile(r"-\d+-of-\d+|\.(?:gguf|safetensors|sft|ckpt|bin)$", re.IGNORECASE)
+_GENERIC_NAME = r"(?:(?:adapter_|diffusion_pytorch_|pytorch_)?model|consolidated|weights)(?:\.\w+)?"
+_LABEL_IN_FILE_NAME = re.compile(
+    r"(?<![A-Z0-9])(?:[IT]?Q\d(?:_[A-Z0-9]{1,3}(?![A-Z0-9]))+|B?F16|F32|MXFP4(?:_MOE)?|NVFP4)"
+)
+_GUESSED_FLAG = 1024
+# Recipes whose main type is not the start of their name.
+_MAIN_TYPES = {"IQ2_S": "IQ2_XS", "IQ2_M": "IQ2_S", "IQ3_XS": "IQ3_S", "IQ3_M": "IQ3_S"}
+
+
+def title(checkpoint: Checkpoint, architecture: str, kind: str) -> str:
+    """Never a local path, nor the name of the folder that the file happens to be in."""
+    for key in _NAME_KEYS:
+        name = checkpoint.text(key).strip()
+        if re.match(r"[/\\~]|\.+[/\\]|[A-Za-z]:[/\\]", name):
+            name = re.split(r"[/\\]", name.rstrip("/\\"))[-1]
+        if name.strip(".") and name != "None":
+            return wording.shorten(name, 200)
+    folder, _, stem = file_stem(checkpoint).rpartition("/")
+    if not re.fullmatch(_GENERIC_NAME, stem):
+        return stem or "Model"
+    classes = checkpoint.config.get("architectures")
+    declared = classes[0] if isinstance(classes, list) and classes else checkpoint.config.get("_class_name")
+    if checkpoint.repository:
+        return (
+            checkpoint.repository if not folder or "snapshots/" in folder else f"{checkpoint.repository} {folder}"
+        )
+    if isinstance(declared, str) and declared and kind == "model":
+        return wording.shorten(declared, 200)
+    return f"{wording.shorten(architecture, 200)} {kind}" if architecture else stem
+
+
+def file_stem(checkpoint: Checkpoint) -> str:
+    return _DECORATION.sub("", checkpoint.files[0].name)
+
+
+def recipe(checkpoint: Checkpoint) -> str | None:
+    file_type = checkpoint.values.get("general.file_type")
+    return (
+        RECIPES.get(file_type & ~_GUESSED_FLAG) if type(file_type) is int and file_type != _GUESSED_FLAG else None
+    )
+
+
+def file_label(checkpoint: Checkpoint) -> str | None:
+    """The quantisation in a GGUF file's name. Some, like Q4_K_XL, exist nowhere else."""
+    labels = _LABEL_IN_FILE_NAME.findall(file_stem(checkpoint).rpartition("/")[2].upper())
+    return str(labels[-1]) if labels and checkpoint.format == "gguf" else None
+
+
+def quantisation(checkpoint: Checkpoint, scheme: str | None, types: Sequence[Share]) -> str | None:
+    if name := recipe(checkpoint) or scheme:
+        return name
+    if not types:
+        return None
+    return (
+        types[0].name
+        if types[0].percent >= 99 or len(types) == 1
+        else f"mixed, {types[0].percent:.0f}% {types[0].name}"
+    )
+
+
+def label_notes(checkpoint: Checkpoint, types: Sequence[Share], totals: Totals) -> Iterator[Finding]:
+    if not totals.parameters or totals.partial:
+        return
+    declared, named = recipe(checkpoint), file_label(checkpoint)
+    label = declared or named
+    if label and (expected := _main_type(label)) and expected != types[0].name:
+        share = next((row.percent for row in types if row.name == expected), 0.0)
+        is_for_experts = label.endswith("_MOE") and share
+        if not is_for_experts:
+            amount = f"only {share:.1f}%" if share else "none"
+            yield Finding(
+                "label_mismatch",
+                f"The label is {label}, but {amount} of the weights are {expected}. "
+                f"The largest share, {types[0].percent:.1f}%, is {types[0].name}.",
+            )
+    if declared and named and _main_type(declared) != _main_type(named):
+        yield Finding("label_mismatch", f"The file's name says {named}, but its metadata says {declared}.")
+    count = checkpoint.values.get("general.parameter_count")
+    if type(count) is int and abs(count - totals.parameters) > totals.parameters / 100:
+        message = f"general.parameter_count says {count:,}, but the tensors hold {totals.parameters:,}."
+        yield Finding("count_mismatch", message)
+
+
+def _main_type(label: str) -> str | None:
+    starts = [name for name in GGML_TYPES_BY_NAME if label.startswith(name)]
+    return _MAIN_TYPES.get(label) or max(starts, key=len, default=None)

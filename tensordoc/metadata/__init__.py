@@ -1,0 +1,1 @@
+"""What a model says of itself: settings under one set of names, embedded JSON, and redaction."""

@@ -1,0 +1,1 @@
+"""A Report, and everything that it shows."""

@@ -1,0 +1,125 @@
+"""Showing identical blocks once, and a block's identical experts once, without hiding what differs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+from tensordoc import wording
+from tensordoc.model import Tensor
+from tensordoc.structure.groups import Group, Structure, module_path
+from tensordoc.structure.names import Name
+
+# The last number that counts experts or inner blocks.
+_REPEAT = r"(.*(?:experts?|transformer_blocks|(?<![^._])(?:blocks|layers))[._])([0-9]{1,9})(?=[._])"
+_shape, _type = attrgetter("shape"), attrgetter("type")
+
+
+class Fold(NamedTuple):
+    """The tensors that one row stands for: one column for each of a block's copies, one item for each block."""
+
+    name: str  # model.layers.{3-60}.mlp.experts.{0-255}.up_proj.weight
+    module: str  # the same without its suffix
+    label: str
+    layer: str
+    meaning: Name
+    columns: list[Sequence[Tensor]]
+
+    @property
+    def first(self) -> Tensor:
+        return self.columns[0][0]
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [tensor for column in self.columns for tensor in column]
+
+
+class Run(NamedTuple):
+    """Blocks that are alike, or one group that is not folded."""
+
+    groups: list[Group]
+    title: str
+    name: str  # model.layers.{3-60}
+    folds: list[Fold]
+
+
+def unfolded(structure: Structure, sort_names: bool) -> list[Run]:
+    return [_run([group], sort_names, fold_repeats=False) for group in structure.groups]
+
+
+def folded(structure: Structure, sort_names: bool) -> list[Run]:
+    runs = []
+    for stack in structure.stacks:
+        alike: dict[frozenset[object], list[Group]] = defaultdict(list)
+        last, last_shapes, members = None, None, []
+        for group in stack:
+            shapes = list(map(_shape, group.tensors))
+            if last is None or group.endings != last.endings or shapes != last_shapes:
+                members = alike[frozenset(zip(group.endings, shapes, strict=True))]
+            members.append(group)
+            last, last_shapes = group, shapes
+        runs += [_run(groups, sort_names, fold_repeats=True) for groups in alike.values()]
+    return runs
+
+
+def braced(numbers: Sequence[int]) -> str:
+    return str(numbers[0]) if len(numbers) == 1 else f"{{{wording.ranges(numbers, ',')}}}"
+
+
+def _run(groups: list[Group], sort_names: bool, fold_repeats: bool) -> Run:
+    first = groups[0]
+    title, name, label = first.title, first.id, first.label
+    if len(groups) > 1:
+        numbers = [group.number or 0 for group in groups]
+        title = label = f"{first.noun}s {wording.ranges(numbers)}"
+        name = first.id.rstrip("0123456789") + braced(numbers)
+    columns = dict(
+        zip(first.endings, zip(*(_ordered_like(first, group) for group in groups), strict=True), strict=True)
+    )
+
+    repeats: dict[object, list[tuple[str, re.Match[str] | None]]] = defaultdict(list)
+    for ending, column in columns.items():
+        match = re.match(_REPEAT, ending) if fold_repeats else None
+        key = (match[1], ending[match.end() :], column[0].shape, *map(_type, column)) if match else ending
+        repeats[key].append((ending, match))
+
+    folds = []
+    for members in repeats.values():
+        ending, match = members[0]
+        tensor, meaning = columns[ending][0], first.names[ending]
+        path, module = tensor.name, module_path(tensor, ending, meaning)
+        layer, text = meaning.layer, meaning.label
+        if match and len(members) > 1:
+            copies = [int(other[2]) for _, other in members if other]
+            start, end = (len(path) - len(ending) + position for position in match.span(2))
+            path, module = (whole[:start] + braced(copies) + whole[end:] for whole in (path, module))
+            second = first.names[members[1][0]]
+            layer, text = _with_range(layer, second.layer, copies), _with_range(text, second.label, copies)
+        if len(groups) > 1:
+            cut = len(tensor.name) - len(ending)
+            path, module = name + path[cut:], name + module[cut:]
+        columns_of_fold: list[Sequence[Tensor]] = [columns[ending] for ending, _ in members]
+        folds.append(
+            Fold(path, module, f"{label} {text}".strip(), f"{label} {layer}".strip(), meaning, columns_of_fold)
+        )
+    if sort_names:
+        folds.sort(key=lambda fold: wording.natural_key(fold.first.name))
+    return Run(groups, title, name, folds)
+
+
+def _ordered_like(first: Group, group: Group) -> list[Tensor]:
+    if group.endings == first.endings:
+        return group.tensors
+    by_ending = dict(zip(group.endings, group.tensors, strict=True))
+    return [by_ending[ending] for ending in first.endings]
+
+
+def _with_range(label: str, another: str, numbers: list[int]) -> str:
+    """Put the range where the labels of two copies differ."""
+    words = label.split(" ")
+    for position, (word, other) in enumerate(zip(words, another.split(" "), strict=False)):
+        if word != other and position:
+            words[position - 1 : position + 1] = f"{words[position - 1]}s", wording.ranges(numbers)
+            break
+    return " ".join(words)

@@ -1,0 +1,130 @@
+"""The few lines that answer "what is this?", for a model and for an adapter."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from tensordoc import wording
+from tensordoc.identity.families import Family
+from tensordoc.model import Checkpoint
+from tensordoc.report.facts import Fact, facts
+from tensordoc.sizes.memory import Memory
+from tensordoc.sizes.totals import Totals
+from tensordoc.structure.groups import Structure
+
+if TYPE_CHECKING:
+    from tensordoc.adapters.adapter import Adapter
+
+_KINDS = {"mmproj": "multimodal projector", "imatrix": "importance matrix", "adapter": "adapter"}
+_MOST_LISTED = 8
+
+
+class Figure(NamedTuple):
+    name: str
+    value: str
+    remark: str = ""
+
+
+def kind_of(checkpoint: Checkpoint, adapter: "Adapter | None") -> str:
+    """ "model", "adapter", "multimodal projector" or "importance matrix"."""
+    if checkpoint.text("general.architecture") == "clip":
+        return _KINDS["mmproj"]
+    return "adapter" if adapter else _KINDS.get(checkpoint.text("general.type"), "model")
+
+
+def glance_facts(
+    checkpoint: Checkpoint,
+    totals: Totals,
+    kind: str,
+    architecture: str | None,
+    stacks: Sequence[str],
+    quantisation: str | None,
+) -> list[Fact]:
+    partial = " (partial)" if totals.partial else ""
+    names = [file.name for file in checkpoint.files]
+    layout = f"GGUF v{checkpoint.version}, {checkpoint.endian.lower()}-endian"
+    active = None
+    if totals.expert_bytes is not None:
+        each_token = " for each token, embeddings included" if totals.active_parameters else ""
+        active = wording.short_and_exact(totals.active_parameters) + each_token
+    return facts(
+        {
+            "Format": layout if checkpoint.format == "gguf" else checkpoint.format,
+            "Kind": kind if kind != "model" else None,
+            "Architecture": architecture or "unknown",
+            "Structure": wording.some(stacks, 4),
+            "Parameters": wording.short_and_exact(totals.parameters) + partial,
+            "Active parameters": active,
+            "Size": wording.size(totals.bytes) + partial,
+            "Routed experts": wording.size(totals.expert_bytes) if totals.expert_bytes else None,
+            "Bits per weight": wording.bits(totals.bits_per_weight),
+            "Quantisation": quantisation or "unknown",
+            "Licence": wording.shorten(checkpoint.text("general.license"), 100),
+            "Tensors": wording.exact(totals.tensors) + partial,
+            "Files": names[0] if len(names) == 1 else f"{len(names):,} shards: {names[0]} to {names[-1]}",
+        }
+    )
+
+
+def figures(
+    totals: Totals,
+    quantisation: str | None,
+    adapter: "Adapter | None",
+    family: Family | None,
+    memory: Memory | None,
+) -> list[Figure]:
+    """The headline of a page."""
+    partial = " (partial)" if totals.partial else ""
+    counted = wording.exact(totals.parameters) if totals.parameters else ""
+    found = [Figure("Parameters", wording.short(totals.parameters), counted + partial)]
+    if totals.expert_bytes is not None:
+        remark = f"for each token; experts take {wording.size(totals.expert_bytes)}"
+        found.append(Figure("Active parameters", wording.short(totals.active_parameters), remark))
+    found.append(Figure("Size", wording.size(totals.bytes), wording.counted(totals.tensors, "tensor") + partial))
+    if adapter:
+        alpha = f"alpha {_listed(adapter.alphas)}" if adapter.alphas else ""
+        return [
+            Figure("Algorithm", adapter.algorithm, wording.counted(adapter.module_count, "module")),
+            Figure("Base family", family.name if family else "unknown", family.evidence if family else ""),
+            *[Figure("Rank", _listed(adapter.ranks), alpha)] * bool(adapter.ranks),
+            *found,
+        ]
+    found.append(Figure("Quantisation", quantisation or "unknown"))
+    found.append(Figure("Bits per weight", wording.bits(totals.bits_per_weight)))
+    if memory:
+        remark = f"{'at most' if memory.upper_bound else 'estimated'}, at {memory.chosen.context:,} tokens"
+        found.append(Figure("Memory", wording.size(memory.chosen.total_bytes), remark))
+    return found
+
+
+def outline(structure: Structure) -> list[str]:
+    """19 Double-Stream Blocks, 38 Single-Stream Blocks"""
+    stacks = (stack for stack in structure.stacks if stack[0].stack is not None)
+    return [wording.counted(len(stack), stack[0].noun) for stack in stacks]
+
+
+def adapter_facts(adapter: "Adapter", family: Family | None) -> list[Fact]:
+    mix = ", ".join(f"{count:,} {algorithm}" for algorithm, count in adapter.mix.items())
+    scaled = [module for module in adapter.modules if module.has_scale]
+    unknown = sum(module.scale is None for module in scaled)
+    scales = _listed(adapter.scales)
+    alphas = _listed(adapter.alphas) or ("" if not scaled else "unknown" if unknown else "not recorded")
+    if unknown:
+        alphas += f"; unknown for {wording.counted(unknown, 'module')}" if adapter.alphas else ""
+        scales = f"{scales}; unknown for {wording.counted(unknown, 'module')}" if scales else "unknown"
+    return facts(
+        {
+            "Algorithm": adapter.algorithm,
+            "Base family": f"{family.name} ({family.evidence})" if family else "unknown",
+            "Rank": _listed(adapter.ranks),
+            "Alpha": alphas,
+            "Scale": scales,
+            "Modules": f"{adapter.module_count:,}" + (f", mixed: {mix}" if len(adapter.mix) > 1 else ""),
+            "Also": "; ".join(adapter.features),
+            "Key dialect": adapter.dialect,
+        }
+    )
+
+
+def _listed(numbers: Sequence[float]) -> str:
+    texts = [wording.number(number, 4) for number in numbers]
+    return ", ".join(texts) if len(texts) <= _MOST_LISTED else f"{len(texts)} values from {texts[0]} to {texts[-1]}"

@@ -1,0 +1,190 @@
+"""A report as JSON: a superset of `gguf-dump --json`."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from tensordoc.formats.gguf_values import read_array
+from tensordoc.metadata.redaction import mask_value
+from tensordoc.model import Array, Checkpoint, MetadataEntry, Stats
+from tensordoc.structure.groups import module_path
+from tensordoc.wording import percent_of
+
+if TYPE_CHECKING:
+    from tensordoc.report.report import Report
+
+SCHEMA = 1
+_NO_MODULE = "(no module)"
+
+
+def dumps(document: dict[str, Any]) -> str:
+    """One line, in ASCII, so that no character of a file reaches a terminal raw."""
+    return json.dumps(document, allow_nan=False, check_circular=False).replace("\x7f", "\\u007f") + "\n"
+
+
+def plain(value: Any) -> Any:
+    """Records as objects, and NaN and infinity as strings, since JSON has no word for them."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    if isinstance(value, complex):
+        return [plain(value.real), plain(value.imag)]
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def report_document(report: "Report", arrays: bool = False, tensors: bool = True) -> dict[str, Any]:
+    checkpoint, memory = report.checkpoint, report.memory
+    groups, members = _groups_and_tensors(report)
+    return {
+        "schema": SCHEMA,
+        "filename": checkpoint.path,
+        "format": checkpoint.format,
+        "endian": checkpoint.endian,
+        "title": report.title,
+        "kind": report.kind,
+        "architecture": report.settings.architecture or None,
+        "family": plain(report.family),
+        "quantisation": report.quantisation,
+        "files": [
+            {"name": file.name, "bytes": file.bytes, "data_offset": file.data_offset} for file in checkpoint.files
+        ],
+        "totals": plain(report.totals),
+        "types": plain(report.types),
+        "roles": plain(report.roles),
+        "components": plain(report.components),
+        "metadata": dict(_metadata(report, arrays)),
+        "selection": plain(report.selection),
+        "groups": groups,
+        "tensors": members if tensors else {},
+        "adapter": _adapter(report),
+        "training": plain(report.training),
+        "special_tokens": plain(report.special_tokens),
+        "memory": memory
+        and {**plain(memory.chosen), "cache_type": memory.cache_type, "upper_bound": memory.upper_bound},
+        "warnings": plain(report.warnings),
+        "notes": plain(report.model_notes),
+    }
+
+
+def _pseudo_keys(checkpoint: Checkpoint) -> list[MetadataEntry]:
+    if checkpoint.format != "gguf":
+        return []
+    count_type, width = ("UINT32", 4) if checkpoint.version == 1 else ("UINT64", 8)
+    return [
+        MetadataEntry("GGUF.version", "UINT32", checkpoint.version, 4),
+        MetadataEntry("GGUF.tensor_count", count_type, len(checkpoint.tensors), 8),
+        MetadataEntry("GGUF.kv_count", count_type, len(checkpoint.metadata), 8 + width),
+    ]
+
+
+def _metadata(report: "Report", arrays: bool) -> Iterator[tuple[str, dict[str, Any]]]:
+    checkpoint = report.checkpoint
+    for index, (key, type_name, value, offset) in enumerate([*_pseudo_keys(checkpoint), *checkpoint.metadata]):
+        entry: dict[str, Any] = {"index": index, "type": type_name, "offset": offset}
+        if not isinstance(value, Array):
+            entry["value"] = plain(value)
+        else:
+            entry |= {"array_types": list(value.item_types) if value.length else [], "length": value.length}
+            if arrays:
+                rows = read_array(checkpoint, value)
+                rows = mask_value(key, rows) if report.options.redact else rows
+                entry["value"] = rows if value.item_types == ("STRING",) else plain(list(_flattened(rows)))
+                if value.item_types[0] == "ARRAY":  # gguf-dump flattens them, and `value` must match it.
+                    entry["nested_value"] = plain(rows)
+        yield key, entry
+
+
+def _flattened(items: list[Any]) -> Iterator[Any]:
+    for item in items:
+        yield from _flattened(item) if isinstance(item, list) else (item,)
+
+
+def _groups_and_tensors(report: "Report") -> tuple[list[dict[str, Any]], dict[str, dict[str, Any]]]:
+    files = [file.name for file in report.checkpoint.files]
+    by_module = report.options.group_by == "module"
+    groups: dict[str, dict[str, Any]] = {}
+    entries: dict[int, dict[str, Any]] = {}
+    for group in report.selected.groups:
+        for (tensor, name), ending in zip(group.members(), group.endings, strict=True):
+            group_id = (module_path(tensor, ending, name) or _NO_MODULE) if by_module else group.id
+            if group_id not in groups:
+                title = "No module" if group_id == _NO_MODULE else group.label_of(name.layer)
+                place = (
+                    {"title": title, "stack": None, "index": None}
+                    if by_module
+                    else {"title": group.title, "stack": group.stack, "index": group.number}
+                )
+                groups[group_id] = {"id": group_id, **place, "component": group.component.title, "elements": 0}
+            groups[group_id]["elements"] += tensor.elements
+            entries[tensor.id] = {
+                "index": tensor.id,
+                "label": group.label_of(name.label),
+                "group": group_id,
+                "role": name.role,
+                "type": tensor.type,
+                "shape": list(tensor.shape),
+                "elements": tensor.elements,
+                "bytes": tensor.bytes,
+                "file": files[tensor.file],
+                "data_offset": tensor.data_offset,
+                "offset": tensor.entry_offset,
+            }
+    for details in groups.values():
+        details["percent"] = percent_of(details["elements"], report.totals.elements)
+    for tensor_id, extras in _extras(report).items():
+        entries.get(tensor_id, {}).update(extras)
+    ordered = sorted(groups.values(), key=lambda details: details["id"] == _NO_MODULE)
+    return ordered, {tensor.name: entries[tensor.id] for tensor in report.tensors}
+
+
+def _extras(report: "Report") -> dict[int, dict[str, Any]]:
+    """The keys that only some tensors have."""
+    extras: dict[int, dict[str, Any]] = defaultdict(dict)
+    for tensor_id, values in report.values.items():
+        extras[tensor_id]["values"] = plain(values)
+    for tensor_id, parameters in report.packing.parameters.items():
+        extras[tensor_id]["parameters"] = parameters
+    if report.measured:
+        for tensor_id, stats in report.measured.stats.items():
+            extras[tensor_id]["stats"] = _stats(stats)
+        for tensor_id, reason in report.measured.not_read.items():
+            extras[tensor_id] |= {"stats": None, "not_read": reason}
+    return extras
+
+
+def _stats(stats: Stats) -> dict[str, Any]:
+    figures = {key: plain(getattr(stats, key)) if stats.finite else None for key in ("min", "max", "mean", "std")}
+    return {**figures, "nan": stats.nan, "inf": stats.inf, "zeros": stats.zeros}
+
+
+def _adapter(report: "Report") -> dict[str, Any] | None:
+    adapter = report.adapter
+    if adapter is None:
+        return None
+    norms = report.measured.update_norms if report.measured else {}
+    return {
+        "algorithm": adapter.algorithm,
+        "ranks": adapter.ranks,
+        "alphas": adapter.alphas,
+        "scales": plain(adapter.scales),
+        "modules": adapter.module_count,
+        "base_family": report.family and report.family.name,
+        "dialect": adapter.dialect,
+        "mix": adapter.mix,
+        "features": adapter.features,
+        "targets": plain(adapter.targets),
+        "by_module": {
+            each.module.name: plain(
+                {"algorithm": each.algorithm, "rank": each.rank, "alpha": each.alpha, "scale": each.scale}
+                | ({"update_norm": norms.get(each.module.name)} if report.measured else {})
+            )
+            for each in adapter.modules
+            if not report.selection or each.module.name in report.selected.module_names
+        },
+        "update_norms": {row.group: row.value for row in report.update_norms} if report.measured else None,
+    }

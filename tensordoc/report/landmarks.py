@@ -1,0 +1,125 @@
+"""The few tensors that someone porting a model looks for first."""
+
+import re
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from tensordoc import wording
+from tensordoc.structure.groups import Kind, Structure
+from tensordoc.structure.suffixes import QUANTISATION_DATA
+
+_MOST = 12
+_SCALE_SAMPLES = 4
+_SCALE_PARTS = {suffix.part for suffix in QUANTISATION_DATA.values() if "Scale" in suffix.label} | {"scales"}
+# A title, and what a name must hold.
+_LANDMARKS = (
+    (
+        "Patch and input projections",
+        (
+            "patchify_proj",
+            "patch_emb",
+            "proj_in",
+            "x_embedder",
+            "img_in.",
+            "txt_in.",
+            "conv_in.",
+            "context_embedder",
+        ),
+    ),
+    ("Shared adaptive normalisation", ("adaln_single",)),
+    ("Time embeddings", ("time_emb", "timestep_embedder", "time_in.", "t_embedder.", "time_text_embed")),
+    (
+        "Query and key norms",
+        (
+            "q_norm",
+            "k_norm",
+            "norm_q",
+            "norm_k",
+            "query_norm",
+            "key_norm",
+            "norm_added_",
+            ".ln_q",
+            ".ln_k",
+            "q_layernorm",
+            "k_layernorm",
+        ),
+    ),
+)
+_NUMBER = re.compile(r"(?<![^._])[0-9]{1,9}(?![^._])")
+
+
+class Mark(NamedTuple):
+    name: str  # with ranges of numbers in braces
+    tensors: int
+    shape: str
+
+
+class Landmark(NamedTuple):
+    title: str
+    tensors: int
+    marks: list[Mark]
+    more: int  # marks left out
+
+
+def landmarks(structure: Structure) -> list[Landmark]:
+    prefixes: Counter[str] = Counter()
+    for kind in structure.kinds:
+        prefixes[_top_level(kind)] += len(kind.tensors)
+    marks = [Mark(prefix, count, "") for prefix, count in prefixes.most_common()]
+    found = [Landmark("Top-level prefixes", prefixes.total(), marks[:_MOST], max(len(marks) - _MOST, 0))]
+
+    scales = [kind for kind in structure.kinds if kind.name.part in _SCALE_PARTS]
+    found.append(_landmark("Quantisation scales", [(kind.name.part, kind) for kind in scales], _SCALE_SAMPLES))
+    own = [kind for kind in structure.kinds if kind.name.part != "bias" and kind.group.component.kind != "ema"]
+    own = [kind for kind in own if kind.name.part not in QUANTISATION_DATA]
+    names = "\n".join(kind.tensors[0].name for kind in own)
+    for title, signs in _LANDMARKS:
+        if present := [re.escape(sign) for sign in signs if sign in names]:
+            holds = re.compile("|".join(present)).search
+            signed = [(sign[0], kind) for kind in own if (sign := holds(kind.tensors[0].name))]
+            found.append(_landmark(title, signed, _MOST))
+    return [landmark for landmark in found if landmark.marks]
+
+
+def _top_level(kind: Kind) -> str:
+    first, dot, rest = kind.tensors[0].name.partition(".")
+    if first.startswith(("lora_", "oft_", "lycoris_")):
+        return "_".join(first.split("_")[:2])
+    if kind.group.stack and kind.group.id == first:
+        return kind.group.stack
+    # Nearly everything is under `model`, so the next level says more.
+    return f"{first}{dot}{rest.partition('.')[0]}" if first == "model" and "." in rest else first
+
+
+def _landmark(title: str, found: list[tuple[str, Kind]], most: int) -> Landmark:
+    """Each kind comes with the sign that it was found by. Every sign gets a place before any gets a second."""
+    patterns: dict[str, list[Kind]] = defaultdict(list)
+    first_of_sign: dict[str, str] = {}
+    for sign, kind in found:
+        pattern = pattern_of(kind.tensors[0].name)
+        patterns[pattern].append(kind)
+        first_of_sign.setdefault(sign, pattern)
+    shown = list(dict.fromkeys([*first_of_sign.values(), *patterns]))[:most]
+    marks = []
+    for members in (kinds for pattern, kinds in patterns.items() if pattern in shown):
+        tensors = [tensor for kind in members for tensor in kind.tensors]
+        shapes = {tensor.shape for tensor in tensors}
+        shape = wording.shape(tensors[0].shape) if len(shapes) == 1 else f"{len(shapes)} shapes"
+        marks.append(Mark(fold_names([tensor.name for tensor in tensors]), len(tensors), shape))
+    return Landmark(title, sum(len(kind.tensors) for _, kind in found), marks, max(len(patterns) - most, 0))
+
+
+def pattern_of(name: str) -> str:
+    """The same for names that differ only in their numbers."""
+    return _NUMBER.sub("\0", name)
+
+
+def fold_names(names: list[str]) -> str:
+    """One name for several that differ only in their numbers: blk.{0-29}.attn_q.weight."""
+    columns = iter(zip(*map(_NUMBER.findall, names), strict=False))
+
+    def span(match: re.Match[str]) -> str:
+        numbers = set(map(int, next(columns, ())))
+        return f"{{{wording.ranges(numbers, ',')}}}" if len(numbers) > 1 else match[0]
+
+    return _NUMBER.sub(span, names[0])

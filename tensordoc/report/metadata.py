@@ -1,0 +1,149 @@
+"""Metadata made readable: a short form for the table, and long values set out whole below it."""
+
+import json
+import re
+import struct
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from tensordoc import wording
+from tensordoc.metadata.embedded_json import parse_embedded
+from tensordoc.model import Array, MetadataEntry
+
+_CELL = 60  # characters
+_PREVIEW_STRINGS, _PREVIEW_NUMBERS, _PER_LAYER = 5, 7, 256
+_LONGEST_TEXT = 64_000
+_LONGEST_JSON = 16_000
+_ALL_LONG_VALUES = 160_000  # past this, only chat templates are set out
+_LEAST_ROOM = 500
+_PRUNED_WIDTHS = (50, 20, 8, 3, 1)  # items kept in each object and array, tried in turn
+_DATA_URI = r"data:([\w.+-]+/[\w.+-]+)((?:;[\w=-]+)*),"
+
+
+class Piece(NamedTuple):
+    text: str
+    literal: bool = False  # a string from the file, to be shown as code
+
+
+class Details(NamedTuple):
+    text: str
+    language: str  # jinja, json or text
+    tree: Any = None  # the parsed JSON
+    omission: str = ""  # what was left out, if anything
+
+
+class MetadataRow(NamedTuple):
+    position: int
+    type: str
+    length: int
+    key: str
+    pieces: list[Piece]
+    details: Details | None
+
+    @property
+    def markdown_bytes(self) -> int:
+        """At most, with the padding of its row."""
+        return 250 + (len(self.details.text.encode("utf-8", "replace")) + 200 if self.details else 0)
+
+
+def metadata_rows(entries: Sequence[MetadataEntry]) -> list[MetadataRow]:
+    rows = []
+    room = _ALL_LONG_VALUES
+    for position, (key, type_name, value, _) in enumerate(entries, 1):
+        details = None
+        if isinstance(value, Array):
+            depth = value.item_types.count("ARRAY") + 1
+            type_name = "[" * depth + value.item_types[-1].removeprefix("ARRAY") + "]" * depth
+            pieces = _array(value, whole=not key.startswith("tokenizer."))
+        elif isinstance(value, str):
+            pieces, details = _string(key, value, room)
+            room -= len(details.text) if details else 0
+        else:
+            pieces = [Piece(scalar_text(value, type_name))]
+        rows.append(
+            MetadataRow(position, type_name, value.length if isinstance(value, Array) else 1, key, pieces, details)
+        )
+    return rows
+
+
+def scalar_text(value: Any, type_name: str) -> str:
+    """For an F32, the shortest text that reads back the same: 1e-05, not 9.999999747378752e-06."""
+    if type_name != "FLOAT32" or not abs(value) < 1e38:
+        return str(value)
+    spellings = (float(f"{value:.{digits}g}") for digits in range(6, 10))
+    return str(next((short for short in spellings if struct.pack("f", short) == struct.pack("f", value)), value))
+
+
+def _array(array: Array, whole: bool) -> list[Piece]:
+    item_type = array.item_types[0]
+    most = _PREVIEW_STRINGS if item_type in ("STRING", "ARRAY") else _PREVIEW_NUMBERS
+    if whole and len(array.preview) == array.length <= _PER_LAYER and item_type != "ARRAY":
+        most = array.length
+    pieces = [Piece("[")]
+    for position, item in enumerate(array.preview[:most]):
+        pieces.append(Piece(", " if position else " "))
+        if isinstance(item, Array):
+            pieces += _array(item, whole=False) if len(array.item_types) <= 3 else [Piece("[ ... ]")]
+        elif isinstance(item, str):
+            pieces.append(Piece(wording.shorten(item, _CELL), literal=True))
+        else:
+            pieces.append(Piece(scalar_text(item, item_type)))
+    return [*pieces, Piece(", ... ]" if array.length > most else " ]")]
+
+
+def _string(key: str, text: str, room: int) -> tuple[list[Piece], Details | None]:
+    if len(text) > _CELL and text.startswith("data:") and (uri := re.match(_DATA_URI, text)):
+        size = (len(text) - uri.end()) * 3 // 4 if "base64" in uri[2] else len(text) - uri.end()
+        return [Piece(f"embedded {uri[1]}, about {wording.size(size)}")], None
+    is_template = "chat_template" in key
+    if room < _LEAST_ROOM and len(text) > _CELL and not is_template:
+        return [Piece(text[: _CELL // 2], literal=True), Piece(f" ... ({len(text):,} characters)")], None
+    document = None if is_template else parse_embedded(text)
+    if document and (isinstance(document, dict) or len(text) > _CELL):
+        noun = "key" if isinstance(document, dict) else "item"
+        return [Piece(f"JSON with {wording.counted(len(document), noun)}, below")], _json(document, text, room)
+    if len(text) <= _CELL and "\n" not in text:
+        return [Piece(text, literal=True)], None
+    most = len(text) if is_template else min(room, _LONGEST_TEXT)
+    omission = f"The first {most:,} of {len(text):,} characters; --json has them all." if len(text) > most else ""
+    opening = text.lstrip().partition("\n")[0][: _CELL // 2]
+    pieces = [Piece(opening, literal=True), Piece(f" ... ({wording.counted(len(text), 'character')}, below)")]
+    return pieces, Details(text[:most], "jinja" if is_template else "text", omission=omission)
+
+
+def _json(document: Any, text: str, room: int) -> Details:
+    most = min(room, _LONGEST_JSON)
+    if len(text) <= most:
+        return Details(_pretty(document), "json", document)
+    for width in _PRUNED_WIDTHS:
+        pruned = _prune(document, width, [most])
+        if len(json.dumps(pruned, ensure_ascii=False)) <= most:
+            break
+    return Details(
+        _pretty(pruned), "json", pruned, f"Shortened from {len(text):,} characters; --json has it whole."
+    )
+
+
+def _prune(node: Any, width: int, budget: list[int]) -> Any:
+    budget[0] -= 1
+    if not isinstance(node, dict | list):
+        return wording.shorten(node, 40 * width) if isinstance(node, str) else node
+    kept = width if budget[0] > 0 else 0
+    more = f"{len(node) - kept:,} more" if len(node) > kept else ""
+    if isinstance(node, list):
+        return [_prune(item, width, budget) for item in node[:kept]] + [f"... {more}"] * bool(more)
+    items = {wording.shorten(key, 200): _prune(item, width, budget) for key, item in islice(node.items(), kept)}
+    return items | ({"...": more} if more else {})
+
+
+def _pretty(node: Any, indent: str = "") -> str:
+    """Indented JSON in which anything short stays on one line."""
+    flat = json.dumps(node, ensure_ascii=False)
+    if len(flat) <= 72 or not isinstance(node, dict | list):
+        return flat
+    inner = indent + "  "
+    if isinstance(node, list):
+        return "[\n" + ",\n".join(inner + _pretty(item, inner) for item in node) + f"\n{indent}]"
+    lines = (f"{inner}{json.dumps(key, ensure_ascii=False)}: {_pretty(item, inner)}" for key, item in node.items())
+    return "{\n" + ",\n".join(lines) + f"\n{indent}}}"

@@ -1,0 +1,189 @@
+"""The figures behind the HTML report's pictures."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from tensordoc import wording
+from tensordoc.sizes.totals import Cell, Share, shares
+from tensordoc.structure.groups import Group, Structure
+from tensordoc.structure.names import without_inner_numbers
+
+if TYPE_CHECKING:
+    from tensordoc.adapters.adapter import Adapter
+    from tensordoc.adapters.modules import AdaptedModule
+
+_COLOURS = 8  # The palette has this many, and a grey for the rest.
+_MOST_TICKS, _LEAST_COLUMNS = 32, 24
+_MOST_CELLS = 12_000
+_NOT_MAPPED = ("bias", "alpha", "up_bias")
+
+
+class Segment(NamedTuple):
+    name: str
+    colour: int
+    start: float  # percent of the bar
+    percent: float
+    weights: int
+
+
+class Bar(NamedTuple):
+    title: str
+    percent: float
+    segments: list[Segment]
+
+
+class MapCell(NamedTuple):
+    start: str  # percent of the row
+    colour: int
+    group: str
+    anchor: str  # of its row; "" if the report has none
+    title: str
+
+
+class MapRow(NamedTuple):
+    layer: str
+    cells: list[MapCell]
+
+
+class TypeMap(NamedTuple):
+    title: str
+    numbers: list[int]
+    tick: int  # every so many numbers are printed
+    rows: list[MapRow]
+
+
+class RankBar(NamedTuple):
+    column: int
+    group: str
+    title: str
+    ranks: str
+    lowest: float  # percent of the adapter's highest rank
+    highest: float
+
+
+class RankChart(NamedTuple):
+    title: str
+    ranks: str
+    step: float  # percent of the chart's width for one block
+    bars: list[RankBar]
+
+
+class Pictures(NamedTuple):
+    role_colours: dict[str, int]
+    type_colours: dict[str, int]
+    roles: list[Segment]
+    components: list[Bar]
+    types: list[Segment]
+    maps: list[TypeMap]
+    ranks: list[RankChart]
+
+
+def draw(
+    cells: Sequence[Cell], structure: Structure, adapter: "Adapter | None", anchors: Mapping[int, str]
+) -> Pictures:
+    roles, types = shares(cells, "role"), shares(cells, "type")
+    role_colours, type_colours = _colours(roles), _colours(types)
+    return Pictures(
+        role_colours,
+        type_colours,
+        _segments(roles, role_colours),
+        _component_bars(cells, role_colours),
+        _segments(types, type_colours),
+        [] if adapter else _type_maps(structure, type_colours, anchors),
+        _rank_charts(adapter.modules if adapter else [], structure),
+    )
+
+
+def _colours(rows: Sequence[Share]) -> dict[str, int]:
+    return {row.name: min(position, _COLOURS) for position, row in enumerate(rows)}
+
+
+def _segments(rows: Sequence[Share], palette: Mapping[str, int], scale: float = 100) -> list[Segment]:
+    result, start = [], 0.0
+    for row in rows:
+        percent = row.percent * scale / 100
+        result.append(Segment(row.name, palette[row.name], start, percent, row.weights))
+        start += percent
+    return result
+
+
+def _component_bars(cells: Sequence[Cell], palette: Mapping[str, int]) -> list[Bar]:
+    """A bar for each component, as long as its share of the model and divided by role."""
+    return [
+        Bar(
+            component.name,
+            component.percent,
+            _segments(
+                shares([cell for cell in cells if cell.component == component.name], "role"),
+                palette,
+                component.percent,
+            ),
+        )
+        for component in shares(cells, "component")
+    ]
+
+
+def _type_maps(structure: Structure, palette: Mapping[str, int], anchors: Mapping[int, str]) -> list[TypeMap]:
+    """A map of each stack whose matrices mix types. If none does, of the largest stack alone."""
+    stacks = [stack for stack in structure.stacks if stack[0].stack is not None]
+    stacks.sort(key=lambda stack: len(stack) * stack[-1].elements, reverse=True)
+    mixed = [stack for stack in stacks if len({t.type for g in stack for t in g.tensors if len(t.shape) > 1}) > 1]
+    maps, room = [], _MOST_CELLS
+    for stack in mixed or stacks[:1]:
+        drawn = _type_map(stack, palette, anchors)
+        if (cells := len(drawn.rows) * len(stack)) <= room and cells:
+            maps.append(drawn)
+            room -= cells
+    return maps
+
+
+def _type_map(stack: list[Group], palette: Mapping[str, int], anchors: Mapping[int, str]) -> TypeMap:
+    layers = {
+        ending: without_inner_numbers(name.label).removesuffix(" (W)")
+        for ending, name in stack[0].names.items()
+        if name.part not in _NOT_MAPPED
+    }
+    rows: dict[str, list[MapCell]] = defaultdict(list)
+    places: dict[str, list[int]] = {}
+    for column, group in enumerate(stack):
+        if not column or group.endings != stack[column - 1].endings:
+            places = defaultdict(list)
+            for position, ending in enumerate(group.endings):
+                if ending in layers:
+                    places[layers[ending]].append(position)
+        for layer, positions in places.items():
+            types = sorted({group.tensors[position].type for position in positions})
+            colour = palette[types[0]] if len(types) == 1 else _COLOURS
+            anchor = anchors.get(group.tensors[positions[0]].id, "")
+            title = f"{group.title} {layer}: {', '.join(types)}"
+            rows[layer].append(MapCell(f"{100 * column / len(stack):.5g}", colour, group.id, anchor, title))
+    numbers = [group.number or 0 for group in stack]
+    tick = -(-len(stack) // _MOST_TICKS)
+    return TypeMap(f"{stack[0].noun}s", numbers, tick, [MapRow(*row) for row in sorted(rows.items())])
+
+
+def _rank_charts(modules: Sequence["AdaptedModule"], structure: Structure) -> list[RankChart]:
+    """A chart for each stack, all to one scale."""
+    ranks: dict[str, set[int]] = defaultdict(set)
+    for adapted in modules:
+        if adapted.rank:
+            ranks[adapted.module.group.id].add(adapted.rank)
+    top = max(map(max, ranks.values()), default=0)
+    stacks = [[group for group in stack if group.id in ranks] for stack in structure.stacks]
+    step = 100 / max(_LEAST_COLUMNS, *map(len, stacks), 0)
+
+    def listed(groups: list[Group]) -> str:
+        return wording.some([str(rank) for rank in sorted({rank for g in groups for rank in ranks[g.id]})], 4)
+
+    def bar(column: int, group: Group) -> RankBar:
+        lowest, highest = (wording.percent_of(pick(ranks[group.id]), top) for pick in (min, max))
+        return RankBar(column, group.id, group.title, listed([group]), lowest, highest)
+
+    return [
+        RankChart(
+            stack[0].noun + "s" * (len(stack) > 1), listed(stack), step, [bar(*each) for each in enumerate(stack)]
+        )
+        for stack in stacks
+        if stack
+    ]

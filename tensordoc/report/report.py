@@ -1,0 +1,299 @@
+"""Runs the passes over a Checkpoint, and holds everything that any output shows."""
+
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from tensordoc import wording
+from tensordoc.identity import naming
+from tensordoc.identity.families import settle_family
+from tensordoc.metadata import redaction
+from tensordoc.metadata.settings import Settings
+from tensordoc.model import Checkpoint, Finding, Tensor
+from tensordoc.options import Detail, Options
+from tensordoc.report import glance
+from tensordoc.report.design import Token, architecture_facts, special_tokens
+from tensordoc.report.detail import Layout, Room, lay_out
+from tensordoc.report.facts import Fact
+from tensordoc.report.glance import Figure
+from tensordoc.report.landmarks import Landmark, landmarks
+from tensordoc.report.metadata import MetadataRow, metadata_rows
+from tensordoc.report.sections import ModuleListing, Section, Tables
+from tensordoc.sizes import totals
+from tensordoc.sizes.memory import estimate_memory
+from tensordoc.sizes.packing import unpack
+from tensordoc.structure import roles
+from tensordoc.structure.grouping import build_structure
+from tensordoc.structure.suffixes import may_be_adapter
+from tensordoc.weights.tiny import read_tiny
+
+if TYPE_CHECKING:
+    from tensordoc.adapters.adapter import Adapter
+    from tensordoc.report.pictures import Pictures
+    from tensordoc.report.selection import Selection
+    from tensordoc.report.training import About, Training
+    from tensordoc.weights.statistics import BlockMagnitude, Measurements
+
+Path = str | os.PathLike[str]
+_AUTHORS_KEYS = ("ss_", "ot_", "modelspec.", "software", "general.description")
+_FIXED_MARKDOWN_BYTES = 20_000
+_LEAST_ROOM = 80_000
+_STATS_ROW_BYTES, _MODULE_ROW_BYTES = 90, 80
+
+
+class Report:
+    """Made by `tensordoc.describe`. Its documented attributes are what templates receive."""
+
+    def __init__(self, checkpoint: Checkpoint, options: Options) -> None:
+        options.check()
+        self.options, self.original = options, checkpoint
+        masked, secrets = redaction.mask_secrets(checkpoint)
+        self.checkpoint = masked if options.redact else checkpoint
+        self.warnings = [*checkpoint.warnings, *secrets]
+        self.values, notes = read_tiny(checkpoint, sparing=not options.stats or bool(options.match))
+
+        self.settings = Settings(self.checkpoint)
+        self.structure = build_structure(checkpoint.tensors)
+        self.packing = unpack(checkpoint, self.structure, self.values)
+        self._cells = totals.tally(self.structure, self.packing)
+        self.adapter = self._describe_adapter()
+        self.family, family_notes = settle_family(self.checkpoint, self.structure, self.adapter is not None)
+        self.kind = glance.kind_of(checkpoint, self.adapter)
+        self.totals, expert_notes = totals.totals(
+            self._cells, self.packing, self.settings, checkpoint.partial, self.kind
+        )
+        self.types, self.roles, self.components = (
+            totals.shares(self._cells, by) for by in ("type", "role", "component")
+        )
+        self.quantisation = naming.quantisation(checkpoint, self.packing.scheme, self.types)
+        self.memory = None
+        if self.kind == "model":
+            self.memory = estimate_memory(
+                checkpoint, self.settings, self.totals.bytes, options.context, options.cache_type
+            )
+        notes += [
+            *naming.label_notes(checkpoint, self.types, self.totals),
+            *self.packing.notes,
+            *expert_notes,
+            *family_notes,
+        ]
+        notes += [note for part in (self.adapter, self.memory) if part for note in part.notes]
+
+        self.selected = self.structure
+        self.selection: Selection | None = None
+        if options.match:
+            from tensordoc.report.selection import select
+
+            self.selected, self.selection, selection_notes = select(
+                self.structure, checkpoint.tensors, options.match
+            )
+            notes += selection_notes
+        self.measured: Measurements | None = None
+        self.magnitudes: list[BlockMagnitude] = []
+        self.update_norms: list[BlockMagnitude] = []
+        self._measured_facts: list[Fact] = []
+        self.model_notes = notes
+        if options.stats:
+            self._measure()
+
+    # Start-up is most of a run, so a pass that few models need is imported only for them.
+
+    def _describe_adapter(self) -> "Adapter | None":
+        if not may_be_adapter(self.structure.parts, len(self.checkpoint.tensors)):
+            return None
+        from tensordoc.adapters.adapter import describe_adapter
+
+        return describe_adapter(self.checkpoint, self.structure, self.values)
+
+    def _measure(self) -> None:
+        from tensordoc.weights import statistics
+        from tensordoc.weights.measure import measure
+
+        self.measured = measure(self.original, self.selected, self.packing, self.adapter, self.options.meter)
+        warnings, notes = statistics.findings(self.original, self.measured, self.adapter)
+        self.warnings += warnings
+        self.model_notes += notes
+        self.magnitudes = statistics.magnitudes(self.selected, self.measured)
+        self.update_norms = statistics.update_norms(self.selected, self.measured)
+        self._measured_facts = [Fact("Weights read", statistics.overall(self.measured))]
+
+    def to_markdown(self, *, anchors: bool = True, templates: Path | None = None) -> str:
+        from tensordoc.render.documents import render_reports
+
+        return render_reports("markdown", [self], anchors=anchors, templates=templates)
+
+    def to_html(self, *, templates: Path | None = None) -> str:
+        from tensordoc.render.documents import render_reports
+
+        return render_reports("html", [self], templates=templates)
+
+    def to_dict(self, *, arrays: bool = False) -> dict[str, Any]:
+        """What `--json` prints. With `arrays`, GGUF arrays are decoded whole, as with `--json-array`."""
+        from tensordoc.report.json import report_document
+
+        return report_document(self, arrays=arrays)
+
+    def _repr_markdown_(self) -> str:
+        return self.to_markdown()
+
+    def __repr__(self) -> str:
+        return f"<Report of {self.title!r}: {wording.counted(self.totals.tensors, 'tensor')}>"
+
+    # The rest is worked out when an output first asks for it.
+
+    @cached_property
+    def published(self) -> Checkpoint:
+        return redaction.cut_paths(self.checkpoint) if self.options.redact else self.checkpoint
+
+    @cached_property
+    def title(self) -> str:
+        return self.options.title or naming.title(
+            self.checkpoint, self.family.name if self.family else self.settings.architecture, self.kind
+        )
+
+    @cached_property
+    def architecture_name(self) -> str | None:
+        declared = "" if self.adapter and self.settings.from_config else self.settings.architecture
+        if not self.family or self.family.name == declared:
+            return declared or None
+        if self.adapter:
+            doubt = "" if self.family.is_confirmed else ", declared to be"
+            return f"{self.adapter.algorithm}{doubt} for {self.family.name}"
+        return f"{self.family.name} ({self.family.evidence})" + (f", {declared}" if declared else "")
+
+    @cached_property
+    def glance(self) -> list[Fact]:
+        found = glance.glance_facts(
+            self.checkpoint, self.totals, self.kind, self.architecture_name, self.outline, self.quantisation
+        )
+        return found + self._measured_facts
+
+    @cached_property
+    def figures(self) -> list[Figure]:
+        return glance.figures(self.totals, self.quantisation, self.adapter, self.family, self.memory)
+
+    @cached_property
+    def adapter_facts(self) -> list[Fact]:
+        return glance.adapter_facts(self.adapter, self.family) if self.adapter else []
+
+    @cached_property
+    def architecture(self) -> list[Fact]:
+        return architecture_facts(self.checkpoint, self.settings)
+
+    @cached_property
+    def outline(self) -> list[str]:
+        return glance.outline(self.structure)
+
+    @cached_property
+    def special_tokens(self) -> list[Token]:
+        return special_tokens(self.checkpoint, self.settings)
+
+    @cached_property
+    def about(self) -> "About | None":
+        if not self._has_authors_notes:
+            return None
+        from tensordoc.report.training import describe_about
+
+        return describe_about(self.published)
+
+    @cached_property
+    def training(self) -> "Training | None":
+        if not self._has_authors_notes:
+            return None
+        from tensordoc.report.training import describe_training
+
+        return describe_training(self.published)
+
+    @property
+    def _has_authors_notes(self) -> bool:
+        return bool(self.checkpoint.adapter_config) or any(
+            key.startswith(_AUTHORS_KEYS) for key in self.checkpoint.values
+        )
+
+    @cached_property
+    def metadata(self) -> list[MetadataRow]:
+        return metadata_rows(self.published.metadata)
+
+    @cached_property
+    def landmarks(self) -> list[Landmark]:
+        return landmarks(self.selected)
+
+    @cached_property
+    def glossary(self) -> list[roles.Term]:
+        return roles.glossary({kind.name.layer for kind in self.selected.kinds})
+
+    @cached_property
+    def tensors(self) -> list[Tensor]:
+        """The selected tensors, in the file's order."""
+        if not self.selection:
+            return list(self.checkpoint.tensors)
+        return sorted(tensor for group in self.selected.groups for tensor in group.tensors)
+
+    @cached_property
+    def _layout(self) -> Layout:
+        options = self.options
+        room = Room(
+            # Many models in one document still get tables of a few pages each.
+            max(options.room, _LEAST_ROOM)
+            - _FIXED_MARKDOWN_BYTES
+            - sum(row.markdown_bytes for row in self.metadata),
+            _STATS_ROW_BYTES * options.stats + _MODULE_ROW_BYTES * (options.group_by == "module"),
+            self._shows_modules and not self.lists_adapted_tensors,
+        )
+        return lay_out(self.selected, options.detail, room, sort_names=self.checkpoint.format != "gguf")
+
+    @property
+    def detail(self) -> Detail:
+        return self._layout.detail
+
+    @property
+    def _shows_modules(self) -> bool:
+        return self.adapter is not None and self.options.group_by == "block"
+
+    @property
+    def lists_adapted_tensors(self) -> bool:
+        return self.options.detail == "full" or self.options.stats or bool(self.selection)
+
+    @cached_property
+    def notes(self) -> list[Finding]:
+        return self.model_notes + self._layout.notes
+
+    @cached_property
+    def _tables(self) -> Tables:
+        return Tables(self.checkpoint, self.structure.groups, self.values, self.packing.parameters, self.measured)
+
+    @property
+    def group_anchors(self) -> dict[str, str]:
+        return self._tables.group_anchors
+
+    @cached_property
+    def has_sections(self) -> bool:
+        return self.detail != "summary" and self.options.group_by == "block"
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        modules = self.adapter.modules if self.adapter else []
+        adapted = {tensor.id: module for module in modules for tensor in module.module.parts.values()}
+        with_modules = self.has_sections and self._shows_modules
+        with_rows = self.has_sections and (not with_modules or self.lists_adapted_tensors)
+        return [
+            self._tables.section(run, self.totals.elements, adapted, with_modules, with_rows)
+            for run in self._layout.runs
+        ]
+
+    @cached_property
+    def modules(self) -> list[ModuleListing]:
+        is_wanted = self.options.group_by == "module" and self.detail != "summary"
+        return self._tables.listing(self._layout.runs) if is_wanted else []
+
+    @cached_property
+    def row_count(self) -> int:
+        in_sections = sum(len(section.modules) + len(section.rows) for section in self.sections)
+        return in_sections + sum(len(module.rows) for module in self.modules)
+
+    @cached_property
+    def pictures(self) -> "Pictures":
+        from tensordoc.report.pictures import draw
+
+        anchors = self._tables.row_anchors() if self.row_count else {}
+        return draw(self._cells, self.selected, self.adapter, anchors)

@@ -1,0 +1,111 @@
+"""How large a model is, and how that size is shared among types, roles and components."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+from tensordoc.metadata.settings import Settings
+from tensordoc.model import Finding, Tensor
+from tensordoc.sizes.packing import Packing
+from tensordoc.structure.groups import Kind, Structure
+from tensordoc.structure.roles import ROUTED_EXPERTS
+from tensordoc.wording import percent_of
+
+_elements, _bytes, _type = attrgetter("elements"), attrgetter("bytes"), attrgetter("type")
+
+
+class Amount(NamedTuple):
+    tensors: int = 0
+    elements: int = 0
+    weights: int = 0  # parameters, or elements where the parameters are unknown
+    bytes: int = 0
+
+
+class Cell(NamedTuple):
+    """The tensors of one component, role and type. Every total is a sum of these."""
+
+    component: str
+    role: str
+    type: str
+    amount: Amount
+
+
+class Share(NamedTuple):
+    name: str
+    tensors: int
+    weights: int
+    percent: float  # of the model's weights
+    bytes: int
+    bytes_percent: float
+
+
+class Totals(NamedTuple):
+    tensors: int
+    elements: int
+    parameters: int | None
+    active_parameters: int | None
+    bytes: int
+    bits_per_weight: float | None
+    expert_bytes: int | None  # of the routed experts; None for a dense model
+    partial: bool
+
+
+def add(amounts: Iterable[Amount]) -> Amount:
+    return Amount(*map(sum, zip(*amounts, strict=True)))
+
+
+def tally(structure: Structure, packing: Packing) -> list[Cell]:
+    counts = {} if None in packing.parameters.values() else packing.parameters
+    amounts: dict[tuple[str, str, str], list[Amount]] = defaultdict(list)
+    for kind in structure.kinds:
+        for type_name, tensors in _by_type(kind).items():
+            elements = sum(map(_elements, tensors))
+            weights = sum(counts.get(tensor.id, tensor.elements) or 0 for tensor in tensors) if counts else elements
+            amount = Amount(len(tensors), elements, weights, sum(map(_bytes, tensors)))
+            amounts[kind.group.component.title, kind.name.role, type_name].append(amount)
+    return [Cell(*key, add(parts)) for key, parts in amounts.items()]
+
+
+def _by_type(kind: Kind) -> dict[str, list[Tensor]]:
+    types = dict.fromkeys(map(_type, kind.tensors))
+    if len(types) == 1:
+        return {kind.tensors[0].type: kind.tensors}
+    return {name: [tensor for tensor in kind.tensors if tensor.type == name] for name in types}
+
+
+def shares(cells: Sequence[Cell], by: str) -> list[Share]:
+    """By "component", "role" or "type", largest first."""
+    whole = add(cell.amount for cell in cells)
+    amounts: dict[str, list[Amount]] = defaultdict(list)
+    for cell in cells:
+        amounts[getattr(cell, by)].append(cell.amount)
+    parts = {name: add(members) for name, members in amounts.items()}
+    rows = [
+        Share(name, tensors, weights, percent_of(weights, whole.weights), size, percent_of(size, whole.bytes))
+        for name, (tensors, _, weights, size) in parts.items()
+    ]
+    return sorted(rows, key=lambda row: (-row.weights, -row.bytes, row.name))
+
+
+def totals(
+    cells: Sequence[Cell], packing: Packing, settings: Settings, partial: bool, kind: str
+) -> tuple[Totals, list[Finding]]:
+    whole = add(cell.amount for cell in cells)
+    routed = add(cell.amount for cell in cells if cell.role == ROUTED_EXPERTS and kind == "model")
+    parameters = None if None in packing.parameters.values() else whole.weights
+    experts, used = settings.number("expert_count"), settings.number("expert_used_count")
+    active, notes = parameters, []
+    if routed.weights and parameters is not None:
+        if experts and used and used <= experts:
+            active = parameters - routed.weights * (experts - used) // experts
+        else:
+            active = None
+            source = "config.json" if settings.from_config else "metadata"
+            message = f"Active parameters are unknown: no {source} says how many experts each token uses."
+            notes.append(Finding("active_parameters_unknown", message))
+    bits = 8 * whole.bytes / parameters if parameters else None
+    expert_bytes = routed.bytes if routed.tensors else None
+    return Totals(
+        whole.tensors, whole.elements, parameters, active, whole.bytes, bits, expert_bytes, partial
+    ), notes

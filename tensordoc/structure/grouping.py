@@ -1,0 +1,155 @@
+"""Sorting tensors into components, stacks and groups, and naming each group."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from tensordoc.distinct import distinct
+from tensordoc.model import Tensor
+from tensordoc.structure import components
+from tensordoc.structure.components import MAIN, Component, component_of
+from tensordoc.structure.groups import Group, Structure
+from tensordoc.structure.names import Name, name_all
+from tensordoc.structure.stacks import Block, find_blocks
+from tensordoc.structure.vocabulary import Vocabulary, join, words_in
+from tensordoc.wording import natural_key
+
+_BLOCK_NOUNS = ("Block", "Stage", "Expert")
+_FIRST_FEW = 16
+_NEVER_A_TRUNK = ("", "encoder", "decoder", "enc", "dec")
+# The order in which data flows, where the alphabet has it wrong.
+_FLOW = {"enc": -1, "encoder": -1, "mid": 1, "middle": 1, "up": 2, "output": 2, "single": 2}
+_DENOISER_WORDS = re.compile(r"Time Embedding|Modulation")
+_DENOISER_NAMES = re.compile(r"diffusion_model|unet|_blocks[._].*attn[12]|single_(?:transformer_)?blocks")
+
+
+def build_structure(tensors: Sequence[Tensor]) -> Structure:
+    blocks, loose = find_blocks(tensors)
+    stacks: dict[str, list[Block]] = defaultdict(list)
+    for block in blocks:
+        stacks[block.prefix if block.stack is None else block.stack].append(block)
+    placer = _Placer(stacks)
+    groups = [group for head in sorted(stacks, key=_flow) for group in _stack_groups(head, stacks[head], placer)]
+
+    bases: dict[Component, list[tuple[Tensor, str]]] = defaultdict(list)
+    for tensor in loose:
+        component, start = placer.place(tensor.name)
+        bases[component].append((tensor, tensor.name[start:]))
+    for component in sorted(bases, key=components.rank):  # An EMA copy borrows its names, so it comes last.
+        groups.append(_base_group(component, bases[component], groups))
+
+    order = {component: n for n, component in enumerate(dict.fromkeys(group.component for group in groups))}
+    groups.sort(key=lambda group: (components.rank(group.component), order[group.component], not _is_base(group)))
+    return Structure(_finish(groups))
+
+
+def _is_base(group: Group) -> bool:
+    return group.id == group.component.id
+
+
+def _flow(head: str) -> list[tuple[int, list[str | int]]]:
+    return [(_FLOW.get(word, 0), natural_key(word)) for word in re.split(r"[._/]", head)]
+
+
+class _Placer:
+    """Adds to the known components those that this model's own stacks reveal, such as an encoder and a decoder."""
+
+    def __init__(self, heads: Iterable[str]) -> None:
+        placed = [(*component_of(f"{head}."), head) for head in heads]
+        self._stacked = {head[:2] for _, _, head in placed}
+        paths = [head[start:].split(".")[:-1] for component, start, head in placed if component is MAIN]
+        firsts = {path[0] if path else "" for path in paths}
+        # A name that every stack begins with, like `bert`, tells nothing apart.
+        self._trunk = f"{paths[0][0]}." if len(firsts) == 1 and firsts.isdisjoint(_NEVER_A_TRUNK) else ""
+        parents = {"".join(path[bool(self._trunk) :][:1]) for path in paths}
+        titles = {parent: Vocabulary({"@title"}).translate(parent) or parent.title() for parent in parents}
+        self._parts = {name: Component(name, titles[name], "part") for name in parents if name and len(parents) > 1}
+
+    def place(self, name: str) -> tuple[Component, int]:
+        component, start = component_of(name)
+        if start == 2 and name[:2] not in self._stacked:
+            component, start = MAIN, 0  # llama.cpp's v. and a. are towers only where they have blocks.
+        if component is not MAIN:
+            return component, start
+        if name.startswith(self._trunk, start):
+            start += len(self._trunk)
+        parent, dot, rest = name[start:].partition(".")
+        if dot and parent in self._parts and rest not in ("weight", "bias"):
+            return self._parts[parent], start + len(parent) + 1
+        return MAIN, start
+
+
+def _stack_groups(head: str, blocks: list[Block], placer: _Placer) -> list[Group]:
+    component, start = placer.place(blocks[0].tensors[0].name)
+    holds_blocks = any(
+        tensor.name.startswith(".blocks.", len(blocks[0].prefix)) for tensor in blocks[0].tensors[:_FIRST_FEW]
+    )
+    noun = Vocabulary({"@title", f"@{component.kind}", "@nested" if holds_blocks else ""}).translate(head[start:])
+    noun = join((_label_of(component), noun, "" if noun.endswith(_BLOCK_NOUNS) else "Block"))
+    names: dict[str, Name] = {}
+    examples: dict[str, Tensor] = {}
+    groups: list[Group] = []
+    for block in sorted(blocks, key=lambda block: (block.number or 0, block.prefix)):
+        title = noun if block.number is None else f"{noun} {block.number}"
+        cut = len(block.prefix)
+        endings = [tensor.name[cut:] for tensor in block.tensors]
+        if groups and endings == groups[-1].endings:
+            endings = groups[-1].endings
+        else:
+            examples.update(zip(endings, block.tensors, strict=True))
+        groups.append(
+            Group(block.prefix, title, component, block.stack, block.number, title, block.tensors, endings, names)
+        )
+    context = {"@block", f"@{component.kind}", *(f"in:{word}" for word in words_in([head]))}
+    names.update(name_all({ending: len(tensor.shape) for ending, tensor in examples.items()}, context, {}))
+    return groups
+
+
+def _base_group(component: Component, members: list[tuple[Tensor, str]], others: list[Group]) -> Group:
+    tensors = [tensor for tensor, _ in members]
+    endings = [ending for _, ending in members]
+    if len(set(endings)) < len(endings):  # model.norm beside language_model.norm: the wrappers matter after all.
+        endings = [tensor.name for tensor in tensors]
+    aliases = _ema_aliases(others) if component.kind == "ema" else {}
+    dimensions = {ending: len(tensor.shape) for ending, tensor in zip(endings, tensors, strict=True)}
+    names = name_all(dimensions, {"@top", f"@{component.kind}"}, aliases)
+    label = _label_of(component)
+    has_blocks = any(group.component == component for group in others)
+    title = join((label, "Base" if has_blocks or not label else ""))
+    return Group(component.id, title, component, None, None, label, tensors, endings, names)
+
+
+def _ema_aliases(groups: list[Group]) -> dict[str, str]:
+    """Stable Diffusion names its EMA copy after the model's own tensors, with the dots taken out."""
+    return {
+        tensor.name.removeprefix("model.").replace(".", ""): group.label_of(name.label)
+        for group in groups
+        for tensor, name in group.members()
+    }
+
+
+def _label_of(component: Component) -> str:
+    return "" if component is MAIN else component.title
+
+
+def _finish(groups: list[Group]) -> list[Group]:
+    """Name the main component for what it is, and make ids and titles unique."""
+    own = [group for group in groups if group.component is MAIN]
+    layers = "\n".join(
+        name.layer for names in {id(g.names): g.names for g in own}.values() for name in names.values()
+    )
+    main = MAIN
+    if _DENOISER_WORDS.search(layers) or any(_DENOISER_NAMES.search(group.tensors[0].name) for group in own):
+        main = MAIN._replace(title="Denoiser")
+    elif "Token Embedding" in layers and any(group.stack for group in own):
+        main = MAIN._replace(title="Language Model")
+    ids, titles = distinct((group.id for group in groups), "{}_{}"), distinct(group.title for group in groups)
+    return [
+        group._replace(
+            id=group_id,
+            title=title,
+            label=group.label if title == group.title else title,
+            component=main if group.component is MAIN else group.component,
+        )
+        for group, group_id, title in zip(groups, ids, titles, strict=True)
+    ]

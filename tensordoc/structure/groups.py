@@ -1,0 +1,126 @@
+"""A model's tensors sorted into components, stacks and groups, each tensor with its plain name."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from operator import attrgetter
+from typing import NamedTuple
+
+from tensordoc.model import Tensor
+from tensordoc.structure.components import Component
+from tensordoc.structure.names import Name
+
+elements_of = attrgetter("elements")
+
+
+class Group(NamedTuple):
+    id: str  # blk.1
+    title: str  # Block 1
+    component: Component
+    stack: str | None  # blk
+    number: int | None
+    label: str  # how its tensors' labels begin
+    tensors: list[Tensor]
+    endings: list[str]  # of each tensor's name, after the block or component
+    names: dict[str, Name]  # by ending; shared by the whole stack
+
+    @property
+    def elements(self) -> int:
+        return sum(map(elements_of, self.tensors))
+
+    @property
+    def noun(self) -> str:
+        """Its title without its number."""
+        return self.title if self.number is None else self.title.rpartition(" ")[0]
+
+    def members(self) -> Iterator[tuple[Tensor, Name]]:
+        return zip(self.tensors, map(self.names.__getitem__, self.endings), strict=True)
+
+    def label_of(self, text: str) -> str:
+        return f"{self.label} {text}".strip()
+
+
+class Kind(NamedTuple):
+    """The tensors of one stack whose names end alike. Passes that loop over these are quick on any model."""
+
+    group: Group  # the first that has one
+    ending: str
+    name: Name
+    tensors: list[Tensor]
+
+
+class Module(NamedTuple):
+    name: str
+    group: Group
+    layer: str
+    parts: dict[str, Tensor]
+
+
+class Structure:
+    def __init__(self, groups: list[Group]) -> None:
+        self.groups = groups
+
+    @cached_property
+    def kinds(self) -> list[Kind]:
+        kinds: list[Kind] = []
+        for groups in self.stacks:
+            if all(group.endings == groups[0].endings for group in groups[1:]):
+                runs = [groups]
+            else:
+                alike: dict[tuple[str, ...], list[Group]] = defaultdict(list)
+                for group in groups:
+                    alike[tuple(group.endings)].append(group)
+                runs = list(alike.values())
+            found: dict[str, Kind] = {}
+            for run in runs:
+                columns = zip(*(group.tensors for group in run), strict=True)
+                for ending, column in zip(run[0].endings, columns, strict=True):
+                    if ending not in found:
+                        found[ending] = Kind(run[0], ending, run[0].names[ending], [])
+                    found[ending].tensors.extend(column)
+            kinds += found.values()
+        return kinds
+
+    @cached_property
+    def stacks(self) -> list[list[Group]]:
+        """The groups of each stack. A group that is in none stands alone."""
+        stacks: dict[int, list[Group]] = defaultdict(list)
+        for group in self.groups:
+            stacks[id(group.names)].append(group)
+        return list(stacks.values())
+
+    @cached_property
+    def parts(self) -> set[str]:
+        return {kind.name.part for kind in self.kinds}
+
+    @cached_property
+    def modules(self) -> list[Module]:
+        """Every module that has a tensor with a known suffix."""
+        modules: dict[str, Module] = {}
+        for group in self.groups:
+            for (tensor, name), ending in zip(group.members(), group.endings, strict=True):
+                if name.part:
+                    path = module_path(tensor, ending, name)
+                    if path not in modules:
+                        modules[path] = Module(path, group, name.layer, {})
+                    modules[path].parts[name.part] = tensor
+        return list(modules.values())
+
+    @cached_property
+    def module_names(self) -> set[str]:
+        return {module.name for module in self.modules}
+
+    def select(self, wanted: Callable[[str], object]) -> "Structure":
+        groups = []
+        for group in self.groups:
+            if kept := [n for n, tensor in enumerate(group.tensors) if wanted(tensor.name)]:
+                tensors, endings = [group.tensors[n] for n in kept], [group.endings[n] for n in kept]
+                groups.append(group._replace(tensors=tensors, endings=endings))
+        return Structure(groups)
+
+
+def module_path(tensor: Tensor, ending: str, name: Name) -> str:
+    """The name of the module that holds a tensor, or "" if none does."""
+    if not name.part:
+        return tensor.name.rpartition(".")[0]
+    return (tensor.name[: len(tensor.name) - len(ending)] + name.module).rstrip(".")

@@ -1,0 +1,85 @@
+"""Finding the stacks of repeated blocks, from the names alone."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import islice
+from typing import NamedTuple
+
+from tensordoc.model import Tensor
+from tensordoc.structure.components import component_of
+from tensordoc.structure.suffixes import split_suffix
+
+# A number between separators, or glued to a word for a block. A UNet's middle block has no number.
+_MARK = re.compile(
+    r"(?:(?<![^._/])([0-9]{1,9})|(?:(?<=block)|(?<=layer)|(?<=stage))([0-9]{1,9})(?![._/][0-9])"
+    r"|(?<![^._/])mid(?:dle)?(?:_block|(?=[._](?:block|attn)_))(?![._](?:weight|bias)$))(?=[._/]|$)"
+)
+_BLOCK_WORD = re.compile(r"(?:blocks?|blks?|(?<!in_)(?<!out_)(?<!emb_)layers?|stages?|(?<![^._/])h)[._/]?$", re.I)
+_DEEPEST_MARK = 6
+_SAMPLE = 64
+
+
+class Block(NamedTuple):
+    prefix: str  # model.layers.3
+    stack: str | None  # model.layers; None for a middle block
+    number: int | None
+    tensors: list[Tensor]
+
+
+def find_blocks(tensors: Iterable[Tensor]) -> tuple[list[Block], list[Tensor]]:
+    """The blocks, and the tensors that are in none."""
+    blocks: list[Block] = []
+    loose: list[Tensor] = []
+    pending = [(tensors, 0, 1)]
+    while pending:
+        members, start, depth = pending.pop()
+        for head, candidates in _by_next_mark(members, start, loose).items():
+            if _is_stack(head, candidates):
+                blocks += candidates
+            elif depth < _DEEPEST_MARK:
+                pending += [(block.tensors, len(block.prefix), depth + 1) for block in candidates]
+            else:
+                loose += [tensor for block in candidates for tensor in block.tensors]
+    return blocks, sorted(loose)
+
+
+def _by_next_mark(tensors: Iterable[Tensor], start: int, loose: list[Tensor]) -> dict[str, list[Block]]:
+    by_prefix: dict[str, Block] = {}
+    by_head: dict[str, list[Block]] = defaultdict(list)
+    # Neighbours mostly share a block, and startswith is far cheaper than a search.
+    opening: tuple[str, ...] = ()
+    members: list[Tensor] = []
+    for tensor in tensors:
+        name = tensor.name
+        if not name.startswith(opening):
+            mark = _MARK.search(name, start)
+            if not mark:
+                loose.append(tensor)
+                continue
+            prefix, head, digits = name[: mark.end()], name[: mark.start()], mark[1] or mark[2]
+            if prefix not in by_prefix:
+                stack = head.rstrip("._/") if digits else None
+                by_prefix[prefix] = Block(prefix, stack, int(digits) if digits else None, [])
+                by_head[head if digits else prefix].append(by_prefix[prefix])
+            members = by_prefix[prefix].tensors
+            opening = (prefix + ".", prefix + "_") if mark[1] else ()
+        members.append(tensor)
+    return by_head
+
+
+def _is_stack(head: str, blocks: list[Block]) -> bool:
+    if component_of(blocks[0].tensors[0].name)[1] >= len(blocks[0].prefix):
+        return False  # The number tells one text encoder from another.
+    if blocks[0].number is None or _BLOCK_WORD.search(head):
+        return True
+    # Blocks repeat inner modules. The steps of a Sequential, like time_embed.0, hold only a weight and a bias.
+    inner_modules = Counter(
+        module
+        for block in blocks[:_SAMPLE]
+        for module in {
+            split_suffix(tensor.name[len(block.prefix) :])[0] for tensor in islice(block.tensors, _SAMPLE)
+        }
+        if any(map(str.isalpha, module))
+    )
+    return any(count > 1 for count in inner_modules.values())

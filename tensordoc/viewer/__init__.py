@@ -1,0 +1,1 @@
+"""The local page that models are dropped on."""

@@ -1,0 +1,86 @@
+"""The values of scalars and other tiny tensors, such as a LoRA's alphas, in as few reads as will do."""
+
+from collections import defaultdict
+from operator import attrgetter
+from typing import NamedTuple
+
+from tensordoc import limits, wording
+from tensordoc.formats.types import SAFETENSORS_BITS
+from tensordoc.model import Checkpoint, Finding, Tensor, Values
+from tensordoc.weights.plain import PLAIN_TYPES, decode
+
+_FREE_GAP = 4096  # bytes that cost less to read than to skip
+# For all the files of a remote model together.
+_MOST_REQUESTS = 24
+_MOST_GAP_BYTES = 4 * 2**20
+
+
+class _Read(NamedTuple):
+    file: int
+    start: int
+    end: int
+    tensors: list[Tensor]
+
+
+def read_tiny(checkpoint: Checkpoint, sparing: bool = True) -> tuple[Values, list[Finding]]:
+    """Unless `sparing`, a remote file gets as many requests as it takes."""
+    tiny = [
+        tensor
+        for tensor in checkpoint.tensors
+        if tensor.elements < limits.TINY_BELOW and tensor.elements and _is_readable(checkpoint, tensor)
+    ]
+    reads = _merge([_Read(t.file, t.data_offset, t.data_offset + t.bytes, [t]) for t in tiny], _FREE_GAP)
+    if checkpoint.files[0].source.remote:
+        reads = [
+            read for read in reads if checkpoint.files[read.file].source.serves_ranges or read.end < _MOST_GAP_BYTES
+        ]
+        reads = _within_budget(reads) if sparing else reads
+    by_file: dict[int, list[_Read]] = defaultdict(list)
+    for read in reads:
+        by_file[read.file].append(read)
+
+    values: Values = {}
+    for file, wanted in by_file.items():
+        pieces = checkpoint.files[file].source.read_many([(read.start, read.end - read.start) for read in wanted])
+        for read, piece in zip(wanted, pieces, strict=True):
+            for tensor in read.tensors:
+                data = piece[tensor.data_offset - read.start :][: tensor.bytes]
+                if len(data) == tensor.bytes:
+                    values[tensor.id] = decode(tensor.type, data, checkpoint.endian == "BIG")
+    if len(values) == len(tiny):
+        return values, []
+    message = (
+        f"To keep requests few, the values of only {len(values):,} of {wording.counted(len(tiny), 'tiny tensor')} "
+        "(alphas, scales) were read. Download the file to see them all."
+    )
+    return values, [Finding("values_sampled", message)]
+
+
+def _is_readable(checkpoint: Checkpoint, tensor: Tensor) -> bool:
+    return (
+        tensor.type in PLAIN_TYPES
+        and tensor.bytes * 8 == tensor.elements * SAFETENSORS_BITS[tensor.type]
+        and tensor.data_offset + tensor.bytes <= checkpoint.files[tensor.file].bytes
+    )
+
+
+def _merge(reads: list[_Read], widest_gap: int) -> list[_Read]:
+    merged: list[_Read] = []
+    for read in sorted(reads, key=attrgetter("file", "start")):
+        if merged and merged[-1].file == read.file and read.start - merged[-1].end <= widest_gap:
+            merged[-1].tensors.extend(read.tensors)
+            merged[-1] = merged[-1]._replace(end=max(merged[-1].end, read.end))
+        else:
+            merged.append(read._replace(tensors=list(read.tensors)))
+    return merged
+
+
+def _within_budget(reads: list[_Read]) -> list[_Read]:
+    """Bridge wider gaps if that is enough, and otherwise take an even sample."""
+    gap = _FREE_GAP
+    while len(reads) > _MOST_REQUESTS and gap < _MOST_GAP_BYTES:
+        gap *= 2
+        wider = _merge(reads, gap)
+        if len(wider) <= _MOST_REQUESTS and sum(read.end - read.start for read in wider) <= _MOST_GAP_BYTES:
+            return wider
+    return reads[:: -(-len(reads) // _MOST_REQUESTS) or 1]

@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+
+from helpers.builders import EXAMPLES, PEBBLE, codes, noise, ones, write_gguf, write_layout, write_safetensors
+
+OUTPUTS = ["--markdown", "--html", "--json", "--text"]
+
+
+@pytest.fixture
+def diff(tmp_path, run):
+    def compare(before, after, *flags):
+        paths = [write_safetensors(tmp_path / name, tensors) for name, tensors in (("a", before), ("b", after))]
+        return run("diff", *paths, *flags)
+
+    return compare
+
+
+@pytest.mark.parametrize("output", OUTPUTS)
+def test_exit_codes_in_every_format(run, output):
+    same = run("diff", PEBBLE, PEBBLE, output)
+    assert (same.status, "weights were not compared" in same.out) == (0, True)
+    assert run("diff", PEBBLE, EXAMPLES / "pebble-Q8_0.gguf", output, "--values").status == 1
+    assert run("diff", PEBBLE, EXAMPLES, output).status == 2
+
+
+def test_changes_are_folded(run):
+    assert "ffn_down: Q8_0 to Q4_0 in 2 blocks" in run("diff", EXAMPLES / "pebble-Q8_0.gguf", PEBBLE, "--text").out
+
+
+def test_added_removed_reshaped_and_retyped(diff):
+    before = {"gone.weight": ones(2), "wide": ones(2, 3), "half": ones(4)}
+    found = diff(
+        before, {"new.weight": ones(2), "wide": ones(3, 2), "half": ones(4, dtype=np.float16)}, "--json"
+    ).json
+    assert (found["added"], found["removed"], found["renamed"]) == (["new.weight"], ["gone.weight"], [])
+    assert found["changed"] == {
+        "wide": {"shape": {"before": [2, 3], "after": [3, 2]}},
+        "half": {"type": {"before": "F32", "after": "F16"}},
+    }
+
+
+@pytest.mark.parametrize(("old", "new"), [("model.", "transformer."), ("", "module."), ("a.b.", "")])
+def test_a_changed_prefix_is_one_rename(diff, old, new):
+    names = ["layers.0.q.weight", "layers.1.q.weight", "norm.weight"]
+    result = diff(
+        *({prefix + name: ones(2) for name in names} | {"head": ones(1)} for prefix in (old, new)), "--json"
+    )
+    assert result.json["renamed"] == [{"before": old, "after": new, "tensors": 3}]
+    assert (result.status, result.json["added"], result.json["removed"]) == (1, [], [])
+
+
+def test_sharding_is_no_difference(tmp_path, run):
+    tensors = {name: noise(8) for name in "abc"}
+    write_gguf(tmp_path / "s.gguf", tensors, split_max_tensors=2)
+    whole = write_gguf(tmp_path / "w.gguf", tensors)
+    assert run("diff", whole, tmp_path / "s-00002-of-00002.gguf", "--values").status == 0
+
+
+def test_metadata_is_compared_whole(tmp_path, run):
+    def write(name, last, line, **more):
+        metadata = {
+            "tokenizer.ggml.tokens": [*map(str, range(5000)), last],
+            "tokenizer.chat_template": f"a\n{line}\nc",
+        }
+        return write_gguf(tmp_path / name, metadata=metadata | more)
+
+    paths = write("a.gguf", "x", "old", gone=1), write("b.gguf", "y", "new", come=1)
+    metadata = run("diff", *paths, "--json").json["metadata"]
+    assert (metadata["added"], metadata["removed"]) == (["come"], ["gone"])
+    assert (
+        metadata["changed"]["tokenizer.ggml.tokens"]["remark"] == "1 item changed, the first at 5,000: 'x' to 'y'"
+    )
+    assert "\n-old\n+new\n" in run("diff", *paths, "--markdown").out
+
+
+def test_values_worst_first(diff):
+    base = noise(600_000).astype(np.float64)
+    near, far, broken = base + 0.01 * noise(600_000, seed=1), -base, np.where(np.arange(600_000) == 7, np.nan, base)
+    before, after = (
+        dict.fromkeys(("same", "near", "far", "broken"), base),
+        {"same": base, "near": near, "far": far, "broken": broken},
+    )
+    assert diff(before, after).status == 0
+    found = diff(before, after, "--values", "--json").json
+    assert (list(found["values"]), list(found["changed"])) == (
+        ["broken", "far", "near", "same"],
+        ["broken", "far", "near"],
+    )
+    norm = np.linalg.norm
+    truth = {
+        "relative_error": norm(near - base) / norm(base),
+        "cosine_similarity": near @ base / norm(near) / norm(base),
+    }
+    assert found["values"]["near"] == pytest.approx(truth)
+
+
+def test_a_model_against_its_conversion(tmp_path, run):
+    partners = {"self_attn.q_proj": "attn_q", "self_attn.o_proj": "attn_output", "mlp.up_proj": "ffn_up"}
+    partners |= {"input_layernorm": "attn_norm", "post_attention_layernorm": "ffn_norm"}
+    original = {f"model.layers.0.{name}.weight": noise(4, 8, seed=n) for n, name in enumerate(partners)}
+    converted = {
+        f"blk.0.{name}.weight": values for name, values in zip(partners.values(), original.values(), strict=True)
+    }
+    matched = dict(zip(original, converted, strict=True))
+    converted["blk.0.attn_q.weight"] = converted["blk.0.attn_q.weight"][::-1].copy()
+    original |= {f"model.layers.0.mlp.experts.{n}.up_proj.weight": ones(4, 8) for n in range(2)}
+    converted |= {"blk.0.ffn_up_exps.weight": ones(2, 4, 8), "rope_freqs.weight": ones(4)}
+    paths = write_safetensors(tmp_path / "a", original), write_gguf(tmp_path / "b.gguf", converted)
+    found = run("diff", *paths, "--values", "--json").json
+    assert (found["matched"], found["added"], found["removed"], found["changed"]) == (
+        matched,
+        ["rope_freqs.weight"],
+        [],
+        {},
+    )
+    assert codes(found["notes"]) == ["across_formats", "experts_stacked", "converted"]
+
+
+def test_configs_are_compared_too(tmp_path, run):
+    paths = [write_layout(tmp_path / str(n) / "m", {"w": (16,)}, config={"rope_theta": n}) for n in (1, 2)]
+    assert list(run("diff", *paths, "--json").json["metadata"]["changed"]) == ["config.json:rope_theta"]
+
+
+def test_packed_weights_are_compared_by_their_bytes(diff):
+    def packed(value):
+        return {
+            "x.qweight": np.full((8, 8), value, np.int32),
+            "x.qzeros": ones(1, 1, dtype=np.int32),
+            "x.scales": ones(1, 8),
+        }
+
+    assert [diff(packed(1), packed(value), "--values").status for value in (1, 2)] == [0, 1]

@@ -1,0 +1,76 @@
+import signal
+import subprocess
+
+import pytest
+from playwright.sync_api import expect
+
+from helpers.builders import (
+    LOHA,
+    PEBBLE,
+    command,
+    ones,
+    write_gguf,
+    write_layout,
+)
+
+DROP = """([name, bytes]) => {
+  const dataTransfer = new DataTransfer();
+  dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
+  document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+}"""
+
+
+@pytest.fixture
+def view(new_page):
+    processes = []
+
+    def start(*arguments):
+        # A background job inherits a deaf ear to Ctrl-C, so the handler is put back.
+        processes.append(
+            subprocess.Popen(
+                command("view", "--no-browser", *arguments),
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                text=True,
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+            )
+        )
+        page = new_page()
+        page.goto(processes[-1].stdout.readline())
+        return page
+
+    yield start
+    for process in processes:
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.communicate(timeout=10)[1]
+        assert process.returncode == 0
+
+
+def test_the_viewer_shows_one_drop_after_another_and_saves_them(view, run):
+    page = view(PEBBLE)
+    title = page.frame_locator("#report").locator("h1")
+    expect(title).to_have_text("Pebble")
+    page.frames[1].wait_for_load_state()
+    page.frames[1].evaluate(DROP, [LOHA.name, list(LOHA.read_bytes())])
+    expect(title).to_have_text("Mossfox")
+    for button, output in (("#save-markdown", "--markdown"), ("#save-html", "--html")):
+        with page.expect_download() as download:
+            page.click(button)
+        assert download.value.path().read_text("utf-8") == run(LOHA, output).out
+    page.evaluate(DROP, ["pointer.gguf", list(b"version https://git-lfs.github.com/spec/v1\n")])
+    expect(page.locator("#error")).to_contain_text("pointer.gguf: this is a Git LFS pointer")
+
+
+def test_the_viewer_joins_shards(view, tmp_path):
+    write_gguf(tmp_path / "m.gguf", {name: ones(16) for name in "abc"}, split_max_tensors=1)
+    page = view()
+    page.set_input_files("#files", sorted(tmp_path.iterdir()))
+    expect(page.frame_locator("#report").locator("header")).to_contain_text("3 shards")
+
+
+def test_only_the_header_of_a_huge_file_is_sent(view, tmp_path):
+    page, sent = view(), []
+    page.on("request", lambda request: sent.append(len(request.post_data_buffer or b"")))
+    page.set_input_files("#files", write_layout(tmp_path / "huge.safetensors", {"w": (100_000, 100_000)}))
+    expect(page.frame_locator("#report").locator("header")).to_contain_text("18.63 GiB")
+    assert 0 < sum(sent) < 300_000

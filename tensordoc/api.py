@@ -4,9 +4,10 @@ import os
 from collections.abc import Sequence
 
 from tensordoc import wording
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
 from tensordoc.loading.discover import load
-from tensordoc.model import Checkpoint, Finding, MetadataEntry, Tensor
+from tensordoc.model import Finding, MetadataEntry, Tensor
 from tensordoc.options import Detail, GroupBy, Options
 from tensordoc.report.report import Report
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, get_args
 
 from tensordoc.errors import TensordocError
-from tensordoc.formats.types import CACHE_TYPES
+from tensordoc.formats.ggml_types import CACHE_TYPES
 
 Detail = Literal["summary", "folded", "full"]
 GroupBy = Literal["block", "module"]

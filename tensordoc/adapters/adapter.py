@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.adapters.modules import AdaptedModule, AdapterSettings, adapt, as_number
-from tensordoc.model import Checkpoint, Finding, Tensor, Values
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.model import Finding, Tensor, TinyValues
 from tensordoc.structure.groups import Module, Structure
 from tensordoc.structure.names import without_inner_numbers
 from tensordoc.structure.suffixes import ADAPTER_PARTS
@@ -74,7 +75,7 @@ class Adapter(NamedTuple):
     notes: list[Finding]
 
 
-def describe_adapter(checkpoint: Checkpoint, structure: Structure, values: Values) -> Adapter | None:
+def describe_adapter(checkpoint: Checkpoint, structure: Structure, values: TinyValues) -> Adapter | None:
     if _PARTS.isdisjoint(structure.parts):
         return _textual_inversion(checkpoint.tensors)
     settings = AdapterSettings(checkpoint, "alpha" in structure.parts)

@@ -5,8 +5,9 @@ import re
 from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.metadata.embedded_json import as_object, embedded_object
-from tensordoc.model import Checkpoint, Values
+from tensordoc.model import TinyValues
 from tensordoc.structure.groups import Module
 
 
@@ -123,19 +124,20 @@ def _ends_with(path: str, pattern: str) -> bool | None:
 
 
 def adapt(
-    checkpoint: Checkpoint, module: Module, settings: AdapterSettings, values: Values
+    checkpoint: Checkpoint, module: Module, settings: AdapterSettings, values: TinyValues
 ) -> AdaptedModule | None:
     parts = module.parts
     found = next((row for row in _ALGORITHMS if all(part in parts for part in row.needs)), None)
     if found is None:
         return None
     shapes = {part: checkpoint.torch_shape(tensor) for part, tensor in parts.items()}
+    is_llama_cpp = checkpoint.traits.naming == "llama.cpp"
     rank = next((shapes[part][axis] for part, axis in found.rank_from if len(shapes.get(part, ())) > 1), None)
-    if len(shapes.get("up", ())) == 3 and len(shapes.get("down", ())) == 3 and checkpoint.format == "gguf":
+    if len(shapes.get("up", ())) == 3 and len(shapes.get("down", ())) == 3 and is_llama_cpp:
         rank = shapes["up"][2]  # Experts come first.
     elif len(shapes.get("mlx_up", ())) == 3:
         rank = shapes["mlx_up"][2]
-    is_convolution = "mid" in parts or (math.prod(shapes.get("down", ())[2:]) > 1 and checkpoint.format != "gguf")
+    is_convolution = "mid" in parts or (math.prod(shapes.get("down", ())[2:]) > 1 and not is_llama_cpp)
     is_stabilised = settings.is_rank_stabilised(module.name)
 
     algorithm = found.name

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tensordoc import wording
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.formats.gguf_values import array_bytes
 from tensordoc.identity import naming
-from tensordoc.model import Array, Checkpoint, Finding
+from tensordoc.model import Array, Finding
 from tensordoc.report.facts import Fact
 from tensordoc.report.report import Report
 from tensordoc.structure.names import without_inner_numbers
@@ -95,7 +96,7 @@ def _are_one_model(first: Report, second: Report) -> bool:
         return report.outline, stacked[0].elements if stacked and not report.packing.scheme else None
 
     if (
-        first.checkpoint.format != second.checkpoint.format
+        first.checkpoint.traits != second.checkpoint.traits
         or first.settings.architecture != second.settings.architecture
     ):
         return False
@@ -136,9 +137,9 @@ def _odd_ones_out(entries: Sequence[Entry]) -> Iterator[Finding]:
     def settings(checkpoint: Checkpoint) -> dict[str, object]:
         # An array is compared by its bytes, since a vocabulary may differ anywhere.
         return {
-            key: hash(array_bytes(checkpoint, value)) if isinstance(value, Array) else repr(value)
-            for key, _, value, _ in (*checkpoint.metadata, *checkpoint.config_entries)
-            if key.endswith(_MATTERS)
+            entry.key: hash(array_bytes(entry.value)) if isinstance(entry.value, Array) else repr(entry.value)
+            for entry in (*checkpoint.metadata, *checkpoint.config_entries)
+            if entry.key.endswith(_MATTERS)
         }
 
     by_file = {entry.name: settings(entry.report.original) for entry in entries} if len(entries) > 1 else {}

@@ -7,7 +7,7 @@ from typing import Literal, NoReturn
 
 from tensordoc.commands import console
 from tensordoc.errors import TensordocError
-from tensordoc.formats.types import CACHE_TYPES
+from tensordoc.formats.ggml_types import CACHE_TYPES
 from tensordoc.version import VERSION
 
 Output = Literal["markdown", "html", "json", "text"]

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.commands import console
 from tensordoc.errors import TensordocError
 from tensordoc.loading.discover import load
-from tensordoc.model import Checkpoint
 from tensordoc.options import Options
 from tensordoc.report.report import Report
 

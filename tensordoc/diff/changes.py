@@ -7,10 +7,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from tensordoc import wording
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.diff.pairing import Pair
 from tensordoc.formats.gguf_values import read_array
 from tensordoc.metadata.secrets import MASK
-from tensordoc.model import Array, Checkpoint, MetadataEntry, Tensor
+from tensordoc.model import Array, MetadataEntry, Tensor
 from tensordoc.report.landmarks import fold_names, pattern_of
 from tensordoc.report.metadata import scalar_text
 from tensordoc.structure.groups import Structure
@@ -68,7 +69,7 @@ def metadata_changes(raw: Sequence[Checkpoint], shown: Sequence[Checkpoint]) -> 
     for key in old | new:
         remark: str | None = ""
         if key in old and key in new:
-            remark = _how_it_differs(raw, old[key], new[key])
+            remark = _how_it_differs(old[key], new[key])
             if remark is None:
                 continue
         first, second = shown_old.get(key), shown_new.get(key)
@@ -80,13 +81,13 @@ def metadata_changes(raw: Sequence[Checkpoint], shown: Sequence[Checkpoint]) -> 
     return changes
 
 
-def _how_it_differs(sides: Sequence[Checkpoint], old: MetadataEntry, new: MetadataEntry) -> str | None:
+def _how_it_differs(old: MetadataEntry, new: MetadataEntry) -> str | None:
     """None if it does not."""
     if not (isinstance(old.value, Array) and isinstance(new.value, Array)):
         retyped = f"{old.type} to {new.type}" if old.type != new.type else ""
         differs = repr(old.value) != repr(new.value)  # As text, so that NaN equals NaN.
         return retyped if retyped or differs else None
-    before, after = read_array(sides[0], old.value), read_array(sides[1], new.value)
+    before, after = read_array(old.value), read_array(new.value)
     places = [n for n, (a, b) in enumerate(zip(before, after, strict=False)) if a != b and repr(a) != repr(b)]
     remarks = []
     if old.value.item_types != new.value.item_types:
@@ -117,8 +118,9 @@ def _text_diff(old: Any, new: Any) -> list[str]:
         return []
     before, after = (_lines(text)[:_MOST_LINES_COMPARED] for text in (old, new))
     lines = list(difflib.unified_diff(before, after, lineterm="", n=2))[2:]
-    more = len(lines) - _MOST_DIFF_LINES
-    return lines[:_MOST_DIFF_LINES] + [f"... and {more:,} more lines"] * (more > 0)
+    if len(lines) > _MOST_DIFF_LINES:
+        lines[_MOST_DIFF_LINES:] = [f"... and {len(lines) - _MOST_DIFF_LINES:,} more lines"]
+    return lines
 
 
 def _lines(text: str) -> list[str]:

@@ -37,7 +37,7 @@ class Comparison:
     def __init__(self, before: Report, after: Report, values: bool = False, meter: Meter | None = None) -> None:
         self.before, self.after, self.sides = before, after, (before, after)
         raw = before.original, after.original
-        self.across_formats = raw[0].format != raw[1].format
+        self.across_formats = raw[0].traits.naming != raw[1].traits.naming
         # The formats have no keys in common, so their metadata would only be listed twice.
         self.metadata = (
             [] if self.across_formats else metadata_changes(raw, [side.published for side in self.sides])
@@ -107,8 +107,8 @@ class Comparison:
 
     def _conversions(self) -> dict[str, str]:
         """What the converter did on purpose, by the tensor's name in the second model."""
-        gguf_first = self.before.checkpoint.format == "gguf"
-        architecture = self.sides[not gguf_first].settings.architecture
+        gguf_first = self.before.checkpoint.traits.naming == "llama.cpp"
+        architecture = (self.before if gguf_first else self.after).settings.architecture
         done: dict[str, str] = {}
         for architectures, names, action in _CONVERSIONS:
             if re.fullmatch(architectures, architecture):

@@ -5,14 +5,15 @@ import sys
 from collections.abc import Sequence
 from itertools import groupby
 
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.diff.changes import Distance
 from tensordoc.diff.pairing import Pair
-from tensordoc.model import Checkpoint, Tensor
 from tensordoc.options import Meter
 from tensordoc.sizes.packing import Packing
 from tensordoc.sources.concurrent import concurrently
 from tensordoc.weights.decoding import chunks, decode, obstacle, sum_of_products
 from tensordoc.weights.measure import workers
+from tensordoc.weights.ranges import is_whole, read_bytes
 
 import numpy as np  # isort: skip  (after decoding, which explains a missing numpy)
 
@@ -35,7 +36,8 @@ def distances(
     counted = remote if any(remote) else [True, True]  # A download is announced by its own size.
 
     def size(pair: Pair) -> int:
-        return pair.before.bytes * counted[0] + pair.after.bytes * counted[1]
+        tensors = (pair.before, pair.after)
+        return sum(tensor.bytes for tensor, is_counted in zip(tensors, counted, strict=True) if is_counted)
 
     advance = meter(sum(map(size, [*comparable, *opaque])), any(remote)) if meter else lambda _: None
 
@@ -63,32 +65,29 @@ def distances(
             not_compared[pair.after.name] = f"their bytes differ; {reason}"
         advance(size(pair))
     # Float64 cannot tell apart every two 64-bit integers.
-    for position, (pair, error, _) in enumerate(found):
+    for position, distance in enumerate(found):
+        pair = distance.pair
         is_wide = pair.before.type == pair.after.type in ("I64", "U64") and sides[0].endian == sides[1].endian
-        if is_wide and not error and not _have_same_bytes(sides, pair):
+        if is_wide and not distance.relative_error and not _have_same_bytes(sides, pair):
             found[position] = Distance(pair, sys.float_info.epsilon, 1.0)
     return found, not_compared
 
 
 def _have_like_bytes(sides: Sequence[Checkpoint], pair: Pair) -> bool:
     """Whether comparing the stored bytes is possible and means something."""
-    files = [
-        (side.files[tensor.file], tensor) for side, tensor in zip(sides, (pair.before, pair.after), strict=True)
-    ]
-    is_whole = all(file.source.serves_ranges and t.data_offset + t.bytes <= file.bytes for file, t in files)
-    return (
-        is_whole
-        and not pair.is_reshaped
-        and (pair.before.type, pair.before.bytes) == (pair.after.type, pair.after.bytes)
+    if pair.is_reshaped or (pair.before.type, pair.before.bytes) != (pair.after.type, pair.after.bytes):
+        return False
+    return all(
+        side.files[tensor.file].source.serves_ranges and is_whole(side, tensor)
+        for side, tensor in zip(sides, (pair.before, pair.after), strict=True)
     )
 
 
 def _have_same_bytes(sides: Sequence[Checkpoint], pair: Pair) -> bool:
-    def read(side: Checkpoint, tensor: Tensor, start: int, count: int) -> bytes:
-        return side.files[tensor.file].source.read(tensor.data_offset + start, count)
-
-    pieces = chunks(pair.before.bytes, is_remote=True)
-    return all(read(sides[0], pair.before, *piece) == read(sides[1], pair.after, *piece) for piece in pieces)
+    return all(
+        read_bytes(sides[0], pair.before, start, length) == read_bytes(sides[1], pair.after, start, length)
+        for start, length in chunks(pair.before.bytes, is_remote=True)
+    )
 
 
 def _distance(pair: Pair, before: float, after: float, both: float, change: float, unlike: float) -> Distance:

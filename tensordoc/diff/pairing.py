@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tensordoc.model import Checkpoint, Tensor
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.model import Tensor
 from tensordoc.structure.groups import Structure
 
 # Labels that converters treat as one layer, tried after equal labels have been paired.
@@ -61,7 +62,7 @@ class _Matcher:
 
     def _same_shape(self, first: Tensor, second: Tensor) -> bool:
         before, after = self._sides
-        if before.format == after.format:
+        if before.traits.naming == after.traits.naming:
             return first.shape == second.shape
         # Converters drop and add axes of length 1.
         return [n for n in before.torch_shape(first) if n != 1] == [n for n in after.torch_shape(second) if n != 1]
@@ -94,7 +95,7 @@ def _endings(name: str) -> list[str]:
 def pair_tensors(before: Checkpoint, after: Checkpoint, structures: tuple[Structure, Structure]) -> Pairing:
     matcher = _Matcher(before, after)
     matcher.pair([(name, name) for name in matcher.left])
-    merged = _pair_by_label(matcher, *structures) if before.format != after.format else []
+    merged = _pair_by_label(matcher, *structures) if before.traits.naming != after.traits.naming else []
     renames: list[Rename] = []
     while matcher.left and matcher.right and len(renames) < 16 and (rename := matcher.likeliest_rename()):
         old, new = rename

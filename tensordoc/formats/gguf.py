@@ -6,14 +6,14 @@ from operator import attrgetter
 
 from tensordoc import limits, wording
 from tensordoc.errors import TensordocError
+from tensordoc.formats.ggml_types import GgmlType, ggml_type
 from tensordoc.formats.gguf_values import VALUE_TYPES, Cursor
 from tensordoc.formats.header import Header, cut_short, damaged
-from tensordoc.formats.placement import check_layout
-from tensordoc.formats.types import GgmlType, ggml_type
-from tensordoc.model import Finding, MetadataEntry, Tensor
-from tensordoc.sources.base import Source
+from tensordoc.formats.placement import check_placement
+from tensordoc.model import Encoding, Finding, MetadataEntry, Tensor
+from tensordoc.sources.stream import Stream
 
-MAGIC = b"GGUF"
+NAME = "gguf"
 _NEWEST_VERSION = 3
 _DEFAULT_ALIGNMENT = 32
 _LEAST_ENTRY_BYTES = 9
@@ -32,10 +32,14 @@ _TYPE_ADVICE = {
 }
 
 
-def parse(source: Source) -> Header:
-    start = source.read_header(0, 8)
+def sniff(start: bytes) -> bool:
+    return start.startswith(b"GGUF")
+
+
+def parse(stream: Stream) -> Header:
+    start = stream.read_at(0, 8)
     if len(start) < 8:
-        raise cut_short(source.size, 8)
+        raise cut_short(stream.size, 8)
     big_endian = start[4:6] == b"\0\0"
     version = int.from_bytes(start[4:], "big" if big_endian else "little")
     if version == 0:
@@ -45,7 +49,7 @@ def parse(source: Source) -> Header:
             f"GGUF version {version} is newer than this tensordoc reads (1 to {_NEWEST_VERSION}). Update tensordoc."
         )
 
-    cursor = Cursor(source, 8, big_endian, version)
+    cursor = Cursor(Encoding(stream, big_endian, version), position=8)
     tensor_count, key_count = cursor.count(), cursor.count()
     limits.TENSORS.check(tensor_count)
     limits.METADATA_KEYS.check(key_count)
@@ -58,11 +62,28 @@ def parse(source: Source) -> Header:
     alignment = _alignment(metadata, warnings)
     data_offset = cursor.position + -cursor.position % alignment
     tensors = [tensor._replace(data_offset=data_offset + tensor.data_offset) for tensor, _ in listed]
-    warnings += _settle_sizes(tensors, [kind for _, kind in listed], source.size, alignment)
-    warnings += check_layout(tensors, data_offset, source.size, alignment)
+    warnings += _settle_sizes(tensors, [stored_as for _, stored_as in listed], stream.size, alignment)
+    warnings += check_placement(tensors, data_offset, stream.size, alignment)
     return Header(
-        "gguf", metadata, tensors, data_offset, warnings, version, "BIG" if big_endian else "LITTLE", alignment
+        format=NAME,
+        metadata=metadata,
+        tensors=tensors,
+        data_offset=data_offset,
+        warnings=warnings,
+        version=version,
+        endian="BIG" if big_endian else "LITTLE",
+        alignment=alignment,
     )
+
+
+def pseudo_keys(version: int | None, tensor_count: int, key_count: int) -> list[MetadataEntry]:
+    """The header's first three fields, which gguf-dump lists as if they were metadata."""
+    count_type, width = ("UINT32", 4) if version == 1 else ("UINT64", 8)
+    return [
+        MetadataEntry("GGUF.version", "UINT32", version, offset=4),
+        MetadataEntry("GGUF.tensor_count", count_type, tensor_count, offset=8),
+        MetadataEntry("GGUF.kv_count", count_type, key_count, offset=8 + width),
+    ]
 
 
 def _read_entry(cursor: Cursor) -> MetadataEntry:
@@ -80,11 +101,22 @@ def _read_tensor(cursor: Cursor, tensor_id: int) -> tuple[Tensor, GgmlType]:
         raise _zeros_at(entry_offset)
     elements = math.prod(shape)
     limits.ELEMENTS.check(elements)
-    kind = ggml_type(type_id)
-    size = -(-elements // kind.block) * kind.block_bytes if kind.block else 0
-    if kind.row_bytes and elements:
-        size += math.prod(shape[1:]) * kind.row_bytes
-    return Tensor(tensor_id, name, kind.name, tuple(shape), elements, size, 0, offset, entry_offset), kind
+    stored_as = ggml_type(type_id)
+    size = -(-elements // stored_as.block) * stored_as.block_bytes if stored_as.block else 0
+    if stored_as.row_bytes and elements:
+        size += math.prod(shape[1:]) * stored_as.row_bytes
+    tensor = Tensor(
+        id=tensor_id,
+        name=name,
+        type=stored_as.name,
+        shape=tuple(shape),
+        elements=elements,
+        bytes=size,
+        file=0,
+        data_offset=offset,
+        entry_offset=entry_offset,
+    )
+    return tensor, stored_as
 
 
 def _zeros_at(offset: int) -> TensordocError:
@@ -103,33 +135,33 @@ def _alignment(metadata: list[MetadataEntry], warnings: list[Finding]) -> int:
     return _DEFAULT_ALIGNMENT
 
 
-def _settle_sizes(tensors: list[Tensor], kinds: list[GgmlType], file_size: int, alignment: int) -> list[Finding]:
+def _settle_sizes(tensors: list[Tensor], types: list[GgmlType], file_size: int, alignment: int) -> list[Finding]:
     """Warn of types that mainline does not load, and take from the offsets the sizes that no table gives."""
     starts = sorted({tensor.data_offset for tensor in tensors})
     room = {start: max(end - start, 0) for start, end in zip(starts, [*starts[1:], file_size], strict=False)}
-    by_kind: dict[GgmlType, list[Tensor]] = defaultdict(list)
-    for tensor, kind in zip(tensors, kinds, strict=True):
-        by_kind[kind].append(tensor)
+    by_type: dict[GgmlType, list[Tensor]] = defaultdict(list)
+    for tensor, stored_as in zip(tensors, types, strict=True):
+        by_type[stored_as].append(tensor)
 
     warnings = []
-    for kind, members in by_kind.items():
+    for stored_as, members in by_type.items():
         followed = [tensor for tensor in members if tensor.elements and tensor.data_offset != starts[-1]]
-        if kind.block > 1 and _has_another_layout(followed, room, alignment):
-            kind = kind._replace(block=0, standing="reused")
-        if not kind.block:
+        if stored_as.block > 1 and _has_another_layout(followed, room, alignment):
+            stored_as = stored_as._replace(block=0, standing="reused")
+        if not stored_as.block:
             for tensor in filter(attrgetter("elements"), members):
                 tensors[tensor.id] = tensor._replace(bytes=room[tensor.data_offset])
-        elif ragged := [tensor.name for tensor in members if (tensor.shape or (1,))[0] % kind.block]:
+        elif ragged := [tensor.name for tensor in members if (tensor.shape or (1,))[0] % stored_as.block]:
             message = (
-                f"The rows of {wording.some(ragged)} are not whole {kind.name} blocks of {kind.block} elements, "
-                "so size and shape disagree. Quantise the model again."
+                f"The rows of {wording.some(ragged)} are not whole {stored_as.name} blocks of {stored_as.block} "
+                "elements, so size and shape disagree. Quantise the model again."
             )
             warnings.append(Finding("size_mismatch", message))
-        if kind.standing != "mainline":
+        if stored_as.standing != "mainline":
             names = wording.some([tensor.name for tensor in members])
             verb = "is" if len(members) == 1 else "are"
-            message = f"{names} {verb} stored as {kind.name}, {_TYPE_ADVICE[kind.standing]}"
-            warnings.append(Finding(f"{kind.standing}_type", message))
+            message = f"{names} {verb} stored as {stored_as.name}, {_TYPE_ADVICE[stored_as.standing]}"
+            warnings.append(Finding(f"{stored_as.standing}_type", message))
     return warnings
 
 

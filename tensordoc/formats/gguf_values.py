@@ -8,8 +8,7 @@ from typing import Any
 
 from tensordoc import limits
 from tensordoc.formats.header import cut_short, damaged
-from tensordoc.model import Array, Checkpoint
-from tensordoc.sources.base import Source
+from tensordoc.model import Array, Encoding
 
 STRING, ARRAY = 8, 9
 # A value type's name and struct code, by id.
@@ -35,19 +34,19 @@ def _run_of_short_strings(length_code: str) -> re.Pattern[bytes]:
 
 
 class Cursor:
-    def __init__(self, source: Source, position: int, big_endian: bool, version: int) -> None:
-        self.source = source
-        self.order = ">" if big_endian else "<"
-        self.count_code = "I" if version == 1 else "Q"
-        self.count_bytes = 4 if version == 1 else 8
+    def __init__(self, encoding: Encoding, position: int) -> None:
+        self.encoding, self.stream = encoding, encoding.stream
+        self.order = ">" if encoding.big_endian else "<"
+        self.count_code = "I" if encoding.version == 1 else "Q"
+        self.count_bytes = 4 if encoding.version == 1 else 8
         self.position = position
         self._window = b""
         self._window_start = position
 
     def require(self, length: int) -> None:
         """Refuse a declared length that the file or the limit cannot hold."""
-        if self.position + length > self.source.size:
-            raise cut_short(self.source.size, self.position + length)
+        if self.position + length > self.stream.size:
+            raise cut_short(self.stream.size, self.position + length)
         limits.GGUF_HEADER_BYTES.check(self.position + length)
 
     def take(self, length: int) -> bytes:
@@ -62,7 +61,7 @@ class Cursor:
         return self._window[start : start + length]
 
     def _slide_window(self, length: int) -> None:
-        self._window = self.source.read_header(self.position, max(length, _WINDOW))
+        self._window = self.stream.read_at(self.position, max(length, _WINDOW))
         self._window_start = self.position
 
     def skip(self, length: int) -> None:
@@ -100,18 +99,28 @@ class Cursor:
         least_item_bytes = struct.calcsize(self.order + code) or self.count_bytes
         self.require(length * least_item_bytes)
         kept = length if whole or (code and length <= _KEPT_WHOLE) else min(length, _PREVIEW)
+        item_types: tuple[str, ...] = (name,)
+        strides: tuple[int, ...] = ()
         if code:
             preview = self.unpack(f"{kept}{code}")
             self.skip((length - kept) * least_item_bytes)
-            return Array((name,), length, preview, start, self.position)
-        if type_id == STRING:
+        elif type_id == STRING:
             preview = tuple(self.string() for _ in range(kept))
             strides = tuple(self.skip_strings(min(_STRIDE, length - at)) for at in range(kept, length, _STRIDE))
-            return Array((name,), length, preview, start, self.position, strides)
-        preview = tuple(self.array(depth + 1, whole) for _ in range(kept))
-        for _ in range(length - kept):
-            self.array(depth + 1)
-        return Array((name, *(preview[0].item_types if preview else ())), length, preview, start, self.position)
+        else:
+            preview = tuple(self.array(depth + 1, whole) for _ in range(kept))
+            item_types += preview[0].item_types if preview else ()
+            for _ in range(length - kept):
+                self.array(depth + 1)
+        return Array(
+            item_types=item_types,
+            length=length,
+            preview=preview,
+            encoding=self.encoding,
+            start=start,
+            end=self.position,
+            strides=strides,
+        )
 
     def skip_strings(self, count: int) -> int:
         """Step over strings without decoding them, and return where the first began."""
@@ -146,32 +155,26 @@ class Cursor:
         return _run_of_short_strings(self.order + self.count_code)
 
 
-def _cursor(checkpoint: Checkpoint, array: Array, position: int) -> Cursor:
-    return Cursor(
-        checkpoint.files[array.file].source, position, checkpoint.endian == "BIG", checkpoint.version or 3
-    )
-
-
-def read_array(checkpoint: Checkpoint, array: Array) -> list[Any]:
+def read_array(array: Array) -> list[Any]:
     """Every item, as plain nested lists."""
 
     def plain(whole: Array) -> list[Any]:
         return list(map(plain, whole.preview) if whole.item_types[0] == "ARRAY" else whole.preview)
 
-    return plain(_cursor(checkpoint, array, array.start).array(whole=True))
+    return plain(Cursor(array.encoding, array.start).array(whole=True))
 
 
-def array_bytes(checkpoint: Checkpoint, array: Array) -> bytes:
-    return checkpoint.files[array.file].source.read(array.start, array.end - array.start)
+def array_bytes(array: Array) -> bytes:
+    return array.encoding.stream.read_at(array.start, array.end - array.start)
 
 
-def read_item(checkpoint: Checkpoint, array: Array, index: int) -> str | None:
+def read_item(array: Array, index: int) -> str | None:
     """One string of an array of strings, or None if it has no such item."""
     if array.item_types != ("STRING",) or not 0 <= index < array.length:
         return None
     if index < len(array.preview):
         return str(array.preview[index])
     stride, steps = divmod(index - len(array.preview), _STRIDE)
-    cursor = _cursor(checkpoint, array, array.strides[stride])
+    cursor = Cursor(array.encoding, array.strides[stride])
     cursor.skip_strings(steps)
     return cursor.string()

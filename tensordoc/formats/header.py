@@ -3,11 +3,11 @@
 from typing import Literal, NamedTuple
 
 from tensordoc.errors import TensordocError
-from tensordoc.model import Finding, Format, MetadataEntry, Tensor
+from tensordoc.model import Finding, MetadataEntry, Tensor
 
 
 class Header(NamedTuple):
-    format: Format
+    format: str
     metadata: list[MetadataEntry]
     tensors: list[Tensor]
     data_offset: int

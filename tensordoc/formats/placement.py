@@ -1,4 +1,4 @@
-"""Whether a file's tensors tile its data as they should."""
+"""Whether a file's tensors lie end to end, with no gap or overlap."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,13 +10,15 @@ from tensordoc.model import Finding, Tensor
 _REWRITE = "Loaders refuse such a file: download or write it again."
 
 
-def check_layout(tensors: Sequence[Tensor], data_offset: int, file_size: int, alignment: int = 1) -> list[Finding]:
+def check_placement(
+    tensors: Sequence[Tensor], data_offset: int, file_size: int, alignment: int = 1
+) -> list[Finding]:
     """One warning for each kind of fault, with its first case and a count of the rest."""
     faults: dict[str, list[str]] = defaultdict(list)
     cut: list[Tensor] = []
     end, last_name = data_offset, "the header"
     for tensor in sorted(tensors, key=attrgetter("data_offset")):
-        _, name, _, _, _, size, _, start, _ = tensor
+        name, size, start = tensor.name, tensor.bytes, tensor.data_offset
         if not size:
             continue
         if start != end:

@@ -5,10 +5,11 @@ import re
 
 from tensordoc import limits
 from tensordoc.errors import TensordocError
-from tensordoc.formats import gguf, safetensors, sidecars
+from tensordoc.formats import sidecars, table
 from tensordoc.formats.header import Header
 from tensordoc.formats.sidecars import Index
 from tensordoc.sources.base import Source
+from tensordoc.sources.stream import Stream
 
 _SNIFF_BYTES = 4096
 _FETCH_POINTER = "Fetch the real file with `git lfs pull`, or read it in place as hf://OWNER/REPO/FILE."
@@ -58,37 +59,27 @@ _DIAGNOSES = (
 _UNRECOGNISED = "this is neither a GGUF nor a safetensors file. Check that it is the model itself, and complete."
 
 
-def parse(source: Source) -> Header | Index:
-    start = source.read_header(0, _SNIFF_BYTES)
-    if start.startswith(gguf.MAGIC):
-        return gguf.parse(source)
-    if _starts_safetensors(start):
-        return safetensors.parse(source)
+def parse(stream: Stream) -> Header | Index:
+    start = stream.read_at(0, _SNIFF_BYTES)
+    if found := table.sniff(start):
+        return found.parse(stream)
     text = start.decode(json.detect_encoding(start), "ignore").lstrip()
-    if not text.startswith("<") and _may_be_index(text, source):
-        return sidecars.parse_index(source)
+    if not text.startswith("<") and _may_be_index(text, stream):
+        return sidecars.parse_index(stream)
     start = start.removeprefix(b"\xef\xbb\xbf")
     raise TensordocError(next((text for pattern, text in _DIAGNOSES if re.match(pattern, start)), _UNRECOGNISED))
 
 
 def holds_weights(source: Source) -> bool:
-    start = source.read_header(0, _SNIFF_BYTES)
-    return start.startswith(gguf.MAGIC) or _starts_safetensors(start)
+    return table.sniff(source.read(0, _SNIFF_BYTES)) is not None
 
 
-def _starts_safetensors(start: bytes) -> bool:
-    """The format has no magic: it is a length, which text could not be, and then a JSON object."""
-    if not start[8:].lstrip().startswith(b"{") or start[:4] == b"PK\x03\x04":
-        return False
-    return start[4:8] == bytes(4) or (b'"dtype"' in start or b'"__metadata__"' in start)
-
-
-def _may_be_index(text: str, source: Source) -> bool:
+def _may_be_index(text: str, stream: Stream) -> bool:
     if '"weight_map"' in text:
         return True
     # Long metadata can push the map past the first bytes.
     return (
         text.startswith("{")
         and '"metadata"' in text
-        and b'"weight_map"' in source.read_header(0, min(source.size, limits.JSON_BYTES.most))
+        and b'"weight_map"' in stream.read_at(0, min(stream.size, limits.JSON_BYTES.most))
     )

@@ -3,31 +3,45 @@
 import json
 import math
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensordoc import limits, wording
 from tensordoc.formats.header import Header, cut_short, damaged
-from tensordoc.formats.placement import check_layout
-from tensordoc.formats.types import SAFETENSORS_BITS
+from tensordoc.formats.placement import check_placement
+from tensordoc.formats.plain_types import PLAIN_TYPES
 from tensordoc.model import Finding, MetadataEntry, Tensor
-from tensordoc.sources.base import Source
+from tensordoc.sources.stream import Stream
 
 # JSON objects are parsed as tuples of pairs, because a dict would hide a repeated key.
 Pairs = tuple[tuple[str, Any], ...]
-Measure = tuple[str, tuple[int, ...], int, int | None]  # type, shape, elements, bits
 
+NAME = "safetensors"
 _METADATA, _OFFSETS = "__metadata__", '"data_offsets"'
 _VALUE_TYPES = {str: "STRING", bool: "BOOL", int: "INT64", float: "FLOAT64"}
 
 
-def parse(source: Source) -> Header:
-    length = int.from_bytes(source.read_header(0, 8), "little")
+class _Measure(NamedTuple):
+    type: str
+    shape: tuple[int, ...]
+    elements: int
+    bits: int | None  # None for an unknown type
+
+
+def sniff(start: bytes) -> bool:
+    """The format has no magic: it is a length, which text could not be, and then a JSON object."""
+    if not start[8:].lstrip().startswith(b"{") or start[:4] == b"PK\x03\x04":
+        return False
+    return start[4:8] == bytes(4) or (b'"dtype"' in start or b'"__metadata__"' in start)
+
+
+def parse(stream: Stream) -> Header:
+    length = int.from_bytes(stream.read_at(0, 8), "little")
     limits.JSON_BYTES.check(length)
     data_offset = 8 + length
-    if data_offset > source.size:
-        raise cut_short(source.size, data_offset)
+    if data_offset > stream.size:
+        raise cut_short(stream.size, data_offset)
     try:
-        text = source.read_header(8, length).decode()
+        text = stream.read_at(8, length).decode()
         if length > len(_OFFSETS) * limits.TENSORS.most:  # Counting takes a moment, and parsing seconds.
             limits.TENSORS.check(text.count(_OFFSETS))
         pairs = json.loads(text, object_pairs_hook=tuple)
@@ -39,8 +53,8 @@ def parse(source: Source) -> Header:
     warnings: list[Finding] = []
     metadata: list[MetadataEntry] = []
     tensors = _read_entries(pairs, data_offset, metadata, warnings)
-    warnings += check_layout(tensors, data_offset, source.size)
-    return Header("safetensors", metadata, tensors, data_offset, warnings)
+    warnings += check_placement(tensors, data_offset, stream.size)
+    return Header(format=NAME, metadata=metadata, tensors=tensors, data_offset=data_offset, warnings=warnings)
 
 
 def _read_metadata(value: Any, warnings: list[Finding]) -> list[MetadataEntry]:
@@ -74,7 +88,7 @@ def _read_entries(
     pairs: Pairs, data_offset: int, metadata: list[MetadataEntry], warnings: list[Finding]
 ) -> list[Tensor]:
     """Returns the tensors, and adds to the metadata and the warnings."""
-    measures: dict[tuple[Any, ...], Measure] = {}  # A large model has few distinct shapes.
+    measures: dict[tuple[Any, ...], _Measure] = {}  # A large model has few distinct shapes.
     placed, missized = [], []
     for name, entry in pairs:
         if name == _METADATA:
@@ -89,7 +103,7 @@ def _read_entries(
                 raise ValueError
         except (KeyError, TypeError, ValueError) as error:
             raise damaged(f"{wording.shorten(name, 200)} lacks a valid dtype, shape or data_offsets") from error
-        if measure[3] != 8 * (end - begin) and measure[3] is not None:
+        if measure.bits not in (8 * (end - begin), None):
             missized.append(name)
         placed.append((begin, end - begin, name, measure))
     placed.sort(key=itemgetter(0))
@@ -100,18 +114,26 @@ def _read_entries(
             "The safetensors library refuses the file: download or write it again."
         )
         warnings.append(Finding("size_mismatch", message))
-    for dtype in sorted({measure[0] for measure in measures.values()} - SAFETENSORS_BITS.keys()):
-        names = wording.some([name for _, _, name, measure in placed if measure[0] == dtype])
+    for dtype in sorted({measure.type for measure in measures.values()} - PLAIN_TYPES.keys()):
+        names = wording.some([name for _, _, name, measure in placed if measure.type == dtype])
         message = f"The dtype {dtype} of {names} is unknown, so sizes come from the offsets. Update tensordoc."
         warnings.append(Finding("unknown_type", message))
-    new = tuple.__new__  # Twice as fast as calling the class, which matters at 100,000 tensors.
     return [
-        new(Tensor, (tensor_id, name, dtype, shape, elements, size, 0, data_offset + begin, None))
-        for tensor_id, (begin, size, name, (dtype, shape, elements, _)) in enumerate(placed)
+        Tensor(
+            id=tensor_id,
+            name=name,
+            type=measure.type,
+            shape=measure.shape,
+            elements=measure.elements,
+            bytes=size,
+            file=0,
+            data_offset=data_offset + begin,
+        )
+        for tensor_id, (begin, size, name, measure) in enumerate(placed)
     ]
 
 
-def _measure(dtype: Any, shape: Any) -> Measure:
+def _measure(dtype: Any, shape: Any) -> _Measure:
     if not (isinstance(dtype, str) and isinstance(shape, list)):
         raise TypeError
     limits.DIMENSIONS.check(len(shape))
@@ -119,4 +141,5 @@ def _measure(dtype: Any, shape: Any) -> Measure:
         raise ValueError
     elements = math.prod(shape)
     limits.ELEMENTS.check(elements)
-    return dtype, tuple(shape), elements, elements * SAFETENSORS_BITS[dtype] if dtype in SAFETENSORS_BITS else None
+    bits = elements * PLAIN_TYPES[dtype].bits if dtype in PLAIN_TYPES else None
+    return _Measure(type=dtype, shape=tuple(shape), elements=elements, bits=bits)

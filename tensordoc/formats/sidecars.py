@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tensordoc import limits, wording
 from tensordoc.errors import TensordocError
-from tensordoc.sources.base import Source
+from tensordoc.sources.stream import Stream
 
 _LEAVES_FOLDER = r"^[/\\]|^[A-Za-z]:|://|(?:^|[/\\])\.\.(?:[/\\]|$)|\0|^$"
 
@@ -16,10 +16,10 @@ class Index(NamedTuple):
     total_bytes: int | None
 
 
-def read_json(source: Source) -> dict[str, Any]:
-    limits.JSON_BYTES.check(source.size)
+def read_json(stream: Stream) -> dict[str, Any]:
+    limits.JSON_BYTES.check(stream.size)
     try:
-        document = json.loads(source.read_header(0, source.size))  # Given bytes, it honours any BOM.
+        document = json.loads(stream.read_at(0, stream.size))  # Given bytes, it honours any BOM.
     except (ValueError, RecursionError) as error:
         raise TensordocError(f"it is not valid JSON ({error}). Download it again.") from error
     if not isinstance(document, dict):
@@ -27,10 +27,10 @@ def read_json(source: Source) -> dict[str, Any]:
     return document
 
 
-def parse_index(source: Source) -> Index:
-    limits.JSON_BYTES.check(source.size)
-    limits.TENSORS.check(source.read_header(0, source.size).count(b'.safetensors"'))  # Before the slow parse.
-    document = read_json(source)
+def parse_index(stream: Stream) -> Index:
+    limits.JSON_BYTES.check(stream.size)
+    limits.TENSORS.check(stream.read_at(0, stream.size).count(b'.safetensors"'))  # Before the slow parse.
+    document = read_json(stream)
     files = document.get("weight_map")
     if not isinstance(files, dict) or set(map(type, files.values())) != {str}:
         raise TensordocError("its weight_map does not map tensors to files. Download it again, or give a shard.")

@@ -4,7 +4,8 @@ import math
 import re
 from typing import NamedTuple
 
-from tensordoc.model import Checkpoint, Finding, Tensor
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.model import Finding, Tensor
 from tensordoc.structure.groups import Structure
 
 

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tensordoc import wording
-from tensordoc.formats.types import GGML_TYPES_BY_NAME, RECIPES
-from tensordoc.model import Checkpoint, Finding
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.formats.ggml_types import GGML_TYPES_BY_NAME, RECIPES
+from tensordoc.model import Finding
 from tensordoc.sizes.totals import Share, Totals
 
 _NAME_KEYS = ("general.name", "modelspec.title", "ss_output_name", "general.basename")
@@ -55,7 +56,7 @@ def recipe(checkpoint: Checkpoint) -> str | None:
 def file_label(checkpoint: Checkpoint) -> str | None:
     """The quantisation in a GGUF file's name. Some, like Q4_K_XL, exist nowhere else."""
     labels = _LABEL_IN_FILE_NAME.findall(file_stem(checkpoint).rpartition("/")[2].upper())
-    return str(labels[-1]) if labels and checkpoint.format == "gguf" else None
+    return str(labels[-1]) if labels and checkpoint.traits.has_ggml_types else None
 
 
 def quantisation(checkpoint: Checkpoint, scheme: str | None, types: Sequence[Share]) -> str | None:

@@ -6,13 +6,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tensordoc import limits, wording
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import MissingFileError, ServerError, TensordocError
 from tensordoc.formats import sidecars
 from tensordoc.formats.header import Header
+from tensordoc.formats.table import FORMATS
 from tensordoc.loading.files import Files
 from tensordoc.loading.shards import ShardSet
-from tensordoc.model import Array, Checkpoint, File, Finding, MetadataEntry, Tensor
+from tensordoc.model import File, Finding, MetadataEntry, Tensor
 from tensordoc.sources.base import Folder
+from tensordoc.sources.stream import Stream
 
 _WHOLE_MODEL = r"^(?!adapter).*(?:model|consolidated|weights\.|-of-|\.index\.)"
 # In a folder with several safetensors files, the names of those that each config describes.
@@ -31,13 +34,13 @@ def assemble(files: Files, shards: ShardSet, path: str) -> Checkpoint:
     warnings += shards.warnings
     for part, header in zip(parts, headers, strict=True):
         where = f"{part.name}: " if len(shards.names) > 1 else ""
-        warnings += [Finding(code, where + message) for code, message in header.warnings]
+        warnings += [warning._replace(message=where + warning.message) for warning in header.warnings]
 
     limits.TENSORS.check(sum(len(header.tensors) for header in headers))
     tensors = list(headers[0].tensors)
     for position, header in enumerate(headers[1:], 1):
         tensors += [
-            Tensor(tensor_id, *tensor[1:6], position, *tensor[7:])
+            tensor._replace(id=tensor_id, file=position)
             for tensor_id, tensor in enumerate(header.tensors, len(tensors))
         ]
     metadata = _merge_metadata(headers, warnings)
@@ -46,16 +49,16 @@ def assemble(files: Files, shards: ShardSet, path: str) -> Checkpoint:
         tensors[position] = tensors[position]._replace(name=name)
 
     first = headers[0]
-    configs = (
-        _read_configs(files.folder, shards.index_name or parts[0].name, warnings) if first.format != "gguf" else {}
-    )
+    configs = {}
+    if FORMATS[first.format].uses_configs:
+        configs = _read_configs(files.folder, shards.index_name or parts[0].name, warnings)
     return Checkpoint(
-        path,
-        first.format,
-        tuple(parts),
-        tuple(metadata),
-        tuple(tensors),
-        tuple(warnings),
+        path=path,
+        format=first.format,
+        files=tuple(parts),
+        metadata=tuple(metadata),
+        tensors=tuple(tensors),
+        warnings=tuple(warnings),
         version=first.version,
         endian=first.endian,
         alignment=first.alignment,
@@ -80,7 +83,9 @@ def _readable_parts(files: Files, shards: ShardSet) -> tuple[list[File], list[He
         elif not isinstance(header := outcome.content, Header) or (headers and header.format != headers[0].format):
             failures[name] = TensordocError("it is not in the format of the other shards. Download it again.")
         else:
-            parts.append(File(name, outcome.source.size, header.data_offset, outcome.source))
+            parts.append(
+                File(name=name, bytes=outcome.source.size, data_offset=header.data_offset, source=outcome.source)
+            )
             headers.append(header)
 
     absent = [name for name, error in failures.items() if isinstance(error, MissingFileError)]
@@ -108,19 +113,17 @@ def _readable_parts(files: Files, shards: ShardSet) -> tuple[list[File], list[He
 def _merge_metadata(headers: Sequence[Header], warnings: list[Finding]) -> list[MetadataEntry]:
     """Shards repeat keys on purpose, so a later shard adds only the keys that are new."""
     merged: dict[str, MetadataEntry] = {}
-    for file, header in enumerate(headers):
+    for header in headers:
         renamed = dict(_rename_repeats([entry.key for entry in header.metadata], "key", warnings))
         for position, entry in enumerate(header.metadata):
             if position in renamed:
                 entry = entry._replace(key=renamed[position])
-            if isinstance(entry.value, Array):
-                entry = entry._replace(value=entry.value._replace(file=file))
             merged.setdefault(entry.key, entry)
     limits.METADATA_KEYS.check(len(merged))
     return list(merged.values())
 
 
-def _rename_repeats(names: list[str], kind: str, warnings: list[Finding]) -> list[tuple[int, str]]:
+def _rename_repeats(names: list[str], noun: str, warnings: list[Finding]) -> list[tuple[int, str]]:
     """New names for the repeats, by position, so that nothing is lost where names are keys."""
     taken = set(names)
     if len(taken) == len(names):
@@ -135,10 +138,10 @@ def _rename_repeats(names: list[str], kind: str, warnings: list[Finding]) -> lis
             renamed.append((position, new_name))
     repeated = wording.some([name for name, count in uses.items() if count > 1])
     message = (
-        f"Duplicate {kind}: {repeated}. Every copy is listed, but loaders keep one or refuse the file. "
+        f"Duplicate {noun}: {repeated}. Every copy is listed, but loaders keep one or refuse the file. "
         "Write it again with each name once."
     )
-    warnings.append(Finding(f"duplicate_{kind}", message))
+    warnings.append(Finding(f"duplicate_{noun}", message))
     return renamed
 
 
@@ -183,7 +186,7 @@ def _read_configs(folder: Folder, weights: str, warnings: list[Finding]) -> dict
         is_there = name != "tokenizer_config.json" if listing is None else path in listing
         try:
             if is_there and (not has_rivals or re.search(owners, own_name.lower())):
-                configs[name] = sidecars.read_json(folder.open(path))
+                configs[name] = sidecars.read_json(Stream(folder.open(path)))
         except TensordocError as error:
             if listing is None:
                 continue  # The name was a guess, and servers refuse an absent file in many ways.

@@ -5,18 +5,18 @@ import re
 from collections.abc import Iterable, Iterator
 
 from tensordoc import wording
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import MissingFileError, ServerError, TensordocError
 from tensordoc.formats import recognise
+from tensordoc.formats.table import EXTENSIONS
 from tensordoc.loading.assemble import assemble
 from tensordoc.loading.files import Files, Progress
 from tensordoc.loading.shards import INDEX_NAME, find_shards
-from tensordoc.model import Checkpoint
 from tensordoc.sources.base import Folder
 from tensordoc.sources.locate import locate, without_credentials
 
 Outcome = Checkpoint | TensordocError
 
-_MODEL_EXTENSIONS = {".gguf", ".safetensors", ".sft"}
 _OTHER_WEIGHTS = {".bin", ".ckpt", ".pt", ".pth", ".onnx", ".h5"}
 _EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]*$")
 
@@ -92,7 +92,7 @@ def _load_model(files: Files, name: str, path: str, seen: set[str]) -> Checkpoin
 
 def _is_weights(folder: Folder, name: str) -> bool:
     extension = _extension(name)
-    if extension in _MODEL_EXTENSIONS:
+    if extension in EXTENSIONS:
         return True
     if folder.remote or (extension and extension not in _OTHER_WEIGHTS):
         return False

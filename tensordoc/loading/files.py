@@ -8,6 +8,7 @@ from tensordoc.formats import recognise
 from tensordoc.formats.header import Header
 from tensordoc.formats.sidecars import Index
 from tensordoc.sources.base import Folder, Source
+from tensordoc.sources.stream import Stream
 
 Progress = Callable[[int, int], None]  # done, total
 _CONCURRENT_FILES = 8
@@ -48,6 +49,6 @@ class Files:
     def _parse(self, name: str) -> Parsed | TensordocError:
         try:
             source = self.folder.open(name)
-            return Parsed(source, recognise.parse(source))
+            return Parsed(source, recognise.parse(Stream(source)))
         except TensordocError as error:
             return error

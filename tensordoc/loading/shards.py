@@ -8,6 +8,7 @@ from tensordoc import limits
 from tensordoc.errors import MissingFileError, ServerError, TensordocError
 from tensordoc.formats.header import Header
 from tensordoc.formats.sidecars import Index
+from tensordoc.formats.table import FORMATS
 from tensordoc.loading.files import Files
 from tensordoc.model import Finding
 from tensordoc.wording import natural_key
@@ -27,8 +28,8 @@ class ShardSet(NamedTuple):
 def find_shards(files: Files, name: str, content: Header | Index) -> ShardSet:
     if isinstance(content, Index):
         return _from_index(name, content)
-    if content.format == "gguf":
-        return _split_gguf(name, content)
+    if count_key := FORMATS[content.format].shard_count_key:
+        return _counted_in_metadata(name, content, count_key)
 
     warnings = []
     for index_name in _indexes_beside(files, name):
@@ -53,8 +54,8 @@ def _from_index(name: str, index: Index) -> ShardSet:
     return ShardSet(sorted(set(files.values()), key=natural_key), name, index._replace(files=files))
 
 
-def _split_gguf(name: str, header: Header) -> ShardSet:
-    count = next((entry.value for entry in header.metadata if entry.key == "split.count"), 1)
+def _counted_in_metadata(name: str, header: Header, count_key: str) -> ShardSet:
+    count = next((entry.value for entry in header.metadata if entry.key == count_key), 1)
     if type(count) is not int or count <= 1:
         return ShardSet([name])
     limits.SHARDS.check(count)

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from tensordoc import limits, wording
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.distinct import distinct
 from tensordoc.metadata.embedded_json import parse_embedded
 from tensordoc.metadata.secrets import mask, names_a_secret
-from tensordoc.model import Array, Checkpoint, Finding
+from tensordoc.model import Array, Finding
 
 Rewrite = Callable[[str, Any], Any]  # from a key and a string or number to what should be shown
 

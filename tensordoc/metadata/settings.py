@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.metadata.embedded_json import as_object
-from tensordoc.model import Array, Checkpoint
+from tensordoc.model import Array
 
 # GGUF's key, after the architecture, and what configs call the same thing.
 _CONFIG_KEYS = {
@@ -49,7 +50,7 @@ _LARGEST = 2**40  # No real setting comes near, and a damaged one must not overf
 
 class Settings:
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self.from_config = checkpoint.format != "gguf"
+        self.from_config = checkpoint.traits.uses_configs
         self._values = checkpoint.values
         self._outer = checkpoint.config
         inner = next(filter(None, (as_object(self._outer.get(key)) for key in _LANGUAGE_SECTIONS)), None) or {}

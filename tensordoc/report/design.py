@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tensordoc import wording
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.formats.gguf_values import read_item
 from tensordoc.metadata.embedded_json import as_object
 from tensordoc.metadata.settings import Settings
-from tensordoc.model import Array, Checkpoint
+from tensordoc.model import Array
 from tensordoc.report.facts import Fact, facts
 
 # Its name, GGUF's word for it, and a config's.
@@ -91,7 +92,7 @@ def special_tokens(checkpoint: Checkpoint, settings: Settings) -> list[Token]:
     for name, gguf_word, config_word in _SPECIAL_TOKENS:
         token_id = checkpoint.values.get(f"tokenizer.ggml.{gguf_word}_token_id")
         if type(token_id) is int:
-            text = read_item(checkpoint, vocabulary, token_id) if isinstance(vocabulary, Array) else None
+            text = read_item(vocabulary, token_id) if isinstance(vocabulary, Array) else None
             found.append(Token(name, str(token_id), text))
         else:
             ids = settings.config.get(f"{config_word}_token_id")

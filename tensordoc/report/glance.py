@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from tensordoc import wording
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity.families import Family
-from tensordoc.model import Checkpoint
 from tensordoc.report.facts import Fact, facts
 from tensordoc.sizes.memory import Memory
 from tensordoc.sizes.totals import Totals
@@ -41,14 +41,16 @@ def glance_facts(
 ) -> list[Fact]:
     partial = " (partial)" if totals.partial else ""
     names = [file.name for file in checkpoint.files]
-    layout = f"GGUF v{checkpoint.version}, {checkpoint.endian.lower()}-endian"
+    stored_as = checkpoint.traits.title
+    if checkpoint.version:
+        stored_as += f" v{checkpoint.version}, {checkpoint.endian.lower()}-endian"
     active = None
     if totals.expert_bytes is not None:
         each_token = " for each token, embeddings included" if totals.active_parameters else ""
         active = wording.short_and_exact(totals.active_parameters) + each_token
     return facts(
         {
-            "Format": layout if checkpoint.format == "gguf" else checkpoint.format,
+            "Format": stored_as,
             "Kind": kind if kind != "model" else None,
             "Architecture": architecture or "unknown",
             "Structure": wording.some(stacks, 4),

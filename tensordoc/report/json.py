@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from tensordoc.formats.gguf_values import read_array
 from tensordoc.metadata.redaction import mask_value
-from tensordoc.model import Array, Checkpoint, MetadataEntry, Stats
+from tensordoc.model import Array
 from tensordoc.structure.groups import module_path
+from tensordoc.weights.stats import Stats
 from tensordoc.wording import percent_of
 
 if TYPE_CHECKING:
@@ -71,27 +72,20 @@ def report_document(report: "Report", arrays: bool = False, tensors: bool = True
     }
 
 
-def _pseudo_keys(checkpoint: Checkpoint) -> list[MetadataEntry]:
-    if checkpoint.format != "gguf":
-        return []
-    count_type, width = ("UINT32", 4) if checkpoint.version == 1 else ("UINT64", 8)
-    return [
-        MetadataEntry("GGUF.version", "UINT32", checkpoint.version, 4),
-        MetadataEntry("GGUF.tensor_count", count_type, len(checkpoint.tensors), 8),
-        MetadataEntry("GGUF.kv_count", count_type, len(checkpoint.metadata), 8 + width),
-    ]
-
-
 def _metadata(report: "Report", arrays: bool) -> Iterator[tuple[str, dict[str, Any]]]:
     checkpoint = report.checkpoint
-    for index, (key, type_name, value, offset) in enumerate([*_pseudo_keys(checkpoint), *checkpoint.metadata]):
-        entry: dict[str, Any] = {"index": index, "type": type_name, "offset": offset}
+    pseudo_keys = checkpoint.traits.pseudo_keys(
+        checkpoint.version, len(checkpoint.tensors), len(checkpoint.metadata)
+    )
+    for index, stored in enumerate([*pseudo_keys, *checkpoint.metadata]):
+        key, value = stored.key, stored.value
+        entry: dict[str, Any] = {"index": index, "type": stored.type, "offset": stored.offset}
         if not isinstance(value, Array):
             entry["value"] = plain(value)
         else:
             entry |= {"array_types": list(value.item_types) if value.length else [], "length": value.length}
             if arrays:
-                rows = read_array(checkpoint, value)
+                rows = read_array(value)
                 rows = mask_value(key, rows) if report.options.redact else rows
                 entry["value"] = rows if value.item_types == ("STRING",) else plain(list(_flattened(rows)))
                 if value.item_types[0] == "ARRAY":  # gguf-dump flattens them, and `value` must match it.
@@ -145,7 +139,7 @@ def _groups_and_tensors(report: "Report") -> tuple[list[dict[str, Any]], dict[st
 def _extras(report: "Report") -> dict[int, dict[str, Any]]:
     """The keys that only some tensors have."""
     extras: dict[int, dict[str, Any]] = defaultdict(dict)
-    for tensor_id, values in report.values.items():
+    for tensor_id, values in report.tiny_values.items():
         extras[tensor_id]["values"] = plain(values)
     for tensor_id, parameters in report.packing.parameters.items():
         extras[tensor_id]["parameters"] = parameters

@@ -5,11 +5,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tensordoc import wording
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity import naming
 from tensordoc.identity.families import settle_family
 from tensordoc.metadata import redaction
 from tensordoc.metadata.settings import Settings
-from tensordoc.model import Checkpoint, Finding, Tensor
+from tensordoc.model import Finding, Tensor
 from tensordoc.options import Detail, Options
 from tensordoc.report import glance
 from tensordoc.report.design import Token, architecture_facts, special_tokens
@@ -50,11 +51,11 @@ class Report:
         masked, secrets = redaction.mask_secrets(checkpoint)
         self.checkpoint = masked if options.redact else checkpoint
         self.warnings = [*checkpoint.warnings, *secrets]
-        self.values, notes = read_tiny(checkpoint, sparing=not options.stats or bool(options.match))
+        self.tiny_values, notes = read_tiny(checkpoint, sparing=not options.stats or bool(options.match))
 
         self.settings = Settings(self.checkpoint)
         self.structure = build_structure(checkpoint.tensors)
-        self.packing = unpack(checkpoint, self.structure, self.values)
+        self.packing = unpack(checkpoint, self.structure, self.tiny_values)
         self._cells = totals.tally(self.structure, self.packing)
         self.adapter = self._describe_adapter()
         self.family, family_notes = settle_family(self.checkpoint, self.structure, self.adapter is not None)
@@ -103,7 +104,7 @@ class Report:
             return None
         from tensordoc.adapters.adapter import describe_adapter
 
-        return describe_adapter(self.checkpoint, self.structure, self.values)
+        return describe_adapter(self.checkpoint, self.structure, self.tiny_values)
 
     def _measure(self) -> None:
         from tensordoc.weights import statistics
@@ -227,7 +228,7 @@ class Report:
         """The selected tensors, in the file's order."""
         if not self.selection:
             return list(self.checkpoint.tensors)
-        return sorted(tensor for group in self.selected.groups for tensor in group.tensors)
+        return self.selected.tensors
 
     @cached_property
     def _layout(self) -> Layout:
@@ -240,7 +241,7 @@ class Report:
             _STATS_ROW_BYTES * options.stats + _MODULE_ROW_BYTES * (options.group_by == "module"),
             self._shows_modules and not self.lists_adapted_tensors,
         )
-        return lay_out(self.selected, options.detail, room, sort_names=self.checkpoint.format != "gguf")
+        return lay_out(self.selected, options.detail, room, sort_names=not self.checkpoint.traits.is_ordered)
 
     @property
     def detail(self) -> Detail:
@@ -260,7 +261,9 @@ class Report:
 
     @cached_property
     def _tables(self) -> Tables:
-        return Tables(self.checkpoint, self.structure.groups, self.values, self.packing.parameters, self.measured)
+        return Tables(
+            self.checkpoint, self.structure.groups, self.tiny_values, self.packing.parameters, self.measured
+        )
 
     @property
     def group_anchors(self) -> dict[str, str]:

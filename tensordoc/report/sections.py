@@ -8,11 +8,13 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from tensordoc import limits, wording
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.distinct import distinct
-from tensordoc.model import Checkpoint, Stats, Tensor, Values
+from tensordoc.model import Tensor, TinyValues
 from tensordoc.report.folding import Fold, Run
 from tensordoc.structure.groups import Group
 from tensordoc.structure.roles import terms_in
+from tensordoc.weights.stats import Stats
 
 if TYPE_CHECKING:
     from tensordoc.adapters.modules import AdaptedModule
@@ -36,7 +38,6 @@ SECTION_ANCHORS = (
     ),
 )
 _NOT_IN_ANCHOR = re.compile(r"[^A-Za-z0-9_-]")
-_GGUF_DIMENSIONS = 4
 _MOST_VALUES = 6
 _bytes, _id = attrgetter("bytes"), attrgetter("id")
 
@@ -108,7 +109,7 @@ class Tables:
         self,
         checkpoint: Checkpoint,
         groups: Sequence[Group],
-        values: Values,
+        values: TinyValues,
         parameters: Mapping[int, int | None],
         measured: "Measurements | None",
     ) -> None:
@@ -167,9 +168,9 @@ class Tables:
         return modules + [ModuleListing("", "", loose)] * bool(loose)
 
     def row(self, fold: Fold, run: Run) -> Row:
-        tensor, shape, true_shape = fold.first, fold.first.shape, None
-        if self._checkpoint.format == "gguf":
-            shape += (1,) * (_GGUF_DIMENSIONS - len(shape))
+        tensor, traits, true_shape = fold.first, self._checkpoint.traits, None
+        shape = tensor.shape + (1,) * (traits.shown_dimensions - len(tensor.shape))
+        if traits.innermost_first:
             recorded = self._checkpoint.torch_shape(tensor)[::-1]
             true_shape = recorded if recorded != tensor.shape else None
         stats = None

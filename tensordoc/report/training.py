@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from tensordoc import wording
 from tensordoc.adapters.modules import as_number
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.metadata.embedded_json import as_object, embedded_object, parse_embedded
-from tensordoc.model import Checkpoint
 from tensordoc.report.facts import Fact, facts
 
 # Where each fact may be: a metadata key, or after `ot:` a path in OneTrainer's config, or after `peft:` in PEFT's.

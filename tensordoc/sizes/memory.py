@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tensordoc.formats.types import CACHE_TYPES, GGML_TYPES_BY_NAME
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.formats.ggml_types import CACHE_TYPES, GGML_TYPES_BY_NAME
 from tensordoc.metadata.settings import Settings
-from tensordoc.model import Checkpoint, Finding
+from tensordoc.model import Finding
 
 _DEFAULT_CONTEXT = 8192
 _CONTEXTS = (2048, _DEFAULT_CONTEXT, 32768, 131072)

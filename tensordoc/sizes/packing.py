@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from tensordoc import wording
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.metadata.embedded_json import as_object
-from tensordoc.model import Checkpoint, Finding, Tensor, Values
+from tensordoc.model import Finding, Tensor, TinyValues
 from tensordoc.structure.groups import Module, Structure
 from tensordoc.structure.suffixes import MAYBE_QUANTISATION_DATA, PACKED_WEIGHTS, QUANTISATION_DATA
 
@@ -27,7 +28,7 @@ class Packing(NamedTuple):
 class _Clues(NamedTuple):
     module: Module
     settings: Mapping[str, Any]  # the quantisation config
-    values: Values
+    values: TinyValues
 
     def get(self, *parts: str) -> Tensor | None:
         return next((self.module.parts[part] for part in parts if part in self.module.parts), None)
@@ -141,7 +142,7 @@ _SCHEMES: dict[str, Callable[[_Clues, Tensor], _Unpacked | None]] = {
 }
 
 
-def unpack(checkpoint: Checkpoint, structure: Structure, values: Values) -> Packing:
+def unpack(checkpoint: Checkpoint, structure: Structure, values: TinyValues) -> Packing:
     settings = _settings(checkpoint)
     parameters: dict[int, int | None] = {}
     schemes: Counter[str] = Counter()

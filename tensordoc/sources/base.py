@@ -11,41 +11,14 @@ class Source(ABC):
 
     size: int
     remote = False  # every read is a request to another machine
+    is_slow = False  # every read costs a round trip, to a server or a browser
     serves_ranges = True  # False where reaching a byte means downloading all that comes before it
 
     @abstractmethod
     def read(self, offset: int, length: int) -> bytes: ...
 
-    def read_header(self, offset: int, length: int) -> bytes:
-        """Read, in the knowledge that the bytes just after these will probably be wanted next."""
-        return self.read(offset, length)
-
     def read_many(self, ranges: Sequence[Range]) -> list[bytes]:
         return [self.read(*wanted) for wanted in ranges]
-
-
-class SlowSource(Source):
-    """A source where each fetch costs a round trip, so the header is fetched in doubling steps and kept."""
-
-    FIRST_FETCH = 128 * 1024
-    head = b""
-
-    @abstractmethod
-    def fetch(self, offset: int, length: int) -> bytes:
-        """Exactly these bytes, which lie inside the file."""
-
-    def read(self, offset: int, length: int) -> bytes:
-        end = min(offset + length, self.size)
-        if end <= max(offset, len(self.head)):
-            return self.head[offset:end]
-        return self.fetch(offset, end - offset)
-
-    def read_header(self, offset: int, length: int) -> bytes:
-        have = len(self.head)
-        if min(offset + length, self.size) > have:
-            end = min(max(offset + length, 2 * have, self.FIRST_FETCH), self.size)
-            self.head += self.fetch(have, end - have)
-        return self.head[offset : offset + length]
 
 
 class Folder(ABC):

@@ -4,18 +4,21 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 from tensordoc.errors import MissingFileError
-from tensordoc.sources.base import Folder, Range, SlowSource, Source
+from tensordoc.sources.base import Folder, Range, Source
 
 Ask = Callable[[int, Sequence[Range]], bytes]  # a file's position and ranges of it, to their bytes end to end
 _RANGES_AT_ONCE = 4096
 
 
-class _DroppedFile(SlowSource):
+class _DroppedFile(Source):
+    is_slow = True
+
     def __init__(self, position: int, size: int, ask: Ask) -> None:
         self.size, self._position, self._ask = size, position, ask
 
-    def fetch(self, offset: int, length: int) -> bytes:
-        return self._ask(self._position, [(offset, length)])
+    def read(self, offset: int, length: int) -> bytes:
+        length = min(length, self.size - offset)
+        return self._ask(self._position, [(offset, length)]) if length > 0 else b""
 
     def read_many(self, ranges: Sequence[Range]) -> list[bytes]:
         pieces = []

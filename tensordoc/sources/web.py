@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from urllib.parse import quote, unquote, urlsplit
 
 from tensordoc.errors import MissingFileError, TensordocError
-from tensordoc.sources.base import Folder, Range, SlowSource, Source
+from tensordoc.sources.base import Folder, Range, Source
 from tensordoc.sources.concurrent import concurrently
 from tensordoc.sources.http import Answer, Credentials, RefusalError, request
+from tensordoc.sources.stream import FIRST_FETCH
 
 _CONTENT_RANGE = re.compile(r"bytes (?:([0-9]{1,19})-[0-9]+|\*)/([0-9]{1,19})")
 _CONCURRENT_READS = 8
@@ -18,25 +19,26 @@ _MOST_SHORT_READS = 2000
 _MOST_SKIPPED_BYTES = 64 * 2**20
 
 
-class RemoteFile(SlowSource):
-    remote = True
+class RemoteFile(Source):
+    remote = is_slow = True
 
     def __init__(self, url: str, credentials: Credentials | None = None) -> None:
         self._url = self._direct_url = url
         self._credentials = credentials
         self.size = -1
         self.commit: str | None = None
-        self.head = self._get(0, self.FIRST_FETCH)
+        self._opening = self._get(0, FIRST_FETCH)  # The answer tells the size too.
 
-    def fetch(self, offset: int, length: int) -> bytes:
-        data = bytearray()
+    def read(self, offset: int, length: int) -> bytes:
+        length = max(min(length, self.size - offset), 0)
+        data = bytearray(self._opening[offset : offset + length])
         for _ in range(_MOST_SHORT_READS):  # A server may send less than was asked for.
-            piece = self._get(offset + len(data), length - len(data))
-            data += piece
             if len(data) == length:
                 return bytes(data)
+            piece = self._get(offset + len(data), length - len(data))
             if not piece:
                 break
+            data += piece
         raise TensordocError("the server keeps sending fewer bytes than asked for. Download the file instead.")
 
     def readdress(self, url: str) -> None:

@@ -90,6 +90,11 @@ class Structure:
         return list(stacks.values())
 
     @cached_property
+    def tensors(self) -> list[Tensor]:
+        """In the file's order."""
+        return sorted((tensor for group in self.groups for tensor in group.tensors), key=attrgetter("id"))
+
+    @cached_property
     def parts(self) -> set[str]:
         return {kind.name.part for kind in self.kinds}
 

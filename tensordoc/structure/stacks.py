@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from tensordoc.model import Tensor
@@ -41,7 +42,7 @@ def find_blocks(tensors: Iterable[Tensor]) -> tuple[list[Block], list[Tensor]]:
                 pending += [(block.tensors, len(block.prefix), depth + 1) for block in candidates]
             else:
                 loose += [tensor for block in candidates for tensor in block.tensors]
-    return blocks, sorted(loose)
+    return blocks, sorted(loose, key=attrgetter("id"))
 
 
 def _by_next_mark(tensors: Iterable[Tensor], start: int, loose: list[Tensor]) -> dict[str, list[Block]]:

@@ -5,9 +5,9 @@ from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Any
 
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
 from tensordoc.loading.discover import load_given
-from tensordoc.model import Checkpoint
 from tensordoc.sources.base import Range
 from tensordoc.sources.dropped import DroppedFolder
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from tensordoc import limits
-from tensordoc.model import Checkpoint
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.options import Options
 from tensordoc.render.documents import render_document, render_reports
 from tensordoc.render.environment import Language

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError, missing_extra
-from tensordoc.formats.types import GGML_TYPES_BY_NAME, SAFETENSORS_BITS
-from tensordoc.model import Checkpoint, Tensor
+from tensordoc.formats.ggml_types import GGML_TYPES_BY_NAME
+from tensordoc.formats.plain_types import PLAIN_TYPES
+from tensordoc.model import Tensor
 from tensordoc.sizes.packing import Packing
+from tensordoc.weights.ranges import is_whole, read_bytes
 
 try:
     import numpy as np
@@ -17,40 +20,17 @@ except ImportError as error:
 Numbers = NDArray[Any]
 # A multiple of every block size. Small enough to stay in the processor's cache, unless each costs a request.
 _CHUNK, _REMOTE_CHUNK = 2**18, 2**21  # elements
-_NUMPY_TYPES = {
-    "BOOL": "?",
-    "U8": "u1",
-    "I8": "i1",
-    "U16": "u2",
-    "I16": "i2",
-    "U32": "u4",
-    "I32": "i4",
-    "U64": "u8",
-    "I64": "i8",
-    "F16": "f2",
-    "F32": "f4",
-    "F64": "f8",
-}
-_ML_DTYPES = {
-    "BF16": "bfloat16",
-    "F8_E4M3": "float8_e4m3fn",
-    "F8_E5M2": "float8_e5m2",
-    "F8_E8M0": "float8_e8m0fnu",
-    "F8_E4M3FNUZ": "float8_e4m3fnuz",
-    "F8_E5M2FNUZ": "float8_e5m2fnuz",
-    "F4": "float4_e2m1fn",
-}
-_DTYPES = _NUMPY_TYPES | _ML_DTYPES
+_DTYPES = {name: plain.dtype for name, plain in PLAIN_TYPES.items() if plain.dtype}
 
 
 def _dtype(type_name: str) -> Any:
-    if type_name in _NUMPY_TYPES:
-        return _NUMPY_TYPES[type_name]
+    if not PLAIN_TYPES[type_name].small_float:
+        return np.dtype(_DTYPES[type_name])
     try:
         import ml_dtypes  # It can take longer to load than a small model takes to read.
     except ImportError as error:
         raise missing_extra(f"reading {type_name} weights", "stats") from error
-    return getattr(ml_dtypes, _ML_DTYPES[type_name])
+    return getattr(ml_dtypes, _DTYPES[type_name])
 
 
 def obstacle(checkpoint: Checkpoint, tensor: Tensor, packing: Packing) -> str | None:
@@ -62,7 +42,7 @@ def obstacle(checkpoint: Checkpoint, tensor: Tensor, packing: Packing) -> str | 
     block, block_bytes = _block(tensor.type)
     if tensor.elements % block or tensor.elements // block * block_bytes != tensor.bytes:
         return "its size disagrees with its shape"
-    if tensor.bytes and tensor.data_offset + tensor.bytes > checkpoint.files[tensor.file].bytes:
+    if not is_whole(checkpoint, tensor):
         return "cut short"
     if not checkpoint.files[tensor.file].source.serves_ranges:
         return "the server ignores Range requests"
@@ -72,12 +52,14 @@ def obstacle(checkpoint: Checkpoint, tensor: Tensor, packing: Packing) -> str | 
 def _block(type_name: str) -> tuple[int, int]:
     """The fewest elements that fill whole bytes, and how many bytes."""
     if type_name in _DTYPES:
-        return (2, 1) if type_name == "F4" else (1, SAFETENSORS_BITS[type_name] // 8)
-    return GGML_TYPES_BY_NAME[type_name][1:3]
+        bits = PLAIN_TYPES[type_name].bits
+        return (8 // bits, 1) if bits < 8 else (1, bits // 8)
+    quantised = GGML_TYPES_BY_NAME[type_name]
+    return quantised.block, quantised.block_bytes
 
 
 def _has_dequantiser(checkpoint: Checkpoint, type_name: str) -> bool:
-    if checkpoint.format != "gguf" or checkpoint.endian == "BIG" or type_name not in GGML_TYPES_BY_NAME:
+    if not checkpoint.traits.has_ggml_types or checkpoint.endian == "BIG" or type_name not in GGML_TYPES_BY_NAME:
         return False
     try:
         _dequantise(type_name, bytes(GGML_TYPES_BY_NAME[type_name].block_bytes))
@@ -113,8 +95,7 @@ def decode(checkpoint: Checkpoint, tensor: Tensor, start: int, count: int) -> Nu
 def decode_narrow(checkpoint: Checkpoint, tensor: Tensor, start: int, count: int) -> Numbers:
     """The same as float32, where that loses nothing, since it is quicker to scan."""
     block, block_bytes = _block(tensor.type)
-    source = checkpoint.files[tensor.file].source
-    data = source.read(tensor.data_offset + start // block * block_bytes, count // block * block_bytes)
+    data = read_bytes(checkpoint, tensor, start // block * block_bytes, count // block * block_bytes)
     if len(data) != count // block * block_bytes:
         raise TensordocError("the file became shorter while it was being read. Try again.")
     with np.errstate(all="ignore"):

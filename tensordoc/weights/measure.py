@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from tensordoc.adapters.adapter import Adapter
-from tensordoc.model import Checkpoint, Stats, Tensor
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.model import Tensor
 from tensordoc.options import Meter
 from tensordoc.sizes.packing import Packing
 from tensordoc.sources.concurrent import concurrently
 from tensordoc.structure.groups import Structure
 from tensordoc.weights.decoding import Numbers, chunks, decode_narrow, obstacle, sum_of_products
 from tensordoc.weights.statistics import Measurements
+from tensordoc.weights.stats import Stats
 from tensordoc.weights.updates import update_norms
 
 import numpy as np  # isort: skip  (after decoding, which explains a missing numpy)
@@ -30,7 +32,7 @@ def workers(is_remote: bool) -> int:
 def measure(
     checkpoint: Checkpoint, structure: Structure, packing: Packing, adapter: Adapter | None, meter: Meter | None
 ) -> Measurements:
-    selected = sorted(tensor for group in structure.groups for tensor in group.tensors)
+    selected = structure.tensors
     not_read = {tensor.id: reason for tensor in selected if (reason := obstacle(checkpoint, tensor, packing))}
     tensors = [tensor for tensor in selected if tensor.id not in not_read]
     is_remote = checkpoint.files[0].source.remote
@@ -81,7 +83,16 @@ def _summarise(numbers: Numbers) -> Stats:
         if variance < mean**2:  # The subtraction has cancelled digits, so centre the values first.
             numbers -= mean
             variance = sum_of_products(numbers, numbers) / numbers.size
-    return Stats(numbers.size, low, high, mean * unit, math.sqrt(variance) * unit, nan, inf, zeros)
+    return Stats(
+        finite=numbers.size,
+        min=low,
+        max=high,
+        mean=mean * unit,
+        std=math.sqrt(variance) * unit,
+        nan=nan,
+        inf=inf,
+        zeros=zeros,
+    )
 
 
 def _histogram(sample: Numbers, stats: Stats) -> tuple[int, ...]:

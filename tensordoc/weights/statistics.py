@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.adapters.adapter import Adapter
-from tensordoc.model import Checkpoint, Finding, Stats
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.model import Finding
 from tensordoc.structure.groups import Structure
+from tensordoc.weights.stats import Stats
 
 _MOST_NAMES = 10
 

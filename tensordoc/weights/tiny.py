@@ -5,9 +5,10 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from tensordoc import limits, wording
-from tensordoc.formats.types import SAFETENSORS_BITS
-from tensordoc.model import Checkpoint, Finding, Tensor, Values
-from tensordoc.weights.plain import PLAIN_TYPES, decode
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.formats.plain_types import PLAIN_TYPES, decode
+from tensordoc.model import Finding, Tensor, TinyValues
+from tensordoc.weights.ranges import byte_ranges, is_whole
 
 _FREE_GAP = 4096  # bytes that cost less to read than to skip
 # For all the files of a remote model together.
@@ -22,14 +23,19 @@ class _Read(NamedTuple):
     tensors: list[Tensor]
 
 
-def read_tiny(checkpoint: Checkpoint, sparing: bool = True) -> tuple[Values, list[Finding]]:
+def read_tiny(checkpoint: Checkpoint, sparing: bool = True) -> tuple[TinyValues, list[Finding]]:
     """Unless `sparing`, a remote file gets as many requests as it takes."""
     tiny = [
         tensor
         for tensor in checkpoint.tensors
         if tensor.elements < limits.TINY_BELOW and tensor.elements and _is_readable(checkpoint, tensor)
     ]
-    reads = _merge([_Read(t.file, t.data_offset, t.data_offset + t.bytes, [t]) for t in tiny], _FREE_GAP)
+    reads = [
+        _Read(file=tensor.file, start=offset, end=offset + length, tensors=[tensor])
+        for tensor in tiny
+        for offset, length in byte_ranges(tensor)
+    ]
+    reads = _merge(reads, _FREE_GAP)
     if checkpoint.files[0].source.remote:
         reads = [
             read for read in reads if checkpoint.files[read.file].source.serves_ranges or read.end < _MOST_GAP_BYTES
@@ -39,12 +45,12 @@ def read_tiny(checkpoint: Checkpoint, sparing: bool = True) -> tuple[Values, lis
     for read in reads:
         by_file[read.file].append(read)
 
-    values: Values = {}
+    values: TinyValues = {}
     for file, wanted in by_file.items():
         pieces = checkpoint.files[file].source.read_many([(read.start, read.end - read.start) for read in wanted])
         for read, piece in zip(wanted, pieces, strict=True):
             for tensor in read.tensors:
-                data = piece[tensor.data_offset - read.start :][: tensor.bytes]
+                data = b"".join(piece[offset - read.start :][:length] for offset, length in byte_ranges(tensor))
                 if len(data) == tensor.bytes:
                     values[tensor.id] = decode(tensor.type, data, checkpoint.endian == "BIG")
     if len(values) == len(tiny):
@@ -57,11 +63,10 @@ def read_tiny(checkpoint: Checkpoint, sparing: bool = True) -> tuple[Values, lis
 
 
 def _is_readable(checkpoint: Checkpoint, tensor: Tensor) -> bool:
-    return (
-        tensor.type in PLAIN_TYPES
-        and tensor.bytes * 8 == tensor.elements * SAFETENSORS_BITS[tensor.type]
-        and tensor.data_offset + tensor.bytes <= checkpoint.files[tensor.file].bytes
-    )
+    plain = PLAIN_TYPES.get(tensor.type)
+    if not plain or not plain.is_decodable:
+        return False
+    return tensor.bytes * 8 == tensor.elements * plain.bits and is_whole(checkpoint, tensor)
 
 
 def _merge(reads: list[_Read], widest_gap: int) -> list[_Read]:

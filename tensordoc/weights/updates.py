@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tensordoc.adapters.modules import AdaptedModule
-from tensordoc.model import Checkpoint
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.weights.decoding import Numbers, decode
 
 

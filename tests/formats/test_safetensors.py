@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from safetensors import safe_open
 
-from tensordoc.weights.plain import decode
+from tensordoc.formats.plain_types import decode
 
 from helpers.builders import document, entry, raw_safetensors, write_layout, write_safetensors
 

@@ -1,0 +1,76 @@
+"""One model's headers and configs."""
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from tensordoc.formats.table import FORMATS, Format
+from tensordoc.model import Array, File, Finding, MetadataEntry, Tensor
+
+_NO_CONFIG: Mapping[str, Any] = {}
+
+
+class _Headers(NamedTuple):
+    path: str  # as typed
+    format: str
+    files: tuple[File, ...]
+    metadata: tuple[MetadataEntry, ...]
+    tensors: tuple[Tensor, ...]
+    warnings: tuple[Finding, ...] = ()
+    version: int | None = None
+    endian: Literal["LITTLE", "BIG"] = "LITTLE"
+    alignment: int = 1
+    partial: bool = False  # a shard is missing
+    repository: str | None = None  # owner/name, for a model on the Hub or in its cache
+    config: Mapping[str, Any] = _NO_CONFIG
+    adapter_config: Mapping[str, Any] = _NO_CONFIG
+    tokenizer_config: Mapping[str, Any] = _NO_CONFIG
+
+
+class Checkpoint(_Headers):
+    """One model: a file, or all the shards of one."""
+
+    def __repr__(self) -> str:
+        return f"<Checkpoint {self.path!r}: {self.format}, {len(self.tensors):,} tensors>"
+
+    @property
+    def traits(self) -> Format:
+        """Its format's row in the table of formats."""
+        return FORMATS[self.format]
+
+    @cached_property
+    def values(self) -> Mapping[str, Any]:
+        """The metadata by key."""
+        return {entry.key: entry.value for entry in self.metadata}
+
+    @cached_property
+    def config_entries(self) -> list[MetadataEntry]:
+        """The configs as metadata, under keys like config.json:rope_theta."""
+        configs = {
+            "config": self.config,
+            "adapter_config": self.adapter_config,
+            "tokenizer_config": self.tokenizer_config,
+        }
+        return [
+            MetadataEntry(
+                f"{name}.json:{key}", "JSON", value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+            )
+            for name, config in configs.items()
+            for key, value in config.items()
+        ]
+
+    def text(self, key: str) -> str:
+        """A metadata string, or "" where the key is absent or holds something else."""
+        value = self.values.get(key)
+        return value if isinstance(value, str) else ""
+
+    def torch_shape(self, tensor: Tensor) -> tuple[int, ...]:
+        """A tensor's true shape, outermost first, whatever the format."""
+        if not self.traits.innermost_first:
+            return tensor.shape
+        # ComfyUI refolds some tensors to rows of 256 and records what they were.
+        original = self.values.get(f"comfy.gguf.orig_shape.{tensor.name}")
+        if isinstance(original, Array) and all(type(length) is int for length in original.preview):
+            return original.preview
+        return tensor.shape[::-1]

@@ -4,13 +4,9 @@
 >>> print(report.to_markdown())
 """
 
-from typing import TYPE_CHECKING, Any
-
+from tensordoc.api import Checkpoint, Finding, MetadataEntry, Report, Tensor, describe, read, read_all
 from tensordoc.errors import TensordocError
 from tensordoc.version import VERSION
-
-if TYPE_CHECKING:
-    from tensordoc.api import Checkpoint, Finding, MetadataEntry, Report, Tensor, describe, read, read_all
 
 __version__ = VERSION
 __all__ = [
@@ -24,16 +20,3 @@ __all__ = [
     "read",
     "read_all",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    # Imported on first use, so that `tensordoc --version` loads no parser.
-    if name in __all__:
-        from tensordoc import api
-
-        return getattr(api, name)
-    raise AttributeError(f"module 'tensordoc' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]

@@ -51,6 +51,15 @@ def describe(
 ) -> Report:
     """Analyse a checkpoint. Each argument does what the command's option of that name does."""
     patterns = [match] if isinstance(match, str) else match
-    return Report(
-        checkpoint, Options(detail, group_by, patterns, context, cache_type, stats, offsets, title, redact)
+    options = Options(
+        detail=detail,
+        group_by=group_by,
+        match=patterns,
+        context=context,
+        cache_type=cache_type,
+        stats=stats,
+        offsets=offsets,
+        title=title,
+        redact=redact,
     )
+    return Report(checkpoint, options)

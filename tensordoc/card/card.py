@@ -42,7 +42,7 @@ class LayerTypes(NamedTuple):
     types: list[str]  # one for each entry
 
 
-class Family(NamedTuple):
+class QuantSet(NamedTuple):
     """One model, in one or more quantisations."""
 
     entries: list[Entry]  # smallest first
@@ -61,30 +61,32 @@ class Card:
         main = [entry for entry in entries if entry.report.kind == "model" or len(entries) == 1]
         self.others = sorted((entry for entry in entries if entry not in main), key=lambda entry: entry.report.kind)
         self.adapter = reports[0] if len(reports) == 1 and reports[0].adapter else None
-        self.damaged = [entry for entry in entries if any(code in _DAMAGE for code, _ in entry.report.warnings)]
+        self.damaged = [
+            entry for entry in entries if any(warning.code in _DAMAGE for warning in entry.report.warnings)
+        ]
 
-        families: list[list[Entry]] = []
+        models: list[list[Entry]] = []
         for entry in main:
-            home = next((family for family in families if _are_one_model(family[0].report, entry.report)), None)
+            home = next((model for model in models if _are_one_model(model[0].report, entry.report)), None)
             if home is None:
-                families.append([entry])
+                models.append([entry])
             else:
                 home.append(entry)
-        self.families = [_family(members) for members in reversed(families)]
-        self.warnings = [warning for family in self.families for warning in _odd_ones_out(family.entries)]
+        self.families = [_quant_set(members) for members in reversed(models)]  # as templates know them
+        self.warnings = [warning for quants in self.families for warning in _odd_ones_out(quants.entries)]
 
 
 def _entry(report: Report, link: str) -> Entry:
     checkpoint = report.checkpoint
     main_types = [row for row in report.types if row.percent >= _MAIN_TYPE_PERCENT][:4]
     return Entry(
-        report,
-        checkpoint.files[0].name if "://" in link else link,
-        link,
-        naming.file_label(checkpoint) or report.quantisation or "unknown",
-        sum(file.bytes for file in checkpoint.files),
-        ", ".join(f"{row.name} {row.percent:.0f}%" for row in main_types),
-        report.memory.chosen.total_bytes if report.memory else None,
+        report=report,
+        name=checkpoint.files[0].name if "://" in link else link,
+        link=link,
+        label=naming.file_label(checkpoint) or report.quantisation or "unknown",
+        file_bytes=sum(file.bytes for file in checkpoint.files),
+        main_types=", ".join(f"{row.name} {row.percent:.0f}%" for row in main_types),
+        memory_bytes=report.memory.chosen.total_bytes if report.memory else None,
     )
 
 
@@ -105,16 +107,16 @@ def _are_one_model(first: Report, second: Report) -> bool:
     return bool(first.outline) and blocks(first) == blocks(second)
 
 
-def _family(entries: list[Entry]) -> Family:
+def _quant_set(entries: list[Entry]) -> QuantSet:
     if len(entries) == 1:
-        return Family(entries, [fact for fact in entries[0].report.glance if fact.name != "Files"], [])
+        return QuantSet(entries, [fact for fact in entries[0].report.glance if fact.name != "Files"], [])
     facts = []
     for name in _SHARED_FACTS:
         values = dict.fromkeys(fact.value for entry in entries for fact in entry.report.glance if fact.name == name)
         facts += [Fact(name, " or ".join(values))] if values else []
     columns = [_types_by_layer(entry.report) for entry in entries]
     layers = list(dict.fromkeys(layer for column in columns for layer in column))[:_MOST_LAYERS]
-    return Family(
+    return QuantSet(
         entries, facts, [LayerTypes(layer, [column.get(layer, "-") for column in columns]) for layer in layers]
     )
 

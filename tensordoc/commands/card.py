@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from urllib.parse import unquote
 
 from tensordoc.card.card import Card
+from tensordoc.card.markers import with_section
 from tensordoc.commands import console, delivery
 from tensordoc.commands.arguments import SOURCE_HELP, Parser
 from tensordoc.commands.files import refuse_to_overwrite_inputs, write_atomically
@@ -37,7 +38,7 @@ def run(command_line: Sequence[str]) -> int:
     arguments = parser.parse_intermixed_args(command_line)
     readme = arguments.readme or ("README.md" if arguments.check else None)
     options = Options(
-        "folded", context=arguments.context, cache_type=arguments.cache_type, redact=not arguments.no_redact
+        detail="folded", context=arguments.context, cache_type=arguments.cache_type, redact=not arguments.no_redact
     )
     options.check()
     if readme:
@@ -92,8 +93,6 @@ def _is_in_project(folder: str) -> bool:
 
 def _update(readme: str, section: str, only_check: bool) -> bool:
     """Whether the file was stale."""
-    from tensordoc.card.markers import with_section
-
     try:
         stored = b""
         if os.path.exists(readme):

@@ -4,15 +4,13 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 from tensordoc import wording
 from tensordoc.errors import TensordocError
+from tensordoc.model import Finding
+from tensordoc.options import Meter
 from tensordoc.render.escaping import one_line
-
-if TYPE_CHECKING:
-    from tensordoc.model import Finding
-    from tensordoc.options import Meter
 
 DONE, ANSWER_IS_NO, NOT_DONE = 0, 1, 2
 _CLEAR_LINE = "\r\x1b[K"
@@ -54,7 +52,7 @@ def say_error(error: TensordocError) -> None:
     say(str(error))
 
 
-def say_findings(path: str, level: str, findings: Iterable["Finding"]) -> None:
+def say_findings(path: str, level: str, findings: Iterable[Finding]) -> None:
     for finding in findings:
         say(f"{path}: {level}: {finding.message} [{finding.code}]")
 
@@ -66,7 +64,7 @@ def show_progress(done: int, total: int) -> None:
 
 
 @contextlib.contextmanager
-def weights_meter() -> Iterator["Meter"]:
+def weights_meter() -> Iterator[Meter]:
     """Announces downloads, and shows a progress bar on a terminal."""
     bars: list[Any] = []
 

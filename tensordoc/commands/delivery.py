@@ -8,6 +8,7 @@ from typing import Any
 
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.commands import console
+from tensordoc.commands.files import refuse_to_overwrite_inputs, write_atomically
 from tensordoc.errors import TensordocError
 from tensordoc.loading.discover import load
 from tensordoc.options import Options
@@ -53,8 +54,6 @@ def render_settings(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def check_destination(arguments: argparse.Namespace, sources: Sequence[str]) -> None:
     if arguments.output not in (None, "-"):
-        from tensordoc.commands.files import refuse_to_overwrite_inputs
-
         refuse_to_overwrite_inputs(arguments.output, sources)
 
 
@@ -63,8 +62,6 @@ def deliver(document: str, arguments: argparse.Namespace) -> None:
     if path is None and not arguments.open:
         console.write(document)
         return
-    from tensordoc.commands.files import write_atomically
-
     if path is None:
         import tempfile
 

@@ -6,7 +6,9 @@ from tensordoc.api import only
 from tensordoc.commands import console, delivery
 from tensordoc.commands.arguments import SOURCE_HELP, Parser, chosen_output
 from tensordoc.diff.comparison import Comparison
+from tensordoc.diff.json import comparison_document
 from tensordoc.options import Options
+from tensordoc.report.json import dumps
 from tensordoc.report.report import Report
 
 _EXAMPLES = """examples:
@@ -38,9 +40,6 @@ def run(command_line: Sequence[str]) -> int:
     with console.weights_meter() as meter:
         comparison = Comparison(before, after, arguments.values, meter)
     if output == "json":
-        from tensordoc.diff.json import comparison_document
-        from tensordoc.report.json import dumps
-
         document = dumps(comparison_document(comparison))
     else:
         from tensordoc.render.documents import render_document

@@ -3,15 +3,13 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
-from tensordoc.commands import console
+from tensordoc.commands import console, delivery
 from tensordoc.commands.arguments import SOURCE_HELP, Output, Parser, chosen_output
-from tensordoc.commands.postponed import postponed_imports
 from tensordoc.options import Detail, GroupBy, Options
-
-if TYPE_CHECKING:
-    from tensordoc.report.report import Report
+from tensordoc.report.json import dumps, report_document
+from tensordoc.report.report import Report
 
 _USAGE = """tensordoc [SOURCE ...] [--markdown | --html | --json | --text] [-o FILE] [options]
        tensordoc card [SOURCE ...] [--readme FILE] [--check]
@@ -63,8 +61,6 @@ def _parser() -> Parser:
 
 def run(command_line: Sequence[str]) -> int:
     arguments = _parser().parse_intermixed_args(command_line)
-    from tensordoc.commands import delivery  # After parsing, so that --help and --version are instant.
-
     output, options = chosen_output(arguments), _options(arguments)
     options.check()
     delivery.check_destination(arguments, arguments.sources)
@@ -99,24 +95,19 @@ def _options(arguments: argparse.Namespace) -> Options:
     )
 
 
-def _document(reports: Sequence["Report"], output: Output, arguments: argparse.Namespace) -> str:
+def _document(reports: Sequence[Report], output: Output, arguments: argparse.Namespace) -> str:
     if arguments.data_offset and not arguments.format:
         return "".join(f"{file.data_offset}\n" for report in reports for file in report.checkpoint.files)
     if arguments.data_alignment and not arguments.format:
         return "".join(f"{report.checkpoint.alignment}\n" for report in reports)
     if output == "json":
-        from tensordoc.report.json import dumps, report_document
-
         return "".join(dumps(report_document(r, arguments.json_array, not arguments.no_tensors)) for r in reports)
-    from tensordoc.commands.delivery import render_settings
+    from tensordoc.render.documents import render_reports  # JSON needs no Jinja.
 
-    with postponed_imports():
-        from tensordoc.render.documents import render_reports
-
-    return render_reports(output, reports, arguments.title, **render_settings(arguments))
+    return render_reports(output, reports, arguments.title, **delivery.render_settings(arguments))
 
 
-def _say_findings(report: "Report", verbose: bool, already_seen: bool) -> None:
+def _say_findings(report: Report, verbose: bool, already_seen: bool) -> None:
     path = report.checkpoint.path
     if verbose:
         for file in report.checkpoint.files:

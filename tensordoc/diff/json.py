@@ -1,15 +1,13 @@
 """A comparison as JSON."""
 
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from tensordoc.diff.comparison import Comparison
 from tensordoc.report.json import SCHEMA, plain
 
-if TYPE_CHECKING:
-    from tensordoc.diff.comparison import Comparison
 
-
-def comparison_document(comparison: "Comparison") -> dict[str, Any]:
+def comparison_document(comparison: Comparison) -> dict[str, Any]:
     pairing, metadata = comparison.pairing, comparison.metadata
     changed: dict[str, dict[str, Any]] = defaultdict(dict)
     for pair in comparison.reshaped:
@@ -17,8 +15,8 @@ def comparison_document(comparison: "Comparison") -> dict[str, Any]:
     for pair in comparison.retyped:
         changed[pair.after.name]["type"] = {"before": pair.before.type, "after": pair.after.type}
     values = {
-        pair.after.name: plain({"relative_error": error, "cosine_similarity": cosine})
-        for pair, error, cosine in comparison.distances
+        each.pair.after.name: plain({"relative_error": each.relative_error, "cosine_similarity": each.cosine})
+        for each in comparison.distances
     }
     for distance in comparison.different_values:
         changed[distance.pair.after.name] |= values[distance.pair.after.name]
@@ -31,14 +29,21 @@ def comparison_document(comparison: "Comparison") -> dict[str, Any]:
         "removed": [tensor.name for tensor in pairing.removed],
         "changed": dict(changed),
         "renamed": plain(pairing.renames),
-        "matched": {old.name: new.name for old, new, _ in pairing.pairs if old.name != new.name},
+        "matched": {
+            pair.before.name: pair.after.name for pair in pairing.pairs if pair.before.name != pair.after.name
+        },
         "metadata": {
             "added": [change.key for change in metadata if change.before is None],
             "removed": [change.key for change in metadata if change.after is None],
             "changed": {
-                key: {"before": before, "after": after, "remark": remark, "text_diff": list(lines)}
-                for key, before, after, remark, lines in metadata
-                if before is not None and after is not None
+                change.key: {
+                    "before": change.before,
+                    "after": change.after,
+                    "remark": change.remark,
+                    "text_diff": list(change.text_diff),
+                }
+                for change in metadata
+                if change.before is not None and change.after is not None
             },
         },
         "values": values if comparison.has_values else None,

@@ -1,16 +1,18 @@
-"""Whole documents: which template makes each, and what it receives."""
+"""Whole documents: which template makes each, and what every template receives."""
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from tensordoc.render.environment import Language, render
 from tensordoc.version import VERSION
 
-if TYPE_CHECKING:
-    from tensordoc.report.report import Report
-
 _EXTENSIONS = {"markdown": "md", "html": "html", "text": "txt"}
+
+
+class Titled(Protocol):
+    @property
+    def title(self) -> str: ...
 
 
 def render_document(
@@ -28,8 +30,6 @@ def render_document(
     return text.strip("\n") + "\n"
 
 
-def render_reports(
-    language: Language, reports: Sequence["Report"], title: str | None = None, **settings: Any
-) -> str:
+def render_reports(language: Language, reports: Sequence[Titled], title: str | None = None, **settings: Any) -> str:
     heading = reports[0].title if len(reports) == 1 else title or f"{len(reports)} Models"
     return render_document(language, "document", {"reports": reports, "title": heading}, **settings)

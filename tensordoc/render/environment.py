@@ -2,51 +2,19 @@
 
 import os
 from collections.abc import Callable
-from functools import lru_cache
 from importlib import import_module
 from typing import Any, Literal
 
 import jinja2
-from jinja2 import nodes
-from jinja2.compiler import CodeGenerator, Frame
 from markupsafe import Markup
 
 from tensordoc.errors import TensordocError
 from tensordoc.render import escaping, filters
 from tensordoc.render.cache import bytecode_cache
+from tensordoc.render.rendered import Markdown, PagerMarkdown, RenderedEnvironment, TerminalText
 
 Language = Literal["markdown", "html", "text"]
 _OUR_TEMPLATES = import_module("tensordoc.templates").__path__[0]
-
-
-def _escaper(escape: Callable[[str], str]) -> Callable[[Any], Any]:
-    escaped = lru_cache(maxsize=256)(escape)  # Types, shapes and figures repeat in every block.
-
-    def finalize(value: Any) -> Any:
-        return value if type(value) is int or isinstance(value, Markup) else escaped(str(value))
-
-    return finalize
-
-
-def _visible_html(value: Any) -> Any:
-    """Autoescape does the rest."""
-    return escaping.block(value) if type(value) is str else value
-
-
-_FINALIZERS = {
-    "markdown": _escaper(escaping.markdown),
-    "pager": _escaper(escaping.markdown_for_pagers),
-    "text": _escaper(escaping.one_line),
-    "html": _visible_html,
-}
-
-
-class _WithoutHtmlEscaping(CodeGenerator):
-    """Outside HTML, autoescape serves only to mark what is already escaped, and `finalize` does the work."""
-
-    def visit_Template(self, node: nodes.Template, frame: Frame | None = None) -> None:
-        super().visit_Template(node, frame)
-        self.writeline("escape = str")
 
 
 class _Loader(jinja2.FileSystemLoader):
@@ -57,6 +25,33 @@ class _Loader(jinja2.FileSystemLoader):
             line = error.object.count(b"\n", 0, error.start) + 1
             path = os.path.join(self.searchpath[0], template)
             raise TensordocError(f"{path}:{line}: the template is not UTF-8. Save it as UTF-8.") from error
+
+
+def _visible_html(value: Any) -> Any:
+    """Autoescape does the rest."""
+    return escaping.block(value) if type(value) is str else value
+
+
+def _environment(language: Language, anchors: bool, loader: _Loader) -> jinja2.Environment:
+    settings: dict[str, Any] = {
+        "loader": loader,
+        "undefined": jinja2.StrictUndefined,
+        "trim_blocks": True,
+        "lstrip_blocks": True,
+        "keep_trailing_newline": True,
+        "auto_reload": False,
+        "bytecode_cache": bytecode_cache(language if anchors else f"{language}-plain"),
+    }
+    environment: jinja2.Environment
+    if language == "html":
+        environment = jinja2.Environment(autoescape=True, finalize=_visible_html, **settings)
+    elif language == "text":
+        environment = RenderedEnvironment(TerminalText, **settings)
+    else:
+        environment = RenderedEnvironment(Markdown if anchors else PagerMarkdown, **settings)
+    environment.filters.update(filters.COMMON | filters.BY_LANGUAGE[language])
+    environment.globals["asset"] = lambda asset: Markup(loader.get_source(environment, asset)[0])
+    return environment
 
 
 def render(
@@ -70,26 +65,9 @@ def render(
         if not os.path.isdir(templates):
             raise TensordocError(f"{os.fspath(templates)}: no such folder of templates. Check the path.")
         folders.insert(0, os.fspath(templates))
-    dialect = "pager" if language == "markdown" and not variables["anchors"] else language
-    loader = _Loader(folders, encoding="utf-8-sig")
-    environment = jinja2.Environment(
-        loader=loader,
-        autoescape=True,
-        finalize=_FINALIZERS[dialect],
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        auto_reload=False,
-        bytecode_cache=bytecode_cache(dialect),
-    )
-    if language != "html":
-        environment.code_generator_class = _WithoutHtmlEscaping
-    own = {"markdown": filters.MARKDOWN, "html": filters.HTML, "text": filters.TEXT}[language]
-    environment.filters.update(filters.COMMON | own)
-    environment.globals["asset"] = lambda asset: Markup(loader.get_source(environment, asset)[0])
+    environment = _environment(language, variables["anchors"], _Loader(folders, encoding="utf-8-sig"))
     try:
-        return environment.get_template(name).render(variables)
+        return str(environment.get_template(name).render(variables))
     except TensordocError:
         raise
     except Exception as error:

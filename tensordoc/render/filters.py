@@ -3,7 +3,7 @@
 import binascii
 import json
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jinja2 import pass_context
 from jinja2.runtime import Context
@@ -11,34 +11,31 @@ from markupsafe import Markup
 
 from tensordoc import wording
 from tensordoc.render import escaping, tables
-
-if TYPE_CHECKING:
-    from tensordoc.report.metadata import Piece
-    from tensordoc.report.sections import Row
+from tensordoc.render.rendered import Markdown, TerminalText
 
 Filters = dict[str, Callable[..., Any]]
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 _BAR_WIDTH = 20
 
 
-def _elements(count: int, width: int = 0) -> Markup:
+def _elements(count: int, width: int = 0) -> str:
     """(~20M) 19660800. A width lines up the rows of a table."""
-    return Markup(f"({wording.rounded(count):>{width}}) {count}")
+    return f"({wording.rounded(count):>{width}}) {count}"
 
 
-def _types(row: "Row") -> str:
+def _types(row: Any) -> str:
     return "; ".join(f"{use.name} in {use.blocks}" if use.blocks else use.name for use in row.types)
 
 
-def _row_bits(row: "Row") -> str:
+def _row_bits(row: Any) -> str:
     return "; ".join(wording.bits(use.bits) if use.bits else "-" for use in row.types)
 
 
-def _row_shape(row: "Row") -> str:
+def _row_shape(row: Any) -> str:
     return wording.shape(row.shape) + (f" (really {wording.shape(row.true_shape)})" if row.true_shape else "")
 
 
-def _statistics(row: "Row") -> list[str]:
+def _statistics(row: Any) -> list[str]:
     """Minimum, maximum, mean, standard deviation, NaN, infinities, zeros."""
     stats = row.stats
     if stats is None:
@@ -48,21 +45,21 @@ def _statistics(row: "Row") -> list[str]:
 
 
 def _code(text: object, in_table: bool = True) -> Markup:
-    return Markup(escaping.code_span(str(text), in_table))
+    return Markdown(escaping.code_span(str(text), in_table))
 
 
 def _fenced(text: str, language: str = "") -> Markup:
-    return Markup(escaping.fenced(text, language))
+    return Markdown(escaping.fenced(text, language))
 
 
-def _pieces(pieces: Iterable["Piece"]) -> Markup:
-    return Markup("".join(escaping.code_span(text) if literal else text for text, literal in pieces))
+def _pieces(pieces: Iterable[Any]) -> Markup:
+    return Markdown("".join(escaping.code_span(piece.text) if piece.literal else piece.text for piece in pieces))
 
 
 def _link_target(path: str) -> Markup:
     from urllib.parse import quote
 
-    return Markup(quote(path, safe="/:" if "://" in path else "/", errors="surrogateescape"))
+    return Markdown(quote(path, safe="/:" if "://" in path else "/", errors="surrogateescape"))
 
 
 def _description(text: str) -> Markup:
@@ -93,7 +90,7 @@ def _histogram_path(counts: Sequence[int]) -> str:
 @pass_context  # Which also stops Jinja from compiling one run's colours into the cached template.
 def _style(context: Context, text: object, name: str) -> Markup:
     safe = text if isinstance(text, Markup) else escaping.one_line(str(text))
-    return Markup(f"\x1b[{_STYLES[name]}m{safe}\x1b[0m" if context["colour"] else safe)
+    return TerminalText(f"\x1b[{_STYLES[name]}m{safe}\x1b[0m" if context["colour"] else safe)
 
 
 def _wrap(text: str, indent: int, width: int) -> Markup:
@@ -102,31 +99,38 @@ def _wrap(text: str, indent: int, width: int) -> Markup:
     lines = textwrap.wrap(
         escaping.one_line(text), max(width - indent, 20), break_long_words=False, break_on_hyphens=False
     )
-    return Markup(("\n" + " " * indent).join(lines))
+    return TerminalText(("\n" + " " * indent).join(lines))
 
 
 COMMON: Filters = {
-    **{
-        name: getattr(wording, name)
-        for name in ("size", "short", "exact", "bits", "number", "shape", "counted", "some")
-    },
+    "size": wording.size,
+    "short": wording.short,
+    "exact": wording.exact,
+    "bits": wording.bits,
+    "number": wording.number,
+    "shape": wording.shape,
+    "counted": wording.counted,
+    "some": wording.some,
     "percent": wording.percent,
-    "rounded": lambda count: Markup(wording.rounded(count)),
+    "rounded": wording.rounded,
     "elements": _elements,
     "row_types": _types,
     "row_bits": _row_bits,
     "row_shape": _row_shape,
     "statistics": _statistics,
 }
-MARKDOWN: Filters = {
-    "table": lambda text: Markup(tables.align(str(text))),
-    "percent": lambda share: Markup(wording.percent(share)),  # <0.01% is no tag.
+_MARKDOWN: Filters = {
+    "table": lambda text: Markdown(tables.align(str(text))),
+    # The marks in <0.01% and ~20M need no backslash.
+    "percent": lambda share: Markdown(wording.percent(share)),
+    "rounded": lambda count: Markdown(wording.rounded(count)),
+    "elements": lambda count, width=0: Markdown(_elements(count, width)),
     "code": _code,
     "fenced": _fenced,
     "pieces": _pieces,
     "link_target": _link_target,
 }
-HTML: Filters = {
+_HTML: Filters = {
     "children": lambda node: node.items() if isinstance(node, dict) else enumerate(node),
     "description": _description,
     "histogram_path": _histogram_path,
@@ -134,9 +138,10 @@ HTML: Filters = {
     "one_line": escaping.one_line,
     "script_hash": _script_hash,
 }
-TEXT: Filters = {
+_TEXT: Filters = {
     "style": _style,
-    "columns": lambda text: Markup(tables.columns(str(text))),
+    "columns": lambda text: TerminalText(tables.columns(str(text))),
     "bar": lambda percent: "█" * round(percent * _BAR_WIDTH / 100) or ("▏" if percent else ""),
     "wrap": _wrap,
 }
+BY_LANGUAGE = {"markdown": _MARKDOWN, "html": _HTML, "text": _TEXT}

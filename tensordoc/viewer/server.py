@@ -57,7 +57,6 @@ class Viewer(ThreadingHTTPServer):
 
     def publish(self, checkpoints: Sequence[Checkpoint]) -> str:
         reports = [Report(checkpoint, self.options) for checkpoint in checkpoints]
-        render_reports("html", reports, templates=self.templates)  # While a dropped file can still be read.
         report_id = secrets.token_hex(8)
         with self._lock:
             self.reports[report_id] = reports

@@ -108,7 +108,7 @@ def test_open_shows_the_current_folder_in_the_browser(tmp_path, run, monkeypatch
 
 @pytest.mark.parametrize(
     ("flag", "unneeded"),
-    [("--json", "jinja2"), ("--version", "tensordoc.report.report"), ("--markdown", "markdown_it")],
+    [("--json", "jinja2"), ("--version", "jinja2"), ("--markdown", "markdown_it")],
 )
 def test_a_command_imports_only_what_it_needs(flag, unneeded):
     imports = run_process(PEBBLE, flag, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.decode().split()

@@ -58,7 +58,7 @@ def test_an_edited_override_is_never_served_from_the_cache(run, override):
 def test_a_damaged_or_unwritable_cache_changes_nothing(tmp_path):
     expected = run_process(PEBBLE, env={"XDG_CACHE_HOME": str(tmp_path)}).stdout
     entries = list((tmp_path / "tensordoc").iterdir())
-    damages = (lambda data: data[:100], lambda data: bytes(4), lambda data: data.replace(b"Tensor", b"Broken"))
+    damages = (lambda data: data[:100], lambda data: bytes(4), lambda data: data[:200] + b"Broken" + data[206:])
     for file, damage in zip(entries, cycle(damages)):
         file.write_bytes(damage(file.read_bytes()))
     for home in (tmp_path, entries[0]):
@@ -66,14 +66,29 @@ def test_a_damaged_or_unwritable_cache_changes_nothing(tmp_path):
         assert (done.stdout, done.stderr) == (expected, b"")
 
 
-def test_a_cached_run_skips_what_jinja_imports_for_compiling(tmp_path):
-    for _ in range(2):
-        imports = run_process(PEBBLE, env={"XDG_CACHE_HOME": str(tmp_path), "PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    names = {line.split()[-1] for line in imports.decode().splitlines()}
-    assert names & {"jinja2", "inspect", "tempfile", "hashlib", "random"} == {"jinja2"}
+HOSTILE = "a|b [c](http://d)"
+ESCAPED = r"a\|b \[c\](http\://d)"
 
 
-def test_filters_that_need_a_postponed_module_still_work(override):
-    folder = override("{{ ['a']|random }} {{ report|attr('title') }} {{ 'a b'|urlencode }} {{ 1.5 }}\n")
-    for _ in range(2):
-        assert run_process(PEBBLE, "--templates", folder).stdout.startswith(b"a Pebble a%20b 1.5\n")
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("report.title ~ 2000|rounded", "TITLE~2K"),
+        ("report.title ~ ' in **' ~ 'x'|code ~ '**'", "TITLE in **`x`**"),
+        ("[report.title, 'x'|code]|join(' | ')", "TITLE | `x`"),
+        ("['x'|code, 'y'|code]|join(report.title)", "`x`TITLE`y`"),
+        ("reports|join(', ', attribute='title')", "TITLE"),
+        ("report.title + 'x'|code", "TITLE`x`"),
+        ("bold() ~ report.title", "**b**TITLE"),
+        ("bold() + report.title", "**b**TITLE"),
+        ("'*%s*'|safe|format(report.title)", "*TITLE*"),
+        ("'*{}*'|safe ~ report.title|e", "*{}*TITLE"),
+        ("('*{}*'|safe).format(report.title)", "*TITLE*"),
+        ("report.title|tojson", '"TITLE"'),
+    ],
+)
+def test_escaping_holds_where_text_meets_markup(tmp_path, run, override, expression, expected):
+    path = write_gguf(tmp_path / "m.gguf", metadata={"general.name": HOSTILE})
+    folder = override("{% macro bold() %}**b**{% endmacro %}{{ " + expression + " }}\n")
+    for _ in ("compiled", "cached"):
+        assert run(path, "--templates", folder).out.partition("\n")[0] == expected.replace("TITLE", ESCAPED)

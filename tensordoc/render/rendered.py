@@ -1,0 +1,108 @@
+"""Jinja's autoescape knows only HTML. This does the same job for Markdown and for a terminal.
+
+What a template has already printed is `Rendered`, and any other value is escaped as it is printed. Whatever mixes
+the two, such as `~` and `join`, escapes the plain pieces first.
+"""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import jinja2
+from jinja2 import nodes
+from jinja2.filters import make_attrgetter
+from jinja2.visitor import NodeTransformer
+from markupsafe import Markup
+
+from tensordoc.render import escaping
+
+
+class Rendered(Markup):
+    """Markup's own operators, `+`, `%` and the rest, escape through the `escape` of a subclass."""
+
+    @staticmethod
+    def escape_text(text: str) -> str:
+        raise NotImplementedError
+
+    @classmethod
+    def escape(cls, value: Any, /) -> Any:
+        if isinstance(value, Markup):
+            return cls(value)
+        text = str(value)
+        inner = text.strip(" ")  # The spaces around a piece are what keep it apart from its neighbours.
+        return cls(text.replace(inner, cls.escape_text(inner), 1))
+
+
+class Markdown(Rendered):
+    escape_text = staticmethod(escaping.markdown)
+
+
+class PagerMarkdown(Rendered):
+    escape_text = staticmethod(escaping.markdown_for_pagers)
+
+
+class TerminalText(Rendered):
+    escape_text = staticmethod(escaping.one_line)
+
+
+class _Quoted(str):
+    """A string that the template's author wrote. Beside rendered text it is markup too."""
+
+
+class _JoinWithEscaping(NodeTransformer):
+    """Turns `a ~ b` into `[a, b]|join`, and marks the author's own strings in both."""
+
+    def visit_Concat(self, node: nodes.Concat) -> nodes.Filter:
+        pieces = [self._marked(self.visit(piece)) for piece in node.nodes]
+        return self._filtered(nodes.List(pieces, lineno=node.lineno), "join")
+
+    def visit_Filter(self, node: nodes.Filter) -> nodes.Node:
+        if node.name == "join":
+            node.args = list(map(self._marked, node.args))
+        return self.generic_visit(node)
+
+    def _marked(self, node: Any) -> Any:
+        is_string = isinstance(node, nodes.Const) and isinstance(node.value, str)
+        return self._filtered(node, "quoted") if is_string else node
+
+    def _filtered(self, node: nodes.Expr, name: str) -> nodes.Filter:
+        return nodes.Filter(node, name, [], [], None, None, lineno=node.lineno)
+
+
+class RenderedEnvironment(jinja2.Environment):
+    def __init__(self, rendered: type[Rendered], **settings: Any) -> None:
+        super().__init__(finalize=self._print, optimized=False, **settings)
+        self.rendered = rendered
+        self.filters.update(
+            safe=rendered,
+            e=rendered.escape,
+            escape=rendered.escape,
+            forceescape=self._force_escape,
+            join=self._join,
+            quoted=_Quoted,
+            tojson=json.dumps,
+        )
+
+    def concat(self, pieces: Iterable[str]) -> Rendered:
+        """Jinja calls this with the output of a macro or a block."""
+        return self.rendered("".join(pieces))
+
+    def compile(self, source: Any, name: Any = None, filename: Any = None, *more: Any, **keywords: Any) -> Any:
+        tree = _JoinWithEscaping().visit(self.parse(source, name, filename))
+        return super().compile(tree.set_environment(self), name, filename, *more, **keywords)
+
+    def _print(self, value: Any) -> Any:
+        return value if type(value) is int or isinstance(value, Markup) else self.rendered.escape_text(str(value))
+
+    def _force_escape(self, value: Any) -> Any:
+        return self.rendered.escape(str(value))
+
+    def _join(self, value: Iterable[Any], d: Any = "", attribute: str | int | None = None) -> str:
+        """Its arguments are those of Jinja's own filter."""
+        items = list(value if attribute is None else map(make_attrgetter(self, attribute), value))
+        if not any(isinstance(item, Markup) for item in (d, *items)):
+            return str(d).join(map(str, items))
+        separator, *pieces = (
+            item if isinstance(item, _Quoted) else self.rendered.escape(item) for item in (d, *items)
+        )
+        return self.rendered(str(separator).join(pieces))

@@ -10,14 +10,16 @@ from tensordoc import wording
 from tensordoc.adapters.modules import AdaptedModule, AdapterSettings, adapt, as_number
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.model import Finding, Tensor, TinyValues
+from tensordoc.structure.english import english
 from tensordoc.structure.groups import Module, Structure
-from tensordoc.structure.names import without_inner_numbers
 from tensordoc.structure.suffixes import ADAPTER_PARTS
+from tensordoc.structure.vocabulary import Terms
 
 TEXTUAL_INVERSION = "Textual Inversion"
 _PARTS = {suffix.part for suffix in ADAPTER_PARTS.values()}
+_MOST_EMBEDDINGS = 256
 _LORA_FORMS = ("DoRA", "rsLoRA", "LoCon", "LoRA")  # most specific first
-_PARENT_LAYER = re.compile(r"(.*?(?:Attention|Feed-Forward Network|Residual Block|Time Embedding)) (.+)")
+_PARENTS = ("attention", "self_attention", "cross_attention", "feed_forward", "residual_block", "time_embedding")
 _EMBEDDING_NAME = re.compile(r"emb_params|clip_[lg]|t5(?:xxl)?|string_to_param\..*|<[^<>]+>(?:_\d+)?")
 # The first pattern found in a tensor's name wins.
 _DIALECTS = (
@@ -111,7 +113,9 @@ def describe_adapter(checkpoint: Checkpoint, structure: Structure, values: TinyV
 
 
 def _textual_inversion(tensors: Sequence[Tensor]) -> Adapter | None:
-    if not tensors or not all(_EMBEDDING_NAME.fullmatch(t.name) and len(t.shape) in (1, 2) for t in tensors):
+    if not 0 < len(tensors) <= _MOST_EMBEDDINGS:
+        return None
+    if not all(_EMBEDDING_NAME.fullmatch(t.name) and len(t.shape) in (1, 2) for t in tensors):
         return None
     vectors = [
         f"{wording.counted(tensor.shape[0] if len(tensor.shape) == 2 else 1, 'vector')} of width {tensor.shape[-1]}"
@@ -119,22 +123,34 @@ def _textual_inversion(tensors: Sequence[Tensor]) -> Adapter | None:
     ]
     dialect = "diffusers" if tensors[0].name.startswith("<") else "A1111 and ComfyUI"
     mix = {TEXTUAL_INVERSION: len(tensors)}
-    return Adapter(TEXTUAL_INVERSION, mix, vectors, [], [], [], dialect, [], len(tensors), [], [])
+    return Adapter(
+        algorithm=TEXTUAL_INVERSION,
+        mix=mix,
+        features=vectors,
+        ranks=[],
+        alphas=[],
+        scales=[],
+        dialect=dialect,
+        modules=[],
+        module_count=len(tensors),
+        targets=[],
+        notes=[],
+    )
 
 
-def _family(algorithm: str) -> str:
+def _general_form(algorithm: str) -> str:
     return "LoRA" if algorithm in _LORA_FORMS else algorithm
 
 
 def _overall(mix: Counter[str]) -> str:
-    families: Counter[str] = Counter()
+    forms: Counter[str] = Counter()
     for algorithm, count in mix.items():
         if algorithm != "Full":  # Differences usually only patch the norms and biases of another algorithm.
-            families[_family(algorithm)] += count
-    if not families:
+            forms[_general_form(algorithm)] += count
+    if not forms:
         return "Full"
-    family = families.most_common(1)[0][0]
-    return next(form for form in _LORA_FORMS if form in mix) if family == "LoRA" else family
+    commonest = forms.most_common(1)[0][0]
+    return next(form for form in _LORA_FORMS if form in mix) if commonest == "LoRA" else commonest
 
 
 def _features(
@@ -175,12 +191,12 @@ def _dialect(checkpoint: Checkpoint, adapted: list[AdaptedModule]) -> str:
     return f"{dialect}, written by OneTrainer" if is_one_trainer else dialect
 
 
-def _grouped(layers: set[str]) -> list[str]:
+def _grouped(layers: set[Terms]) -> list[str]:
     """Cross-Attention (Key, Query), for two layers that begin alike."""
     endings: dict[str, list[str]] = defaultdict(list)
-    for layer in sorted(layers):
-        parent = _PARENT_LAYER.match(layer)
-        endings[parent[1] if parent else layer].append(parent[2] if parent else "")
+    for terms in sorted(layers, key=english):
+        cut = next((position for position, term in enumerate(terms, 1) if term in _PARENTS), len(terms))
+        endings[english(terms[:cut])].append(english(terms[cut:]))
     return [
         f"{parent} ({', '.join(filter(None, parts))})" if len(parts) > 1 else f"{parent} {parts[0]}".strip()
         for parent, parts in endings.items()
@@ -192,12 +208,12 @@ def _targets(modules: Iterable[Module]) -> list[Target]:
     for module in modules:
         group = module.group
         title = group.title if group.number is None else f"{group.noun}s"
-        by_part[title if group.component.kind != "main" else f"{group.component.title} {title}"].append(module)
+        by_part[title if group.component.category != "main" else f"{group.component.title} {title}"].append(module)
     return [
         Target(
             part,
             wording.ranges(module.group.number for module in members if module.group.number is not None),
-            _grouped({without_inner_numbers(layer) for layer in {module.layer for module in members}}),
+            _grouped({module.meaning.general_terms for module in members}),
             len(members),
         )
         for part, members in by_part.items()
@@ -219,17 +235,13 @@ def _disagreements(
     faults = []
     for source, claim, noun, found in claims:
         claimed = as_number(claim)
-        # An alpha stored as BF16 has lost some digits.
-        if (
-            claimed
-            and found
-            and not any(abs(claimed - value) <= claimed * (noun == "alpha") / 100 for value in found)
-        ):
+        tolerance = 0.01 if noun == "alpha" else 0  # An alpha stored as BF16 has lost some digits.
+        if claimed and found and not any(abs(claimed - value) <= claimed * tolerance for value in found):
             actual = wording.some([wording.number(value) for value in sorted(found)])
             faults.append(f"{source} says {wording.number(claimed)}, but the tensors have {noun} {actual}")
     algorithm = str(settings.network_arguments.get("algo") or config.get("peft_type") or "").lower()
-    families = {_family(module.algorithm) for module in adapted}
-    if adapted and algorithm in _DECLARED_AS and _DECLARED_AS[algorithm] not in families:
+    forms = {_general_form(module.algorithm) for module in adapted}
+    if adapted and algorithm in _DECLARED_AS and _DECLARED_AS[algorithm] not in forms:
         faults.append(f"the metadata names the algorithm {algorithm}, but the tensors are {adapted[0].algorithm}")
     if faults:
         yield Finding("adapter_mismatch", f"The metadata disagrees with the tensors: {'; '.join(faults)}.")

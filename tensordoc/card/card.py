@@ -9,11 +9,11 @@ from tensordoc.checkpoint import Checkpoint
 from tensordoc.formats.gguf_values import array_bytes
 from tensordoc.identity import naming
 from tensordoc.model import Array, Finding
-from tensordoc.report.facts import Fact
+from tensordoc.report.facts import Fact, facts
 from tensordoc.report.report import Report
-from tensordoc.structure.names import without_inner_numbers
+from tensordoc.structure.english import english
 
-_SHARED_FACTS = ("Architecture", "Parameters", "Active parameters")
+_SHARED_FACTS = ("architecture", "parameters", "active_parameters")
 _MAIN_TYPE_PERCENT = 5
 _MOST_LAYERS = 40
 _DAMAGE = ("truncated", "missing_shard", "overlap", "size_mismatch")
@@ -109,26 +109,26 @@ def _are_one_model(first: Report, second: Report) -> bool:
 
 def _quant_set(entries: list[Entry]) -> QuantSet:
     if len(entries) == 1:
-        return QuantSet(entries, [fact for fact in entries[0].report.glance if fact.name != "Files"], [])
-    facts = []
-    for name in _SHARED_FACTS:
-        values = dict.fromkeys(fact.value for entry in entries for fact in entry.report.glance if fact.name == name)
-        facts += [Fact(name, " or ".join(values))] if values else []
+        return QuantSet(entries, [fact for fact in entries[0].report.glance if fact.key != "files"], [])
+    everyone = [fact for entry in entries for fact in entry.report.glance]
+    shared = {
+        key: " or ".join(dict.fromkeys(fact.value for fact in everyone if fact.key == key)) for key in _SHARED_FACTS
+    }
     columns = [_types_by_layer(entry.report) for entry in entries]
     layers = list(dict.fromkeys(layer for column in columns for layer in column))[:_MOST_LAYERS]
     return QuantSet(
-        entries, facts, [LayerTypes(layer, [column.get(layer, "-") for column in columns]) for layer in layers]
+        entries,
+        facts(shared),
+        [LayerTypes(layer, [column.get(layer, "-") for column in columns]) for layer in layers],
     )
 
 
 def _types_by_layer(report: Report) -> dict[str, str]:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for kind in report.structure.kinds:
-        if len(kind.tensors[0].shape) > 1 and report.packing.parameters.get(kind.tensors[0].id) != 0:
-            component = "" if kind.group.component.kind == "main" else f"{kind.group.component.title} "
-            counts[component + without_inner_numbers(kind.name.layer)].update(
-                tensor.type for tensor in kind.tensors
-            )
+    for series in report.structure.series:
+        if len(series.tensors[0].shape) > 1 and report.packing.parameters.get(series.tensors[0].id) != 0:
+            component = "" if series.group.component.category == "main" else f"{series.group.component.title} "
+            counts[component + english(series.name.general_terms)].update(tensor.type for tensor in series.tensors)
     return {
         layer: ", ".join(f"{name} ({count})" if len(types) > 1 else name for name, count in types.most_common())
         for layer, types in sorted(counts.items())

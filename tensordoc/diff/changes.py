@@ -42,13 +42,18 @@ class MetadataChange(NamedTuple):
 class Change(NamedTuple):
     """One change to tensors whose names differ only in their numbers."""
 
-    kind: str  # added, removed, reshaped or retyped
+    action: str  # added, removed, reshaped or retyped
     layer: str  # ffn_down
     name: str  # blk.{0-2}.ffn_down.weight
     before: str
     after: str
     extent: str  # 14 blocks
     tensors: int
+
+    @property
+    def kind(self) -> str:
+        """The action, under the name that released templates use."""
+        return self.action
 
     @property
     def description(self) -> str:
@@ -134,7 +139,7 @@ def _lines(text: str) -> list[str]:
     ]
 
 
-def fold_changes(kind: str, changes: Iterable[tuple[Tensor, str, str]], structure: Structure) -> list[Change]:
+def fold_changes(action: str, changes: Iterable[tuple[Tensor, str, str]], structure: Structure) -> list[Change]:
     """Each change is a tensor of this structure, with what it was and what it is."""
     alike: dict[tuple[str, str, str], list[Tensor]] = defaultdict(list)
     for tensor, before, after in changes:
@@ -149,5 +154,15 @@ def fold_changes(kind: str, changes: Iterable[tuple[Tensor, str, str]], structur
         ending = tensors[0].name[len(group.id) + 1 :]
         layer = (ending.removesuffix(".weight") or name) if is_simple else name
         extent = wording.counted(len(tensors), "block" if len(blocks) == len(tensors) else "tensor")
-        folded.append(Change(kind, layer, name, before, after, extent if len(tensors) > 1 else "", len(tensors)))
+        folded.append(
+            Change(
+                action=action,
+                layer=layer,
+                name=name,
+                before=before,
+                after=after,
+                extent=extent if len(tensors) > 1 else "",
+                tensors=len(tensors),
+            )
+        )
     return sorted(folded, key=lambda change: (wording.natural_key(change.layer), change.after))

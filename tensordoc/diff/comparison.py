@@ -44,9 +44,9 @@ class Comparison:
         )
         self.pairing = pair_tensors(*raw, (before.structure, after.structure))
         self.warnings = [
-            Finding(code, f"{letter}: {message}")
+            warning._replace(message=f"{letter}: {warning.message}")
             for letter, side in zip("AB", self.sides, strict=True)
-            for code, message in side.warnings
+            for warning in side.warnings
         ]
         self.notes: list[Finding] = []
         self.on_purpose = self._conversions() if self.across_formats else {}

@@ -8,20 +8,20 @@ from typing import NamedTuple
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.model import Tensor
 from tensordoc.structure.groups import Structure
+from tensordoc.structure.vocabulary import Terms
 
-# Labels that converters treat as one layer, tried after equal labels have been paired.
+# Terms that converters treat as one layer, tried after equal ones have been paired.
 _SAME_LAYER = (
-    ("Post-Attention Normalization", "Feed-Forward Network Normalization"),
-    ("Pre-Feed-Forward Normalization", "Feed-Forward Network Normalization"),
-    ("Feed-Forward Network Expert Router Score Correction", "Expert Router Score Correction"),
-    ("Shared Token Embedding", "Token Embedding"),
-    ("Embedding Normalization", "Token Embedding Normalization"),
-    ("Input Projection", "Input"),
-    ("Normalization", "Attention Normalization"),
-    ("Feed-Forward Network Normalization", "Layer Output Normalization"),
-    ("Output Normalization", "Layer Output Normalization"),
+    ("post_attention normalization", "feed_forward normalization"),
+    ("pre_feed_forward normalization", "feed_forward normalization"),
+    ("feed_forward expert_router score correction", "expert_router score correction"),
+    ("shared token_embedding", "token_embedding"),
+    ("embedding normalization", "token_embedding normalization"),
+    ("input projection", "input"),
+    ("normalization", "attention normalization"),
+    ("feed_forward normalization", "layer output normalization"),
+    ("output normalization", "layer output normalization"),
 )
-_EXPERT = re.compile(r"Expert [0-9]+ ")
 _SEPARATOR = re.compile(r"(?<=[._/])")
 
 
@@ -43,6 +43,16 @@ class Pairing(NamedTuple):
     added: list[Tensor]
     renames: list[Rename]
     merged: list[tuple[list[Tensor], Tensor]]  # separate experts, and the one tensor that stacks them
+
+
+class _Meaning(NamedTuple):
+    """What is left of a tensor's name without the habits of its format."""
+
+    stack: Terms
+    block: int | None
+    terms: Terms
+    part: str
+    expert: int | None
 
 
 class _Matcher:
@@ -95,47 +105,74 @@ def _endings(name: str) -> list[str]:
 def pair_tensors(before: Checkpoint, after: Checkpoint, structures: tuple[Structure, Structure]) -> Pairing:
     matcher = _Matcher(before, after)
     matcher.pair([(name, name) for name in matcher.left])
-    merged = _pair_by_label(matcher, *structures) if before.traits.naming != after.traits.naming else []
+    merged = _pair_by_meaning(matcher, *structures) if before.traits.naming != after.traits.naming else []
     renames: list[Rename] = []
     while matcher.left and matcher.right and len(renames) < 16 and (rename := matcher.likeliest_rename()):
         old, new = rename
         count = matcher.pair([(name, new + name[len(old) :]) for name in matcher.left if name.startswith(old)])
         renames.append(Rename(old, new, count))
     pairs = sorted(matcher.pairs, key=lambda pair: pair.after.id)
-    return Pairing(pairs, list(matcher.left.values()), list(matcher.right.values()), renames, merged)
+    return Pairing(
+        pairs=pairs,
+        removed=list(matcher.left.values()),
+        added=list(matcher.right.values()),
+        renames=renames,
+        merged=merged,
+    )
 
 
-def _by_label(structure: Structure) -> dict[tuple[str, str], Tensor]:
-    """By block and label, without the wording that only one format has."""
-    has_decoder_only = not any(group.label.startswith("Encoder") for group in structure.groups)
-    has_encoder_only = not any(group.label.startswith("Decoder") for group in structure.groups)
-    lone = "Decoder " if has_decoder_only else "Encoder " if has_encoder_only else ""
-    return {
-        (
-            group.label.removeprefix(lone),
-            name.label.replace("Self-Attention", "Attention").removeprefix(lone),
-        ): tensor
-        for group in structure.groups
-        for tensor, name in group.members()
-    }
+def _by_meaning(structure: Structure) -> dict[_Meaning, Tensor]:
+    halves = {group.terms[0] for group in structure.groups if group.terms} & {"encoder", "decoder"}
+    implied = set() if len(halves) == 2 else halves or {"decoder"}  # Only one format names a lone half.
+
+    def plain(terms: Terms) -> Terms:
+        terms = terms[1:] if terms and terms[0] in implied else terms
+        return tuple("attention" if term == "self_attention" else term for term in terms)
+
+    found: dict[_Meaning, Tensor] = {}
+    for group in structure.groups:
+        for tensor, name in group.members():
+            meaning = _Meaning(
+                stack=plain(group.terms),
+                block=group.number,
+                terms=plain(name.terms),
+                part=name.part,
+                expert=name.expert,
+            )
+            found.setdefault(meaning, tensor)
+    return found
 
 
-def _pair_by_label(matcher: _Matcher, before: Structure, after: Structure) -> list[tuple[list[Tensor], Tensor]]:
-    left, right = _by_label(before), _by_label(after)
+def _replaced(meaning: _Meaning, old: Terms, new: Terms) -> _Meaning:
+    terms = meaning.terms
+    for start in range(len(terms)):
+        if terms[start : start + len(old)] == old:
+            return meaning._replace(terms=terms[:start] + new + terms[start + len(old) :])
+    return meaning
+
+
+def _pair_by_meaning(matcher: _Matcher, before: Structure, after: Structure) -> list[tuple[list[Tensor], Tensor]]:
+    left, right = _by_meaning(before), _by_meaning(after)
     matcher.pair((tensor.name, right[key].name) for key, tensor in left.items() if key in right)
-    for first, second in (order for synonyms in _SAME_LAYER for order in (synonyms, synonyms[::-1])):
-        others = (((block, label.replace(first, second, 1)), tensor) for (block, label), tensor in left.items())
-        matcher.pair((tensor.name, right[key].name) for key, tensor in others if key in right)
+    for synonyms in _SAME_LAYER:
+        first, second = (tuple(terms.split()) for terms in synonyms)
+        for old, new in ((first, second), (second, first)):
+            others = [
+                (_replaced(key, old, new), tensor) for key, tensor in left.items() if tensor.name in matcher.left
+            ]
+            matcher.pair((tensor.name, right[key].name) for key, tensor in others if key in right)
 
     merged = []
     for separate, stacked, pool, other_pool in (
         (left, right, matcher.left, matcher.right),
         (right, left, matcher.right, matcher.left),
     ):
-        experts: dict[tuple[str, str], list[Tensor]] = defaultdict(list)
-        for (block, label), tensor in separate.items():
-            if tensor.name in pool and _EXPERT.search(label):
-                experts[block, _EXPERT.sub("Experts ", label)].append(tensor)
+        experts: dict[_Meaning, list[Tensor]] = defaultdict(list)
+        for key, tensor in separate.items():
+            if tensor.name in pool and key.expert is not None:
+                experts[_replaced(key, ("expert", str(key.expert)), ("experts",))._replace(expert=None)].append(
+                    tensor
+                )
         for key, members in experts.items():
             whole = stacked.get(key)
             if whole and whole.name in other_pool and whole.elements == sum(member.elements for member in members):

@@ -156,20 +156,24 @@ _LOKR_FACTORS = (("lokr_w1", "lokr_w1_b"), ("lokr_w2", "lokr_w2_b"))
 def _family_from_tensors(checkpoint: Checkpoint, structure: Structure) -> Family | None:
     if not any(hint in group.tensors[0].name for group in structure.groups for hint in _DIFFUSION_HINTS):
         return None
-    kinds = [kind for kind in structure.kinds if kind.group.component.kind in ("main", "part", "controlnet")]
-    samples = {f"{kind.tensors[0].name}_".replace(".", "_"): kind for kind in kinds}
-    last_blocks = (stack[-1].tensors for stack in structure.stacks if stack[0].component.kind == "main")
+    all_series = [
+        series for series in structure.series if series.group.component.category in ("main", "part", "controlnet")
+    ]
+    samples = {f"{series.tensors[0].name}_".replace(".", "_"): series for series in all_series}
+    last_blocks = (stack[-1].tensors for stack in structure.stacks if stack[0].component.category == "main")
     text = "\n".join([*samples, *(tensor.name.replace(".", "_") for tensors in last_blocks for tensor in tensors)])
 
     def layer_width(layer: str, axis: int) -> int | None:
         found = re.compile(layer).search
-        matches = [kind for name, kind in samples.items() if found(name) and "audio" not in name]
-        for kind in matches:
-            shape = checkpoint.torch_shape(kind.tensors[0])
-            if kind.name.part in _PARTS_BY_AXIS[axis] and len(shape) == 2:
+        matches = [series for name, series in samples.items() if found(name) and "audio" not in name]
+        for series in matches:
+            shape = checkpoint.torch_shape(series.tensors[0])
+            if series.name.part in _PARTS_BY_AXIS[axis] and len(shape) == 2:
                 return shape[axis]
         siblings = {
-            kind.name.part: kind.tensors[0] for kind in matches if kind.name.module == matches[0].name.module
+            series.name.part: series.tensors[0]
+            for series in matches
+            if series.name.module == matches[0].name.module
         }
         return _lokr_width(siblings) if axis else None
 

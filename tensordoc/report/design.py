@@ -31,7 +31,7 @@ class Token(NamedTuple):
     text: str | None
 
 
-def architecture_facts(checkpoint: Checkpoint, settings: Settings) -> list[Fact]:
+def design_facts(checkpoint: Checkpoint, settings: Settings) -> list[Fact]:
     def listed(key: str) -> str | None:
         values = sorted(set(settings.numbers(key)))
         if len(values) <= 1:
@@ -50,34 +50,34 @@ def architecture_facts(checkpoint: Checkpoint, settings: Settings) -> list[Fact]
     )
     return facts(
         {
-            "Layers": f"{encoder_layers} encoder, {decoder_layers} decoder"
+            "layers": f"{encoder_layers} encoder, {decoder_layers} decoder"
             if encoder_layers
             else listed("block_count"),
-            "Width": listed("embedding_length"),
-            "Feed-forward width": listed("feed_forward_length"),
-            "Attention heads": heads,
-            "Key-value heads": shared_heads if shared_heads != heads else None,
-            "Head size": listed("attention.key_length_mla") or listed("attention.key_length"),
-            "Latent attention rank": listed("attention.kv_lora_rank"),
-            "Context": tokens(settings.number("context_length")),
-            "Sliding window": tokens(window),
-            "Vocabulary": tokens(
+            "width": listed("embedding_length"),
+            "feed_forward_width": listed("feed_forward_length"),
+            "heads": heads,
+            "kv_heads": shared_heads if shared_heads != heads else None,
+            "head_size": listed("attention.key_length_mla") or listed("attention.key_length"),
+            "latent_attention_rank": listed("attention.kv_lora_rank"),
+            "context": tokens(settings.number("context_length")),
+            "sliding_window": tokens(window),
+            "vocabulary": tokens(
                 vocabulary.length if isinstance(vocabulary, Array) else settings.number("vocab_size")
             ),
-            "RoPE": ", ".join(_rope(settings)),
-            "State size": listed("ssm.state_size"),
-            "Experts": ", ".join(_experts(settings)),
-            "Expert width": listed("expert_feed_forward_length"),
+            "rope": ", ".join(_rope(settings)),
+            "state_size": listed("ssm.state_size"),
+            "experts": ", ".join(_experts(settings)),
+            "expert_width": listed("expert_feed_forward_length"),
         }
     )
 
 
 def _rope(settings: Settings) -> Iterator[str]:
-    base, kind, factor = (settings.get(f"rope.{key}") for key in ("freq_base", "scaling.type", "scaling.factor"))
+    base, scaling, factor = (settings.get(f"rope.{key}") for key in ("freq_base", "scaling.type", "scaling.factor"))
     if isinstance(base, int | float):
         yield f"base {wording.number(base)}"
-    if isinstance(kind, str) and kind not in ("none", "default"):
-        yield f"{kind} scaling" + (f" x {wording.number(factor)}" if isinstance(factor, int | float) else "")
+    if isinstance(scaling, str) and scaling not in ("none", "default"):
+        yield f"{scaling} scaling" + (f" x {wording.number(factor)}" if isinstance(factor, int | float) else "")
 
 
 def _experts(settings: Settings) -> Iterator[str]:

@@ -15,7 +15,7 @@ _MOST_TENSORS_IN_A_MODULE = 6
 _LOWERED = {"folded": "blocks that are alike are shown once", "summary": "the tensor tables are left out"}
 
 
-class Layout(NamedTuple):
+class Plan(NamedTuple):
     detail: Detail
     runs: list[Run]
     notes: list[Finding]
@@ -27,22 +27,22 @@ class Room(NamedTuple):
     modules_only: bool  # an adapter's modules get a row each, and their tensors none
 
 
-def lay_out(structure: Structure, asked: Detail | None, room: Room, sort_names: bool) -> Layout:
+def lay_out(structure: Structure, asked: Detail | None, room: Room, sort_names: bool) -> Plan:
     """The detail that was asked for or, failing that, the most that fits."""
     tensors = sum(len(group.tensors) for group in structure.groups)
     least_rows = tensors // _MOST_TENSORS_IN_A_MODULE if room.modules_only else tensors
     if asked == "full" or (not asked and least_rows * _LEAST_ROW_BYTES <= max(room.bytes, 0)):
         runs = folding.unfolded(structure, sort_names)
         if asked or not runs or _markdown_bytes(runs, room) <= room.bytes:
-            return Layout("full", runs, [])
+            return Plan("full", runs, [])
     runs = folding.folded(structure, sort_names)
     if asked:
-        return Layout(asked, runs, [])
+        return Plan(asked, runs, [])
     detail: Detail = "folded" if _markdown_bytes(runs, room) <= room.bytes else "summary"
     message = (
         f"A full listing would be too long to publish, so {_LOWERED[detail]}. --detail full lists every tensor."
     )
-    return Layout(detail, runs, [Finding(detail, message)])
+    return Plan(detail, runs, [Finding(detail, message)])
 
 
 def _markdown_bytes(runs: Iterable[Run], room: Room) -> int:

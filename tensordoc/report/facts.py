@@ -3,12 +3,26 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+# Any other caption is its key as a sentence: active_parameters is "Active parameters".
+_CAPTIONS = {
+    "feed_forward_width": "Feed-forward width",
+    "kv_heads": "Key-value heads",
+    "heads": "Attention heads",
+    "rope": "RoPE",
+    "training_images": "Training images, with repeats",
+}
+
 
 class Fact(NamedTuple):
-    name: str
+    name: str  # a caption, which may be reworded
     value: str
+    key: str  # what code and templates pick it by
+
+
+def fact(key: str, value: object) -> Fact:
+    return Fact(name=_CAPTIONS.get(key) or key.replace("_", " ").capitalize(), value=str(value), key=key)
 
 
 def facts(values: Mapping[str, object]) -> list[Fact]:
     """A Fact for each value that is known."""
-    return [Fact(name, str(value)) for name, value in values.items() if value is not None and value != ""]
+    return [fact(key, value) for key, value in values.items() if value is not None and value != ""]

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.model import Tensor
+from tensordoc.structure.english import english
 from tensordoc.structure.groups import Group, Structure, module_path
 from tensordoc.structure.names import Name
+from tensordoc.structure.vocabulary import Terms
 
 # The last number that counts experts or inner blocks.
 _REPEAT = r"(.*(?:experts?|transformer_blocks|(?<![^._])(?:blocks|layers))[._])([0-9]{1,9})(?=[._])"
@@ -22,7 +24,7 @@ class Fold(NamedTuple):
     name: str  # model.layers.{3-60}.mlp.experts.{0-255}.up_proj.weight
     module: str  # the same without its suffix
     label: str
-    layer: str
+    module_label: str
     meaning: Name
     columns: list[Sequence[Tensor]]
 
@@ -89,19 +91,25 @@ def _run(groups: list[Group], sort_names: bool, fold_repeats: bool) -> Run:
         ending, match = members[0]
         tensor, meaning = columns[ending][0], first.names[ending]
         path, module = tensor.name, module_path(tensor, ending, meaning)
-        layer, text = meaning.layer, meaning.label
+        terms = meaning.terms
         if match and len(members) > 1:
             copies = [int(other[2]) for _, other in members if other]
             start, end = (len(path) - len(ending) + position for position in match.span(2))
             path, module = (whole[:start] + braced(copies) + whole[end:] for whole in (path, module))
-            second = first.names[members[1][0]]
-            layer, text = _with_range(layer, second.layer, copies), _with_range(text, second.label, copies)
+            terms = _with_range(terms, first.names[members[1][0]].terms, copies)
         if len(groups) > 1:
             cut = len(tensor.name) - len(ending)
             path, module = name + path[cut:], name + module[cut:]
         columns_of_fold: list[Sequence[Tensor]] = [columns[ending] for ending, _ in members]
         folds.append(
-            Fold(path, module, f"{label} {text}".strip(), f"{label} {layer}".strip(), meaning, columns_of_fold)
+            Fold(
+                name=path,
+                module=module,
+                label=f"{label} {meaning.label(terms)}".strip(),
+                module_label=f"{label} {english(terms)}".strip(),
+                meaning=meaning,
+                columns=columns_of_fold,
+            )
         )
     if sort_names:
         folds.sort(key=lambda fold: wording.natural_key(fold.first.name))
@@ -115,11 +123,14 @@ def _ordered_like(first: Group, group: Group) -> list[Tensor]:
     return [by_ending[ending] for ending in first.endings]
 
 
-def _with_range(label: str, another: str, numbers: list[int]) -> str:
-    """Put the range where the labels of two copies differ."""
-    words = label.split(" ")
-    for position, (word, other) in enumerate(zip(words, another.split(" "), strict=False)):
-        if word != other and position:
-            words[position - 1 : position + 1] = f"{words[position - 1]}s", wording.ranges(numbers)
-            break
-    return " ".join(words)
+def _with_range(terms: Terms, others: Terms, numbers: list[int]) -> Terms:
+    """Put the range where the names of two copies differ."""
+    for position, (term, other) in enumerate(zip(terms, others, strict=False)):
+        if term != other and position:
+            return (
+                *terms[: position - 1],
+                f"{terms[position - 1]}s",
+                wording.ranges(numbers),
+                *terms[position + 1 :],
+            )
+    return terms

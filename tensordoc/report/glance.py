@@ -1,9 +1,10 @@
 """The few lines that answer "what is this?", for a model and for an adapter."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tensordoc import wording
+from tensordoc.adapters.adapter import Adapter
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity.families import Family
 from tensordoc.report.facts import Fact, facts
@@ -11,10 +12,6 @@ from tensordoc.sizes.memory import Memory
 from tensordoc.sizes.totals import Totals
 from tensordoc.structure.groups import Structure
 
-if TYPE_CHECKING:
-    from tensordoc.adapters.adapter import Adapter
-
-_KINDS = {"mmproj": "multimodal projector", "imatrix": "importance matrix", "adapter": "adapter"}
 _MOST_LISTED = 8
 
 
@@ -22,13 +19,6 @@ class Figure(NamedTuple):
     name: str
     value: str
     remark: str = ""
-
-
-def kind_of(checkpoint: Checkpoint, adapter: "Adapter | None") -> str:
-    """ "model", "adapter", "multimodal projector" or "importance matrix"."""
-    if checkpoint.text("general.architecture") == "clip":
-        return _KINDS["mmproj"]
-    return "adapter" if adapter else _KINDS.get(checkpoint.text("general.type"), "model")
 
 
 def glance_facts(
@@ -50,19 +40,19 @@ def glance_facts(
         active = wording.short_and_exact(totals.active_parameters) + each_token
     return facts(
         {
-            "Format": stored_as,
-            "Kind": kind if kind != "model" else None,
-            "Architecture": architecture or "unknown",
-            "Structure": wording.some(stacks, 4),
-            "Parameters": wording.short_and_exact(totals.parameters) + partial,
-            "Active parameters": active,
-            "Size": wording.size(totals.bytes) + partial,
-            "Routed experts": wording.size(totals.expert_bytes) if totals.expert_bytes else None,
-            "Bits per weight": wording.bits(totals.bits_per_weight),
-            "Quantisation": quantisation or "unknown",
-            "Licence": wording.shorten(checkpoint.text("general.license"), 100),
-            "Tensors": wording.exact(totals.tensors) + partial,
-            "Files": names[0] if len(names) == 1 else f"{len(names):,} shards: {names[0]} to {names[-1]}",
+            "format": stored_as,
+            "kind": kind if kind != "model" else None,
+            "architecture": architecture or "unknown",
+            "structure": wording.some(stacks, 4),
+            "parameters": wording.short_and_exact(totals.parameters) + partial,
+            "active_parameters": active,
+            "size": wording.size(totals.bytes) + partial,
+            "routed_experts": wording.size(totals.expert_bytes) if totals.expert_bytes else None,
+            "bits_per_weight": wording.bits(totals.bits_per_weight),
+            "quantisation": quantisation or "unknown",
+            "licence": wording.shorten(checkpoint.text("general.license"), 100),
+            "tensors": wording.exact(totals.tensors) + partial,
+            "files": names[0] if len(names) == 1 else f"{len(names):,} shards: {names[0]} to {names[-1]}",
         }
     )
 
@@ -70,7 +60,7 @@ def glance_facts(
 def figures(
     totals: Totals,
     quantisation: str | None,
-    adapter: "Adapter | None",
+    adapter: Adapter | None,
     family: Family | None,
     memory: Memory | None,
 ) -> list[Figure]:
@@ -84,10 +74,11 @@ def figures(
     found.append(Figure("Size", wording.size(totals.bytes), wording.counted(totals.tensors, "tensor") + partial))
     if adapter:
         alpha = f"alpha {_listed(adapter.alphas)}" if adapter.alphas else ""
+        ranks = [Figure("Rank", _listed(adapter.ranks), alpha)] if adapter.ranks else []
         return [
             Figure("Algorithm", adapter.algorithm, wording.counted(adapter.module_count, "module")),
             Figure("Base family", family.name if family else "unknown", family.evidence if family else ""),
-            *[Figure("Rank", _listed(adapter.ranks), alpha)] * bool(adapter.ranks),
+            *ranks,
             *found,
         ]
     found.append(Figure("Quantisation", quantisation or "unknown"))
@@ -104,7 +95,7 @@ def outline(structure: Structure) -> list[str]:
     return [wording.counted(len(stack), stack[0].noun) for stack in stacks]
 
 
-def adapter_facts(adapter: "Adapter", family: Family | None) -> list[Fact]:
+def adapter_facts(adapter: Adapter, family: Family | None) -> list[Fact]:
     mix = ", ".join(f"{count:,} {algorithm}" for algorithm, count in adapter.mix.items())
     scaled = [module for module in adapter.modules if module.has_scale]
     unknown = sum(module.scale is None for module in scaled)
@@ -115,14 +106,14 @@ def adapter_facts(adapter: "Adapter", family: Family | None) -> list[Fact]:
         scales = f"{scales}; unknown for {wording.counted(unknown, 'module')}" if scales else "unknown"
     return facts(
         {
-            "Algorithm": adapter.algorithm,
-            "Base family": f"{family.name} ({family.evidence})" if family else "unknown",
-            "Rank": _listed(adapter.ranks),
-            "Alpha": alphas,
-            "Scale": scales,
-            "Modules": f"{adapter.module_count:,}" + (f", mixed: {mix}" if len(adapter.mix) > 1 else ""),
-            "Also": "; ".join(adapter.features),
-            "Key dialect": adapter.dialect,
+            "algorithm": adapter.algorithm,
+            "base_family": f"{family.name} ({family.evidence})" if family else "unknown",
+            "rank": _listed(adapter.ranks),
+            "alpha": alphas,
+            "scale": scales,
+            "modules": f"{adapter.module_count:,}" + (f", mixed: {mix}" if len(adapter.mix) > 1 else ""),
+            "also": "; ".join(adapter.features),
+            "key_dialect": adapter.dialect,
         }
     )
 

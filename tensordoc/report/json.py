@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tensordoc.formats.gguf_values import read_array
 from tensordoc.metadata.redaction import mask_value
 from tensordoc.model import Array
+from tensordoc.structure.english import english
 from tensordoc.structure.groups import module_path
 from tensordoc.weights.stats import Stats
 from tensordoc.wording import percent_of
@@ -63,7 +64,7 @@ def report_document(report: "Report", arrays: bool = False, tensors: bool = True
         "groups": groups,
         "tensors": members if tensors else {},
         "adapter": _adapter(report),
-        "training": plain(report.training),
+        "training": _training(report),
         "special_tokens": plain(report.special_tokens),
         "memory": memory
         and {**plain(memory.chosen), "cache_type": memory.cache_type, "upper_bound": memory.upper_bound},
@@ -107,7 +108,7 @@ def _groups_and_tensors(report: "Report") -> tuple[list[dict[str, Any]], dict[st
         for (tensor, name), ending in zip(group.members(), group.endings, strict=True):
             group_id = (module_path(tensor, ending, name) or _NO_MODULE) if by_module else group.id
             if group_id not in groups:
-                title = "No module" if group_id == _NO_MODULE else group.label_of(name.layer)
+                title = "No module" if group_id == _NO_MODULE else group.label_of(english(name.terms))
                 place = (
                     {"title": title, "stack": None, "index": None}
                     if by_module
@@ -117,9 +118,10 @@ def _groups_and_tensors(report: "Report") -> tuple[list[dict[str, Any]], dict[st
             groups[group_id]["elements"] += tensor.elements
             entries[tensor.id] = {
                 "index": tensor.id,
-                "label": group.label_of(name.label),
+                "label": group.label_of(name.label()),
                 "group": group_id,
                 "role": name.role,
+                "layer": name.layer,
                 "type": tensor.type,
                 "shape": list(tensor.shape),
                 "elements": tensor.elements,
@@ -154,6 +156,13 @@ def _extras(report: "Report") -> dict[int, dict[str, Any]]:
 def _stats(stats: Stats) -> dict[str, Any]:
     figures = {key: plain(getattr(stats, key)) if stats.finite else None for key in ("min", "max", "mean", "std")}
     return {**figures, "nan": stats.nan, "inf": stats.inf, "zeros": stats.zeros}
+
+
+def _training(report: "Report") -> dict[str, Any] | None:
+    if report.training is None:
+        return None
+    facts = [{"name": fact.name, "value": fact.value} for fact in report.training.facts]
+    return {**plain(report.training), "facts": facts}
 
 
 def _adapter(report: "Report") -> dict[str, Any] | None:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.structure.groups import Kind, Structure
+from tensordoc.structure.groups import Series, Structure
 from tensordoc.structure.suffixes import QUANTISATION_DATA
 
 _MOST = 12
@@ -63,50 +63,56 @@ class Landmark(NamedTuple):
 
 def landmarks(structure: Structure) -> list[Landmark]:
     prefixes: Counter[str] = Counter()
-    for kind in structure.kinds:
-        prefixes[_top_level(kind)] += len(kind.tensors)
+    for series in structure.series:
+        prefixes[_top_level(series)] += len(series.tensors)
     marks = [Mark(prefix, count, "") for prefix, count in prefixes.most_common()]
     found = [Landmark("Top-level prefixes", prefixes.total(), marks[:_MOST], max(len(marks) - _MOST, 0))]
 
-    scales = [kind for kind in structure.kinds if kind.name.part in _SCALE_PARTS]
-    found.append(_landmark("Quantisation scales", [(kind.name.part, kind) for kind in scales], _SCALE_SAMPLES))
-    own = [kind for kind in structure.kinds if kind.name.part != "bias" and kind.group.component.kind != "ema"]
-    own = [kind for kind in own if kind.name.part not in QUANTISATION_DATA]
-    names = "\n".join(kind.tensors[0].name for kind in own)
+    scales = [series for series in structure.series if series.name.part in _SCALE_PARTS]
+    found.append(
+        _landmark("Quantisation scales", [(series.name.part, series) for series in scales], _SCALE_SAMPLES)
+    )
+    own = [
+        series
+        for series in structure.series
+        if series.name.part != "bias" and series.group.component.category != "ema"
+    ]
+    own = [series for series in own if series.name.part not in QUANTISATION_DATA]
+    names = "\n".join(series.tensors[0].name for series in own)
     for title, signs in _LANDMARKS:
         if present := [re.escape(sign) for sign in signs if sign in names]:
             holds = re.compile("|".join(present)).search
-            signed = [(sign[0], kind) for kind in own if (sign := holds(kind.tensors[0].name))]
+            signed = [(sign[0], series) for series in own if (sign := holds(series.tensors[0].name))]
             found.append(_landmark(title, signed, _MOST))
     return [landmark for landmark in found if landmark.marks]
 
 
-def _top_level(kind: Kind) -> str:
-    first, dot, rest = kind.tensors[0].name.partition(".")
+def _top_level(series: Series) -> str:
+    first, dot, rest = series.tensors[0].name.partition(".")
     if first.startswith(("lora_", "oft_", "lycoris_")):
         return "_".join(first.split("_")[:2])
-    if kind.group.stack and kind.group.id == first:
-        return kind.group.stack
+    if series.group.stack and series.group.id == first:
+        return series.group.stack
     # Nearly everything is under `model`, so the next level says more.
     return f"{first}{dot}{rest.partition('.')[0]}" if first == "model" and "." in rest else first
 
 
-def _landmark(title: str, found: list[tuple[str, Kind]], most: int) -> Landmark:
-    """Each kind comes with the sign that it was found by. Every sign gets a place before any gets a second."""
-    patterns: dict[str, list[Kind]] = defaultdict(list)
+def _landmark(title: str, found: list[tuple[str, Series]], most: int) -> Landmark:
+    """Each series comes with the sign that it was found by. Every sign gets a place before any gets a second."""
+    patterns: dict[str, list[Series]] = defaultdict(list)
     first_of_sign: dict[str, str] = {}
-    for sign, kind in found:
-        pattern = pattern_of(kind.tensors[0].name)
-        patterns[pattern].append(kind)
+    for sign, series in found:
+        pattern = pattern_of(series.tensors[0].name)
+        patterns[pattern].append(series)
         first_of_sign.setdefault(sign, pattern)
     shown = list(dict.fromkeys([*first_of_sign.values(), *patterns]))[:most]
     marks = []
-    for members in (kinds for pattern, kinds in patterns.items() if pattern in shown):
-        tensors = [tensor for kind in members for tensor in kind.tensors]
+    for members in (all_series for pattern, all_series in patterns.items() if pattern in shown):
+        tensors = [tensor for series in members for tensor in series.tensors]
         shapes = {tensor.shape for tensor in tensors}
         shape = wording.shape(tensors[0].shape) if len(shapes) == 1 else f"{len(shapes)} shapes"
         marks.append(Mark(fold_names([tensor.name for tensor in tensors]), len(tensors), shape))
-    return Landmark(title, sum(len(kind.tensors) for _, kind in found), marks, max(len(patterns) - most, 0))
+    return Landmark(title, sum(len(series.tensors) for _, series in found), marks, max(len(patterns) - most, 0))
 
 
 def pattern_of(name: str) -> str:

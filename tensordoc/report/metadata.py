@@ -50,8 +50,8 @@ class MetadataRow(NamedTuple):
 def metadata_rows(entries: Sequence[MetadataEntry]) -> list[MetadataRow]:
     rows = []
     room = _ALL_LONG_VALUES
-    for position, (key, type_name, value, _) in enumerate(entries, 1):
-        details = None
+    for position, entry in enumerate(entries, 1):
+        key, type_name, value, details = entry.key, entry.type, entry.value, None
         if isinstance(value, Array):
             depth = value.item_types.count("ARRAY") + 1
             type_name = "[" * depth + value.item_types[-1].removeprefix("ARRAY") + "]" * depth
@@ -61,8 +61,9 @@ def metadata_rows(entries: Sequence[MetadataEntry]) -> list[MetadataRow]:
             room -= len(details.text) if details else 0
         else:
             pieces = [Piece(scalar_text(value, type_name))]
+        length = value.length if isinstance(value, Array) else 1
         rows.append(
-            MetadataRow(position, type_name, value.length if isinstance(value, Array) else 1, key, pieces, details)
+            MetadataRow(position=position, type=type_name, length=length, key=key, pieces=pieces, details=details)
         )
     return rows
 
@@ -132,7 +133,7 @@ def _prune(node: Any, width: int, budget: list[int]) -> Any:
     kept = width if budget[0] > 0 else 0
     more = f"{len(node) - kept:,} more" if len(node) > kept else ""
     if isinstance(node, list):
-        return [_prune(item, width, budget) for item in node[:kept]] + [f"... {more}"] * bool(more)
+        return [_prune(item, width, budget) for item in node[:kept]] + ([f"... {more}"] if more else [])
     items = {wording.shorten(key, 200): _prune(item, width, budget) for key, item in islice(node.items(), kept)}
     return items | ({"...": more} if more else {})
 

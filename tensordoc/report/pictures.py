@@ -2,16 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tensordoc import wording
+from tensordoc.adapters.adapter import Adapter
+from tensordoc.adapters.modules import AdaptedModule
 from tensordoc.sizes.totals import Cell, Share, shares
+from tensordoc.structure.english import english
 from tensordoc.structure.groups import Group, Structure
-from tensordoc.structure.names import without_inner_numbers
-
-if TYPE_CHECKING:
-    from tensordoc.adapters.adapter import Adapter
-    from tensordoc.adapters.modules import AdaptedModule
 
 _COLOURS = 8  # The palette has this many, and a grey for the rest.
 _MOST_TICKS, _LEAST_COLUMNS = 32, 24
@@ -80,18 +78,18 @@ class Pictures(NamedTuple):
 
 
 def draw(
-    cells: Sequence[Cell], structure: Structure, adapter: "Adapter | None", anchors: Mapping[int, str]
+    cells: Sequence[Cell], structure: Structure, adapter: Adapter | None, anchors: Mapping[int, str]
 ) -> Pictures:
     roles, types = shares(cells, "role"), shares(cells, "type")
     role_colours, type_colours = _colours(roles), _colours(types)
     return Pictures(
-        role_colours,
-        type_colours,
-        _segments(roles, role_colours),
-        _component_bars(cells, role_colours),
-        _segments(types, type_colours),
-        [] if adapter else _type_maps(structure, type_colours, anchors),
-        _rank_charts(adapter.modules if adapter else [], structure),
+        role_colours=role_colours,
+        type_colours=type_colours,
+        roles=_segments(roles, role_colours),
+        components=_component_bars(cells, role_colours),
+        types=_segments(types, type_colours),
+        maps=[] if adapter else _type_maps(structure, type_colours, anchors),
+        ranks=_rank_charts(adapter.modules if adapter else [], structure),
     )
 
 
@@ -140,7 +138,9 @@ def _type_maps(structure: Structure, palette: Mapping[str, int], anchors: Mappin
 
 def _type_map(stack: list[Group], palette: Mapping[str, int], anchors: Mapping[int, str]) -> TypeMap:
     layers = {
-        ending: without_inner_numbers(name.label).removesuffix(" (W)")
+        ending: english(name.general_terms)
+        if name.part == "weight" and name.terms
+        else name.label(name.general_terms)
         for ending, name in stack[0].names.items()
         if name.part not in _NOT_MAPPED
     }
@@ -163,7 +163,7 @@ def _type_map(stack: list[Group], palette: Mapping[str, int], anchors: Mapping[i
     return TypeMap(f"{stack[0].noun}s", numbers, tick, [MapRow(*row) for row in sorted(rows.items())])
 
 
-def _rank_charts(modules: Sequence["AdaptedModule"], structure: Structure) -> list[RankChart]:
+def _rank_charts(modules: Sequence[AdaptedModule], structure: Structure) -> list[RankChart]:
     """A chart for each stack, all to one scale."""
     ranks: dict[str, set[int]] = defaultdict(set)
     for adapted in modules:
@@ -178,11 +178,16 @@ def _rank_charts(modules: Sequence["AdaptedModule"], structure: Structure) -> li
 
     def bar(column: int, group: Group) -> RankBar:
         lowest, highest = (wording.percent_of(pick(ranks[group.id]), top) for pick in (min, max))
-        return RankBar(column, group.id, group.title, listed([group]), lowest, highest)
+        return RankBar(
+            column=column, group=group.id, title=group.title, ranks=listed([group]), lowest=lowest, highest=highest
+        )
 
     return [
         RankChart(
-            stack[0].noun + "s" * (len(stack) > 1), listed(stack), step, [bar(*each) for each in enumerate(stack)]
+            title=f"{stack[0].noun}s" if len(stack) > 1 else stack[0].noun,
+            ranks=listed(stack),
+            step=step,
+            bars=[bar(column, group) for column, group in enumerate(stack)],
         )
         for stack in stacks
         if stack

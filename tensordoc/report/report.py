@@ -2,41 +2,40 @@
 
 import os
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tensordoc import wording
+from tensordoc.adapters.adapter import describe_adapter
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity import naming
 from tensordoc.identity.families import settle_family
+from tensordoc.identity.kinds import kind_of
 from tensordoc.metadata import redaction
 from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding, Tensor
 from tensordoc.options import Detail, Options
 from tensordoc.report import glance
-from tensordoc.report.design import Token, architecture_facts, special_tokens
-from tensordoc.report.detail import Layout, Room, lay_out
-from tensordoc.report.facts import Fact
+from tensordoc.report.design import design_facts, special_tokens
+from tensordoc.report.detail import Plan, Room, lay_out
+from tensordoc.report.facts import Fact, fact
 from tensordoc.report.glance import Figure
+from tensordoc.report.glossary import Entry, glossary
+from tensordoc.report.json import report_document
 from tensordoc.report.landmarks import Landmark, landmarks
 from tensordoc.report.metadata import MetadataRow, metadata_rows
-from tensordoc.report.sections import ModuleListing, Section, Tables
+from tensordoc.report.pictures import Pictures, draw
+from tensordoc.report.sections import ModuleListing, ModuleRow, Row, Section, Tables, row_anchors
+from tensordoc.report.selection import Selection, select
+from tensordoc.report.training import About, Training, describe_about, describe_training
 from tensordoc.sizes import totals
 from tensordoc.sizes.memory import estimate_memory
 from tensordoc.sizes.packing import unpack
-from tensordoc.structure import roles
 from tensordoc.structure.grouping import build_structure
-from tensordoc.structure.suffixes import may_be_adapter
+from tensordoc.weights import statistics
+from tensordoc.weights.statistics import BlockMagnitude, Measurements
 from tensordoc.weights.tiny import read_tiny
 
-if TYPE_CHECKING:
-    from tensordoc.adapters.adapter import Adapter
-    from tensordoc.report.pictures import Pictures
-    from tensordoc.report.selection import Selection
-    from tensordoc.report.training import About, Training
-    from tensordoc.weights.statistics import BlockMagnitude, Measurements
-
 Path = str | os.PathLike[str]
-_AUTHORS_KEYS = ("ss_", "ot_", "modelspec.", "software", "general.description")
 _FIXED_MARKDOWN_BYTES = 20_000
 _LEAST_ROOM = 80_000
 _STATS_ROW_BYTES, _MODULE_ROW_BYTES = 90, 80
@@ -54,12 +53,13 @@ class Report:
         self.tiny_values, notes = read_tiny(checkpoint, sparing=not options.stats or bool(options.match))
 
         self.settings = Settings(self.checkpoint)
-        self.structure = build_structure(checkpoint.tensors)
+        self.special_tokens = special_tokens(self.checkpoint, self.settings)
+        self.structure = build_structure(checkpoint.tensors, self.settings.architecture)
         self.packing = unpack(checkpoint, self.structure, self.tiny_values)
         self._cells = totals.tally(self.structure, self.packing)
-        self.adapter = self._describe_adapter()
+        self.adapter = describe_adapter(self.checkpoint, self.structure, self.tiny_values)
         self.family, family_notes = settle_family(self.checkpoint, self.structure, self.adapter is not None)
-        self.kind = glance.kind_of(checkpoint, self.adapter)
+        self.kind = kind_of(checkpoint, self.adapter is not None)
         self.totals, expert_notes = totals.totals(
             self._cells, self.packing, self.settings, checkpoint.partial, self.kind
         )
@@ -83,8 +83,6 @@ class Report:
         self.selected = self.structure
         self.selection: Selection | None = None
         if options.match:
-            from tensordoc.report.selection import select
-
             self.selected, self.selection, selection_notes = select(
                 self.structure, checkpoint.tensors, options.match
             )
@@ -97,18 +95,8 @@ class Report:
         if options.stats:
             self._measure()
 
-    # Start-up is most of a run, so a pass that few models need is imported only for them.
-
-    def _describe_adapter(self) -> "Adapter | None":
-        if not may_be_adapter(self.structure.parts, len(self.checkpoint.tensors)):
-            return None
-        from tensordoc.adapters.adapter import describe_adapter
-
-        return describe_adapter(self.checkpoint, self.structure, self.tiny_values)
-
     def _measure(self) -> None:
-        from tensordoc.weights import statistics
-        from tensordoc.weights.measure import measure
+        from tensordoc.weights.measure import measure  # It needs numpy.
 
         self.measured = measure(self.original, self.selected, self.packing, self.adapter, self.options.meter)
         warnings, notes = statistics.findings(self.original, self.measured, self.adapter)
@@ -116,7 +104,7 @@ class Report:
         self.model_notes += notes
         self.magnitudes = statistics.magnitudes(self.selected, self.measured)
         self.update_norms = statistics.update_norms(self.selected, self.measured)
-        self._measured_facts = [Fact("Weights read", statistics.overall(self.measured))]
+        self._measured_facts = [fact("weights_read", statistics.overall(self.measured))]
 
     def to_markdown(self, *, anchors: bool = True, templates: Path | None = None) -> str:
         from tensordoc.render.documents import render_reports
@@ -130,8 +118,6 @@ class Report:
 
     def to_dict(self, *, arrays: bool = False) -> dict[str, Any]:
         """What `--json` prints. With `arrays`, GGUF arrays are decoded whole, as with `--json-array`."""
-        from tensordoc.report.json import report_document
-
         return report_document(self, arrays=arrays)
 
     def _repr_markdown_(self) -> str:
@@ -140,7 +126,7 @@ class Report:
     def __repr__(self) -> str:
         return f"<Report of {self.title!r}: {wording.counted(self.totals.tensors, 'tensor')}>"
 
-    # The rest is worked out when an output first asks for it.
+    # The rest reads no file, and is worked out when an output first asks for it.
 
     @cached_property
     def published(self) -> Checkpoint:
@@ -179,37 +165,20 @@ class Report:
 
     @cached_property
     def architecture(self) -> list[Fact]:
-        return architecture_facts(self.checkpoint, self.settings)
+        """The facts of the Architecture section. The architecture itself is `settings.architecture`."""
+        return design_facts(self.checkpoint, self.settings)
 
     @cached_property
     def outline(self) -> list[str]:
         return glance.outline(self.structure)
 
     @cached_property
-    def special_tokens(self) -> list[Token]:
-        return special_tokens(self.checkpoint, self.settings)
-
-    @cached_property
-    def about(self) -> "About | None":
-        if not self._has_authors_notes:
-            return None
-        from tensordoc.report.training import describe_about
-
+    def about(self) -> About | None:
         return describe_about(self.published)
 
     @cached_property
-    def training(self) -> "Training | None":
-        if not self._has_authors_notes:
-            return None
-        from tensordoc.report.training import describe_training
-
+    def training(self) -> Training | None:
         return describe_training(self.published)
-
-    @property
-    def _has_authors_notes(self) -> bool:
-        return bool(self.checkpoint.adapter_config) or any(
-            key.startswith(_AUTHORS_KEYS) for key in self.checkpoint.values
-        )
 
     @cached_property
     def metadata(self) -> list[MetadataRow]:
@@ -220,8 +189,8 @@ class Report:
         return landmarks(self.selected)
 
     @cached_property
-    def glossary(self) -> list[roles.Term]:
-        return roles.glossary({kind.name.layer for kind in self.selected.kinds})
+    def glossary(self) -> list[Entry]:
+        return glossary(series.name.terms for series in self.selected.series)
 
     @cached_property
     def tensors(self) -> list[Tensor]:
@@ -231,21 +200,22 @@ class Report:
         return self.selected.tensors
 
     @cached_property
-    def _layout(self) -> Layout:
+    def _plan(self) -> Plan:
         options = self.options
+        whole = max(options.room, _LEAST_ROOM)  # Many models in one document still get a few pages each.
+        extra_per_row = _STATS_ROW_BYTES if options.stats else 0
+        if options.group_by == "module":
+            extra_per_row += _MODULE_ROW_BYTES
         room = Room(
-            # Many models in one document still get tables of a few pages each.
-            max(options.room, _LEAST_ROOM)
-            - _FIXED_MARKDOWN_BYTES
-            - sum(row.markdown_bytes for row in self.metadata),
-            _STATS_ROW_BYTES * options.stats + _MODULE_ROW_BYTES * (options.group_by == "module"),
-            self._shows_modules and not self.lists_adapted_tensors,
+            bytes=whole - _FIXED_MARKDOWN_BYTES - sum(row.markdown_bytes for row in self.metadata),
+            extra_per_row=extra_per_row,
+            modules_only=self._shows_modules and not self.lists_adapted_tensors,
         )
         return lay_out(self.selected, options.detail, room, sort_names=not self.checkpoint.traits.is_ordered)
 
     @property
     def detail(self) -> Detail:
-        return self._layout.detail
+        return self._plan.detail
 
     @property
     def _shows_modules(self) -> bool:
@@ -257,7 +227,7 @@ class Report:
 
     @cached_property
     def notes(self) -> list[Finding]:
-        return self.model_notes + self._layout.notes
+        return self.model_notes + self._plan.notes
 
     @cached_property
     def _tables(self) -> Tables:
@@ -281,22 +251,23 @@ class Report:
         with_rows = self.has_sections and (not with_modules or self.lists_adapted_tensors)
         return [
             self._tables.section(run, self.totals.elements, adapted, with_modules, with_rows)
-            for run in self._layout.runs
+            for run in self._plan.runs
         ]
 
     @cached_property
     def modules(self) -> list[ModuleListing]:
         is_wanted = self.options.group_by == "module" and self.detail != "summary"
-        return self._tables.listing(self._layout.runs) if is_wanted else []
+        return self._tables.listing(self._plan.runs) if is_wanted else []
 
     @cached_property
+    def _rows(self) -> list[Row | ModuleRow]:
+        in_sections = [row for section in self.sections for rows in (section.modules, section.rows) for row in rows]
+        return [*in_sections, *(row for module in self.modules for row in module.rows)]
+
+    @property
     def row_count(self) -> int:
-        in_sections = sum(len(section.modules) + len(section.rows) for section in self.sections)
-        return in_sections + sum(len(module.rows) for module in self.modules)
+        return len(self._rows)
 
     @cached_property
-    def pictures(self) -> "Pictures":
-        from tensordoc.report.pictures import draw
-
-        anchors = self._tables.row_anchors() if self.row_count else {}
-        return draw(self._cells, self.selected, self.adapter, anchors)
+    def pictures(self) -> Pictures:
+        return draw(self._cells, self.selected, self.adapter, row_anchors(self._rows))

@@ -1,45 +1,24 @@
 """The tensor tables of a report: one section for each group, or for each run of blocks that are alike."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, cycle
+from itertools import cycle
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tensordoc import limits, wording
+from tensordoc.adapters.modules import AdaptedModule
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.distinct import distinct
 from tensordoc.model import Tensor, TinyValues
+from tensordoc.report.anchors import group_anchors, row_anchor
 from tensordoc.report.folding import Fold, Run
+from tensordoc.report.glossary import entries_for
 from tensordoc.structure.groups import Group
-from tensordoc.structure.roles import terms_in
+from tensordoc.weights.statistics import Measurements
 from tensordoc.weights.stats import Stats
 
-if TYPE_CHECKING:
-    from tensordoc.adapters.modules import AdaptedModule
-    from tensordoc.weights.statistics import Measurements
-
-# The anchors of a report's own sections, which no group may take.
-SECTION_ANCHORS = (
-    *("top", "findings", "about", "adapter", "training", "architecture", "memory", "structure", "types", "map"),
-    *(
-        "statistics",
-        "landmarks",
-        "metadata",
-        "tensors",
-        "modules",
-        "offsets",
-        "glossary",
-        "models",
-        "filter",
-        "filter-count",
-        "content",
-    ),
-)
-_NOT_IN_ANCHOR = re.compile(r"[^A-Za-z0-9_-]")
 _MOST_VALUES = 6
-_bytes, _id = attrgetter("bytes"), attrgetter("id")
+_bytes = attrgetter("bytes")
 
 
 class TypeUse(NamedTuple):
@@ -63,6 +42,7 @@ class Row(NamedTuple):
     types: list[TypeUse]
     values: str
     stats: Stats | None  # None unless every tensor of the row was read
+    folds: list[Fold]  # what it stands for
 
 
 class ModuleRow(NamedTuple):
@@ -77,6 +57,7 @@ class ModuleRow(NamedTuple):
     scale: str
     elements: int  # of one module
     tensors: int  # in all
+    folds: list[Fold]
 
 
 class Section(NamedTuple):
@@ -103,28 +84,30 @@ class ModuleListing(NamedTuple):
 
 
 class Tables:
-    """Makes rows and sections from folds, and remembers which row shows each tensor."""
+    """Makes rows and sections from folds. No two rows get the same anchor."""
 
     def __init__(
         self,
         checkpoint: Checkpoint,
         groups: Sequence[Group],
-        values: TinyValues,
+        tiny_values: TinyValues,
         parameters: Mapping[int, int | None],
-        measured: "Measurements | None",
+        measured: Measurements | None,
     ) -> None:
-        self._checkpoint, self._values, self._parameters, self._measured = checkpoint, values, parameters, measured
-        ids = [group.id for group in groups]
-        anchors = distinct((_NOT_IN_ANCHOR.sub("_", name) for name in ids), "{}-{}", SECTION_ANCHORS)
-        self.group_anchors = dict(zip(ids, anchors, strict=True))
-        self._taken = set(anchors)
-        self._shown_in: list[tuple[Fold, str]] = []  # each fold, and the anchor of its row
+        self._checkpoint, self._tiny_values, self._parameters, self._measured = (
+            checkpoint,
+            tiny_values,
+            parameters,
+            measured,
+        )
+        self.group_anchors = group_anchors(groups)
+        self._taken = set(self.group_anchors.values())
 
     def section(
         self,
         run: Run,
         total_elements: int,
-        adapted: "Mapping[int, AdaptedModule]",
+        adapted: Mapping[int, AdaptedModule],
         with_modules: bool,
         with_rows: bool,
     ) -> Section:
@@ -144,16 +127,16 @@ class Tables:
         size = sum(sum(map(_bytes, group.tensors)) for group in run.groups)
         anchor, *others = (self.group_anchors[group.id] for group in run.groups)
         return Section(
-            anchor,
-            others,
-            run.title,
-            run.name,
-            len(run.groups),
-            elements,
-            wording.percent_of(elements, total_elements),
-            8 * size / weights if weights else None,
-            modules,
-            rows,
+            anchor=anchor,
+            other_anchors=others,
+            title=run.title,
+            name=run.name,
+            blocks=len(run.groups),
+            elements=elements,
+            percent=wording.percent_of(elements, total_elements),
+            bits_per_weight=8 * size / weights if weights else None,
+            modules=modules,
+            rows=rows,
         )
 
     def listing(self, runs: Iterable[Run]) -> list[ModuleListing]:
@@ -162,10 +145,10 @@ class Tables:
             for name, folds in _by_module(run.folds).items():
                 rows = [self.row(fold, run) for fold in folds]
                 if name:
-                    modules.append(ModuleListing(name, folds[0].layer, rows))
+                    modules.append(ModuleListing(name, folds[0].module_label, rows))
                 else:
                     loose += rows
-        return modules + [ModuleListing("", "", loose)] * bool(loose)
+        return [*modules, ModuleListing("", "", loose)] if loose else modules
 
     def row(self, fold: Fold, run: Run) -> Row:
         tensor, traits, true_shape = fold.first, self._checkpoint.traits, None
@@ -178,34 +161,25 @@ class Tables:
             found = [self._measured.stats.get(member.id) for member in fold.tensors]
             stats = None if None in found else Stats.merge(filter(None, found))
         return Row(
-            self._anchor("t", tensor.name, [fold]),
-            tensor.id,
-            fold.name,
-            fold.label,
-            _hint(fold),
-            len(fold.columns),
-            len(fold.columns) * len(run.groups),
-            tensor.elements,
-            shape,
-            true_shape,
-            self._types(fold.columns[0], run.groups),
-            self._values_text(fold, run),
-            stats,
+            anchor=self._anchor("t", tensor.name),
+            id=tensor.id,
+            name=fold.name,
+            label=fold.label,
+            hint=_hint(fold),
+            copies=len(fold.columns),
+            tensors=len(fold.columns) * len(run.groups),
+            elements=tensor.elements,
+            shape=shape,
+            true_shape=true_shape,
+            types=self._types(fold.columns[0], run.groups),
+            values=self._values_text(fold, run),
+            stats=stats,
+            folds=[fold],
         )
 
-    def row_anchors(self) -> dict[int, str]:
-        """By tensor id, for the rows made so far."""
-        anchors: dict[int, str] = {}
-        for fold, anchor in self._shown_in:
-            anchors.update(dict.fromkeys(map(_id, chain.from_iterable(fold.columns)), anchor))
-        return anchors
-
-    def _anchor(self, kind: str, name: str, folds: Iterable[Fold]) -> str:
-        anchor = f"{kind}-{_NOT_IN_ANCHOR.sub('_', name)}"
-        if anchor in self._taken:
-            anchor = f"{anchor}-{len(self._taken)}"
+    def _anchor(self, letter: str, name: str) -> str:
+        anchor = row_anchor(letter, name, self._taken)
         self._taken.add(anchor)
-        self._shown_in += [(fold, anchor) for fold in folds]
         return anchor
 
     def _types(self, column: Sequence[Tensor], groups: Sequence[Group]) -> list[TypeUse]:
@@ -222,13 +196,13 @@ class Tables:
         return uses
 
     def _values_text(self, fold: Fold, run: Run) -> str:
-        if not self._values or fold.first.elements >= limits.TINY_BELOW:
+        if not self._tiny_values or fold.first.elements >= limits.TINY_BELOW:
             return ""
-        found = [self._values.get(tensor.id) for tensor in fold.tensors]
+        found = [self._tiny_values.get(tensor.id) for tensor in fold.tensors]
         texts = [", ".join(map(_value_text, values)) if values else "not read" for values in found]
         return _by_block(texts, run) if any(found) else ""
 
-    def _module_row(self, folds: list[Fold], run: Run, adapted: "Mapping[int, AdaptedModule]") -> ModuleRow:
+    def _module_row(self, folds: list[Fold], run: Run, adapted: Mapping[int, AdaptedModule]) -> ModuleRow:
         members = [adapted[tensor.id] for tensor in folds[0].tensors if tensor.id in adapted]
 
         def listed(values: Iterable[float | None], missing: str) -> str:
@@ -237,18 +211,24 @@ class Tables:
         first = folds[0]
         is_unread = "alpha" in members[0].module.parts and members[0].scale is None and members[0].has_scale
         return ModuleRow(
-            self._anchor("m", members[0].module.name, folds),
-            first.module,
-            first.layer,
-            _hint(first),
-            len(first.columns),
-            ", ".join(dict.fromkeys(member.algorithm for member in members)),
-            listed((member.rank for member in members), "-"),
-            listed((member.alpha for member in members), "unknown" if is_unread else "-"),
-            listed((member.scale for member in members), "unknown" if members[0].has_scale else "-"),
-            sum(fold.first.elements for fold in folds),
-            len(first.tensors) * len(folds),
+            anchor=self._anchor("m", members[0].module.name),
+            name=first.module,
+            label=first.module_label,
+            hint=_hint(first),
+            copies=len(first.columns),
+            algorithm=", ".join(dict.fromkeys(member.algorithm for member in members)),
+            rank=listed((member.rank for member in members), "-"),
+            alpha=listed((member.alpha for member in members), "unknown" if is_unread else "-"),
+            scale=listed((member.scale for member in members), "unknown" if members[0].has_scale else "-"),
+            elements=sum(fold.first.elements for fold in folds),
+            tensors=len(first.tensors) * len(folds),
+            folds=folds,
         )
+
+
+def row_anchors(rows: Iterable[Row | ModuleRow]) -> dict[int, str]:
+    """The anchor of the last of these rows that shows a tensor, by its id."""
+    return {tensor.id: row.anchor for row in rows for fold in row.folds for tensor in fold.tensors}
 
 
 def _by_module(folds: Iterable[Fold]) -> dict[str, list[Fold]]:
@@ -271,7 +251,7 @@ def _by_block(texts: list[str], run: Run) -> str:
 
 
 def _hint(fold: Fold) -> str:
-    return " ".join(f"{term.name}: {term.meaning}" for term in terms_in(fold.meaning.layer)[:2])
+    return " ".join(f"{entry.name}: {entry.meaning}" for entry in entries_for(fold.meaning.terms)[:2])
 
 
 def _value_text(value: complex) -> str:

@@ -14,28 +14,28 @@ from tensordoc.report.facts import Fact, facts
 
 # Where each fact may be: a metadata key, or after `ot:` a path in OneTrainer's config, or after `peft:` in PEFT's.
 _TRAINING = {
-    "Base checkpoint": ("ss_sd_model_name", "ot:base_model_name", "peft:base_model_name_or_path", "peft:model"),
-    "Steps": ("ss_steps", "ss_max_train_steps", "peft:iters"),
-    "Epochs": ("ss_epoch", "ss_num_epochs", "ot:epochs"),
-    "Batch size": ("ss_total_batch_size", "ss_batch_size_per_device", "ot:batch_size", "peft:batch_size"),
-    "Learning rate": ("ss_learning_rate", "ot:learning_rate", "peft:learning_rate"),
-    "Denoiser learning rate": ("ss_unet_lr", "ot:unet.learning_rate"),
-    "Text encoder learning rate": ("ss_text_encoder_lr", "ot:text_encoder.learning_rate"),
-    "Schedule": ("ss_lr_scheduler", "ot:learning_rate_scheduler"),
-    "Optimiser": ("ss_optimizer", "ot:optimizer.optimizer", "peft:optimizer"),
-    "Resolution": ("ss_resolution", "ot:resolution"),
-    "Training images, with repeats": ("ss_num_train_images",),
-    "Clip skip": ("ss_clip_skip",),
-    "Seed": ("ss_seed", "peft:seed"),
-    "Comment": ("ss_training_comment",),
+    "base_checkpoint": ("ss_sd_model_name", "ot:base_model_name", "peft:base_model_name_or_path", "peft:model"),
+    "steps": ("ss_steps", "ss_max_train_steps", "peft:iters"),
+    "epochs": ("ss_epoch", "ss_num_epochs", "ot:epochs"),
+    "batch_size": ("ss_total_batch_size", "ss_batch_size_per_device", "ot:batch_size", "peft:batch_size"),
+    "learning_rate": ("ss_learning_rate", "ot:learning_rate", "peft:learning_rate"),
+    "denoiser_learning_rate": ("ss_unet_lr", "ot:unet.learning_rate"),
+    "text_encoder_learning_rate": ("ss_text_encoder_lr", "ot:text_encoder.learning_rate"),
+    "schedule": ("ss_lr_scheduler", "ot:learning_rate_scheduler"),
+    "optimiser": ("ss_optimizer", "ot:optimizer.optimizer", "peft:optimizer"),
+    "resolution": ("ss_resolution", "ot:resolution"),
+    "training_images": ("ss_num_train_images",),
+    "clip_skip": ("ss_clip_skip",),
+    "seed": ("ss_seed", "peft:seed"),
+    "comment": ("ss_training_comment",),
 }
 _ABOUT = {
-    "Title": ("modelspec.title",),
-    "Author": ("modelspec.author",),
-    "Licence": ("modelspec.license",),
-    "Date": ("modelspec.date",),
-    "Usage hint": ("modelspec.usage_hint",),
-    "Tags": ("modelspec.tags",),
+    "title": ("modelspec.title",),
+    "author": ("modelspec.author",),
+    "licence": ("modelspec.license",),
+    "date": ("modelspec.date",),
+    "usage_hint": ("modelspec.usage_hint",),
+    "tags": ("modelspec.tags",),
 }
 _LONGEST_FACT, _LONGEST_DESCRIPTION = 300, 20_000
 _MOST_TAGS, _MOST_ROWS = 20, 30
@@ -92,8 +92,8 @@ def describe_about(checkpoint: Checkpoint) -> About | None:
 
 
 def describe_training(checkpoint: Checkpoint) -> Training | None:
-    dates = {name: _date(checkpoint.text(f"ss_training_{name.lower()}_at")) for name in ("Started", "Finished")}
-    known = facts({"Trainer": _trainer(checkpoint), **_look_up(checkpoint, _TRAINING), **dates})
+    dates = {key: _date(checkpoint.text(f"ss_training_{key}_at")) for key in ("started", "finished")}
+    known = facts({"trainer": _trainer(checkpoint), **_look_up(checkpoint, _TRAINING), **dates})
     listed = parse_embedded(checkpoint.text("ss_datasets"))
     configured = [as_object(dataset) for dataset in listed] if isinstance(listed, list) else []
     datasets = list(_datasets(checkpoint)) or list(_configured_datasets(checkpoint, configured))
@@ -105,14 +105,14 @@ def describe_training(checkpoint: Checkpoint) -> Training | None:
     )
     top = tags.most_common(_MOST_TAGS)
     training = Training(
-        known,
-        datasets[:_MOST_ROWS],
-        max(len(datasets) - _MOST_ROWS, 0),
-        buckets[:_MOST_ROWS],
-        max(len(buckets) - _MOST_ROWS, 0),
-        wording.shorten(checkpoint.text("modelspec.trigger_phrase"), _LONGEST_FACT),
-        [Tag(wording.shorten(tag, 100), uses, wording.percent_of(uses, top[0][1])) for tag, uses in top],
-        len(tags),
+        facts=known,
+        datasets=datasets[:_MOST_ROWS],
+        more_datasets=max(len(datasets) - _MOST_ROWS, 0),
+        buckets=buckets[:_MOST_ROWS],
+        more_buckets=max(len(buckets) - _MOST_ROWS, 0),
+        trigger_phrase=wording.shorten(checkpoint.text("modelspec.trigger_phrase"), _LONGEST_FACT),
+        tags=[Tag(wording.shorten(tag, 100), uses, wording.percent_of(uses, top[0][1])) for tag, uses in top],
+        distinct_tags=len(tags),
     )
     return training if any(training) else None
 

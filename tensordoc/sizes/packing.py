@@ -95,8 +95,8 @@ def _named_weight(clues: _Clues, weight: Tensor) -> _Unpacked | None:
     parts = clues.module.parts
     scale = clues.get("weight_scale", "weight_scale_inv", "scale_weight", "scales", "scale")
     if "absmax" in parts:
-        kind = next((name.upper() for name in ("nf4", "fp4") if name in parts), "4-bit")
-        return _Unpacked(f"bitsandbytes {kind}", weight, weight.bytes * 2)
+        levels = next((name.upper() for name in ("nf4", "fp4") if name in parts), "4-bit")
+        return _Unpacked(f"bitsandbytes {levels}", weight, weight.bytes * 2)
     if "SCB" in parts:
         return _Unpacked("bitsandbytes 8-bit", weight, weight.elements)
     if weight.type.startswith("F8"):
@@ -157,7 +157,7 @@ def unpack(checkpoint: Checkpoint, structure: Structure, values: TinyValues) -> 
                 schemes[unpacked.scheme] += unpacked.weight.bytes
                 if unpacked.parameters != unpacked.weight.elements:
                     parameters[unpacked.weight.id] = unpacked.parameters
-    if any(kind.ending.endswith("_proj_scale") for kind in structure.kinds):  # Stacked experts have no suffix.
+    if any(series.ending.endswith("_proj_scale") for series in structure.series):  # Stacked experts have no suffix.
         schemes += Counter(FP8=sum(t.bytes for t in checkpoint.tensors if t.type[:2] == "F8" and len(t.shape) == 3))
     if schemes:
         parameters |= {tensor.id: 0 for tensor in checkpoint.tensors if tensor.name.endswith(_LOOSE_SCALES)}

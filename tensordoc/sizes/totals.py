@@ -8,8 +8,8 @@ from typing import NamedTuple
 from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding, Tensor
 from tensordoc.sizes.packing import Packing
-from tensordoc.structure.groups import Kind, Structure
-from tensordoc.structure.roles import ROUTED_EXPERTS
+from tensordoc.structure.groups import Series, Structure
+from tensordoc.structure.layers import ROUTED_EXPERTS
 from tensordoc.wording import percent_of
 
 _elements, _bytes, _type = attrgetter("elements"), attrgetter("bytes"), attrgetter("type")
@@ -58,20 +58,22 @@ def add(amounts: Iterable[Amount]) -> Amount:
 def tally(structure: Structure, packing: Packing) -> list[Cell]:
     counts = {} if None in packing.parameters.values() else packing.parameters
     amounts: dict[tuple[str, str, str], list[Amount]] = defaultdict(list)
-    for kind in structure.kinds:
-        for type_name, tensors in _by_type(kind).items():
+    for series in structure.series:
+        for type_name, tensors in _by_type(series).items():
             elements = sum(map(_elements, tensors))
             weights = sum(counts.get(tensor.id, tensor.elements) or 0 for tensor in tensors) if counts else elements
-            amount = Amount(len(tensors), elements, weights, sum(map(_bytes, tensors)))
-            amounts[kind.group.component.title, kind.name.role, type_name].append(amount)
+            amount = Amount(
+                tensors=len(tensors), elements=elements, weights=weights, bytes=sum(map(_bytes, tensors))
+            )
+            amounts[series.group.component.title, series.name.role, type_name].append(amount)
     return [Cell(*key, add(parts)) for key, parts in amounts.items()]
 
 
-def _by_type(kind: Kind) -> dict[str, list[Tensor]]:
-    types = dict.fromkeys(map(_type, kind.tensors))
+def _by_type(series: Series) -> dict[str, list[Tensor]]:
+    types = dict.fromkeys(map(_type, series.tensors))
     if len(types) == 1:
-        return {kind.tensors[0].type: kind.tensors}
-    return {name: [tensor for tensor in kind.tensors if tensor.type == name] for name in types}
+        return {series.tensors[0].type: series.tensors}
+    return {name: [tensor for tensor in series.tensors if tensor.type == name] for name in types}
 
 
 def shares(cells: Sequence[Cell], by: str) -> list[Share]:
@@ -82,8 +84,15 @@ def shares(cells: Sequence[Cell], by: str) -> list[Share]:
         amounts[getattr(cell, by)].append(cell.amount)
     parts = {name: add(members) for name, members in amounts.items()}
     rows = [
-        Share(name, tensors, weights, percent_of(weights, whole.weights), size, percent_of(size, whole.bytes))
-        for name, (tensors, _, weights, size) in parts.items()
+        Share(
+            name=name,
+            tensors=part.tensors,
+            weights=part.weights,
+            percent=percent_of(part.weights, whole.weights),
+            bytes=part.bytes,
+            bytes_percent=percent_of(part.bytes, whole.bytes),
+        )
+        for name, part in parts.items()
     ]
     return sorted(rows, key=lambda row: (-row.weights, -row.bytes, row.name))
 
@@ -106,6 +115,14 @@ def totals(
             notes.append(Finding("active_parameters_unknown", message))
     bits = 8 * whole.bytes / parameters if parameters else None
     expert_bytes = routed.bytes if routed.tensors else None
-    return Totals(
-        whole.tensors, whole.elements, parameters, active, whole.bytes, bits, expert_bytes, partial
-    ), notes
+    result = Totals(
+        tensors=whole.tensors,
+        elements=whole.elements,
+        parameters=parameters,
+        active_parameters=active,
+        bytes=whole.bytes,
+        bits_per_weight=bits,
+        expert_bytes=expert_bytes,
+        partial=partial,
+    )
+    return result, notes

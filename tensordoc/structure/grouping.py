@@ -8,35 +8,47 @@ from tensordoc.distinct import distinct
 from tensordoc.model import Tensor
 from tensordoc.structure import components
 from tensordoc.structure.components import MAIN, Component, component_of
+from tensordoc.structure.english import english
 from tensordoc.structure.groups import Group, Structure
 from tensordoc.structure.names import Name, name_all
 from tensordoc.structure.stacks import Block, find_blocks
-from tensordoc.structure.vocabulary import Vocabulary, join, words_in
+from tensordoc.structure.vocabulary import Terms, Vocabulary, join, words_in
 from tensordoc.wording import natural_key
 
-_BLOCK_NOUNS = ("Block", "Stage", "Expert")
+_BLOCK_NOUNS = (
+    "block",
+    "stage",
+    "expert",
+    "residual_block",
+    "transformer_block",
+    "attention_stage",
+    "shared_expert",
+)
 _FIRST_FEW = 16
 _NEVER_A_TRUNK = ("", "encoder", "decoder", "enc", "dec")
 # The order in which data flows, where the alphabet has it wrong.
 _FLOW = {"enc": -1, "encoder": -1, "mid": 1, "middle": 1, "up": 2, "output": 2, "single": 2}
-_DENOISER_WORDS = re.compile(r"Time Embedding|Modulation")
+_DENOISER_TERMS = {"time_embedding", "modulation"}
 _DENOISER_NAMES = re.compile(r"diffusion_model|unet|_blocks[._].*attn[12]|single_(?:transformer_)?blocks")
 
 
-def build_structure(tensors: Sequence[Tensor]) -> Structure:
+def build_structure(tensors: Sequence[Tensor], architecture: str) -> Structure:
+    context = {f"arch:{architecture}"}
     blocks, loose = find_blocks(tensors)
     stacks: dict[str, list[Block]] = defaultdict(list)
     for block in blocks:
         stacks[block.prefix if block.stack is None else block.stack].append(block)
     placer = _Placer(stacks)
-    groups = [group for head in sorted(stacks, key=_flow) for group in _stack_groups(head, stacks[head], placer)]
+    groups = [
+        group for head in sorted(stacks, key=_flow) for group in _stack_groups(head, stacks[head], placer, context)
+    ]
 
     bases: dict[Component, list[tuple[Tensor, str]]] = defaultdict(list)
     for tensor in loose:
         component, start = placer.place(tensor.name)
         bases[component].append((tensor, tensor.name[start:]))
     for component in sorted(bases, key=components.rank):  # An EMA copy borrows its names, so it comes last.
-        groups.append(_base_group(component, bases[component], groups))
+        groups.append(_base_group(component, bases[component], groups, context))
 
     order = {component: n for n, component in enumerate(dict.fromkeys(group.component for group in groups))}
     groups.sort(key=lambda group: (components.rank(group.component), order[group.component], not _is_base(group)))
@@ -62,8 +74,8 @@ class _Placer:
         # A name that every stack begins with, like `bert`, tells nothing apart.
         self._trunk = f"{paths[0][0]}." if len(firsts) == 1 and firsts.isdisjoint(_NEVER_A_TRUNK) else ""
         parents = {"".join(path[bool(self._trunk) :][:1]) for path in paths}
-        titles = {parent: Vocabulary({"@title"}).translate(parent) or parent.title() for parent in parents}
-        self._parts = {name: Component(name, titles[name], "part") for name in parents if name and len(parents) > 1}
+        terms = {parent: Vocabulary({"@title"}).read(parent) or (parent,) for parent in parents}
+        self._parts = {name: Component(name, terms[name], "part") for name in parents if name and len(parents) > 1}
 
     def place(self, name: str) -> tuple[Component, int]:
         component, start = component_of(name)
@@ -79,70 +91,99 @@ class _Placer:
         return MAIN, start
 
 
-def _stack_groups(head: str, blocks: list[Block], placer: _Placer) -> list[Group]:
+def _stack_groups(head: str, blocks: list[Block], placer: _Placer, context: set[str]) -> list[Group]:
     component, start = placer.place(blocks[0].tensors[0].name)
+    context = context | {f"@{component.category}"}
     holds_blocks = any(
         tensor.name.startswith(".blocks.", len(blocks[0].prefix)) for tensor in blocks[0].tensors[:_FIRST_FEW]
     )
-    noun = Vocabulary({"@title", f"@{component.kind}", "@nested" if holds_blocks else ""}).translate(head[start:])
-    noun = join((_label_of(component), noun, "" if noun.endswith(_BLOCK_NOUNS) else "Block"))
+    own = Vocabulary(context | {"@title", "@nested" if holds_blocks else ""}).read(head[start:])
+    terms = join((_opening_terms(component), own, () if own and own[-1] in _BLOCK_NOUNS else ("block",)))
     names: dict[str, Name] = {}
     examples: dict[str, Tensor] = {}
     groups: list[Group] = []
     for block in sorted(blocks, key=lambda block: (block.number or 0, block.prefix)):
-        title = noun if block.number is None else f"{noun} {block.number}"
+        title = english(terms) if block.number is None else f"{english(terms)} {block.number}"
         cut = len(block.prefix)
         endings = [tensor.name[cut:] for tensor in block.tensors]
         if groups and endings == groups[-1].endings:
             endings = groups[-1].endings
         else:
             examples.update(zip(endings, block.tensors, strict=True))
-        groups.append(
-            Group(block.prefix, title, component, block.stack, block.number, title, block.tensors, endings, names)
+        group = Group(
+            id=block.prefix,
+            title=title,
+            component=component,
+            stack=block.stack,
+            number=block.number,
+            head=f"stack {head}",
+            terms=terms,
+            label=title,
+            tensors=block.tensors,
+            endings=endings,
+            names=names,
         )
-    context = {"@block", f"@{component.kind}", *(f"in:{word}" for word in words_in([head]))}
-    names.update(name_all({ending: len(tensor.shape) for ending, tensor in examples.items()}, context, {}))
+        groups.append(group)
+    context |= {"@block", *(f"in:{word}" for word in words_in([head]))}
+    names.update(name_all({ending: len(tensor.shape) for ending, tensor in examples.items()}, context))
     return groups
 
 
-def _base_group(component: Component, members: list[tuple[Tensor, str]], others: list[Group]) -> Group:
+def _base_group(
+    component: Component, members: list[tuple[Tensor, str]], others: list[Group], context: set[str]
+) -> Group:
     tensors = [tensor for tensor, _ in members]
     endings = [ending for _, ending in members]
     if len(set(endings)) < len(endings):  # model.norm beside language_model.norm: the wrappers matter after all.
         endings = [tensor.name for tensor in tensors]
-    aliases = _ema_aliases(others) if component.kind == "ema" else {}
     dimensions = {ending: len(tensor.shape) for ending, tensor in zip(endings, tensors, strict=True)}
-    names = name_all(dimensions, {"@top", f"@{component.kind}"}, aliases)
-    label = _label_of(component)
+    names = name_all(dimensions, context | {"@top", f"@{component.category}"})
+    if component.category == "ema":
+        _name_after_originals(names, others)
+    terms = _opening_terms(component)
     has_blocks = any(group.component == component for group in others)
-    title = join((label, "Base" if has_blocks or not label else ""))
-    return Group(component.id, title, component, None, None, label, tensors, endings, names)
+    title = english(join((terms, ("base",) if has_blocks or not terms else ())))
+    return Group(
+        id=component.id,
+        title=title,
+        component=component,
+        stack=None,
+        number=None,
+        head=f"base {component.category} {component.id}",
+        terms=terms,
+        label=english(terms),
+        tensors=tensors,
+        endings=endings,
+        names=names,
+    )
 
 
-def _ema_aliases(groups: list[Group]) -> dict[str, str]:
+def _name_after_originals(names: dict[str, Name], groups: list[Group]) -> None:
     """Stable Diffusion names its EMA copy after the model's own tensors, with the dots taken out."""
-    return {
-        tensor.name.removeprefix("model.").replace(".", ""): group.label_of(name.label)
-        for group in groups
-        for tensor, name in group.members()
-    }
+    for group in groups:
+        place = group.terms if group.number is None else (*group.terms, str(group.number))
+        for tensor, original in group.members():
+            ending = tensor.name.removeprefix("model.").replace(".", "")
+            if ending in names:
+                names[ending] = names[ending]._replace(
+                    terms=place + original.terms, layer=original.layer, remark=original.remark
+                )
 
 
-def _label_of(component: Component) -> str:
-    return "" if component is MAIN else component.title
+def _opening_terms(component: Component) -> Terms:
+    return () if component is MAIN else component.terms
 
 
 def _finish(groups: list[Group]) -> list[Group]:
     """Name the main component for what it is, and make ids and titles unique."""
     own = [group for group in groups if group.component is MAIN]
-    layers = "\n".join(
-        name.layer for names in {id(g.names): g.names for g in own}.values() for name in names.values()
-    )
+    one_of_each = {group.head: group for group in own}.values()
+    terms = {term for group in one_of_each for name in group.names.values() for term in name.terms}
     main = MAIN
-    if _DENOISER_WORDS.search(layers) or any(_DENOISER_NAMES.search(group.tensors[0].name) for group in own):
-        main = MAIN._replace(title="Denoiser")
-    elif "Token Embedding" in layers and any(group.stack for group in own):
-        main = MAIN._replace(title="Language Model")
+    if terms & _DENOISER_TERMS or any(_DENOISER_NAMES.search(group.tensors[0].name) for group in own):
+        main = MAIN._replace(terms=("denoiser",))
+    elif "token_embedding" in terms and any(group.stack for group in own):
+        main = MAIN._replace(terms=("language_model",))
     ids, titles = distinct((group.id for group in groups), "{}_{}"), distinct(group.title for group in groups)
     return [
         group._replace(

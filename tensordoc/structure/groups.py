@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from tensordoc.model import Tensor
 from tensordoc.structure.components import Component
+from tensordoc.structure.english import english
 from tensordoc.structure.names import Name
+from tensordoc.structure.vocabulary import Terms
 
 elements_of = attrgetter("elements")
 
@@ -17,12 +19,14 @@ class Group(NamedTuple):
     id: str  # blk.1
     title: str  # Block 1
     component: Component
-    stack: str | None  # blk
+    stack: str | None  # blk; None outside a stack, and for a block with no number
     number: int | None
+    head: str  # what all the groups of one stack share, and no other has
+    terms: Terms  # of its title, without the number
     label: str  # how its tensors' labels begin
     tensors: list[Tensor]
     endings: list[str]  # of each tensor's name, after the block or component
-    names: dict[str, Name]  # by ending; shared by the whole stack
+    names: dict[str, Name]  # by ending
 
     @property
     def elements(self) -> int:
@@ -31,7 +35,7 @@ class Group(NamedTuple):
     @property
     def noun(self) -> str:
         """Its title without its number."""
-        return self.title if self.number is None else self.title.rpartition(" ")[0]
+        return self.title if self.number is None else english(self.terms)
 
     def members(self) -> Iterator[tuple[Tensor, Name]]:
         return zip(self.tensors, map(self.names.__getitem__, self.endings), strict=True)
@@ -40,7 +44,7 @@ class Group(NamedTuple):
         return f"{self.label} {text}".strip()
 
 
-class Kind(NamedTuple):
+class Series(NamedTuple):
     """The tensors of one stack whose names end alike. Passes that loop over these are quick on any model."""
 
     group: Group  # the first that has one
@@ -52,7 +56,7 @@ class Kind(NamedTuple):
 class Module(NamedTuple):
     name: str
     group: Group
-    layer: str
+    meaning: Name  # of its first tensor
     parts: dict[str, Tensor]
 
 
@@ -61,8 +65,8 @@ class Structure:
         self.groups = groups
 
     @cached_property
-    def kinds(self) -> list[Kind]:
-        kinds: list[Kind] = []
+    def series(self) -> list[Series]:
+        all_series: list[Series] = []
         for groups in self.stacks:
             if all(group.endings == groups[0].endings for group in groups[1:]):
                 runs = [groups]
@@ -71,22 +75,22 @@ class Structure:
                 for group in groups:
                     alike[tuple(group.endings)].append(group)
                 runs = list(alike.values())
-            found: dict[str, Kind] = {}
+            found: dict[str, Series] = {}
             for run in runs:
                 columns = zip(*(group.tensors for group in run), strict=True)
                 for ending, column in zip(run[0].endings, columns, strict=True):
                     if ending not in found:
-                        found[ending] = Kind(run[0], ending, run[0].names[ending], [])
+                        found[ending] = Series(group=run[0], ending=ending, name=run[0].names[ending], tensors=[])
                     found[ending].tensors.extend(column)
-            kinds += found.values()
-        return kinds
+            all_series += found.values()
+        return all_series
 
     @cached_property
     def stacks(self) -> list[list[Group]]:
         """The groups of each stack. A group that is in none stands alone."""
-        stacks: dict[int, list[Group]] = defaultdict(list)
+        stacks: dict[str, list[Group]] = defaultdict(list)
         for group in self.groups:
-            stacks[id(group.names)].append(group)
+            stacks[group.head].append(group)
         return list(stacks.values())
 
     @cached_property
@@ -96,7 +100,7 @@ class Structure:
 
     @cached_property
     def parts(self) -> set[str]:
-        return {kind.name.part for kind in self.kinds}
+        return {series.name.part for series in self.series}
 
     @cached_property
     def modules(self) -> list[Module]:
@@ -107,7 +111,7 @@ class Structure:
                 if name.part:
                     path = module_path(tensor, ending, name)
                     if path not in modules:
-                        modules[path] = Module(path, group, name.layer, {})
+                        modules[path] = Module(name=path, group=group, meaning=name, parts={})
                     modules[path].parts[name.part] = tensor
         return list(modules.values())
 

@@ -1,55 +1,92 @@
-"""Plain names for the tensors of one stack, or of one component's base."""
+"""Reading the names of one stack's tensors, or of those outside any block."""
 
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from tensordoc.distinct import distinct
-from tensordoc.structure.roles import role_of
+from tensordoc.structure.english import english
+from tensordoc.structure.layers import layer_of, role_of
 from tensordoc.structure.suffixes import split_suffix
-from tensordoc.structure.vocabulary import Vocabulary, join, words_in
+from tensordoc.structure.vocabulary import Terms, Vocabulary, words_in
 
 _EXPERT_NUMBER = re.compile(r"(?<=experts[._])[0-9]+(?=[._])")
-_INNER_NUMBER = (
-    r"(?:Attention Stage|Transformer Block|Part|(?<!Residual )Block) [0-9]+ |(?:(?<=Expert)|(?<=Block)) [0-9]+"
-)
 _OLD_EXPERT = re.compile(r"ffn_(gate|up|down)\.([0-9]+)$")  # GGUF, before it stacked them
 _ANY_EXPERT = "999999999"
+# Before a number these only say where in a block a layer is, and the others say what it is too.
+_PLACES = ("attention_stage", "transformer_block", "part", "block")
+_NUMBERED = (*_PLACES, "residual_block", "expert")
 
 
 class Name(NamedTuple):
     """What the end of a tensor's name says, after its block or component."""
 
-    module: str  # mlp.up_proj
+    module: str  # mlp.experts.3.up_proj
     part: str  # weight; see suffixes.py
-    layer: str  # Feed-Forward Network "Up"
-    label: str  # Feed-Forward Network "Up" (W)
-    role: str
+    terms: Terms  # feed_forward, expert, 3, up_projection
+    layer: str | None  # expert.up; see layers.py
+    expert: int | None  # 3
+    remark: str  # (W), the English that follows the terms
+
+    @property
+    def role(self) -> str:
+        return role_of(self.layer)
+
+    @property
+    def general_terms(self) -> Terms:
+        """The same whichever inner block or expert the layer is in."""
+        kept: list[str] = []
+        for position, term in enumerate(self.terms):
+            before = self.terms[position - 1] if position else ""
+            if not (term.isdigit() and before in _NUMBERED):
+                kept.append(term)
+            elif before in _PLACES and position + 1 < len(self.terms):
+                kept.pop()
+        return tuple(kept)
+
+    def label(self, terms: Terms | None = None) -> str:
+        """Feed-Forward Network Expert 3 "Up" (W)"""
+        return english(self.terms if terms is None else terms, self.remark)
 
 
-def name_all(dimensions: Mapping[str, int], context: set[str], aliases: Mapping[str, str]) -> dict[str, Name]:
+def name_all(dimensions: Mapping[str, int], context: set[str]) -> dict[str, Name]:
     """A Name for each ending, given with its tensor's number of dimensions. No two get the same label."""
     vocabulary = Vocabulary(context | words_in(dimensions))
-    shared: dict[str, Name] = {}  # Experts differ only in their number, so one is named for all.
+    shared: dict[str, Name] = {}  # Experts differ only in their number, so one is read for all.
     names = {}
     for ending, count in dimensions.items():
         expert = _EXPERT_NUMBER.search(ending)
         pattern = f"{ending[: expert.start()]}{_ANY_EXPERT}{ending[expert.end() :]}" if expert else ending
         if pattern not in shared:
-            module, suffix = split_suffix(pattern)
-            layer = aliases.get(ending) or vocabulary.translate(_OLD_EXPERT.sub(r"ffn.experts.\2.\1_proj", module))
-            layer = f"Layer {layer}" if layer.partition(" ")[0].isdigit() else layer
-            label = layer if ending in aliases else join((layer, suffix.label))
-            shared[pattern] = Name(module, suffix.part, layer, label, role_of(layer, "@block" in context, count))
-        name = shared[pattern]
-        names[ending] = Name(*(text.replace(_ANY_EXPERT, expert[0]) for text in name)) if expert else name
+            shared[pattern] = _read(pattern, vocabulary, "@block" in context, count)
+        names[ending] = _of_expert(shared[pattern], expert[0]) if expert else shared[pattern]
 
-    for (ending, name), label in zip(names.items(), distinct(name.label for name in names.values()), strict=True):
-        if label != name.label:
-            names[ending] = name._replace(label=label)
+    labels = [name.label() for name in names.values()]
+    for (ending, name), label, unique in zip(names.items(), labels, distinct(labels), strict=True):
+        if unique != label:
+            names[ending] = name._replace(remark=(name.remark + unique.removeprefix(label)).strip())
     return names
 
 
-def without_inner_numbers(label: str) -> str:
-    """The kind of layer: Cross-Attention Key, whichever inner block or expert it is in."""
-    return re.sub(_INNER_NUMBER, "", label) or label
+def _read(ending: str, vocabulary: Vocabulary, in_block: bool, dimensions: int) -> Name:
+    module, suffix = split_suffix(ending)
+    terms = vocabulary.read(_OLD_EXPERT.sub(r"ffn.experts.\2.\1_proj", module))
+    if terms and terms[0].isdigit():
+        terms = ("layer", *terms)
+    old_expert = _OLD_EXPERT.search(module)
+    return Name(
+        module=module,
+        part=suffix.part,
+        terms=terms,
+        layer=layer_of(terms, in_block, dimensions),
+        expert=int(old_expert[2][:9]) if old_expert else None,
+        remark=suffix.label,
+    )
+
+
+def _of_expert(name: Name, number: str) -> Name:
+    return name._replace(
+        module=name.module.replace(_ANY_EXPERT, number),
+        terms=tuple(number if term == _ANY_EXPERT else term for term in name.terms),
+        expert=int(number[:9]),
+    )

@@ -91,7 +91,7 @@ _UNDERSCORED = (
     *("lora.down.weight", "lora.up.weight", "weight_scale_2", "weight_scale", "input_scale", "scale_inv"),
     *("weight", "bias", "blocks", "scales"),
 )
-_MOST_SEGMENTS, _MOST_EMBEDDINGS = 3, 256
+_MOST_SEGMENTS = 3
 _PEFT_ADAPTER_NAME = re.compile(r"(?<=\.lora_[AB])\.[^.]+(?=\.weight$)")
 NO_SUFFIX = Suffix("", "")
 
@@ -109,9 +109,3 @@ def split_suffix(name: str) -> tuple[str, Suffix]:
                 if ending.endswith(f"_{spelling}") and spelling.count(".") == ending.count("."):
                     return plain[: -len(spelling) - 1], _SUFFIXES[spelling]
     return name, NO_SUFFIX
-
-
-def may_be_adapter(parts: set[str], tensor_count: int) -> bool:
-    """A textual inversion has no suffixes, and few tensors."""
-    has_adapter_parts = not parts.isdisjoint(suffix.part for suffix in ADAPTER_PARTS.values())
-    return has_adapter_parts or (parts == {NO_SUFFIX.part} and tensor_count <= _MOST_EMBEDDINGS)

@@ -1,0 +1,25 @@
+"""The names that links lead to. They are promises to readers, so none may change."""
+
+import re
+from collections.abc import Sequence
+
+from tensordoc.distinct import distinct
+from tensordoc.structure.groups import Group
+
+# The anchors of a report's own sections, which no group may take.
+_SECTIONS = """top findings about adapter training architecture memory structure types map statistics landmarks
+    metadata tensors modules offsets glossary models filter filter-count content"""
+_NOT_IN_ANCHOR = re.compile(r"[^A-Za-z0-9_-]")
+
+
+def group_anchors(groups: Sequence[Group]) -> dict[str, str]:
+    """By group id."""
+    ids = [group.id for group in groups]
+    anchors = distinct((_NOT_IN_ANCHOR.sub("_", name) for name in ids), "{}-{}", _SECTIONS.split())
+    return dict(zip(ids, anchors, strict=True))
+
+
+def row_anchor(letter: str, name: str, taken: set[str]) -> str:
+    """One that is not taken. The letter is t for a tensor and m for a module."""
+    anchor = f"{letter}-{_NOT_IN_ANCHOR.sub('_', name)}"
+    return f"{anchor}-{len(taken)}" if anchor in taken else anchor

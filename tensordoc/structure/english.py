@@ -1,0 +1,28 @@
+"""Terms in English. This is the last step of naming, and nothing reasons about its result."""
+
+import os
+from collections.abc import Iterable
+from functools import cache
+
+
+@cache
+def _wordings() -> dict[str, str]:
+    with open(os.path.join(os.path.dirname(__file__), "terms.txt"), encoding="utf-8") as table:
+        lines = [line.strip() for line in table if " = " in line]
+    return dict(line.split(" = ") for line in lines)
+
+
+def english(terms: Iterable[str], remark: str = "") -> str:
+    """Without the stutter where one term's words end as the next one's begin."""
+    text = ""
+    for phrase in filter(None, (*map(_wording, terms), remark)):
+        if phrase[0].isdigit():
+            text += f" {phrase}"
+        elif not text.endswith(f" {phrase}"):
+            last_word = text.rpartition(" ")[2]
+            text += " " + phrase.removeprefix(f"{last_word} ")
+    return text.strip()
+
+
+def _wording(term: str) -> str:
+    return _wordings().get(term) or " ".join(word[:1].upper() + word[1:] for word in term.split("_"))

@@ -8,7 +8,6 @@ from tensordoc import wording
 from tensordoc.adapters.adapter import Adapter
 from tensordoc.adapters.modules import AdaptedModule
 from tensordoc.sizes.totals import Cell, Share, shares
-from tensordoc.structure.english import english
 from tensordoc.structure.groups import Group, Structure
 
 _COLOURS = 8  # The palette has this many, and a grey for the rest.
@@ -138,9 +137,7 @@ def _type_maps(structure: Structure, palette: Mapping[str, int], anchors: Mappin
 
 def _type_map(stack: list[Group], palette: Mapping[str, int], anchors: Mapping[int, str]) -> TypeMap:
     layers = {
-        ending: english(name.general_terms)
-        if name.part == "weight" and name.terms
-        else name.label(name.general_terms)
+        ending: name.label(name.general_terms).removesuffix(" (W)")
         for ending, name in stack[0].names.items()
         if name.part not in _NOT_MAPPED
     }

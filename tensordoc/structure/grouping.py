@@ -12,6 +12,7 @@ from tensordoc.structure.english import english
 from tensordoc.structure.groups import Group, Structure
 from tensordoc.structure.names import Name, name_all
 from tensordoc.structure.stacks import Block, find_blocks
+from tensordoc.structure.suffixes import Suffixes, suffix_table
 from tensordoc.structure.vocabulary import Terms, Vocabulary, join, words_in
 from tensordoc.wording import natural_key
 
@@ -34,13 +35,16 @@ _DENOISER_NAMES = re.compile(r"diffusion_model|unet|_blocks[._].*attn[12]|single
 
 def build_structure(tensors: Sequence[Tensor], architecture: str) -> Structure:
     context = {f"arch:{architecture}"}
-    blocks, loose = find_blocks(tensors)
+    suffixes = suffix_table([tensor.name for tensor in tensors])
+    blocks, loose = find_blocks(tensors, suffixes)
     stacks: dict[str, list[Block]] = defaultdict(list)
     for block in blocks:
         stacks[block.prefix if block.stack is None else block.stack].append(block)
     placer = _Placer(stacks)
     groups = [
-        group for head in sorted(stacks, key=_flow) for group in _stack_groups(head, stacks[head], placer, context)
+        group
+        for head in sorted(stacks, key=_flow)
+        for group in _stack_groups(head, stacks[head], placer, context, suffixes)
     ]
 
     bases: dict[Component, list[tuple[Tensor, str]]] = defaultdict(list)
@@ -48,7 +52,7 @@ def build_structure(tensors: Sequence[Tensor], architecture: str) -> Structure:
         component, start = placer.place(tensor.name)
         bases[component].append((tensor, tensor.name[start:]))
     for component in sorted(bases, key=components.rank):  # An EMA copy borrows its names, so it comes last.
-        groups.append(_base_group(component, bases[component], groups, context))
+        groups.append(_base_group(component, bases[component], groups, context, suffixes))
 
     order = {component: n for n, component in enumerate(dict.fromkeys(group.component for group in groups))}
     groups.sort(key=lambda group: (components.rank(group.component), order[group.component], not _is_base(group)))
@@ -91,7 +95,9 @@ class _Placer:
         return MAIN, start
 
 
-def _stack_groups(head: str, blocks: list[Block], placer: _Placer, context: set[str]) -> list[Group]:
+def _stack_groups(
+    head: str, blocks: list[Block], placer: _Placer, context: set[str], suffixes: Suffixes
+) -> list[Group]:
     component, start = placer.place(blocks[0].tensors[0].name)
     context = context | {f"@{component.category}"}
     holds_blocks = any(
@@ -125,19 +131,23 @@ def _stack_groups(head: str, blocks: list[Block], placer: _Placer, context: set[
         )
         groups.append(group)
     context |= {"@block", *(f"in:{word}" for word in words_in([head]))}
-    names.update(name_all({ending: len(tensor.shape) for ending, tensor in examples.items()}, context))
+    names.update(name_all({ending: len(tensor.shape) for ending, tensor in examples.items()}, context, suffixes))
     return groups
 
 
 def _base_group(
-    component: Component, members: list[tuple[Tensor, str]], others: list[Group], context: set[str]
+    component: Component,
+    members: list[tuple[Tensor, str]],
+    others: list[Group],
+    context: set[str],
+    suffixes: Suffixes,
 ) -> Group:
     tensors = [tensor for tensor, _ in members]
     endings = [ending for _, ending in members]
     if len(set(endings)) < len(endings):  # model.norm beside language_model.norm: the wrappers matter after all.
         endings = [tensor.name for tensor in tensors]
     dimensions = {ending: len(tensor.shape) for ending, tensor in zip(endings, tensors, strict=True)}
-    names = name_all(dimensions, context | {"@top", f"@{component.category}"})
+    names = name_all(dimensions, context | {"@top", f"@{component.category}"}, suffixes)
     if component.category == "ema":
         _name_after_originals(names, others)
     terms = _opening_terms(component)

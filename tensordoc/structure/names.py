@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tensordoc.distinct import distinct
 from tensordoc.structure.english import english
 from tensordoc.structure.layers import layer_of, role_of
-from tensordoc.structure.suffixes import split_suffix
+from tensordoc.structure.suffixes import Suffixes, split_suffix
 from tensordoc.structure.vocabulary import Terms, Vocabulary, words_in
 
 _EXPERT_NUMBER = re.compile(r"(?<=experts[._])[0-9]+(?=[._])")
@@ -49,7 +49,7 @@ class Name(NamedTuple):
         return english(self.terms if terms is None else terms, self.remark)
 
 
-def name_all(dimensions: Mapping[str, int], context: set[str]) -> dict[str, Name]:
+def name_all(dimensions: Mapping[str, int], context: set[str], suffixes: Suffixes) -> dict[str, Name]:
     """A Name for each ending, given with its tensor's number of dimensions. No two get the same label."""
     vocabulary = Vocabulary(context | words_in(dimensions))
     shared: dict[str, Name] = {}  # Experts differ only in their number, so one is read for all.
@@ -58,7 +58,7 @@ def name_all(dimensions: Mapping[str, int], context: set[str]) -> dict[str, Name
         expert = _EXPERT_NUMBER.search(ending)
         pattern = f"{ending[: expert.start()]}{_ANY_EXPERT}{ending[expert.end() :]}" if expert else ending
         if pattern not in shared:
-            shared[pattern] = _read(pattern, vocabulary, "@block" in context, count)
+            shared[pattern] = _read(pattern, vocabulary, suffixes, "@block" in context, count)
         names[ending] = _of_expert(shared[pattern], expert[0]) if expert else shared[pattern]
 
     labels = [name.label() for name in names.values()]
@@ -68,8 +68,8 @@ def name_all(dimensions: Mapping[str, int], context: set[str]) -> dict[str, Name
     return names
 
 
-def _read(ending: str, vocabulary: Vocabulary, in_block: bool, dimensions: int) -> Name:
-    module, suffix = split_suffix(ending)
+def _read(ending: str, vocabulary: Vocabulary, suffixes: Suffixes, in_block: bool, dimensions: int) -> Name:
+    module, suffix = split_suffix(ending, suffixes)
     terms = vocabulary.read(_OLD_EXPERT.sub(r"ffn.experts.\2.\1_proj", module))
     if terms and terms[0].isdigit():
         terms = ("layer", *terms)

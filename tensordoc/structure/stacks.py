@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tensordoc.model import Tensor
 from tensordoc.structure.components import component_of
-from tensordoc.structure.suffixes import split_suffix
+from tensordoc.structure.suffixes import Suffixes, split_suffix
 
 # A number between separators, or glued to a word for a block. A UNet's middle block has no number.
 _MARK = re.compile(
@@ -28,7 +28,7 @@ class Block(NamedTuple):
     tensors: list[Tensor]
 
 
-def find_blocks(tensors: Iterable[Tensor]) -> tuple[list[Block], list[Tensor]]:
+def find_blocks(tensors: Iterable[Tensor], suffixes: Suffixes) -> tuple[list[Block], list[Tensor]]:
     """The blocks, and the tensors that are in none."""
     blocks: list[Block] = []
     loose: list[Tensor] = []
@@ -36,7 +36,7 @@ def find_blocks(tensors: Iterable[Tensor]) -> tuple[list[Block], list[Tensor]]:
     while pending:
         members, start, depth = pending.pop()
         for head, candidates in _by_next_mark(members, start, loose).items():
-            if _is_stack(head, candidates):
+            if _is_stack(head, candidates, suffixes):
                 blocks += candidates
             elif depth < _DEEPEST_MARK:
                 pending += [(block.tensors, len(block.prefix), depth + 1) for block in candidates]
@@ -69,7 +69,7 @@ def _by_next_mark(tensors: Iterable[Tensor], start: int, loose: list[Tensor]) ->
     return by_head
 
 
-def _is_stack(head: str, blocks: list[Block]) -> bool:
+def _is_stack(head: str, blocks: list[Block], suffixes: Suffixes) -> bool:
     if component_of(blocks[0].tensors[0].name)[1] >= len(blocks[0].prefix):
         return False  # The number tells one text encoder from another.
     if blocks[0].number is None or _BLOCK_WORD.search(head):
@@ -79,7 +79,7 @@ def _is_stack(head: str, blocks: list[Block]) -> bool:
         module
         for block in blocks[:_SAMPLE]
         for module in {
-            split_suffix(tensor.name[len(block.prefix) :])[0] for tensor in islice(block.tensors, _SAMPLE)
+            split_suffix(tensor.name[len(block.prefix) :], suffixes)[0] for tensor in islice(block.tensors, _SAMPLE)
         }
         if any(map(str.isalpha, module))
     )

@@ -1,12 +1,16 @@
 """The last part of a tensor's name, which says what the tensor is to its module."""
 
 import re
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 
 class Suffix(NamedTuple):
     part: str  # one name for what libraries spell in several ways
     label: str
+
+
+Suffixes = Mapping[str, Suffix]  # by spelling
 
 
 def _rows(part: str, label: str, *spellings: str) -> dict[str, Suffix]:
@@ -96,16 +100,21 @@ _PEFT_ADAPTER_NAME = re.compile(r"(?<=\.lora_[AB])\.[^.]+(?=\.weight$)")
 NO_SUFFIX = Suffix("", "")
 
 
-def split_suffix(name: str) -> tuple[str, Suffix]:
+def suffix_table(names: Sequence[str]) -> Suffixes:
+    """The suffixes that hold in a model with these tensors."""
+    return _SUFFIXES
+
+
+def split_suffix(name: str, table: Suffixes) -> tuple[str, Suffix]:
     """`mlp.up_proj.lora_A.weight` is the `down` part of the module `mlp.up_proj`."""
     plain = _PEFT_ADAPTER_NAME.sub("", name) if ".lora_" in name else name
     segments = plain.split(".")
     for start in range(max(len(segments) - _MOST_SEGMENTS, 0), len(segments)):
         ending = ".".join(segments[start:])
-        if ending in _SUFFIXES:
-            return ".".join(segments[:start]), _SUFFIXES[ending]
+        if ending in table:
+            return ".".join(segments[:start]), table[ending]
         if ending.endswith(_UNDERSCORED):
             for spelling in _UNDERSCORED:
                 if ending.endswith(f"_{spelling}") and spelling.count(".") == ending.count("."):
-                    return plain[: -len(spelling) - 1], _SUFFIXES[spelling]
+                    return plain[: -len(spelling) - 1], table[spelling]
     return name, NO_SUFFIX

@@ -1,0 +1,62 @@
+import pytest
+
+from helpers.builders import codes, document, write_layout
+
+OUT, IN = 64, 256
+FOUR_BITS = {"quantization_config": {"config_groups": {"g": {"weights": {"num_bits": 4}}}}}
+PACKED = [
+    (
+        "GPTQ 4-bit",
+        {"qweight": ("I32", 32, OUT), "qzeros": ("I32", 2, 8), "scales": (2, OUT), "g_idx": ("I32", IN)},
+        {},
+    ),
+    ("GPTQ 3-bit", {"qweight": ("I32", 24, OUT), "qzeros": ("I32", 2, 6), "scales": (2, OUT)}, {}),
+    ("AWQ 4-bit", {"qweight": ("I32", IN, 8), "qzeros": ("I32", 2, 8), "scales": (2, OUT)}, {}),
+    (
+        "bitsandbytes NF4",
+        {"weight": ("BF16", 4096, 1), "weight.absmax": (256,), "weight.quant_state.bitsandbytes__nf4": ("U8", 80)},
+        {},
+    ),
+    ("bitsandbytes 8-bit", {"weight": ("I8", OUT, IN), "SCB": (OUT,), "weight_format": ("U8",)}, {}),
+    ("compressed-tensors 4-bit", {"weight_packed": ("I32", OUT, 32), "weight_scale": (OUT, 2)}, FOUR_BITS),
+    (
+        "NVFP4",
+        {"weight": ("U8", OUT, 128), "weight_scale": ("F8_E4M3", OUT, 16), "weight_scale_2": (), "input_scale": ()},
+        {},
+    ),
+    ("MXFP4", {"blocks": ("U8", OUT, 8, 16), "scales": ("U8", OUT, 8)}, {}),
+    (
+        "MLX 8-bit",
+        {"weight": ("U32", OUT, 64), "scales": (OUT, 4), "biases": (OUT, 4)},
+        {"quantization": {"bits": 4, "x.experts.up": {"bits": 8}}},
+    ),
+    ("FP8", {"weight": ("F8_E4M3", OUT, IN), "weight_scale_inv": (1, 2)}, {}),
+    ("FP4 experts", {"weight": ("I8", OUT, 128), "scale": ("F8_E8M0", OUT, 8)}, {"expert_dtype": "fp4"}),
+    ("EXL3 3-bit", {"trellis": ("I16", 16, 4, 48), "suh": (IN,), "svh": (OUT,), "mcg": ("I32",)}, {}),
+]
+
+
+@pytest.mark.parametrize(("scheme", "parts", "config"), PACKED, ids=[case[0] for case in PACKED])
+def test_packed_weights_are_unpacked_and_their_scales_left_out(tmp_path, scheme, parts, config):
+    shapes = {f"x.experts.up.{part}": shape for part, shape in parts.items()} | {"x.experts.up.bias": (OUT,)}
+    report = document(write_layout(tmp_path / "m", shapes, config=config))
+    assert (report["quantisation"], report["totals"]["parameters"]) == (scheme, OUT * IN + OUT)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "config"),
+    [
+        ({"x.weight": ("U32", OUT, 32), "x.scales": (OUT, 4)}, {}),
+        ({"x.weight_packed": ("I32", OUT, 32), "x.weight_scale": (OUT, 2)}, {}),
+        ({"x.codes": ("I16", OUT, 32)}, {"quantization_config": {"quant_method": "aqlm"}}),
+    ],
+)
+def test_what_shapes_cannot_decide_is_unknown(tmp_path, shapes, config):
+    report = document(write_layout(tmp_path / "m", shapes, config=config))
+    assert (report["totals"]["parameters"], report["totals"]["bits_per_weight"]) == (None, None)
+    assert codes(report["notes"]) == ["parameters_unknown"]
+
+
+def test_a_learned_scale_is_a_parameter(tmp_path):
+    shapes = {"key_norm.scale": (128,), "x.weight": ("F8_E4M3", 4, 4), "x.scale": ()}
+    assert document(write_layout(tmp_path / "m", shapes))["totals"]["parameters"] == 144

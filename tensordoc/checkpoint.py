@@ -18,6 +18,7 @@ class _Headers(NamedTuple):
     metadata: tuple[MetadataEntry, ...]
     tensors: tuple[Tensor, ...]
     warnings: tuple[Finding, ...] = ()
+    notes: tuple[Finding, ...] = ()
     version: int | None = None
     endian: Literal["LITTLE", "BIG"] = "LITTLE"
     alignment: int = 1

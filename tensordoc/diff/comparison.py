@@ -40,7 +40,7 @@ class Comparison:
         self.across_formats = raw[0].traits.naming != raw[1].traits.naming
         # The formats have no keys in common, so their metadata would only be listed twice.
         self.metadata = (
-            [] if self.across_formats else metadata_changes(raw, [side.published for side in self.sides])
+            [] if self.across_formats else metadata_changes(raw, [side.checkpoint for side in self.sides])
         )
         self.pairing = pair_tensors(*raw, (before.structure, after.structure))
         self.warnings = [

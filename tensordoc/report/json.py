@@ -74,7 +74,7 @@ def report_document(report: "Report", arrays: bool = False, tensors: bool = True
 
 
 def _metadata(report: "Report", arrays: bool) -> Iterator[tuple[str, dict[str, Any]]]:
-    checkpoint = report.checkpoint
+    checkpoint = report.with_paths
     pseudo_keys = checkpoint.traits.pseudo_keys(
         checkpoint.version, len(checkpoint.tensors), len(checkpoint.metadata)
     )

@@ -46,11 +46,15 @@ class Report:
 
     def __init__(self, checkpoint: Checkpoint, options: Options) -> None:
         options.check()
-        self.options, self.original = options, checkpoint
+        self.options = options
+        self.original = checkpoint  # for comparing models, and never for showing
         masked, secrets = redaction.mask_secrets(checkpoint)
-        self.checkpoint = masked if options.redact else checkpoint
+        self.with_paths = masked if options.redact else checkpoint  # for JSON's metadata alone
+        # Every pass sees only the redacted checkpoint, so none can forget to redact.
+        self.checkpoint = checkpoint = redaction.cut_paths(masked) if options.redact else checkpoint
         self.warnings = [*checkpoint.warnings, *secrets]
-        self.tiny_values, notes = read_tiny(checkpoint, sparing=not options.stats or bool(options.match))
+        self.tiny_values, tiny_notes = read_tiny(checkpoint, sparing=not options.stats or bool(options.match))
+        notes = [*checkpoint.notes, *tiny_notes]
 
         self.settings = Settings(self.checkpoint)
         self.special_tokens = special_tokens(self.checkpoint, self.settings)
@@ -98,8 +102,8 @@ class Report:
     def _measure(self) -> None:
         from tensordoc.weights.measure import measure  # It needs numpy.
 
-        self.measured = measure(self.original, self.selected, self.packing, self.adapter, self.options.meter)
-        warnings, notes = statistics.findings(self.original, self.measured, self.adapter)
+        self.measured = measure(self.checkpoint, self.selected, self.packing, self.adapter, self.options.meter)
+        warnings, notes = statistics.findings(self.checkpoint, self.measured, self.adapter)
         self.warnings += warnings
         self.model_notes += notes
         self.magnitudes = statistics.magnitudes(self.selected, self.measured)
@@ -127,10 +131,6 @@ class Report:
         return f"<Report of {self.title!r}: {wording.counted(self.totals.tensors, 'tensor')}>"
 
     # The rest reads no file, and is worked out when an output first asks for it.
-
-    @cached_property
-    def published(self) -> Checkpoint:
-        return redaction.cut_paths(self.checkpoint) if self.options.redact else self.checkpoint
 
     @cached_property
     def title(self) -> str:
@@ -174,15 +174,15 @@ class Report:
 
     @cached_property
     def about(self) -> About | None:
-        return describe_about(self.published)
+        return describe_about(self.checkpoint)
 
     @cached_property
     def training(self) -> Training | None:
-        return describe_training(self.published)
+        return describe_training(self.checkpoint)
 
     @cached_property
     def metadata(self) -> list[MetadataRow]:
-        return metadata_rows(self.published.metadata)
+        return metadata_rows(self.checkpoint.metadata)
 
     @cached_property
     def landmarks(self) -> list[Landmark]:

@@ -44,6 +44,10 @@ def _statistics(row: Any) -> list[str]:
     return [*figures, *map(str, (stats.nan, stats.inf, stats.zeros))]
 
 
+def _first_few(items: Sequence[str], most: int) -> str:
+    return "; ".join([*items[:most], "..."] if items[most:] else items)
+
+
 def _code(text: object, in_table: bool = True) -> Markup:
     return Markdown(escaping.code_span(str(text), in_table))
 
@@ -114,6 +118,7 @@ COMMON: Filters = {
     "percent": wording.percent,
     "rounded": wording.rounded,
     "elements": _elements,
+    "first_few": _first_few,
     "row_types": _types,
     "row_bits": _row_bits,
     "row_shape": _row_shape,
@@ -140,6 +145,7 @@ _HTML: Filters = {
 }
 _TEXT: Filters = {
     "style": _style,
+    "cells": lambda cells: TerminalText("\t".join(map(TerminalText.escape, cells))),
     "columns": lambda text: TerminalText(tables.columns(str(text))),
     "bar": lambda percent: "█" * round(percent * _BAR_WIDTH / 100) or ("▏" if percent else ""),
     "wrap": _wrap,

@@ -4,18 +4,18 @@ import re
 from collections.abc import Sequence
 
 from tensordoc.distinct import distinct
+from tensordoc.report.contents import ANCHORS
 from tensordoc.structure.groups import Group
 
-# The anchors of a report's own sections, which no group may take.
-_SECTIONS = """top findings about adapter training architecture memory structure types map statistics landmarks
-    metadata tensors modules offsets glossary models filter filter-count content"""
+# No group may take the anchor of a report's part, nor of the page around it.
+_RESERVED = {*ANCHORS, "models", "filter", "filter-count", "content"}
 _NOT_IN_ANCHOR = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def group_anchors(groups: Sequence[Group]) -> dict[str, str]:
     """By group id."""
     ids = [group.id for group in groups]
-    anchors = distinct((_NOT_IN_ANCHOR.sub("_", name) for name in ids), "{}-{}", _SECTIONS.split())
+    anchors = distinct((_NOT_IN_ANCHOR.sub("_", name) for name in ids), "{}-{}", _RESERVED)
     return dict(zip(ids, anchors, strict=True))
 
 

@@ -15,6 +15,7 @@ from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding, Tensor
 from tensordoc.options import Detail, Options
 from tensordoc.report import glance
+from tensordoc.report.contents import Part, parts_of
 from tensordoc.report.design import design_facts, special_tokens
 from tensordoc.report.detail import Plan, Room, lay_out
 from tensordoc.report.facts import Fact, fact
@@ -123,6 +124,10 @@ class Report:
     def to_dict(self, *, arrays: bool = False) -> dict[str, Any]:
         """What `--json` prints. With `arrays`, GGUF arrays are decoded whole, as with `--json-array`."""
         return report_document(self, arrays=arrays)
+
+    def parts(self, language: str) -> list[Part]:
+        """What the report has to show in "markdown" or "html", in order."""
+        return parts_of(self, language)
 
     def _repr_markdown_(self) -> str:
         return self.to_markdown()

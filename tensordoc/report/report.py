@@ -31,6 +31,7 @@ from tensordoc.report.training import About, Training, describe_about, describe_
 from tensordoc.sizes import totals
 from tensordoc.sizes.memory import estimate_memory
 from tensordoc.sizes.packing import unpack
+from tensordoc.sizes.parameters import leave_out_buffers
 from tensordoc.structure.grouping import build_structure
 from tensordoc.weights import statistics
 from tensordoc.weights.statistics import BlockMagnitude, Measurements
@@ -59,10 +60,11 @@ class Report:
 
         self.settings = Settings(self.checkpoint)
         self.special_tokens = special_tokens(self.checkpoint, self.settings)
-        self.structure = build_structure(checkpoint.tensors, self.settings.architecture)
-        self.packing = unpack(checkpoint, self.structure, self.tiny_values)
-        self._cells = totals.tally(self.structure, self.packing)
+        self.structure = build_structure(checkpoint, self.settings)
         self.adapter = describe_adapter(self.checkpoint, self.structure, self.tiny_values)
+        unpacked = unpack(checkpoint, self.structure, self.tiny_values)
+        self.packing = leave_out_buffers(unpacked, self.structure, self.adapter is not None)
+        self._cells = totals.tally(self.structure, self.packing)
         self.family, family_notes = settle_family(self.checkpoint, self.structure, self.adapter is not None)
         self.kind = kind_of(checkpoint, self.adapter is not None)
         self.totals, expert_notes = totals.totals(

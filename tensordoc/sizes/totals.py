@@ -20,6 +20,7 @@ class Amount(NamedTuple):
     elements: int = 0
     weights: int = 0  # parameters, or elements where the parameters are unknown
     bytes: int = 0
+    buffers: int = 0
 
 
 class Cell(NamedTuple):
@@ -49,6 +50,7 @@ class Totals(NamedTuple):
     bits_per_weight: float | None
     expert_bytes: int | None  # of the routed experts; None for a dense model
     partial: bool
+    buffers: int  # elements that are stored but are no parameters
 
 
 def add(amounts: Iterable[Amount]) -> Amount:
@@ -56,17 +58,28 @@ def add(amounts: Iterable[Amount]) -> Amount:
 
 
 def tally(structure: Structure, packing: Packing) -> list[Cell]:
-    counts = {} if None in packing.parameters.values() else packing.parameters
+    is_known = None not in packing.parameters.values()
     amounts: dict[tuple[str, str, str], list[Amount]] = defaultdict(list)
+    titles = {group.component: group.component.title for group in structure.groups}
     for series in structure.series:
         for type_name, tensors in _by_type(series).items():
-            elements = sum(map(_elements, tensors))
-            weights = sum(counts.get(tensor.id, tensor.elements) or 0 for tensor in tensors) if counts else elements
+            elements = weights = sum(map(_elements, tensors))
+            recounted = [tensor for tensor in tensors if tensor.id in packing.parameters]
+            if is_known:
+                weights += sum((packing.parameters[tensor.id] or 0) - tensor.elements for tensor in recounted)
+            buffers = sum(tensor.elements for tensor in recounted if packing.parameters[tensor.id] == 0)
             amount = Amount(
-                tensors=len(tensors), elements=elements, weights=weights, bytes=sum(map(_bytes, tensors))
+                tensors=len(tensors),
+                elements=elements,
+                weights=weights,
+                bytes=sum(map(_bytes, tensors)),
+                buffers=buffers,
             )
-            amounts[series.group.component.title, series.name.role, type_name].append(amount)
-    return [Cell(*key, add(parts)) for key, parts in amounts.items()]
+            amounts[titles[series.group.component], series.name.role, type_name].append(amount)
+    return [
+        Cell(component=component, role=role, type=type_name, amount=add(parts))
+        for (component, role, type_name), parts in amounts.items()
+    ]
 
 
 def _by_type(series: Series) -> dict[str, list[Tensor]]:
@@ -124,5 +137,6 @@ def totals(
         bits_per_weight=bits,
         expert_bytes=expert_bytes,
         partial=partial,
+        buffers=whole.buffers,
     )
     return result, notes

@@ -2,17 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.distinct import distinct
+from tensordoc.metadata.settings import Settings
 from tensordoc.model import Tensor
 from tensordoc.structure import components
 from tensordoc.structure.components import MAIN, Component, component_of
+from tensordoc.structure.copies import mark_copies
 from tensordoc.structure.english import english
+from tensordoc.structure.evidence import Evidence, gather
 from tensordoc.structure.groups import Group, Structure
 from tensordoc.structure.names import Name, name_all
 from tensordoc.structure.stacks import Block, find_blocks
-from tensordoc.structure.suffixes import Suffixes, suffix_table
 from tensordoc.structure.vocabulary import Terms, Vocabulary, join, words_in
 from tensordoc.wording import natural_key
 
@@ -33,10 +36,10 @@ _DENOISER_TERMS = {"time_embedding", "modulation"}
 _DENOISER_NAMES = re.compile(r"diffusion_model|unet|_blocks[._].*attn[12]|single_(?:transformer_)?blocks")
 
 
-def build_structure(tensors: Sequence[Tensor], architecture: str) -> Structure:
-    context = {f"arch:{architecture}"}
-    suffixes = suffix_table([tensor.name for tensor in tensors])
-    blocks, loose = find_blocks(tensors, suffixes)
+def build_structure(checkpoint: Checkpoint, settings: Settings) -> Structure:
+    evidence = gather(checkpoint, settings)
+    context = {f"arch:{evidence.architecture}"}
+    blocks, loose = find_blocks(checkpoint.tensors, evidence.suffixes)
     stacks: dict[str, list[Block]] = defaultdict(list)
     for block in blocks:
         stacks[block.prefix if block.stack is None else block.stack].append(block)
@@ -44,7 +47,7 @@ def build_structure(tensors: Sequence[Tensor], architecture: str) -> Structure:
     groups = [
         group
         for head in sorted(stacks, key=_flow)
-        for group in _stack_groups(head, stacks[head], placer, context, suffixes)
+        for group in _stack_groups(head, stacks[head], placer, context, evidence)
     ]
 
     bases: dict[Component, list[tuple[Tensor, str]]] = defaultdict(list)
@@ -52,7 +55,9 @@ def build_structure(tensors: Sequence[Tensor], architecture: str) -> Structure:
         component, start = placer.place(tensor.name)
         bases[component].append((tensor, tensor.name[start:]))
     for component in sorted(bases, key=components.rank):  # An EMA copy borrows its names, so it comes last.
-        groups.append(_base_group(component, bases[component], groups, context, suffixes))
+        groups.append(_base_group(component, bases[component], groups, context, evidence))
+
+    mark_copies([group for group in groups if _is_base(group)], evidence)
 
     order = {component: n for n, component in enumerate(dict.fromkeys(group.component for group in groups))}
     groups.sort(key=lambda group: (components.rank(group.component), order[group.component], not _is_base(group)))
@@ -96,7 +101,7 @@ class _Placer:
 
 
 def _stack_groups(
-    head: str, blocks: list[Block], placer: _Placer, context: set[str], suffixes: Suffixes
+    head: str, blocks: list[Block], placer: _Placer, context: set[str], evidence: Evidence
 ) -> list[Group]:
     component, start = placer.place(blocks[0].tensors[0].name)
     context = context | {f"@{component.category}"}
@@ -131,7 +136,7 @@ def _stack_groups(
         )
         groups.append(group)
     context |= {"@block", *(f"in:{word}" for word in words_in([head]))}
-    names.update(name_all({ending: len(tensor.shape) for ending, tensor in examples.items()}, context, suffixes))
+    names.update(name_all(examples, context, evidence))
     return groups
 
 
@@ -140,14 +145,15 @@ def _base_group(
     members: list[tuple[Tensor, str]],
     others: list[Group],
     context: set[str],
-    suffixes: Suffixes,
+    evidence: Evidence,
 ) -> Group:
     tensors = [tensor for tensor, _ in members]
     endings = [ending for _, ending in members]
     if len(set(endings)) < len(endings):  # model.norm beside language_model.norm: the wrappers matter after all.
         endings = [tensor.name for tensor in tensors]
-    dimensions = {ending: len(tensor.shape) for ending, tensor in zip(endings, tensors, strict=True)}
-    names = name_all(dimensions, context | {"@top", f"@{component.category}"}, suffixes)
+    names = name_all(
+        dict(zip(endings, tensors, strict=True)), context | {"@top", f"@{component.category}"}, evidence
+    )
     if component.category == "ema":
         _name_after_originals(names, others)
     terms = _opening_terms(component)

@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tensordoc.distinct import distinct
+from tensordoc.model import Tensor
+from tensordoc.structure.buffers import FROZEN, as_buffer
 from tensordoc.structure.english import english
+from tensordoc.structure.evidence import Evidence
 from tensordoc.structure.layers import layer_of, role_of
 from tensordoc.structure.suffixes import Suffixes, split_suffix
 from tensordoc.structure.vocabulary import Terms, Vocabulary, words_in
@@ -27,6 +30,7 @@ class Name(NamedTuple):
     layer: str | None  # expert.up; see layers.py
     expert: int | None  # 3
     remark: str  # (W), the English that follows the terms
+    buffer: str = ""  # what it is, if it is no parameter; see buffers.py
 
     @property
     def role(self) -> str:
@@ -49,16 +53,17 @@ class Name(NamedTuple):
         return english(self.terms if terms is None else terms, self.remark)
 
 
-def name_all(dimensions: Mapping[str, int], context: set[str], suffixes: Suffixes) -> dict[str, Name]:
-    """A Name for each ending, given with its tensor's number of dimensions. No two get the same label."""
-    vocabulary = Vocabulary(context | words_in(dimensions))
+def name_all(tensors: Mapping[str, Tensor], context: set[str], evidence: Evidence) -> dict[str, Name]:
+    """A Name for each ending, given with a tensor that has it. No two get the same label."""
+    vocabulary = Vocabulary(context | words_in(tensors))
     shared: dict[str, Name] = {}  # Experts differ only in their number, so one is read for all.
     names = {}
-    for ending, count in dimensions.items():
+    for ending, tensor in tensors.items():
         expert = _EXPERT_NUMBER.search(ending)
         pattern = f"{ending[: expert.start()]}{_ANY_EXPERT}{ending[expert.end() :]}" if expert else ending
         if pattern not in shared:
-            shared[pattern] = _read(pattern, vocabulary, suffixes, "@block" in context, count)
+            name = _read(pattern, vocabulary, evidence.suffixes, "@block" in context, len(tensor.shape))
+            shared[pattern] = _as_buffer(name, tensor, tensors, evidence)
         names[ending] = _of_expert(shared[pattern], expert[0]) if expert else shared[pattern]
 
     labels = [name.label() for name in names.values()]
@@ -82,6 +87,16 @@ def _read(ending: str, vocabulary: Vocabulary, suffixes: Suffixes, in_block: boo
         expert=int(old_expert[2][:9]) if old_expert else None,
         remark=suffix.label,
     )
+
+
+def _as_buffer(name: Name, tensor: Tensor, neighbours: Mapping[str, Tensor], evidence: Evidence) -> Name:
+    if buffer := as_buffer(tensor, evidence.architecture):
+        if buffer.terms:
+            name = name._replace(terms=tuple(buffer.terms.split()), remark="")
+        return name._replace(buffer=buffer.description)
+    if evidence.has_frozen_backbone and "backbone" in tensor.name and f"{name.module}.running_mean" in neighbours:
+        return name._replace(buffer=FROZEN)
+    return name
 
 
 def _of_expert(name: Name, number: str) -> Name:

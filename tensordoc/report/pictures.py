@@ -8,7 +8,7 @@ from tensordoc import wording
 from tensordoc.adapters.adapter import Adapter
 from tensordoc.adapters.modules import AdaptedModule
 from tensordoc.sizes.totals import Cell, Share, shares
-from tensordoc.structure.groups import Group, Structure
+from tensordoc.structure.groups import Group, Structure, runs_of
 
 _COLOURS = 8  # The palette has this many, and a grey for the rest.
 _MOST_TICKS, _LEAST_COLUMNS = 32, 24
@@ -138,7 +138,8 @@ def _type_maps(structure: Structure, palette: Mapping[str, int], anchors: Mappin
 def _type_map(stack: list[Group], palette: Mapping[str, int], anchors: Mapping[int, str]) -> TypeMap:
     layers = {
         ending: name.label(name.general_terms).removesuffix(" (W)")
-        for ending, name in stack[0].names.items()
+        for run in runs_of(stack)
+        for ending, name in run[0].names.items()
         if name.part not in _NOT_MAPPED
     }
     rows: dict[str, list[MapCell]] = defaultdict(list)

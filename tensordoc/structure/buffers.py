@@ -42,7 +42,10 @@ _BUFFERS = (
     Buffer("causal_mask mask", _MASK, within=r"att(?:n|ention)\.$", terms="causal_mask"),
     Buffer("attn_mask attention_mask", "attention masks"),
     Buffer("position_ids token_type_ids inv_freq relative_position_index relative_coords_table", _POSITIONS),
-    Buffer("attention_bias_idxs freqs_cis freqs_cos freqs_sin cos_cached sin_cached pos_idx_to_embed", _POSITIONS),
+    Buffer(
+        "attention_bias_idxs summary_idxs freqs_cis freqs_cos freqs_sin cos_cached sin_cached pos_idx_to_embed",
+        _POSITIONS,
+    ),
     Buffer("positional_encoding_gaussian_matrix _float_tensor pe", _POSITIONS),
     Buffer("freqs periods", _POSITIONS, within=r"rope|rotary|time"),
     Buffer("weight", _POSITIONS, within=r"^rope_(?:freqs|factors_long|factors_short)\.$"),
@@ -67,9 +70,7 @@ _BUFFERS = (
     Buffer("weight_integer bias_integer weight_scaling_factor act_scaling_factor fc_scaling_factor", _CONSTANTS),
     Buffer("beta eps", _CONSTANTS, within=r"act_fn\.$", most_elements=1),
     Buffer("mel_basis mel_filters hann_window forward_basis inverse_basis forward_basis_buffer", "fixed filters"),
-    Buffer(
-        "filter kernel", "fixed filters", within=r"(?:upsample|lowpass|blur\w*|\.down|\.up)\.$", least_dimensions=2
-    ),
+    Buffer("filter kernel", "fixed filters", within=r"(?:upsample|lowpass|blur\w*|\.down|\.up)\.$"),
 )
 _BY_NAME: dict[str, list[Buffer]] = {}
 for _row in _BUFFERS:
@@ -91,10 +92,14 @@ def as_buffer(tensor: Tensor, architecture: str) -> Buffer | None:
     return None
 
 
+def is_in_backbone(name: str) -> bool:
+    return "backbone" in name or "conv_encoder" in name
+
+
 def has_frozen_backbone(names: Sequence[str]) -> bool:
     """Object detectors freeze their backbone's batch normalization, which then counts no batches."""
     text = "\n".join(names)
     if "bbox" not in text:
         return False
-    in_backbone = [name.rpartition(".")[2] for name in names if "backbone" in name]
+    in_backbone = [name.rpartition(".")[2] for name in names if is_in_backbone(name)]
     return in_backbone.count("running_mean") > in_backbone.count("num_batches_tracked")

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from tensordoc.structure.english import english
-from tensordoc.structure.vocabulary import Terms, Vocabulary
+from tensordoc.structure.vocabulary import Terms, Vocabulary, words_in
 
 
 class Component(NamedTuple):
@@ -49,9 +49,14 @@ _COMPONENTS = (
     (
         "schedule",
         "noise schedule",
-        r"model_sampling\.|(?=betas$|\w*alphas_cumprod|posterior_|edm_vpred\.|v_pred$|ztsnr$)",
+        r"model_sampling\.|(?=betas$|\w*alphas_cumprod|posterior_(?:variance|log_|mean_)|edm_vpred\.|v_pred$|ztsnr$)",
     ),
 )
+_SIGNS = {
+    "projector": "projector aligner merger resampler connector qformer perceiver",
+    "vision": "vision visual image img vit sam",
+    "audio": "audio sound",
+}
 _PATTERNS = [(category, tuple(terms.split()), re.compile(pattern)) for category, terms, pattern in _COMPONENTS]
 _ORDER = ("main", "part", *dict.fromkeys(category for category, _, _ in _COMPONENTS[1:]), "ema")
 
@@ -69,6 +74,12 @@ def component_of(name: str) -> tuple[Component, int]:
                 which = str(int(which) + 1)  # Everyone else counts encoders from 1.
             return Component(f"{category}_{which}", terms + Vocabulary(set()).read(which), category), match.end()
     return MAIN, start
+
+
+def category_of_part(name: str) -> str:
+    """For a component that only this model's own stacks reveal."""
+    words = words_in([name])
+    return next((category for category, signs in _SIGNS.items() if words.intersection(signs.split())), "part")
 
 
 def rank(component: Component) -> int:

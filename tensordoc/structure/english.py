@@ -17,7 +17,8 @@ def english(terms: Iterable[str], remark: str = "") -> str:
     text = ""
     for phrase in filter(None, (*map(_wording, terms), remark)):
         if phrase[0].isdigit():
-            text += f" {phrase}"
+            is_second_number = phrase.isdigit() and text[-1:].isdigit()
+            text += f".{phrase}" if is_second_number else f" {phrase}"
         elif not text.endswith(f" {phrase}"):
             last_word = text.rpartition(" ")[2]
             text += " " + phrase.removeprefix(f"{last_word} ")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tensordoc.checkpoint import Checkpoint
+from tensordoc.formats.table import Naming
 from tensordoc.metadata.settings import Settings
 from tensordoc.model import Tensor
 from tensordoc.structure.buffers import has_frozen_backbone
@@ -12,6 +13,7 @@ from tensordoc.structure.suffixes import Suffixes, suffix_table
 
 class Evidence(NamedTuple):
     architecture: str  # as declared; "" if it is not
+    naming: Naming
     suffixes: Suffixes
     shape_of: Callable[[Tensor], tuple[int, ...]]  # outermost first
     ties_embeddings: bool
@@ -22,6 +24,7 @@ def gather(checkpoint: Checkpoint, settings: Settings) -> Evidence:
     names = [tensor.name for tensor in checkpoint.tensors]
     return Evidence(
         architecture=settings.architecture,
+        naming=checkpoint.traits.naming,
         suffixes=suffix_table(names),
         shape_of=checkpoint.torch_shape,
         ties_embeddings=_ties_embeddings(checkpoint, settings),

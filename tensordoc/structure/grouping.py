@@ -9,14 +9,16 @@ from tensordoc.distinct import distinct
 from tensordoc.metadata.settings import Settings
 from tensordoc.model import Tensor
 from tensordoc.structure import components
-from tensordoc.structure.components import MAIN, Component, component_of
+from tensordoc.structure.areas import AREAS
+from tensordoc.structure.components import MAIN, Component, category_of_part, component_of
 from tensordoc.structure.copies import mark_copies
 from tensordoc.structure.english import english
 from tensordoc.structure.evidence import Evidence, gather
 from tensordoc.structure.groups import Group, Structure
+from tensordoc.structure.layers import Place
 from tensordoc.structure.names import Name, name_all
 from tensordoc.structure.stacks import Block, find_blocks
-from tensordoc.structure.vocabulary import Terms, Vocabulary, join, words_in
+from tensordoc.structure.vocabulary import Terms, Vocabulary, tidy, words_in
 from tensordoc.wording import natural_key
 
 _BLOCK_NOUNS = (
@@ -28,8 +30,9 @@ _BLOCK_NOUNS = (
     "attention_stage",
     "shared_expert",
 )
+_HEAD_TERMS = {"head", "heads", "classifier", "predictor"}
 _FIRST_FEW = 16
-_NEVER_A_TRUNK = ("", "encoder", "decoder", "enc", "dec")
+_NEVER_A_TRUNK = r"^(?:enc|dec|)$|(?:en|de)coder$"
 # The order in which data flows, where the alphabet has it wrong.
 _FLOW = {"enc": -1, "encoder": -1, "mid": 1, "middle": 1, "up": 2, "output": 2, "single": 2}
 _DENOISER_TERMS = {"time_embedding", "modulation"}
@@ -44,11 +47,18 @@ def build_structure(checkpoint: Checkpoint, settings: Settings) -> Structure:
     for block in blocks:
         stacks[block.prefix if block.stack is None else block.stack].append(block)
     placer = _Placer(stacks)
-    groups = [
-        group
-        for head in sorted(stacks, key=_flow)
-        for group in _stack_groups(head, stacks[head], placer, context, evidence)
-    ]
+    groups: list[Group] = []
+    taken: set[Terms] = set()
+    for head in sorted(stacks, key=_flow):
+        first = stacks[head][0]
+        component, start = placer.place(first.tensors[0].name)
+        terms = _stack_terms(head[start:], first, component, context, literally=False)
+        if terms in taken:
+            terms = _stack_terms(head, first, component, context, literally=True)
+        if terms in taken:
+            terms = ("other", *terms)
+        taken.add(terms)
+        groups += _stack_groups(head, stacks[head], terms, component, context, evidence)
 
     bases: dict[Component, list[tuple[Tensor, str]]] = defaultdict(list)
     for tensor in loose:
@@ -81,10 +91,14 @@ class _Placer:
         paths = [head[start:].split(".")[:-1] for component, start, head in placed if component is MAIN]
         firsts = {path[0] if path else "" for path in paths}
         # A name that every stack begins with, like `bert`, tells nothing apart.
-        self._trunk = f"{paths[0][0]}." if len(firsts) == 1 and firsts.isdisjoint(_NEVER_A_TRUNK) else ""
+        self._trunk = f"{paths[0][0]}." if len(firsts) == 1 and not re.search(_NEVER_A_TRUNK, min(firsts)) else ""
         parents = {"".join(path[bool(self._trunk) :][:1]) for path in paths}
         terms = {parent: Vocabulary({"@title"}).read(parent) or (parent,) for parent in parents}
-        self._parts = {name: Component(name, terms[name], "part") for name in parents if name and len(parents) > 1}
+        self._parts = {
+            name: Component(name, terms[name], category_of_part(name))
+            for name in parents
+            if name and len(parents) > 1
+        }
 
     def place(self, name: str) -> tuple[Component, int]:
         component, start = component_of(name)
@@ -101,26 +115,28 @@ class _Placer:
 
 
 def _stack_groups(
-    head: str, blocks: list[Block], placer: _Placer, context: set[str], evidence: Evidence
+    head: str, blocks: list[Block], terms: Terms, component: Component, context: set[str], evidence: Evidence
 ) -> list[Group]:
-    component, start = placer.place(blocks[0].tensors[0].name)
-    context = context | {f"@{component.category}"}
-    holds_blocks = any(
-        tensor.name.startswith(".blocks.", len(blocks[0].prefix)) for tensor in blocks[0].tensors[:_FIRST_FEW]
-    )
-    own = Vocabulary(context | {"@title", "@nested" if holds_blocks else ""}).read(head[start:])
-    terms = join((_opening_terms(component), own, () if own and own[-1] in _BLOCK_NOUNS else ("block",)))
-    names: dict[str, Name] = {}
-    examples: dict[str, Tensor] = {}
+    context = context | {"@block", f"@{component.category}", *(f"in:{word}" for word in words_in([head]))}
+    place = Place(noun=terms[-1], area=_area_of_stack(terms, component))
+    noun = english(terms)
+    forms: dict[
+        tuple[str, ...], tuple[int, list[str], dict[str, Name]]
+    ] = {}  # Blocks with the same names are read once.
     groups: list[Group] = []
     for block in sorted(blocks, key=lambda block: (block.number or 0, block.prefix)):
-        title = english(terms) if block.number is None else f"{english(terms)} {block.number}"
         cut = len(block.prefix)
-        endings = [tensor.name[cut:] for tensor in block.tensors]
-        if groups and endings == groups[-1].endings:
-            endings = groups[-1].endings
-        else:
-            examples.update(zip(endings, block.tensors, strict=True))
+        own = [tensor.name[cut:] for tensor in block.tensors]
+        # In a Sequential the names are alike whatever the steps are.
+        form = (*own, *(str(len(tensor.shape)) for tensor in block.tensors[:_FIRST_FEW]))
+        if form not in forms:
+            forms[form] = (
+                len(forms),
+                own,
+                name_all(dict(zip(own, block.tensors, strict=True)), context, place, evidence),
+            )
+        form_number, endings, names = forms[form]
+        title = noun if block.number is None else f"{noun} {block.number}"
         group = Group(
             id=block.prefix,
             title=title,
@@ -128,6 +144,7 @@ def _stack_groups(
             stack=block.stack,
             number=block.number,
             head=f"stack {head}",
+            form=form_number,
             terms=terms,
             label=title,
             tensors=block.tensors,
@@ -135,9 +152,33 @@ def _stack_groups(
             names=names,
         )
         groups.append(group)
-    context |= {"@block", *(f"in:{word}" for word in words_in([head]))}
-    names.update(name_all(examples, context, evidence))
     return groups
+
+
+def _stack_terms(name: str, block: Block, component: Component, context: set[str], literally: bool) -> Terms:
+    """What a stack's blocks are called. Its name is what follows the component's."""
+    holds_blocks = any(
+        tensor.name.startswith(".blocks.", len(block.prefix)) for tensor in block.tensors[:_FIRST_FEW]
+    )
+    vocabulary = Vocabulary(context | {"@title", f"@{component.category}", "@nested" if holds_blocks else ""})
+    own = vocabulary.read_literally(name) if literally else vocabulary.read(name)
+    if not own or own[-1] not in _BLOCK_NOUNS:
+        own += ("block",)
+    is_one_layer = all(tensor.name[len(block.prefix) :] in (".weight", ".bias") for tensor in block.tensors)
+    if is_one_layer and own[-1] == "block" and block.number is not None:
+        own = (*own[:-1], "layer")
+    return tidy((*_opening_terms(component), *own))
+
+
+def _area_of_stack(terms: Terms, component: Component) -> str:
+    """A stack's own name counts: everything in `attentions.N` is attention."""
+    if terms[-1] == "expert":
+        return "expert"
+    if len(terms) > 1 and (area := AREAS.get(terms[-2])):
+        return area
+    if "projector" in (component.category, *map(AREAS.get, terms)):
+        return "projector"
+    return "output" if _HEAD_TERMS.intersection(terms) else ""
 
 
 def _base_group(
@@ -152,13 +193,17 @@ def _base_group(
     if len(set(endings)) < len(endings):  # model.norm beside language_model.norm: the wrappers matter after all.
         endings = [tensor.name for tensor in tensors]
     names = name_all(
-        dict(zip(endings, tensors, strict=True)), context | {"@top", f"@{component.category}"}, evidence
+        dict(zip(endings, tensors, strict=True)),
+        context | {"@top", f"@{component.category}"},
+        Place(area="projector" if component.category == "projector" else ""),
+        evidence,
     )
     if component.category == "ema":
         _name_after_originals(names, others)
     terms = _opening_terms(component)
+    _drop_repeated_opening(names, terms)
     has_blocks = any(group.component == component for group in others)
-    title = english(join((terms, ("base",) if has_blocks or not terms else ())))
+    title = english((*terms, "base") if has_blocks or not terms else terms)
     return Group(
         id=component.id,
         title=title,
@@ -166,6 +211,7 @@ def _base_group(
         stack=None,
         number=None,
         head=f"base {component.category} {component.id}",
+        form=0,
         terms=terms,
         label=english(terms),
         tensors=tensors,
@@ -186,6 +232,14 @@ def _name_after_originals(names: dict[str, Name], groups: list[Group]) -> None:
                 )
 
 
+def _drop_repeated_opening(names: dict[str, Name], opening: Terms) -> None:
+    """`tracker_model.tracker.weight` is not the tracker's tracker."""
+    labels = {name.label() for name in names.values()}
+    for ending, name in names.items():
+        if name.terms and name.terms[:1] == opening[-1:] and name.label(name.terms[1:]) not in labels | {""}:
+            names[ending] = name._replace(terms=name.terms[1:])
+
+
 def _opening_terms(component: Component) -> Terms:
     return () if component is MAIN else component.terms
 
@@ -193,14 +247,17 @@ def _opening_terms(component: Component) -> Terms:
 def _finish(groups: list[Group]) -> list[Group]:
     """Name the main component for what it is, and make ids and titles unique."""
     own = [group for group in groups if group.component is MAIN]
-    one_of_each = {group.head: group for group in own}.values()
+    one_of_each = {(group.head, group.form): group for group in own}.values()
     terms = {term for group in one_of_each for name in group.names.values() for term in name.terms}
     main = MAIN
     if terms & _DENOISER_TERMS or any(_DENOISER_NAMES.search(group.tensors[0].name) for group in own):
         main = MAIN._replace(terms=("denoiser",))
     elif "token_embedding" in terms and any(group.stack for group in own):
         main = MAIN._replace(terms=("language_model",))
-    ids, titles = distinct((group.id for group in groups), "{}_{}"), distinct(group.title for group in groups)
+    ids, titles = (
+        distinct((group.id for group in groups), "{}_{}"),
+        distinct((group.title for group in groups), "{} ({})"),
+    )
     return [
         group._replace(
             id=group_id,

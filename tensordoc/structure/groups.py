@@ -22,6 +22,7 @@ class Group(NamedTuple):
     stack: str | None  # blk; None outside a stack, and for a block with no number
     number: int | None
     head: str  # what all the groups of one stack share, and no other has
+    form: int  # the same for the blocks of a stack that have the same names
     terms: Terms  # of its title, without the number
     label: str  # how its tensors' labels begin
     tensors: list[Tensor]
@@ -68,20 +69,14 @@ class Structure:
     def series(self) -> list[Series]:
         all_series: list[Series] = []
         for groups in self.stacks:
-            if all(group.endings == groups[0].endings for group in groups[1:]):
-                runs = [groups]
-            else:
-                alike: dict[tuple[str, ...], list[Group]] = defaultdict(list)
-                for group in groups:
-                    alike[tuple(group.endings)].append(group)
-                runs = list(alike.values())
-            found: dict[str, Series] = {}
-            for run in runs:
+            found: dict[tuple[str, Name], Series] = {}
+            for run in runs_of(groups):
                 columns = zip(*(group.tensors for group in run), strict=True)
                 for ending, column in zip(run[0].endings, columns, strict=True):
-                    if ending not in found:
-                        found[ending] = Series(group=run[0], ending=ending, name=run[0].names[ending], tensors=[])
-                    found[ending].tensors.extend(column)
+                    name = run[0].names[ending]
+                    if (ending, name) not in found:
+                        found[ending, name] = Series(group=run[0], ending=ending, name=name, tensors=[])
+                    found[ending, name].tensors.extend(column)
             all_series += found.values()
         return all_series
 
@@ -126,6 +121,14 @@ class Structure:
                 tensors, endings = [group.tensors[n] for n in kept], [group.endings[n] for n in kept]
                 groups.append(group._replace(tensors=tensors, endings=endings))
         return Structure(groups)
+
+
+def runs_of(stack: list[Group]) -> list[list[Group]]:
+    """A stack's blocks, with those that have the same names together."""
+    runs: dict[int, list[Group]] = defaultdict(list)
+    for group in stack:
+        runs[group.form].append(group)
+    return list(runs.values())
 
 
 def module_path(tensor: Tensor, ending: str, name: Name) -> str:

@@ -1,20 +1,21 @@
 """Reading the names of one stack's tensors, or of those outside any block."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from tensordoc.distinct import distinct
 from tensordoc.model import Tensor
-from tensordoc.structure.buffers import FROZEN, as_buffer
+from tensordoc.structure.buffers import FROZEN, as_buffer, is_in_backbone
 from tensordoc.structure.english import english
 from tensordoc.structure.evidence import Evidence
-from tensordoc.structure.layers import layer_of, role_of
-from tensordoc.structure.suffixes import Suffixes, split_suffix
+from tensordoc.structure.layers import Place, role_of
+from tensordoc.structure.readings import OLD_EXPERT, read_modules
+from tensordoc.structure.suffixes import split_suffix
 from tensordoc.structure.vocabulary import Terms, Vocabulary, words_in
 
-_EXPERT_NUMBER = re.compile(r"(?<=experts[._])[0-9]+(?=[._])")
-_OLD_EXPERT = re.compile(r"ffn_(gate|up|down)\.([0-9]+)$")  # GGUF, before it stacked them
+_EXPERT_NUMBER = re.compile(r"(?:(?<=experts[._])|(?<=experts.expert_))[0-9]{1,8}(?=[._])")
 _ANY_EXPERT = "999999999"
 # Before a number these only say where in a block a layer is, and the others say what it is too.
 _PLACES = ("attention_stage", "transformer_block", "part", "block")
@@ -53,55 +54,65 @@ class Name(NamedTuple):
         return english(self.terms if terms is None else terms, self.remark)
 
 
-def name_all(tensors: Mapping[str, Tensor], context: set[str], evidence: Evidence) -> dict[str, Name]:
-    """A Name for each ending, given with a tensor that has it. No two get the same label."""
-    vocabulary = Vocabulary(context | words_in(tensors))
-    shared: dict[str, Name] = {}  # Experts differ only in their number, so one is read for all.
-    names = {}
-    for ending, tensor in tensors.items():
-        expert = _EXPERT_NUMBER.search(ending)
-        pattern = f"{ending[: expert.start()]}{_ANY_EXPERT}{ending[expert.end() :]}" if expert else ending
-        if pattern not in shared:
-            name = _read(pattern, vocabulary, evidence.suffixes, "@block" in context, len(tensor.shape))
-            shared[pattern] = _as_buffer(name, tensor, tensors, evidence)
-        names[ending] = _of_expert(shared[pattern], expert[0]) if expert else shared[pattern]
+def name_all(tensors: Mapping[str, Tensor], context: set[str], place: Place, evidence: Evidence) -> dict[str, Name]:
+    """A Name for each ending of one block, given with a tensor that has it. No two get the same label."""
+    # Experts differ only in their number, so one is read for all.
+    patterns = {ending: _EXPERT_NUMBER.sub(_ANY_EXPERT, ending, 1) for ending in tensors}
+    examples = {patterns[ending]: tensor for ending, tensor in tensors.items()}
+    split = {pattern: split_suffix(pattern, evidence.suffixes) for pattern in examples}
+    parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
+    for pattern, (module, suffix) in split.items():
+        parts[module][suffix.part] = examples[pattern]
+    vocabulary = Vocabulary(context | words_in(examples))
+    readings = read_modules(parts, vocabulary, context, place, evidence)
 
+    shared = {}
+    for pattern, (module, suffix) in split.items():
+        old_expert = OLD_EXPERT.search(module)
+        name = Name(
+            module=module,
+            part=suffix.part,
+            terms=readings[module].terms,
+            layer=readings[module].layer,
+            expert=int(old_expert[2]) if old_expert else None,
+            remark=suffix.label,
+        )
+        shared[pattern] = _as_buffer(name, examples[pattern], parts[module], evidence)
+    _tell_apart(shared, vocabulary)
+    return {
+        ending: _of_expert(shared[pattern], ending) if pattern != ending else shared[pattern]
+        for ending, pattern in patterns.items()
+    }
+
+
+def _tell_apart(names: dict[str, Name], vocabulary: Vocabulary) -> None:
+    """Where two would share a label, a later one is read word by word, and failing that it is numbered."""
+    taken = set()
+    for pattern, name in names.items():
+        if name.label() in taken:
+            literal = name._replace(terms=vocabulary.read_literally(name.module))
+            names[pattern] = name if literal.label() in taken else literal
+        taken.add(names[pattern].label())
     labels = [name.label() for name in names.values()]
-    for (ending, name), label, unique in zip(names.items(), labels, distinct(labels), strict=True):
+    for (pattern, name), label, unique in zip(names.items(), labels, distinct(labels, "{} ({})"), strict=True):
         if unique != label:
-            names[ending] = name._replace(remark=(name.remark + unique.removeprefix(label)).strip())
-    return names
+            names[pattern] = name._replace(remark=(name.remark + unique.removeprefix(label)).strip())
 
 
-def _read(ending: str, vocabulary: Vocabulary, suffixes: Suffixes, in_block: bool, dimensions: int) -> Name:
-    module, suffix = split_suffix(ending, suffixes)
-    terms = vocabulary.read(_OLD_EXPERT.sub(r"ffn.experts.\2.\1_proj", module))
-    if terms and terms[0].isdigit():
-        terms = ("layer", *terms)
-    old_expert = _OLD_EXPERT.search(module)
-    return Name(
-        module=module,
-        part=suffix.part,
-        terms=terms,
-        layer=layer_of(terms, in_block, dimensions),
-        expert=int(old_expert[2][:9]) if old_expert else None,
-        remark=suffix.label,
-    )
-
-
-def _as_buffer(name: Name, tensor: Tensor, neighbours: Mapping[str, Tensor], evidence: Evidence) -> Name:
+def _as_buffer(name: Name, tensor: Tensor, parts: Mapping[str, Tensor], evidence: Evidence) -> Name:
     if buffer := as_buffer(tensor, evidence.architecture):
         if buffer.terms:
-            name = name._replace(terms=tuple(buffer.terms.split()), remark="")
+            name = name._replace(terms=tuple(buffer.terms.split()), layer="attention.mask", remark="")
         return name._replace(buffer=buffer.description)
-    if evidence.has_frozen_backbone and "backbone" in tensor.name and f"{name.module}.running_mean" in neighbours:
+    if evidence.has_frozen_backbone and is_in_backbone(tensor.name) and "running_mean" in parts:
         return name._replace(buffer=FROZEN)
     return name
 
 
-def _of_expert(name: Name, number: str) -> Name:
+def _of_expert(name: Name, ending: str) -> Name:
+    number = _EXPERT_NUMBER.findall(ending)[0]
     return name._replace(
         module=name.module.replace(_ANY_EXPERT, number),
         terms=tuple(number if term == _ANY_EXPERT else term for term in name.terms),
-        expert=int(number[:9]),
+        expert=int(number),
     )

@@ -6,16 +6,32 @@ from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
-_SEPARATORS = re.compile(r"[._/\s]+")
-_JOINTS = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=[0-9]+$)")
-_LONGEST_PHRASE = 7
+from tensordoc.structure.areas import AREAS, scope_after
 
 Terms = tuple[str, ...]  # ids, with the numbers between them: ("feed_forward", "expert", "3", "up_projection")
+Phrases = dict[str, tuple[str, Terms]]  # by its words alone, a phrase as it is written and what it means
+
+_SEPARATORS = re.compile(r"[._/\s-]+")
+_CAPITALS = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_TRAILING_NUMBER = re.compile(r"([A-Za-z]+)([0-9]+(?:x[0-9]+|[a-dD])?)")
+_LONGEST_PHRASE = 7  # words
 
 
-class _Section(NamedTuple):
+class Word(NamedTuple):
+    spelling: str
+    follows_dot: bool
+
+
+class Match(NamedTuple):
+    phrase: str  # as it is written; "" for a word that is in no phrase
+    terms: Terms
+    words: int
+
+
+class Section(NamedTuple):
     conditions: list[str]
-    phrases: dict[str, Terms]
+    scope: str  # the area of its `under:` condition
+    lines: list[str]
 
     def applies(self, context: set[str]) -> bool:
         return all(
@@ -25,59 +41,144 @@ class _Section(NamedTuple):
 
 
 @cache
-def _sections() -> list[_Section]:
-    sections: list[_Section] = []
+def sections() -> list[Section]:
+    found: list[Section] = []
     with open(os.path.join(os.path.dirname(__file__), "vocabulary.txt"), encoding="utf-8") as table:
         for line in table:
             if line.startswith("["):
-                sections.append(_Section(line.strip("[]\n").split(), {}))
+                conditions = line.strip("[]\n").split()
+                scope = conditions.pop(0).removeprefix("under:") if line.startswith("[under:") else ""
+                found.append(Section(conditions, scope, []))
             elif "=" in line and not line.startswith("#"):
-                phrases, _, meaning = line.partition(" =")
-                sections[-1].phrases.update(dict.fromkeys(phrases.split(", "), tuple(meaning.split())))
-    return sections
+                found[-1].lines.append(line)
+    return found
+
+
+@cache
+def _phrases(section_number: int) -> Phrases:
+    phrases: Phrases = {}
+    for line in sections()[section_number].lines:
+        written, _, meaning = line.partition(" =")
+        terms = tuple(meaning.split())
+        for phrase in written.split(", "):
+            phrases[phrase.replace(".", " ")] = phrase, terms
+    return phrases
+
+
+@cache
+def _merged(section_numbers: tuple[int, ...]) -> Phrases:
+    merged: Phrases = {}
+    for number in section_numbers:
+        merged |= _phrases(number)
+    return merged
 
 
 def words_in(names: Iterable[str]) -> set[str]:
     return set(_SEPARATORS.split(" ".join(names).lower()))
 
 
+def words_of(name: str) -> list[Word]:
+    words = []
+    for position, segment in enumerate(name.strip("./").replace("/", ".").split(".")):
+        pieces: list[str] = []
+        for word in filter(None, _SEPARATORS.split(_CAPITALS.sub("_", segment))):
+            numbered = _TRAILING_NUMBER.fullmatch(word)
+            pieces += numbered.groups() if numbered else [word]
+        words += [Word(piece, follows_dot=position > 0 and place == 0) for place, piece in enumerate(pieces)]
+    return words
+
+
 class Vocabulary:
     """The phrases that hold in one context."""
 
     def __init__(self, context: set[str]) -> None:
-        self._phrases = _merged(tuple(n for n, section in enumerate(_sections()) if section.applies(context)))
+        self._applying = [number for number, section in enumerate(sections()) if section.applies(context)]
+        self._by_scope: dict[str, Phrases] = {}
+        self._known: dict[tuple[str, str], Terms] = {}
 
-    def read(self, name: str) -> Terms:
-        spelled = [piece for word in _SEPARATORS.split(name) for piece in _JOINTS.split(word) if piece]
-        words = ["^", *(word.lower() for word in spelled), "$"]
-        said: list[Terms] = []
-        position = 0
+    def _phrases_under(self, scope: str) -> Phrases:
+        if scope not in self._by_scope:
+            general = [number for number in self._applying if not sections()[number].scope]
+            own = [number for number in self._applying if scope and sections()[number].scope == scope]
+            self._by_scope[scope] = _merged((*general, *own))
+        return self._by_scope[scope]
+
+    def read(self, name: str, scope: str = "") -> Terms:
+        """`scope` is the area that the name begins in."""
+        if (name, scope) not in self._known:
+            self._known[name, scope] = tidy(term for match in self.matches(name, scope) for term in match.terms)
+        return self._known[name, scope]
+
+    def read_literally(self, name: str) -> Terms:
+        """Word by word, and leaving none out."""
+        meanings = ((self._phrases_under("").get(word.spelling.lower()), word) for word in words_of(name))
+        return tuple(term for found, word in meanings for term in (found and found[1]) or _as_term(word.spelling))
+
+    def matches(self, name: str, scope: str = "") -> list[Match]:
+        words = [Word("^", False), *words_of(name), Word("$", False)]
+        found = []
+        phrases, position = self._phrases_under(scope), 0
+        has_entered = bool(scope)
         while position < len(words):
-            for end in range(min(position + _LONGEST_PHRASE, len(words)), position, -1):
-                meaning = self._phrases.get(" ".join(words[position:end]))
-                if meaning is not None:
-                    break
-            else:
-                end, word = position + 1, spelled[position - 1] if 0 < position <= len(spelled) else ""
-                meaning = (word if word[1:] != word[1:].lower() else word.lower(),) if word else ()
-            if words[position] == "experts" and words[end].isdigit():
-                meaning = ("expert",)
-            said.append(meaning)
-            position = end
-        return join(said)
+            ahead = words[position : position + _LONGEST_PHRASE]
+            match = _longest_phrase(phrases, ahead)
+            if has_entered and position:
+                at_entry = _longest_phrase(
+                    phrases, [Word(">", False), ahead[0]._replace(follows_dot=False), *ahead[1:]]
+                )
+                if at_entry.words > match.words:
+                    match = at_entry._replace(words=at_entry.words - 1)
+            found.append(match)
+            position += match.words
+            for term in match.terms:
+                has_entered = term in AREAS or (has_entered and term.isdigit())
+                scope = scope_after(term, scope)
+            phrases = self._phrases_under(scope)
+        return found
 
 
-@cache
-def _merged(section_numbers: tuple[int, ...]) -> dict[str, Terms]:
-    return {phrase: meaning for n in section_numbers for phrase, meaning in _sections()[n].phrases.items()}
+def _longest_phrase(phrases: Phrases, words: list[Word]) -> Match:
+    lowered = [word.spelling.lower() for word in words]
+    for length in range(len(words), 0, -1):
+        if found := phrases.get(" ".join(lowered[:length])):
+            written, terms = found
+            joints = [mark for mark in written if mark in " ."]
+            if all(joint == "." or not word.follows_dot for joint, word in zip(joints, words[1:], strict=False)):
+                return Match(written, terms, length)
+    return Match("", () if lowered[0] in ("^", "$") else _as_term(words[0].spelling), 1)
 
 
-def join(phrases: Iterable[Terms]) -> Terms:
-    """Phrases in a row, without the stutter where one ends as the next begins."""
-    terms: Terms = ()
-    for phrase in filter(None, phrases):
-        if phrase[0][0].isdigit():
-            terms += phrase
-        elif terms[-len(phrase) :] != phrase:
-            terms += phrase[1:] if terms[-1:] == phrase[:1] else phrase
-    return terms
+def _as_term(word: str) -> Terms:
+    has_inner_capitals = word[1:] != word[1:].lower()
+    return (word if has_inner_capitals else word.lower(),)
+
+
+def tidy(terms: Iterable[str]) -> Terms:
+    """Without stutters: `attention.attention.query` enters attention once, and `conv1.conv` is one convolution."""
+    kept: list[str] = []
+    unnumbered = 0  # where the terms since the last number start
+    for term in terms:
+        if term.isdigit():
+            if kept[-1:] == ["experts"]:
+                kept[-1] = "expert"
+            unnumbered = len(kept) + 1
+        elif _adds_nothing(term, kept[unnumbered:]):
+            continue
+        else:
+            kept[unnumbered:] = [earlier for earlier in kept[unnumbered:] if not _is_covered(earlier, term)]
+        kept.append(term)
+    if len(kept) > 2 and kept[-2].isdigit() and kept[-1] == kept[-3]:
+        kept.pop()
+    return tuple(kept)
+
+
+def _adds_nothing(term: str, earlier: list[str]) -> bool:
+    """`cross_attention.attention.self` says what it is at once, and so does `position_embedding.embedding`."""
+    if term in ("attention", "self_attention"):
+        return "cross_attention" in earlier or "self_attention" in earlier
+    return bool(earlier) and earlier[-1] in AREAS and earlier[-1].endswith(f"_{term}")
+
+
+def _is_covered(earlier: str, later: str) -> bool:
+    """Whether the later term says all that the earlier one does."""
+    return later == earlier or (earlier in ("embedding", "attention") and AREAS.get(later, "").endswith(earlier))

@@ -58,7 +58,6 @@ _SIGNS = {
     "audio": "audio sound",
 }
 _PATTERNS = [(category, tuple(terms.split()), re.compile(pattern)) for category, terms, pattern in _COMPONENTS]
-_ORDER = ("main", "part", *dict.fromkeys(category for category, _, _ in _COMPONENTS[1:]), "ema")
 
 
 def component_of(name: str) -> tuple[Component, int]:
@@ -80,7 +79,3 @@ def category_of_part(name: str) -> str:
     """For a component that only this model's own stacks reveal."""
     words = words_in([name])
     return next((category for category, signs in _SIGNS.items() if words.intersection(signs.split())), "part")
-
-
-def rank(component: Component) -> int:
-    return _ORDER.index(component.category)

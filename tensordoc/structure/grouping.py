@@ -1,5 +1,6 @@
 """Sorting tensors into components, stacks and groups, and naming each group."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,7 +9,7 @@ from tensordoc.checkpoint import Checkpoint
 from tensordoc.distinct import distinct
 from tensordoc.metadata.settings import Settings
 from tensordoc.model import Tensor
-from tensordoc.structure import components
+from tensordoc.structure import flow
 from tensordoc.structure.areas import AREAS
 from tensordoc.structure.components import MAIN, Component, category_of_part, component_of
 from tensordoc.structure.copies import mark_copies
@@ -33,8 +34,6 @@ _BLOCK_NOUNS = (
 _HEAD_TERMS = {"head", "heads", "classifier", "predictor"}
 _FIRST_FEW = 16
 _NEVER_A_TRUNK = r"^(?:enc|dec|)$|(?:en|de)coder$"
-# The order in which data flows, where the alphabet has it wrong.
-_FLOW = {"enc": -1, "encoder": -1, "mid": 1, "middle": 1, "up": 2, "output": 2, "single": 2}
 _DENOISER_TERMS = {"time_embedding", "modulation"}
 _DENOISER_NAMES = re.compile(r"diffusion_model|unet|_blocks[._].*attn[12]|single_(?:transformer_)?blocks")
 
@@ -49,7 +48,7 @@ def build_structure(checkpoint: Checkpoint, settings: Settings) -> Structure:
     placer = _Placer(stacks)
     groups: list[Group] = []
     taken: set[Terms] = set()
-    for head in sorted(stacks, key=_flow):
+    for head in sorted(stacks, key=natural_key):
         first = stacks[head][0]
         component, start = placer.place(first.tensors[0].name)
         terms = _stack_terms(head[start:], first, component, context, literally=False)
@@ -64,22 +63,42 @@ def build_structure(checkpoint: Checkpoint, settings: Settings) -> Structure:
     for tensor in loose:
         component, start = placer.place(tensor.name)
         bases[component].append((tensor, tensor.name[start:]))
-    for component in sorted(bases, key=components.rank):  # An EMA copy borrows its names, so it comes last.
+    for component in sorted(
+        bases, key=lambda component: component.category == "ema"
+    ):  # An EMA copy borrows its names, so it comes last.
         groups.append(_base_group(component, bases[component], groups, context, evidence))
 
     mark_copies([group for group in groups if _is_base(group)], evidence)
 
+    return Structure(_finish(_in_order_of_flow(groups)))
+
+
+def _in_order_of_flow(groups: list[Group]) -> list[Group]:
+    """Each component's base comes before its stacks. What has no known place follows the main component."""
     order = {component: n for n, component in enumerate(dict.fromkeys(group.component for group in groups))}
-    groups.sort(key=lambda group: (components.rank(group.component), order[group.component], not _is_base(group)))
-    return Structure(_finish(groups))
+    steps = {group.head: flow.step_of_stack(group.own_terms) for group in groups if group.form == 0}
+    has_own_body = any(
+        group.component is MAIN and not _is_base(group) and not _is_head(steps[group.head]) for group in groups
+    )
+
+    def place(group: Group) -> tuple[float, int, bool, flow.Step]:
+        step = steps[group.head] or flow.Step(side=1, phase=flow.Phase.UP)
+        rank: float | None = flow.rank_of(group.component)
+        if group.component is MAIN and not has_own_body:
+            rank = -1 if _is_base(group) else flow.Rank.AFTER
+        elif rank is None:
+            rank = math.inf if group.component.category in ("schedule", "ema") else flow.Rank.DECODER + 0.5
+        return rank, order[group.component], not _is_base(group), step
+
+    return sorted(groups, key=place)
+
+
+def _is_head(step: flow.Step | None) -> bool:
+    return step is not None and step.phase >= flow.Phase.PROJECTOR
 
 
 def _is_base(group: Group) -> bool:
     return group.id == group.component.id
-
-
-def _flow(head: str) -> list[tuple[int, list[str | int]]]:
-    return [(_FLOW.get(word, 0), natural_key(word)) for word in re.split(r"[._/]", head)]
 
 
 class _Placer:

@@ -38,6 +38,11 @@ class Group(NamedTuple):
         """Its title without its number."""
         return self.title if self.number is None else english(self.terms)
 
+    @property
+    def own_terms(self) -> Terms:
+        """Those that its component does not account for."""
+        return tuple(term for term in self.terms if term not in self.component.terms)
+
     def members(self) -> Iterator[tuple[Tensor, Name]]:
         return zip(self.tensors, map(self.names.__getitem__, self.endings), strict=True)
 

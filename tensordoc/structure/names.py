@@ -31,6 +31,7 @@ class Name(NamedTuple):
     layer: str | None  # expert.up; see layers.py
     expert: int | None  # 3
     remark: str  # (W), the English that follows the terms
+    stands: str = ""  # "before" or "after" the layer that it is named for, of a norm whose name says so
     buffer: str = ""  # what it is, if it is no parameter; see buffers.py
 
     @property
@@ -76,6 +77,7 @@ def name_all(tensors: Mapping[str, Tensor], context: set[str], place: Place, evi
             layer=readings[module].layer,
             expert=int(old_expert[2]) if old_expert else None,
             remark=suffix.label,
+            stands=readings[module].stands,
         )
         shared[pattern] = _as_buffer(name, examples[pattern], parts[module], evidence)
     _tell_apart(shared, vocabulary)

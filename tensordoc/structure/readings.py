@@ -14,6 +14,7 @@ from tensordoc.structure.vocabulary import Terms, Vocabulary, words_in
 
 OLD_EXPERT = re.compile(r"ffn_(gate|up|down)\.([0-9]{1,8})$")  # GGUF, before it stacked them
 _LEVELS = ("stage", "block", "layer", "step")
+_MARKS = {"@before": "before", "@after": "after"}
 _NOUNS = {"norm": "normalization", "convolution": "convolution"}
 _WEIGHTS = ("weight", "weight_v", "w_norm", "diff", "down")
 
@@ -21,6 +22,7 @@ _WEIGHTS = ("weight", "weight_v", "w_norm", "diff", "down")
 class Reading(NamedTuple):
     terms: Terms
     layer: str | None
+    stands: str = ""  # "before" or "after", of a norm whose name says so
 
 
 def read_modules(
@@ -40,11 +42,13 @@ def read_modules(
     vocabulary = Vocabulary(context | words_in([*parts, *spellings.values()]))
     readings = {}
     for module, spelling in spellings.items():
-        terms = vocabulary.read(spelling, scope_of(place.area))
+        marked = vocabulary.read(spelling, scope_of(place.area))
+        terms = tuple(term for term in marked if term not in _MARKS)
+        stands = next((_MARKS[term] for term in marked if term in _MARKS), "")
         if not terms and not place.noun:
             terms = vocabulary.read_literally(spelling)
         layer = layer_of(terms, weights[module], place)
-        readings[module] = Reading(_completed(terms, layer, weights[module], place), layer)
+        readings[module] = Reading(_completed(terms, layer, weights[module], place), layer, stands)
 
     if place.noun:
         undecided = {

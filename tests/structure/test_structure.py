@@ -63,4 +63,11 @@ def test_components_and_roles(describe):
         "VAE": 25,
     }
     assert {row["name"] for row in report["roles"]} == {"Attention", "Convolution", "Embeddings", "Normalisation"}
-    assert [group["id"] for group in report["groups"]][1:] == ["vae", "text_encoder"]
+    assert [group["component"] for group in report["groups"]] == ["Text Encoder", "Denoiser", "VAE"]
+
+
+def test_groups_stand_in_the_order_in_which_data_flows(describe):
+    stacks = ("bbox_predictor.layers", "model.decoder.layers", "model.encoder.layers", "model.backbone.layer1")
+    names = [f"{stack}.{n}.fc.weight" for stack in stacks for n in (0, 1)]
+    found = dict.fromkeys(group["stack"] for group in describe([*names, "model.query_embed.weight"])["groups"])
+    assert list(found) == [None, *reversed(stacks)]

@@ -13,6 +13,10 @@ class ServerError(TensordocError):
     """A server refused or could not be reached, which says nothing about the file."""
 
 
+class DeniedError(ServerError):
+    """A server will not give this file to this user. Some say so of every file that they lack."""
+
+
 def missing_extra(feature: str, extra: str) -> TensordocError:
     return TensordocError(
         f"{feature} needs the '{extra}' extra. Install it from tensordoc's folder: pip install '.[{extra}]'"

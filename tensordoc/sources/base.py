@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 Range = tuple[int, int]  # offset, length
+HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
 
 
 class Source(ABC):

@@ -1,42 +1,23 @@
-"""One HTTP request: time-outs, bounded retries, and a token that never leaves its own origin."""
+"""One HTTP request through urllib3: bounded retries, and a token that never leaves its own origin."""
 
-import http.client
+import contextlib
 import re
-import time
-import urllib.error
-import urllib.request
-from collections.abc import Callable
-from email.message import Message
-from email.utils import mktime_tz, parsedate_tz
-from functools import cache
-from typing import NamedTuple, TypeVar
-from urllib.parse import quote, urljoin, urlsplit
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import urljoin
 
-from tensordoc.errors import MissingFileError, ServerError, TensordocError
+from urllib3 import BaseHTTPResponse, Retry
+from urllib3.exceptions import HTTPError, InvalidHeader, MaxRetryError
+from urllib3.util import parse_url
+
+from tensordoc.errors import ServerError
+from tensordoc.sources import connections, refusals
 from tensordoc.version import VERSION
 
 Result = TypeVar("Result")
-TIMEOUT = 20  # seconds of silence
-_WAITS = (0.5, 1, 2)  # seconds before each retry
-_LONGEST_WAIT = 60
+_LONGEST_WAIT = 60  # seconds
 _MOST_REDIRECTS = 8
-_REDIRECTS = (301, 302, 303, 307, 308)
-_PASSING_FAULTS = (408, 429, 500, 502, 503, 504)
-_LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
-# By the Hub's error code, which is more telling, and then by status.
-_HUB_REFUSALS: dict[str | int, str] = {
-    "GatedRepo": f"this repository is gated. Accept its terms on its page, then {_LOG_IN}.",
-    "RepoNotFound": f"the repository was not found, or it is private. Check its name; if it is private, {_LOG_IN}.",
-    "RevisionNotFound": "the repository has no such revision. Check the branch, tag or commit after the @.",
-    401: f"the repository was not found, or it is private. Check its name; if it is private, {_LOG_IN}.",
-    402: "your download allowance on the Hub is spent. Try again when it is renewed.",
-    403: "access is denied: the repository is disabled, or your token lacks permission. Check both.",
-}
-_REFUSALS: dict[str | int, str] = {
-    401: "the server wants a login (HTTP 401). Download the file, or use a signed link.",
-    403: "the server denies access (HTTP 403). A signed link may have expired: get a new one.",
-    429: "the server's rate limit is reached (HTTP 429). Try again later; on the Hub, a token raises the limit.",
-}
+_MOST_UNWANTED_BYTES = 4096  # read to keep a connection open
 
 
 class Credentials(NamedTuple):
@@ -47,111 +28,119 @@ class Credentials(NamedTuple):
     def __repr__(self) -> str:
         return f"Credentials(for {self.origin})"
 
+    def are_for(self, url: str) -> bool:
+        return origin_of(url) == origin_of(self.origin)
+
 
 class Answer(NamedTuple):
-    response: http.client.HTTPResponse | urllib.error.HTTPError
+    response: BaseHTTPResponse
     url: str  # after redirects
-    first_headers: Message  # before them
+    commit: str | None  # the Hub names it before it redirects
 
 
-class RefusalError(ServerError):
-    """The server answered, and the answer was no."""
+class _Retries(Retry):
+    """Also knows the Hub's RateLimit header, and gives up early where trying again is futile."""
 
-
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """urllib would take the token along to any host."""
-
-    def redirect_request(self, *arguments: object, **keywords: object) -> None:
+    def get_retry_after(self, response: BaseHTTPResponse) -> float | None:
+        if spent := re.search(r"r=0;\s*t=([0-9]{1,9})", response.headers.get("RateLimit", "")):
+            return int(spent[1])
+        with contextlib.suppress(InvalidHeader):
+            return super().get_retry_after(response)
         return None
 
+    def increment(
+        self, method: str | None = None, url: str | None = None, *more: Any, **attempt: Any
+    ) -> "_Retries":
+        error, response = attempt.get("error"), attempt.get("response")
+        is_futile = (
+            refusals.certificate_fault(error)
+            or (refusals.is_timeout(error) and any(refusals.is_timeout(past.error) for past in self.history))
+            or (response is not None and (self.get_retry_after(response) or 0) > _LONGEST_WAIT)
+        )
+        remaining = Retry.increment(self.new(total=0) if is_futile else self, method, url, *more, **attempt)
+        if response is not None:
+            _release(response)  # urllib3 would read an error page of any length.
+        return remaining
 
-@cache
-def _opener() -> urllib.request.OpenerDirector:
-    return urllib.request.build_opener(_NoRedirects)
+
+_RETRIES = _Retries(3, status_forcelist=(408, 429, 500, 502, 503, 504), backoff_factor=0.5, raise_on_status=False)
 
 
-def origin_of(url: str) -> tuple[str, str | None, int]:
-    parts = urlsplit(url)
-    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
+def origin_of(url: str) -> tuple[str | None, str | None, int]:
+    parts = parse_url(url)
+    return parts.scheme, parts.host, parts.port or (443 if parts.scheme == "https" else 80)
 
 
 def request(
     url: str, credentials: Credentials | None, headers: dict[str, str], consume: Callable[[Answer], Result]
 ) -> Result:
     """GET, and hand a good answer to `consume`. A connection that breaks while it reads is retried too."""
-    for wait in (*_WAITS, None):
+    retries: Retry = _RETRIES
+    while True:
+        answer = _follow(url, credentials, headers, retries)
+        response = answer.response
         try:
-            answer = _follow(url, credentials, headers)
-            with answer.response as response:
-                status = response.status or 0
-                if status < 300 or status == 416:
-                    return consume(answer)
-                asked = _asked_wait(response.headers)
-                if status not in _PASSING_FAULTS or wait is None or asked > _LONGEST_WAIT:
-                    is_hub = (
-                        credentials is not None
-                        and credentials.is_hub
-                        and origin_of(answer.url) == origin_of(credentials.origin)
-                    )
-                    raise refusal(status, dict(response.headers), is_hub)
-            time.sleep(max(wait, asked))
-        except (ValueError, http.client.InvalidURL) as error:
-            raise TensordocError(
-                "this address, or one that it redirects to, is not a valid URL. Check it."
-            ) from error
-        except (OSError, http.client.HTTPException) as error:
-            cause = getattr(error, "reason", error)
-            if wait is None or (isinstance(cause, TimeoutError) and wait > _WAITS[0]):
-                detail = getattr(cause, "strerror", None) or (
-                    "timed out" if isinstance(cause, TimeoutError) else "the connection broke"
-                )
-                raise ServerError(
-                    f"cannot reach {urlsplit(url).hostname}: {detail}. Check the address. Are you offline?"
-                ) from error
-            time.sleep(wait)
-    raise AssertionError("the last attempt returns or raises")
+            if response.status < 300 or response.status == 416:
+                return consume(answer)
+            is_hub = credentials is not None and credentials.is_hub and credentials.are_for(answer.url)
+            raise refusals.refusal(response.status, response.headers, is_hub)
+        except HTTPError as error:
+            response.close()
+            with _explained(answer.url):
+                retries = (response.retries or retries).increment("GET", url, error=error)
+        finally:
+            _release(response)
+        retries.sleep()
 
 
-def _follow(url: str, credentials: Credentials | None, headers: dict[str, str]) -> Answer:
-    first_headers = None
+def _follow(url: str, credentials: Credentials | None, headers: dict[str, str], retries: Retry) -> Answer:
+    """One redirect at a time, because each host has its own proxy and its own right to the token."""
+    commit = None
     for _ in range(_MOST_REDIRECTS):
-        if urlsplit(url).scheme not in ("http", "https"):
-            raise ValueError(url)
-        sent = {"User-Agent": f"tensordoc/{VERSION}", "Accept-Encoding": "identity", **headers}
-        if credentials and credentials.authorization and origin_of(url) == origin_of(credentials.origin):
-            sent["Authorization"] = credentials.authorization
-        try:
-            wire_url = quote(url, safe="%/:=&?~#+!$,;'@()*[]")
-            response = _opener().open(urllib.request.Request(wire_url, headers=sent), timeout=TIMEOUT)
-        except urllib.error.HTTPError as error:
-            response = error
-        if first_headers is None or "X-Repo-Commit" in response.headers:
-            first_headers = response.headers
-        if response.status not in _REDIRECTS or "Location" not in response.headers:
-            return Answer(response, url, first_headers)
-        response.close()
-        url = urljoin(url, response.headers["Location"])
-    raise TensordocError("the server redirects in a circle. Check the address.")
+        with _explained(url):
+            response = _get(url, credentials, headers, retries)
+            commit = response.headers.get("X-Repo-Commit", commit)
+            if not (location := response.get_redirect_location()):
+                return Answer(response, url, commit)
+            _release(response)
+            url, retries = urljoin(url, location), response.retries or retries
+    raise ServerError("the server redirects in a circle. Check the address.")
 
 
-def _asked_wait(headers: Message) -> float:
-    retry_after = headers.get("Retry-After", "").strip()
-    if seconds := re.fullmatch(r"([0-9]{1,9})", retry_after) or re.search(
-        r"r=0;\s*t=([0-9]{1,9})", headers.get("RateLimit", "")
-    ):
-        return int(seconds[1])
-    moment = parsedate_tz(retry_after)
-    return mktime_tz(moment) - time.time() if moment else 0
+def _get(url: str, credentials: Credentials | None, headers: dict[str, str], retries: Retry) -> BaseHTTPResponse:
+    sent = {"User-Agent": f"tensordoc/{VERSION}", "Accept-Encoding": "identity", **headers}
+    if credentials and credentials.authorization and credentials.are_for(url):
+        sent["Authorization"] = credentials.authorization
+    parts = parse_url(url)
+    if parts.scheme not in ("http", "https"):
+        raise ValueError("not a web address")
+    return connections.pools_for(parts).request(
+        "GET",
+        url,
+        headers=sent,
+        retries=retries,
+        timeout=connections.TIMEOUT,
+        redirect=False,
+        preload_content=False,
+        decode_content=False,
+        enforce_content_length=False,  # What did arrive is kept, and the rest is asked for.
+    )
 
 
-def refusal(status: int, headers: dict[str, str], is_hub: bool) -> TensordocError:
-    """The server's own words are left out, because they may quote a token or a signed address."""
-    lowered = {name.lower(): value for name, value in headers.items()}
-    table = _REFUSALS | _HUB_REFUSALS if is_hub else _REFUSALS
-    if is_hub and "Invalid credentials" in lowered.get("x-error-message", ""):
-        return RefusalError(f"the Hub rejects your token as invalid. Replace it: {_LOG_IN}.")
-    if message := table.get(lowered.get("x-error-code", "")) or table.get(status):
-        return RefusalError(message)
-    if status in (404, 410):
-        return MissingFileError("no such file on the server: it was not found (HTTP 404). Check the address.")
-    return RefusalError(f"the server answered HTTP {status}. Try again later.")
+def _release(response: BaseHTTPResponse) -> None:
+    """The connection is used again if the answer ends soon, and is closed otherwise."""
+    with contextlib.suppress(HTTPError):
+        response.read(_MOST_UNWANTED_BYTES)
+    response.close()
+    response.release_conn()
+
+
+@contextlib.contextmanager
+def _explained(url: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ServerError("this address, or one that it redirects to, is not a valid URL. Check it.") from error
+    except HTTPError as error:
+        cause = error.reason if isinstance(error, MaxRetryError) else error
+        raise refusals.unreachable(parse_url(url).host, cause) from error

@@ -1,61 +1,44 @@
-"""Repositories on the Hugging Face Hub. huggingface_hub supplies the endpoint, the token and the listing."""
+"""Repositories on the Hugging Face Hub. huggingface_hub supplies the endpoint, token, file URLs and cache.
+
+Its own requests are not used: their time-outs, retries and errors differ from one version to the next.
+"""
 
 import json
-import logging
 import os
 import re
-from queue import Empty, SimpleQueue
-from threading import Lock, Thread
-from typing import NamedTuple
-from urllib.parse import quote, unquote, urlsplit
+from threading import Lock
+from typing import Any
+from urllib.parse import quote, urljoin
 
-from tensordoc.errors import MissingFileError, TensordocError, missing_extra
+from tensordoc.errors import MissingFileError, ServerError, TensordocError, missing_extra
 from tensordoc.sources.base import Folder, Source
-from tensordoc.sources.http import Credentials, origin_of, refusal, request
+from tensordoc.sources.http import Answer, Credentials, request
+from tensordoc.sources.hub_address import Address, file_of_quant
 from tensordoc.sources.local import LocalFolder
 from tensordoc.sources.web import RemoteFile
 
-_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
-_REPOSITORY = r"(?:(?P<kind>model|dataset|space)s/)?(?P<repository>[\w.-]+/[\w.-]+)"
-_REVISION = r"(?P<revision>refs/(?:pr|convert)/[^/]+|[^/]+)"
-_HF_ADDRESS = rf"{_REPOSITORY}(?:@{_REVISION})?(?:/(?P<path>.*))?"
-_PAGE_ADDRESS = rf"/{_REPOSITORY}(?:/(?:tree|blob|resolve|raw)/{_REVISION}(?:/(?P<path>.*))?)?"
 _COMMIT = re.compile(r"[0-9a-f]{40}")
-_LISTING_PATIENCE = 90  # seconds; the library waits out rate limits, and sets no time-out of its own
-_MOST_FILES = 200_000
-
-
-class Address(NamedTuple):
-    kind: str
-    repository: str
-    revision: str
-    path: str
-
-
-def parse_address(typed: str) -> Address | None:
-    """None for a URL that is not the Hub's."""
-    if typed.lower().startswith("hf://"):
-        match = re.fullmatch(_HF_ADDRESS, typed[5:].rstrip("/"))
-        if not match:
-            raise TensordocError("this is not a Hub address. Write it as hf://owner/repo[@revision][/path].")
-        path = match["path"] or ""
-    else:
-        url, endpoint = urlsplit(typed), os.environ.get("HF_ENDPOINT")
-        is_hub = url.hostname in _HOSTS or (endpoint and origin_of(typed) == origin_of(endpoint))
-        match = re.fullmatch(_PAGE_ADDRESS, url.path.rstrip("/")) if is_hub else None
-        if not match:
-            return None
-        path = unquote(match["path"] or "")
-    return Address(match["kind"] or "model", match["repository"], unquote(match["revision"] or "main"), path)
+_NEXT_PAGE = r'<([^<>]*)>;\s*rel="?next\b'
+_MOST_PAGES = 200  # of 1,000 files each
+_LARGEST_PAGE = 2**26  # bytes
 
 
 def locate(address: Address) -> tuple[Folder, str | None]:
     try:
-        from huggingface_hub import constants
+        from huggingface_hub import constants, hf_hub_url
     except ImportError as error:
         raise missing_extra("reading from the Hub", "hub") from error
-    if constants.HF_HUB_OFFLINE:
-        return _in_cache(address)
+    try:
+        hf_hub_url(address.repository, address.path)  # It checks the name.
+    except ValueError as error:
+        raise TensordocError("no repository on the Hub can have this name. Check it.") from error
+    folder, name = _in_cache(address) if constants.HF_HUB_OFFLINE else _on_hub(address)
+    if name is None and address.quant:
+        name = file_of_quant(address.quant, folder.walk())
+    return folder, name
+
+
+def _on_hub(address: Address) -> tuple[Folder, str | None]:
     folder = HubFolder(address)
     if address.path in folder.names:
         return folder, address.path
@@ -65,21 +48,25 @@ def locate(address: Address) -> tuple[Folder, str | None]:
 
 
 def _in_cache(address: Address) -> tuple[Folder, str | None]:
-    from huggingface_hub import constants
+    from huggingface_hub import snapshot_download
 
-    root = os.path.join(constants.HF_HUB_CACHE, f"{address.kind}s--{address.repository.replace('/', '--')}")
-    commit = address.revision
-    if os.path.isfile(reference := os.path.join(root, "refs", address.revision)):
-        with open(reference, encoding="ascii", errors="replace") as file:
-            commit = file.read().strip()
-    path = os.path.join(root, "snapshots", commit, address.path)
+    not_cached = TensordocError("offline mode is on, and this is not in the Hub's cache. Unset HF_HUB_OFFLINE.")
+    try:
+        snapshot = snapshot_download(
+            address.repository,
+            repo_type=address.kind,
+            revision=address.revision,
+            local_files_only=True,
+            ignore_patterns="*",  # Few people download every file of a repository.
+        )
+    except (OSError, ValueError) as error:
+        raise not_cached from error
+    path = os.path.join(snapshot, address.path)
     if not os.path.exists(path):
-        raise TensordocError("offline mode is on, and this is not in the Hub's cache. Unset HF_HUB_OFFLINE.")
-    return (
-        (LocalFolder(path), None)
-        if os.path.isdir(path)
-        else (LocalFolder(os.path.dirname(path)), os.path.basename(path))
-    )
+        raise not_cached
+    if os.path.isdir(path):
+        return LocalFolder(path), None
+    return LocalFolder(os.path.dirname(path)), os.path.basename(path)
 
 
 class HubFolder(Folder):
@@ -91,9 +78,10 @@ class HubFolder(Folder):
         from huggingface_hub import constants, get_token
 
         self.repository = address.repository
-        self._address, self._endpoint = address, constants.ENDPOINT
+        self._address = address
+        self._api = f"{constants.ENDPOINT}/api/{address.kind}s/{address.repository}"
         token = None if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else get_token()
-        self._credentials = Credentials(self._endpoint, f"Bearer {token}" if token else None)
+        self._credentials = Credentials(constants.ENDPOINT, f"Bearer {token}" if token else None)
         self._pinning = Lock()
         self._revision = address.revision if _COMMIT.fullmatch(address.revision) else self._look_up_commit()
         self._is_pinned = bool(_COMMIT.fullmatch(self._revision))
@@ -120,63 +108,50 @@ class HubFolder(Folder):
         return [other for other in self.names if other.rpartition("/")[0] == name.rpartition("/")[0]]
 
     def path_of(self, name: str) -> str:
+        kind = "" if self._address.kind == "model" else f"{self._address.kind}s/"
         revision = "" if self._address.revision == "main" else f"@{quote(self._address.revision, safe='')}"
-        return f"hf://{self._prefix}{self.repository}{revision}/{name}"
-
-    @property
-    def _prefix(self) -> str:
-        return "" if self._address.kind == "model" else f"{self._address.kind}s/"
+        return f"hf://{kind}{self.repository}{revision}/{name}"
 
     def _url(self, name: str) -> str:
-        revision = quote(self._revision, safe="")
-        return f"{self._endpoint}/{self._prefix}{self.repository}/resolve/{revision}/{quote(name)}"
+        from huggingface_hub import hf_hub_url
+
+        return hf_hub_url(self._address.repository, name, repo_type=self._address.kind, revision=self._revision)
 
     def _open(self, name: str) -> RemoteFile:
         return RemoteFile(self._url(name), self._credentials)
 
     def _look_up_commit(self) -> str:
-        kind, repository, revision, _ = self._address
-        url = f"{self._endpoint}/api/{kind}s/{repository}/revision/{quote(revision, safe='')}"
+        revision = self._address.revision
         try:
-            description = request(url, self._credentials, {}, lambda answer: answer.response.read(2**26))
-            commit = json.loads(description)["sha"]
-        except (MissingFileError, ValueError, LookupError, TypeError):
+            description, _ = self._ask(f"{self._api}/revision/{quote(revision, safe='')}")
+            commit = description["sha"]
+        except (MissingFileError, LookupError, TypeError):
             return revision
         return commit if isinstance(commit, str) and _COMMIT.fullmatch(commit) else revision
 
     def _list(self) -> set[str]:
-        entries: SimpleQueue[str | Exception | None] = SimpleQueue()
-        Thread(target=self._feed_listing, args=(entries,), daemon=True).start()
+        parent = quote(self._address.path.rpartition("/")[0], safe="")
+        url = f"{self._api}/tree/{quote(self._revision, safe='')}/{parent}".rstrip("/") + "?recursive=true"
         names: set[str] = set()
-        try:
-            while isinstance(entry := entries.get(timeout=_LISTING_PATIENCE), str) and len(names) < _MOST_FILES:
-                names.add(entry)
-        except Empty as error:
-            raise TensordocError("the Hub timed out while listing the repository. Try again later.") from error
-        if entry is None:
-            return names
-        if response := getattr(entry, "response", None):
-            raise refusal(response.status_code, dict(response.headers), is_hub=True)
-        raise TensordocError(
-            "the repository cannot be listed. Check its name and your connection, or name a subfolder."
-        )
+        for _ in range(_MOST_PAGES):
+            entries, next_page = self._ask(url)
+            try:
+                names.update(str(entry["path"]) for entry in entries if entry["type"] == "file")
+            except (LookupError, TypeError) as error:
+                raise ServerError("the Hub's answer is not a list of files. Check HF_ENDPOINT.") from error
+            if next_page is None:
+                return names
+            url = next_page
+        raise TensordocError(f"the listing goes past the limit of {_MOST_PAGES} pages. Name a subfolder.")
 
-    def _feed_listing(self, entries: SimpleQueue[str | Exception | None]) -> None:
-        from huggingface_hub import HfApi, RepoFile
+    def _ask(self, url: str) -> tuple[Any, str | None]:
+        """The JSON, or None if the answer is something else, and the address of its next page."""
 
-        kind, repository, _, path = self._address
-        library_log = logging.getLogger("huggingface_hub")
-        level = library_log.level
-        library_log.setLevel(logging.ERROR)  # It would narrate each retry.
-        try:
-            parent = path.rpartition("/")[0] or None
-            for entry in HfApi().list_repo_tree(
-                repository, parent, recursive=True, revision=self._revision, repo_type=kind
-            ):
-                if isinstance(entry, RepoFile):
-                    entries.put(entry.path)
-            entries.put(None)
-        except Exception as error:  # The library raises its HTTP client's errors as well as its own.
-            entries.put(error)
-        finally:
-            library_log.setLevel(level)
+        def read(answer: Answer) -> tuple[Any, str | None]:
+            link = re.search(_NEXT_PAGE, answer.response.headers.get("Link", ""))
+            try:
+                return json.loads(answer.response.read(_LARGEST_PAGE)), link and urljoin(answer.url, link[1])
+            except (ValueError, RecursionError):
+                return None, None
+
+        return request(url, self._credentials, {}, read)

@@ -3,7 +3,7 @@
 import os
 
 from tensordoc.errors import TensordocError
-from tensordoc.sources.base import Folder
+from tensordoc.sources.base import HUB_HOSTS, Folder
 from tensordoc.sources.local import PIPE_REFUSAL, LocalFolder
 
 _WEB_SCHEMES = ("http://", "https://")
@@ -14,13 +14,14 @@ def locate(typed: str) -> tuple[Folder, str | None]:
     if typed == "-":
         raise TensordocError(PIPE_REFUSAL)
     if is_remote(typed):
-        from tensordoc.sources import hub, web
+        from tensordoc.sources import hub, hub_address, web
 
+        url = f"https://{typed}" if _lacks_its_scheme(typed) else typed
         try:
-            address = hub.parse_address(typed)
+            address = hub_address.parse_address(url)
         except ValueError as error:
             raise TensordocError("this is not a valid URL. Check its host and port.") from error
-        return hub.locate(address) if address else web.locate(typed)
+        return hub.locate(address) if address else web.locate(url)
     if os.path.isdir(typed):
         return LocalFolder(typed), None
     parent, name = os.path.split(typed)
@@ -28,11 +29,18 @@ def locate(typed: str) -> tuple[Folder, str | None]:
 
 
 def is_remote(typed: str) -> bool:
-    return typed.lower().startswith(("hf://", *_WEB_SCHEMES))
+    return typed.lower().startswith(("hf://", *_WEB_SCHEMES)) or _lacks_its_scheme(typed)
+
+
+def _lacks_its_scheme(typed: str) -> bool:
+    """hf.co/owner/repo, unless that is also a path here."""
+    return typed.partition("/")[0].lower() in HUB_HOSTS and not os.path.lexists(typed)
 
 
 def without_credentials(typed: str) -> str:
     """A URL with no password, signature or fragment. A path comes back as it is."""
+    if _lacks_its_scheme(typed):
+        typed = f"https://{typed}"
     if not typed.lower().startswith(_WEB_SCHEMES):
         return typed
     scheme, _, rest = typed.partition("#")[0].partition("?")[0].partition("://")

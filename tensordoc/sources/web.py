@@ -1,15 +1,17 @@
 """Files on any web server, read in ranges."""
 
 import binascii
-import http.client
 import re
 from collections.abc import Sequence
 from urllib.parse import quote, unquote, urlsplit
 
-from tensordoc.errors import MissingFileError, TensordocError
+from urllib3.exceptions import ProtocolError
+
+from tensordoc.errors import DeniedError, MissingFileError, ServerError
 from tensordoc.sources.base import Folder, Range, Source
 from tensordoc.sources.concurrent import concurrently
-from tensordoc.sources.http import Answer, Credentials, RefusalError, request
+from tensordoc.sources.connections import Pace
+from tensordoc.sources.http import Answer, Credentials, request
 from tensordoc.sources.stream import FIRST_FETCH
 
 _CONTENT_RANGE = re.compile(r"bytes (?:([0-9]{1,19})-[0-9]+|\*)/([0-9]{1,19})")
@@ -32,14 +34,19 @@ class RemoteFile(Source):
     def read(self, offset: int, length: int) -> bytes:
         length = max(min(length, self.size - offset), 0)
         data = bytearray(self._opening[offset : offset + length])
+        pace, piece = Pace(), b""
         for _ in range(_MOST_SHORT_READS):  # A server may send less than was asked for.
             if len(data) == length:
                 return bytes(data)
+            if not pace.keeps_up(len(piece)):
+                raise ServerError(
+                    "the server timed out: it sends a few bytes at a time. Download the file instead."
+                )
             piece = self._get(offset + len(data), length - len(data))
             if not piece:
                 break
             data += piece
-        raise TensordocError("the server keeps sending fewer bytes than asked for. Download the file instead.")
+        raise ServerError("the server keeps sending fewer bytes than asked for. Download the file instead.")
 
     def readdress(self, url: str) -> None:
         """Use another address for the same bytes from now on."""
@@ -56,7 +63,7 @@ class RemoteFile(Source):
             return request(
                 self._direct_url, self._credentials, headers, lambda answer: self._read(answer, offset, length)
             )
-        except RefusalError:
+        except (DeniedError, MissingFileError):
             if self._direct_url == self._url:
                 raise
         self._direct_url = self._url  # The signed address has expired, and the first one will give another.
@@ -65,40 +72,36 @@ class RemoteFile(Source):
     def _read(self, answer: Answer, offset: int, length: int) -> bytes:
         response = answer.response
         self._direct_url = answer.url
-        self.commit = self.commit or answer.first_headers.get("X-Repo-Commit")
+        self.commit = self.commit or answer.commit
         if response.status == 416 and offset == 0:
             self.size = 0
             return b""
         declared = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
         whole_length = response.headers.get("Content-Length", "")
         if response.status == 200 and offset <= _MOST_SKIPPED_BYTES:
-            start, size = 0, int(whole_length) if whole_length.isdigit() else None
+            start, size = 0, int(whole_length) if whole_length.isdecimal() else None
         elif response.status == 200:
-            raise TensordocError(
+            raise ServerError(
                 "the server ignores Range requests, so only the header can be read. Download the file."
             )
         elif declared and int(declared[1] or -1) == offset:
             start, size = offset, int(declared[2])
         else:
-            raise TensordocError(
-                "the server answered with a range that was not asked for. Download the file instead."
-            )
+            raise ServerError("the server answered with a range that was not asked for. Download the file instead.")
 
         self.serves_ranges = response.status != 200
         if len(response.read(offset - start)) < offset - start:
-            raise http.client.IncompleteRead(b"")
+            raise ProtocolError("the answer ended early")
         data = response.read(length)
         if size is None:
             if len(data) == length:
-                raise TensordocError(
-                    "the server ignores Range requests and gives no size. Download the file instead."
-                )
+                raise ServerError("the server ignores Range requests and gives no size. Download the file instead.")
             size = offset + len(data)
         if self.size not in (-1, size):
-            raise TensordocError("the file changed on the server while it was being read. Try again.")
+            raise ServerError("the file changed on the server while it was being read. Try again.")
         self.size = size
         if not data and offset < size:
-            raise http.client.IncompleteRead(b"")
+            raise ProtocolError("the answer ended early")
         return data
 
 

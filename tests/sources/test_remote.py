@@ -1,64 +1,13 @@
 import json
 import shutil
-import urllib.request
 
 import numpy as np
 import pytest
 
-from tensordoc.sources import http
-from tensordoc.sources.hub import Address, parse_address
+from tensordoc.sources import connections
 
 from helpers.builders import PEBBLE, codes, entry, ones, raw_safetensors, run_process, write_gguf, write_safetensors
-from helpers.hub_server import COMMIT, Server
-
-TOKEN = "hf_" + "t" * 30
-
-
-@pytest.fixture
-def start():
-    servers = []
-    yield lambda: servers.append(Server()) or servers[-1]
-    for server in servers:
-        server.shutdown()
-        server.server_close()
-
-
-@pytest.fixture
-def server(start):
-    server = start()
-    server.files["m.gguf"] = PEBBLE.read_bytes()
-    return server
-
-
-@pytest.fixture
-def waits(monkeypatch):
-    slept = []
-    monkeypatch.setattr(http.time, "sleep", slept.append)
-    return slept
-
-
-@pytest.fixture
-def on_hub(server, tmp_path):
-    """In a process of its own, because huggingface_hub reads its settings on import."""
-    env = {"HF_ENDPOINT": server.url, "HF_TOKEN": TOKEN, "HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "0"}
-    return lambda *arguments, **more: run_process(*arguments, env=env | more, text=True)
-
-
-@pytest.mark.parametrize(
-    ("typed", "address"),
-    [
-        ("hf://a/b", ("model", "a/b", "main", "")),
-        ("hf://datasets/a/b@refs/pr/3/x/y@z.gguf", ("dataset", "a/b", "refs/pr/3", "x/y@z.gguf")),
-        ("hf://a/b@my%2Fbranch/", ("model", "a/b", "my/branch", "")),
-        ("https://huggingface.co/a/b?show_file_info=x", ("model", "a/b", "main", "")),
-        ("https://hf.co/a/b/tree/v1/unet", ("model", "a/b", "v1", "unet")),
-        ("https://huggingface.co/a/b/blob/main/x%20y.gguf", ("model", "a/b", "main", "x y.gguf")),
-        ("https://huggingface.co/a/b/resolve/main/x.gguf?download=true", ("model", "a/b", "main", "x.gguf")),
-        ("https://huggingface.co.example.org/a/b/resolve/main/x.gguf", None),
-    ],
-)
-def test_addresses(typed, address):
-    assert parse_address(typed) == (address and Address(*address))
+from helpers.hub_server import COMMIT, TOKEN
 
 
 def test_a_url_gives_the_local_report_without_its_signature(server, run, tmp_path):
@@ -121,7 +70,7 @@ def test_retries_honour_the_server_and_are_bounded(server, run, waits):
 
 
 def test_a_silent_server_times_out(server, run, waits, monkeypatch):
-    monkeypatch.setattr(http, "TIMEOUT", 0.05)
+    monkeypatch.setattr(connections, "TIMEOUT", 0.05)
     server.shutdown()  # It still listens, but no longer answers.
     assert "timed out" in run(f"{server.url}/m.gguf").err
 
@@ -196,12 +145,9 @@ def test_a_missing_file_and_offline_mode(server, on_hub, tmp_path):
     assert server.requests == []
 
 
+@pytest.mark.live
 def test_the_real_hub():
     repository = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    try:
-        urllib.request.urlopen(f"https://huggingface.co/{repository}/resolve/main/config.json", timeout=10).close()
-    except OSError as error:
-        pytest.skip(f"the Hub is out of reach: {error}")
     totals = json.loads(run_process(f"hf://{repository}", "--json").stdout)["totals"]
     assert (totals["tensors"], totals["elements"]) == (272, 134_515_008)
 
@@ -218,3 +164,19 @@ def test_one_bad_remote_file_is_treated_as_a_local_one_is(server, on_hub, run, t
 def test_a_gate_does_not_pass_when_no_weight_could_be_read(server, run):
     server.ignores_ranges = True
     assert run(f"{server.url}/m.gguf", "--stats", "--strict").status == 1
+
+
+def test_a_listing_that_continues_elsewhere_does_not_take_the_token_along(server, start, on_hub):
+    server.next_pages = start()
+    server.next_pages.files = server.files = {"a.txt": b"", **server.files}
+    assert on_hub("hf://owner/repo").stdout.startswith("# Pebble")
+    assert [request.authorization for request in server.next_pages.requests] == [None]
+
+
+@pytest.mark.parametrize(
+    ("faults", "words"), [([(503,)] * 4, "HTTP 503"), ([(200, {}, b"<html>")], "not a list"), ([(401,)], "private")]
+)
+def test_a_listing_that_fails_is_one_line(server, on_hub, faults, words):
+    server.faults = faults
+    done = on_hub(f"hf://owner/repo@{COMMIT}")
+    assert (done.returncode, done.stderr.count("\n"), words in done.stderr) == (2, 1, True)

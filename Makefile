@@ -3,13 +3,21 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 FUZZ_SECONDS ?= 600
 
-.PHONY: demo test lint examples fuzz bench
+.PHONY: demo test test-live test-oldest lint examples fuzz bench
 
 demo: $(VENV)/.core
 	@$(BIN)/tensordoc examples/pebble-Q4_0.gguf --markdown --detail folded
 
 test: $(VENV)/.test
 	$(BIN)/pytest
+
+test-live: $(VENV)/.test
+	$(BIN)/pytest -m live
+
+# The lowest versions that pyproject.toml allows, put ahead of the installed ones.
+test-oldest: $(VENV)/.test
+	$(BIN)/pip install --quiet --upgrade --target $(VENV)/oldest huggingface_hub==0.36.0 urllib3==2.2.0
+	PYTHONPATH=$(abspath $(VENV))/oldest $(BIN)/pytest tests/sources
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

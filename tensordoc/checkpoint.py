@@ -23,6 +23,7 @@ class _Headers(NamedTuple):
     endian: Literal["LITTLE", "BIG"] = "LITTLE"
     alignment: int = 1
     partial: bool = False  # a shard is missing
+    unread: tuple[str, ...] = ()  # shards and sidecars that could not be read, and are not known to be absent
     repository: str | None = None  # owner/name, for a model on the Hub or in its cache
     config: Mapping[str, Any] = _NO_CONFIG
     adapter_config: Mapping[str, Any] = _NO_CONFIG

@@ -9,6 +9,10 @@ class MissingFileError(TensordocError):
     """A file is not there, which is no fault when it was optional."""
 
 
+class UnreadableError(TensordocError):
+    """A file or folder is on this machine, and the system will not let it be read."""
+
+
 class ServerError(TensordocError):
     """A server refused or could not be reached, which says nothing about the file."""
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from urllib.parse import unquote
 
+from tensordoc import wording
 from tensordoc.card.card import Card
 from tensordoc.card.markers import with_section
 from tensordoc.commands import console, delivery
@@ -49,13 +50,15 @@ def run(command_line: Sequence[str]) -> int:
     complete = complete and len(reports) == len(checkpoints)
     if not reports or (readme and not complete):  # A card must not lose a row because a file was unreadable.
         return console.NOT_DONE
+    if readme and not all(_is_wholly_read(report, readme) for report in reports):
+        return console.NOT_DONE
     base = f"{arguments.link_base.rstrip('/')}/" if arguments.link_base else ""
     card = Card(
         reports, [link if "://" in link else base + link for link in _links(reports, readme, arguments.sources)]
     )
     section = render_document("markdown", "card", {"card": card}, templates=arguments.templates, folder="card")
     for report in reports:
-        console.say_findings(report.checkpoint.path, "warning", report.warnings)
+        _say_findings(report)
     console.say_findings(readme or "card", "warning", card.warnings)
 
     is_stale = False
@@ -65,6 +68,22 @@ def run(command_line: Sequence[str]) -> int:
         console.write(section)
     is_faulted = arguments.strict and (card.warnings or any(report.warnings for report in reports))
     return console.NOT_DONE if not complete else console.ANSWER_IS_NO if is_stale or is_faulted else console.DONE
+
+
+def _is_wholly_read(report: Report, readme: str) -> bool:
+    """A report can say what it lacks. A card would only lose the figures that it had."""
+    checkpoint = report.checkpoint
+    if checkpoint.unread:
+        _say_findings(report)
+        console.say(
+            f"{checkpoint.path}: {wording.some(checkpoint.unread)} could not be read, so {readme} is left alone."
+        )
+    return not checkpoint.unread
+
+
+def _say_findings(report: Report) -> None:
+    console.say_findings(report.checkpoint.path, "warning", report.warnings)
+    console.say_findings(report.checkpoint.path, "note", report.checkpoint.notes)
 
 
 def _links(reports: Sequence[Report], readme: str | None, sources: Sequence[str]) -> list[str]:

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 
 from tensordoc.errors import TensordocError
 from tensordoc.formats.recognise import holds_weights
-from tensordoc.loading.assemble import CONFIG_OWNERS
 from tensordoc.loading.shards import INDEX_NAME
 from tensordoc.sources.local import LocalFile
 
@@ -19,7 +18,7 @@ def refuse_to_overwrite_inputs(path: str, sources: Iterable[str]) -> None:
     names = (os.path.basename(path), os.path.basename(os.path.realpath(path)))
     if (
         any(os.path.exists(source) and os.path.samefile(source, path) for source in sources)
-        or any(INDEX_NAME.search(name) or name in CONFIG_OWNERS for name in names)
+        or any(INDEX_NAME.search(name) or name.endswith("config.json") for name in names)
         or any(name.lower().endswith((".gguf", ".safetensors")) for name in names)
         or (os.access(path, os.R_OK) and holds_weights(LocalFile(path)))
     ):

@@ -1,35 +1,24 @@
 """Joining the headers of a model's files into one Checkpoint."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from tensordoc import limits, wording
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.errors import MissingFileError, ServerError, TensordocError
-from tensordoc.formats import sidecars
+from tensordoc.errors import MissingFileError, TensordocError
 from tensordoc.formats.header import Header
 from tensordoc.formats.table import FORMATS
-from tensordoc.loading.files import Files
+from tensordoc.loading.configs import Configs
+from tensordoc.loading.files import Files, stop_if_server_failed
 from tensordoc.loading.shards import ShardSet
 from tensordoc.model import File, Finding, MetadataEntry, Tensor
-from tensordoc.sources.base import Folder
-from tensordoc.sources.stream import Stream
 
-_WHOLE_MODEL = r"^(?!adapter).*(?:model|consolidated|weights\.|-of-|\.index\.)"
-# In a folder with several safetensors files, the names of those that each config describes.
-CONFIG_OWNERS = {
-    "config.json": _WHOLE_MODEL,
-    "adapter_config.json": "adapter",
-    "tokenizer_config.json": _WHOLE_MODEL,
-}
 _PARTIAL = "The totals are partial."
 
 
 def assemble(files: Files, shards: ShardSet, path: str) -> Checkpoint:
     files.prefetch(shards.names)
-    parts, headers, warnings = _readable_parts(files, shards)
+    parts, headers, broken, warnings = _readable_parts(files, shards)
     partial = bool(warnings)
     warnings += shards.warnings
     for part, header in zip(parts, headers, strict=True):
@@ -49,36 +38,36 @@ def assemble(files: Files, shards: ShardSet, path: str) -> Checkpoint:
         tensors[position] = tensors[position]._replace(name=name)
 
     first = headers[0]
-    configs = {}
+    configs = Configs(files.folder)
     if FORMATS[first.format].uses_configs:
-        configs = _read_configs(files.folder, shards.index_name or parts[0].name, warnings)
+        configs.read_for(shards.index_name or parts[0].name, shards.names)
     return Checkpoint(
         path=path,
         format=first.format,
         files=tuple(parts),
         metadata=tuple(metadata),
         tensors=tuple(tensors),
-        warnings=tuple(warnings),
+        warnings=(*warnings, *configs.warnings),
+        notes=tuple(configs.notes),
         version=first.version,
         endian=first.endian,
         alignment=first.alignment,
         partial=partial,
+        unread=(*broken, *shards.unread, *configs.unread),
         repository=files.folder.repository,
-        config=configs.get("config.json", {}),
-        adapter_config=configs.get("adapter_config.json", {}),
-        tokenizer_config=configs.get("tokenizer_config.json", {}),
+        **configs.by_field,
     )
 
 
-def _readable_parts(files: Files, shards: ShardSet) -> tuple[list[File], list[Header], list[Finding]]:
+def _readable_parts(files: Files, shards: ShardSet) -> tuple[list[File], list[Header], list[str], list[Finding]]:
+    """Also names the shards that are there and cannot be read."""
     parts: list[File] = []
     headers: list[Header] = []
     failures: dict[str, TensordocError] = {}
     for name in shards.names:
         outcome = files.get(name)
-        if isinstance(outcome, ServerError) and files.folder.beside(name) is not None:
-            raise ServerError(f"{name}: {outcome}")  # It is listed, so a partial report would blame the model.
         if isinstance(outcome, TensordocError):
+            stop_if_server_failed(files.folder, name, outcome)
             failures[name] = outcome
         elif not isinstance(header := outcome.content, Header) or (headers and header.format != headers[0].format):
             failures[name] = TensordocError("it is not in the format of the other shards. Download it again.")
@@ -107,7 +96,7 @@ def _readable_parts(files: Files, shards: ShardSet) -> tuple[list[File], list[He
             f"This is one of {shards.unnamed + 1} shards, and its name does not lead to the others. {_PARTIAL} "
             f"Name them NAME-00001-of-{shards.unnamed + 1:05}.gguf and so on."
         )
-    return parts, headers, [Finding("missing_shard", message) for message in messages]
+    return parts, headers, broken, [Finding("missing_shard", message) for message in messages]
 
 
 def _merge_metadata(headers: Sequence[Header], warnings: list[Finding]) -> list[MetadataEntry]:
@@ -174,23 +163,3 @@ def _disagreements(
             f"{shards.index_name or 'split.tensors.count'} disagrees with the shards: it {'; it '.join(faults)}. "
             "They may come from different revisions: download them together.",
         )
-
-
-def _read_configs(folder: Folder, weights: str, warnings: list[Finding]) -> dict[str, dict[str, Any]]:
-    listing = folder.beside(weights)
-    parent, _, own_name = weights.rpartition("/")
-    has_rivals = any(other.lower().endswith(".safetensors") and other != weights for other in listing or ())
-    configs = {}
-    for name, owners in CONFIG_OWNERS.items():
-        path = f"{parent}/{name}" if parent else name
-        is_there = name != "tokenizer_config.json" if listing is None else path in listing
-        try:
-            if is_there and (not has_rivals or re.search(owners, own_name.lower())):
-                configs[name] = sidecars.read_json(Stream(folder.open(path)))
-        except TensordocError as error:
-            if listing is None:
-                continue  # The name was a guess, and servers refuse an absent file in many ways.
-            if isinstance(error, ServerError):
-                raise ServerError(f"{path}: {error}") from error
-            warnings.append(Finding("config_unreadable", f"{path} was not used: {error}"))
-    return configs

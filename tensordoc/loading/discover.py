@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.errors import MissingFileError, ServerError, TensordocError
+from tensordoc.errors import MissingFileError, ServerError, TensordocError, UnreadableError
 from tensordoc.formats import recognise
 from tensordoc.formats.table import EXTENSIONS
 from tensordoc.loading.assemble import assemble
@@ -56,7 +56,11 @@ def _load_folder(files: Files, seen: set[str]) -> Iterator[Outcome]:
     listing = sorted((name for name in folder.walk() if "/." not in f"/{name}"), key=wording.natural_key)
     indexes = [name for name in listing if INDEX_NAME.search(name)]
     weights = [name for name in listing if _is_weights(folder, name)]
+    unreadable = folder.unreadable_subfolders()
+    yield from (_named(folder.path_of(name), unreadable[name]) for name in sorted(unreadable))
     if not indexes and not weights:
+        if unreadable:
+            return
         others = [name for name in listing if _extension(name) in _OTHER_WEIGHTS]
         found = f", only {wording.some(others)}, which tensordoc does not read" if others else ""
         raise TensordocError(
@@ -98,6 +102,8 @@ def _is_weights(folder: Folder, name: str) -> bool:
         return False
     try:
         return recognise.holds_weights(folder.open(name))  # Ollama's blobs have no extension.
+    except UnreadableError:
+        return True  # It may be a model, so its error is reported.
     except TensordocError:
         return False
 

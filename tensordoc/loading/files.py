@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from tensordoc.errors import TensordocError
+from tensordoc.errors import DeniedError, ServerError, TensordocError
 from tensordoc.formats import recognise
 from tensordoc.formats.header import Header
 from tensordoc.formats.sidecars import Index
@@ -52,3 +52,13 @@ class Files:
             return Parsed(source, recognise.parse(Stream(source)))
         except TensordocError as error:
             return error
+
+
+def stop_if_server_failed(folder: Folder, name: str, error: TensordocError) -> None:
+    """A report without this file would blame the model for a fault of the server.
+
+    Where names must be guessed, a denial is let pass: a signed link opens one file and no other.
+    """
+    is_denied_guess = isinstance(error, DeniedError) and folder.beside(name) is None
+    if isinstance(error, ServerError) and not is_denied_guess:
+        raise ServerError(f"{name}: {error}") from error

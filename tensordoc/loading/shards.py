@@ -5,11 +5,11 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from tensordoc import limits
-from tensordoc.errors import MissingFileError, ServerError, TensordocError
+from tensordoc.errors import DeniedError, MissingFileError, TensordocError
 from tensordoc.formats.header import Header
 from tensordoc.formats.sidecars import Index
 from tensordoc.formats.table import FORMATS
-from tensordoc.loading.files import Files
+from tensordoc.loading.files import Files, stop_if_server_failed
 from tensordoc.model import Finding
 from tensordoc.wording import natural_key
 
@@ -23,6 +23,7 @@ class ShardSet(NamedTuple):
     listing: Index | None = None
     unnamed: int = 0  # shards that the file declares but whose names cannot be worked out
     warnings: tuple[Finding, ...] = ()
+    unread: tuple[str, ...] = ()
 
 
 def find_shards(files: Files, name: str, content: Header | Index) -> ShardSet:
@@ -31,13 +32,16 @@ def find_shards(files: Files, name: str, content: Header | Index) -> ShardSet:
     if count_key := FORMATS[content.format].shard_count_key:
         return _counted_in_metadata(name, content, count_key)
 
-    warnings = []
+    warnings, unread = [], []
     for index_name in _indexes_beside(files, name):
         outcome = files.get(index_name)
         is_its_own = index_name.lower() == _own_index(name).lower()
         if isinstance(outcome, TensordocError):
-            if is_its_own and not isinstance(outcome, MissingFileError | ServerError):
-                warnings.append(Finding("index_unreadable", f"{index_name} was not used: {outcome}"))
+            stop_if_server_failed(files.folder, index_name, outcome)
+            if is_its_own and not isinstance(outcome, MissingFileError):
+                unread.append(index_name)
+                if not isinstance(outcome, DeniedError):  # The numbers in the names lead to the shards anyway.
+                    warnings.append(Finding("index_unreadable", f"{index_name} was not used: {outcome}"))
         elif isinstance(outcome.content, Index):
             indexed = _from_index(index_name, outcome.content)
             if name in indexed.names:
@@ -45,7 +49,8 @@ def find_shards(files: Files, name: str, content: Header | Index) -> ShardSet:
             if is_its_own:
                 message = f"{index_name} does not list {name}. It is probably left from an older save: replace it."
                 warnings.append(Finding("index_mismatch", message))
-    return ShardSet(_numbered_siblings(name, files.folder.beside(name) or ()) or [name], warnings=tuple(warnings))
+    names = _numbered_siblings(name, files.folder.beside(name) or ()) or [name]
+    return ShardSet(names, warnings=tuple(warnings), unread=tuple(unread))
 
 
 def _from_index(name: str, index: Index) -> ShardSet:

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from tensordoc.errors import TensordocError
+
 Range = tuple[int, int]  # offset, length
 HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
 
@@ -35,6 +37,10 @@ class Folder(ABC):
     @abstractmethod
     def walk(self) -> list[str]:
         """The files in it and in its subfolders."""
+
+    def unreadable_subfolders(self) -> dict[str, TensordocError]:
+        """Those that `walk` could not look into, and why."""
+        return {}
 
     @abstractmethod
     def path_of(self, name: str) -> str:

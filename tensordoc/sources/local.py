@@ -1,11 +1,12 @@
 """Files on this machine."""
 
+import errno
 import os
 import re
 import stat
 from collections.abc import Iterator, Sequence
 
-from tensordoc.errors import MissingFileError, TensordocError
+from tensordoc.errors import MissingFileError, TensordocError, UnreadableError
 from tensordoc.sources.base import Folder, Range, Source
 
 PIPE_REFUSAL = (
@@ -14,16 +15,24 @@ PIPE_REFUSAL = (
 )
 # Deep enough for a pipeline inside a Hub cache snapshot, and no crawl of a whole home folder.
 _WALK_DEPTH = 3
-_SKIPPED_FOLDERS = {"node_modules", "__pycache__", "site-packages"}
+_SKIPPED_FOLDERS = {
+    "node_modules",
+    "__pycache__",
+    "site-packages",
+    "lost+found",
+    "System Volume Information",
+    "$RECYCLE.BIN",
+}
 _HUB_CACHE = re.compile(r"models--([^/\\]+?)--([^/\\]+)(?:[/\\]snapshots|$)")
 
 
 def _explain(error: OSError | ValueError) -> TensordocError:
-    if isinstance(error, FileNotFoundError | NotADirectoryError):
+    # Windows calls a name with * or ? in it invalid.
+    if getattr(error, "errno", None) in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL):
         return MissingFileError("no such file or folder. Check the path, and that it is not a broken link.")
     if isinstance(error, PermissionError):
-        return TensordocError("permission denied. Give your user read access to it.")
-    return TensordocError(
+        return UnreadableError("permission denied. Give your user read access to it.")
+    return UnreadableError(
         f"it cannot be read: {getattr(error, 'strerror', None) or error}. Check the path and disk."
     )
 
@@ -64,6 +73,7 @@ class LocalFolder(Folder):
     def __init__(self, path: str) -> None:
         self.path = path
         self._listings: dict[str, list[str]] = {}
+        self._unreadable: dict[str, TensordocError] = {}
         if cached := _HUB_CACHE.search(os.path.abspath(path)):
             self.repository = "/".join(cached.groups())
 
@@ -92,13 +102,20 @@ class LocalFolder(Folder):
         except OSError as error:
             raise _explain(error) from error
 
+    def unreadable_subfolders(self) -> dict[str, TensordocError]:
+        return self._unreadable
+
     def _walk(self, parent: str, depth: int) -> Iterator[str]:
         with os.scandir(self.path_of(parent)) as listing:
             entries = {entry.name: entry for entry in listing if not entry.name.startswith(".")}
         if "snapshots" in entries:
             entries.pop("blobs", None)  # The Hub's cache: the same files again, without their names.
         for name, entry in entries.items():
-            if not os.path.isdir(entry):
-                yield parent + name
-            elif depth and name not in _SKIPPED_FOLDERS and os.access(entry, os.R_OK | os.X_OK):
-                yield from self._walk(f"{parent}{name}/", depth - 1)
+            try:
+                if not entry.is_dir():
+                    yield parent + name
+                elif depth and name not in _SKIPPED_FOLDERS:
+                    yield from self._walk(f"{parent}{name}/", depth - 1)
+            except OSError as error:
+                if isinstance(cause := _explain(error), UnreadableError):
+                    self._unreadable[parent + name] = cause

@@ -1,0 +1,93 @@
+"""Which of the JSON files beside a model's weights describe it."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tensordoc.errors import DeniedError, MissingFileError, TensordocError
+from tensordoc.formats import sidecars
+from tensordoc.formats.table import FORMATS
+from tensordoc.loading.files import stop_if_server_failed
+from tensordoc.model import Finding
+from tensordoc.sources.base import Folder
+from tensordoc.sources.stream import Stream
+
+
+class _Sidecar(NamedTuple):
+    name: str
+    field: str  # of Checkpoint
+    owners: str  # where models share a folder, the names of those that it describes
+    usual_owner: str
+    is_guessed: bool = True  # worth a request where the folder cannot be listed
+
+
+_WHOLE_MODEL = r"^(?!adapter).*(?:model|consolidated|weights\.|-of-|\.index\.)"
+_SIDECARS = (
+    _Sidecar(name="config.json", field="config", owners=_WHOLE_MODEL, usual_owner="model.safetensors"),
+    _Sidecar(
+        name="adapter_config.json",
+        field="adapter_config",
+        owners="adapter",
+        usual_owner="adapter_model.safetensors",
+    ),
+    _Sidecar(
+        name="tokenizer_config.json",
+        field="tokenizer_config",
+        owners=_WHOLE_MODEL,
+        usual_owner="model.safetensors",
+        is_guessed=False,
+    ),
+)
+_EXTENSIONS = tuple(extension for row in FORMATS.values() if row.uses_configs for extension in row.extensions)
+
+
+class Configs:
+    """One model's configs, and what became of those that were not used."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self.by_field: dict[str, Any] = {}
+        self.warnings: list[Finding] = []
+        self.notes: list[Finding] = []
+        self.unread: list[str] = []
+
+    def read_for(self, weights: str, shards: Sequence[str]) -> None:
+        """`weights` is the model's index or its first file."""
+        listing = self._folder.beside(weights)
+        own_name = weights.rpartition("/")[2]
+        own_files = set(shards)
+        has_rivals = any(name not in own_files and _may_own_configs(name) for name in listing or ())
+        for sidecar in _SIDECARS:
+            path = weights.removesuffix(own_name) + sidecar.name
+            if not (sidecar.is_guessed if listing is None else path in listing):
+                continue
+            if has_rivals and not re.search(sidecar.owners, own_name.lower()):
+                self.notes.append(_not_used(sidecar))
+            else:
+                self._read(path, sidecar.field, is_listed=listing is not None)
+
+    def _read(self, path: str, field: str, is_listed: bool) -> None:
+        try:
+            self.by_field[field] = sidecars.read_json(Stream(self._folder.open(path)))
+        except TensordocError as error:
+            stop_if_server_failed(self._folder, path, error)
+            if isinstance(error, MissingFileError) and not is_listed:
+                return
+            self.unread.append(path)
+            if isinstance(error, DeniedError):
+                message = f"The server denies access to {path}, or does not have it. It was not used."
+                self.notes.append(Finding("config_not_used", message))
+            else:
+                self.warnings.append(Finding("config_unreadable", f"{path} was not used: {error}"))
+
+
+def _may_own_configs(name: str) -> bool:
+    return name.lower().endswith(_EXTENSIONS) and not name.rpartition("/")[2].startswith(".")
+
+
+def _not_used(sidecar: _Sidecar) -> Finding:
+    message = (
+        f"{sidecar.name} is there but was not used, because the folder holds other weights too. If it describes "
+        f"this file, put the two in a folder of their own, or name this one {sidecar.usual_owner}."
+    )
+    return Finding("config_not_used", message)

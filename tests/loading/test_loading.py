@@ -137,3 +137,15 @@ def test_a_config_describes_only_its_own_model(sharded):
     (sharded / "config.json").write_text('{"model_type": "llama"}')
     stranger = write_safetensors(sharded / "vae.safetensors", {"w": ones(1)})
     assert (document(sharded / INDEX)["architecture"], document(stranger)["architecture"]) == ("llama", None)
+
+
+@pytest.mark.parametrize(
+    ("neighbour", "is_used"), [("m.gguf", True), ("._my_lora.safetensors", True), ("other.safetensors", False)]
+)
+def test_a_config_that_is_there_and_unused_is_named(tmp_path, run, neighbour, is_used):
+    lora = write_safetensors(tmp_path / "my_lora.safetensors", {"w": ones(1)})
+    (tmp_path / "adapter_config.json").write_text('{"r": 4}')
+    (tmp_path / neighbour).touch()
+    assert bool(tensordoc.read(lora).adapter_config) == is_used
+    for result in (run(lora), run(lora, "--text"), run("card", lora)):
+        assert ("is there but was not used" in " ".join((result.out + result.err).split())) != is_used

@@ -10,7 +10,8 @@ from tensordoc.card.card import Card
 from tensordoc.card.markers import with_section
 from tensordoc.commands import console, delivery
 from tensordoc.commands.arguments import SOURCE_HELP, Parser
-from tensordoc.commands.files import refuse_to_overwrite_inputs, write_atomically
+from tensordoc.commands.files import descriptor_named, write_atomically
+from tensordoc.commands.protection import refuse_to_replace_a_model
 from tensordoc.errors import TensordocError
 from tensordoc.model import File
 from tensordoc.options import Options
@@ -43,7 +44,7 @@ def run(command_line: Sequence[str]) -> int:
     )
     options.check()
     if readme:
-        refuse_to_overwrite_inputs(readme, arguments.sources)
+        _check_readme(readme, arguments.sources)
 
     checkpoints, complete = delivery.load_all(arguments.sources)
     reports = delivery.describe_all(checkpoints, options)
@@ -68,6 +69,13 @@ def run(command_line: Sequence[str]) -> int:
         console.write(section)
     is_faulted = arguments.strict and (card.warnings or any(report.warnings for report in reports))
     return console.NOT_DONE if not complete else console.ANSWER_IS_NO if is_stale or is_faulted else console.DONE
+
+
+def _check_readme(readme: str, sources: Sequence[str]) -> None:
+    target = os.path.realpath(readme)
+    if descriptor_named(readme) is not None or (os.path.exists(target) and not os.path.isfile(target)):
+        raise TensordocError(f"{readme}: a card must be a regular file. To print the section, leave out --readme.")
+    refuse_to_replace_a_model(readme, sources)
 
 
 def _is_wholly_read(report: Report, readme: str) -> bool:
@@ -114,8 +122,8 @@ def _update(readme: str, section: str, only_check: bool) -> bool:
     """Whether the file was stale."""
     try:
         stored = b""
-        if os.path.exists(readme):
-            source = LocalFile(readme)
+        if os.path.exists(target := os.path.realpath(readme)):
+            source = LocalFile(target)
             stored = source.read(0, source.size)
         if b"\0" in stored[:4096]:
             raise TensordocError("it is not UTF-8 text. Save it as UTF-8.")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TextIO
 
 from tensordoc import wording
+from tensordoc.commands.files import why_unwritten
 from tensordoc.errors import TensordocError
 from tensordoc.model import Finding
 from tensordoc.options import Meter
@@ -39,7 +40,7 @@ def write(text: str) -> None:
     except BrokenPipeError:
         pass
     except OSError as error:
-        raise TensordocError(f"cannot write the output: {error.strerror}. Check the disk.") from error
+        raise TensordocError(f"cannot write the output: {why_unwritten(error, 'Check the disk.')}") from error
 
 
 def say(message: str) -> None:

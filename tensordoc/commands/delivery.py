@@ -8,7 +8,8 @@ from typing import Any
 
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.commands import console
-from tensordoc.commands.files import refuse_to_overwrite_inputs, write_atomically
+from tensordoc.commands.files import descriptor_named, refuse_if_read_only, write_atomically
+from tensordoc.commands.protection import refuse_to_replace_a_model
 from tensordoc.errors import TensordocError
 from tensordoc.loading.discover import load
 from tensordoc.options import Options
@@ -53,8 +54,9 @@ def render_settings(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def check_destination(arguments: argparse.Namespace, sources: Sequence[str]) -> None:
-    if arguments.output not in (None, "-"):
-        refuse_to_overwrite_inputs(arguments.output, sources)
+    if arguments.output not in (None, "-") and descriptor_named(arguments.output) is None:
+        refuse_to_replace_a_model(arguments.output, sources)
+        refuse_if_read_only(arguments.output)
 
 
 def deliver(document: str, arguments: argparse.Namespace) -> None:

@@ -11,6 +11,12 @@ from tensordoc.formats.sidecars import Index
 from tensordoc.sources.base import Source
 from tensordoc.sources.stream import Stream
 
+# Extensions of weights in formats that tensordoc does not read.
+OTHER_WEIGHTS = (
+    *(".bin", ".ckpt", ".pt", ".pth", ".pt2", ".pte", ".pkl", ".pickle", ".joblib", ".npy", ".npz", ".msgpack"),
+    *(".onnx", ".onnx_data", ".h5", ".hdf5", ".keras", ".pb", ".tflite", ".mlmodel", ".pdparams", ".nemo", ".ot"),
+    *(".ggml", ".llamafile"),
+)
 _SNIFF_BYTES = 4096
 _FETCH_POINTER = "Fetch the real file with `git lfs pull`, or read it in place as hf://OWNER/REPO/FILE."
 _CONVERT = "tensordoc never unpickles anything: use the model's safetensors or GGUF release, or convert it."

@@ -17,7 +17,6 @@ from tensordoc.sources.locate import locate, without_credentials
 
 Outcome = Checkpoint | TensordocError
 
-_OTHER_WEIGHTS = {".bin", ".ckpt", ".pt", ".pth", ".onnx", ".h5"}
 _EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]*$")
 
 
@@ -61,7 +60,7 @@ def _load_folder(files: Files, seen: set[str]) -> Iterator[Outcome]:
     if not indexes and not weights:
         if unreadable:
             return
-        others = [name for name in listing if _extension(name) in _OTHER_WEIGHTS]
+        others = [name for name in listing if _extension(name) in recognise.OTHER_WEIGHTS]
         found = f", only {wording.some(others)}, which tensordoc does not read" if others else ""
         raise TensordocError(
             f"this folder holds no GGUF or safetensors model{found}. Give a model's file or folder."
@@ -98,7 +97,7 @@ def _is_weights(folder: Folder, name: str) -> bool:
     extension = _extension(name)
     if extension in EXTENSIONS:
         return True
-    if folder.remote or (extension and extension not in _OTHER_WEIGHTS):
+    if folder.remote or (extension and extension not in recognise.OTHER_WEIGHTS):
         return False
     try:
         return recognise.holds_weights(folder.open(name))  # Ollama's blobs have no extension.

@@ -1,0 +1,115 @@
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from helpers.builders import PEBBLE, command
+
+WRITERS = [(PEBBLE, "-o"), ("diff", PEBBLE, PEBBLE, "-o"), ("card", PEBBLE, "--readme")]
+PRECIOUS = {
+    "model.pt": b"PK\x03\x04\x00\x00",
+    "EPOCH.CKPT": b"",
+    "text.pkl": pickle.dumps([1], 0),
+    "checkpoint-9": pickle.dumps([1.0]),
+    "weights.md": b"\x08\x07\x12\x07pytorch",
+    "variables.data-00000-of-00001": b"\xff\xfe" + bytes(40),
+    "pointer": b"version https://git-lfs.github.com/spec/v1\n",
+    **dict.fromkeys(["tokenizer.json", "generation_config.json", "special_tokens_map.json", "vocab.json"], b"{}"),
+    **dict.fromkeys(["pytorch_model.bin.index.json", "model_index.json", "params.json", "Config.JSON"], b"{}"),
+    **dict.fromkeys(["merges.txt", "vocab.txt", "chat_template.jinja", "spiece.model", "Modelfile"], b"text"),
+    "modeling_pebble.py": b"import torch",
+    "never_heard_of.json": b'{\n "eps": 1}',
+}
+
+
+@pytest.mark.parametrize("name", PRECIOUS)
+def test_nothing_of_a_model_is_replaced(tmp_path, run, name):
+    shutil.copy(PEBBLE, tmp_path)
+    (tmp_path / name).write_bytes(PRECIOUS[name])
+    (tmp_path / "link.md").symlink_to(name)
+    for writer in WRITERS:
+        for spelling in (name, f"{name}/", f"absent/../{name}", "link.md"):
+            result = run(*writer, f"{tmp_path}/{spelling}")
+            assert (result.status, "never overwritten" in result.err) == (2, True)
+    assert (tmp_path / name).read_bytes() == PRECIOUS[name]
+
+
+@pytest.mark.parametrize("name", ["report.json", "diff_config.json", "tokenizer.md", "index.html", "model.txt"])
+def test_an_earlier_report_is_replaced(tmp_path, run, name):
+    model = shutil.copy(PEBBLE, tmp_path)
+    assert [run(model, "-o", tmp_path / name, "--title", title).status for title in ("One", "Two")] == [0, 0]
+    assert "Two" in (tmp_path / name).read_text("utf-8")
+
+
+def test_a_report_that_powershell_saved_is_replaced(tmp_path, run):
+    (tmp_path / "a.md").write_text("# Old\r\n", "utf-16")
+    assert run(PEBBLE, "-o", tmp_path / "a.md").status == 0
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_a_read_only_file_is_kept(tmp_path, run, writer):
+    kept = tmp_path / "kept.md"
+    kept.write_text("mine")
+    kept.chmod(0o444)
+    result = run(*writer, kept)
+    assert (result.status, "read-only" in result.err, kept.read_text()) == (2, True, "mine")
+    assert run("card", PEBBLE, "--readme", kept, "--check").status == 1
+
+
+def test_a_card_is_read_from_where_it_is_written(tmp_path, run):
+    (tmp_path / "README.md").write_text("mine")
+    assert run("card", PEBBLE, "--readme", f"{tmp_path}/absent/../README.md").status == 0
+    assert (tmp_path / "README.md").read_text().startswith("mine")
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/stderr", "/dev/fd/{}", "link"])
+def test_an_open_log_is_added_to(tmp_path, name):
+    (tmp_path / "log").write_text("earlier\n")
+    (tmp_path / "link").symlink_to("/dev/stdout")
+    with open(tmp_path / "log", "ab") as log:
+        streams = {"stdout": log, "stderr": log, "pass_fds": [log.fileno()], "cwd": tmp_path}
+        subprocess.run(command(PEBBLE, "-o", name.format(log.fileno())), check=True, **streams)
+        assert (
+            subprocess.run(command("card", PEBBLE, "--readme", name.format(log.fileno())), **streams).returncode
+            == 2
+        )
+    assert (tmp_path / "log").read_text("utf-8").startswith("earlier\n# Pebble")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+@pytest.mark.parametrize("may_give_away", [True, False])
+def test_a_card_keeps_its_owner(tmp_path, run, monkeypatch, may_give_away):
+    def refuse(*arguments):
+        raise PermissionError
+
+    readme = tmp_path / "README.md"
+    readme.write_text(f"<!-- tensordoc:start -->\n{'long ' * 9000}\n<!-- tensordoc:end -->\nmine")
+    os.chown(readme, 1234, 5678)
+    if not may_give_away:
+        monkeypatch.setattr(os, "chown", refuse)
+    assert run("card", PEBBLE, "--readme", readme).status == 0
+    assert (readme.stat().st_uid, readme.stat().st_gid, os.listdir(tmp_path)) == (1234, 5678, ["README.md"])
+    assert readme.read_text().endswith("\n\n<!-- tensordoc:end -->\nmine")
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_no_draft(tmp_path, ending):
+    (tmp_path / "a.md").write_text("old")
+    script = (
+        f"import os, signal; signal.signal({ending:d}, signal.SIG_DFL); "
+        f"os.fsync = lambda _: signal.raise_signal({ending:d}); from tensordoc.commands.main import run; run()"
+    )
+    assert subprocess.run([sys.executable, "-c", script, PEBBLE, "-o", tmp_path / "a.md"]).returncode == -ending
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"a.md": "old"}
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="this system has no /dev/full")
+@pytest.mark.parametrize("arguments", [[], ["-o", "/dev/full"], ["-o", "/dev/stdout"]])
+def test_a_full_disk_is_called_one(arguments):
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run(command(PEBBLE, *arguments), stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, "disk is full" in done.stderr, done.stderr.count("\n")) == (2, True, 1)

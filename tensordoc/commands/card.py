@@ -3,17 +3,16 @@
 import difflib
 import os
 from collections.abc import Sequence
-from urllib.parse import unquote
 
 from tensordoc import wording
 from tensordoc.card.card import Card
+from tensordoc.card.links import links_to
 from tensordoc.card.markers import with_section
 from tensordoc.commands import console, delivery
 from tensordoc.commands.arguments import SOURCE_HELP, Parser
 from tensordoc.commands.files import descriptor_named, write_atomically
 from tensordoc.commands.protection import refuse_to_replace_a_model
 from tensordoc.errors import TensordocError
-from tensordoc.model import File
 from tensordoc.options import Options
 from tensordoc.render.documents import render_document
 from tensordoc.render.escaping import block
@@ -54,9 +53,8 @@ def run(command_line: Sequence[str]) -> int:
     if readme and not all(_is_wholly_read(report, readme) for report in reports):
         return console.NOT_DONE
     base = f"{arguments.link_base.rstrip('/')}/" if arguments.link_base else ""
-    card = Card(
-        reports, [link if "://" in link else base + link for link in _links(reports, readme, arguments.sources)]
-    )
+    links = links_to([report.checkpoint for report in reports], readme, arguments.sources)
+    card = Card(reports, [link if "://" in link else base + link for link in links])
     section = render_document("markdown", "card", {"card": card}, templates=arguments.templates, folder="card")
     for report in reports:
         _say_findings(report)
@@ -92,30 +90,6 @@ def _is_wholly_read(report: Report, readme: str) -> bool:
 def _say_findings(report: Report) -> None:
     console.say_findings(report.checkpoint.path, "warning", report.warnings)
     console.say_findings(report.checkpoint.path, "note", report.checkpoint.notes)
-
-
-def _links(reports: Sequence[Report], readme: str | None, sources: Sequence[str]) -> list[str]:
-    """The way from the card to each report's first file. It never names a folder above the ones in play."""
-    files = [report.checkpoint.files[0] for report in reports]
-    paths = [file.source.path for file in files if isinstance(file.source, LocalFile)]
-    folders = [os.path.abspath(source) for source in sources or ["."] if os.path.isdir(source)]
-    home = os.path.commonpath([*folders, *map(os.path.dirname, paths)]) if paths else ""
-    if readme and paths:
-        card_folder = os.path.dirname(os.path.abspath(readme))
-        if os.path.commonpath([home, card_folder]) == card_folder or all(map(_is_in_project, (home, card_folder))):
-            home = card_folder
-
-    def link(report: Report, file: File) -> str:
-        if isinstance(file.source, LocalFile):
-            return os.path.relpath(file.source.path, home).replace(os.sep, "/")
-        is_on_hub = report.checkpoint.repository is not None
-        return file.name if is_on_hub else f"{unquote(report.checkpoint.path.rpartition('/')[0])}/{file.name}"
-
-    return list(map(link, reports, files))
-
-
-def _is_in_project(folder: str) -> bool:
-    return os.path.commonpath([folder, os.getcwd()]) == os.getcwd()
 
 
 def _update(readme: str, section: str, only_check: bool) -> bool:

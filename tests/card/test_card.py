@@ -1,10 +1,14 @@
+import ntpath
 import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
+
+from tensordoc.card import links
 
 from helpers.builders import EXAMPLES, PEBBLE, ROOT, noise, ones, table_rows, write_gguf, write_layout
 
@@ -140,3 +144,11 @@ def test_a_vocabulary_that_differs_anywhere_is_a_warning(tmp_path, run):
     for last in "ab":
         write_gguf(tmp_path / f"{last}.gguf", metadata={"tokenizer.ggml.tokens": [*map(str, range(99)), last]})
     assert "disagree on tokenizer.ggml.tokens" in run("card", tmp_path).out
+
+
+@pytest.mark.parametrize(("card_folder", "first"), [("C:\\work", "big/a.gguf"), ("E:\\cards", "a.gguf")])
+def test_links_across_windows_drives(monkeypatch, card_folder, first):
+    monkeypatch.setattr(links, "os", SimpleNamespace(path=ntpath))
+    paths = ["c:\\work\\big\\a.gguf", "D:\\jo\\models\\q\\b.gguf", "\\\\nas\\share\\jo\\c.gguf"]
+    found = links.local_links(paths, ["D:\\jo\\models"], card_folder, "C:\\work")
+    assert [found[path] for path in paths] == [first, "q/b.gguf", "c.gguf"]

@@ -3,15 +3,17 @@
 import argparse
 import os
 import sys
+from collections.abc import Sequence
 from typing import Literal, NoReturn
 
 from tensordoc.commands import console
 from tensordoc.errors import TensordocError
 from tensordoc.formats.ggml_types import CACHE_TYPES
+from tensordoc.sources.locate import expand_wildcards
 from tensordoc.version import VERSION
 
 Output = Literal["markdown", "html", "json", "text"]
-SOURCE_HELP = "a file, shard, index or folder, hf://owner/repo[@revision][/path], or a URL"
+SOURCE_HELP = "a file, shard, index or folder, hf://owner/repo[:quant][@revision][/path], or a URL"
 _OUTPUTS: dict[Output, str] = {
     "markdown": "Markdown; the default in a pipe",
     "html": "one standalone HTML page",
@@ -43,6 +45,14 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise TensordocError(f"{message}. See {self.prog} --help.")
+
+    def parse(self, command_line: Sequence[str]) -> argparse.Namespace:
+        """Options and sources in any order. After `--` all are sources, which argparse forgets when they mix."""
+        end = command_line.index("--") if "--" in command_line else len(command_line)
+        arguments = self.parse_intermixed_args(command_line[:end])
+        typed = [*arguments.sources, *command_line[end + 1 :]]
+        arguments.sources = [source for each in typed for source in expand_wildcards(each)]
+        return arguments
 
     def add_outputs(self) -> None:
         section = self.add_argument_group("output")

@@ -36,7 +36,7 @@ def run(command_line: Sequence[str]) -> int:
     parser.add_argument("--link-base", metavar="URL", help="put URL before each link, for a card kept elsewhere")
     parser.add_memory()
     parser.add_strict()
-    arguments = parser.parse_intermixed_args(command_line)
+    arguments = parser.parse(command_line)
     readme = arguments.readme or ("README.md" if arguments.check else None)
     options = Options(
         detail="folded", context=arguments.context, cache_type=arguments.cache_type, redact=not arguments.no_redact

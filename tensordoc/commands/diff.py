@@ -21,14 +21,15 @@ exit codes: 0 the same; 1 they differ; 2 not done."""
 
 def run(command_line: Sequence[str]) -> int:
     parser = Parser("diff", "tensordoc diff A B [options]", "Show what differs between two models.", _EXAMPLES)
-    parser.add_argument("before", metavar="A", help=SOURCE_HELP)
-    parser.add_argument("after", metavar="B", help="the same")
+    parser.add_argument("sources", nargs="*", metavar="A B", help=f"each {SOURCE_HELP}")
     parser.add_argument(
         "--values", action="store_true", help="read the weights: relative error and cosine similarity"
     )
     parser.add_outputs()
-    arguments = parser.parse_args(command_line)
-    output, sources = chosen_output(arguments), (arguments.before, arguments.after)
+    arguments = parser.parse(command_line)
+    output, sources = chosen_output(arguments), arguments.sources
+    if len(sources) != 2:
+        parser.error(f"diff needs two sources, A and B, and was given {len(sources)}")
     delivery.check_destination(arguments, sources)
 
     loaded = [delivery.load_all([source]) for source in sources]

@@ -14,7 +14,7 @@ from tensordoc.report.report import Report
 _USAGE = """tensordoc [SOURCE ...] [--markdown | --html | --json | --text] [-o FILE] [options]
        tensordoc card [SOURCE ...] [--readme FILE] [--check]
        tensordoc diff A B [--values]
-       tensordoc view [SOURCE]"""
+       tensordoc view [SOURCE ...]"""
 _EXAMPLES = """examples:
   tensordoc model.gguf                             a summary on one screen
   tensordoc model.gguf --markdown > MODEL.md       the whole report
@@ -60,7 +60,7 @@ def _parser() -> Parser:
 
 
 def run(command_line: Sequence[str]) -> int:
-    arguments = _parser().parse_intermixed_args(command_line)
+    arguments = _parser().parse(command_line)
     output, options = chosen_output(arguments), _options(arguments)
     options.check()
     delivery.check_destination(arguments, arguments.sources)

@@ -1,4 +1,4 @@
-"""tensordoc view [SOURCE]"""
+"""tensordoc view [SOURCE ...]"""
 
 import contextlib
 import gc
@@ -19,18 +19,20 @@ _EXAMPLES = """examples:
 
 
 def run(command_line: Sequence[str]) -> int:
-    parser = Parser("view", "tensordoc view [SOURCE] [options]", "Open a local page to drop models on.", _EXAMPLES)
-    parser.add_argument("source", nargs="?", metavar="SOURCE", help=f"a model to show first: {SOURCE_HELP}")
+    parser = Parser(
+        "view", "tensordoc view [SOURCE ...] [options]", "Open a local page to drop models on.", _EXAMPLES
+    )
+    parser.add_argument("sources", nargs="*", metavar="SOURCE", help=f"what to show first: {SOURCE_HELP}")
     parser.add_argument("--port", type=int, default=0, help="on 127.0.0.1 (default: any free one)")
     parser.add_argument("--no-browser", action="store_true", help="only print the address")
     parser.add_memory()
-    arguments = parser.parse_args(command_line)
+    arguments = parser.parse(command_line)
     options = Options(context=arguments.context, cache_type=arguments.cache_type, redact=not arguments.no_redact)
     options.check()
     gc.enable()  # Unlike the other commands, this one lives long.
 
-    checkpoints = load_all([arguments.source])[0] if arguments.source else []
-    if arguments.source and not checkpoints:
+    checkpoints = load_all(arguments.sources)[0] if arguments.sources else []
+    if arguments.sources and not checkpoints:
         return console.NOT_DONE
     try:
         viewer = Viewer(arguments.port, options, arguments.templates)

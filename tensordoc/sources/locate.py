@@ -2,6 +2,7 @@
 
 import os
 
+from tensordoc import wording
 from tensordoc.errors import TensordocError
 from tensordoc.sources.base import HUB_HOSTS, Folder
 from tensordoc.sources.local import PIPE_REFUSAL, LocalFolder
@@ -26,6 +27,16 @@ def locate(typed: str) -> tuple[Folder, str | None]:
         return LocalFolder(typed), None
     parent, name = os.path.split(typed)
     return LocalFolder(parent), name
+
+
+def expand_wildcards(typed: str) -> list[str]:
+    """Windows' shells leave * and ? to the program. A pattern that matches nothing comes back as it is."""
+    if not ("*" in typed or "?" in typed) or is_remote(typed) or os.path.lexists(typed):
+        return [typed]
+    import glob
+
+    pattern = typed.replace("[", "[[]")  # Brackets are common in the names of models, and no wildcard on Windows.
+    return sorted(glob.glob(pattern, recursive=True), key=wording.natural_key) or [typed]
 
 
 def is_remote(typed: str) -> bool:

@@ -134,3 +134,26 @@ def test_the_python_api_gives_what_the_command_does(run):
     assert report.to_html() == run(*arguments, "--html").out
     assert report.to_dict() == run(*arguments, "--json").json
     assert len(tensordoc.read_all(EXAMPLES)) == 3
+
+
+@pytest.mark.parametrize("name", ["--no-redact", "--help", "-o", "--"])
+@pytest.mark.parametrize("before", [["--"], ["card", "--"], [PEBBLE, "--json", "--"], ["diff", "--", PEBBLE]])
+def test_two_dashes_end_the_options(tmp_path, run, monkeypatch, before, name):
+    monkeypatch.chdir(tmp_path)
+    result = run(*before, name)
+    assert (result.status, f"{name}: no such file" in result.err) == (2, True)
+    shutil.copy(PEBBLE, tmp_path / name)
+    result = run(*before, name)
+    assert (result.status, "usage:" in result.out) == (0, False)
+
+
+def test_wildcards_that_the_shell_left_alone(tmp_path, run):
+    folder = tmp_path / "[XL] models"
+    folder.mkdir()
+    for name in ("m10.gguf", "m2.gguf"):
+        shutil.copy(PEBBLE, folder / name)
+    assert run(folder / "*.gguf", "--json") == run(folder / "m2.gguf", folder / "m10.gguf", "--json")
+    assert run("diff", folder / "m*.gguf").status == 0
+    assert "*.sft: no such file" in run(folder / "*.sft").err
+    literal = shutil.copy(PEBBLE, folder / "*.gguf")
+    assert run(literal, "--json").json["filename"] == str(literal)

@@ -1,5 +1,9 @@
 """The errors that tensordoc raises on purpose."""
 
+import contextlib
+import os
+from collections.abc import Iterator
+
 
 class TensordocError(Exception):
     """Something could not be done. The message is one line with the cause and the remedy."""
@@ -19,6 +23,19 @@ class ServerError(TensordocError):
 
 class DeniedError(ServerError):
     """A server will not give this file to this user. Some say so of every file that they lack."""
+
+
+@contextlib.contextmanager
+def needing_the_working_folder() -> Iterator[None]:
+    """Any relative path fails once that folder is deleted, wherever it is first made absolute."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        try:
+            os.getcwd()
+        except FileNotFoundError:
+            raise TensordocError("the working folder no longer exists. Change to one that does.") from error
+        raise
 
 
 def missing_extra(feature: str, extra: str) -> TensordocError:

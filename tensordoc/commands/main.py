@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from tensordoc.commands import console
-from tensordoc.errors import TensordocError
+from tensordoc.errors import TensordocError, needing_the_working_folder
 
 _COMMANDS = ("card", "diff", "view")
 _INTERRUPTED = 130
@@ -17,7 +17,8 @@ _INTERRUPTED = 130
 def main(arguments: Sequence[str]) -> int:
     name, rest = (arguments[0], arguments[1:]) if arguments and arguments[0] in _COMMANDS else ("report", arguments)
     try:
-        status: int = import_module(f"tensordoc.commands.{name}").run(rest)
+        with needing_the_working_folder():
+            status: int = import_module(f"tensordoc.commands.{name}").run(rest)
     except TensordocError as error:
         console.say_error(error)
         return console.NOT_DONE

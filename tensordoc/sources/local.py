@@ -6,7 +6,7 @@ import re
 import stat
 from collections.abc import Iterator, Sequence
 
-from tensordoc.errors import MissingFileError, TensordocError, UnreadableError
+from tensordoc.errors import MissingFileError, TensordocError, UnreadableError, needing_the_working_folder
 from tensordoc.sources.base import Folder, Range, Source
 
 PIPE_REFUSAL = (
@@ -74,7 +74,9 @@ class LocalFolder(Folder):
         self.path = path
         self._listings: dict[str, list[str]] = {}
         self._unreadable: dict[str, TensordocError] = {}
-        if cached := _HUB_CACHE.search(os.path.abspath(path)):
+        with needing_the_working_folder():
+            absolute = os.path.abspath(path)
+        if cached := _HUB_CACHE.search(absolute):
             self.repository = "/".join(cached.groups())
 
     def open(self, name: str) -> Source:

@@ -157,3 +157,16 @@ def test_wildcards_that_the_shell_left_alone(tmp_path, run):
     assert "*.sft: no such file" in run(folder / "*.sft").err
     literal = shutil.copy(PEBBLE, folder / "*.gguf")
     assert run(literal, "--json").json["filename"] == str(literal)
+
+
+def test_a_deleted_working_folder(tmp_path, run, monkeypatch):
+    model = shutil.copy(PEBBLE, tmp_path / "m.gguf")
+    (tmp_path / "gone").mkdir()
+    monkeypatch.chdir(tmp_path / "gone")
+    (tmp_path / "gone").rmdir()
+    for arguments in ([], ["card", "../m.gguf"], [model, "-o", "a.md"], ["card", model, "--readme", "../a.md"]):
+        result = run(*arguments)
+        assert (result.status, result.err.count("\n"), "working folder" in result.err) == (2, 1, True)
+    assert run("card", PEBBLE, "--readme", tmp_path / "README.md").status == 0
+    with pytest.raises(tensordoc.TensordocError, match="working folder"):
+        tensordoc.read("../m.gguf")

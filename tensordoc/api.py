@@ -37,7 +37,7 @@ def only(checkpoints: Sequence[Checkpoint]) -> Checkpoint:
 
 
 def describe(
-    checkpoint: Checkpoint,
+    checkpoint: Checkpoint | str | os.PathLike[str],
     *,
     detail: Detail | None = None,
     group_by: GroupBy = "block",
@@ -49,7 +49,7 @@ def describe(
     title: str | None = None,
     redact: bool = True,
 ) -> Report:
-    """Analyse a checkpoint. Each argument does what the command's option of that name does."""
+    """Analyse a checkpoint, or a source that `read` takes. Each other argument does what its option does."""
     patterns = [match] if isinstance(match, str) else match
     options = Options(
         detail=detail,
@@ -62,4 +62,4 @@ def describe(
         title=title,
         redact=redact,
     )
-    return Report(checkpoint, options)
+    return Report(checkpoint if isinstance(checkpoint, Checkpoint) else read(checkpoint), options)

@@ -170,3 +170,10 @@ def test_a_deleted_working_folder(tmp_path, run, monkeypatch):
     assert run("card", PEBBLE, "--readme", tmp_path / "README.md").status == 0
     with pytest.raises(tensordoc.TensordocError, match="working folder"):
         tensordoc.read("../m.gguf")
+
+
+def test_describe_takes_a_source():
+    expected = tensordoc.describe(tensordoc.read(PEBBLE)).to_dict()
+    assert tensordoc.describe(PEBBLE).to_dict() == tensordoc.describe(str(PEBBLE)).to_dict() == expected
+    with pytest.raises(tensordoc.TensordocError, match="found 3 models"):
+        tensordoc.describe(EXAMPLES)

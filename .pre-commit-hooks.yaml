@@ -4,6 +4,6 @@
   entry: tensordoc card
   args: [--readme, README.md]
   language: python
-  additional_dependencies: [huggingface_hub>=2]
-  files: (?i)(\.gguf|\.safetensors|\.json|README\.md)$
+  additional_dependencies: [huggingface_hub>=0.36]
+  always_run: true  # pre-commit matches no deleted file, and a deleted model changes the card too.
   pass_filenames: false

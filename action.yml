@@ -36,8 +36,10 @@ runs:
     - name: Install tensordoc
       shell: bash
       run: |
-        python3 -m venv "$RUNNER_TEMP/tensordoc"
-        "$RUNNER_TEMP/tensordoc/bin/pip" install --quiet "${GITHUB_ACTION_PATH}[hub]"
+        python=python3 scripts=bin
+        if [ "$RUNNER_OS" = Windows ]; then python=python scripts=Scripts; fi
+        "$python" -m venv "$RUNNER_TEMP/tensordoc"
+        "$RUNNER_TEMP/tensordoc/$scripts/pip" install --quiet "${GITHUB_ACTION_PATH}[hub]"
     - name: Make the card
       shell: bash
       # Inputs go through the environment, so that none can become shell code.
@@ -54,10 +56,13 @@ runs:
         if [ -n "$CARD_TOKEN" ]; then export HF_TOKEN="$CARD_TOKEN"; fi
         sources=()
         while IFS= read -r line; do
+          line=${line%$'\r'}
           if [ -n "$line" ]; then sources+=("$line"); fi
         done <<< "$CARD_SOURCES"
 
-        card=("$RUNNER_TEMP/tensordoc/bin/tensordoc" card)
+        scripts=bin
+        if [ "$RUNNER_OS" = Windows ]; then scripts=Scripts; fi
+        card=("$RUNNER_TEMP/tensordoc/$scripts/tensordoc" card)
         if [ -n "$CARD_LINK_BASE" ]; then card+=("--link-base=$CARD_LINK_BASE"); fi
         if [ -n "$CARD_TEMPLATES" ]; then card+=("--templates=$CARD_TEMPLATES"); fi
         if [ "$CARD_SUMMARY" = true ]; then "${card[@]}" -- "${sources[@]}" >> "$GITHUB_STEP_SUMMARY"; fi

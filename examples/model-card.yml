@@ -13,7 +13,7 @@ jobs:
   card:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - name: Update README.md and write the job summary
         uses: OWNER/tensordoc@main
         with:

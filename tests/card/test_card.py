@@ -112,14 +112,16 @@ def test_a_model_cannot_forge_a_marker(tmp_path, readme, run):
     assert readme.read_bytes().count(END) == 1
 
 
-def test_the_actions_script_treats_inputs_as_data(tmp_path):
+@pytest.mark.parametrize(("system", "scripts"), [("Linux", "bin"), ("Windows", "Scripts")])
+def test_the_actions_script_treats_inputs_as_data(tmp_path, system, scripts):
     steps = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
     assert not any("${{" in step["run"] for step in steps)
-    (tmp_path / "tensordoc").symlink_to(Path(sys.executable).parent.parent)
-    model = tmp_path / "$(touch oops) a.gguf"
+    (tmp_path / "tensordoc").mkdir()
+    (tmp_path / "tensordoc" / scripts).symlink_to(Path(sys.executable).parent)
+    model = tmp_path / "--$(touch oops) a.gguf"
     model.write_bytes(PEBBLE.read_bytes())
-    inputs = {"CARD_SOURCES": f"{model.name}\n", "CARD_README": "README.md", "CARD_SUMMARY": "true"}
-    runner = {"RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": "summary.md"}
+    inputs = {"CARD_SOURCES": f"{model.name}\r\n", "CARD_README": "README.md", "CARD_SUMMARY": "true"}
+    runner = {"RUNNER_OS": system, "RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": "summary.md"}
     env = os.environ | dict.fromkeys(steps[1]["env"], "") | inputs | runner
     subprocess.run(["bash", "-eo", "pipefail", "-c", steps[1]["run"]], cwd=tmp_path, env=env, check=True)
     assert (tmp_path / "summary.md").read_text() in (tmp_path / "README.md").read_text()

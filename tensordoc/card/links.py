@@ -24,7 +24,7 @@ def local_links(
     paths: Sequence[str], folders: Sequence[str], card_folder: str | None, project: str | None
 ) -> dict[str, str]:
     """By path. No relative path leads to another of Windows' drives, so each drive has its own starting point."""
-    links = {}
+    links: dict[str, str] = {}
     for drive in set(map(_drive, paths)):
         own_paths = [path for path in paths if _drive(path) == drive]
         own_folders = [folder for folder in folders if _drive(folder) == drive]

@@ -10,7 +10,7 @@ from tensordoc.card.links import links_to
 from tensordoc.card.markers import with_section
 from tensordoc.commands import console, delivery
 from tensordoc.commands.arguments import SOURCE_HELP, Parser
-from tensordoc.commands.files import descriptor_named, write_atomically
+from tensordoc.commands.files import descriptor_named, is_special, write_atomically
 from tensordoc.commands.protection import refuse_to_replace_a_model
 from tensordoc.errors import TensordocError
 from tensordoc.options import Options
@@ -70,8 +70,7 @@ def run(command_line: Sequence[str]) -> int:
 
 
 def _check_readme(readme: str, sources: Sequence[str]) -> None:
-    target = os.path.realpath(readme)
-    if descriptor_named(readme) is not None or (os.path.exists(target) and not os.path.isfile(target)):
+    if descriptor_named(readme) is not None or is_special(readme):
         raise TensordocError(f"{readme}: a card must be a regular file. To print the section, leave out --readme.")
     refuse_to_replace_a_model(readme, sources)
 

@@ -37,6 +37,11 @@ def descriptor_named(path: str) -> int | None:
     return None
 
 
+def is_special(path: str) -> bool:
+    """A device, a pipe or a folder, as typed or as resolved."""
+    return any(os.path.exists(each) and not os.path.isfile(each) for each in (path, os.path.realpath(path)))
+
+
 def refuse_if_read_only(path: str) -> None:
     """A rename needs no right to the file that it replaces, and root needs no rights at all."""
     target = os.path.realpath(path)
@@ -47,16 +52,15 @@ def refuse_if_read_only(path: str) -> None:
 def write_atomically(path: str, content: bytes) -> None:
     """Keeps the file's mode and owner, and writes through a symlink."""
     try:
-        target = os.path.realpath(path)
         if (descriptor := descriptor_named(path)) is not None:
             with open(descriptor, "wb", closefd=False) as stream:  # Opened anew, it would lose what >> keeps.
                 stream.write(content)
-        elif os.path.exists(target) and not os.path.isfile(target):  # /dev/null or a pipe must not be replaced.
-            with open(target, "wb") as device:
+        elif is_special(path):  # /dev/null or a pipe must not be replaced.
+            with open(path, "wb") as device:
                 device.write(content)
         else:
             refuse_if_read_only(path)
-            _replace(target, content)
+            _replace(os.path.realpath(path), content)
     except BrokenPipeError:
         pass  # A reader that has left is no error.
     except (OSError, ValueError) as error:

@@ -10,7 +10,8 @@ from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.diff.pairing import Pair
 from tensordoc.formats.gguf_values import read_array
-from tensordoc.metadata.secrets import MASK
+from tensordoc.metadata.redaction import redact_value
+from tensordoc.metadata.secrets import MASK, is_data_uri
 from tensordoc.model import Array, MetadataEntry, Tensor
 from tensordoc.report.landmarks import fold_names, pattern_of
 from tensordoc.report.metadata import scalar_text
@@ -70,11 +71,12 @@ def metadata_changes(raw: Sequence[Checkpoint], shown: Sequence[Checkpoint]) -> 
         return {entry.key: entry for entry in (*side.metadata, *configs) if not _BOOKKEEPING.search(entry.key)}
 
     (old, new), (shown_old, shown_new) = map(entries, raw), map(entries, shown)
+    is_redacted = shown[0] is not raw[0]  # With --no-redact they are one object.
     changes = []
     for key in old | new:
         remark: str | None = ""
         if key in old and key in new:
-            remark = _how_it_differs(old[key], new[key])
+            remark = _how_it_differs(old[key], new[key], is_redacted)
             if remark is None:
                 continue
         first, second = shown_old.get(key), shown_new.get(key)
@@ -86,7 +88,7 @@ def metadata_changes(raw: Sequence[Checkpoint], shown: Sequence[Checkpoint]) -> 
     return changes
 
 
-def _how_it_differs(old: MetadataEntry, new: MetadataEntry) -> str | None:
+def _how_it_differs(old: MetadataEntry, new: MetadataEntry, is_redacted: bool) -> str | None:
     """None if it does not."""
     if not (isinstance(old.value, Array) and isinstance(new.value, Array)):
         retyped = f"{old.type} to {new.type}" if old.type != new.type else ""
@@ -102,8 +104,10 @@ def _how_it_differs(old: MetadataEntry, new: MetadataEntry) -> str | None:
         remarks.append(f"{difference} {'more' if len(after) > len(before) else 'fewer'}")
     if places:
         remark = f"{wording.counted(len(places), 'item')} changed, the first at {places[0]:,}"
-        if old.key.startswith("tokenizer."):  # Other arrays could hold what redaction hides.
-            remark += ": " + " to ".join(wording.shorten(repr(side[places[0]]), 40) for side in (before, after))
+        if old.key.startswith("tokenizer."):
+            items = [side[places[0]] for side in (before, after)]
+            shown = redact_value(old.key, items) if is_redacted else items
+            remark += ": " + " to ".join(wording.shorten(repr(item), 40) for item in shown)
         remarks.append(remark)
     return "; ".join(remarks) or None
 
@@ -117,7 +121,7 @@ def _summary(entry: MetadataEntry | None) -> str | None:
 
 
 def _text_diff(old: Any, new: Any) -> list[str]:
-    if not (isinstance(old, str) and isinstance(new, str)) or old.startswith("data:"):
+    if not (isinstance(old, str) and isinstance(new, str)) or is_data_uri(old):
         return []
     if max(len(old), len(new)) <= _SHORT_VALUE and "\n" not in old + new:
         return []

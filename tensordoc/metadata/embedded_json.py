@@ -5,6 +5,16 @@ from functools import lru_cache
 from typing import Any
 
 from tensordoc import limits
+from tensordoc.distinct import distinct
+
+
+def _keeping_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A repeated key means its last value, as for any reader. The earlier ones stay in sight of redaction."""
+    members = dict(pairs)
+    if len(members) == len(pairs):
+        return members
+    names = distinct((name for name, _ in reversed(pairs)), "{} (duplicate {})")
+    return {name: value for name, (_, value) in zip(reversed(names), pairs, strict=True)}
 
 
 @lru_cache(maxsize=8)  # Several passes look into the same megabytes of tags. None of them changes the result.
@@ -13,7 +23,7 @@ def parse_embedded(text: str) -> dict[str, Any] | list[Any] | None:
     if not text[:64].lstrip().startswith(("{", "[")):
         return None
     try:
-        document: dict[str, Any] | list[Any] = json.loads(text)
+        document: dict[str, Any] | list[Any] = json.loads(text, object_pairs_hook=_keeping_repeats)
     except (ValueError, RecursionError):
         return None
     level: list[Any] = [document]

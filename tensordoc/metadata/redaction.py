@@ -1,104 +1,164 @@
-"""Making metadata safe to publish: no secrets, and no paths of the author's machine."""
+"""Making a checkpoint safe to publish: no secrets, and no paths of the author's machine."""
 
 import json
-import re
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 from tensordoc import limits, wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.distinct import distinct
+from tensordoc.metadata import paths, secrets
 from tensordoc.metadata.embedded_json import parse_embedded
-from tensordoc.metadata.secrets import mask, names_a_secret
-from tensordoc.model import Array, Finding
+from tensordoc.model import Array, Finding, MetadataEntry
 
 Rewrite = Callable[[str, Any], Any]  # from a key and a string or number to what should be shown
 
-_TOKENIZER_DATA = ("tokenizer.ggml.", "tokenizer.huggingface.", "tokenizer.rwkv.")
-_WHOLE_UNIX_PATH = r"~?/[^\s/,;:]+/[^\n,;:]*"
-# The folders of a path in running text. Windows folders often have spaces; elsewhere only names of people do.
-_FOLDERS = (
-    r"""(?:(?<!\w)[A-Za-z]:[/\\]+|(?<![\w\\])\\\\(?=\w))(?:[^/\\\n:*?"<>|,;']{1,100}[/\\]+)*(?=\w)"""
-    r"""|(?<![\w/.<>*)\]\\-])(?:~|file://)?/(?:[^\s/:,;"'<>]{1,100}(?: [A-Z]\w*){0,2}/)+(?=[\w.])"""
+
+class _Rules(NamedTuple):
+    usual: Rewrite
+    certain: Rewrite  # for vocabularies and chat templates, which a wrong guess would spoil
+
+
+_MASKING = _Rules(usual=secrets.mask, certain=secrets.mask_certain)
+_CUTTING = _Rules(usual=paths.cut, certain=paths.cut_certain)
+# Every other field of a Checkpoint is redacted, so a new one needs no thought here.
+_LEFT_ALONE = ("path", "repository", "files", "tensors")
+_SPECIAL_TOKENS = ("bos", "eos", "unk", "pad", "sep", "cls", "mask", "image", "video", "audio")
+# How the keys of a tokenizer's own words end.
+_VOCABULARIES = (
+    *("tokenizer.ggml.tokens", "tokenizer.ggml.merges", "tokenizer.huggingface.json", "tokenizer.rwkv.world"),
+    *("added_tokens_decoder", "added_tokens_encoder", "special_tokens"),
+    *(f"{name}_token" for name in _SPECIAL_TOKENS),
 )
 
 
 def mask_secrets(checkpoint: Checkpoint) -> tuple[Checkpoint, list[Finding]]:
-    masked, places = _rewrite_checkpoint(checkpoint, mask)
+    masked, places = _rewrite_checkpoint(checkpoint, _MASKING)
+    if not places:
+        return masked, []
+    shown = wording.some([paths.cut("", place) for place in places])
     message = (
-        f"The metadata holds what looks like an access token, key or password, in {wording.some(places)}. "
+        f"The metadata holds what looks like an access token, key or password, in {shown}. "
         "Reports mask it unless told not to, but the file itself still holds it: revoke it, and save the file "
         "again without it."
     )
-    return masked, [Finding("secret", message)] if places else []
-
-
-def mask_value(key: str, value: Any) -> Any:
-    return value if _is_exempt(key) else _rewrite(key, value, mask)
+    return masked, [Finding("secret", message)]
 
 
 def cut_paths(checkpoint: Checkpoint) -> Checkpoint:
-    return _rewrite_checkpoint(checkpoint, _cut)[0]
+    return _rewrite_checkpoint(checkpoint, _CUTTING)[0]
 
 
-def _is_exempt(key: str) -> bool:
-    return (
-        key.startswith(_TOKENIZER_DATA)
-        or "chat_template" in key
-        or (key.startswith("tokenizer") and key.endswith("_token"))
-    )
+def mask_value(key: str, value: Any) -> Any:
+    """For the items of an array, which stay in the file until they are asked for."""
+    return _rewrite(key, value, _MASKING)
 
 
-def _rewrite_checkpoint(checkpoint: Checkpoint, rewrite: Rewrite) -> tuple[Checkpoint, list[str]]:
-    """Also says where something changed."""
+def redact_value(key: str, value: Any) -> Any:
+    """The same, with paths cut as well."""
+    return _rewrite(key, mask_value(key, value), _CUTTING)
+
+
+def _rewrite_checkpoint(checkpoint: Checkpoint, rules: _Rules) -> tuple[Checkpoint, list[str]]:
+    """Also says in which keys and sidecars something changed."""
+    entries, places = _rewrite_metadata(checkpoint.metadata, rules)
+    fields: dict[str, Any] = {"metadata": entries}
+    for name, stored in checkpoint._asdict().items():
+        if name not in fields and name not in _LEFT_ALONE:
+            fields[name] = _rewrite(name, stored, rules)
+            # A finding only quotes what is named already.
+            if fields[name] is not stored and name not in ("warnings", "notes"):
+                places.append(f"{name}.json" if isinstance(stored, Mapping) else name)
+    return checkpoint._replace(**fields), places
+
+
+def _rewrite_metadata(
+    metadata: tuple[MetadataEntry, ...], rules: _Rules
+) -> tuple[tuple[MetadataEntry, ...], list[str]]:
     entries, places = [], []
-    keys = distinct((rewrite("", entry.key) for entry in checkpoint.metadata), "{} ({})")
-    for entry, key in zip(checkpoint.metadata, keys, strict=True):
-        value = entry.value if _is_exempt(entry.key) else _rewrite(entry.key, entry.value, rewrite)
+    keys = distinct((rules.usual("", entry.key) for entry in metadata), "{} ({})")
+    for entry, key in zip(metadata, keys, strict=True):
+        value = _rewrite(entry.key, entry.value, rules)
         if value is not entry.value or key != entry.key:
             entry = entry._replace(key=key, value=value, type="STRING" if isinstance(value, str) else entry.type)
             places.append(key)
         entries.append(entry)
-    configs = {name: _rewrite("", getattr(checkpoint, name), rewrite) for name in ("config", "adapter_config")}
-    places += [f"{name}.json" for name, config in configs.items() if config is not getattr(checkpoint, name)]
-    return checkpoint._replace(metadata=tuple(entries), **configs), places
+    return tuple(entries), places
 
 
-def _rewrite(key: str, value: Any, rewrite: Rewrite, depth: int = 0) -> Any:
+def _rewrite(key: str, value: Any, rules: _Rules, depth: int = 0) -> Any:
     """The very same object where nothing changed, so that untouched JSON keeps its spelling."""
     if depth > 2 * limits.METADATA_JSON_DEPTH:
         return None
-    if isinstance(value, str):
-        if (document := parse_embedded(value)) is None:
-            return rewrite(key, value)
-        rewritten = _rewrite(key, document, rewrite, depth + 1)
-        return value if rewritten is document else json.dumps(rewritten, ensure_ascii=False)
     if isinstance(value, Array):
-        preview = (
-            _rewrite(key, value.preview, rewrite, depth + 1) if value.item_types[-1] == "STRING" else value.preview
-        )
-        return value if preview is value.preview else value._replace(preview=tuple(preview))
-    if isinstance(value, list | tuple):
-        items = [_rewrite(key, item, rewrite, depth + 1) for item in value]
-        return value if _all_same(items, value) else items
-    if isinstance(value, dict):
-        inherited = key if names_a_secret(key) else None  # Everything under "secrets" is one.
-        names = [rewrite("", name) for name in value]
-        items = [_rewrite(inherited or name, item, rewrite, depth + 1) for name, item in value.items()]
-        if _all_same(names, value) and _all_same(items, value.values()):
+        is_text = value.item_types[-1] == "STRING"
+        preview = _rewrite(key, value.preview, rules, depth + 1) if is_text else value.preview
+        return value if preview is value.preview else value._replace(preview=preview)
+    if rules.usual is not rules.certain and _is_the_models_own_text(key, value):
+        if _is_clean_as_a_whole(value, rules.certain):
             return value
-        return dict(zip(distinct(names, "{} ({})"), items, strict=True))
-    return rewrite(key, value)
+        rules = rules._replace(usual=rules.certain)
+    if isinstance(value, str):
+        return _rewrite_text(key, value, rules, depth)
+    if isinstance(value, list | tuple):
+        return _rewrite_items(key, value, rules, depth)
+    if isinstance(value, Mapping):
+        return _rewrite_members(key, value, rules, depth)
+    return rules.usual(key, value)
+
+
+def _rewrite_text(key: str, text: str, rules: _Rules, depth: int) -> Any:
+    if (document := parse_embedded(text)) is None:
+        return rules.usual(key, text)
+    rewritten = _rewrite(key, document, rules, depth + 1)
+    return text if rewritten is document else json.dumps(rewritten, ensure_ascii=False)
+
+
+def _rewrite_items(key: str, stored: list[Any] | tuple[Any, ...], rules: _Rules, depth: int) -> Any:
+    items, previous = [], None
+    for item in stored:
+        is_option_value = _is_option(previous) and not _is_option(item) and not secrets.names_a_secret(key)
+        items.append(_rewrite(str(previous) if is_option_value else key, item, rules, depth + 1))
+        previous = item
+    if _all_same(items, stored):
+        return stored
+    rebuild = getattr(stored, "_make", type(stored))  # A record stays a record.
+    return rebuild(items)
+
+
+def _rewrite_members(key: str, stored: Mapping[str, Any], rules: _Rules, depth: int) -> Any:
+    inherited = key if secrets.names_a_secret(key) else None  # Everything under "secrets" is one.
+    names = [rules.usual("", name) for name in stored]
+    items = [_rewrite(inherited or name, item, rules, depth + 1) for name, item in stored.items()]
+    if _all_same(names, stored) and _all_same(items, stored.values()):
+        return stored
+    return dict(zip(distinct(names, "{} ({})"), items, strict=True))
+
+
+def _is_option(item: Any) -> bool:
+    """In a command line that is stored as a list, the item after it is its value."""
+    return isinstance(item, str) and item.startswith("--")
+
+
+def _is_the_models_own_text(key: str, value: Any) -> bool:
+    if key.endswith(_VOCABULARIES):
+        return True
+    return (
+        "template" in key
+        and isinstance(value, str)
+        and ("{{" in value or "{%" in value)
+        and not parse_embedded(value)
+    )
+
+
+def _is_clean_as_a_whole(value: Any, rewrite: Rewrite) -> bool:
+    """One search, where a vocabulary would need one for each of its many thousand words."""
+    try:
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    except (TypeError, RecursionError):
+        return False
+    return rewrite("", text) is text
 
 
 def _all_same(new: list[Any], old: Iterable[Any]) -> bool:
     return all(first is second for first, second in zip(new, old, strict=True))
-
-
-def _cut(key: str, value: Any) -> Any:
-    if not isinstance(value, str) or not ("/" in value or "\\" in value) or value.startswith("data:"):
-        return value
-    if len(value) < 4096 and re.fullmatch(_WHOLE_UNIX_PATH, value) and not re.search(r"\s(?:/|-\w|--)", value):
-        return value.rstrip("/").rpartition("/")[2]
-    cut, count = re.subn(_FOLDERS, "", value)
-    return cut if count else value

@@ -4,6 +4,11 @@ import re
 from typing import Any
 
 MASK = "[redacted]"
+# \n, \x0a, \u000a, \012 and %0A spelled out, and a terminal's colours: a new word can start right after them.
+AFTER_AN_ESCAPE = (
+    r"(?<=\\[abfnrtv0])|(?<=\\x[0-9A-Fa-f]{2})|(?<=\\u[0-9A-Fa-f]{4})|(?<=\\[0-7]{3})"
+    r"|(?<=%[0-9A-Fa-f]{2})|(?<=[\[;]\dm)|(?<=[\[;]\d\dm)"
+)
 
 # A bare "token" is as often a trigger word or a special token, so it needs a service's name or a secret's length.
 _NAME = (
@@ -12,13 +17,16 @@ _NAME = (
     r"(?:[_-](?:\d+|read|write|value|old|new))?"
 )
 _SHAPES = (
-    r"(?<![A-Za-z0-9])(?:hf_[A-Za-z0-9]{20,}|sk-(?=[\w-]{0,60}\d)[\w-]{20,}|gh[pousr]_[A-Za-z0-9]{30,}"
+    rf"(?=[hsgAwx])(?:(?<![A-Za-z0-9])|{AFTER_AN_ESCAPE}|(?=hf_[A-Za-z0-9]{{34}}\b))"
+    r"(?:hf_[A-Za-z0-9]{20,}|sk-(?=[\w-]{0,60}\d)[\w-]{20,}|gh[pousr]_[A-Za-z0-9]{30,}"
     r"|github_pat_\w{20,}|AKIA[A-Z0-9]{16}|wandb_v1_\w{20,}|xox[abp]-[A-Za-z0-9-]{10,})"
 )
 _NOT_A_PLACEHOLDER = r"(?!(?i:none|null|true|false)\b|\[redacted)"
 _QUOTED = rf"""((?i:{_NAME})\\?["']? ?[=:] ?\\?["']){_NOT_A_PLACEHOLDER}[^"'\\\n]+"""
+_QUOTED_CODE = rf"""((?i:{_NAME})\\?["']? ?[=:] ?\\?["'])(?=[\w.+/=-]{{0,60}}\d)[\w.+/=-]{{16,}}(?=\\?["'])"""
 _BARE = (
-    rf"((?i:{_NAME}) ?= ?|[?&]token=|(?im:^ {{0,16}}[\w-]{{0,40}}{_NAME}: (?=\S+$))|(?i:{_NAME}): (?=\S*\d))"
+    rf"((?i:{_NAME}) ?= ?|[?&]token=|(?im:(?:^|(?<=\\n)) {{0,16}}[\w-]{{0,40}}{_NAME}: (?=\S+$))"
+    rf"|(?i:{_NAME}): (?=\S*\d))"
     rf"""{_NOT_A_PLACEHOLDER}(?!["'\\])\S+?(?=,? |[)"']|\s|$)"""
 )
 _ARGUMENT = rf"((?i:--[\w-]{{0,30}}{_NAME}) (?!-)|(?:--token[ =]|Bearer )(?=\S{{16}})){_NOT_A_PLACEHOLDER}[^\s\"']+"
@@ -26,13 +34,20 @@ _WORDS = ("key", "pass", "secret", "token", "credential", "authoriz", "bearer")
 _PREFIXES = ("hf_", "sk-", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_", "akia", "xox", "wandb_")
 # A pattern, whose one group leads up to the secret and stays, and two sorts of text that every match holds.
 # Most metadata lacks them, and is spared compiling and running the pattern.
-_IN_TEXT = (
+_Rule = tuple[str, tuple[str, ...], tuple[str, ...]]
+_BY_SHAPE = (
     (rf"(){_SHAPES}", _PREFIXES, ("",)),
     (r"(://[^/\s:@]{1,200}:)[^/\s@]+(?=@)", ("@",), ("://",)),
+)
+_CERTAIN = (*_BY_SHAPE, (_QUOTED_CODE, _WORDS, ("=", ":")))
+_IN_TEXT = (
+    *_BY_SHAPE,
     (_QUOTED, _WORDS, ("=", ":")),
     (_BARE, _WORDS, ("=", ":")),
     (_ARGUMENT, _WORDS, ("--", "bearer ")),
 )
+_REPEAT = r"(?: \(duplicate \d+\))?"  # what a repeated key's name is given
+_DATA_URI = r"data:[a-z]+/[a-z0-9.+-]+(?:;charset=[\w-]{1,12})?;base64,[A-Za-z0-9+/\r\n]*=*\s*"
 _PLACEHOLDERS = {"", "none", "null", "true", "false", MASK}
 _LEAST_TOKEN_LENGTH, _SHORTEST_WITH_A_SECRET = 20, 10
 _LEAST_NUMERIC_SECRET = 100_000  # Smaller ones are more likely a count of the caption tag "password".
@@ -42,21 +57,37 @@ def _holds(text: str, pieces: tuple[str, ...]) -> bool:
     return any(map(text.__contains__, pieces))
 
 
+def is_data_uri(text: str) -> bool:
+    """An embedded file, such as a thumbnail. Its base64 can look like anything by chance."""
+    return text.startswith("data:") and bool(re.fullmatch(_DATA_URI, text))
+
+
 def names_a_secret(key: str) -> bool:
-    return _holds(key.lower(), _WORDS) and bool(re.search(rf"{_NAME}$", key.lower()))
+    return _holds(key.lower(), _WORDS) and bool(re.search(rf"{_NAME}{_REPEAT}$", key.lower()))
 
 
 def mask(key: str, value: Any) -> Any:
     """The very same object if it holds no secret."""
     if type(value) is int:
         return MASK if value >= _LEAST_NUMERIC_SECRET and names_a_secret(key) else value
-    if not isinstance(value, str) or value.startswith("data:") or value.strip().lower() in _PLACEHOLDERS:
+    if not isinstance(value, str) or value.strip().lower() in _PLACEHOLDERS:
         return value
-    is_long_token = key.lower().endswith("token") and len(value) >= _LEAST_TOKEN_LENGTH
+    is_long_token = key.lower().partition(" (duplicate")[0].endswith("token") and len(value) >= _LEAST_TOKEN_LENGTH
     if names_a_secret(key) or (is_long_token and re.fullmatch(r"[\w.+/=-]*\d[\w.+/=-]*", value[:200])):
         return MASK
-    masked, lowered = value, value.lower()
-    for pattern, words, marks in _IN_TEXT if len(value) >= _SHORTEST_WITH_A_SECRET else ():
+    return _mask_in_text(value, _IN_TEXT)
+
+
+def mask_certain(key: str, value: Any) -> Any:
+    """Only what cannot be anything else, for text in which "password" is just a word."""
+    return _mask_in_text(value, _CERTAIN) if isinstance(value, str) else value
+
+
+def _mask_in_text(text: str, rules: tuple[_Rule, ...]) -> str:
+    if len(text) < _SHORTEST_WITH_A_SECRET or is_data_uri(text):
+        return text
+    masked, lowered = text, text.lower()
+    for pattern, words, marks in rules:
         if _holds(lowered, marks) and _holds(lowered, words):
             masked = re.sub(pattern, rf"\1{MASK}", masked)
-    return value if masked == value else masked
+    return text if masked == text else masked

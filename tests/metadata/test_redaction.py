@@ -1,8 +1,13 @@
 import json
+from collections import namedtuple
 
 import pytest
 
-from helpers.builders import codes, document, ones, write_gguf, write_layout, write_safetensors
+import tensordoc
+from tensordoc.metadata import paths
+from tensordoc.metadata.redaction import cut_paths, mask_secrets
+
+from helpers.builders import codes, document, ones, raw_safetensors, write_gguf, write_layout, write_safetensors
 
 SECRET = "Zx81Qw83Er85Ty87Ui89Op91As93Df"
 LEAKS = {
@@ -23,6 +28,23 @@ LEAKS = {
     "repr": f"{{'api_key': '{SECRET}'}}",
     "cut_short": f'{{"access_token": "{SECRET}", "more": ',
     "modelspec.description": f"https://me:{SECRET}@example.org/x",
+    **{
+        f"after {escape}": f"login{escape}hf_{SECRET}"
+        for escape in (r"\n", r"\t", r"\x0a", r"\u000a", "%20", "\x1b[0m")
+    },
+    "glued": f"tokenhf_{SECRET}abcd",
+    "escaped yaml": rf"steps: 3\npassword: {SECRET}",
+    "data": f"data: my set, hf_{SECRET}",
+    "data uri": f"data:text/plain;base64,AAAA hf_{SECRET}",
+    "data.password": f"data:image/png;base64,{SECRET}",
+    "repeated": f'{{"k": "hf_{SECRET}", "k": 1}}',
+    "repeated name": f'[{{"a": {{"password": "{SECRET}", "password": null}}, "a": 1}}]',
+    "argv": json.dumps(["train.py", "--wandb_api_key", SECRET]),
+    "tokenizer.hf_token": SECRET,
+    "tokenizer.ggml.pre": f"hf_{SECRET}",
+    "chat_template_kwargs": json.dumps({"api_key": SECRET, "x": "{{"}),
+    "chat_template": f"{{{{ messages }}}} hf_{SECRET}",
+    "tokenizer.chat_template.tools": f"{{% set api_key = '{SECRET}' %}}",
 }
 HARMLESS = {
     "tokenizer.ggml.bos_token": "<s>",
@@ -33,6 +55,11 @@ HARMLESS = {
     "wandb_api_key": "None",
     "ss_tag_frequency": json.dumps({"a": {"password": 3, "secret": 1}}),
     "ss_training_comment": "the secret: patience",
+    "modelspec.thumbnail": "data:image/png;base64,AAAA/AKIAABCDEFGHIJKLMNOP+/home/a/b==",
+    "run": "rlhf_0123456789abcdef0123456789abcdef",
+    "argv": json.dumps(["--use_auth_token", "--steps", "3"]),
+    "tokenizer.chat_template": "{{ 'password: ' + word + '[/INST][/TOOL] see /mnt/data/x' }} api_key=key",
+    "tokenizer.image_token": "image_placeholder_token_1",
 }
 
 
@@ -104,3 +131,87 @@ def test_a_secret_in_a_config(tmp_path, run):
     )
     results = run(path, "--json"), run(path), run("card", path)
     assert all(SECRET not in result.out and "adapter_config.json" in result.err for result in results)
+
+
+@pytest.mark.parametrize(
+    ("text", "cut"),
+    [
+        (r"C:\Users\jo\[XL] model.ckpt", "[XL] model.ckpt"),
+        (r"C:\Users\jo\(old) x.ckpt", "(old) x.ckpt"),
+        (r"C:\Users\O'jo\James' models\x.ckpt", "x.ckpt"),
+        (r"C:\Users\Smith, Jo\#1\x.ckpt", "x.ckpt"),
+        (r"\\?\C:\Users\jo\x.ckpt", "x.ckpt"),
+        (r"\\nas\jo\x.ckpt and \Users\jo\y", "x.ckpt and y"),
+        (str([r"C:\jo\a.ckpt", "rel/b.ckpt", r"\\nas\jo\c"]), "['a.ckpt', 'rel/b.ckpt', 'c']"),
+        (r"C:\jo\a.ckpt, /home/jo/b.ckpt", "a.ckpt, b.ckpt"),
+        (r"one\nC:\Users\jo\x two", r"one\nx two"),
+        ("from /home/jo/[XL] x.ckpt", "from [XL] x.ckpt"),
+        ("from /home/o'jo/x and /home/jo smith/y", "from x and y"),
+        ("from /mnt/models (old)/jo/x", "from x"),
+        ("from /mnt/my old disk/jo/x", "from x"),
+        ("from /mnt/a - b/jo/x", "from x"),
+        ("from /home//jo/x, ~jo/m/y or file:///home/jo/z", "from x, y or z"),
+        (r"one\n/data/jo/x", r"one\nx"),
+        ("[base]/home/jo/x <b>/Users/jo/y</b> cc -I/opt/jo/z", "[base]x <b>y</b> cc -Iz"),
+        ("'/a/jo/x' '/b/jo/y'", "'x' 'y'"),
+        ("see /a/jo/x and/or owner/name", "see x and/or owner/name"),
+        ("https://example.org/home/jo/x </a></b> 1/2/3", "https://example.org/home/jo/x </a></b> 1/2/3"),
+    ],
+)
+def test_each_path_is_cut_to_its_last_part(text, cut):
+    assert paths.cut("", text) == cut
+
+
+@pytest.mark.parametrize("key", ["modelspec.title", "general.license", "modelspec.architecture", "chat_template"])
+def test_no_section_shows_a_path(model, run, key):
+    path = model({key: "{{ tuned }} from /home/someone/models/x"})
+    for arguments in (["--markdown"], ["--html"], ["--text"], ["card"]):
+        assert "someone" not in run(*arguments, path).out
+
+
+@pytest.mark.parametrize("name", ["config", "adapter_config", "tokenizer_config"])
+@pytest.mark.parametrize("output", ["--markdown", "--html", "--json", "--text"])
+def test_a_diff_redacts_every_sidecar(tmp_path, run, name, output):
+    def write(side, token):
+        config = {
+            "name_or_path": f"/home/someone/run{side}",
+            "use_auth_token": token,
+            "added_tokens_decoder": {"1": {"content": f"hf_{token}"}},
+            "chat_template": [{"name": "a", "template": f"{{{{ 'hf_{token} /home/someone/{side}' }}}}"}],
+        }
+        return write_layout(tmp_path / side / "m", {"w": (16,)}, **{name: config})
+
+    result = run("diff", write("1", None), write("2", SECRET), output)
+    assert not any(part in result.out + result.err for part in (SECRET[:12], "someone"))
+    assert ("run2" in result.out, f"in {name}.json" in result.err) == (True, True)
+
+
+def test_a_diff_redacts_the_items_of_arrays(tmp_path, run):
+    words = list("abcdefghijklmnopqrs")
+    sides = [
+        write_gguf(tmp_path / f"{n}.gguf", metadata={"tokenizer.sources": [*words, last]})
+        for n, last in enumerate((f"hf_{SECRET}", "/home/someone/x"))
+    ]
+    assert "'[redacted]' to 'x'" in run("diff", *sides, "--json").out
+    assert "someone" in run("diff", *sides, "--json", "--no-redact").out
+
+
+def test_repeated_keys_and_the_warnings_that_quote_them(tmp_path, run):
+    pairs = f'"api_key": "", "api_key": "{SECRET}", "hf_{SECRET}": 1, "/home/someone/password": "{SECRET}"'
+    (tmp_path / "m").write_bytes(raw_safetensors(f'{{"__metadata__": {{{pairs}}}}}'))
+    result = run(tmp_path / "m")
+    assert "metadata_not_string" in result.err
+    assert not any(part in result.out + result.err for part in (SECRET, "someone"))
+
+
+def test_a_new_sidecar_is_redacted_without_being_listed(model):
+    checkpoint = tensordoc.read(model(None))
+    later = namedtuple("Later", [*checkpoint._fields, "generation_config", "prompt"])
+    masked, (warning,) = mask_secrets(later(*checkpoint, {"api_key": SECRET, "a": "/home/jo/x"}, f"hf_{SECRET}"))
+    assert cut_paths(masked)[-2:] == ({"api_key": "[redacted]", "a": "x"}, "[redacted]")
+    assert "generation_config.json and prompt" in warning.message
+
+
+def test_a_template_and_a_vocabulary_keep_their_slashes(model):
+    checkpoint = tensordoc.read(model(HARMLESS))._replace(tokenizer_config={"special_tokens": ["/a/b", "key=1"]})
+    assert cut_paths(mask_secrets(checkpoint)[0]) == checkpoint

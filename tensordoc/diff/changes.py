@@ -1,6 +1,5 @@
 """What differs between two models, folded so that one change across many blocks is one line."""
 
-import difflib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple
 
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
+from tensordoc.diff.lines import line_diff
 from tensordoc.diff.pairing import Pair
 from tensordoc.formats.gguf_values import read_array
 from tensordoc.metadata.redaction import redact_value
@@ -18,8 +18,7 @@ from tensordoc.report.metadata import scalar_text
 from tensordoc.structure.groups import Structure
 
 _BOOKKEEPING = re.compile(r"^split\.|:(?:_name_or_path|transformers_version)$")
-_SHORT_VALUE, _LONGEST_LINE = 60, 500
-_MOST_DIFF_LINES, _MOST_LINES_COMPARED = 200, 5000
+_SHORT_VALUE = 60
 
 
 class Distance(NamedTuple):
@@ -125,22 +124,7 @@ def _text_diff(old: Any, new: Any) -> list[str]:
         return []
     if max(len(old), len(new)) <= _SHORT_VALUE and "\n" not in old + new:
         return []
-    before, after = (_lines(text)[:_MOST_LINES_COMPARED] for text in (old, new))
-    lines = list(difflib.unified_diff(before, after, lineterm="", n=2))[2:]
-    if len(lines) > _MOST_DIFF_LINES:
-        lines[_MOST_DIFF_LINES:] = [f"... and {len(lines) - _MOST_DIFF_LINES:,} more lines"]
-    return lines
-
-
-def _lines(text: str) -> list[str]:
-    """Chat templates and JSON often come on one line, so a long line is cut after each tag or item."""
-    lines = (re.split(r"(?<=%\})|(?<=, )(?=\")", line) if len(line) > 120 else [line] for line in text.split("\n"))
-    pieces = (piece for line in lines for piece in line)
-    return [
-        piece[start : start + _LONGEST_LINE]
-        for piece in pieces
-        for start in range(0, len(piece) or 1, _LONGEST_LINE)
-    ]
+    return line_diff(old, new)
 
 
 def fold_changes(action: str, changes: Iterable[tuple[Tensor, str, str]], structure: Structure) -> list[Change]:

@@ -1,5 +1,9 @@
+import difflib
+
 import numpy as np
 import pytest
+
+from tensordoc.diff.lines import line_diff
 
 from helpers.builders import EXAMPLES, PEBBLE, codes, noise, ones, write_gguf, write_layout, write_safetensors
 
@@ -130,3 +134,30 @@ def test_packed_weights_are_compared_by_their_bytes(diff):
         }
 
     assert [diff(packed(1), packed(value), "--values").status for value in (1, 2)] == [0, 1]
+
+
+def test_a_repetitive_text_is_compared_only_so_far_and_says_so():
+    old = [f"line {n % 110}" for n in range(5000)]
+    lines = line_diff("\n".join(old), "\n".join(line if n % 2 else "x" for n, line in enumerate(old)))
+    assert lines[1:4] == ["-line 0", "+x", " line 1"]
+    assert "compared only as far as line" in lines[-1]
+
+
+def test_a_change_is_found_however_far_down_it_lies():
+    old = ["same"] * 20_000
+    new = [*old[:9000], "other", *old[9001:]]
+    assert line_diff("\n".join(old), "\n".join(new)) == [
+        "@@ -8999,5 +8999,5 @@",
+        *[" same"] * 2,
+        "-same",
+        "+other",
+        *[" same"] * 2,
+    ]
+
+
+@pytest.mark.parametrize(
+    "new", ["abcdefgh", "Xbcdefgh", "abcdefgX", "abcdXefgh", "abcfgh", "abcdefghX", "cdefgh", "aXcdefgY"]
+)
+def test_skipping_equal_lines_changes_no_diff(new):
+    expected = list(difflib.unified_diff(list("abcdefgh"), list(new), lineterm="", n=2))[2:]
+    assert line_diff("\n".join("abcdefgh"), "\n".join(new)) == expected

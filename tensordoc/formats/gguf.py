@@ -95,6 +95,7 @@ def _read_entry(cursor: Cursor) -> MetadataEntry:
 
 def _read_tensor(cursor: Cursor, tensor_id: int) -> tuple[Tensor, GgmlType]:
     entry_offset, name, (dimensions,) = cursor.position, cursor.string(), cursor.unpack("I")
+    limits.NAME_LENGTH.check(len(name))
     limits.DIMENSIONS.check(dimensions)
     *shape, type_id, offset = cursor.unpack(f"{dimensions}{cursor.count_code}IQ")
     if not (name or shape or type_id or offset):

@@ -49,6 +49,7 @@ def parse(stream: Stream) -> Header:
         raise damaged(f"it is not valid JSON ({error})") from error
     if not isinstance(pairs, tuple):
         raise damaged("it is not a JSON object")
+    limits.NAME_LENGTH.check(max(map(len, map(itemgetter(0), pairs)), default=0))
 
     warnings: list[Finding] = []
     metadata: list[MetadataEntry] = []

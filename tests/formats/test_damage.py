@@ -167,3 +167,12 @@ def test_every_finding_is_in_the_manual():
     manual = (ROOT / "docs" / "warnings.md").read_text("utf-8")
     found = set(re.findall(r'(?:Finding|note)\(\s*"(\w+)"', source)) | {code for code, _, _ in WARNINGS}
     assert [code for code in sorted(found) if f"`{code}`" not in manual] == []
+
+
+@pytest.mark.parametrize(("length", "status"), [(4096, 0), (4097, 2)])
+def test_a_name_has_a_limit(tmp_path, run, length, status):
+    name = "w" * length
+    for content in (raw_safetensors({name: entry(0, 4)}, bytes(4)), raw_gguf([(name, (1,), 0, 0)], data=bytes(4))):
+        (tmp_path / "m").write_bytes(content)
+        result = run(tmp_path / "m")
+        assert (result.status, "name, past the limit of 4,096" in result.err) == (status, bool(status))

@@ -12,11 +12,11 @@ _WHOLE_UNIX_PATH = r"~?/[^\s/,;:]+/[^\n,;:]*"
 _APOSTROPHE = r"'(?=\w)|(?<=\w)'(?=[/\\]| \w)"
 _COMMA = r"[,;](?= ?\w)"
 _HOMES = r"(?:home|Users|root)"
-_BEFORE_THE_LAST_PART = r"""(?=[^\s/\\"',;:<>)\]}]|'\w)"""
+_BEFORE_A_NAME = r"""(?=[^\s/\\"',;:<>)\]}]|'\w)"""
 
 # Windows folders often have spaces.
 _WINDOWS_ROOT = (
-    rf"(?:\\+\?\\+)?(?:(?<!\w)|{AFTER_AN_ESCAPE})[A-Za-z]:[/\\]+"
+    rf"(?:\\{{2,4}}\?\\{{1,2}})?(?:(?<!\w)|{AFTER_AN_ESCAPE})[A-Za-z]:[/\\]+"
     rf"|(?<![\w\\])(?:\\{{2,4}}(?:\?\\+UNC\\+)?(?=\w)|\\(?=Users\\))"
 )
 _WINDOWS_FOLDER = rf"""(?:[^/\\\n:*?"<>|,;']|{_APOSTROPHE}|{_COMMA}){{1,255}}(?<! )[/\\]+"""
@@ -35,8 +35,10 @@ _UNIX_FOLDER = "|".join(
         rf"{_WORD},?{_MORE_WORDS}/(?={_WORD}/)",  # another folder follows
     )
 )
+# Each folder is taken only if a name follows it, so nothing is ever given back and the search stays linear.
 _FOLDERS = (
-    rf"(?:(?:{_WINDOWS_ROOT})(?:{_WINDOWS_FOLDER})*|(?:{_UNIX_ROOT})(?:{_UNIX_FOLDER})+){_BEFORE_THE_LAST_PART}"
+    rf"(?:(?:{_WINDOWS_ROOT}){_BEFORE_A_NAME}(?:{_WINDOWS_FOLDER}{_BEFORE_A_NAME})*"
+    rf"|(?:{_UNIX_ROOT})(?:(?:{_UNIX_FOLDER}){_BEFORE_A_NAME})+)"
 )
 _FOLDERS_OF_A_PERSON = rf"(?=(?:[A-Za-z]:)?[/\\]{{1,4}}{_HOMES}[/\\]){_FOLDERS}"
 

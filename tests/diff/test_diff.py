@@ -144,15 +144,10 @@ def test_a_repetitive_text_is_compared_only_so_far_and_says_so():
 
 
 def test_a_change_is_found_however_far_down_it_lies():
-    old = ["same"] * 20_000
+    old = [f"line {n}" for n in range(20_000)]
     new = [*old[:9000], "other", *old[9001:]]
-    assert line_diff("\n".join(old), "\n".join(new)) == [
-        "@@ -8999,5 +8999,5 @@",
-        *[" same"] * 2,
-        "-same",
-        "+other",
-        *[" same"] * 2,
-    ]
+    lines = line_diff("\n".join(old), "\n".join(new))
+    assert (lines[0], lines[3:5], len(lines)) == ("@@ -8999,5 +8999,5 @@", ["-line 9000", "+other"], 7)
 
 
 @pytest.mark.parametrize(

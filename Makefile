@@ -15,9 +15,10 @@ test-live: $(VENV)/.test
 	$(BIN)/pytest -m live
 
 # The lowest versions that pyproject.toml allows, put ahead of the installed ones.
+# A newer huggingface_hub registers a pytest plugin that the old one lacks.
 test-oldest: $(VENV)/.test
 	$(BIN)/pip install --quiet --upgrade --target $(VENV)/oldest huggingface_hub==0.36.0 urllib3==2.2.0
-	PYTHONPATH=$(abspath $(VENV))/oldest $(BIN)/pytest tests/sources
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=$(abspath $(VENV))/oldest $(BIN)/pytest tests/sources
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -19,7 +19,7 @@ _PARTS_OF_A_MODEL = (
 )
 _START_BYTES = 8192
 _UTF_16 = (b"\xff\xfe", b"\xfe\xff")  # what PowerShell's > makes of a report
-_BINARY = rb"[\x00-\x08\x0e-\x1a]"
+_BINARY = rb"(?s)\x00|\A.{0,15}[\x01-\x08\x0e-\x1a]"  # Further on, a control character may be pasted output.
 _POINTERS = (b"version https://git-lfs", b"# xet version")
 _OUR_JSON = rb'\s*\{\s*"schema":\s*\d'
 _ANY_JSON = rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*"'

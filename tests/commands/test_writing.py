@@ -113,3 +113,8 @@ def test_a_full_disk_is_called_one(arguments):
     with open("/dev/full", "wb") as full:
         done = subprocess.run(command(PEBBLE, *arguments), stdout=full, stderr=subprocess.PIPE, text=True)
     assert (done.returncode, "disk is full" in done.stderr, done.stderr.count("\n")) == (2, True, 1)
+
+
+def test_a_card_with_pasted_terminal_output_is_still_text(tmp_path, run):
+    (tmp_path / "README.md").write_text("# My model\n\nEpoch 1/2\b\b\b2/2\n")
+    assert run("card", PEBBLE, "--readme", tmp_path / "README.md").status == 0

@@ -19,12 +19,12 @@ _HUB_DENIALS: dict[str | int, str] = {
     403: "access is denied: the repository is disabled, or your token lacks permission. Check both.",
 }
 _DENIALS: dict[str | int, str] = {
-    400: "the server rejects the request (HTTP 400). Check the address, and that a signed link is whole.",
     401: "the server wants a login (HTTP 401). Download the file, or use a signed link.",
     403: "the server denies access (HTTP 403). A signed link may have expired: get a new one.",
 }
 _OTHER_REFUSALS = {
     407: "the proxy wants a login (HTTP 407). Put it in the proxy's address, as http://NAME:PASSWORD@HOST:PORT.",
+    408: "the server timed out (HTTP 408). Try again later.",
     429: "the server's rate limit is reached (HTTP 429). Try again later; on the Hub, a token raises the limit.",
 }
 
@@ -37,6 +37,8 @@ def refusal(status: int, headers: Mapping[str, str], is_hub: bool) -> TensordocE
         return DeniedError(message)
     if status in (404, 410):
         return MissingFileError("no such file on the server: it was not found (HTTP 404). Check the address.")
+    if 400 <= status < 500 and status not in _OTHER_REFUSALS:
+        return DeniedError(f"the server rejects the request (HTTP {status}). Check the address.")
     return ServerError(_OTHER_REFUSALS.get(status) or f"the server answered HTTP {status}. Try again later.")
 
 

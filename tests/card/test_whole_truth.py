@@ -54,7 +54,7 @@ def forbid(monkeypatch):
     return apply
 
 
-@pytest.mark.parametrize("status", [401, 403, 429, 500, 503])
+@pytest.mark.parametrize("status", [400, 403, 408, 429, 500, 503])
 @pytest.mark.parametrize("name", ["config.json", "adapter_config.json", INDEX, SHARDS[1]])
 def test_only_not_found_means_absent(server, readme, run, name, status):
     server.statuses[name] = status

@@ -1,6 +1,8 @@
+import struct
+
 import pytest
 
-from helpers.builders import codes, document, write_layout
+from helpers.builders import codes, document, ones, raw_gguf, write_gguf, write_layout
 
 OUT, IN = 64, 256
 FOUR_BITS = {"quantization_config": {"config_groups": {"g": {"weights": {"num_bits": 4}}}}}
@@ -60,3 +62,19 @@ def test_what_shapes_cannot_decide_is_unknown(tmp_path, shapes, config):
 def test_a_learned_scale_is_a_parameter(tmp_path):
     shapes = {"key_norm.scale": (128,), "x.weight": ("F8_E4M3", 4, 4), "x.scale": ()}
     assert document(write_layout(tmp_path / "m", shapes))["totals"]["parameters"] == 144
+
+
+def test_ggmls_f8_is_a_tensor_type_and_a_file_type(tmp_path):
+    tensors = [("blk.0.ffn_up.weight", (8, 4), 43, 0), ("blk.0.ffn_up.scale", (1,), 0, 32)]
+    path = tmp_path / "m.gguf"
+    path.write_bytes(raw_gguf(tensors, [("general.file_type", 4, struct.pack("<I", 42))], b"\x40" * 32 + bytes(32)))
+    report = document(path, stats=True)
+    assert (report["quantisation"], report["totals"]["parameters"], report["warnings"]) == ("F8_E4M3", 32, [])
+    assert report["tensors"]["blk.0.ffn_up.weight"]["stats"]["mean"] == 2
+
+
+def test_ggmls_f8_is_a_cache_type(tmp_path):
+    sizes = {"block_count": 2, "embedding_length": 64, "attention.head_count": 2, "context_length": 256}
+    metadata = {f"llama.{key}": size for key, size in sizes.items()}
+    path = write_gguf(tmp_path / "m.gguf", {"blk.0.attn_k.weight": ones(64, 64)}, metadata)
+    assert document(path, cache_type="f8_e4m3")["memory"]["kv_cache_bytes"] == 2 * 256 * 2 * 64

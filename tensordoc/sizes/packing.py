@@ -9,11 +9,11 @@ from tensordoc.checkpoint import Checkpoint
 from tensordoc.metadata.embedded_json import as_object
 from tensordoc.model import Finding, Tensor, TinyValues
 from tensordoc.structure.groups import Module, Structure
-from tensordoc.structure.suffixes import MAYBE_QUANTISATION_DATA, PACKED_WEIGHTS, QUANTISATION_DATA
+from tensordoc.structure.suffixes import MAYBE_QUANTISATION_DATA, PACKED_WEIGHTS, QUANTISATION_DATA, STATISTICS
 
 _UNQUANTISED = {"F64", "F32", "F16", "BF16", "C64"}
 _CONTAINERS = {"U8", "I8", "U16", "I16", "U32", "I32", "I64"}
-_NEVER_PARAMETERS = {suffix.part for suffix in QUANTISATION_DATA.values()} | {"statistic", "statistic_count"}
+_NEVER_PARAMETERS = {suffix.part for suffix in (QUANTISATION_DATA | STATISTICS).values()}
 _NOT_BESIDE_QUANTISED = {suffix.part for suffix in MAYBE_QUANTISATION_DATA.values()}
 _SIGNS_OF_PACKING = _NEVER_PARAMETERS | _NOT_BESIDE_QUANTISED | PACKED_WEIGHTS.keys()
 _LOOSE_SCALES = (".k_scale", ".v_scale", ".kv_scale", ".q_scale", ".prob_scale", "_proj_scale")

@@ -33,8 +33,13 @@ _ORDINARY = {
     **_rows("weight_g", "Weight Magnitude", "weight_g", "parametrizations.weight.original0"),
     **_rows("weight_v", "Weight Direction", "weight_v", "parametrizations.weight.original1"),
     **_labelled(running_mean="Running Mean", running_var="Running Variance", num_batches_tracked="Batch Count"),
+}
+# What an importance matrix records about each weight.
+STATISTICS = {
     **_rows("statistic", "Importance Sums", "weight.in_sum2"),
     **_rows("statistic_count", "Importance Counts", "weight.counts"),
+    **_rows("statistic_sum", "Activation Sums", "weight.in_sum"),
+    **_rows("statistic_summary", "Activation Statistics", "weight.stats"),
 }
 PACKED_WEIGHTS = {
     **_labelled(qweight="Packed (W)", weight_packed="Packed (W)", q_weight="Packed (W)", W_q="Packed (W)"),
@@ -88,7 +93,13 @@ ADAPTER_PARTS = {
 _ADAPTER_SETTINGS = _labelled(alpha="Alpha", dim="Rank", rescale="Rescale", m="Magnitude")
 
 _SUFFIXES = (
-    _ORDINARY | PACKED_WEIGHTS | QUANTISATION_DATA | MAYBE_QUANTISATION_DATA | ADAPTER_PARTS | _ADAPTER_SETTINGS
+    _ORDINARY
+    | STATISTICS
+    | PACKED_WEIGHTS
+    | QUANTISATION_DATA
+    | MAYBE_QUANTISATION_DATA
+    | ADAPTER_PARTS
+    | _ADAPTER_SETTINGS
 )
 # These may be joined to their module by an underscore, as in in_proj_weight. Longest first.
 _UNDERSCORED = (

@@ -78,3 +78,11 @@ def test_ggmls_f8_is_a_cache_type(tmp_path):
     metadata = {f"llama.{key}": size for key, size in sizes.items()}
     path = write_gguf(tmp_path / "m.gguf", {"blk.0.attn_k.weight": ones(64, 64)}, metadata)
     assert document(path, cache_type="f8_e4m3")["memory"]["kv_cache_bytes"] == 2 * 256 * 2 * 64
+
+
+def test_an_importance_matrix_has_no_parameters(tmp_path):
+    tensors = {
+        f"blk.0.ffn_up.weight.{statistic}": ones(12) for statistic in ("in_sum2", "counts", "in_sum", "stats")
+    }
+    report = document(write_gguf(tmp_path / "m.gguf", tensors, {"general.type": "imatrix"}))
+    assert (report["totals"]["elements"], report["totals"]["parameters"]) == (48, 0)

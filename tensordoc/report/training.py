@@ -29,6 +29,8 @@ _TRAINING = {
     "seed": ("ss_seed", "peft:seed"),
     "comment": ("ss_training_comment",),
 }
+# A run that is set up by a TOML file records these only in ss_datasets, for each dataset.
+_BY_DATASET = {"batch_size": ("batch_size_per_device", "batch_size"), "resolution": ("resolution",)}
 _ABOUT = {
     "title": ("modelspec.title",),
     "author": ("modelspec.author",),
@@ -38,7 +40,7 @@ _ABOUT = {
     "tags": ("modelspec.tags",),
 }
 _LONGEST_FACT, _LONGEST_DESCRIPTION = 300, 20_000
-_MOST_TAGS, _MOST_ROWS = 20, 30
+_MOST_TAGS, _MOST_ROWS, _MOST_VALUES = 20, 30, 6
 _LAST_DATE = 2**33
 _PICTURE = re.compile(r"data:image/(?:png|jpeg|webp);base64,[A-Za-z0-9+/]+={0,2}")
 _LARGEST_PICTURE = 2_000_000
@@ -93,9 +95,11 @@ def describe_about(checkpoint: Checkpoint) -> About | None:
 
 def describe_training(checkpoint: Checkpoint) -> Training | None:
     dates = {key: _date(checkpoint.text(f"ss_training_{key}_at")) for key in ("started", "finished")}
-    known = facts({"trainer": _trainer(checkpoint), **_look_up(checkpoint, _TRAINING), **dates})
-    listed = parse_embedded(checkpoint.text("ss_datasets"))
-    configured = [as_object(dataset) for dataset in listed] if isinstance(listed, list) else []
+    configured = _objects(parse_embedded(checkpoint.text("ss_datasets")))
+    stated = _look_up(checkpoint, _TRAINING)
+    for name, keys in _BY_DATASET.items():
+        stated[name] = stated[name] or _of_datasets(configured, keys)
+    known = facts({"trainer": _trainer(checkpoint), **stated, **dates})
     datasets = list(_datasets(checkpoint)) or list(_configured_datasets(checkpoint, configured))
     buckets = _buckets([embedded_object(checkpoint.text("ss_bucket_info"))]) or _buckets(
         [dataset.get("bucket_info") for dataset in configured]
@@ -136,6 +140,17 @@ def _look_up(checkpoint: Checkpoint, table: Mapping[str, tuple[str, ...]]) -> di
         name: wording.shorten(next(filter(None, map(text, places)), ""), _LONGEST_FACT)
         for name, places in table.items()
     }
+
+
+def _of_datasets(datasets: list[dict[str, Any]], keys: tuple[str, ...]) -> str:
+    """Each different value once: `512 x 512 and 1024 x 1024`."""
+    texts = []
+    for dataset in datasets:
+        value = next((dataset[key] for key in keys if key in dataset), None)
+        numbers = [_count(number) or 0 for number in (value[:3] if isinstance(value, list) else [value])]
+        if numbers and all(numbers):
+            texts.append(wording.shape(numbers))
+    return wording.some(list(dict.fromkeys(texts)), _MOST_VALUES)
 
 
 def _trainer(checkpoint: Checkpoint) -> str:

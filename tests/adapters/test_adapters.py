@@ -200,3 +200,11 @@ def test_saved_layers_do_not_make_an_adapter_a_model_but_base_layers_do(tmp_path
     saved = {f"base_model.model.{name}.weight": (16, 16) for name in ("lm_head", "score", "embed_tokens")}
     assert document(write_layout(tmp_path / "a", peft("base_model.model.q") | saved))["kind"] == "adapter"
     assert document(write_layout(tmp_path / "b", peft("q") | {"q.base_layer.weight": (16, 16)}))["kind"] == "model"
+
+
+@pytest.mark.parametrize(("stated", "batch_size"), [({}, "4 and 2"), ({"ss_total_batch_size": "8"}, "8")])
+def test_batch_size_and_resolution_may_be_only_in_the_datasets(tmp_path, stated, batch_size):
+    datasets = [{"batch_size_per_device": size, "resolution": [1024, 768]} for size in (4, 2, None)]
+    metadata = {"ss_datasets": json.dumps([*datasets, {"resolution": [{}]}, 3]), "ss_resolution": "None", **stated}
+    training = document(write_module(tmp_path / "m", LORA, metadata))["training"]
+    assert [fact["value"] for fact in training["facts"]] == [batch_size, "1024 x 768"]

@@ -1,8 +1,9 @@
 import struct
 
+import numpy as np
 import pytest
 
-from helpers.builders import codes, document, ones, raw_gguf, write_gguf, write_layout
+from helpers.builders import codes, document, ones, raw_gguf, write_gguf, write_layout, write_safetensors
 
 OUT, IN = 64, 256
 FOUR_BITS = {"quantization_config": {"config_groups": {"g": {"weights": {"num_bits": 4}}}}}
@@ -35,6 +36,18 @@ PACKED = [
     ("FP8", {"weight": ("F8_E4M3", OUT, IN), "weight_scale_inv": (1, 2)}, {}),
     ("FP4 experts", {"weight": ("I8", OUT, 128), "scale": ("F8_E8M0", OUT, 8)}, {"expert_dtype": "fp4"}),
     ("EXL3 3-bit", {"trellis": ("I16", 16, 4, 48), "suh": (IN,), "svh": (OUT,), "mcg": ("I32",)}, {}),
+    ("MXFP6", {"weight_packed": ("U8", OUT, 192), "weight_scale": ("U8", OUT, 8)}, {}),
+    ("MXFP8", {"weight": ("F8_E4M3", OUT, IN), "weight_scale": ("U8", OUT, 8)}, {}),
+    ("NVFP4", {"weight": ("U8", OUT, 128), "weight_scale": ("F8_E4M3", 128, 16)}, {}),
+    ("MLX MXFP4", {"weight": ("U32", OUT, 32), "scales": ("U8", OUT, 8)}, {}),
+    ("MLX NVFP4", {"weight": ("U32", OUT, 32), "scales": ("U8", OUT, 16)}, {}),
+    ("MLX MXFP8", {"weight": ("U32", OUT, 64), "scales": ("U8", OUT, 8)}, {"quantization": {"bits": 4}}),
+    (
+        "GPTQ 8-bit",
+        {"qweight": ("I32", 64, OUT), "qzeros": ("I32", 2, 16), "scales": (2, OUT)},
+        {"quantization_config": {"bits": 4, "dynamic": {"up": {"bits": 8}}}},
+    ),
+    ("AWQ 4-bit", {"qweight": ("I32", OUT, 32), "qzeros": ("I32", OUT, 1), "scales": (OUT, 8)}, {}),
 ]
 
 
@@ -86,3 +99,51 @@ def test_an_importance_matrix_has_no_parameters(tmp_path):
     }
     report = document(write_gguf(tmp_path / "m.gguf", tensors, {"general.type": "imatrix"}))
     assert (report["totals"]["elements"], report["totals"]["parameters"]) == (48, 0)
+
+
+def unpacked(path):
+    report = document(path)
+    return report["quantisation"], report["totals"]["parameters"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [
+        ((OUT, 60), ("compressed-tensors 4-bit", OUT * 60)),
+        ((2**40, 2**40), ("compressed-tensors", None)),
+        ((OUT, 2**40), ("compressed-tensors", None)),
+        ((OUT, -64), ("compressed-tensors", None)),
+        ((1, 1), ("compressed-tensors", None)),
+    ],
+)
+def test_a_recorded_shape_must_fit_its_tensor(tmp_path, shape, expected):
+    tensors = {"x.weight_packed": ones(OUT, 8, dtype=np.int32), "x.weight_shape": np.array(shape)}
+    assert unpacked(write_safetensors(tmp_path / "m", tensors)) == expected
+
+
+@pytest.mark.parametrize(
+    ("parts", "settings"),
+    [
+        ({"qweight": ("I32", 8, OUT), "qzeros": ("I32", 1, 2), "scales": (1, OUT)}, {"bits": 4}),
+        ({"qweight": ("I32", 8, OUT), "qzeros": ("I32", 1, 2), "scales": (1, OUT)}, {}),
+        ({"qweight": ("I32", 8, OUT), "qzeros": ("I32", 1, 0), "scales": (1, OUT)}, {}),
+        ({"qweight": ("I32", 8, OUT), "qzeros": ("I32", 1, 16), "scales": (1, OUT)}, {"bits": 4}),
+        ({"qweight": ("I32", 8, OUT), "qzeros": ("I32", 1, 8), "scales": (1, OUT), "g_idx": ("I32", IN)}, {}),
+        ({"qweight": ("I32", IN, 5), "qzeros": ("I32", 1, 8), "scales": (1, OUT)}, {}),
+        ({"trellis": ("I16", 16, 4, 3)}, {}),
+        ({"q_weight": ("I32", 2, OUT), "q_invperm": ("I32", 4096)}, {}),
+        ({"blocks": ("U8", OUT, 8, 16), "scales": ("U8", OUT, 3)}, {}),
+        ({"weight": ("U8", 8192, 1), "weight.absmax": (100,)}, {}),
+    ],
+)
+def test_tensors_that_contradict_each_other_give_no_count(tmp_path, parts, settings):
+    shapes = {f"x.{part}": shape for part, shape in parts.items()}
+    report = document(write_layout(tmp_path / "m", shapes, config={"quantization_config": settings}))
+    assert report["totals"]["parameters"] is None
+    assert "-bit" not in report["quantisation"].replace("bitsandbytes 4-bit", "")
+    assert "contradict each other" in report["notes"][0]["message"]
+
+
+def test_a_learned_scale_beside_a_ggml_type_is_a_parameter(tmp_path):
+    tensors = {"blk.0.ffn_down_exps.weight": (ones(4, 32), "Q8_0"), "blk.0.ffn_down_exps.scale": ones(4)}
+    assert unpacked(write_gguf(tmp_path / "m.gguf", tensors))[1] == 132

@@ -1,0 +1,1 @@
+"""The rules that say how many weights one packed module holds."""

@@ -1,0 +1,63 @@
+"""The schemes that keep the name `weight`, and are told apart by its type and its neighbours."""
+
+import math
+
+from tensordoc.metadata.embedded_json import as_object
+from tensordoc.model import Tensor
+from tensordoc.sizes.schemes.clues import Clues, Unpacked, block_float, by_bits, damaged
+
+_UNQUANTISED = ("F64", "F32", "F16", "BF16", "C64")
+_SCALES = ("weight_scale", "weight_scale_inv", "scale_weight", "scales", "scale")
+_SCALED_GGML_TYPES = ("F8_E4M3", "NVFP4")  # Beside any other, a `scale` is learned.
+_BITSANDBYTES_BLOCKS = [2**power for power in range(4, 13)]
+
+
+def named_weight(clues: Clues, weight: Tensor) -> Unpacked | None:
+    if clues.checkpoint.traits.has_ggml_types:
+        return Unpacked("", weight.elements) if weight.type in _SCALED_GGML_TYPES else None
+    if block_scales := clues.get("absmax"):
+        return _bitsandbytes(clues, weight, block_scales)
+    if clues.get("SCB"):
+        return Unpacked("bitsandbytes 8-bit", weight.elements)
+    if weight.type in _UNQUANTISED:
+        return None
+    scale = clues.get(*_SCALES)
+    if weight.type.startswith("F8"):
+        return block_float(weight, scale) or Unpacked("FP8", weight.elements)
+    if scale is None:
+        return None
+    if weight.type == "F4":
+        return Unpacked("FP4", weight.elements)
+    rule = {"U32": _mlx, "I8": _signed_bytes, "U8": _unsigned_bytes}.get(weight.type)
+    return rule(clues, weight, scale) if rule else Unpacked(clues.method or "packed weights", None)
+
+
+def _bitsandbytes(clues: Clues, weight: Tensor, block_scales: Tensor) -> Unpacked:
+    levels = next((name.upper() for name in ("nf4", "fp4") if clues.get(name)), "4-bit")
+    scheme, count = f"bitsandbytes {levels}", weight.bytes * 2
+    fits = any(math.ceil(count / block) == block_scales.elements for block in _BITSANDBYTES_BLOCKS)
+    return Unpacked(scheme, count) if fits else damaged(scheme)
+
+
+def _mlx(clues: Clues, weight: Tensor, scale: Tensor) -> Unpacked:
+    if floats := block_float(weight, scale):
+        return floats._replace(scheme=f"MLX {floats.scheme}")
+    own = as_object(clues.settings.get(clues.module.name)) or clues.settings
+    unpacked, group = by_bits("MLX", weight, own.get("bits")), own.get("group_size")
+    fits = type(group) is not int or unpacked.parameters == group * scale.elements
+    return unpacked if fits else Unpacked("MLX", None)
+
+
+def _signed_bytes(clues: Clues, weight: Tensor, scale: Tensor) -> Unpacked:
+    if scale.type == "F8_E8M0" and ".experts." in weight.name:
+        is_fp4 = clues.settings.get("expert_dtype") == "fp4"
+        return Unpacked("FP4 experts", weight.elements * 2) if is_fp4 else Unpacked("I8 experts", None)
+    return Unpacked("INT8", weight.elements)
+
+
+def _unsigned_bytes(clues: Clues, weight: Tensor, scale: Tensor) -> Unpacked:
+    if floats := block_float(weight, scale):
+        return floats
+    if scale.elements == 1 and (clues.get("comfy_quant", "scale_weight") or clues.settings.get("comfy")):
+        return Unpacked("FP8", weight.elements)
+    return Unpacked("packed bytes", None)

@@ -8,15 +8,13 @@ from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.metadata.embedded_json import as_object
 from tensordoc.model import Finding, Tensor, TinyValues
-from tensordoc.sizes.schemes import named, suffixed
+from tensordoc.sizes.schemes import libraries, named, suffixed
 from tensordoc.sizes.schemes.clues import Clues, Unpacked, damaged
 from tensordoc.structure.groups import Structure
-from tensordoc.structure.suffixes import MAYBE_QUANTISATION_DATA, PACKED_WEIGHTS, QUANTISATION_DATA, STATISTICS
+from tensordoc.structure.suffixes import BESIDE_QUANTISED, QUANTISATION_DATA, STATISTICS
 
 _CONTAINERS = {"U8", "I8", "U16", "I16", "U32", "I32", "I64"}
 _NEVER_PARAMETERS = {suffix.part for suffix in (QUANTISATION_DATA | STATISTICS).values()}
-_NOT_BESIDE_QUANTISED = {suffix.part for suffix in MAYBE_QUANTISATION_DATA.values()}
-_SIGNS_OF_PACKING = _NEVER_PARAMETERS | _NOT_BESIDE_QUANTISED | PACKED_WEIGHTS.keys()
 _LOOSE_SCALES = (".k_scale", ".v_scale", ".kv_scale", ".q_scale", ".prob_scale", "_proj_scale")
 
 
@@ -26,17 +24,25 @@ class Packing(NamedTuple):
     notes: list[Finding]
 
 
+def _qweight(clues: Clues, weight: Tensor) -> Unpacked:
+    return libraries.nunchaku(clues, weight) if clues.get("wscales") else suffixed.gptq_or_awq(clues, weight)
+
+
 _Rule = Callable[[Clues, Tensor], Unpacked | None]
 # By the part that holds the weights. The first that a module has is used.
 _RULES: dict[str, _Rule] = {
-    "qweight": suffixed.gptq_or_awq,
+    "qweight": _qweight,
     "weight_packed": suffixed.compressed_tensors,
     "trellis": suffixed.exl3,
     "q_weight": suffixed.exl2,
     "blocks": suffixed.mxfp4_blocks,
-    "W_q": suffixed.hqq,
+    "W_q": libraries.hqq,
+    "qdata": libraries.torchao,
+    "quanto_bytes": libraries.quanto_bytes,
+    "quanto_packed": libraries.quanto_packed,
     "weight": named.named_weight,
 }
+_SIGNS_OF_PACKING = _NEVER_PARAMETERS | BESIDE_QUANTISED | (_RULES.keys() - {"weight"})
 
 
 def unpack(checkpoint: Checkpoint, structure: Structure, values: TinyValues) -> Packing:
@@ -49,7 +55,7 @@ def unpack(checkpoint: Checkpoint, structure: Structure, values: TinyValues) -> 
             clues = Clues(checkpoint=checkpoint, module=module, settings=settings, values=values)
             unpacked = _RULES[held](clues, module.parts[held]) if held else None
             for part, tensor in module.parts.items():
-                if part in _NEVER_PARAMETERS or (unpacked and part in _NOT_BESIDE_QUANTISED):
+                if part in _NEVER_PARAMETERS or (unpacked and part in BESIDE_QUANTISED):
                     parameters[tensor.id] = 0
             if held and unpacked:
                 outcomes[module.parts[held]] = _checked(unpacked, module.parts[held])

@@ -57,7 +57,8 @@ QUANTISATION_DATA = {
     **_labelled(SCB="Row Scales", weight_format="Weight Format", pre_quant_scale="Smoothing Scale"),
     **_labelled(comfy_quant="Quantization Settings", scaled_fp8="Scaled FP8 Marker"),
     **_labelled(q_invperm="Inverse Permutation", q_perm="Permutation", q_groups="Quantization Groups"),
-    **_labelled(q_scale_max="Largest Scales"),
+    **_labelled(q_scale_max="Largest Scales", scaled_zeros="Scaled Zero Points"),
+    **_rows("weight_scale", "Weight Scale", "weight_scales"),
     **_rows("absmax", "Block Scales", "weight.absmax"),
     **_rows("quant_map", "Quantization Levels", "weight.quant_map"),
     **_rows("nested_absmax", "Nested Block Scales", "weight.nested_absmax"),
@@ -70,6 +71,51 @@ MAYBE_QUANTISATION_DATA = {
     **_labelled(scale="Scale", scales="Scales", biases="Offsets", q_scale="Scales", zero="Zero Points"),
     **_labelled(suh="Input Scales", svh="Output Scales", su="Input Signs", sv="Output Signs"),
     **_labelled(mcg="Codebook Multiplier", mul1="Codebook Multiplier 1"),
+}
+_QUANTO_WEIGHTS = {
+    **_rows("quanto_bytes", "Quantized (W)", "weight._data"),
+    **_rows("quanto_packed", "Packed (W)", "weight._data._data"),
+}
+_QUANTO_DATA = {
+    **_rows("weight_scale", "Weight Scale", "weight._scale"),
+    **_rows("weight_zero_point", "Zero Points", "weight._shift", "weight._zeropoint"),
+    **_labelled(output_scale="Output Scale"),
+}
+_HQQ_DATA = {
+    **_labelled(shape="Unpacked Shape", nbits="Bit Width", group_size="Group Size", axis="Grouped Axis"),
+    **_labelled(packing="Packing Method", compute_dtype="Compute Type", unpack_view_dtype="Container Type"),
+    **_labelled(view_as_float="Float Container Flag", channel_wise="Channel-Wise Flag", optimize="Optimized Flag"),
+    **_labelled(quant_scale="Quantized Scales Flag", quant_zero="Quantized Zeros Flag"),
+    **_labelled(round_zero="Rounded Zeros Flag", offload_meta="Offloading Flag"),
+    **_labelled(encoded_state_dict="Encoded Settings Flag", stores_quant_config="Stored Settings Flag"),
+}
+# The low-rank branch is a part of the matrix that it was split from, so it adds no parameters.
+_SVDQUANT_DATA = {
+    **_labelled(wscales="Weight Scales", wcscales="Channel Scales", wtscale="Global Weight Scale"),
+    **_labelled(wzeros="Zero Points"),
+    **_rows("smooth_factor", "Smoothing Scale", "smooth_factor", "smooth"),
+    **_rows("smooth_factor_orig", "Original Smoothing Scale", "smooth_factor_orig", "smooth_orig"),
+    **_rows("low_rank_down", "Low-Rank Branch Down", "proj_down", "lora_down"),
+    **_rows("low_rank_up", "Low-Rank Branch Up", "proj_up", "lora_up"),
+}
+# torchao stores each field of a parameter as _<parameter>_<field>.
+_TORCHAO_WEIGHTS = _rows("qdata", "Quantized (W)", "_qdata")
+_TORCHAO_DATA = {
+    **_rows("weight_scale", "Weight Scale", "_scale"),
+    **_rows("weight_zero_point", "Zero Points", "_zero_point"),
+    **_rows("scale_and_zero", "Scales and Zero Points", "_scale_and_zero"),
+    **_rows("weight_global_scale", "Global Weight Scale", "_per_tensor_scale"),
+    **_rows("input_global_scale", "Global Input Scale", "_act_per_tensor_scale"),
+    **_rows("pre_quant_scale", "Smoothing Scale", "_act_pre_scale"),
+    **_rows("input_scale", "Input Scale", "_act_quant_scale"),
+    **_rows("input_zero_point", "Input Zero Points", "_act_quant_zero_point"),
+}
+_TORCHAO_NAME = rf"(.*\.|)_(\w{{1,64}}?)({'|'.join(_TORCHAO_WEIGHTS | _TORCHAO_DATA)})"
+# The parts that are no parameters beside a quantised weight.
+BESIDE_QUANTISED = {
+    suffix.part
+    for table in (MAYBE_QUANTISATION_DATA, _QUANTO_DATA, _HQQ_DATA, _SVDQUANT_DATA, _TORCHAO_DATA)
+    for suffix in table.values()
 }
 ADAPTER_PARTS = {
     **_lora("down", "A"),
@@ -101,6 +147,12 @@ _SUFFIXES = (
     | ADAPTER_PARTS
     | _ADAPTER_SETTINGS
 )
+# Words that other models use for learned tensors. They are suffixes only where some name ends in one of the signs.
+_IN_COMPANY = (
+    ({"_data"}, _QUANTO_WEIGHTS | _QUANTO_DATA),
+    ({"W_q"}, _HQQ_DATA),
+    ({"wscales", "smooth_factor"}, _SVDQUANT_DATA),
+)
 # These may be joined to their module by an underscore, as in in_proj_weight. Longest first.
 _UNDERSCORED = (
     *("lora.down.weight", "lora.up.weight", "weight_scale_2", "weight_scale", "input_scale", "scale_inv"),
@@ -113,11 +165,21 @@ NO_SUFFIX = Suffix("", "")
 
 def suffix_table(names: Sequence[str]) -> Suffixes:
     """The suffixes that hold in a model with these tensors."""
-    return _SUFFIXES
+    tails = {name.removesuffix(".weight").rpartition(".")[2] for name in names}
+    table = dict(_SUFFIXES)
+    for signs, suffixes in _IN_COMPANY:
+        if not tails.isdisjoint(signs):
+            table |= suffixes
+    if any(tail.endswith("_qdata") for tail in tails):
+        table |= _TORCHAO_WEIGHTS | _TORCHAO_DATA
+    return table
 
 
 def split_suffix(name: str, table: Suffixes) -> tuple[str, Suffix]:
     """`mlp.up_proj.lora_A.weight` is the `down` part of the module `mlp.up_proj`."""
+    if "_qdata" in table and (field := re.fullmatch(_TORCHAO_NAME, name)):
+        holder, parameter, spelling = field.groups()
+        return holder.rstrip(".") if parameter == "weight" else holder + parameter, table[spelling]
     plain = _PEFT_ADAPTER_NAME.sub("", name) if ".lora_" in name else name
     segments = plain.split(".")
     for start in range(max(len(segments) - _MOST_SEGMENTS, 0), len(segments)):

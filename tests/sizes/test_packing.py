@@ -1,3 +1,4 @@
+import json
 import struct
 
 import numpy as np
@@ -48,6 +49,88 @@ PACKED = [
         {"quantization_config": {"bits": 4, "dynamic": {"up": {"bits": 8}}}},
     ),
     ("AWQ 4-bit", {"qweight": ("I32", OUT, 32), "qzeros": ("I32", OUT, 1), "scales": (OUT, 8)}, {}),
+    ("torchao FP8", {"_weight_qdata": ("F8_E4M3", OUT, IN), "_weight_scale": (OUT, 1)}, {}),
+    (
+        "torchao INT8",
+        {
+            "_weight_qdata": ("I8", OUT, IN),
+            "_weight_scale": (OUT, 1),
+            "_weight_zero_point": ("I8", OUT, 1),
+            "_weight_act_pre_scale": (IN,),
+        },
+        {},
+    ),
+    (
+        "torchao 4-bit",
+        {"_weight_qdata": ("I8", OUT, 128), "_weight_scale": (2, OUT), "_weight_zero_point": (2, OUT)},
+        {},
+    ),
+    (
+        "torchao NVFP4",
+        {"_weight_qdata": ("U8", OUT, 128), "_weight_scale": ("F8_E4M3", 32, 64), "_weight_per_tensor_scale": ()},
+        {},
+    ),
+    (
+        "torchao FP8",
+        {
+            "_a_qdata": ("F8_E4M3", 2, 16, IN),
+            "_a_scale": (2, 16, 1),
+            "_b_qdata": ("F8_E4M3", 2, 16, IN),
+            "_b_scale": (2, 16, 1),
+        },
+        {},
+    ),
+    (
+        "quanto INT8",
+        {"weight._data": ("I8", OUT, IN), "weight._scale": (OUT, 1), "input_scale": (), "output_scale": ()},
+        {},
+    ),
+    (
+        "quanto 4-bit",
+        {"weight._data._data": ("U8", 64, 128), "weight._scale": (128, 1), "weight._shift": (128, 1)},
+        {},
+    ),
+    (
+        "quanto 2-bit",
+        {"weight._data._data": ("U8", 32, 128), "weight._scale": (128, 1), "weight._shift": (128, 1)},
+        {},
+    ),
+    ("HQQ", {"W_q": ("U8", 128, 64), "scale": (256, 1), "zero": (256, 1), "packing": ("U8", 7)}, {}),
+    (
+        "HQQ 2-bit",
+        {"W_q": ("U8", 16, 256), "scale": (1, 256)},
+        {"quantization_config": {"quant_config": {"weight_quant_params": {"nbits": 2}}}},
+    ),
+    (
+        "SVDQuant 4-bit",
+        {
+            "qweight": ("I8", OUT, 128),
+            "wscales": (4, OUT),
+            "smooth_factor": (IN,),
+            "proj_down": (IN, 8),
+            "proj_up": (OUT, 8),
+        },
+        {},
+    ),
+    (
+        "SVDQuant NVFP4",
+        {
+            "qweight": ("I8", OUT, 128),
+            "wscales": ("F8_E4M3", 16, OUT),
+            "wtscale": (1,),
+            "smooth": (IN,),
+            "lora_down": (IN, 8),
+            "lora_up": (OUT, 8),
+        },
+        {},
+    ),
+    ("AWQ 4-bit", {"qweight": ("I32", 16, 128), "wscales": (4, OUT), "wzeros": (4, OUT)}, {}),
+    ("AWQ 4-bit", {"qweight": ("I16", 16, IN), "scales": (8, OUT), "scaled_zeros": (8, OUT)}, {}),
+    (
+        "BitNet ternary",
+        {"weight": ("U8", 16, IN), "weight_scale": (1,)},
+        {"quantization_config": {"quant_method": "bitnet"}},
+    ),
 ]
 
 
@@ -147,3 +230,30 @@ def test_tensors_that_contradict_each_other_give_no_count(tmp_path, parts, setti
 def test_a_learned_scale_beside_a_ggml_type_is_a_parameter(tmp_path):
     tensors = {"blk.0.ffn_down_exps.weight": (ones(4, 32), "Q8_0"), "blk.0.ffn_down_exps.scale": ones(4)}
     assert unpacked(write_gguf(tmp_path / "m.gguf", tensors))[1] == 132
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [((128, 256), ("HQQ 3-bit", 32768)), ((128, 512), ("HQQ", None)), ((2**40, 2**40), ("HQQ", None))],
+)
+def test_hqq_records_its_shape_and_width(tmp_path, shape, expected):
+    tensors = {"x.W_q": ones(52, 64, dtype=np.int32), "x.shape": np.array(shape), "x.nbits": np.array(3, np.int32)}
+    assert unpacked(write_safetensors(tmp_path / "m", tensors)) == expected
+
+
+def test_torchaos_padded_tiles_need_its_metadata(tmp_path):
+    shapes = {"x._weight_qdata": ("I32", 8, 8, 32, 4), "x._weight_scale_and_zero": (8, OUT, 2)}
+    record = json.dumps({"_type": "Int4TilePackedTo4dTensor", "_data": {"shape": [OUT, IN]}})
+    assert unpacked(write_layout(tmp_path / "a", shapes, {"x.weight": record})) == ("torchao 4-bit", OUT * IN)
+    assert unpacked(write_layout(tmp_path / "b", shapes)) == ("torchao 4-bit", None)
+
+
+def test_a_schemes_words_are_ordinary_in_other_models(tmp_path):
+    shapes = {
+        "x.weight": ("F8_E4M3", 4, 4),
+        "x.scale": (),
+        "x.proj_up": (4, 4),
+        "x.shape": (4,),
+        "x.output_scale": (4,),
+    }
+    assert unpacked(write_layout(tmp_path / "m", shapes)) == ("FP8", 40)

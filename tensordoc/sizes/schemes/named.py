@@ -58,6 +58,8 @@ def _signed_bytes(clues: Clues, weight: Tensor, scale: Tensor) -> Unpacked:
 def _unsigned_bytes(clues: Clues, weight: Tensor, scale: Tensor) -> Unpacked:
     if floats := block_float(weight, scale):
         return floats
+    if clues.method == "bitnet":
+        return Unpacked("BitNet ternary", weight.elements * 4)
     if scale.elements == 1 and (clues.get("comfy_quant", "scale_weight") or clues.settings.get("comfy")):
         return Unpacked("FP8", weight.elements)
     return Unpacked("packed bytes", None)

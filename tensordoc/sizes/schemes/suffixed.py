@@ -15,6 +15,8 @@ def gptq_or_awq(clues: Clues, weight: Tensor) -> Unpacked:
     declared = clues.settings.get("bits")
     is_named = clues.method in ("gptq", "awq")
     scheme = clues.method.upper() if is_named else "GPTQ or AWQ"
+    if weight.type == "I16" and clues.get("scaled_zeros"):  # TinyChat's layout, which has only this width
+        return by_bits("AWQ", weight, 4)
     if weight.type != "I32" and not is_named:
         return Unpacked(clues.method or "packed weights", None)
     if not scales or not len(scales.shape) == len(weight.shape) == 2 or not scales.elements:
@@ -79,7 +81,3 @@ def mxfp4_blocks(clues: Clues, weight: Tensor) -> Unpacked | None:
     if weight.type != "U8" or not scales:
         return None
     return block_float(weight, scales) or damaged("MXFP4")
-
-
-def hqq(clues: Clues, weight: Tensor) -> Unpacked:
-    return Unpacked("HQQ", None)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.metadata.embedded_json import as_object
+from tensordoc.metadata.embedded_json import as_object, embedded_object
 from tensordoc.model import Finding, Tensor, TinyValues
 from tensordoc.sizes.schemes import libraries, named, suffixed
 from tensordoc.sizes.schemes.clues import Clues, Unpacked, damaged
@@ -116,7 +116,9 @@ def _notes(checkpoint: Checkpoint, scheme: str | None, outcomes: Mapping[Tensor,
 
 
 def _settings(checkpoint: Checkpoint) -> dict[str, Any]:
-    settings: dict[str, Any] = {"comfy": True} if "_quantization_metadata" in checkpoint.values else {}
+    settings: dict[str, Any] = {}
+    if declared := checkpoint.text("_quantization_metadata"):
+        settings["comfy_layers"] = embedded_object(declared).get("layers")
     for config in (as_object(checkpoint.config.get("text_config")), checkpoint.config):
         settings |= {**as_object(config.get("quantization_config")), **as_object(config.get("quantization"))}
         if "expert_dtype" in config:

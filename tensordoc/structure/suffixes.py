@@ -59,6 +59,10 @@ QUANTISATION_DATA = {
     **_labelled(q_invperm="Inverse Permutation", q_perm="Permutation", q_groups="Quantization Groups"),
     **_labelled(q_scale_max="Largest Scales", scaled_zeros="Scaled Zero Points"),
     **_rows("weight_scale", "Weight Scale", "weight_scales"),
+    **_labelled(
+        weight_s_rel="Group Scales", weight_s_channel="Channel Scales", weight_codebook="Quantization Levels"
+    ),
+    **_labelled(weight_correction="Group Corrections", weight_zero="Zero Points"),
     **_rows("absmax", "Block Scales", "weight.absmax"),
     **_rows("quant_map", "Quantization Levels", "weight.quant_map"),
     **_rows("nested_absmax", "Nested Block Scales", "weight.nested_absmax"),

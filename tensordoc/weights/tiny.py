@@ -11,6 +11,7 @@ from tensordoc.model import Finding, Tensor, TinyValues
 from tensordoc.weights.ranges import byte_ranges, is_whole
 
 _FREE_GAP = 4096  # bytes that cost less to read than to skip
+_LONGEST_MARKER = 1024  # bytes
 # For all the files of a remote model together.
 _MOST_REQUESTS = 24
 _MOST_GAP_BYTES = 4 * 2**20
@@ -28,7 +29,9 @@ def read_tiny(checkpoint: Checkpoint, sparing: bool = True) -> tuple[TinyValues,
     tiny = [
         tensor
         for tensor in checkpoint.tensors
-        if tensor.elements < limits.TINY_BELOW and tensor.elements and _is_readable(checkpoint, tensor)
+        if (tensor.elements < limits.TINY_BELOW or (tensor.type == "U8" and _is_marker(tensor)))
+        and tensor.elements
+        and _is_readable(checkpoint, tensor)
     ]
     reads = [
         _Read(file=tensor.file, start=offset, end=offset + length, tensors=[tensor])
@@ -60,6 +63,11 @@ def read_tiny(checkpoint: Checkpoint, sparing: bool = True) -> tuple[TinyValues,
         "(alphas, scales) were read. Download the file to see them all."
     )
     return values, [Finding("values_sampled", message)]
+
+
+def _is_marker(tensor: Tensor) -> bool:
+    """ComfyUI keeps each layer's format as JSON in a tensor of bytes."""
+    return tensor.name.endswith(".comfy_quant") and tensor.elements <= _LONGEST_MARKER
 
 
 def _is_readable(checkpoint: Checkpoint, tensor: Tensor) -> bool:

@@ -257,3 +257,29 @@ def test_a_schemes_words_are_ordinary_in_other_models(tmp_path):
         "x.output_scale": (4,),
     }
     assert unpacked(write_layout(tmp_path / "m", shapes)) == ("FP8", 40)
+
+
+@pytest.mark.parametrize("where", ["tensor", "metadata"])
+@pytest.mark.parametrize(
+    ("declared", "columns", "expected"),
+    [
+        ("int8_tensorwise", IN, ("INT8", OUT * IN)),
+        ("convrot_w4a4", 128, ("ComfyUI ConvRot W4A4", OUT * IN)),
+        ("asym_w4a8_int8", 128, ("ComfyUI W4A8", OUT * IN)),
+        ("w6a8_int8", 192, ("ComfyUI W6A8", OUT * IN)),
+        ("w3a8", 96, ("ComfyUI w3a8", None)),
+    ],
+)
+def test_comfyui_declares_each_layers_format(tmp_path, where, declared, columns, expected):
+    layer, record, metadata = "model.diffusion_model.x", {"format": declared}, None
+    tensors = {f"{layer}.weight": ones(OUT, columns, dtype=np.int8), f"{layer}.weight_s_channel": ones(OUT)}
+    if where == "tensor":
+        tensors[f"{layer}.comfy_quant"] = np.frombuffer(json.dumps(record).encode(), np.uint8)
+    else:
+        metadata = {"_quantization_metadata": json.dumps({"layers": {"x": record}})}
+    assert unpacked(write_safetensors(tmp_path / "m", tensors, metadata)) == expected
+
+
+def test_bytes_whose_marker_cannot_be_read_are_unknown(tmp_path):
+    shapes = {"x.weight": ("I8", OUT, 128), "x.weight_scale": (OUT,), "x.comfy_quant": ("U8", 40)}
+    assert unpacked(write_layout(tmp_path / "m", shapes)) == ("ComfyUI", None)

@@ -5,6 +5,7 @@ import math
 from tensordoc.metadata.embedded_json import as_object
 from tensordoc.model import Tensor
 from tensordoc.sizes.schemes.clues import Clues, Unpacked, block_float, by_bits, damaged
+from tensordoc.sizes.schemes.comfy import declared_format
 
 _UNQUANTISED = ("F64", "F32", "F16", "BF16", "C64")
 _SCALES = ("weight_scale", "weight_scale_inv", "scale_weight", "scales", "scale")
@@ -21,6 +22,8 @@ def named_weight(clues: Clues, weight: Tensor) -> Unpacked | None:
         return Unpacked("bitsandbytes 8-bit", weight.elements)
     if weight.type in _UNQUANTISED:
         return None
+    if declared := declared_format(clues, weight):
+        return declared
     scale = clues.get(*_SCALES)
     if weight.type.startswith("F8"):
         return block_float(weight, scale) or Unpacked("FP8", weight.elements)
@@ -60,6 +63,6 @@ def _unsigned_bytes(clues: Clues, weight: Tensor, scale: Tensor) -> Unpacked:
         return floats
     if clues.method == "bitnet":
         return Unpacked("BitNet ternary", weight.elements * 4)
-    if scale.elements == 1 and (clues.get("comfy_quant", "scale_weight") or clues.settings.get("comfy")):
+    if scale.elements == 1 and (clues.get("comfy_quant", "scale_weight") or "comfy_layers" in clues.settings):
         return Unpacked("FP8", weight.elements)
     return Unpacked("packed bytes", None)

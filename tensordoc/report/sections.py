@@ -26,6 +26,7 @@ class TypeUse(NamedTuple):
     blocks: str  # "" where every block has this type
     block_count: int
     bits: float | None
+    is_unknown: bool = False  # It is packed, and how is not known. Otherwise no bits means no elements.
 
 
 class Row(NamedTuple):
@@ -190,9 +191,18 @@ class Tables:
             examples[tensor.type] = tensor
         uses = []
         for name, tensor in examples.items():
-            weights = self._parameters.get(tensor.id) or tensor.elements
+            counted = self._parameters.get(tensor.id, tensor.elements)
+            weights = None if counted is None else counted or tensor.elements
             where = wording.ranges(blocks[name]) if len(blocks) > 1 else ""
-            uses.append(TypeUse(name, where, len(blocks[name]), 8 * tensor.bytes / weights if weights else None))
+            uses.append(
+                TypeUse(
+                    name=name,
+                    blocks=where,
+                    block_count=len(blocks[name]),
+                    bits=8 * tensor.bytes / weights if weights else None,
+                    is_unknown=counted is None,
+                )
+            )
         return uses
 
     def _values_text(self, fold: Fold, run: Run) -> str:

@@ -9,11 +9,11 @@ from tensordoc.checkpoint import Checkpoint
 from tensordoc.metadata.embedded_json import as_object, embedded_object
 from tensordoc.model import Finding, Tensor, TinyValues
 from tensordoc.sizes.schemes import libraries, named, suffixed
-from tensordoc.sizes.schemes.clues import Clues, Unpacked, damaged
+from tensordoc.sizes.schemes.clues import UNKNOWN_SCHEME, Clues, Unpacked, damaged
+from tensordoc.sizes.schemes.unrecognised import unrecognised
 from tensordoc.structure.groups import Structure
 from tensordoc.structure.suffixes import BESIDE_QUANTISED, QUANTISATION_DATA, STATISTICS
 
-_CONTAINERS = {"U8", "I8", "U16", "I16", "U32", "I32", "I64"}
 _NEVER_PARAMETERS = {suffix.part for suffix in (QUANTISATION_DATA | STATISTICS).values()}
 _LOOSE_SCALES = (".k_scale", ".v_scale", ".kv_scale", ".q_scale", ".prob_scale", "_proj_scale")
 
@@ -64,10 +64,9 @@ def unpack(checkpoint: Checkpoint, structure: Structure, values: TinyValues) -> 
         outcomes |= {tensor: Unpacked("FP8", tensor.elements) for tensor in stacked}
     if outcomes:
         parameters |= {tensor.id: 0 for tensor in checkpoint.tensors if tensor.name.endswith(_LOOSE_SCALES)}
-    elif method := settings.get("quant_method"):
-        # The config names a scheme that no rule knows, so integer matrices may hold anything.
-        opaque = [t for t in checkpoint.tensors if t.type in _CONTAINERS and len(t.shape) > 1 and t.shape[0] > 1]
-        outcomes = dict.fromkeys(opaque, Unpacked(str(method), None))
+    method = wording.shorten(str(settings.get("quant_method") or ""), 40)
+    opaque = list(unrecognised(checkpoint, structure, outcomes, parameters, method))
+    outcomes |= dict.fromkeys(opaque, Unpacked(method or UNKNOWN_SCHEME, None))
     for weight, unpacked in outcomes.items():
         if unpacked.parameters != weight.elements:
             parameters[weight.id] = unpacked.parameters

@@ -74,6 +74,7 @@ QUANTISATION_DATA = {
 MAYBE_QUANTISATION_DATA = {
     **_labelled(scale="Scale", scales="Scales", biases="Offsets", q_scale="Scales", zero="Zero Points"),
     **_labelled(suh="Input Scales", svh="Output Scales", su="Input Signs", sv="Output Signs"),
+    **_labelled(zero_point="Zero Points"),
     **_labelled(mcg="Codebook Multiplier", mul1="Codebook Multiplier 1"),
 }
 _QUANTO_WEIGHTS = {

@@ -4,6 +4,8 @@ import struct
 import numpy as np
 import pytest
 
+import tensordoc
+
 from helpers.builders import codes, document, ones, raw_gguf, write_gguf, write_layout, write_safetensors
 
 OUT, IN = 64, 256
@@ -147,6 +149,14 @@ def test_packed_weights_are_unpacked_and_their_scales_left_out(tmp_path, scheme,
         ({"x.weight": ("U32", OUT, 32), "x.scales": (OUT, 4)}, {}),
         ({"x.weight_packed": ("I32", OUT, 32), "x.weight_scale": (OUT, 2)}, {}),
         ({"x.codes": ("I16", OUT, 32)}, {"quantization_config": {"quant_method": "aqlm"}}),
+        ({"x.codes": ("I16", OUT, 32)}, {}),
+        ({"x.weight": ("U8", OUT, 128)}, {}),
+        ({"x.weight": ("I32", OUT, 32), "x.weight_scale": (OUT, 2)}, {}),
+        ({"x.weight": ("I8", OUT, 128), "x.weight_group_scales_v2": (OUT, 2)}, {}),
+        ({"x.weight": ("I8", OUT, 128), "x.weight_scale": (OUT,), "x.second_scale": (OUT, 2)}, {}),
+        ({"x.weight": ("I8", OUT, 128), "x.weight_scale": (OUT,)}, {"quantization_config": {"bits": 4}}),
+        ({"x.w": ("U8", OUT, 128), "x.w_scale": (OUT,), "y.weight": ("F8_E4M3", 4, 4), "y.scale": ()}, {}),
+        ({"x.qweight": ("U8", OUT, 128), "x.scales": ("U8", OUT, 8)}, {}),
     ],
 )
 def test_what_shapes_cannot_decide_is_unknown(tmp_path, shapes, config):
@@ -283,3 +293,18 @@ def test_comfyui_declares_each_layers_format(tmp_path, where, declared, columns,
 def test_bytes_whose_marker_cannot_be_read_are_unknown(tmp_path):
     shapes = {"x.weight": ("I8", OUT, 128), "x.weight_scale": (OUT,), "x.comfy_quant": ("U8", 40)}
     assert unpacked(write_layout(tmp_path / "m", shapes)) == ("ComfyUI", None)
+
+
+def test_masks_indices_and_plain_bytes_do_not_look_packed(tmp_path):
+    shapes = {"x.attn.bias": ("U8", 2, 4, 4), "x.relative_position_index": ("I32", 4, 4), "x.logit_scale": (2,)}
+    shapes |= {"embeddings": ("I8", 4, 4), "y.weight": ("I8", 4, 4)}
+    assert "parameters_unknown" not in codes(document(write_layout(tmp_path / "m", shapes))["notes"])
+
+
+def test_an_unknown_packing_has_no_bits_per_weight_in_its_row(tmp_path):
+    path = write_layout(tmp_path / "m", {"x.weight": ("U32", OUT, 32), "x.scales": (OUT, 4)})
+    rows = [row for section in tensordoc.describe(tensordoc.read(path)).sections for row in section.rows]
+    assert {row.name: (row.types[0].bits, row.types[0].is_unknown) for row in rows} == {
+        "x.weight": (None, True),
+        "x.scales": (16, False),
+    }

@@ -8,6 +8,8 @@ from tensordoc.checkpoint import Checkpoint
 from tensordoc.model import Tensor, TinyValues
 from tensordoc.structure.groups import Module
 
+UNKNOWN_SCHEME = "unknown packing"
+
 
 class Clues(NamedTuple):
     checkpoint: Checkpoint

@@ -4,12 +4,13 @@ import math
 
 from tensordoc.metadata.embedded_json import as_object
 from tensordoc.model import Tensor
-from tensordoc.sizes.schemes.clues import Clues, Unpacked, block_float, by_bits, damaged
+from tensordoc.sizes.schemes.clues import UNKNOWN_SCHEME, Clues, Unpacked, block_float, by_bits, damaged
 from tensordoc.sizes.schemes.comfy import declared_format
 
 _UNQUANTISED = ("F64", "F32", "F16", "BF16", "C64")
 _SCALES = ("weight_scale", "weight_scale_inv", "scale_weight", "scales", "scale")
 _SCALED_GGML_TYPES = ("F8_E4M3", "NVFP4")  # Beside any other, a `scale` is learned.
+_WIDTHS = ("bits", "w_bit", "weight_bits")
 _BITSANDBYTES_BLOCKS = [2**power for power in range(4, 13)]
 
 
@@ -32,7 +33,7 @@ def named_weight(clues: Clues, weight: Tensor) -> Unpacked | None:
     if weight.type == "F4":
         return Unpacked("FP4", weight.elements)
     rule = {"U32": _mlx, "I8": _signed_bytes, "U8": _unsigned_bytes}.get(weight.type)
-    return rule(clues, weight, scale) if rule else Unpacked(clues.method or "packed weights", None)
+    return rule(clues, weight, scale) if rule else Unpacked(clues.method or UNKNOWN_SCHEME, None)
 
 
 def _bitsandbytes(clues: Clues, weight: Tensor, block_scales: Tensor) -> Unpacked:
@@ -55,7 +56,11 @@ def _signed_bytes(clues: Clues, weight: Tensor, scale: Tensor) -> Unpacked:
     if scale.type == "F8_E8M0" and ".experts." in weight.name:
         is_fp4 = clues.settings.get("expert_dtype") == "fp4"
         return Unpacked("FP4 experts", weight.elements * 2) if is_fp4 else Unpacked("I8 experts", None)
-    return Unpacked("INT8", weight.elements)
+    # compressed-tensors gives packed weights another name, whatever their width.
+    is_narrower = clues.method != "compressed-tensors" and any(
+        clues.settings.get(key) in range(1, 8) for key in _WIDTHS
+    )
+    return Unpacked(clues.method or UNKNOWN_SCHEME, None) if is_narrower else Unpacked("INT8", weight.elements)
 
 
 def _unsigned_bytes(clues: Clues, weight: Tensor, scale: Tensor) -> Unpacked:
@@ -65,4 +70,4 @@ def _unsigned_bytes(clues: Clues, weight: Tensor, scale: Tensor) -> Unpacked:
         return Unpacked("BitNet ternary", weight.elements * 4)
     if scale.elements == 1 and (clues.get("comfy_quant", "scale_weight") or "comfy_layers" in clues.settings):
         return Unpacked("FP8", weight.elements)
-    return Unpacked("packed bytes", None)
+    return Unpacked(clues.method or UNKNOWN_SCHEME, None)

@@ -4,7 +4,7 @@ import math
 
 from tensordoc.metadata.embedded_json import as_object
 from tensordoc.model import Tensor
-from tensordoc.sizes.schemes.clues import Clues, Unpacked, block_float, by_bits, damaged
+from tensordoc.sizes.schemes.clues import UNKNOWN_SCHEME, Clues, Unpacked, block_float, by_bits, damaged
 
 _GPTQ_WIDTHS = range(2, 9)
 _OVERRIDES = ("dynamic", "extra_config")  # where GPTQModel and AutoRound give some modules other widths
@@ -18,7 +18,7 @@ def gptq_or_awq(clues: Clues, weight: Tensor) -> Unpacked:
     if weight.type == "I16" and clues.get("scaled_zeros"):  # TinyChat's layout, which has only this width
         return by_bits("AWQ", weight, 4)
     if weight.type != "I32" and not is_named:
-        return Unpacked(clues.method or "packed weights", None)
+        return Unpacked(clues.method or UNKNOWN_SCHEME, None)
     if not scales or not len(scales.shape) == len(weight.shape) == 2 or not scales.elements:
         return by_bits(scheme, weight, declared)
     outputs = scales.shape[1]

@@ -1,0 +1,58 @@
+"""Tensors that look packed, though no rule knows how."""
+
+import re
+from collections.abc import Iterator, Mapping
+from operator import attrgetter
+
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.model import Tensor
+from tensordoc.sizes.schemes.clues import Unpacked
+from tensordoc.structure.groups import Structure
+
+_CONTAINERS = {"U8", "I8", "U16", "I16", "U32", "I32", "U64", "I64"}
+_LOOKUP_TABLE = r"index|indices|idx|ids$|mask|tid2eid|(?:^|\.)(?:masked_)?bias$"
+_PACKED_NAME = r"pack|quantized|q_?weight|qdata|codes$"
+_SCALE_NAME = r"scale|zero|absmax|codebook"
+
+
+def unrecognised(
+    checkpoint: Checkpoint,
+    structure: Structure,
+    outcomes: Mapping[Tensor, Unpacked],
+    counted: Mapping[int, int | None],
+    method: str,
+) -> Iterator[Tensor]:
+    """`outcomes` are the rules' answers, `counted` the scales that they left out, and `method` the config's."""
+    if checkpoint.traits.has_ggml_types or _CONTAINERS.isdisjoint(map(attrgetter("type"), checkpoint.tensors)):
+        return
+    # The modules that hold a scale which no rule has explained.
+    oddly_scaled = {
+        tensor.name.rpartition(".")[0].removesuffix(".weight")
+        for series in structure.series
+        if re.search(_SCALE_NAME, series.ending.rpartition(".")[2])
+        for tensor in series.tensors
+        if tensor.id not in counted
+    }
+    # The config names a scheme that no rule knows, so even a table of indices may be its weights.
+    is_all_unknown = bool(method) and not outcomes
+    for series in structure.series:
+        for tensor in series.tensors:
+            if (
+                tensor.type not in _CONTAINERS
+                or len(tensor.shape) < 2
+                or tensor.shape[0] < 2
+                or tensor.id in counted
+            ):
+                continue
+            module, _, tail = tensor.name.rpartition(".")
+            if tensor in outcomes:
+                looks_packed = outcomes[tensor].scheme == "INT8" and module in oddly_scaled
+            elif tensor.type == "I64" or re.search(_LOOKUP_TABLE, ".".join(tensor.name.split(".")[-2:])):
+                looks_packed = is_all_unknown
+            else:
+                is_wide_weight = series.name.part == "weight" and tensor.type != "I8"
+                is_scaled = module.removesuffix(".weight") in oddly_scaled
+                has_packed_name = re.search(_PACKED_NAME, tail) is not None
+                looks_packed = bool(method) or is_wide_weight or is_scaled or has_packed_name
+            if looks_packed:
+                yield tensor

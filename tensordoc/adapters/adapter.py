@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.adapters.modules import AdaptedModule, AdapterSettings, adapt, as_number
+from tensordoc.adapters.peft import MOST_EXPRESSIONS
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.model import Finding, Tensor, TinyValues
 from tensordoc.structure.english import english
@@ -223,7 +224,7 @@ def _targets(modules: Iterable[Module]) -> list[Target]:
 def _disagreements(
     checkpoint: Checkpoint, settings: AdapterSettings, adapted: list[AdaptedModule]
 ) -> Iterator[Finding]:
-    config = settings.peft(adapted[0].module.name) if adapted else {}
+    config = settings.peft(adapted[0].module.name).values if adapted else {}
     ranks = {module.rank for module in adapted if module.rank}
     alphas = {module.alpha for module in adapted if module.alpha}
     is_stabilised = bool(adapted) and settings.is_rank_stabilised(adapted[0].module.name)
@@ -245,6 +246,12 @@ def _disagreements(
         faults.append(f"the metadata names the algorithm {algorithm}, but the tensors are {adapted[0].algorithm}")
     if faults:
         yield Finding("adapter_mismatch", f"The metadata disagrees with the tensors: {'; '.join(faults)}.")
+    if settings.has_refused_patterns:
+        yield Finding(
+            "alphas_unknown",
+            "Some alphas may be unknown: alpha_pattern has a regular expression that is broken or might never "
+            f"finish, or more than the limit of {MOST_EXPRESSIONS} expressions.",
+        )
     halves = [m.module.name for m in adapted if ("down" in m.module.parts) != ("up" in m.module.parts)]
     if halves and not checkpoint.partial:
         yield Finding(

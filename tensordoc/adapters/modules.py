@@ -1,10 +1,11 @@
 """Each adapted module's algorithm, rank, alpha and scale, read from its tensors."""
 
 import math
-import re
-from collections.abc import Container, Mapping
+from collections import defaultdict
+from collections.abc import Container
 from typing import Any, NamedTuple
 
+from tensordoc.adapters.peft import PeftConfig
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.metadata.embedded_json import as_object, embedded_object
 from tensordoc.model import TinyValues
@@ -37,9 +38,6 @@ _ALGORITHMS = (
 )
 _WITHOUT_SCALE = ("IA3", "OFT", "BOFT", "Full")  # OFT's alpha is a constraint.
 _LARGEST_FACTOR, _HIGHEST_RANK = 2**23, 2048  # A factor is read whole, so these bound the memory.
-_LITERAL_PATTERN = re.compile(r"[\w.]+")
-# A repeated group, or so many repeats or options that backtracking could run for hours.
-_RISKY_PATTERN = r"[*+?|}][^()]*\)+[*+{]|(?:[*+{][^*+{]*){5}|(?:\?[^?]*){12}|(?:\|[^()]*\)[^|]*){10}"
 
 
 class AdaptedModule(NamedTuple):
@@ -64,28 +62,29 @@ class AdapterSettings:
     def __init__(self, checkpoint: Checkpoint, has_alpha_tensors: bool) -> None:
         self._checkpoint = checkpoint
         self._has_alpha_tensors = has_alpha_tensors
-        self._embedded = embedded_object(checkpoint.text("lora_adapter_metadata"))
+        embedded = embedded_object(checkpoint.text("lora_adapter_metadata"))
         self.network_arguments = embedded_object(checkpoint.text("ss_network_args"))
-        self._by_component: dict[str, Mapping[str, Any]] = {}
+        self.config = PeftConfig(checkpoint.adapter_config)
+        if shared := {key: value for key, value in embedded.items() if "." not in key}:
+            self.config = PeftConfig(shared)
+        # diffusers embeds one config for each component, with the component before each key.
+        own: dict[str, dict[str, Any]] = defaultdict(dict)
+        for key, value in embedded.items():
+            component, dot, setting = key.partition(".")
+            if dot:
+                own[component][setting] = value
+        self._by_component = {name: PeftConfig(values, prefix=f"{name}.") for name, values in own.items()}
 
-    def peft(self, module_name: str) -> Mapping[str, Any]:
-        """diffusers embeds one PEFT config for each component, with the component before each key."""
-        prefix = module_name.partition(".")[0] + "."
-        if self._embedded and prefix not in self._by_component:
-            own = {
-                key.removeprefix(prefix): value for key, value in self._embedded.items() if key.startswith(prefix)
-            }
-            self._by_component[prefix] = own or {key: v for key, v in self._embedded.items() if "." not in key}
-        return self._by_component.get(prefix) or self._checkpoint.adapter_config
+    def peft(self, module_name: str) -> PeftConfig:
+        return self._by_component.get(module_name.partition(".")[0], self.config)
+
+    @property
+    def has_refused_patterns(self) -> bool:
+        return not all(config.alphas.is_complete for config in (self.config, *self._by_component.values()))
 
     def alpha(self, module: Module, is_convolution: bool) -> float | None:
-        config = self.peft(module.name)
-        path = module.name.removeprefix("base_model.model.")
-        for pattern, alpha in as_object(config.get("alpha_pattern")).items():
-            matches = _ends_with(path, pattern)
-            if matches is not False:
-                return as_number(alpha) if matches else None
-        values = self._checkpoint.values
+        peft = self.peft(module.name)
+        config, values = peft.values, self._checkpoint.values
         declared = [
             config.get("lora_alpha"),
             config.get("alpha"),
@@ -94,11 +93,11 @@ class AdapterSettings:
         if not self._has_alpha_tensors:
             declared += [self.network_arguments.get("conv_alpha") if is_convolution else None]
             declared += [values.get(key) for key in ("adapter.lora.alpha", "ss_network_alpha", "lora_alpha")]
-        return next(filter(None, map(as_number, declared)), None)
+        return as_number(peft.alpha(module.name, default=next(filter(None, map(as_number, declared)), None)))
 
     def is_rank_stabilised(self, module_name: str) -> bool:
         return (
-            self.peft(module_name).get("use_rslora") is True
+            self.peft(module_name).values.get("use_rslora") is True
             or str(self.network_arguments.get("rs_lora")).lower() == "true"
         )
 
@@ -109,18 +108,6 @@ def as_number(value: Any) -> float | None:
     except (TypeError, ValueError, OverflowError):
         return None
     return number if math.isfinite(number) else None
-
-
-def _ends_with(path: str, pattern: str) -> bool | None:
-    """PEFT's test. None where the pattern, which comes from the file, is broken or might never finish."""
-    if _LITERAL_PATTERN.fullmatch(pattern):
-        return path == pattern or path.endswith(f".{pattern}")
-    if len(pattern) > 500 or len(path) > 200 or re.search(_RISKY_PATTERN, pattern):
-        return None
-    try:
-        return bool(re.search(rf"(?:^|\.)(?:{pattern.removeprefix('^')})$", path))
-    except (re.error, RecursionError, OverflowError):
-        return None
 
 
 def adapt(
@@ -159,7 +146,7 @@ def adapt(
         alpha = settings.alpha(module, is_convolution)
         # PEFT and MLX keep alpha in a config, so without one it is unknown. Elsewhere no alpha means the rank.
         defaults_to_rank = not (
-            module.name.startswith("base_model.") or "mlx_up" in parts or settings.peft(module.name)
+            module.name.startswith("base_model.") or "mlx_up" in parts or settings.peft(module.name).values
         )
     scale = as_number(as_object(checkpoint.adapter_config.get("lora_parameters")).get("scale"))
     if scale is None and alpha and rank:

@@ -1,0 +1,76 @@
+"""A PEFT config, and the rank and alpha that it gives each module."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tensordoc.metadata.embedded_json import as_object
+
+MOST_EXPRESSIONS = 200  # in one table of patterns. Each is tried on every module; plain names have no limit.
+_LONGEST_EXPRESSION, _LONGEST_PATH = 500, 200
+_PLAIN_NAME = r"(\^?)((?:\w|\\?\.)+)\$?"
+# A repeated group, or so many repeats or options that backtracking could run for hours.
+_RISKY = r"[*+?|}][^()]*\)+[*+{]|(?:[*+{][^*+{]*){5}|(?:\?[^?]*){12}|(?:\|[^()]*\)[^|]*){10}"
+
+
+class Patterns:
+    """alpha_pattern or rank_pattern: the first key that matches the end of a module's path gives its value."""
+
+    def __init__(self, table: Mapping[str, Any]) -> None:
+        self._values = list(table.values())
+        self._plain: dict[str, int] = {}  # positions; a name that must be the whole path begins with ^
+        self._expressions: dict[int, re.Pattern[str]] = {}
+        self._first_refused = len(table)
+        for position, key in enumerate(table):
+            if plain := re.fullmatch(_PLAIN_NAME, key):
+                self._plain.setdefault(plain[1] + plain[2].replace("\\", ""), position)
+            elif len(self._expressions) < MOST_EXPRESSIONS and (expression := _compiled(key)):
+                self._expressions[position] = expression
+            else:
+                self._first_refused = position
+                break
+
+    @property
+    def is_complete(self) -> bool:
+        return self._first_refused == len(self._values)
+
+    def value(self, path: str, default: Any) -> Any:
+        """None where a key that was not run might have matched."""
+        if not self._values:
+            return default
+        if len(path) > _LONGEST_PATH:
+            return None
+        first = min(self._plain.get(ending, self._first_refused) for ending in _endings(path))
+        for position, expression in self._expressions.items():
+            if position < first and expression.match(path):
+                return self._values[position]
+        if first < self._first_refused:
+            return self._values[first]
+        return default if self.is_complete else None
+
+
+def _endings(path: str) -> Iterator[str]:
+    yield f"^{path}"
+    while path:
+        yield path
+        path = path.partition(".")[2]
+
+
+def _compiled(key: str) -> re.Pattern[str] | None:
+    """None where the key, which comes from the file, is broken or might never finish."""
+    if len(key) > _LONGEST_EXPRESSION or re.search(_RISKY, key):
+        return None
+    try:
+        return re.compile(rf"(?:.*\.)?(?:{key})$")
+    except (re.error, RecursionError, OverflowError):
+        return None
+
+
+class PeftConfig:
+    def __init__(self, values: Mapping[str, Any], prefix: str = "base_model.model.") -> None:
+        self.values = values
+        self._prefix = prefix  # what the tensors' names have before the paths that the config knows
+        self.alphas = Patterns(as_object(values.get("alpha_pattern")))
+
+    def alpha(self, module_name: str, default: Any) -> Any:
+        return self.alphas.value(module_name.removeprefix(self._prefix), default)

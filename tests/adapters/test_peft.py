@@ -1,0 +1,55 @@
+import json
+
+import pytest
+
+from helpers.builders import codes, document, write_layout
+
+LAYER = "base_model.model.model.layers.0"
+
+
+def factors(module, rank=8):
+    return {f"{module}.lora_A.weight": (rank, 16), f"{module}.lora_B.weight": (16, rank)}
+
+
+def saved(folder, shapes, **config):
+    configs = {"adapter_config": config} if config else {}
+    return document(write_layout(folder / "adapter_model.safetensors", shapes, **configs))
+
+
+def by_module(report, key):
+    return [module[key] for _, module in sorted(report["adapter"]["by_module"].items())]
+
+
+@pytest.mark.parametrize(
+    ("patterns", "alpha"),
+    [
+        ({"q_proj": 1, "0.q_proj": 2}, 1),
+        ({"0.q_proj": 2, "q_proj": 1}, 2),
+        ({".*proj": 3, "q_proj": 1}, 3),
+        ({"q_proj": 1, ".*proj": 3}, 1),
+        ({"^layers.0.q_proj": 4, "proj": 5}, 16),
+        ({r"^model\.layers\.0\.q_proj$": 4}, 4),
+        ({"q_proj": 1, "(": 2}, 1),
+        ({"(": 2, "q_proj": 1}, None),
+    ],
+)
+def test_the_first_pattern_that_matches_wins(tmp_path, patterns, alpha):
+    report = saved(tmp_path, factors(f"{LAYER}.q_proj"), lora_alpha=16, alpha_pattern=patterns)
+    assert by_module(report, "alpha") == [alpha]
+
+
+@pytest.mark.parametrize(
+    ("key", "alpha", "notes"), [("^model.layers.{}.q", 2, []), (".*s.{}.q", None, ["alphas_unknown"])]
+)
+def test_only_regular_expressions_have_a_limit(tmp_path, key, alpha, notes):
+    patterns = {key.format(number): 2 for number in reversed(range(1000))}
+    report = saved(tmp_path, factors(f"{LAYER}.q"), lora_alpha=16, alpha_pattern=patterns)
+    assert (by_module(report, "alpha"), codes(report["notes"])) == ([alpha], notes)
+
+
+def test_diffusers_patterns_leave_out_the_component(tmp_path):
+    embedded = json.dumps({"unet.lora_alpha": 8, "unet.alpha_pattern": {"^a.to_q": 2}})
+    path = write_layout(
+        tmp_path / "m", factors("unet.a.to_q") | factors("unet.b.to_q"), {"lora_adapter_metadata": embedded}
+    )
+    assert by_module(document(path), "alpha") == [2, 8]

@@ -22,6 +22,7 @@ _MOST_EMBEDDINGS = 256
 _LORA_FORMS = ("DoRA", "rsLoRA", "LoCon", "LoRA")  # most specific first
 _PARENTS = ("attention", "self_attention", "cross_attention", "feed_forward", "residual_block", "time_embedding")
 _EMBEDDING_NAME = re.compile(r"emb_params|clip_[lg]|t5(?:xxl)?|string_to_param\..*|<[^<>]+>(?:_\d+)?")
+_EMBEDDING_OR_HEAD = r"(?:emb|head|wte|shared|output|proj_out|predictions\.decoder)\w*\.base_layer$"
 # The first pattern found in a tensor's name wins.
 _DIALECTS = (
     (r"\.weight\.lora_[ab]$", "GGUF (llama.cpp)"),
@@ -92,7 +93,10 @@ def describe_adapter(checkpoint: Checkpoint, structure: Structure, values: TinyV
     is_peft_save = bool(checkpoint.adapter_config) or all(
         module.name.startswith("base_model.") for module in matrices
     )
-    has_base_layers = any(module.name.endswith(".base_layer") for module in matrices)
+    # PEFT saves the base's own embedding and head where they are adapted, and no other base layer.
+    has_base_layers = any(
+        module.name.endswith(".base_layer") and not _is_embedding_or_head(module) for module in matrices
+    )
     is_whole_model = has_base_layers or (len(matrices) >= max(len(adapted), 3) and not is_peft_save)
     if is_whole_model or not (adapted or norms):
         return None
@@ -111,6 +115,10 @@ def describe_adapter(checkpoint: Checkpoint, structure: Structure, values: TinyV
         targets=_targets([module.module for module in adapted] or norms),
         notes=list(_disagreements(checkpoint, settings, adapted)),
     )
+
+
+def _is_embedding_or_head(module: Module) -> bool:
+    return module.group.number is None and re.search(_EMBEDDING_OR_HEAD, module.name) is not None
 
 
 def _textual_inversion(tensors: Sequence[Tensor]) -> Adapter | None:

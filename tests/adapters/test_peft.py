@@ -53,3 +53,13 @@ def test_diffusers_patterns_leave_out_the_component(tmp_path):
         tmp_path / "m", factors("unet.a.to_q") | factors("unet.b.to_q"), {"lora_adapter_metadata": embedded}
     )
     assert by_module(document(path), "alpha") == [2, 8]
+
+
+def test_a_lora_that_saves_its_embedding_and_head_is_an_adapter(tmp_path):
+    embedding, head = "base_model.model.model.embed_tokens", "base_model.model.lm_head"
+    shapes = {f"{embedding}.lora_embedding_A": (8, 100), f"{embedding}.lora_embedding_B": (16, 8)} | factors(head)
+    shapes |= {f"{module}.base_layer.weight": (100, 16) for module in (embedding, head)}
+    report = saved(tmp_path / "a", shapes, r=8, lora_alpha=16)
+    assert (report["kind"], by_module(report, "scale")) == ("adapter", [2, 2])
+    shapes |= factors(f"{LAYER}.output") | {f"{LAYER}.output.base_layer.weight": (16, 16)}
+    assert saved(tmp_path / "b", shapes)["kind"] == "model"

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
 from tensordoc.adapters.peft import PeftConfig
@@ -110,6 +110,26 @@ def as_number(value: Any) -> float | None:
     return number if math.isfinite(number) else None
 
 
+def _rank(
+    module: Module,
+    algorithm: _Algorithm,
+    shapes: Mapping[str, tuple[int, ...]],
+    peft: PeftConfig,
+    is_llama_cpp: bool,
+) -> int | None:
+    if is_llama_cpp and len(shapes.get("up", ())) == len(shapes.get("down", ())) == 3:
+        return shapes["up"][2]  # Experts come first.
+    if len(shapes.get("mlx_up", ())) == 3:
+        return shapes["mlx_up"][2]
+    stored = next((shapes[part][axis] for part, axis in algorithm.rank_from if len(shapes.get(part, ())) > 1), None)
+    # On fused experts, PEFT stacks every expert's factors along the rank, and only its config can part them.
+    if stored and peft.adapts_a_parameter(module.name):
+        declared = peft.rank(module.name)
+        return declared if declared and stored % declared == 0 else None
+    is_fused = module.name.replace(".base_layer", "").endswith(".experts")
+    return None if is_fused and not peft.values else stored
+
+
 def adapt(
     checkpoint: Checkpoint, module: Module, settings: AdapterSettings, values: TinyValues
 ) -> AdaptedModule | None:
@@ -119,11 +139,7 @@ def adapt(
         return None
     shapes = {part: checkpoint.torch_shape(tensor) for part, tensor in parts.items()}
     is_llama_cpp = checkpoint.traits.naming == "llama.cpp"
-    rank = next((shapes[part][axis] for part, axis in found.rank_from if len(shapes.get(part, ())) > 1), None)
-    if len(shapes.get("up", ())) == 3 and len(shapes.get("down", ())) == 3 and is_llama_cpp:
-        rank = shapes["up"][2]  # Experts come first.
-    elif len(shapes.get("mlx_up", ())) == 3:
-        rank = shapes["mlx_up"][2]
+    rank = _rank(module, found, shapes, settings.peft(module.name), is_llama_cpp)
     is_convolution = "mid" in parts or (math.prod(shapes.get("down", ())[2:]) > 1 and not is_llama_cpp)
     is_stabilised = settings.is_rank_stabilised(module.name)
 

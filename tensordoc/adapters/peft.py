@@ -1,6 +1,7 @@
 """A PEFT config, and the rank and alpha that it gives each module."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ from tensordoc.metadata.embedded_json import as_object
 
 MOST_EXPRESSIONS = 200  # in one table of patterns. Each is tried on every module; plain names have no limit.
 _LONGEST_EXPRESSION, _LONGEST_PATH = 500, 200
+_HIGHEST_RANK = 2**32  # No real one comes near, and a damaged one must not overflow a float.
 _PLAIN_NAME = r"(\^?)((?:\w|\\?\.)+)\$?"
 # A repeated group, or so many repeats or options that backtracking could run for hours.
 _RISKY = r"[*+?|}][^()]*\)+[*+{]|(?:[*+{][^*+{]*){5}|(?:\?[^?]*){12}|(?:\|[^()]*\)[^|]*){10}"
@@ -71,6 +73,34 @@ class PeftConfig:
         self.values = values
         self._prefix = prefix  # what the tensors' names have before the paths that the config knows
         self.alphas = Patterns(as_object(values.get("alpha_pattern")))
+        self._ranks = Patterns(as_object(values.get("rank_pattern")))
+        # The parameters that are adapted directly, by how their module's path ends.
+        self._parameters: dict[str, list[str]] = defaultdict(list)
+        targets = values.get("target_parameters")
+        for target in targets if isinstance(targets, list) else ():
+            holder, _, parameter = str(target).rpartition(".")
+            self._parameters[holder or "experts"].append(parameter)
 
     def alpha(self, module_name: str, default: Any) -> Any:
-        return self.alphas.value(module_name.removeprefix(self._prefix), default)
+        return self.alphas.value(self._path(module_name), default)
+
+    def rank(self, module_name: str) -> int | None:
+        rank = self._ranks.value(self._path(module_name), self.values.get("r"))
+        return rank if type(rank) is int and 0 < rank < _HIGHEST_RANK else None
+
+    def adapts_a_parameter(self, module_name: str) -> bool:
+        return self._parameter(module_name) is not None
+
+    def _path(self, module_name: str) -> str:
+        """What the patterns are matched against."""
+        return self._parameter(module_name) or module_name.removeprefix(self._prefix)
+
+    def _parameter(self, module_name: str) -> str | None:
+        if not self._parameters:
+            return None
+        holder = module_name.removeprefix(self._prefix).replace(".base_layer", "")
+        names = {name for ending in _endings(holder[-_LONGEST_PATH:]) for name in self._parameters.get(ending, ())}
+        # Each parameter wraps the module once more, in the module's order, so the down projection is outermost.
+        outermost_first = sorted(names, key=lambda name: ("down" in name or name == "w2", name), reverse=True)
+        depth = module_name.count(".base_layer")
+        return f"{holder}.{outermost_first[depth]}" if depth < len(names) else None

@@ -227,7 +227,7 @@ class Tables:
             hint=_hint(first),
             copies=len(first.columns),
             algorithm=", ".join(dict.fromkeys(member.algorithm for member in members)),
-            rank=listed((member.rank for member in members), "-"),
+            rank=listed((member.rank for member in members), "unknown" if "up" in members[0].module.parts else "-"),
             alpha=listed((member.alpha for member in members), "unknown" if is_unread else "-"),
             scale=listed((member.scale for member in members), "unknown" if members[0].has_scale else "-"),
             elements=sum(fold.first.elements for fold in folds),

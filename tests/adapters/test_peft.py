@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from helpers.builders import codes, document, write_layout
+from helpers.builders import codes, document, table_rows, write_layout
 
 LAYER = "base_model.model.model.layers.0"
 
@@ -63,3 +63,22 @@ def test_a_lora_that_saves_its_embedding_and_head_is_an_adapter(tmp_path):
     assert (report["kind"], by_module(report, "scale")) == ("adapter", [2, 2])
     shapes |= factors(f"{LAYER}.output") | {f"{LAYER}.output.base_layer.weight": (16, 16)}
     assert saved(tmp_path / "b", shapes)["kind"] == "model"
+
+
+EXPERTS = factors(f"{LAYER}.mlp.experts", 32) | factors(f"{LAYER}.mlp.experts.base_layer", 64)
+
+
+@pytest.mark.parametrize("holder", ["", "mlp.experts."])
+def test_fused_experts_share_the_stored_rank(tmp_path, holder):
+    targets = [f"{holder}down_proj", f"{holder}gate_up_proj"]
+    patterns = {"rank_pattern": {r".*\.gate_up_proj": 16}, "alpha_pattern": {"experts.gate_up_proj": 48}}
+    report = saved(
+        tmp_path, EXPERTS | factors(f"{LAYER}.q"), r=8, lora_alpha=16, target_parameters=targets, **patterns
+    )
+    assert (by_module(report, "rank"), by_module(report, "scale"), report["notes"]) == ([8, 16, 8], [2, 3, 2], [])
+
+
+def test_without_a_config_the_rank_on_fused_experts_is_unknown(tmp_path, run):
+    assert by_module(saved(tmp_path, EXPERTS), "rank") == [None, None]
+    rows = table_rows(run(tmp_path / "adapter_model.safetensors").out)
+    assert [row[2] for row in rows if row[0].endswith("mlp.experts")] == ["unknown"]

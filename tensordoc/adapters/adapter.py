@@ -30,7 +30,7 @@ _DIALECTS = (
     (r"^base_model\.", "PEFT (transformers, vLLM)"),
     (r"^lora_transformer_", "OneTrainer (kohya's keys on diffusers' layer names)"),
     (
-        r"^lycoris_|\.(?:hada_|lokr_|on_input|diff$|[ab][12]\.weight$|oft_blocks|lora_mid)",
+        r"^lycoris_|\.(?:hada_|lokr_|on_input|diff$|[ab][12]\.weight$|oft_blocks|lora_mid|lambda_layer)",
         "LyCORIS (ComfyUI, A1111)",
     ),
     (r"^(?:lora|oft)_", "kohya (ComfyUI, A1111, diffusers)"),
@@ -46,7 +46,9 @@ _FEATURES = (
 )
 # What LyCORIS and PEFT call each algorithm. A name that is not here is no disagreement.
 _DECLARED_AS = {
-    **dict.fromkeys(("lora", "locon", "dylora", "adalora"), "LoRA"),
+    **dict.fromkeys(("lora", "locon", "dylora"), "LoRA"),
+    "adalora": "AdaLoRA",
+    "tlora": "T-LoRA",
     "loha": "LoHa",
     "lokr": "LoKr",
     "glora": "GLoRA",
@@ -236,9 +238,10 @@ def _disagreements(
     ranks = {module.rank for module in adapted if module.rank}
     alphas = {module.alpha for module in adapted if module.alpha}
     is_stabilised = bool(adapted) and settings.is_rank_stabilised(adapted[0].module.name)
+    has_own_ranks = config.get("rank_pattern") or config.get("init_r")
     claims = (
         ("ss_network_dim", checkpoint.values.get("ss_network_dim"), "rank", ranks),
-        ("r in the adapter's config", None if config.get("rank_pattern") else config.get("r"), "rank", ranks),
+        ("r in the adapter's config", None if has_own_ranks else config.get("r"), "rank", ranks),
         ("ss_network_alpha", None if is_stabilised else checkpoint.values.get("ss_network_alpha"), "alpha", alphas),
     )
     faults = []

@@ -20,6 +20,8 @@ class _Algorithm(NamedTuple):
 
 # The first row that fits a module wins.
 _ALGORITHMS = (
+    _Algorithm("AdaLoRA", ("singular_values", "down", "up"), (("down", 0),)),
+    _Algorithm("T-LoRA", ("lambda_layer", "q_layer", "p_layer"), (("q_layer", 0),)),
     _Algorithm("LoRA", ("down", "up"), (("up", 1),)),
     _Algorithm("LoRA", ("mlx_down", "mlx_up"), (("mlx_down", -1),)),
     _Algorithm("LoRA", ("down",), (("down", 0),)),
@@ -36,6 +38,7 @@ _ALGORITHMS = (
     _Algorithm("Full", ("diff",)),
     _Algorithm("Full", ("diff_b",)),
 )
+_FACTORS = ("down", "up", "mid", "mlx_down", "mlx_up", "singular_values")
 _WITHOUT_SCALE = ("IA3", "OFT", "BOFT", "Full")  # OFT's alpha is a constraint.
 _LARGEST_FACTOR, _HIGHEST_RANK = 2**23, 2048  # A factor is read whole, so these bound the memory.
 
@@ -51,7 +54,7 @@ class AdaptedModule(NamedTuple):
     def has_factors(self, readable: Container[int]) -> bool:
         """Whether its update is a known scale times a product of factors that are among these tensors."""
         parts = self.module.parts
-        factors = [parts[part] for part in ("down", "up", "mid", "mlx_down", "mlx_up") if part in parts]
+        factors = [parts[part] for part in _FACTORS if part in parts]
         fits = all(factor.id in readable and factor.elements <= _LARGEST_FACTOR for factor in factors)
         return len(factors) > 1 and fits and self.scale is not None and 0 < (self.rank or 0) <= _HIGHEST_RANK
 
@@ -165,8 +168,10 @@ def adapt(
             module.name.startswith("base_model.") or "mlx_up" in parts or settings.peft(module.name).values
         )
     scale = as_number(as_object(checkpoint.adapter_config.get("lora_parameters")).get("scale"))
-    if scale is None and alpha and rank:
-        scale = alpha / (math.sqrt(rank) if is_stabilised else rank)
+    # AdaLoRA divides by the rank that it began with, however much was pruned.
+    divisor = as_number(settings.peft(module.name).values.get("init_r")) if algorithm == "AdaLoRA" else rank
+    if scale is None and alpha and divisor and divisor >= 1:
+        scale = alpha / (math.sqrt(divisor) if is_stabilised else divisor)
     elif scale is None and (defaults_to_rank or (algorithm == "LoKr" and rank is None)):
         scale = 1.0
     return AdaptedModule(module, algorithm, rank, alpha or None, scale, has_scale=True)

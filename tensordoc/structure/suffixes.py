@@ -128,6 +128,8 @@ ADAPTER_PARTS = {
     **_rows("mlx_down", "LoRA Down (W)", "lora_a"),
     **_rows("mlx_up", "LoRA Up (W)", "lora_b"),
     **_rows("up_bias", "LoRA Up (B)", "lora_B.bias", "lora_up.bias"),
+    **_rows("singular_values", "AdaLoRA Singular Values", "lora_E"),
+    **_rows("lambda_layer", "T-LoRA Singular Values"),
     **_rows("mid", "LoRA Tucker Core (W)", "lora_mid.weight"),
     **_rows("magnitude", "DoRA Magnitude", "dora_scale", "lora_magnitude_vector", "lora_magnitude_vector.weight"),
     **_labelled(hada_w1_a="LoHa First Up", hada_w1_b="LoHa First Down", hada_t1="LoHa First Tucker Core"),
@@ -141,6 +143,9 @@ ADAPTER_PARTS = {
     **_labelled(diff="Weight Difference", diff_b="Bias Difference", w_norm="Trained (W)", b_norm="Trained (B)"),
     **{f"{factor}.weight": Suffix(factor, f"{factor.upper()} (W)") for factor in ("a1", "a2", "b1", "b2")},
 }
+_T_LORA_FACTORS = _rows("q_layer", "T-LoRA Down (W)", "q_layer.weight") | _rows(
+    "p_layer", "T-LoRA Up (W)", "p_layer.weight"
+)
 _ADAPTER_SETTINGS = _labelled(alpha="Alpha", dim="Rank", rescale="Rescale", m="Magnitude")
 
 _SUFFIXES = (
@@ -157,6 +162,7 @@ _IN_COMPANY = (
     ({"_data"}, _QUANTO_WEIGHTS | _QUANTO_DATA),
     ({"W_q"}, _HQQ_DATA),
     ({"wscales", "smooth_factor"}, _SVDQUANT_DATA),
+    ({"lambda_layer"}, _T_LORA_FACTORS),
 )
 # These may be joined to their module by an underscore, as in in_proj_weight. Longest first.
 _UNDERSCORED = (

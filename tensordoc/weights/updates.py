@@ -47,6 +47,8 @@ def _norm(checkpoint: Checkpoint, adapted: AdaptedModule) -> float | None:
         if up.shape[1] != rank or down.shape[0] != rank or up.size != up.shape[0] * rank:
             return None
         up, down = up.reshape(-1, rank), down.reshape(rank, -1)
+        if "singular_values" in parts:
+            down = down * factor("singular_values").reshape(rank, 1)
     except (ValueError, IndexError):  # The factors do not fit each other.
         return None
     return math.sqrt(abs(float(np.sum((up.T @ up) * (down @ down.T)))))

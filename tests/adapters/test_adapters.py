@@ -26,6 +26,7 @@ ALGORITHMS = [
     ("LoKr", {"lokr_w1_a": (4, 2), "lokr_w1_b": (2, 4), "lokr_w2": (80, 192)}, 2, 1),
     ("LoKr", {"lokr_w1": (4, 4), "lokr_w2": (80, 192)}, None, 1),
     ("GLoRA", {"a1.weight": (768, 4), "a2.weight": (4, 768), "b1.weight": (320, 4), "b2.weight": (4, 768)}, 4, 0.5),
+    ("T-LoRA", {"q_layer.weight": (4, 768), "p_layer.weight": (320, 4), "lambda_layer": (1, 4)}, 4, 0.5),
     ("OFT", {"oft_blocks": (8, 4, 4)}, None, None),
     ("BOFT", {"oft_blocks": (2, 8, 4, 4)}, None, None),
     ("IA3", {"weight": (320,), "on_input": ()}, None, None),

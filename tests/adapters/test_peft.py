@@ -2,7 +2,9 @@ import json
 
 import pytest
 
-from helpers.builders import codes, document, table_rows, write_layout
+import tensordoc
+
+from helpers.builders import codes, document, ones, table_rows, write_layout, write_safetensors
 
 LAYER = "base_model.model.model.layers.0"
 
@@ -82,3 +84,13 @@ def test_without_a_config_the_rank_on_fused_experts_is_unknown(tmp_path, run):
     assert by_module(saved(tmp_path, EXPERTS), "rank") == [None, None]
     rows = table_rows(run(tmp_path / "adapter_model.safetensors").out)
     assert [row[2] for row in rows if row[0].endswith("mlp.experts")] == ["unknown"]
+
+
+def test_adalora_is_scaled_by_its_first_rank(tmp_path):
+    parts = {"lora_A": ones(3, 16), "lora_B": ones(16, 3), "lora_E": ones(3, 1) * 5}
+    path = write_safetensors(tmp_path / "m", {f"{LAYER}.q.{part}": tensor for part, tensor in parts.items()})
+    config = {"peft_type": "ADALORA", "r": 8, "init_r": 12, "lora_alpha": 24}
+    (tmp_path / "adapter_config.json").write_text(json.dumps(config))
+    report = tensordoc.describe(tensordoc.read(path), stats=True)
+    assert (report.adapter.algorithm, report.adapter.ranks, report.adapter.scales) == ("AdaLoRA", [3], [2])
+    assert (report.notes, [block.value for block in report.update_norms]) == ([], [2 * 3 * 5 * 16])

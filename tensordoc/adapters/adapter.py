@@ -28,6 +28,8 @@ _DIALECTS = (
     (r"\.weight\.lora_[ab]$", "GGUF (llama.cpp)"),
     (r"\.lora_[ab]$", "MLX (mlx-lm)"),
     (r"^base_model\.", "PEFT (transformers, vLLM)"),
+    (r"\.processor\.(?:qkv|proj)_lora\d?\.(?:down|up)\.", "XLabs (x-flux)"),
+    (r"\.(?:down|up)$", "Control-LoRA (ComfyUI)"),
     (r"^lora_transformer_", "OneTrainer (kohya's keys on diffusers' layer names)"),
     (
         r"^lycoris_|\.(?:hada_|lokr_|on_input|diff$|[ab][12]\.weight$|oft_blocks|lora_mid|lambda_layer)",

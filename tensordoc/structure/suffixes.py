@@ -146,6 +146,9 @@ ADAPTER_PARTS = {
 _T_LORA_FACTORS = _rows("q_layer", "T-LoRA Down (W)", "q_layer.weight") | _rows(
     "p_layer", "T-LoRA Up (W)", "p_layer.weight"
 )
+_BARE_FACTORS = _rows("down", "LoRA Down (W)", "down", "down.weight") | _rows(
+    "up", "LoRA Up (W)", "up", "up.weight"
+)
 _ADAPTER_SETTINGS = _labelled(alpha="Alpha", dim="Rank", rescale="Rescale", m="Magnitude")
 
 _SUFFIXES = (
@@ -169,6 +172,7 @@ _UNDERSCORED = (
     *("lora.down.weight", "lora.up.weight", "weight_scale_2", "weight_scale", "input_scale", "scale_inv"),
     *("weight", "bias", "blocks", "scales"),
 )
+_HAS_OWN_DOWN_AND_UP = r"^(?:mlp|ffn?|feed_forward|moe|\w*experts?|\w*adapter|\w*projector)$"
 _MOST_SEGMENTS = 3
 _PEFT_ADAPTER_NAME = re.compile(r"(?<=\.lora_[AB])\.[^.]+(?=\.weight$)")
 NO_SUFFIX = Suffix("", "")
@@ -176,14 +180,35 @@ NO_SUFFIX = Suffix("", "")
 
 def suffix_table(names: Sequence[str]) -> Suffixes:
     """The suffixes that hold in a model with these tensors."""
-    tails = {name.removesuffix(".weight").rpartition(".")[2] for name in names}
+    tails = set(map(_tail, names))
     table = dict(_SUFFIXES)
     for signs, suffixes in _IN_COMPANY:
         if not tails.isdisjoint(signs):
             table |= suffixes
     if any(tail.endswith("_qdata") for tail in tails):
         table |= _TORCHAO_WEIGHTS | _TORCHAO_DATA
+    if {"down", "up"} <= tails and _has_bare_factors(names):
+        table |= _BARE_FACTORS | _ADAPTER_SETTINGS
     return table
+
+
+def _tail(name: str) -> str:
+    return name.removesuffix(".weight").rpartition(".")[2]
+
+
+def _has_bare_factors(names: Sequence[str]) -> bool:
+    """Whether `down` and `up` are a LoRA's, as in XLabs' and Control-LoRA's files, and not layers of a model."""
+    present = set(names)
+    if "lora_controlnet" in present:
+        return True
+    holders = [name.rpartition(".down")[0] for name in names if name.endswith((".down", ".down.weight"))]
+    factored = [
+        holder
+        for holder in holders
+        if not re.search(_HAS_OWN_DOWN_AND_UP, _tail(holder)) and f"{holder}.down.bias" not in present
+    ]
+    other_layers = sum(name.endswith(".weight") and _tail(name) not in ("down", "up") for name in names)
+    return len(factored) > other_layers
 
 
 def split_suffix(name: str, table: Suffixes) -> tuple[str, Suffix]:

@@ -209,3 +209,22 @@ def test_batch_size_and_resolution_may_be_only_in_the_datasets(tmp_path, stated,
     metadata = {"ss_datasets": json.dumps([*datasets, {"resolution": [{}]}, 3]), "ss_resolution": "None", **stated}
     training = document(write_module(tmp_path / "m", LORA, metadata))["training"]
     assert [fact["value"] for fact in training["facts"]] == [batch_size, "1024 x 768"]
+
+
+@pytest.mark.parametrize(
+    ("module", "ending", "others", "dialect"),
+    [
+        ("double_blocks.0.processor.qkv_lora1", ".weight", {}, "XLabs (x-flux)"),
+        ("input_blocks.1.1.proj_in", "", {"lora_controlnet": (0,), "norm.weight": (16,)}, "Control-LoRA (ComfyUI)"),
+        ("blocks.0.attn.to_q", ".weight", {}, "unknown"),
+        ("blocks.0.mlp", ".weight", {}, None),
+        ("blocks.0.bottleneck", ".weight", {"blocks.0.bottleneck.down.bias": (4,)}, None),
+        ("blocks.0.resampler", ".weight", {"blocks.0.q.weight": (16, 16)}, None),
+    ],
+)
+def test_bare_down_and_up_are_factors_only_in_an_adapter(tmp_path, module, ending, others, dialect):
+    shapes = {f"{module}.down{ending}": (4, 16), f"{module}.up{ending}": (16, 4)} | others
+    adapter = document(write_layout(tmp_path / "m", shapes))["adapter"]
+    assert (adapter and (adapter["dialect"], adapter["ranks"], adapter["scales"])) == (
+        dialect and (dialect, [4], [1])
+    )

@@ -21,6 +21,10 @@ def _labelled(**labels: str) -> dict[str, Suffix]:
     return {spelling: Suffix(spelling, label) for spelling, label in labels.items()}
 
 
+def _tail(name: str) -> str:
+    return name.removesuffix(".weight").rpartition(".")[2]
+
+
 def _lora(part: str, letter: str) -> dict[str, Suffix]:
     spellings = (f"lora_{part}", f"lora_{letter}", f"lora.{part}", f"lora_linear_layer.{part}")
     others = (f"lora_embedding_{letter}", f"lora_{letter}", f"weight.lora_{letter.lower()}")
@@ -151,20 +155,15 @@ _BARE_FACTORS = _rows("down", "LoRA Down (W)", "down", "down.weight") | _rows(
 )
 _ADAPTER_SETTINGS = _labelled(alpha="Alpha", dim="Rank", rescale="Rescale", m="Magnitude")
 
-_SUFFIXES = (
-    _ORDINARY
-    | STATISTICS
-    | PACKED_WEIGHTS
-    | QUANTISATION_DATA
-    | MAYBE_QUANTISATION_DATA
-    | ADAPTER_PARTS
-    | _ADAPTER_SETTINGS
-)
+_SUFFIXES = _ORDINARY | STATISTICS | PACKED_WEIGHTS | QUANTISATION_DATA | MAYBE_QUANTISATION_DATA | ADAPTER_PARTS
+# Models have `down`, `up` and `bias` too. `default` is the adapter's name, which PEFT may leave after a factor's.
+_ADAPTER_SIGNS = {*map(_tail, ADAPTER_PARTS), "default"} - {"down", "up", "bias"}
 # Words that other models use for learned tensors. They are suffixes only where some name ends in one of the signs.
 _IN_COMPANY = (
     ({"_data"}, _QUANTO_WEIGHTS | _QUANTO_DATA),
     ({"W_q"}, _HQQ_DATA),
     ({"wscales", "smooth_factor"}, _SVDQUANT_DATA),
+    (_ADAPTER_SIGNS, _ADAPTER_SETTINGS),
     ({"lambda_layer"}, _T_LORA_FACTORS),
 )
 # These may be joined to their module by an underscore, as in in_proj_weight. Longest first.
@@ -190,10 +189,6 @@ def suffix_table(names: Sequence[str]) -> Suffixes:
     if {"down", "up"} <= tails and _has_bare_factors(names):
         table |= _BARE_FACTORS | _ADAPTER_SETTINGS
     return table
-
-
-def _tail(name: str) -> str:
-    return name.removesuffix(".weight").rpartition(".")[2]
 
 
 def _has_bare_factors(names: Sequence[str]) -> bool:

@@ -3,6 +3,8 @@ import json
 import numpy as np
 import pytest
 
+from tensordoc.structure.suffixes import split_suffix, suffix_table
+
 from helpers.builders import codes, document, ones, table_rows, write_gguf, write_layout, write_safetensors
 
 MODULE = "lora_unet_down_blocks_0_attentions_0_transformer_blocks_0_attn2_to_k"
@@ -228,3 +230,23 @@ def test_bare_down_and_up_are_factors_only_in_an_adapter(tmp_path, module, endin
     assert (adapter and (adapter["dialect"], adapter["ranks"], adapter["scales"])) == (
         dialect and (dialect, [4], [1])
     )
+
+
+@pytest.mark.parametrize(
+    ("neighbour", "is_setting"),
+    [
+        ("lora_up.weight", True),
+        ("lora.up.weight", True),
+        ("lora_B.default.weight", True),
+        ("up.weight", False),
+        ("bias", False),
+    ],
+)
+def test_alpha_is_a_setting_only_beside_an_adapters_tensors(neighbour, is_setting):
+    names = [
+        "x.alpha",
+        f"x.{neighbour}",
+        f"x.{neighbour}".replace("up", "down"),
+        "y.weight" if not is_setting else "y.alpha",
+    ]
+    assert (split_suffix("x.alpha", suffix_table(names))[1].part == "alpha") == is_setting

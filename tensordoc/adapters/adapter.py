@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.adapters.modules import AdaptedModule, AdapterSettings, adapt, as_number
-from tensordoc.adapters.peft import MOST_EXPRESSIONS
+from tensordoc.adapters.peft import MOST_EXPRESSIONS, PeftConfig
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.model import Finding, Tensor, TinyValues
 from tensordoc.structure.english import english
@@ -19,15 +19,18 @@ from tensordoc.structure.vocabulary import Terms
 TEXTUAL_INVERSION = "Textual Inversion"
 _PARTS = {suffix.part for suffix in ADAPTER_PARTS.values()}
 _MOST_EMBEDDINGS = 256
+_COMPANIONS = ("Full", "TRAINABLE_TOKENS")  # These usually patch a few layers beside another algorithm.
+_PROMPT_TENSORS = ("prompt_embeddings", "prefix_task_cols", "prefix_task_rows")
 _LORA_FORMS = ("DoRA", "rsLoRA", "LoCon", "LoRA")  # most specific first
 _PARENTS = ("attention", "self_attention", "cross_attention", "feed_forward", "residual_block", "time_embedding")
 _EMBEDDING_NAME = re.compile(r"emb_params|clip_[lg]|t5(?:xxl)?|string_to_param\..*|<[^<>]+>(?:_\d+)?")
 _EMBEDDING_OR_HEAD = r"(?:emb|head|wte|shared|output|proj_out|predictions\.decoder)\w*\.base_layer$"
+_PEFT = "PEFT (transformers, vLLM)"
 # The first pattern found in a tensor's name wins.
 _DIALECTS = (
     (r"\.weight\.lora_[ab]$", "GGUF (llama.cpp)"),
     (r"\.lora_[ab]$", "MLX (mlx-lm)"),
-    (r"^base_model\.", "PEFT (transformers, vLLM)"),
+    (r"^base_model\.", _PEFT),
     (r"\.processor\.(?:qkv|proj)_lora\d?\.(?:down|up)\.", "XLabs (x-flux)"),
     (r"\.(?:down|up)$", "Control-LoRA (ComfyUI)"),
     (r"^lora_transformer_", "OneTrainer (kohya's keys on diffusers' layer names)"),
@@ -84,8 +87,9 @@ class Adapter(NamedTuple):
 
 
 def describe_adapter(checkpoint: Checkpoint, structure: Structure, values: TinyValues) -> Adapter | None:
-    if _PARTS.isdisjoint(structure.parts):
-        return _textual_inversion(checkpoint.tensors)
+    is_prefixed = all(tensor.name.startswith("base_model.") for tensor in checkpoint.tensors)
+    if _PARTS.isdisjoint(structure.parts) and not is_prefixed:
+        return _textual_inversion(checkpoint.tensors) or _without_modules(checkpoint, is_prefixed)
     settings = AdapterSettings(checkpoint, "alpha" in structure.parts)
     outcomes = [(module, adapt(checkpoint, module, settings, values)) for module in structure.modules]
     adapted = [outcome for _, outcome in outcomes if outcome]
@@ -102,8 +106,10 @@ def describe_adapter(checkpoint: Checkpoint, structure: Structure, values: TinyV
         module.name.endswith(".base_layer") and not _is_embedding_or_head(module) for module in matrices
     )
     is_whole_model = has_base_layers or (len(matrices) >= max(len(adapted), 3) and not is_peft_save)
-    if is_whole_model or not (adapted or norms):
+    if is_whole_model:
         return None
+    if not (adapted or norms):
+        return _without_modules(checkpoint, is_prefixed)
 
     mix = Counter(module.algorithm for module in adapted)
     return Adapter(
@@ -135,17 +141,35 @@ def _textual_inversion(tensors: Sequence[Tensor]) -> Adapter | None:
         for tensor in tensors[:4]
     ]
     dialect = "diffusers" if tensors[0].name.startswith("<") else "A1111 and ComfyUI"
-    mix = {TEXTUAL_INVERSION: len(tensors)}
+    return _named(TEXTUAL_INVERSION, len(tensors), vectors, dialect)
+
+
+def _without_modules(checkpoint: Checkpoint, is_prefixed: bool) -> Adapter | None:
+    """What PEFT saves for a learned prompt, or for a method whose tensors no table knows."""
+    method = PeftConfig(checkpoint.adapter_config).other_method
+    tensors = checkpoint.tensors
+    prompt = next((tensor for tensor in tensors if tensor.name == _PROMPT_TENSORS[0] and tensor.shape), None)
+    if prompt and all(tensor.name.startswith((*_PROMPT_TENSORS, "base_model.")) for tensor in tensors):
+        return _named(method or "Prompt learning", 1, [wording.counted(prompt.shape[0], "virtual token")], _PEFT)
+    # A merged model may have been left beside its adapter's config.
+    if method and tensors and (is_prefixed or "adapter_model" in checkpoint.files[0].name):
+        return _named(
+            method, len({tensor.name.removesuffix(".weight").rpartition(".")[0] for tensor in tensors}), [], _PEFT
+        )
+    return None
+
+
+def _named(algorithm: str, count: int, features: list[str], dialect: str) -> Adapter:
     return Adapter(
-        algorithm=TEXTUAL_INVERSION,
-        mix=mix,
-        features=vectors,
+        algorithm=algorithm,
+        mix={algorithm: count},
+        features=features,
         ranks=[],
         alphas=[],
         scales=[],
         dialect=dialect,
         modules=[],
-        module_count=len(tensors),
+        module_count=count,
         targets=[],
         notes=[],
     )
@@ -158,10 +182,10 @@ def _general_form(algorithm: str) -> str:
 def _overall(mix: Counter[str]) -> str:
     forms: Counter[str] = Counter()
     for algorithm, count in mix.items():
-        if algorithm != "Full":  # Differences usually only patch the norms and biases of another algorithm.
+        if algorithm not in _COMPANIONS:
             forms[_general_form(algorithm)] += count
     if not forms:
-        return "Full"
+        return next(iter(mix), "Full")
     commonest = forms.most_common(1)[0][0]
     return next(form for form in _LORA_FORMS if form in mix) if commonest == "LoRA" else commonest
 
@@ -255,7 +279,7 @@ def _disagreements(
             faults.append(f"{source} says {wording.number(claimed)}, but the tensors have {noun} {actual}")
     algorithm = str(settings.network_arguments.get("algo") or config.get("peft_type") or "").lower()
     forms = {_general_form(module.algorithm) for module in adapted}
-    if adapted and algorithm in _DECLARED_AS and _DECLARED_AS[algorithm] not in forms:
+    if adapted and algorithm in _DECLARED_AS and forms.isdisjoint((_DECLARED_AS[algorithm], algorithm.upper())):
         faults.append(f"the metadata names the algorithm {algorithm}, but the tensors are {adapted[0].algorithm}")
     if faults:
         yield Finding("adapter_mismatch", f"The metadata disagrees with the tensors: {'; '.join(faults)}.")

@@ -10,6 +10,7 @@ from tensordoc.checkpoint import Checkpoint
 from tensordoc.metadata.embedded_json import as_object, embedded_object
 from tensordoc.model import TinyValues
 from tensordoc.structure.groups import Module
+from tensordoc.structure.suffixes import peft_type_of
 
 
 class _Algorithm(NamedTuple):
@@ -133,13 +134,22 @@ def _rank(
     return None if is_fused and not peft.values else stored
 
 
+def _by_name_alone(module: Module, peft: PeftConfig, has_known_parts: bool) -> AdaptedModule | None:
+    """A module of one of PEFT's other methods. Only the config says what its rank is."""
+    method = next(filter(None, map(peft_type_of, module.parts)), peft.other_method if has_known_parts else None)
+    if not method or not module.name.startswith("base_model.model."):  # The rest are shared by all the modules.
+        return None
+    rank = peft.rank(module.name) if method == peft.other_method else None
+    return AdaptedModule(module, method, rank=rank, alpha=None, scale=None, has_scale=False)
+
+
 def adapt(
     checkpoint: Checkpoint, module: Module, settings: AdapterSettings, values: TinyValues
 ) -> AdaptedModule | None:
     parts = module.parts
     found = next((row for row in _ALGORITHMS if all(part in parts for part in row.needs)), None)
-    if found is None:
-        return None
+    if found is None or (settings.config.other_method and module.name.startswith("base_model.model.")):
+        return _by_name_alone(module, settings.config, has_known_parts=found is not None)
     shapes = {part: checkpoint.torch_shape(tensor) for part, tensor in parts.items()}
     is_llama_cpp = checkpoint.traits.naming == "llama.cpp"
     rank = _rank(module, found, shapes, settings.peft(module.name), is_llama_cpp)

@@ -5,11 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tensordoc import wording
 from tensordoc.metadata.embedded_json import as_object
 
 MOST_EXPRESSIONS = 200  # in one table of patterns. Each is tried on every module; plain names have no limit.
 _LONGEST_EXPRESSION, _LONGEST_PATH = 500, 200
 _HIGHEST_RANK = 2**32  # No real one comes near, and a damaged one must not overflow a float.
+_UNDERSTOOD = ("", "LORA", "ADALORA", "LOHA", "LOKR", "IA3", "OFT", "BOFT")
 _PLAIN_NAME = r"(\^?)((?:\w|\\?\.)+)\$?"
 # A repeated group, or so many repeats or options that backtracking could run for hours.
 _RISKY = r"[*+?|}][^()]*\)+[*+{]|(?:[*+{][^*+{]*){5}|(?:\?[^?]*){12}|(?:\|[^()]*\)[^|]*){10}"
@@ -80,6 +82,13 @@ class PeftConfig:
         for target in targets if isinstance(targets, list) else ():
             holder, _, parameter = str(target).rpartition(".")
             self._parameters[holder or "experts"].append(parameter)
+
+    @property
+    def other_method(self) -> str | None:
+        """Its peft_type, unless that is one whose tensors are understood."""
+        declared = self.values.get("peft_type")
+        is_other = isinstance(declared, str) and declared.upper() not in _UNDERSTOOD
+        return wording.shorten(str(declared), 40) if is_other else None
 
     def alpha(self, module_name: str, default: Any) -> Any:
         return self.alphas.value(self._path(module_name), default)

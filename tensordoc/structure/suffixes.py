@@ -172,6 +172,13 @@ _UNDERSCORED = (
     *("weight", "bias", "blocks", "scales"),
 )
 _HAS_OWN_DOWN_AND_UP = r"^(?:mlp|ffn?|feed_forward|moe|\w*experts?|\w*adapter|\w*projector)$"
+# PEFT's other methods put their own name before each tensor's, and it is their peft_type but for one.
+_OTHER_PEFT_PART = (
+    "(adamss|adaption|beft|bone|c3a|deft|delora|fourierft|frod|glora|gralora|hira|hra|lily|ln_tuning|miss|osf|paca"
+    "|peanut|poly|psoft|pvera|randlora|road|shadow|shira|supertuning|tinylora|trainable_tokens|unilora|vblora|vera"
+    "|waveft)_"
+)
+_PEFT_TYPES = {"adaption": "ADAPTION_PROMPT"}
 _MOST_SEGMENTS = 3
 _PEFT_ADAPTER_NAME = re.compile(r"(?<=\.lora_[AB])\.[^.]+(?=\.weight$)")
 NO_SUFFIX = Suffix("", "")
@@ -188,7 +195,26 @@ def suffix_table(names: Sequence[str]) -> Suffixes:
         table |= _TORCHAO_WEIGHTS | _TORCHAO_DATA
     if {"down", "up"} <= tails and _has_bare_factors(names):
         table |= _BARE_FACTORS | _ADAPTER_SETTINGS
+    if all(name.startswith("base_model.") for name in names):
+        table |= _other_peft_suffixes(names)
     return table
+
+
+def peft_type_of(part: str) -> str | None:
+    """The PEFT method that a part belongs to, among those that are known by name alone."""
+    found = re.match(_OTHER_PEFT_PART, part)
+    return _PEFT_TYPES.get(found[1], found[1].upper()) if found else None
+
+
+def _other_peft_suffixes(names: Sequence[str]) -> Suffixes:
+    endings = (re.search(rf"\.({_OTHER_PEFT_PART}\w+(?:\.\w+){{0,2}})$", name[-200:]) for name in names)
+    suffixes = {}
+    for spelling, method in {found.groups() for found in endings if found}:
+        words = re.split(r"[._]", spelling.removeprefix(f"{method}_").removesuffix(".weight"))
+        suffixes[spelling] = Suffix(
+            spelling, " ".join([method.upper().replace("_", " "), *map(str.capitalize, words)])
+        )
+    return suffixes
 
 
 def _has_bare_factors(names: Sequence[str]) -> bool:

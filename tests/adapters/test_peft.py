@@ -94,3 +94,35 @@ def test_adalora_is_scaled_by_its_first_rank(tmp_path):
     report = tensordoc.describe(tensordoc.read(path), stats=True)
     assert (report.adapter.algorithm, report.adapter.ranks, report.adapter.scales) == ("AdaLoRA", [3], [2])
     assert (report.notes, [block.value for block in report.update_norms]) == ([], [2 * 3 * 5 * 16])
+
+
+VERA = {f"{LAYER}.q.vera_lambda_b": (16,), f"{LAYER}.q.vera_lambda_d": (32,), "base_model.vera_A": (32, 16)}
+TOKENS = {"base_model.model.model.embed_tokens.token_adapter.trainable_tokens_delta": (2, 16)}
+
+
+@pytest.mark.parametrize(
+    ("shapes", "config", "expected"),
+    [
+        (VERA, {"peft_type": "VERA", "r": 32}, ("VERA", 1, [32])),
+        (VERA, {}, ("VERA", 1, [])),
+        ({f"{LAYER}.q.glora_A.Xd": (16, 8)}, {"peft_type": "GLORA", "r": 8}, ("GLORA", 1, [8])),
+        ({f"{LAYER}.norm.ln_tuning_layers.weight": (16,)}, {"peft_type": "LN_TUNING"}, ("LN_TUNING", 1, [])),
+        ({"prompt_embeddings": (6, 16)}, {"peft_type": "PREFIX_TUNING"}, ("PREFIX_TUNING", 1, [])),
+        ({"prompt_embeddings": (6, 16)}, {}, ("Prompt learning", 1, [])),
+        ({f"{LAYER}.{name}.novel_x": (16,) for name in "qk"}, {"peft_type": "NOVEL"}, ("NOVEL", 2, [])),
+        (factors(f"{LAYER}.q"), {"peft_type": "NOVEL", "r": 8}, ("NOVEL", 1, [8])),
+        (factors(f"{LAYER}.q") | TOKENS, {"peft_type": "LORA", "r": 8}, ("LoRA", 2, [8])),
+    ],
+)
+def test_any_peft_method_is_an_adapter(tmp_path, shapes, config, expected):
+    report = saved(tmp_path, shapes, **config)
+    adapter = report["adapter"]
+    assert (adapter["algorithm"], adapter["modules"], adapter["ranks"]) == expected
+    assert (report["kind"], report["notes"]) == ("adapter", [])
+
+
+def test_a_merged_model_beside_an_adapters_config_is_a_model(tmp_path):
+    path = write_layout(
+        tmp_path / "model.safetensors", {"model.q.weight": (16, 16)}, adapter_config={"peft_type": "VERA"}
+    )
+    assert document(path)["kind"] == "model"

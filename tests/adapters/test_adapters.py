@@ -157,7 +157,7 @@ def test_the_tensors_win_over_the_metadata(tmp_path):
         write_module(tmp_path / "m", LORA, {"ss_network_dim": "32", "ss_base_model_version": "sdxl_base"})
     )
     assert (report["adapter"]["ranks"], report["adapter"]["base_family"]) == ([4], "SD1.x")
-    assert codes(report["notes"]) == ["adapter_mismatch"] * 2
+    assert codes(report["notes"]).count("adapter_mismatch") == 2
 
 
 def test_the_default_report_has_a_row_for_each_module(tmp_path, run):

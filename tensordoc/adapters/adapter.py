@@ -148,9 +148,12 @@ def _without_modules(checkpoint: Checkpoint, is_prefixed: bool) -> Adapter | Non
     """What PEFT saves for a learned prompt, or for a method whose tensors no table knows."""
     method = PeftConfig(checkpoint.adapter_config).other_method
     tensors = checkpoint.tensors
-    prompt = next((tensor for tensor in tensors if tensor.name == _PROMPT_TENSORS[0] and tensor.shape), None)
-    if prompt and all(tensor.name.startswith((*_PROMPT_TENSORS, "base_model.")) for tensor in tensors):
-        return _named(method or "Prompt learning", 1, [wording.counted(prompt.shape[0], "virtual token")], _PEFT)
+    if all(tensor.name.startswith((*_PROMPT_TENSORS, "base_model.")) for tensor in tensors):
+        for prompt in tensors:
+            if prompt.name == "prompt_embeddings" and prompt.shape:
+                return _named(
+                    method or "Prompt learning", 1, [wording.counted(prompt.shape[0], "virtual token")], _PEFT
+                )
     # A merged model may have been left beside its adapter's config.
     if method and tensors and (is_prefixed or "adapter_model" in checkpoint.files[0].name):
         return _named(

@@ -57,10 +57,13 @@ class _Layers:
         firsts = [group.tensors[0] for stack in stacks for group in stack]
         lasts = [tensor for stack in stacks for tensor in stack[-1].tensors]
         self._text = "\n".join([*self._samples, *(_flat(tensor.name) for tensor in firsts + lasts)])
+        self._found: dict[str, bool] = {}  # Rules share patterns.
         self.has_stem = any(not re.search(_IN_A_BLOCK, name) for name in self._samples)
 
     def have(self, pattern: str) -> bool:
-        return re.search(pattern, self._text, re.MULTILINE) is not None
+        if pattern not in self._found:
+            self._found[pattern] = re.search(pattern, self._text, re.MULTILINE) is not None
+        return self._found[pattern]
 
     def width(self, wanted: Width) -> int | None:
         found = re.compile(wanted.layer).search

@@ -147,12 +147,14 @@ ADAPTER_PARTS = {
     **_labelled(diff="Weight Difference", diff_b="Bias Difference", w_norm="Trained (W)", b_norm="Trained (B)"),
     **{f"{factor}.weight": Suffix(factor, f"{factor.upper()} (W)") for factor in ("a1", "a2", "b1", "b2")},
 }
-_T_LORA_FACTORS = _rows("q_layer", "T-LoRA Down (W)", "q_layer.weight") | _rows(
-    "p_layer", "T-LoRA Up (W)", "p_layer.weight"
-)
-_BARE_FACTORS = _rows("down", "LoRA Down (W)", "down", "down.weight") | _rows(
-    "up", "LoRA Up (W)", "up", "up.weight"
-)
+_T_LORA_FACTORS = {
+    **_rows("q_layer", "T-LoRA Down (W)", "q_layer.weight"),
+    **_rows("p_layer", "T-LoRA Up (W)", "p_layer.weight"),
+}
+_BARE_FACTORS = {
+    **_rows("down", "LoRA Down (W)", "down", "down.weight"),
+    **_rows("up", "LoRA Up (W)", "up", "up.weight"),
+}
 _ADAPTER_SETTINGS = _labelled(alpha="Alpha", dim="Rank", rescale="Rescale", m="Magnitude")
 
 _SUFFIXES = _ORDINARY | STATISTICS | PACKED_WEIGHTS | QUANTISATION_DATA | MAYBE_QUANTISATION_DATA | ADAPTER_PARTS
@@ -179,6 +181,7 @@ _OTHER_PEFT_PART = (
     "|waveft)_"
 )
 _PEFT_TYPES = {"adaption": "ADAPTION_PROMPT"}
+_LONGEST_SIGN = 32
 _MOST_SEGMENTS = 3
 _PEFT_ADAPTER_NAME = re.compile(r"(?<=\.lora_[AB])\.[^.]+(?=\.weight$)")
 NO_SUFFIX = Suffix("", "")
@@ -186,7 +189,8 @@ NO_SUFFIX = Suffix("", "")
 
 def suffix_table(names: Sequence[str]) -> Suffixes:
     """The suffixes that hold in a model with these tensors."""
-    tails = set(map(_tail, names))
+    # Thousands of names end alike, and no sign is longer than this.
+    tails = set(map(_tail, {name[-_LONGEST_SIGN:] for name in names}))
     table = dict(_SUFFIXES)
     for signs, suffixes in _IN_COMPANY:
         if not tails.isdisjoint(signs):

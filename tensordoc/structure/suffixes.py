@@ -34,6 +34,7 @@ def _lora(part: str, letter: str) -> dict[str, Suffix]:
 _ORDINARY = {
     **_rows("weight", "(W)", "weight", "kernel"),
     **_rows("bias", "(B)"),
+    **_labelled(dim="Rank"),
     **_rows("weight_g", "Weight Magnitude", "weight_g", "parametrizations.weight.original0"),
     **_rows("weight_v", "Weight Direction", "weight_v", "parametrizations.weight.original1"),
     **_labelled(running_mean="Running Mean", running_var="Running Variance", num_batches_tracked="Batch Count"),
@@ -155,7 +156,7 @@ _BARE_FACTORS = {
     **_rows("down", "LoRA Down (W)", "down", "down.weight"),
     **_rows("up", "LoRA Up (W)", "up", "up.weight"),
 }
-_ADAPTER_SETTINGS = _labelled(alpha="Alpha", dim="Rank", rescale="Rescale", m="Magnitude")
+_ADAPTER_SETTINGS = _labelled(alpha="Alpha", rescale="Rescale", m="Magnitude")
 
 _SUFFIXES = _ORDINARY | STATISTICS | PACKED_WEIGHTS | QUANTISATION_DATA | MAYBE_QUANTISATION_DATA | ADAPTER_PARTS
 # Models have `down`, `up` and `bias` too. `default` is the adapter's name, which PEFT may leave after a factor's.

@@ -8,6 +8,7 @@ from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.formats.gguf_values import array_bytes
 from tensordoc.identity import naming
+from tensordoc.metadata.redaction import redact_value
 from tensordoc.model import Array, Finding
 from tensordoc.report.facts import Fact, facts
 from tensordoc.report.report import Report
@@ -151,7 +152,8 @@ def _odd_ones_out(entries: Sequence[Entry]) -> Iterator[Finding]:
         present = {name: value for name, value in values.items() if value is not None}
         usual, count = Counter(present.values()).most_common(1)[0]
         odd = [name for name, value in present.items() if value != usual or count * 2 <= len(present)]
-        what = f"the chat template ({key})" if "chat_template" in key else key
+        shown = redact_value("", key)
+        what = f"the chat template ({shown})" if "chat_template" in key else shown
         if lacking:
             yield Finding(
                 "siblings_differ", f"Unlike in the other files, {what} is missing from {wording.some(lacking)}."

@@ -28,7 +28,7 @@ def _types(row: Any) -> str:
 
 
 def _row_bits(row: Any) -> str:
-    return "; ".join(wording.bits(use.bits) if use.bits else "-" for use in row.types)
+    return "; ".join(wording.bits(use.bits) if use.bits or use.is_unknown else "-" for use in row.types)
 
 
 def _row_shape(row: Any) -> str:

@@ -39,7 +39,7 @@ def test_a_gguf_header_comes_in_growing_ranges(server, run, tmp_path):
     assert sum(read.sent for read in server.requests) <= 2 * report["files"][0]["data_offset"] + 256_000
 
 
-@pytest.mark.parametrize(("width", "notes"), [(8, []), (2048, ["values_sampled"])])
+@pytest.mark.parametrize(("width", "notes"), [(8, ["buffers"]), (2048, ["values_sampled", "buffers"])])
 def test_a_thousand_alphas_are_not_a_thousand_requests(server, run, tmp_path, width, notes):
     parts = {
         "alpha": np.array(2, np.float16),

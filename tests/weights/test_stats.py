@@ -97,7 +97,7 @@ def test_the_norm_of_a_loras_update(tmp_path, tucker):
     inner = np.einsum("ijkl,jb->ibkl", mid, down[:, :, 0, 0]) if tucker else down
     norm = 0.5 * np.linalg.norm(up.reshape(20, 4) @ inner.reshape(4, -1))
     assert report["adapter"]["update_norms"] == pytest.approx({"blocks.0": norm, "blocks.1": 0}, rel=1e-5)
-    assert codes(report["notes"]) == ["all_zero"]
+    assert codes(report["notes"]) == ["buffers", "all_zero"]
 
 
 def test_memory_does_not_grow_with_the_tensor(tmp_path):

@@ -28,6 +28,7 @@ class _Headers(NamedTuple):
     config: Mapping[str, Any] = _NO_CONFIG
     adapter_config: Mapping[str, Any] = _NO_CONFIG
     tokenizer_config: Mapping[str, Any] = _NO_CONFIG
+    chat_template: str = ""  # from chat_template.jinja
 
 
 class Checkpoint(_Headers):
@@ -61,6 +62,18 @@ class Checkpoint(_Headers):
             for name, config in configs.items()
             for key, value in config.items()
         ]
+
+    @cached_property
+    def chat_templates(self) -> dict[str, str]:
+        """Wherever they are kept, by where that is. The one that is used by default comes first."""
+        found = {"chat_template.jinja": self.chat_template}
+        declared = self.tokenizer_config.get("chat_template")
+        named = [item for item in declared if isinstance(item, dict)] if isinstance(declared, list) else []
+        for item in sorted(named, key=lambda item: item.get("name") != "default"):
+            found[f"tokenizer_config.json:chat_template.{item.get('name')}"] = item.get("template", "")
+        found["tokenizer_config.json:chat_template"] = declared if isinstance(declared, str) else ""
+        found |= {key: self.values[key] for key in sorted(self.values) if key.startswith("tokenizer.chat_template")}
+        return {place: text for place, text in found.items() if text and isinstance(text, str)}
 
     def text(self, key: str) -> str:
         """A metadata string, or "" where the key is absent or holds something else."""

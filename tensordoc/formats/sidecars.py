@@ -1,5 +1,6 @@
 """The JSON files that lie beside safetensors weights: indexes and configs."""
 
+import io
 import json
 import re
 from typing import Any, NamedTuple
@@ -25,6 +26,15 @@ def read_json(stream: Stream) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise TensordocError("it is not a JSON object. Download it again.")
     return document
+
+
+def read_text(stream: Stream) -> str:
+    """With its line ends as Python reads them, which is how transformers reads a template."""
+    limits.JSON_BYTES.check(stream.size)
+    try:
+        return io.TextIOWrapper(stream, encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        raise TensordocError("it is not UTF-8 text. Save it as UTF-8.") from error
 
 
 def parse_index(stream: Stream) -> Index:

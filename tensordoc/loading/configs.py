@@ -1,7 +1,7 @@
-"""Which of the JSON files beside a model's weights describe it."""
+"""Which of the configs beside a model's weights describe it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tensordoc.errors import DeniedError, MissingFileError, TensordocError
@@ -19,6 +19,7 @@ class _Sidecar(NamedTuple):
     owners: str  # where models share a folder, the names of those that it describes
     usual_owner: str
     is_guessed: bool = True  # worth a request where the folder cannot be listed
+    read: Callable[[Stream], object] = sidecars.read_json
 
 
 _WHOLE_MODEL = r"^(?!adapter).*(?:model|consolidated|weights\.|-of-|\.index\.)"
@@ -36,6 +37,14 @@ _SIDECARS = (
         owners=_WHOLE_MODEL,
         usual_owner="model.safetensors",
         is_guessed=False,
+    ),
+    _Sidecar(
+        name="chat_template.jinja",
+        field="chat_template",
+        owners=_WHOLE_MODEL,
+        usual_owner="model.safetensors",
+        is_guessed=False,
+        read=sidecars.read_text,
     ),
 )
 _EXTENSIONS = tuple(extension for row in FORMATS.values() if row.uses_configs for extension in row.extensions)
@@ -64,11 +73,11 @@ class Configs:
             if has_rivals and not re.search(sidecar.owners, own_name.lower()):
                 self.notes.append(_not_used(sidecar))
             else:
-                self._read(path, sidecar.field, is_listed=listing is not None)
+                self._read(path, sidecar, is_listed=listing is not None)
 
-    def _read(self, path: str, field: str, is_listed: bool) -> None:
+    def _read(self, path: str, sidecar: _Sidecar, is_listed: bool) -> None:
         try:
-            self.by_field[field] = sidecars.read_json(Stream(self._folder.open(path)))
+            self.by_field[sidecar.field] = sidecar.read(Stream(self._folder.open(path)))
         except TensordocError as error:
             stop_if_server_failed(self._folder, path, error)
             if isinstance(error, MissingFileError) and not is_listed:

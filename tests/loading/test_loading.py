@@ -149,3 +149,11 @@ def test_a_config_that_is_there_and_unused_is_named(tmp_path, run, neighbour, is
     assert bool(tensordoc.read(lora).adapter_config) == is_used
     for result in (run(lora), run(lora, "--text"), run("card", lora)):
         assert ("is there but was not used" in " ".join((result.out + result.err).split())) != is_used
+
+
+def test_a_chat_template_is_found_wherever_it_is_kept(sharded):
+    named = [{"name": "tools", "template": "{{ tools }}"}, {"name": "default", "template": "{{ plain }}"}]
+    (sharded / "tokenizer_config.json").write_text(json.dumps({"chat_template": named}))
+    assert list(tensordoc.read(sharded).chat_templates.values()) == ["{{ plain }}", "{{ tools }}"]
+    (sharded / "chat_template.jinja").write_bytes(b"\xef\xbb\xbf{{ a }}\r\n{{ b }}")
+    assert next(iter(tensordoc.read(sharded).chat_templates.items())) == ("chat_template.jinja", "{{ a }}\n{{ b }}")

@@ -1,91 +1,132 @@
-"""A model's hyperparameters under one set of names, whether they come from GGUF metadata or config.json."""
+"""A model's settings under one set of names, whether they come from GGUF metadata or config.json."""
 
-from collections.abc import Mapping
-from typing import Any
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
+from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.metadata.embedded_json import as_object
-from tensordoc.model import Array
+from tensordoc.metadata.sections import LANGUAGE_SECTIONS, Config, Section, object_at, sections_of, sided
+from tensordoc.metadata.spellings import SETTINGS
+from tensordoc.model import Array, Finding
 
-# GGUF's key, after the architecture, and what configs call the same thing.
-_CONFIG_KEYS = {
-    "block_count": "num_hidden_layers n_layer n_layers num_decoder_layers num_layers decoder_layers",
-    "embedding_length": "hidden_size d_model n_embd dim",
-    "feed_forward_length": "intermediate_size ffn_dim d_ff n_inner decoder_ffn_dim",
-    "context_length": "max_position_embeddings n_positions max_target_positions seq_length",
-    "vocab_size": "vocab_size",
-    "attention.head_count": "num_attention_heads n_head n_heads num_heads decoder_attention_heads",
-    "attention.head_count_kv": "num_key_value_heads num_kv_heads multi_query_group_num",
-    "attention.key_length": "head_dim d_kv attention_head_dim",
-    "attention.value_length": "v_head_dim head_dim d_kv attention_head_dim",
-    "attention.sliding_window": "sliding_window attention_chunk_size",
-    "attention.sliding_window_pattern": "sliding_window_pattern",
-    "attention.shared_kv_layers": "num_kv_shared_layers",
-    "attention.kv_lora_rank": "kv_lora_rank",
-    "rope.dimension_count": "qk_rope_head_dim",
-    "rope.freq_base": "rope_theta rope_parameters.rope_theta rotary_emb_base",
-    "rope.scaling.type": "rope_scaling.rope_type rope_scaling.type rope_parameters.rope_type",
-    "rope.scaling.factor": "rope_scaling.factor rope_parameters.factor",
-    "expert_count": "num_local_experts num_experts n_routed_experts moe_num_experts",
-    "expert_used_count": "num_experts_per_tok experts_per_token top_k_experts moe_top_k moe_k",
-    "expert_shared_count": "n_shared_experts num_shared_experts",
-    "expert_feed_forward_length": "moe_intermediate_size",
-    "full_attention_interval": "full_attention_interval",
-    "shortconv.l_cache": "conv_L_cache",
-    "ssm.conv_kernel": "conv_kernel mamba_d_conv linear_conv_kernel_dim",
-    "ssm.state_size": "state_size ssm_state_size mamba_d_state linear_key_head_dim",
-    "ssm.group_count": "n_groups mamba_n_groups linear_num_key_heads",
-    "ssm.inner_size": "mamba_d_ssm",
-    # These have no GGUF key.
-    "encoder_layers": "encoder_layers",
-    "layer_types": "layer_types layers_block_type",
-    "multi_query": "multi_query",
-    "ssm.expansion": "expand mamba_expand",
-    "ssm.value_heads": "linear_num_value_heads mamba_num_heads",
-    "ssm.value_length": "linear_value_head_dim mamba_head_dim",
-}
-_LANGUAGE_SECTIONS = ("text_config", "llm_config", "language_config")
-_LARGEST = 2**40  # No real setting comes near, and a damaged one must not overflow a float.
+# What a language model's section may leave to the config around it.
+_INHERITED = ("vocab_size", "context_length", "tied_embeddings", "is_encoder_decoder")
+# A list of these must have an item for each layer. Other lists may be by stage or by modality.
+_BY_LAYER = ("attention.head_count_kv", "expert_used_count")
+
+
+class _Written(NamedTuple):
+    name: str
+    value: Any
+    is_certain: bool = True  # that the name means this setting
 
 
 class Settings:
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    """Of one tower: the main one, unless a section is given. Keys are those of `spellings.SETTINGS`."""
+
+    def __init__(self, checkpoint: Checkpoint, section: Section | None = None) -> None:
+        self._checkpoint = checkpoint
         self.from_config = checkpoint.traits.uses_configs
-        self._values = checkpoint.values
-        self._outer = checkpoint.config
-        inner = next(filter(None, (as_object(self._outer.get(key)) for key in _LANGUAGE_SECTIONS)), None) or {}
-        self.config: Mapping[str, Any] = {**self._outer, **inner}
-        declared = (
-            self.config.get("model_type") or self.config.get("_class_name") or self.config.get("architecture")
-        )
-        self.architecture = (
-            declared if self.from_config and isinstance(declared, str) else checkpoint.text("general.architecture")
-        )
+        self.section, *self._others = [section] if section else sections_of(checkpoint)
+        self._is_main = section is None
+        self._own = object_at(checkpoint.config, self.section.path)
+        self.config: Config = {**checkpoint.config, **self._own} if self._is_main else self._own
+
+        self.architecture = self.model_type = checkpoint.text("general.architecture")
+        if self.from_config:
+            is_language_model = len(self.section.path) == 1 and self.section.path[0] in LANGUAGE_SECTIONS
+            self.architecture = _declared(self.config if is_language_model else checkpoint.config)
+            self.model_type = _declared(self.config)  # of this tower, where the architecture is the whole model's
+
+        self._values: dict[str, Any] = {}
+        self.unusable: dict[str, Finding] = {}
+        self.from_shapes: set[str] = set()
+        if checkpoint.config or not self.from_config:
+            for key in SETTINGS:
+                self._read(key)
+
+    def towers(self) -> list["Settings"]:
+        """Those of the model's other towers."""
+        return [Settings(self._checkpoint, section) for section in self._others]
+
+    def of_layer(self, number: int) -> "Settings | None":
+        """What a config sets for one layer alone."""
+        layers = object_at(self._own, ("per_layer_config",))
+        key = next((key for key in layers if key.lstrip("0") == str(number).lstrip("0")), None)
+        if key is None:
+            return None
+        return Settings(self._checkpoint, Section((*self.section.path, "per_layer_config", key)))
+
+    def fill(self, key: str, value: Any) -> None:
+        """Take from the tensors' shapes a value that the file does not declare."""
+        if value and key not in self._values:
+            self._values[key] = SETTINGS[key].kind.read(value)
+            self.from_shapes.add(key)
 
     def get(self, key: str) -> Any:
-        if self.from_config:
-            for path in _CONFIG_KEYS.get(key, "").split():
-                section, _, name = path.rpartition(".")
-                holder = self.config.get(section) if section else self.config
-                if isinstance(holder, Mapping) and holder.get(name) is not None:
-                    return holder[name]
-            return None
-        for scope in ("", "vision.", "audio."):
-            value = self._values.get(f"{self.architecture}.{scope}{key}")
-            if value is not None:
-                return list(value.preview) if isinstance(value, Array) else value
-        return None
-
-    def number(self, key: str) -> int | None:
-        value = self.get(key)
-        return value if _is_count(value) else None
+        """None where it is absent or cannot be used."""
+        return self._values.get(key)
 
     def numbers(self, key: str) -> list[int]:
         """One number, or one for each layer."""
-        value = self.get(key)
-        values = value if isinstance(value, list) else [value]
-        return values if all(map(_is_count, values)) else []
+        value = self._values.get(key, [])
+        return [item for item in (value if isinstance(value, list) else [value]) if type(item) is int]
+
+    def number(self, key: str) -> int | None:
+        """Where layers differ, that of most layers that have one."""
+        numbers = self.numbers(key)
+        if len(numbers) > 1 and any(numbers):
+            return Counter(filter(None, numbers)).most_common(1)[0][0]
+        return numbers[0] if numbers else None
+
+    def _read(self, key: str) -> None:
+        kind = SETTINGS[key].kind
+        for written in self._in_config(key) if self.from_config else self._in_metadata(key):
+            value, expected = kind.read(written.value), kind.description
+            layers = self._values.get("block_count", 0)
+            if key in _BY_LAYER and value and 1 < len(value) < layers:
+                value, expected = None, f"a value for each of {wording.counted(layers, 'layer')}"
+            if value is not None:
+                self._values[key] = value
+                return
+            if written.is_certain and key not in self.unusable:
+                shown = wording.shorten(json.dumps(written.value, default=lambda _: "..."), 40)
+                name = wording.shorten(written.name, 100)
+                message = f"{name} is {shown}, which is not {expected}, so it was not used."
+                self.unusable[key] = Finding("setting_not_used", message)
+
+    def _in_metadata(self, key: str) -> Iterator[_Written]:
+        for spelling in (*sided(key, self.section.side), key):
+            name = ".".join((self.architecture, *self.section.path, spelling))
+            value = self._checkpoint.values.get(name)
+            if value is not None:
+                yield _Written(name, list(value.preview) if isinstance(value, Array) else value)
+
+    def _in_config(self, key: str) -> Iterator[_Written]:
+        certain = SETTINGS[key].names.split()
+        names = certain + SETTINGS[key].loose_names.split()
+        if self.section.side:
+            names = [spelling for name in names for spelling in sided(name, self.section.side)] + names
+        paths = [self.section.path]
+        if self._is_main and self.section.path and key in _INHERITED:
+            paths.append(())
+        for path in paths:
+            holder = object_at(self._checkpoint.config, path)
+            for name in names:
+                value = _value_at(holder, name)
+                if value is not None:
+                    yield _Written(f"config.json's {'.'.join((*path, name))}", value, name in certain)
 
 
-def _is_count(value: Any) -> bool:
-    return type(value) is int and 0 <= value < _LARGEST
+def _value_at(config: Config, name: str) -> Any:
+    if "." not in name:
+        return config.get(name)
+    *path, last = name.split(".")
+    return object_at(config, tuple(path)).get(last)
+
+
+def _declared(config: Mapping[str, Any]) -> str:
+    name = config.get("model_type") or config.get("_class_name") or config.get("architecture")
+    return name if isinstance(name, str) else ""

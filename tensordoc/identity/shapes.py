@@ -1,0 +1,251 @@
+"""What the tensors' shapes tell of a model, for files that declare little or nothing."""
+
+import re
+from collections import Counter, defaultdict
+from functools import cached_property
+from typing import Any
+
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.structure.groups import Group, Series, Structure
+from tensordoc.structure.layers import area_of
+
+Shape = tuple[int, ...]
+
+_MIXING = {"attention", "recurrent", "parallel"}
+_SIDE_CATEGORIES = ("vision", "audio", "projector", "vae", "audio_vae", "vocoder", "ema")
+_PACKED_TYPE = r"[UI]\d+$"  # Integers, whose columns may each hold several weights.
+_DRAFT_SIGNS = ("eh_proj", "nextn")
+_OF_HEADS = {"query", "key"}
+_LEAST_SHARE = 0.7  # of a component's blocks, for one stack to stand for it
+_NOTABLE_SHARE = 0.1
+
+
+class Stack:
+    """One stack of blocks, and what its shapes say."""
+
+    def __init__(self, checkpoint: Checkpoint, groups: list[Group], series: list[Series]) -> None:
+        self._checkpoint, self.groups, self.series = checkpoint, groups, series
+        self.head, category = groups[0].head, groups[0].component.category
+        self.category = "main" if category == "part" else category
+        self.areas = {area_of(each.name.layer) for each in series}
+        self.elements = sum(each.tensors[0].elements * len(each.tensors) for each in series)
+
+    @cached_property
+    def side(self) -> str:
+        """encoder, decoder or neither."""
+        sides = re.findall("encoder|decoder", self.head)
+        return str(sides[0]) if sides else ""
+
+    @cached_property
+    def width(self) -> int | None:
+        """The length that most matrices and norms share. None where blocks differ in it, as stages do."""
+        first, last = self._width_at(0), self._width_at(-1)
+        return first if first == last and not self._holds_layers else None
+
+    def _width_at(self, end: int) -> int | None:
+        norms: Counter[int] = Counter()
+        matrices: Counter[int] = Counter()
+        for each in self.series:
+            if each.name.part != "weight" or each.name.expert is not None:
+                continue
+            tensor = each.tensors[end]
+            shape = self._checkpoint.torch_shape(tensor)
+            if each.name.layer == "norm" and len(shape) == 1 and _OF_HEADS.isdisjoint(each.name.terms):
+                norms.update(shape)
+            elif len(shape) == 2 and not re.match(_PACKED_TYPE, tensor.type):
+                matrices.update(set(shape))
+        scores = {length: (votes, norms[length]) for length, votes in (norms + matrices).items()}
+        highest = max(scores.values(), default=None)
+        best = [length for length, score in scores.items() if score == highest]
+        return best[0] if len(best) == 1 else None
+
+    @cached_property
+    def drafts(self) -> int:
+        marked = [each for each in self.series if each.ending.startswith(_DRAFT_SIGNS)]
+        return len(marked[0].tensors) if marked else 0
+
+    @cached_property
+    def layers(self) -> int | None:
+        """None where blocks are missing, or each holds several layers."""
+        numbers = sorted(group.number or 0 for group in self.groups)
+        is_whole = not self._checkpoint.partial and numbers == list(range(len(numbers)))
+        is_reused = "layer_groups" in self.head  # ALBERT runs the same few layers many times.
+        return len(numbers) - self.drafts if is_whole and not (self._holds_layers or is_reused) else None
+
+    @cached_property
+    def _holds_layers(self) -> bool:
+        """Whether its blocks are stages, with numbered layers inside."""
+        return any(re.search(r"(?:layers|blocks)\.\d+\.", each.ending) for each in self._of("attention"))
+
+    @property
+    def has_norm_biases(self) -> bool:
+        return any(each.name.part == "bias" for each in self._of("norm"))
+
+    @property
+    def is_gated(self) -> bool:
+        return any((each.name.layer or "").startswith(("feed_forward.gate", "expert.gate")) for each in self.series)
+
+    def settings(self, heads: int | None, head_size: int | None) -> dict[str, Any]:
+        """By the keys of Settings. A matrix alone does not tell its heads, so what is declared is given."""
+        query, key = self._rows("attention.query"), self._rows("attention.key")
+        output = self._plain_matrix("attention.output")
+        if output and output[0] == self.width:
+            query = output[1]  # A query may carry a gate as well.
+        if not head_size:
+            head_size = _quotient(query, heads) if heads else self._head_norm(key)
+        return {
+            "block_count": self.layers,
+            "embedding_length": self.width,
+            "feed_forward_length": self._inner_width("feed_forward"),
+            "expert_count": self._experts(),
+            "attention.key_length": head_size if key else None,
+            "attention.head_count": _quotient(query, head_size) if key else None,
+            "attention.head_count_kv": _quotient(key, head_size),
+            "layer_types": self._layer_types(),
+        }
+
+    def _of(self, area: str) -> list[Series]:
+        return [each for each in self.series if area_of(each.name.layer) == area]
+
+    def _matrices(self, layer: str) -> list[Series]:
+        return [
+            each
+            for each in self.series
+            if each.name.layer == layer and each.name.part == "weight" and len(each.tensors[0].shape) == 2
+        ]
+
+    def _only_shape(self, layer: str) -> Shape | None:
+        """That of every matrix of this layer, if they all have one."""
+        shapes = {self._checkpoint.torch_shape(tensor) for each in self._matrices(layer) for tensor in each.tensors}
+        return shapes.pop() if len(shapes) == 1 else None
+
+    def _plain_matrix(self, layer: str) -> Shape | None:
+        shape = self._only_shape(layer)
+        if shape is None or re.match(_PACKED_TYPE, self._matrices(layer)[0].tensors[0].type):
+            return None
+        return shape if len(shape) == 2 and self.width in shape else None
+
+    def _rows(self, layer: str) -> int | None:
+        """Packing narrows a matrix and keeps its rows, unless it flattens it to one column."""
+        shape = self._only_shape(layer)
+        return shape[0] if shape and shape[-1] > 1 else None
+
+    def _inner_width(self, area: str) -> int | None:
+        shape = self._plain_matrix(f"{area}.down")
+        if shape is None:
+            return None
+        return shape[1] if shape[0] == self.width else shape[0]
+
+    def _head_norm(self, key_rows: int | None) -> int | None:
+        """The length of a key's norm, where that is applied to each head."""
+        for each in self._of("norm"):
+            shape = each.tensors[0].shape
+            if "key" in each.name.terms and len(shape) == 1 and key_rows and shape[0] < key_rows:
+                return shape[0]
+        return None
+
+    def _experts(self) -> int | None:
+        experts = self._of("expert")
+        numbers = {each.name.expert for each in experts if each.name.expert is not None}
+        if numbers:
+            return len(numbers) if max(numbers) + 1 == len(numbers) and not self._checkpoint.partial else None
+        fused = {
+            self._checkpoint.torch_shape(each.tensors[0])[0] for each in experts if len(each.tensors[0].shape) > 2
+        }
+        return fused.pop() if len(fused) == 1 else None
+
+    def _layer_types(self) -> list[str] | None:
+        """Of a stack with recurrent layers, in a config's words."""
+        if "recurrent" not in self.areas or self.layers is None:
+            return None
+        types = []
+        for group in sorted(self.groups, key=lambda group: group.number or 0):
+            areas = {area_of(group.names[ending].layer) for ending in group.endings}
+            if "recurrent" in areas:
+                types.append("hybrid" if "attention" in areas else "recurrent")
+            else:
+                types.append("attention" if "attention" in areas else "mlp")
+        return types
+
+
+class Shapes:
+    def __init__(self, checkpoint: Checkpoint, structure: Structure) -> None:
+        self._checkpoint = checkpoint
+        by_head: dict[str, list[Series]] = defaultdict(list)
+        for series in structure.series:
+            by_head[series.group.head].append(series)
+        self.loose = [series for series in structure.series if series.group.number is None]
+        self._all = [
+            Stack(checkpoint, groups, by_head[groups[0].head])
+            for groups in structure.stacks
+            if groups[0].number is not None
+        ]
+        self.stacks = [stack for stack in self._all if stack.areas & _MIXING]
+        language_model = self._language_model()
+        self.main = language_model[0] if language_model else self.principal("main")
+        self.vocabulary = language_model[1] if language_model else self._head_rows()
+        self.has_output = any(series.name.layer == "output" for series in self.loose)
+
+    def principal(self, category: str) -> Stack | None:
+        """The stack that makes up most of a component, or the decoder where an encoder has the rest."""
+        whole = self._elements(category)
+        notable = [
+            stack
+            for stack in self.stacks
+            if stack.category == category and stack.width and stack.elements >= _NOTABLE_SHARE * whole
+        ]
+        if sum(stack.elements for stack in notable) < _LEAST_SHARE * whole:
+            return None
+        if sorted(stack.side for stack in notable) == ["decoder", "encoder"]:
+            return next(stack for stack in notable if stack.side == "decoder")
+        return notable[0] if len(notable) == 1 else None
+
+    def _head_rows(self) -> int | None:
+        """A speech recogniser has a vocabulary and no token embedding."""
+        heads = [each for each in self.loose if each.name.module.endswith("lm_head") and each.name.part == "weight"]
+        shape = self._checkpoint.torch_shape(heads[0].tensors[0]) if len(heads) == 1 and self.main else ()
+        return shape[0] if len(shape) == 2 and shape[1] > 1 else None
+
+    def _elements(self, category: str) -> int:
+        return sum(stack.elements for stack in self._all if stack.category == category)
+
+    def _language_model(self) -> tuple[Stack, int | None] | None:
+        """The stack that the token embedding feeds, and the rows of that embedding."""
+        unwanted = set(_SIDE_CATEGORIES)
+        if any(
+            series.name.layer == "embedding.time" or series.group.component.category == "vae"
+            for series in self.loose
+        ):
+            unwanted.add("text_encoder")  # It only serves the diffusion model that it is bundled with.
+        embeddings = [
+            series
+            for series in self.loose
+            if series.name.layer == "embedding.token"
+            and series.name.part in ("weight", "")
+            and series.group.component.category not in unwanted
+            and len(series.tensors[0].shape) == 2
+        ]
+        stacks = [stack for stack in self.stacks if stack.category not in unwanted]
+        if not embeddings or not stacks:
+            return None
+
+        def affinity(pair: tuple[Stack, Series]) -> tuple[bool, bool, int, int, int]:
+            stack, embedding = pair
+            tensor = embedding.tensors[0]
+            shared_path = _shared_depth(stack.head, tensor.name)
+            fits = self._checkpoint.torch_shape(tensor)[-1] == stack.width
+            return fits, stack.side == "decoder", shared_path, stack.elements, tensor.elements
+
+        stack, embedding = max(((stack, each) for stack in stacks for each in embeddings[:8]), key=affinity)
+        rows, *_, columns = self._checkpoint.torch_shape(embedding.tensors[0])
+        return stack, rows if columns > 1 else None
+
+
+def _shared_depth(first: str, second: str) -> int:
+    """How many leading modules two names have in common."""
+    pairs = list(zip(first.split("."), second.split("."), strict=False))
+    return next((depth for depth, (ours, theirs) in enumerate(pairs) if ours != theirs), len(pairs))
+
+
+def _quotient(whole: int | None, part: int | None) -> int | None:
+    return whole // part if whole and part and whole % part == 0 else None

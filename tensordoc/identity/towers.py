@@ -1,0 +1,198 @@
+"""A model as towers: its main stack, and any encoder, vision or audio model beside it."""
+
+import re
+from typing import Literal, NamedTuple
+
+from tensordoc import wording
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.identity.architectures import Architecture, architecture_of
+from tensordoc.identity.hyperparameters import Hyperparameters, hyperparameters_of
+from tensordoc.identity.layouts import layout_of
+from tensordoc.identity.shapes import Shapes, Stack
+from tensordoc.metadata.sections import Section
+from tensordoc.metadata.settings import Settings
+from tensordoc.model import Array, Finding
+from tensordoc.sizes.blocks import Block, blocks_of, layer_count
+from tensordoc.structure.groups import Structure
+
+Role = Literal["main", "encoder", "decoder", "text", "vision", "audio", "other"]
+
+# A role, and what the keys that lead to a tower's config may hold. The first that fits wins.
+_ROLES: tuple[tuple[Role, str], ...] = (
+    ("vision", "vision|visual|image|video|backbone"),
+    ("audio", "audio|speech|acoustic|codec"),
+    ("text", "text"),
+    ("encoder", "encoder"),
+    ("decoder", "decoder"),
+)
+_GENERATORS = ("CausalLM", "LMHead", "ConditionalGeneration", "ChatModel")
+_PREDICTS_TOKENS = (*_GENERATORS, "MaskedLM", "EncoderDecoder")
+# What a stack's shapes add to GGUF metadata. llama.cpp has defaults of its own for the rest.
+_OPEN_IN_METADATA = ("block_count", "embedding_length", "expert_count")
+
+
+class Tower(NamedTuple):
+    role: Role
+    title: str  # Vision
+    model_type: str | None
+    stack: str | None  # the `head` of its groups, where one stack is known to be it
+    hyperparameters: Hyperparameters
+    blocks: list[Block]
+
+
+class Design(NamedTuple):
+    architecture: Architecture | None  # the row of the main tower
+    layout: str | None  # what its blocks are laid out like, where nothing declares an architecture
+    generates_text: bool  # as a decoder alone
+    main: Tower  # the language model if there is one, and the decoder of an encoder-decoder
+    towers: list[Tower]  # the others
+    notes: list[Finding]
+
+
+def describe_design(
+    checkpoint: Checkpoint, structure: Structure, settings: Settings, is_whole_model: bool
+) -> Design:
+    """Fills the gaps in `settings` from the shapes. Those of an adapter say nothing of its model."""
+    shapes = Shapes(checkpoint, structure if is_whole_model else Structure([]))
+    others = settings.towers()
+    architecture = architecture_of(settings)
+    generates_text = is_whole_model and _generates_text(checkpoint, settings, architecture)
+
+    if layer_count(settings):
+        stack = _stack_of(settings, "main", shapes)
+    else:
+        # A config that only lists towers has no main stack of its own, unless one reads tokens.
+        stack = shapes.main if shapes.vocabulary or not others else None
+    _fill(settings, stack)
+    tokens = checkpoint.values.get("tokenizer.ggml.tokens")
+    if stack is shapes.main and not isinstance(tokens, Array):
+        settings.fill("vocab_size", shapes.vocabulary)
+
+    is_nested_decoder = any(key.startswith("decoder") for key in settings.section.path)
+    role: Role = "decoder" if is_nested_decoder else settings.section.side or "main"
+    main = _tower(settings, role, stack)
+    figures = main.hyperparameters
+    if isinstance(tokens, Array) and tokens.length:
+        figures = figures._replace(vocabulary=tokens.length)
+    tied = _is_tied(
+        checkpoint, figures, shapes, generates_text and (not architecture or architecture.cache.has_cache)
+    )
+    main = main._replace(hyperparameters=figures._replace(tied_embeddings=tied))
+
+    towers = [_declared_tower(each, shapes) for each in others]
+    if not settings.architecture and not others:
+        towers = _measured_towers(checkpoint, shapes)
+        if stack and stack.side == "decoder" and any(tower.role == "encoder" for tower in towers):
+            main = main._replace(role="decoder", title="Decoder")
+    findings = [finding for each in (settings, *others) for finding in each.unusable.values()]
+    return Design(
+        architecture=architecture,
+        layout=layout_of(stack, shapes) if stack and not settings.architecture else None,
+        generates_text=generates_text,
+        main=main,
+        towers=towers,
+        notes=list(dict.fromkeys(findings)),
+    )
+
+
+def _generates_text(checkpoint: Checkpoint, settings: Settings, architecture: Architecture | None) -> bool:
+    if not settings.from_config:
+        return checkpoint.text("general.type") in ("", "model") and settings.architecture != "clip"
+    if settings.get("is_encoder_decoder") or checkpoint.config.get("is_encoder_decoder") is True:
+        return False
+    if "_class_name" in settings.config or settings.section.side == "encoder":
+        return False
+    classes = _classes(checkpoint)
+    return any(head in classes for head in _GENERATORS) if classes else architecture is not None
+
+
+def _classes(checkpoint: Checkpoint) -> str:
+    return str(checkpoint.config.get("architectures") or "")
+
+
+def _is_tied(checkpoint: Checkpoint, figures: Hyperparameters, shapes: Shapes, needs_output: bool) -> bool | None:
+    """Configs say that they are tied even where there is no output to tie."""
+    if figures.tied_embeddings is not None and any(head in _classes(checkpoint) for head in _PREDICTS_TOKENS):
+        return figures.tied_embeddings
+    if not needs_output or not shapes.vocabulary or checkpoint.partial:
+        return None
+    if shapes.has_output:  # Beside a config that is silent, it may be a copy.
+        return None if checkpoint.traits.uses_configs else False
+    return True if _classes(checkpoint) or not checkpoint.traits.uses_configs else None
+
+
+def _stack_of(settings: Settings, role: Role, shapes: Shapes) -> Stack | None:
+    """The one stack that has a tower's depth and width."""
+    layers, width = layer_count(settings), settings.number("embedding_length")
+    fitting = [stack for stack in shapes.stacks if stack.layers in (layers, None) and width in (stack.width, None)]
+    if role == "main":
+        if shapes.main in fitting:
+            return shapes.main
+    else:
+        fitting = [stack for stack in fitting if stack is not shapes.main or not shapes.vocabulary]
+    fitting = [stack for stack in fitting if stack.layers]
+    if len(fitting) > 1:
+        fitting = [
+            stack for stack in fitting if stack.category == role or stack.side == (settings.section.side or role)
+        ]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _fill(settings: Settings, stack: Stack | None) -> None:
+    if stack is None or settings.get("stage_depths"):
+        return
+    heads, size = settings.number("attention.head_count"), settings.number("attention.key_length")
+    width = settings.number("embedding_length")
+    measured = stack.settings(heads, size)
+    # What the usual defaults give anyway is not credited to the shapes.
+    if heads and width and measured["attention.key_length"] == width // heads:
+        del measured["attention.key_length"]
+    if (
+        heads
+        and measured["attention.head_count_kv"] == heads
+        and "attention.head_count_kv" not in settings.unusable
+    ):
+        del measured["attention.head_count_kv"]
+    for key, value in measured.items():
+        if settings.from_config or key in _OPEN_IN_METADATA:
+            settings.fill(key, value)
+
+
+def _tower(settings: Settings, role: Role, stack: Stack | None) -> Tower:
+    architecture = architecture_of(settings)
+    blocks = (
+        [] if settings.get("stage_depths") else blocks_of(settings, architecture.cache if architecture else None)
+    )
+    path = settings.section.path if role != "main" else ()
+    words = " ".join(key.removesuffix("_config") for key in path).replace("_", " ")
+    return Tower(
+        role=role,
+        title=wording.shorten(words or role, 60).capitalize(),
+        model_type=wording.shorten(settings.model_type, 100) or None,
+        stack=stack.head if stack else None,
+        hyperparameters=hyperparameters_of(settings, architecture, blocks, stack),
+        blocks=blocks,
+    )
+
+
+def _declared_tower(settings: Settings, shapes: Shapes) -> Tower:
+    where = " ".join(settings.section.path) or settings.section.side
+    role: Role = next((role for role, words in _ROLES if re.search(words, where)), "other")
+    stack = _stack_of(settings, role, shapes)
+    _fill(settings, stack)
+    tower = _tower(settings, role, stack)
+    return tower._replace(hyperparameters=tower.hyperparameters._replace(tied_embeddings=None))
+
+
+def _measured_towers(checkpoint: Checkpoint, shapes: Shapes) -> list[Tower]:
+    stacks: dict[Role, Stack | None] = {"vision": shapes.principal("vision"), "audio": shapes.principal("audio")}
+    if shapes.main and shapes.main.side == "decoder":
+        encoders = [stack for stack in shapes.stacks if stack.side == "encoder" and stack.category == "main"]
+        stacks["encoder"] = encoders[0] if len(encoders) == 1 and encoders[0].width else None
+    towers = []
+    for role, stack in stacks.items():
+        if stack:
+            settings = Settings(checkpoint, Section((role,)))
+            _fill(settings, stack)
+            towers.append(_tower(settings, role, stack))
+    return towers

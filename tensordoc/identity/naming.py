@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.formats.ggml_types import GGML_TYPES_BY_NAME, RECIPES
+from tensordoc.identity.towers import Design
+from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding
 from tensordoc.sizes.totals import Share, Totals
 
@@ -40,6 +42,14 @@ def title(checkpoint: Checkpoint, architecture: str, kind: str) -> str:
     if isinstance(declared, str) and declared and kind == "model":
         return wording.shorten(declared, 200)
     return f"{wording.shorten(architecture, 200)} {kind}" if architecture else stem
+
+
+def architecture_title(design: Design, settings: Settings) -> str:
+    """Gemma 3, or Gemma 3-style where only the tensors' names tell."""
+    if design.layout:
+        return f"{design.layout}-style"
+    is_whole = settings.model_type == settings.architecture
+    return design.architecture.name if design.architecture and is_whole else settings.architecture
 
 
 def file_stem(checkpoint: Checkpoint) -> str:

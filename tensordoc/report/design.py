@@ -1,16 +1,23 @@
 """A model's design in a few lines: layers, width, heads, context, vocabulary."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.formats.gguf_values import read_item
+from tensordoc.identity.hyperparameters import Hyperparameters, Rope
+from tensordoc.identity.towers import Design, Tower
 from tensordoc.metadata.embedded_json import as_object
 from tensordoc.metadata.settings import Settings
+from tensordoc.metadata.values import as_count
 from tensordoc.model import Array
-from tensordoc.report.facts import Fact, facts
+from tensordoc.report.facts import Fact, caption, facts
+from tensordoc.sizes.blocks import Block
 
+_ATTENTION_KINDS = {"full": "full attention", "sliding": "sliding", "chunked": "chunked", "unknown": "attention"}
+# What an encoder and its decoder may differ in, and still share a table.
+_BY_SIDE = ("layers", "width", "feed_forward_width", "heads", "kv_heads", "head_size", "activation", "context")
 # Its name, GGUF's word for it, and a config's.
 _SPECIAL_TOKENS = (
     ("Beginning of text", "bos", "bos"),
@@ -31,59 +38,137 @@ class Token(NamedTuple):
     text: str | None
 
 
-def design_facts(checkpoint: Checkpoint, settings: Settings) -> list[Fact]:
-    def listed(key: str) -> str | None:
-        values = sorted(set(settings.numbers(key)))
-        if len(values) <= 1:
-            return wording.exact(values[0]) if any(values) else None
-        return f"{values[0]:,} to {values[-1]:,}, by layer"
+class TowerFacts(NamedTuple):
+    title: str
+    facts: list[Fact]
+
+
+def design_facts(design: Design) -> list[Fact]:
+    """Of the main tower, and of its encoder where one config describes both."""
+    rows = _rows(design.main)
+    if encoder := _twin(design):
+        for key, theirs in _rows(encoder).items():
+            if key in _BY_SIDE and theirs and rows[key] and (theirs != rows[key] or key == "layers"):
+                rows[key] = f"{theirs} encoder, {rows[key]} decoder"
+            elif not rows[key]:
+                rows[key] = theirs
+    return facts(rows) or facts({"made_of": wording.some([tower.title for tower in design.towers], 8)})
+
+
+def tower_facts(design: Design) -> list[TowerFacts]:
+    twin = _twin(design)
+    return [
+        TowerFacts(title=tower.title, facts=found)
+        for tower in design.towers
+        if tower is not twin and (found := facts({"model_type": _own_type(tower, design), **_rows(tower)}))
+    ]
+
+
+def _twin(design: Design) -> Tower | None:
+    twins = (
+        tower for tower in design.towers if tower.role == "encoder" and tower.model_type == design.main.model_type
+    )
+    return next(twins, None) if design.main.role == "decoder" else None
+
+
+def _own_type(tower: Tower, design: Design) -> str | None:
+    return tower.model_type if tower.model_type != design.main.model_type else None
+
+
+def _rows(tower: Tower) -> dict[str, str | None]:
+    figures = tower.hyperparameters
+
+    def listed(field: str) -> str | None:
+        if field in figures.ranges:
+            least, most = figures.ranges[field]
+            return f"{least:,} to {most:,}, by {'stage' if figures.stages else 'layer'}"
+        value = getattr(figures, field)
+        return wording.exact(value) if value else None
 
     def tokens(count: int | None) -> str | None:
         return wording.counted(count, "token") if count else None
 
-    vocabulary = checkpoint.values.get("tokenizer.ggml.tokens")
-    heads, shared_heads = listed("attention.head_count"), listed("attention.head_count_kv")
-    encoder_layers = listed("encoder_layers")
-    decoder_layers = settings.config.get("decoder_layers", listed("block_count"))
-    window = (
-        None if settings.config.get("use_sliding_window") is False else settings.number("attention.sliding_window")
-    )
-    return facts(
-        {
-            "layers": f"{encoder_layers} encoder, {decoder_layers} decoder"
-            if encoder_layers
-            else listed("block_count"),
-            "width": listed("embedding_length"),
-            "feed_forward_width": listed("feed_forward_length"),
-            "heads": heads,
-            "kv_heads": shared_heads if shared_heads != heads else None,
-            "head_size": listed("attention.key_length_mla") or listed("attention.key_length"),
-            "latent_attention_rank": listed("attention.kv_lora_rank"),
-            "context": tokens(settings.number("context_length")),
-            "sliding_window": tokens(window),
-            "vocabulary": tokens(
-                vocabulary.length if isinstance(vocabulary, Array) else settings.number("vocab_size")
-            ),
-            "rope": ", ".join(_rope(settings)),
-            "state_size": listed("ssm.state_size"),
-            "experts": ", ".join(_experts(settings)),
-            "expert_width": listed("expert_feed_forward_length"),
-        }
-    )
+    experts = {"experts": "routed", "experts_used": "used for each token", "shared_experts": "shared"}
+    measured = [caption(field).lower() for field in figures.from_shapes if getattr(figures, field)]
+    return {
+        "layers": _layers(figures),
+        "layer_kinds": _layer_kinds(tower.blocks),
+        "width": listed("width"),
+        "feed_forward_width": listed("feed_forward_width"),
+        "heads": listed("heads") if figures.heads or figures.stages else None,
+        "kv_heads": listed("kv_heads") if listed("kv_heads") != listed("heads") else None,
+        "head_size": listed("head_size"),
+        "latent_attention_rank": listed("latent_rank"),
+        "cross_attention_width": listed("cross_attention_width"),
+        "context": tokens(figures.context),
+        "sliding_window": tokens(figures.sliding_window),
+        "vocabulary": tokens(figures.vocabulary),
+        "tied_embeddings": {True: "yes", False: "no", None: None}[figures.tied_embeddings],
+        "positions": _word(figures.positions),
+        "rope": ", ".join(_rope(figures.rope)) if figures.rope else None,
+        "activation": _word(figures.activation, ", gated" if figures.gated else ""),
+        "norm": _norm(figures),
+        "state_size": listed("state_size"),
+        "experts": ", ".join(f"{listed(field)} {phrase}" for field, phrase in experts.items() if listed(field)),
+        "expert_width": listed("expert_width"),
+        "image_size": _area(figures.image_size),
+        "patch_size": _area(figures.patch_size),
+        "input_channels": listed("channels"),
+        "mel_bins": listed("mel_bins"),
+        "sampling_rate": f"{figures.sampling_rate:,} Hz" if figures.sampling_rate else None,
+        "from_shapes": wording.some(measured, len(measured)),
+    }
 
 
-def _rope(settings: Settings) -> Iterator[str]:
-    base, scaling, factor = (settings.get(f"rope.{key}") for key in ("freq_base", "scaling.type", "scaling.factor"))
-    if isinstance(base, int | float):
-        yield f"base {wording.number(base)}"
-    if isinstance(scaling, str) and scaling not in ("none", "default"):
-        yield f"{scaling} scaling" + (f" x {wording.number(factor)}" if isinstance(factor, int | float) else "")
+def _word(text: str | None, ending: str = "") -> str | None:
+    return wording.shorten(text, 40) + ending if text else None
 
 
-def _experts(settings: Settings) -> Iterator[str]:
-    for key, phrase in (("count", "routed"), ("used_count", "used for each token"), ("shared_count", "shared")):
-        if count := settings.number(f"expert_{key}"):
-            yield f"{count:,} {phrase}"
+def _area(lengths: list[int] | None) -> str | None:
+    if not lengths or not all(lengths):
+        return None
+    return wording.shape(lengths[:4]) if len(lengths) > 1 else wording.exact(lengths[0])
+
+
+def _layers(figures: Hyperparameters) -> str | None:
+    if not figures.layers:
+        return None
+    text = wording.exact(figures.layers)
+    if figures.stages:
+        return f"{text}, in stages of {wording.some([str(layers) for layers in figures.stages], 8)}"
+    if figures.single_stream_layers:
+        return f"{text}, of which {figures.single_stream_layers:,} are single-stream"
+    if figures.draft_layers:
+        return f"{text}, not counting {wording.counted(figures.draft_layers, 'draft layer')}"
+    return text
+
+
+def _layer_kinds(blocks: Sequence[Block]) -> str | None:
+    """22 sliding, 4 full attention"""
+    counts: dict[str, int] = {}
+    for block in blocks:
+        kinds = [_ATTENTION_KINDS[block.attention]] if block.attention else []
+        if block.is_recurrent:
+            kinds.append("recurrent")
+        kind = " and ".join(kinds) or "without attention"
+        counts[kind] = counts.get(kind, 0) + 1
+    if len(counts) == 1 and not blocks[0].is_recurrent:
+        return None
+    return ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
+
+
+def _norm(figures: Hyperparameters) -> str:
+    epsilon = f"epsilon {wording.number(figures.norm_epsilon)}" if figures.norm_epsilon else None
+    return ", ".join(filter(None, (figures.norm, epsilon)))
+
+
+def _rope(rope: Rope) -> Iterator[str]:
+    if rope.base:
+        yield f"base {wording.number(rope.base)}"
+    if rope.scaling:
+        yield f"{_word(rope.scaling)} scaling" + (f" x {wording.number(rope.factor)}" if rope.factor else "")
+    if rope.sliding_base:
+        yield f"base {wording.number(rope.sliding_base)} in sliding layers"
 
 
 def special_tokens(checkpoint: Checkpoint, settings: Settings) -> list[Token]:
@@ -95,7 +180,8 @@ def special_tokens(checkpoint: Checkpoint, settings: Settings) -> list[Token]:
             text = read_item(vocabulary, token_id) if isinstance(vocabulary, Array) else None
             found.append(Token(name, str(token_id), text))
         else:
-            ids = settings.config.get(f"{config_word}_token_id")
+            key = f"{config_word}_token_id"
+            ids = checkpoint.config.get(key) if settings.config.get(key) is None else settings.config[key]
             found += _from_configs(name, ids, checkpoint.tokenizer_config, config_word)
     return found
 
@@ -106,7 +192,8 @@ def _from_configs(name: str, ids: Any, tokenizer: Any, word: str) -> list[Token]
         return text if isinstance(text, str) else None
 
     texts = as_object(tokenizer.get("added_tokens_decoder"))
-    listed = [str(token_id) for token_id in (ids if isinstance(ids, list) else [ids]) if type(token_id) is int][:8]
+    numbers = map(as_count, ids[:8] if isinstance(ids, list) else [ids])
+    listed = [str(number) for number in numbers if number is not None]
     by_id = [Token(name, token_id, content(texts.get(token_id))) for token_id in listed]
     # The tokenizer's own choice may not be the config's, so its text is not put beside an id that it may not have.
     text = content(tokenizer.get(f"{word}_token"))

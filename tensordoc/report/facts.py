@@ -9,6 +9,10 @@ _CAPTIONS = {
     "kv_heads": "Key-value heads",
     "heads": "Attention heads",
     "rope": "RoPE",
+    "norm": "Normalisation",
+    "layer_kinds": "Kinds of layer",
+    "cross_attention_width": "Cross-attention width",
+    "from_shapes": "Read from the shapes",
     "training_images": "Training images, with repeats",
 }
 
@@ -19,8 +23,12 @@ class Fact(NamedTuple):
     key: str  # what code and templates pick it by
 
 
+def caption(key: str) -> str:
+    return _CAPTIONS.get(key) or key.replace("_", " ").capitalize()
+
+
 def fact(key: str, value: object) -> Fact:
-    return Fact(name=_CAPTIONS.get(key) or key.replace("_", " ").capitalize(), value=str(value), key=key)
+    return Fact(name=caption(key), value=str(value), key=key)
 
 
 def facts(values: Mapping[str, object]) -> list[Fact]:

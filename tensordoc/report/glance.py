@@ -84,7 +84,7 @@ def figures(
     found.append(Figure("Quantisation", quantisation or "unknown"))
     found.append(Figure("Bits per weight", wording.bits(totals.bits_per_weight)))
     if memory:
-        remark = f"{'at most' if memory.upper_bound else 'estimated'}, at {memory.chosen.context:,} tokens"
+        remark = f"{memory.label}, at {memory.chosen.context:,} tokens{partial}"
         found.append(Figure("Memory", wording.size(memory.chosen.total_bytes), remark))
     return found
 

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from tensordoc.formats.gguf_values import read_array
+from tensordoc.identity.towers import Tower
 from tensordoc.metadata.redaction import mask_value
 from tensordoc.model import Array
+from tensordoc.sizes.memory import Memory
 from tensordoc.structure.english import english
 from tensordoc.structure.groups import module_path
 from tensordoc.weights.stats import Stats
@@ -40,7 +42,7 @@ def plain(value: Any) -> Any:
 
 
 def report_document(report: "Report", arrays: bool = False, tensors: bool = True) -> dict[str, Any]:
-    checkpoint, memory = report.checkpoint, report.memory
+    checkpoint = report.checkpoint
     groups, members = _groups_and_tensors(report)
     return {
         "schema": SCHEMA,
@@ -55,6 +57,8 @@ def report_document(report: "Report", arrays: bool = False, tensors: bool = True
         "files": [
             {"name": file.name, "bytes": file.bytes, "data_offset": file.data_offset} for file in checkpoint.files
         ],
+        "hyperparameters": plain(report.hyperparameters),
+        "towers": [_tower(tower) for tower in report.design.towers],
         "totals": plain(report.totals),
         "types": plain(report.types),
         "roles": plain(report.roles),
@@ -66,10 +70,28 @@ def report_document(report: "Report", arrays: bool = False, tensors: bool = True
         "adapter": _adapter(report),
         "training": _training(report),
         "special_tokens": plain(report.special_tokens),
-        "memory": memory
-        and {**plain(memory.chosen), "cache_type": memory.cache_type, "upper_bound": memory.upper_bound},
+        "memory": _memory(report.memory) if report.memory else None,
         "warnings": plain(report.warnings),
         "notes": plain(report.model_notes),
+    }
+
+
+def _tower(tower: Tower) -> dict[str, Any]:
+    return {
+        "role": tower.role,
+        "title": tower.title,
+        "model_type": tower.model_type,
+        "hyperparameters": plain(tower.hyperparameters),
+    }
+
+
+def _memory(memory: Memory) -> dict[str, Any]:
+    return {
+        **plain(memory.chosen),
+        "cache_type": memory.cache_type,
+        "upper_bound": memory.upper_bound,
+        "accuracy": memory.accuracy,
+        "partial": memory.partial,
     }
 
 

@@ -10,13 +10,14 @@ from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity import naming
 from tensordoc.identity.families import settle_family
 from tensordoc.identity.kinds import kind_of
+from tensordoc.identity.towers import describe_design
 from tensordoc.metadata import redaction
 from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding, Tensor
 from tensordoc.options import Detail, Options
 from tensordoc.report import glance
 from tensordoc.report.contents import Part, parts_of
-from tensordoc.report.design import design_facts, special_tokens
+from tensordoc.report.design import TowerFacts, design_facts, special_tokens, tower_facts
 from tensordoc.report.detail import Plan, Room, lay_out
 from tensordoc.report.facts import Fact, fact
 from tensordoc.report.glance import Figure
@@ -67,19 +68,21 @@ class Report:
         self._cells = totals.tally(self.structure, self.packing)
         self.family, family_notes = settle_family(self.checkpoint, self.structure, self.adapter is not None)
         self.kind = kind_of(checkpoint, self.adapter is not None)
+        self.design = describe_design(checkpoint, self.structure, self.settings, self.kind == "model")
+        self.hyperparameters = self.design.main.hyperparameters
         self.totals, expert_notes = totals.totals(
-            self._cells, self.packing, self.settings, checkpoint.partial, self.kind
+            self._cells, self.structure, self.packing, self.settings, checkpoint.partial, self.kind
         )
         self.types, self.roles, self.components = (
             totals.shares(self._cells, by) for by in ("type", "role", "component")
         )
         self.quantisation = naming.quantisation(checkpoint, self.packing.scheme, self.types)
         self.memory = None
-        if self.kind == "model":
-            self.memory = estimate_memory(
-                checkpoint, self.settings, self.totals.bytes, options.context, options.cache_type
-            )
+        if self.design.generates_text:
+            rule = self.design.architecture.cache if self.design.architecture else None
+            self.memory = estimate_memory(self.settings, rule, self.design.main.blocks, self.totals, options)
         notes += [
+            *self.design.notes,
             *naming.label_notes(checkpoint, self.types, self.totals),
             *self.packing.notes,
             *expert_notes,
@@ -141,13 +144,14 @@ class Report:
 
     @cached_property
     def title(self) -> str:
-        return self.options.title or naming.title(
-            self.checkpoint, self.family.name if self.family else self.settings.architecture, self.kind
-        )
+        name = self.family.name if self.family else naming.architecture_title(self.design, self.settings)
+        return self.options.title or naming.title(self.checkpoint, name, self.kind)
 
     @cached_property
     def architecture_name(self) -> str | None:
         declared = "" if self.adapter and self.settings.from_config else self.settings.architecture
+        if not self.family and self.design.layout:
+            return f"not declared; its blocks are laid out like {self.design.layout}'s"
         if not self.family or self.family.name == declared:
             return declared or None
         if self.adapter:
@@ -173,7 +177,11 @@ class Report:
     @cached_property
     def architecture(self) -> list[Fact]:
         """The facts of the Architecture section. The architecture itself is `settings.architecture`."""
-        return design_facts(self.checkpoint, self.settings)
+        return design_facts(self.design)
+
+    @cached_property
+    def tower_facts(self) -> list[TowerFacts]:
+        return tower_facts(self.design)
 
     @cached_property
     def outline(self) -> list[str]:

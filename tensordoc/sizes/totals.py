@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding, Tensor
+from tensordoc.sizes.active import active_parameters
 from tensordoc.sizes.packing import Packing
 from tensordoc.structure.groups import Series, Structure
 from tensordoc.structure.layers import ROUTED_EXPERTS
@@ -111,21 +112,15 @@ def shares(cells: Sequence[Cell], by: str) -> list[Share]:
 
 
 def totals(
-    cells: Sequence[Cell], packing: Packing, settings: Settings, partial: bool, kind: str
+    cells: Sequence[Cell], structure: Structure, packing: Packing, settings: Settings, partial: bool, kind: str
 ) -> tuple[Totals, list[Finding]]:
     whole = add(cell.amount for cell in cells)
     routed = add(cell.amount for cell in cells if cell.role == ROUTED_EXPERTS and kind == "model")
     parameters = None if None in packing.parameters.values() else whole.weights
-    experts, used = settings.number("expert_count"), settings.number("expert_used_count")
-    active, notes = parameters, []
-    if routed.weights and parameters is not None:
-        if experts and used and used <= experts:
-            active = parameters - routed.weights * (experts - used) // experts
-        else:
-            active = None
-            source = "config.json" if settings.from_config else "metadata"
-            message = f"Active parameters are unknown: no {source} says how many experts each token uses."
-            notes.append(Finding("active_parameters_unknown", message))
+    active = parameters
+    notes: list[Finding] = []
+    if parameters and kind == "model":
+        active, notes = active_parameters(structure, packing, settings, parameters, routed.weights)
     bits = 8 * whole.bytes / parameters if parameters else None
     expert_bytes = routed.bytes if routed.tensors else None
     result = Totals(

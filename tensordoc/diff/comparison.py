@@ -7,23 +7,11 @@ from typing import NamedTuple
 from tensordoc import wording
 from tensordoc.diff.changes import Change, Distance, fold_changes, metadata_changes
 from tensordoc.diff.pairing import pair_tensors
+from tensordoc.identity.architectures import conversions_of
 from tensordoc.model import Finding, Tensor
 from tensordoc.options import Meter
 from tensordoc.report.landmarks import fold_names, pattern_of
 from tensordoc.report.report import Report
-
-# What llama.cpp's converter changes on purpose: the architectures, the GGUF names, and what it does.
-_CONVERSIONS = (
-    (
-        "llama|granite|granitemoe|minicpm|baichuan|xverse|internlm2|deci|olmo|arctic|deepseek|mistral3|smollm3|chameleon",
-        r"\.attn_[qk]\.",
-        "permutes the query and key rows, to interleave the rotary halves",
-    ),
-    ("gemma[23]?|gemma-embedding|nemotron", r"norm\.weight$", "adds 1 to the normalisation weights"),
-    ("gpt2", r"\.(?:attn_qkv|attn_output|ffn_up|ffn_down)\.weight$", "transposes GPT-2's matrices"),
-    ("gptneox|bloom|falcon", r"\.attn_qkv\.", "reorders the query, key and value rows"),
-    (".*", r"\.ssm_a$", "stores the state-space decay as the negated exponential of its logarithm"),
-)
 
 
 class LayerDistance(NamedTuple):
@@ -108,16 +96,13 @@ class Comparison:
     def _conversions(self) -> dict[str, str]:
         """What the converter did on purpose, by the tensor's name in the second model."""
         gguf_first = self.before.checkpoint.traits.naming == "llama.cpp"
-        architecture = (self.before if gguf_first else self.after).settings.architecture
+        architecture = (self.before if gguf_first else self.after).design.architecture
         done: dict[str, str] = {}
-        for architectures, names, action in _CONVERSIONS:
-            if re.fullmatch(architectures, architecture):
-                pairs = [
-                    pair
-                    for pair in self.pairing.pairs
-                    if re.search(names, (pair.before if gguf_first else pair.after).name)
-                ]
-                done |= {pair.after.name: action for pair in pairs if pair.before.elements == pair.after.elements}
+        for conversion in conversions_of(architecture):
+            for pair in self.pairing.pairs:
+                name = (pair.before if gguf_first else pair.after).name
+                if pair.before.elements == pair.after.elements and re.search(conversion.names, name):
+                    done[pair.after.name] = conversion.action
         return done
 
     def _changes(self) -> list[Change]:

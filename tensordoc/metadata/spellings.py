@@ -66,6 +66,7 @@ SETTINGS = {
     ),
     "attention.shared_kv_layers": Setting(COUNT, "num_kv_shared_layers"),
     "attention.indexer.key_length": Setting(COUNT, "index_head_dim indexer_head_dim"),
+    "attention.recurrent_layers": Setting(PATTERN),
     "attention.indexer.types": Setting(PATTERN),
     "attention.layer_norm_rms_epsilon": Setting(REAL, "rms_norm_eps"),
     "attention.layer_norm_epsilon": Setting(REAL, "layer_norm_eps layer_norm_epsilon layernorm_epsilon"),

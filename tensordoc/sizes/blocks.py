@@ -8,7 +8,6 @@ Attention = Literal["full", "sliding", "chunked", "unknown"]
 Recurrence = Literal["nowhere", "everywhere", "beside_attention", "without_heads", "without_layers", "between_full"]
 
 _MOST_BLOCKS = 1024
-_FULL_ATTENTION_INTERVAL = 4
 
 
 class CacheRule(NamedTuple):
@@ -23,6 +22,8 @@ class CacheRule(NamedTuple):
     slides_at_depth: int | None = None  # only a model of this many layers has a window
     chunked: bool = False
     recurrent: Recurrence = "nowhere"
+    interval: int = 4  # between the full layers of a "between_full" hybrid, unless the file gives it
+    has_square_state: bool = False  # a recurrent layer keeps a matrix of the head size for each attention head
     cached_layers: int | None = None  # the rest reuse the caches of these
     expands_latent: bool = False  # keys and values are cached whole, although the model has a latent form
     is_rough: bool = False  # the cache has a design of its own, which the formula only comes near
@@ -118,9 +119,11 @@ def of_layer(values: list[int], number: int) -> int:
 
 
 def _layer_types(settings: Settings, count: int) -> list[str]:
-    """However a config says which layers attend. A short list repeats."""
+    """However a file says which layers attend. A short list repeats."""
     if letters := settings.get("layer_letters"):
         return [_LAYER_LETTERS.get(letter, letter) for letter in letters[:count]]
+    if isinstance(flags := settings.get("attention.recurrent_layers"), list):
+        return ["recurrent" if is_recurrent else "attention" for is_recurrent in flags]
     attending = settings.numbers("attention_layers") or [n - 1 for n in settings.numbers("attention_layers_from_1")]
     if period := settings.number("attention_period"):
         attending = list(range(settings.number("attention_offset") or 0, count, period))
@@ -135,7 +138,7 @@ def _by_rule(number: int, settings: Settings, rule: CacheRule | None) -> _Mixers
     has_heads = not heads or of_layer(heads, number) > 0
     recurrence = rule.recurrent if rule else _likely_recurrence(settings)
     if recurrence == "between_full":
-        interval = settings.number("full_attention_interval") or _FULL_ATTENTION_INTERVAL
+        interval = settings.number("full_attention_interval") or (rule or CacheRule()).interval
         has_heads = (number + 1) % interval == 0
     has_feed_forward = of_layer(settings.numbers("feed_forward_length"), number) > 0
     is_recurrent = {

@@ -8,7 +8,7 @@ from tensordoc.formats.ggml_types import CACHE_TYPES, GGML_TYPES_BY_NAME
 from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding
 from tensordoc.options import Options
-from tensordoc.sizes.blocks import Block, CacheRule
+from tensordoc.sizes.blocks import Block, CacheRule, head_size
 from tensordoc.sizes.totals import Totals
 
 Accuracy = Literal["estimate", "upper_bound", "rough"]
@@ -90,7 +90,7 @@ def estimate_memory(
         return None
 
     element = GGML_TYPES_BY_NAME[CACHE_TYPES[options.cache_type]]
-    state = _state_elements(settings)
+    state = _state_elements(settings, rule)
     state_bytes = None if recurrent and not state else recurrent * state * _STATE_BYTES
 
     def at(tokens: int) -> Estimate:
@@ -194,7 +194,7 @@ def _cells(context: int, window: int | None) -> int:
     return tokens + -tokens % _CELL_PADDING
 
 
-def _state_elements(settings: Settings) -> int:
+def _state_elements(settings: Settings, rule: CacheRule | None) -> int:
     """Of one recurrent layer; 0 if the settings describe none."""
 
     def number(key: str) -> int:
@@ -202,6 +202,9 @@ def _state_elements(settings: Settings) -> int:
 
     width = number("embedding_length")
     earlier_tokens = max(number("ssm.conv_kernel") - 1, 0)
+    if rule and rule.has_square_state:
+        size = head_size(settings) or 0
+        return number("attention.head_count") * size * size
     if number("shortconv.l_cache"):
         return width * (number("shortconv.l_cache") - 1)
     if size := number("kda.head_dim"):  # Queries, keys and values each have a convolution.

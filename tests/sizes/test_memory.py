@@ -78,13 +78,15 @@ def memory_of(tmp_path, architecture, settings):
     ("architecture", "settings", "cache"),
     [
         ("glm4moe", {"nextn_predict_layers": 1}, 22),
+        ("minimax-01", {}, 2),
+        ("minimax-01", {"attention.recurrent_layers": [True, False] * 6}, 12),
         ("nanbeige", {"num_loops": 2}, 48),
         ("deepseek32", MLA | {"attention.indexer.key_length": 128}, 132),
         ("glm-dsa", MLA | {"attention.indexer.key_length": 128, "attention.indexer.types": [True, False] * 6}, 120),
         ("laguna", WINDOW | {"block_count": 5}, 2 * 2 + 3 * 0.375),
     ],
 )
-def test_drafts_loops_indexers_and_a_full_layer_first(tmp_path, architecture, settings, cache):
+def test_rules_from_the_source_of_llama_cpp(tmp_path, architecture, settings, cache):
     assert memory_of(tmp_path, architecture, settings)["memory"]["kv_cache_bytes"] == cache * 2**20
 
 
@@ -141,6 +143,7 @@ WIDER = {f"{layer:02}": {"head_dim": 64, "num_key_value_heads": 4} for layer in 
         ("jamba", MAMBA | {"attn_layer_period": 3, "attn_layer_offset": 2}, 8, 0.52),
         ("bamba", MAMBA | {"attn_layer_indices": [2, 5, 8, 11]}, 8, 0.52),
         ("nemotron_h", MAMBA | {"hybrid_override_pattern": "M-*" * 4}, 8, 0.26),
+        ("minimax", {"layer_types": ["linear_attention", "full_attention"] * 6}, 12, 0.09),
         ("falcon_h1", MAMBA, 24, 0.79),
         ("lfm2", {"conv_L_cache": 3, "full_attn_idxs": [2, 5, 8, 11]}, 8, 0.01),
         ("kimi_linear", LATENT | {"linear_attn_config": KDA}, 36, 2.14),

@@ -145,7 +145,7 @@ SETTINGS = {
     "attention.key_length_full": Setting(COUNT, "global_head_dim"),
     "attention.keys_are_values": Setting(FLAG, "attention_k_eq_v"),
     "indexer_types": Setting(WORDS, "indexer_types"),
-    "layer_types": Setting(WORDS, "layer_types layers_block_type", "block_types"),
+    "layer_types": Setting(WORDS, "layer_types layers_block_type", "block_types attention_layers attn_layers"),
     "layer_letters": Setting(WORD, "hybrid_override_pattern"),
     "attention_period": Setting(COUNT, "attn_layer_period"),
     "attention_offset": Setting(COUNT, "attn_layer_offset"),

@@ -31,7 +31,7 @@ class CacheRule(NamedTuple):
 
 class Block(NamedTuple):
     number: int
-    attention: Attention | None  # None in a block that has none; "unknown" where only some, unnamed, slide
+    attention: Attention | None  # None in a block that has none; "unknown" where nothing tells its kind
     window: int | None  # of sliding or chunked attention
     is_recurrent: bool
     kv_heads: int  # 0 where unknown, like the lengths
@@ -46,7 +46,7 @@ class _Mixers(NamedTuple):
 
 # What a config's layer_types may hold. Any other kind is attention of a sort that is not known here.
 _LAYER_TYPES = {
-    **dict.fromkeys(("full_attention", "attention", "indexed_attention"), _Mixers("full")),
+    **dict.fromkeys(("full_attention", "attention", "global", "indexed_attention"), _Mixers("full")),
     **dict.fromkeys(("sliding_attention", "reference_sliding_attention"), _Mixers("sliding")),
     **dict.fromkeys(("chunked_attention", "window_attention"), _Mixers("chunked")),
     **dict.fromkeys(("mamba", "linear_attention", "conv", "recurrent"), _Mixers(is_recurrent=True)),
@@ -73,6 +73,8 @@ def blocks_of(settings: Settings, rule: CacheRule | None) -> list[Block]:
             attention = _by_pattern(number, count, settings, rule)
         if attention in ("sliding", "chunked") and not window:
             attention = "full"
+        if attention == "full" and rule is None and "block_count" in settings.from_shapes:
+            attention = "unknown"  # Shapes do not show a window.
         block = Block(
             number=number,
             attention=attention,

@@ -132,12 +132,13 @@ def _accuracy(
     elif rule is None:
         reason = f"tensordoc has no cache rule for the architecture {name}".strip()
         may_keep_more = has_state or settings.get("layer_types") or any(map(settings.get, _SIGNS_OF_MORE))
-        if any(block.attention == "unknown" for block in blocks) and not may_keep_more and not partial:
+        has_window = settings.number("attention.sliding_window")
+        if has_window and blocks[0].attention == "unknown" and not may_keep_more and not partial:
             message = f"The memory figure is an upper bound: {reason}, and gives its sliding layers a full cache."
             return "upper_bound", [Finding("memory_upper_bound", message)]
     elif rule.is_rough:
         reason = f"the cache of {name} has a design of its own"
-    elif rule.recurrent != "nowhere" and not has_state:
+    elif rule.recurrent != "nowhere" and not has_state and settings.from_config and not settings.get("layer_types"):
         reason = "nothing says which layers are recurrent"
     else:
         return "estimate", []

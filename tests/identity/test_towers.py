@@ -33,6 +33,7 @@ def test_a_bare_file_is_read_from_its_shapes(tmp_path):
     figures = report.to_dict()["hyperparameters"]
     assert {key: figures[key] for key in expected} == expected
     assert figures["context"] is None and set(expected) <= set(figures["from_shapes"])
+    assert {block.attention for block in report.design.main.blocks} == {"unknown"}
     assert (report.title, report.to_dict()["architecture"]) == ("Gemma 3-style model", None)
     assert report.architecture_name == "not declared; its blocks are laid out like Gemma 3's"
 

@@ -98,7 +98,6 @@ def test_rules_from_the_source_of_llama_cpp(tmp_path, architecture, settings, ca
         ("novel", WINDOW | SSM),
         ("novel", WINDOW | {"attention.indexer.key_length": 128}),
         ("deepseek4", WINDOW),
-        ("jamba", SSM),
     ],
 )
 def test_what_is_no_bound_is_not_called_one(tmp_path, run, architecture, settings):
@@ -144,6 +143,7 @@ WIDER = {f"{layer:02}": {"head_dim": 64, "num_key_value_heads": 4} for layer in 
         ("bamba", MAMBA | {"attn_layer_indices": [2, 5, 8, 11]}, 8, 0.52),
         ("nemotron_h", MAMBA | {"hybrid_override_pattern": "M-*" * 4}, 8, 0.26),
         ("minimax", {"layer_types": ["linear_attention", "full_attention"] * 6}, 12, 0.09),
+        ("granitemoehybrid", MAMBA | {"layer_types": ["attention"] * 12}, 24, 0),
         ("falcon_h1", MAMBA, 24, 0.79),
         ("lfm2", {"conv_L_cache": 3, "full_attn_idxs": [2, 5, 8, 11]}, 8, 0.01),
         ("kimi_linear", LATENT | {"linear_attn_config": KDA}, 36, 2.14),
@@ -154,6 +154,11 @@ def test_memory_from_a_config(tmp_path, model_type, config, cache, state):
     memory = document(path, context=8000)["memory"]
     assert (memory["kv_cache_bytes"] / 2**20, round(memory["recurrent_bytes"] / 2**20, 2)) == (cache, state)
     assert memory["accuracy"] == "estimate"
+
+
+def test_a_hybrid_whose_config_does_not_place_its_layers(tmp_path):
+    path = write_layout(tmp_path / "m", {"w": (16,)}, config=CONFIG | MAMBA | {"model_type": "jamba"})
+    assert document(path)["memory"]["accuracy"] == "rough"
 
 
 def test_a_partial_models_figure_says_so(tmp_path, run):

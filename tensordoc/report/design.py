@@ -15,7 +15,12 @@ from tensordoc.model import Array
 from tensordoc.report.facts import Fact, caption, facts
 from tensordoc.sizes.blocks import Block
 
-_ATTENTION_KINDS = {"full": "full attention", "sliding": "sliding", "chunked": "chunked", "unknown": "attention"}
+_ATTENTION_KINDS = {
+    "full": "full attention",
+    "sliding": "sliding",
+    "chunked": "chunked",
+    "unknown": "other attention",
+}
 # What an encoder and its decoder may differ in, and still share a table.
 _BY_SIDE = ("layers", "width", "feed_forward_width", "heads", "kv_heads", "head_size", "activation", "context")
 # Its name, GGUF's word for it, and a config's.
@@ -145,9 +150,11 @@ def _layers(figures: Hyperparameters) -> str | None:
 
 def _layer_kinds(blocks: Sequence[Block]) -> str | None:
     """22 sliding, 4 full attention"""
+    is_all_unknown = all(block.attention in (None, "unknown") for block in blocks)
+    words = {"unknown": "attention"} if is_all_unknown else _ATTENTION_KINDS
     counts: dict[str, int] = {}
     for block in blocks:
-        kinds = [_ATTENTION_KINDS[block.attention]] if block.attention else []
+        kinds = [words[block.attention]] if block.attention else []
         if block.is_recurrent:
             kinds.append("recurrent")
         kind = " and ".join(kinds) or "without attention"

@@ -24,7 +24,7 @@ def report_of(tmp_path, config, **configs):
         (T5, {"layers": "6 encoder, 6 decoder", "activation": "relu", "norm": "RMSNorm, epsilon 1e-06"}),
         (T5 | {"num_decoder_layers": 2}, {"layers": "6 encoder, 2 decoder", "head_size": "64"}),
         (T5 | {"num_decoder_layers": 2, "architectures": ["T5EncoderModel"]}, {"layers": "6"}),
-        ({"num_decoder_layers": 2, "encoder_config": TEXT}, {"layers": "2"}),
+        ({"num_decoder_layers": 3, "encoder_config": TEXT}, {"layers": "2 encoder, 3 decoder"}),
         (SEQ2SEQ | {"max_position_embeddings": 1024}, {"heads": "8 encoder, 4 decoder", "context": None}),
         (
             SEQ2SEQ | {"vocab_size": 100, "max_target_positions": 448, "num_mel_bins": 80},

@@ -74,9 +74,9 @@ def describe_design(
     figures = main.hyperparameters
     if isinstance(tokens, Array) and tokens.length:
         figures = figures._replace(vocabulary=tokens.length)
-    tied = _is_tied(
-        checkpoint, figures, shapes, generates_text and (not architecture or architecture.cache.has_cache)
-    )
+    needs_output = generates_text and (not architecture or architecture.cache.has_cache)
+    needs_output = needs_output or (role == "decoder" and "ConditionalGeneration" in _classes(checkpoint))
+    tied = _is_tied(checkpoint, figures, shapes, needs_output)
     main = main._replace(hyperparameters=figures._replace(tied_embeddings=tied))
 
     towers = [_declared_tower(each, shapes) for each in others]
@@ -132,9 +132,8 @@ def _stack_of(settings: Settings, role: Role, shapes: Shapes) -> Stack | None:
         fitting = [stack for stack in fitting if stack is not shapes.main or not shapes.vocabulary]
     fitting = [stack for stack in fitting if stack.layers]
     if len(fitting) > 1:
-        fitting = [
-            stack for stack in fitting if stack.category == role or stack.side == (settings.section.side or role)
-        ]
+        on_its_side = [stack for stack in fitting if stack.side == (settings.section.side or role)]
+        fitting = on_its_side or [stack for stack in fitting if stack.category == role]
     return fitting[0] if len(fitting) == 1 else None
 
 

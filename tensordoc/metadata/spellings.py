@@ -137,6 +137,7 @@ SETTINGS = {
     "is_encoder_decoder": Setting(FLAG, "is_encoder_decoder"),
     "multi_query": Setting(FLAG, "multi_query"),
     "new_decoder_architecture": Setting(FLAG, "new_decoder_architecture"),
+    "use_parallel_residual": Setting(FLAG, "use_parallel_residual parallel_attn"),
     "use_sliding_window": Setting(FLAG, "use_sliding_window"),
     "first_sliding_layer": Setting(COUNT, "max_window_layers"),
     "attention.position_free_length": Setting(COUNT, "qk_nope_head_dim"),

@@ -8,7 +8,7 @@ _CELL_BORDER = re.compile(r"(?<!\\)\|")
 _WIDEST_PADDING = 160  # One very long cell must not widen every row.
 
 
-def _width(text: str) -> int:
+def display_width(text: str) -> int:
     if text.isascii():
         return len(text)
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
@@ -18,9 +18,9 @@ def _columns(rows: list[list[str]], to_right: list[bool]) -> tuple[list[int], li
     widths, columns = [], []
     for cells, right in zip(zip(*rows, strict=True), to_right, strict=True):
         is_ascii = "".join(cells).isascii()
-        lengths = set(map(len if is_ascii else _width, cells))
+        lengths = set(map(len if is_ascii else display_width, cells))
         width = max([2] + [length for length in lengths if length <= _WIDEST_PADDING])
-        sizes = repeat(width) if is_ascii else (width + len(cell) - _width(cell) for cell in cells)
+        sizes = repeat(width) if is_ascii else (width + len(cell) - display_width(cell) for cell in cells)
         columns.append(list(map(str.rjust if right else str.ljust, cells, sizes)))
         widths.append(width)
     return widths, list(zip(*columns, strict=True))

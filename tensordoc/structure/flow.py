@@ -3,10 +3,13 @@
 A checkpoint does not record its wiring, so this is told from terms alone. None means that they do not tell.
 """
 
+from collections.abc import Sequence
 from enum import IntEnum
+from itertools import pairwise
 from typing import NamedTuple
 
 from tensordoc.structure.components import Component
+from tensordoc.structure.groups import Group
 from tensordoc.structure.layers import area_of
 from tensordoc.structure.names import Name
 from tensordoc.structure.vocabulary import Terms
@@ -24,6 +27,7 @@ class Rank(IntEnum):
     AFTER = 6
     VAE = 7
     VOCODER = 8
+    ASIDE = 9  # small layers of the main component that have no known place
 
 
 class Phase(IntEnum):
@@ -95,6 +99,8 @@ _STACK_PHASES = {
 }
 _PLAIN_TERMS = {"block", "stage", "layer", "backbone", "transformer_block", "conformer", "convolution", "feature"}
 _FIRST = {"input", "stem", "first", "embedding", "subsampler", "patch_embedding"}
+_ENTER_MIDWAY = {"latent", "query_embedding"}
+_STEM = {"convolution", "backbone", "encoder"}
 _LAST = {"output", "last", "final", "head"}
 
 
@@ -128,7 +134,7 @@ def step_of_layer(name: Name) -> Step | None:
 
 
 def _phase_of_layer(area: str, terms: set[str]) -> Phase | None:
-    if "latent" in terms:
+    if not terms.isdisjoint(_ENTER_MIDWAY):
         return None
     if {"feature", "projection"} <= terms:
         return Phase.PROJECTED
@@ -141,13 +147,28 @@ def _phase_of_layer(area: str, terms: set[str]) -> Phase | None:
     if area == "norm":
         if terms & (_LAST | {"post_normalization"}):
             return Phase.OUTPUT_NORM
-        return Phase.INPUT_NORM if terms & (_FIRST | {"pre_normalization", "token_embedding"}) else None
+        is_stems = terms - _STEM == {"batch_normalization", "1"}
+        return Phase.INPUT_NORM if is_stems or terms & (_FIRST | {"pre_normalization", "token_embedding"}) else None
     if area == "convolution":
         if terms & _LAST:
             return Phase.OUTPUT
-        is_plain = all(term.isdigit() or term in ("convolution", "backbone", "encoder") for term in terms)
+        is_plain = all(term.isdigit() or term in _STEM for term in terms)
         return Phase.FEATURES if is_plain or terms & _FIRST else None
     return None
+
+
+def is_bare(stack: Sequence[Group]) -> bool:
+    """Whether it is only numbered linear layers, as a head often is, and no blocks."""
+    return all(
+        not name.module and len(tensor.shape) <= 2 and name.part in ("weight", "bias")
+        for group in stack
+        for tensor, name in group.members()
+    )
+
+
+def is_stage(stack: Sequence[Group]) -> bool:
+    """Whether it is one of a network's numbered stages, as ResNet's layer1 is."""
+    return any(noun == "stage" and number.isdigit() for noun, number in pairwise(stack[0].terms))
 
 
 def _side(terms: Terms) -> int:

@@ -1,0 +1,1 @@
+"""A drawing of a model, made from its layer ids."""

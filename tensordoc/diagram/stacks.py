@@ -1,0 +1,228 @@
+"""A stack as panels: one for each kind of block in it, with where those blocks stand."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import dropwhile, groupby, pairwise
+from operator import attrgetter
+from string import ascii_uppercase
+from typing import NamedTuple
+
+from tensordoc import wording
+from tensordoc.diagram import boxes
+from tensordoc.diagram.block import open_block
+from tensordoc.diagram.boxes import Setting
+from tensordoc.diagram.figure import Box, Panel, Tier
+from tensordoc.diagram.layers import Layer, add, parameters_of
+from tensordoc.diagram.stages import open_stage
+from tensordoc.identity.towers import Tower
+from tensordoc.structure.groups import Group
+
+_MOST_OPENED = 64  # blocks of different shapes
+_MOST_RUNS, _MOST_KINDS, _LONGEST_PATTERN = 8, 4, 160
+_shape = attrgetter("shape")
+
+
+class _Opened(NamedTuple):
+    group: Group
+    tiers: tuple[Tier, ...]
+    repeats: int  # of an inner block, in a stage
+    parameters: int | None
+    has_shortcut: bool
+    remark: str = ""
+
+
+def panels_of(
+    stack: Sequence[Group], layers_of: Callable[[Group], list[Layer]], tower: Tower | None, runs_in_parallel: bool
+) -> list[Panel]:
+    blocks = _open_all(stack, layers_of, tower, runs_in_parallel)
+    terms = tuple(dropwhile(str.isdigit, stack[0].own_terms)) or ("block",)
+    if "stage" in terms and "decoder" not in terms:  # What comes before is only the path to it.
+        terms = terms[terms.index("stage") :]
+    noun = boxes.in_sentence_case(terms)
+    for likeness in (_words, _titles):
+        runs = [list(run) for _, run in groupby(blocks, likeness)]
+        kinds: dict[object, list[_Opened]] = defaultdict(list)
+        for block in blocks:
+            kinds[likeness(block)].append(block)
+        take_turns = len(runs) > 1 and len(runs) >= 2 * len(kinds) - 1
+        if len(runs) <= _MOST_RUNS and not take_turns:
+            if len(runs) > 1 and (
+                merged := _with_alternatives(noun, list(kinds.values()), blocks, only_mixers=True)
+            ):
+                return [merged]
+            return _told_apart([_panel(noun, run, is_whole=len(runs) == 1) for run in runs])
+        if len(kinds) <= _MOST_KINDS:
+            break
+    commonest = sorted(kinds.values(), key=len, reverse=True)[:_MOST_KINDS]
+    shown = [kind for kind in kinds.values() if any(kind is other for other in commonest)]
+    merged = _with_alternatives(noun, shown, blocks, only_mixers=False)
+    return [merged] if merged else _told_apart(_taking_turns(noun, shown, blocks))
+
+
+def _told_apart(panels: list[Panel]) -> list[Panel]:
+    """Dense block and Expert block, where a stack has both."""
+    areas = [{box.area for tier in panel.tiers for box in tier.boxes} for panel in panels]
+    if not any("expert" in own for own in areas):
+        return panels
+    if not any("expert" not in own and "feed_forward" in own for own in areas):
+        return panels
+    named = []
+    for panel, own in zip(panels, areas, strict=True):
+        kind = "Expert" if "expert" in own else "Dense" if "feed_forward" in own else ""
+        named.append(panel._replace(title=f"{kind} {panel.title.lower()}") if kind else panel)
+    return named
+
+
+def _open_all(
+    stack: Sequence[Group], layers_of: Callable[[Group], list[Layer]], tower: Tower | None, runs_in_parallel: bool
+) -> list[_Opened]:
+    """Blocks of the same shapes and settings are opened once."""
+    declared = {block.number: block for block in tower.blocks} if tower else {}
+    has_windows = any(block.window for block in declared.values())
+    known: dict[object, _Opened] = {}
+    blocks = []
+    for group in stack:
+        block = declared.get(group.number or 0)
+        key = (group.form, *map(_shape, group.tensors), block and block._replace(number=0))
+        if key not in known and len(known) == _MOST_OPENED:
+            layers = layers_of(group)
+            blocks.append(_Opened(group, (), 0, parameters_of(layers), has_shortcut=False))
+            continue
+        if key not in known:
+            layers = layers_of(group)
+            stage = open_stage(layers)
+            setting = Setting(
+                figures=tower.hyperparameters if tower else None, block=block, has_windows=has_windows
+            )
+            known[key] = _Opened(
+                group=group,
+                tiers=tuple(stage.tiers if stage else open_block(layers, setting, runs_in_parallel)),
+                repeats=stage.repeats if stage else 0,
+                remark=stage.remark if stage else "",
+                parameters=parameters_of(layers),
+                has_shortcut=not stage and any(layer.has("shortcut") for layer in layers),
+            )
+        blocks.append(known[key]._replace(group=group))
+    return blocks
+
+
+def _tier_words(tier: Tier) -> object:
+    return tuple(
+        (box.title, tuple(detail for detail in box.details if detail != "relative positions")) for box in tier.boxes
+    )
+
+
+def _words(block: _Opened) -> object:
+    return block.repeats, tuple(map(_tier_words, block.tiers))
+
+
+def _titles(block: _Opened) -> object:
+    return tuple(tuple(box.area for box in tier.boxes) for tier in block.tiers)
+
+
+def _common(blocks: Sequence[_Opened]) -> tuple[Tier, ...]:
+    """The first block's tiers, less whatever the others do not share."""
+    distinct = list(dict.fromkeys(block.tiers for block in blocks))
+
+    def common(alike: tuple[Box, ...]) -> Box:
+        first = alike[0]
+        has_one_title = all(box.title == first.title for box in alike)
+        return first._replace(
+            title=first.title if has_one_title else first.area.replace("_", "-").capitalize(),
+            details=tuple(detail for detail in first.details if all(detail in box.details for box in alike)),
+            parameters=first.parameters if len({wording.short(box.parameters) for box in alike}) == 1 else None,
+        )
+
+    return tuple(
+        tiers[0]._replace(boxes=tuple(map(common, zip(*(tier.boxes for tier in tiers), strict=True))))
+        for tiers in zip(*distinct, strict=True)
+    )
+
+
+def _panel(noun: str, blocks: Sequence[_Opened], is_whole: bool) -> Panel:
+    first, numbers = blocks[0], [block.group.number or 0 for block in blocks]
+    title, count, where = noun, len(blocks), "" if is_whole else _where(numbers)
+    if len(blocks) == 1 and first.group.number is not None and not is_whole:
+        title, where = f"{noun} {first.group.number}", ""
+    if first.repeats and len(blocks) == 1:
+        title, count = f"{title} block" if "block" not in title.lower() else title, first.repeats
+    with_shortcut = [block.group.number or 0 for block in blocks if block.has_shortcut]
+    remarks = [f"each repeats this {first.repeats} times" if first.repeats > 1 and len(blocks) > 1 else ""]
+    remarks.append(f"a shortcut convolution in {_where(with_shortcut)}" if with_shortcut else "")
+    remarks.append(first.remark if first.tiers else "not opened")
+    return Panel(
+        title=title,
+        blocks=count,
+        where=where,
+        parameters=add(block.parameters for block in blocks),
+        tiers=_common(blocks),
+        group=first.group.id,
+        remark="; ".join(filter(None, remarks)),
+    )
+
+
+def _where(numbers: Sequence[int]) -> str:
+    """blocks 3-60, or blocks 5, 11, … 29"""
+    if len(numbers) == 1:
+        return f"block {numbers[0]}"
+    steps = {later - earlier for earlier, later in pairwise(numbers)}
+    if len(steps) == 1 and steps != {1} and len(numbers) > 4:
+        return f"blocks {numbers[0]}, {numbers[1]}, … {numbers[-1]}"
+    runs = wording.ranges(numbers).split(", ")
+    return f"blocks {', '.join(runs if len(runs) <= 4 else [*runs[:2], f'… {runs[-1]}'])}"
+
+
+def _pattern(kinds: Sequence[list[_Opened]], blocks: Sequence[_Opened]) -> str:
+    letters = {
+        block.group.id: letter for letter, kind in zip(ascii_uppercase, kinds, strict=False) for block in kind
+    }
+    return "".join(letters.get(block.group.id, ".") for block in blocks) if len(blocks) <= _LONGEST_PATTERN else ""
+
+
+def _with_alternatives(
+    noun: str, kinds: list[list[_Opened]], blocks: Sequence[_Opened], only_mixers: bool
+) -> Panel | None:
+    """One panel for kinds of block that differ in a single box."""
+    all_tiers = [_common(kind) for kind in kinds]
+    if sum(map(len, kinds)) < len(blocks) or len(kinds) > _MOST_KINDS or len(set(map(len, all_tiers))) > 1:
+        return None
+    rows = list(zip(*all_tiers, strict=True))
+    differing = [position for position, row in enumerate(rows) if len(set(map(_tier_words, row))) > 1]
+    if len(differing) != 1 or len(rows) == 1 or any(len(tier.boxes) > 1 for tier in rows[differing[0]]):
+        return None
+    options = [tier.boxes[0] for tier in rows[differing[0]]]
+    if only_mixers and not all(box.area in ("attention", "recurrent") for box in options):
+        return None
+    alternatives = tuple(
+        box._replace(letter=letter, details=(*box.details, _share(kind)))
+        for letter, box, kind in zip(ascii_uppercase, options, kinds, strict=False)
+    )
+    tiers = list(all_tiers[0])
+    tiers[differing[0]] = tiers[differing[0]]._replace(boxes=alternatives)
+    return Panel(
+        title=noun,
+        blocks=len(blocks),
+        where="",
+        parameters=add(block.parameters for block in blocks),
+        tiers=tuple(tiers),
+        group=blocks[0].group.id,
+        pattern=_pattern(kinds, blocks),
+    )
+
+
+def _share(kind: Sequence[_Opened]) -> str:
+    where = _where([block.group.number or 0 for block in kind])
+    return f"in {where}" if len(kind) == 1 else f"in {len(kind):,} {where.replace(' ', ': ', 1)}"
+
+
+def _taking_turns(noun: str, kinds: list[list[_Opened]], blocks: Sequence[_Opened]) -> list[Panel]:
+    panels = [
+        _panel(noun, kind, is_whole=False)._replace(letter=letter, link="beside")
+        for letter, kind in zip(ascii_uppercase, kinds, strict=False)
+    ]
+    panels[0] = panels[0]._replace(link="follows", pattern=_pattern(kinds, blocks))
+    if left_out := len(blocks) - sum(map(len, kinds)):
+        panels[-1] = panels[-1]._replace(
+            remark=f"{wording.counted(left_out, 'block')} of other kinds are not drawn"
+        )
+    return panels

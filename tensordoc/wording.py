@@ -75,11 +75,22 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def with_article(noun: str) -> str:
+    """By how it is said: an audio tower, an OFT, a LoRA, an f16 cache, a q8_0 cache."""
+    is_spelled_out = re.match(r"[A-Za-z][A-Z]{0,2}(?:[0-9]|\b)|rsLoRA", noun)
+    return f"{'an' if noun[:1].lower() in ('aefhilmnorsx' if is_spelled_out else 'aeiou') and noun else 'a'} {noun}"
+
+
 def some(items: Sequence[str], most: int = 3) -> str:
     """a, b, c and 7 more"""
     if len(items) > most:
         return f"{', '.join(items[:most])} and {len(items) - most:,} more"
     return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
+def clauses(items: Sequence[str]) -> str:
+    """With a comma before the last, since each may hold an "and" or a qualifier of its own."""
+    return ", and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
 def ranges(numbers: Iterable[int], separator: str = ", ") -> str:

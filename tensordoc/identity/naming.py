@@ -44,6 +44,12 @@ def title(checkpoint: Checkpoint, architecture: str, kind: str) -> str:
     return f"{wording.shorten(architecture, 200)} {kind}" if architecture else stem
 
 
+def declared_base(checkpoint: Checkpoint) -> str:
+    """The model that a PEFT adapter says it was trained on."""
+    base = checkpoint.adapter_config.get("base_model_name_or_path")
+    return base.strip() if isinstance(base, str) else ""
+
+
 def architecture_title(design: Design, settings: Settings) -> str:
     """Gemma 3, or Gemma 3-style where only the tensors' names tell."""
     if design.layout:

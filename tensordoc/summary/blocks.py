@@ -1,0 +1,149 @@
+"""How a model is built, in a sentence."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tensordoc import wording
+from tensordoc.diagram import boxes
+from tensordoc.diagram.boxes import Setting
+from tensordoc.diagram.layers import KEPT_FOR_TRAINING, Layer, width_of
+from tensordoc.identity.towers import Tower
+from tensordoc.structure.flow import is_bare, is_stage
+from tensordoc.structure.groups import Group, runs_of
+from tensordoc.structure.vocabulary import Terms
+from tensordoc.summary.subject import Subject
+
+_MOST_STACKS = 3
+_NOTABLE_SHARE = 0.1
+_OF_THEM = "of them"
+
+
+class _Form(NamedTuple):
+    """Blocks that have the same layers."""
+
+    blocks: int
+    layers: list[Layer]
+
+
+def how_it_is_built(subject: Subject) -> str:
+    """Without its full stop; "" where there is nothing to say."""
+    stacks = [
+        stack
+        for stack in subject.structure.stacks
+        if stack[0].stack is not None
+        and stack[0].component.category not in KEPT_FOR_TRAINING
+        and not is_bare(stack)
+    ]
+    main = subject.design.main
+    own = next((stack for stack in stacks if stack[0].head == main.stack), None)
+    if own is None:
+        core = [stack for stack in stacks if stack[0].component.category in ("main", "part")] or stacks
+        if len(core) != 1:
+            return _several(subject, core)
+        own = core[0]
+    if "stage" in own[0].terms:
+        return _several(subject, [own])
+    tower = next((each for each in (main, *subject.design.towers) if each.stack == own[0].head), None)
+    forms = [_Form(blocks=len(run), layers=subject.layers_of(run[0])) for run in runs_of(own)]
+    clauses = [*_mixers(forms, tower), *_windows(tower), *_feed_forward(forms, tower)]
+    if not clauses:
+        return _several(subject, [own])
+    is_plain = len(clauses) == 2 and not any(clause.endswith(_OF_THEM) for clause in clauses)
+    contents = " and ".join(clauses) if is_plain else wording.clauses(clauses)
+    return f"{_owner(own[0], stacks)} has {_blocks(subject, own, tower)}, with {contents}"
+
+
+def _owner(group: Group, stacks: Sequence[list[Group]]) -> str:
+    """It, or Its language model where there are other towers."""
+    component = group.component
+    is_alone = all(stack[0].component == component for stack in stacks)
+    if is_alone or component.category == "part" or "main" in component.terms or not component.terms:
+        return "It"
+    return f"Its {_in_a_sentence(component.terms)}"
+
+
+def _blocks(subject: Subject, stack: list[Group], tower: Tower | None) -> str:
+    """6 encoder blocks and 6 decoder blocks of width 512"""
+    figures = tower.hyperparameters if tower else None
+    count = figures.layers if figures and figures.layers else len(stack)
+    width = _one_width(subject, [stack]) if not figures or not figures.width else figures.width
+    of_width = f" of width {width:,}" if width else ""
+    encoder = next((each.hyperparameters for each in subject.design.towers if each.role == "encoder"), None)
+    if not encoder or not encoder.layers or not tower or tower.role != "decoder":
+        return wording.counted(count, "block") + of_width
+    first = wording.counted(encoder.layers, "encoder block")
+    if encoder.width and encoder.width != width:
+        first += f" of width {encoder.width:,}"
+    return f"{first} and {wording.counted(count, 'decoder block')}{of_width}"
+
+
+def _one_width(subject: Subject, stacks: Sequence[list[Group]]) -> int | None:
+    widths = {width_of(subject.layers_of(group)) for stack in stacks for group in (stack[0], stack[-1])}
+    return widths.pop() if len(widths) == 1 else None
+
+
+def _several(subject: Subject, stacks: Sequence[list[Group]]) -> str:
+    """19 blocks and 38 single-stream blocks"""
+    sizes = {stack[0].head: sum(group.elements for group in stack) for stack in stacks}
+    notable = [stack for stack in stacks if sizes[stack[0].head] >= _NOTABLE_SHARE * max(sizes.values())]
+    if len(stacks) > 1 and all(map(is_stage, stacks)):
+        return f"It has {len(stacks)} stages, of {wording.some([str(len(stack)) for stack in stacks], 8)} blocks"
+    if not notable or len(notable) > _MOST_STACKS:
+        return ""
+    counts = [wording.counted(len(stack), _in_a_sentence(stack[0].terms)) for stack in notable]
+    width = _one_width(subject, notable)
+    return f"It has {wording.some(counts)}" + (f", of width {width:,}" if width else "")
+
+
+def _in_a_sentence(terms: Terms) -> str:
+    noun = boxes.in_sentence_case(terms)
+    return noun[0].lower() + noun[1:] if noun[1:2].islower() else noun
+
+
+def _in_area(layers: Sequence[Layer], area: str) -> list[Layer]:
+    return [layer for layer in layers if layer.area == area]
+
+
+def _where(words: str, count: int, total: int) -> str:
+    return words if count == total else f"{words} in {count:,} {_OF_THEM}"
+
+
+def _mixers(forms: list[_Form], tower: Tower | None) -> Iterator[str]:
+    counts: Counter[str] = Counter()
+    setting = Setting(figures=tower.hyperparameters if tower else None)
+    for form in forms:
+        if recurrent := _in_area(form.layers, "recurrent"):
+            counts[boxes.recurrent_kind(recurrent).phrase] += form.blocks
+        if attention := _in_area(form.layers, "attention"):
+            counts[_attention(attention, setting)] += form.blocks
+    for words, count in counts.most_common(2):
+        yield _where(words, count, sum(form.blocks for form in forms))
+
+
+def _windows(tower: Tower | None) -> Iterator[str]:
+    windowed = [block for block in tower.blocks if block.window] if tower else []
+    if tower and windowed:
+        kind = "sliding" if windowed[0].attention == "sliding" else "fixed"
+        yield _where(f"a {kind} window of {windowed[0].window:,} tokens", len(windowed), len(tower.blocks))
+
+
+def _attention(layers: list[Layer], setting: Setting) -> str:
+    kind, (heads, shared) = boxes.attention_kind(layers, setting), boxes.head_counts(setting)
+    words = f"{kind} attention" if kind else "self-attention"
+    if not heads:
+        return words
+    sharing = f" sharing {shared:,}" if kind in ("grouped-query", "multi-query") and shared else ""
+    return f"{words} ({wording.counted(heads, 'head')}{sharing})"
+
+
+def _feed_forward(forms: list[_Form], tower: Tower | None) -> Iterator[str]:
+    setting = Setting(figures=tower.hyperparameters if tower else None)
+    if routed := [form for form in forms if _in_area(form.layers, "expert")]:
+        experts = boxes.expert_count(_in_area(routed[0].layers, "expert"), setting)
+        words = wording.counted(experts, "expert") if experts else "routed experts"
+        if setting.figures and setting.figures.experts_used:
+            words += f" ({setting.figures.experts_used:,} used for each token)"
+        yield _where(words, sum(form.blocks for form in routed), sum(form.blocks for form in forms))
+    elif dense := [layer for form in forms for layer in _in_area(form.layers, "feed_forward")]:
+        yield "a gated feed-forward network" if boxes.is_gated(dense) else "a feed-forward network"

@@ -1,0 +1,165 @@
+"""The sentences of the summary: what it is and how big, how it is built, what it reads, and how it is stored."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tensordoc import wording
+from tensordoc.adapters.adapter import Adapter
+from tensordoc.diagram.boxes import in_sentence_case
+from tensordoc.identity.naming import declared_base
+from tensordoc.metadata.calibration import calibration
+from tensordoc.model import Array
+from tensordoc.structure.groups import Structure
+from tensordoc.structure.layers import area_of
+from tensordoc.summary.blocks import how_it_is_built
+from tensordoc.summary.nature import nature_of
+from tensordoc.summary.subject import Subject
+
+_COMPANIONS = ("vision", "audio", "text_encoder", "vae", "audio_vae", "vocoder")
+_MOST_AREAS = 3
+_ADAPTED_AREAS = {
+    "attention": "attention",
+    "cross_attention": "cross-attention",
+    "parallel": "attention",
+    "feed_forward": "feed-forward",
+    "expert": "expert",
+    "recurrent": "recurrent",
+    "convolution": "convolution",
+    "modulation": "modulation",
+    "embedding": "embedding",
+}
+
+
+class Summary(NamedTuple):
+    model: str  # what holds for every quant of it
+    storage: str
+
+
+def summarise(subject: Subject) -> Summary:
+    if not subject.totals.tensors:
+        sentences = _empty(subject)
+    elif subject.adapter:
+        sentences = _adapter(subject, subject.adapter)
+    elif subject.kind == "importance matrix":
+        sentences = _importance_matrix(subject)
+    else:
+        sentences = _model(subject)
+    return Summary(
+        model=" ".join(f"{sentence}." for sentence in sentences if sentence), storage=f"{_storage(subject)}."
+    )
+
+
+def _model(subject: Subject) -> Iterator[str]:
+    nature = nature_of(subject)
+    if subject.kind == "multimodal projector":
+        senses = " and ".join(nature.senses) or "other inputs than text"
+        yield f"This is a multimodal projector{_size(subject)}, which prepares {senses} for a language model"
+    else:
+        yield f"This is {'an adapter' if subject.kind == 'adapter' else nature.noun}{_size(subject)}"
+    if not subject.totals.partial:
+        yield how_it_is_built(subject)
+    clauses = list(_surroundings(subject))
+    if clauses:
+        text = wording.clauses(clauses)
+        yield text[0].upper() + text[1:]
+
+
+def _size(subject: Subject) -> str:
+    totals = subject.totals
+    if not totals.parameters:
+        return ""
+    if totals.partial:
+        return f" with {wording.short(totals.parameters)} parameters in the shards that are here"
+    size = f" with {wording.short(totals.parameters)} parameters"
+    if totals.active_parameters and totals.expert_bytes and totals.active_parameters < totals.parameters:
+        size += f", {wording.short(totals.active_parameters)} of them active for each token"
+    return size
+
+
+def _surroundings(subject: Subject) -> Iterator[str]:
+    figures = subject.design.main.hyperparameters
+    companions = _companions(subject.structure)
+    if companions and subject.kind == "model":
+        yield f"it includes {wording.some(companions, 4)}"
+    if figures.tied_embeddings:
+        yield "its input and output embeddings are tied"
+    if figures.context and figures.vocabulary:
+        yield f"its context is {wording.counted(figures.context, 'token')}"
+
+
+def _companions(structure: Structure) -> list[str]:
+    """The components beside the main one: a vision tower, 2 text encoders."""
+    components = dict.fromkeys(group.component for group in structure.groups)
+    if len(components) == 1:
+        return []
+    counts = Counter(component.category for component in components if component.category in _COMPANIONS)
+    nouns = {"vision": "vision tower", "audio": "audio tower", "vae": "VAE", "audio_vae": "audio VAE"}
+    found = []
+    for category, count in counts.items():
+        noun = nouns.get(category) or in_sentence_case((category,)).lower()
+        found.append(wording.counted(count, noun) if count > 1 else wording.with_article(noun))
+    return found
+
+
+def _adapter(subject: Subject, adapter: Adapter) -> Iterator[str]:
+    size = f", with {wording.short(subject.totals.parameters)} parameters" if subject.totals.parameters else ""
+    yield f"This is {wording.with_article(adapter.algorithm)} adapter{_purpose(subject)}{size}"
+    if adapter.modules:
+        areas = Counter(_ADAPTED_AREAS.get(area_of(each.module.meaning.layer)) for each in adapter.modules)
+        named = [area for area, _ in areas.most_common() if area][:_MOST_AREAS]
+        sentence = f"It changes {wording.counted(adapter.module_count, 'module')}{_at_ranks(adapter.ranks)}"
+        among = "" if len(named) == len(areas) else ", among others"
+        yield f"{sentence}, in {wording.some(named)} layers{among}" if named else sentence
+    if phrase := subject.checkpoint.text("modelspec.trigger_phrase").strip():
+        yield f'Its trigger phrase is "{wording.shorten(phrase, 100)}"'
+
+
+def _purpose(subject: Subject) -> str:
+    family, base = subject.family, declared_base(subject.checkpoint)
+    if base:
+        return f" declared to be for {wording.shorten(base, 100)}"
+    if family:
+        return f" for {family.name}" if family.is_confirmed else f" declared to be for {family.name}"
+    return ""
+
+
+def _at_ranks(ranks: Sequence[int]) -> str:
+    if len(ranks) > 1:
+        return f" at ranks from {ranks[0]:,} to {ranks[-1]:,}"
+    return f" at rank {ranks[0]:,}" if ranks else ""
+
+
+def _importance_matrix(subject: Subject) -> Iterator[str]:
+    matrices = len(subject.structure.modules)
+    yield (
+        f"This is an importance matrix, which tells a quantiser what matters most in "
+        f"{wording.counted(matrices, 'matrix', 'matrices')} of a model"
+    )
+    datasets, chunks, size = calibration(subject.checkpoint.values)
+    amount = wording.counted(chunks, "chunk") + (f" of {size:,} tokens" if size else "") if chunks else ""
+    if datasets or amount:
+        yield f"It was measured on {' from '.join(filter(None, (amount, datasets)))}"
+
+
+def _empty(subject: Subject) -> Iterator[str]:
+    tokens = subject.checkpoint.values.get("tokenizer.ggml.tokens")
+    if isinstance(tokens, Array) and tokens.length:
+        yield f"This is a vocabulary of {wording.counted(tokens.length, 'token')}, with no weights"
+    else:
+        yield "This file holds no tensors"
+
+
+def _storage(subject: Subject) -> str:
+    totals, stored_as = subject.totals, subject.checkpoint.traits.title
+    shards = len(subject.checkpoint.files)
+    sentence = f"It is stored as {stored_as}" + (f" in {shards:,} shards" if shards > 1 else "")
+    if not totals.tensors:
+        return sentence
+    if subject.quantisation and subject.kind != "importance matrix":
+        is_mixed = subject.quantisation.startswith("mixed")
+        sentence += ", in several types" if is_mixed else f"{',' if shards > 1 else ''} in {subject.quantisation}"
+    size = wording.size(totals.bytes)
+    if totals.bits_per_weight:
+        return f"{sentence}, and takes {size} at {wording.number(round(totals.bits_per_weight, 2))} bits per weight"
+    return f"{sentence}, and takes {size}"

@@ -1,0 +1,28 @@
+"""What the summary is written from."""
+
+from typing import NamedTuple
+
+from tensordoc.adapters.adapter import Adapter
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.diagram.layers import Layer, layers_of
+from tensordoc.identity.families import Family
+from tensordoc.identity.towers import Design
+from tensordoc.sizes.packing import Packing
+from tensordoc.sizes.totals import Share, Totals
+from tensordoc.structure.groups import Group, Structure
+
+
+class Subject(NamedTuple):
+    kind: str
+    checkpoint: Checkpoint
+    structure: Structure
+    packing: Packing
+    design: Design
+    totals: Totals
+    roles: list[Share]
+    quantisation: str | None
+    family: Family | None
+    adapter: Adapter | None
+
+    def layers_of(self, group: Group) -> list[Layer]:
+        return layers_of(group, self.checkpoint, self.packing)

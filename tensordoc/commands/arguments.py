@@ -12,13 +12,14 @@ from tensordoc.formats.ggml_types import CACHE_TYPES
 from tensordoc.sources.locate import expand_wildcards
 from tensordoc.version import VERSION
 
-Output = Literal["markdown", "html", "json", "text"]
+Output = Literal["markdown", "html", "json", "text", "svg"]
 SOURCE_HELP = "a file, shard, index or folder, hf://owner/repo[:quant][@revision][/path], or a URL"
 _OUTPUTS: dict[Output, str] = {
     "markdown": "Markdown; the default in a pipe",
     "html": "one standalone HTML page",
     "json": "JSON, one line for each model",
     "text": "a short summary; the default on a terminal",
+    "svg": "the diagram alone, as a picture",
 }
 _BY_EXTENSION: dict[str, Output] = {
     ".html": "html",
@@ -26,6 +27,7 @@ _BY_EXTENSION: dict[str, Output] = {
     ".json": "json",
     ".jsonl": "json",
     ".txt": "text",
+    ".svg": "svg",
 }
 
 
@@ -54,11 +56,12 @@ class Parser(argparse.ArgumentParser):
         arguments.sources = [source for each in typed for source in expand_wildcards(each)]
         return arguments
 
-    def add_outputs(self) -> None:
+    def add_outputs(self, with_svg: bool = False) -> None:
         section = self.add_argument_group("output")
         formats = section.add_mutually_exclusive_group()
         for name, description in _OUTPUTS.items():
-            formats.add_argument(f"--{name}", dest="format", action="store_const", const=name, help=description)
+            if with_svg or name != "svg":
+                formats.add_argument(f"--{name}", dest="format", action="store_const", const=name, help=description)
         section.add_argument(
             "-o", "--output", metavar="FILE", help="write to FILE; its extension can pick the format"
         )

@@ -5,13 +5,14 @@ import sys
 from collections.abc import Sequence
 from typing import get_args
 
+from tensordoc.api import only
 from tensordoc.commands import console, delivery
 from tensordoc.commands.arguments import SOURCE_HELP, Output, Parser, chosen_output
 from tensordoc.options import Detail, GroupBy, Options
 from tensordoc.report.json import dumps, report_document
 from tensordoc.report.report import Report
 
-_USAGE = """tensordoc [SOURCE ...] [--markdown | --html | --json | --text] [-o FILE] [options]
+_USAGE = """tensordoc [SOURCE ...] [--markdown | --html | --json | --text | --svg] [-o FILE] [options]
        tensordoc card [SOURCE ...] [--readme FILE] [--check]
        tensordoc diff A B [--values]
        tensordoc view [SOURCE ...]"""
@@ -30,7 +31,7 @@ Each command has its own --help."""
 def _parser() -> Parser:
     parser = Parser("", _USAGE, "Turn a GGUF or safetensors checkpoint into a document people can read.", _EXAMPLES)
     parser.add_argument("sources", nargs="*", metavar="SOURCE", help=f"{SOURCE_HELP} (default: this folder)")
-    parser.add_outputs()
+    parser.add_outputs(with_svg=True)
     parser.add_memory()
     parser.add_strict()
     add = parser.add_argument_group("contents").add_argument
@@ -65,6 +66,8 @@ def run(command_line: Sequence[str]) -> int:
     options.check()
     delivery.check_destination(arguments, arguments.sources)
     checkpoints, complete = delivery.load_all(arguments.sources)
+    if output == "svg" and checkpoints:
+        checkpoints = [only(checkpoints)]
     if len(checkpoints) > 1:  # They share the document's room, and its title is the overview's.
         options = options._replace(room=options.room // len(checkpoints), title=None)
     reports = delivery.describe_all(checkpoints, options)
@@ -102,6 +105,8 @@ def _document(reports: Sequence[Report], output: Output, arguments: argparse.Nam
         return "".join(f"{report.checkpoint.alignment}\n" for report in reports)
     if output == "json":
         return "".join(dumps(report_document(r, arguments.json_array, not arguments.no_tensors)) for r in reports)
+    if output == "svg":
+        return reports[0].to_svg(templates=arguments.templates)
     from tensordoc.render.documents import render_reports  # JSON needs no Jinja.
 
     return render_reports(output, reports, arguments.title, **delivery.render_settings(arguments))

@@ -30,6 +30,10 @@ def render_document(
     return text.strip("\n") + "\n"
 
 
+def render_diagram(report: Titled, templates: str | os.PathLike[str] | None) -> str:
+    return render("html", "svg/document.svg", {"report": report, "anchors": True, "version": VERSION}, templates)
+
+
 def render_reports(language: Language, reports: Sequence[Titled], title: str | None = None, **settings: Any) -> str:
     heading = reports[0].title if len(reports) == 1 else title or f"{len(reports)} Models"
     return render_document(language, "document", {"reports": reports, "title": heading}, **settings)

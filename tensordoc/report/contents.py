@@ -19,6 +19,7 @@ def _always(report: Any) -> bool:
 _PARTS = {
     "glance": Part("glance", "top", "", _always),
     "findings": Part("findings", "findings", "", lambda report: report.warnings or report.notes),
+    "diagram": Part("diagram", "diagram", "Diagram", lambda report: report.diagram),
     "about": Part("about", "about", "About", lambda report: report.about),
     "adapter": Part("adapter", "adapter", "Adapter", lambda report: report.adapter),
     "training": Part("training", "training", "Training", lambda report: report.training),
@@ -49,14 +50,18 @@ _PARTS = {
 }
 # Markdown keeps gguf-dump's order, and the page opens with its pictures.
 _ORDERS = {
-    "markdown": "glance, findings, about, adapter, training, architecture, memory, shares, updates, metadata, "
-    "landmarks, overview, offsets, groups, modules, glossary",
-    "html": "glance, about, adapter, training, shares, types, map, magnitudes, architecture, memory, metadata, "
-    "landmarks, offsets, module list, tensors, glossary",
+    "markdown": (
+        *("glance", "findings", "diagram", "about", "adapter", "training", "architecture", "memory", "shares"),
+        *("updates", "metadata", "landmarks", "overview", "offsets", "groups", "modules", "glossary"),
+    ),
+    "html": (
+        *("glance", "diagram", "about", "adapter", "training", "shares", "types", "map", "magnitudes"),
+        *("architecture", "memory", "metadata", "landmarks", "offsets", "module list", "tensors", "glossary"),
+    ),
 }
 ANCHORS = {part.anchor for part in _PARTS.values()}
 
 
 def parts_of(report: Any, language: str) -> list[Part]:
-    parts = (_PARTS[name] for name in _ORDERS[language].split(", "))
+    parts = (_PARTS[name] for name in _ORDERS[language])
     return [part for part in parts if part.is_present(report)]

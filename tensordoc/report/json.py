@@ -50,6 +50,7 @@ def report_document(report: "Report", arrays: bool = False, tensors: bool = True
         "format": checkpoint.format,
         "endian": checkpoint.endian,
         "title": report.title,
+        "summary": report.summary,
         "kind": report.kind,
         "architecture": report.settings.architecture or None,
         "family": plain(report.family),

@@ -2,11 +2,12 @@
 
 import os
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tensordoc import wording
 from tensordoc.adapters.adapter import describe_adapter
 from tensordoc.checkpoint import Checkpoint
+from tensordoc.errors import TensordocError
 from tensordoc.identity import naming
 from tensordoc.identity.families import settle_family
 from tensordoc.identity.kinds import kind_of
@@ -34,12 +35,18 @@ from tensordoc.sizes.memory import estimate_memory
 from tensordoc.sizes.packing import unpack
 from tensordoc.sizes.parameters import leave_out_buffers
 from tensordoc.structure.grouping import build_structure
+from tensordoc.summary.sentences import Summary, summarise
+from tensordoc.summary.subject import Subject
 from tensordoc.weights import statistics
 from tensordoc.weights.statistics import BlockMagnitude, Measurements
 from tensordoc.weights.tiny import read_tiny
 
+if TYPE_CHECKING:
+    from tensordoc.report.drawing import Drawing
+
 Path = str | os.PathLike[str]
 _FIXED_MARKDOWN_BYTES = 20_000
+_DRAWN_KINDS = ("model", "multimodal projector")
 _LEAST_ROOM = 80_000
 _STATS_ROW_BYTES, _MODULE_ROW_BYTES = 90, 80
 
@@ -126,6 +133,20 @@ class Report:
 
         return render_reports("html", [self], templates=templates)
 
+    def to_text(self, *, width: int = 100, templates: Path | None = None) -> str:
+        """What a terminal shows, without colour."""
+        from tensordoc.render.documents import render_reports
+
+        return render_reports("text", [self], width=width, templates=templates)
+
+    def to_svg(self, *, templates: Path | None = None) -> str:
+        """The diagram alone."""
+        from tensordoc.render.documents import render_diagram
+
+        if self.diagram is None:
+            raise TensordocError(f"{self.checkpoint.path}: it has no layers of a model to draw. Leave out --svg.")
+        return render_diagram(self, templates)
+
     def to_dict(self, *, arrays: bool = False) -> dict[str, Any]:
         """What `--json` prints. With `arrays`, GGUF arrays are decoded whole, as with `--json-array`."""
         return report_document(self, arrays=arrays)
@@ -146,6 +167,42 @@ class Report:
     def title(self) -> str:
         name = self.family.name if self.family else naming.architecture_title(self.design, self.settings)
         return self.options.title or naming.title(self.checkpoint, name, self.kind)
+
+    @cached_property
+    def _summary(self) -> Summary:
+        return summarise(
+            Subject(
+                kind=self.kind,
+                checkpoint=self.checkpoint,
+                structure=self.structure,
+                packing=self.packing,
+                design=self.design,
+                totals=self.totals,
+                roles=self.roles,
+                quantisation=self.quantisation,
+                family=self.family,
+                adapter=self.adapter,
+            )
+        )
+
+    @property
+    def summary(self) -> str:
+        return f"{self._summary.model} {self._summary.storage}"
+
+    @property
+    def summary_of_any_quant(self) -> str:
+        return self._summary.model
+
+    @cached_property
+    def diagram(self) -> "Drawing | None":
+        from tensordoc.diagram.build import draw_model
+        from tensordoc.report.drawing import Drawing
+
+        if self.kind not in _DRAWN_KINDS:
+            return None
+        in_parallel = self.settings.get("use_parallel_residual") is True
+        diagram = draw_model(self.checkpoint, self.structure, self.packing, self.design, in_parallel)
+        return Drawing(diagram) if diagram.parts else None
 
     @cached_property
     def architecture_name(self) -> str | None:
@@ -284,5 +341,16 @@ class Report:
         return len(self._rows)
 
     @cached_property
+    def _row_anchors(self) -> dict[int, str]:
+        return row_anchors(self._rows)
+
+    def anchor_of(self, tensor_id: int | None, group_id: str) -> str:
+        """A tensor's row if it has one, or else its group's section, or "" if neither is shown."""
+        if tensor_id in self._row_anchors:
+            return self._row_anchors[tensor_id]
+        anchor = self.group_anchors.get(group_id, "")
+        return anchor if any(section.anchor == anchor for section in self.sections) else ""
+
+    @cached_property
     def pictures(self) -> Pictures:
-        return draw(self._cells, self.selected, self.adapter, row_anchors(self._rows))
+        return draw(self._cells, self.selected, self.adapter, self._row_anchors)

@@ -1,0 +1,91 @@
+import pytest
+
+from helpers import layouts
+from helpers.builders import document, ones, write_gguf, write_layout
+
+
+def summary(tmp_path, shapes, **configs):
+    return document(write_layout(tmp_path / "model.safetensors", shapes, **configs))["summary"]
+
+
+def test_a_language_model_in_four_sentences(tmp_path):
+    assert summary(tmp_path, layouts.language_model(4), config=layouts.config(4)) == (
+        "This is a decoder-only language model with 228K parameters. "
+        "It has 4 blocks of width 64, with grouped-query attention (8 heads sharing 2) "
+        "and a gated feed-forward network. "
+        "Its input and output embeddings are tied, and its context is 2,048 tokens. "
+        "It is stored as safetensors in F16, and takes 446.12 KiB at 16 bits per weight."
+    )
+
+
+def test_what_only_a_config_tells_is_left_out_without_one(tmp_path):
+    text = summary(tmp_path, layouts.language_model(4))
+    assert "4 blocks of width 64" in text
+    assert not any(word in text for word in ("heads", "context", "tied", "unknown", "None"))
+
+
+@pytest.mark.parametrize(
+    ("shapes", "config", "clauses"),
+    [
+        (
+            layouts.language_model(4, with_experts=(1, 2, 3)),
+            layouts.config(4, num_local_experts=4, num_experts_per_tok=2),
+            ["mixture-of-experts", "active for each token", "4 experts (2 used for each token) in 3 of them"],
+        ),
+        (
+            layouts.language_model(4, linear=(0, 1, 2)),
+            layouts.config(4, layer_types=["linear_attention"] * 3 + ["full_attention"]),
+            ["a hybrid language model", "linear attention in 3 of them"],
+        ),
+        (
+            layouts.language_model(4),
+            layouts.config(4, sliding_window=512, layer_types=["sliding_attention", "full_attention"] * 2),
+            ["a sliding window of 512 tokens in 2 of them"],
+        ),
+        (
+            layouts.language_model(4, prefix="language_model.model") | layouts.vision_tower(),
+            layouts.config(4),
+            ["a multimodal language model", "Its language model has 4 blocks", "includes a vision tower"],
+        ),
+        (layouts.detector(), {}, ["an encoder-decoder object detector", "2 encoder blocks and 3 decoder blocks"]),
+        (layouts.resnet(), {}, ["a convolutional network for images", "3 stages, of 2, 2 and 2 blocks"]),
+        (layouts.vision_tower(), {}, ["a vision transformer"]),
+        ({"zork": (3, 3)}, {}, ["This is a model with 9 parameters. It is stored"]),
+    ],
+)
+def test_each_kind_of_model_is_told_by_its_own_facts(tmp_path, shapes, config, clauses):
+    text = summary(tmp_path, shapes, **({"config": config} if config else {}))
+    assert [clause for clause in clauses if clause not in text] == [], text
+
+
+def test_an_adapter_names_its_declared_base_as_a_claim(tmp_path):
+    path = "base_model.model.model.layers.0.self_attn.q_proj"
+    shapes = {f"{path}.lora_A.weight": (4, 64), f"{path}.lora_B.weight": (64, 4)}
+    settings = {"peft_type": "LORA", "r": 4, "lora_alpha": 8, "base_model_name_or_path": "acme/base"}
+    text = document(write_layout(tmp_path / "adapter_model.safetensors", shapes, adapter_config=settings))[
+        "summary"
+    ]
+    assert text.startswith("This is a LoRA adapter declared to be for acme/base, with 512 parameters.")
+    assert "It changes 1 module at rank 4, in attention layers." in text
+
+
+def test_an_encoder_in_gguf_is_not_called_a_decoder(tmp_path):
+    tensors = {
+        "token_embd.weight": ones(32, 8),
+        "token_types.weight": ones(2, 8),
+        "blk.0.attn_q.weight": ones(8, 8),
+    }
+    assert "a text encoder" in document(write_gguf(tmp_path / "m.gguf", tensors, architecture="bert"))["summary"]
+
+
+def test_an_importance_matrix_gives_what_it_was_measured_on(tmp_path):
+    tensors = {"blk.0.attn_q.weight.in_sum2": ones(1, 8), "blk.0.attn_q.weight.counts": ones(1, 1)}
+    metadata = {"general.type": "imatrix", "imatrix.datasets": ["wiki.txt"], "imatrix.chunk_count": 12}
+    report = document(write_gguf(tmp_path / "imatrix.gguf", tensors, metadata))
+    assert "It was measured on 12 chunks from wiki.txt." in report["summary"]
+
+
+@pytest.mark.parametrize("arguments", [["--markdown"], ["--html"], ["--text"], ["--svg"], ["card"]])
+def test_every_output_opens_with_it(run, tmp_path, arguments):
+    path = write_layout(tmp_path / "model.safetensors", layouts.language_model(4), config=layouts.config(4))
+    assert "This is a decoder-only language model with 228K parameters." in run(*arguments, path).out

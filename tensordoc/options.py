@@ -25,6 +25,7 @@ class Options(NamedTuple):
     offsets: bool = False
     title: str | None = None
     redact: bool = True
+    title_from_folder: bool = True
     room: int = GITHUB_README_BYTES  # for this model's Markdown, when the detail is left to us
     meter: Meter | None = None
 

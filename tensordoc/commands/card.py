@@ -39,7 +39,11 @@ def run(command_line: Sequence[str]) -> int:
     arguments = parser.parse(command_line)
     readme = arguments.readme or ("README.md" if arguments.check else None)
     options = Options(
-        detail="folded", context=arguments.context, cache_type=arguments.cache_type, redact=not arguments.no_redact
+        detail="folded",
+        context=arguments.context,
+        cache_type=arguments.cache_type,
+        redact=not arguments.no_redact,
+        title_from_folder=False,  # A card must be the same wherever the repository is checked out.
     )
     options.check()
     if readme:

@@ -1,9 +1,8 @@
-"""What a checkpoint calls itself and its quantisation, and whether its contents agree."""
+"""What a checkpoint calls its architecture and its quantisation, and whether its contents agree."""
 
 import re
 from collections.abc import Iterator, Sequence
 
-from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.formats.ggml_types import GGML_TYPES_BY_NAME, RECIPES
 from tensordoc.identity.towers import Design
@@ -11,37 +10,13 @@ from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding
 from tensordoc.sizes.totals import Share, Totals
 
-_NAME_KEYS = ("general.name", "modelspec.title", "ss_output_name", "general.basename")
 _DECORATION = re.compile(r"-\d+-of-\d+|\.(?:gguf|safetensors|sft|ckpt|bin)$", re.IGNORECASE)
-_GENERIC_NAME = r"(?:(?:adapter_|diffusion_pytorch_|pytorch_)?model|consolidated|weights)(?:\.\w+)?"
 _LABEL_IN_FILE_NAME = re.compile(
     r"(?<![A-Z0-9])(?:[IT]?Q\d(?:_[A-Z0-9]{1,3}(?![A-Z0-9]))+|B?F16|F32|MXFP4(?:_MOE)?|NVFP4)"
 )
 _GUESSED_FLAG = 1024
 # Recipes whose main type is not the start of their name.
 _MAIN_TYPES = {"IQ2_S": "IQ2_XS", "IQ2_M": "IQ2_S", "IQ3_XS": "IQ3_S", "IQ3_M": "IQ3_S"}
-
-
-def title(checkpoint: Checkpoint, architecture: str, kind: str) -> str:
-    """Never a local path, nor the name of the folder that the file happens to be in."""
-    for key in _NAME_KEYS:
-        name = checkpoint.text(key).strip()
-        if re.match(r"[/\\~]|\.+[/\\]|[A-Za-z]:[/\\]", name):
-            name = re.split(r"[/\\]", name.rstrip("/\\"))[-1]
-        if name.strip(".") and name != "None":
-            return wording.shorten(name, 200)
-    folder, _, stem = file_stem(checkpoint).rpartition("/")
-    if not re.fullmatch(_GENERIC_NAME, stem):
-        return stem or "Model"
-    classes = checkpoint.config.get("architectures")
-    declared = classes[0] if isinstance(classes, list) and classes else checkpoint.config.get("_class_name")
-    if checkpoint.repository:
-        return (
-            checkpoint.repository if not folder or "snapshots/" in folder else f"{checkpoint.repository} {folder}"
-        )
-    if isinstance(declared, str) and declared and kind == "model":
-        return wording.shorten(declared, 200)
-    return f"{wording.shorten(architecture, 200)} {kind}" if architecture else stem
 
 
 def declared_base(checkpoint: Checkpoint) -> str:

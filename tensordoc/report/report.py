@@ -8,7 +8,7 @@ from tensordoc import wording
 from tensordoc.adapters.adapter import describe_adapter
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
-from tensordoc.identity import naming
+from tensordoc.identity import naming, titles
 from tensordoc.identity.families import settle_family
 from tensordoc.identity.kinds import kind_of
 from tensordoc.identity.towers import describe_design
@@ -166,7 +166,7 @@ class Report:
     @cached_property
     def title(self) -> str:
         name = self.family.name if self.family else naming.architecture_title(self.design, self.settings)
-        return self.options.title or naming.title(self.checkpoint, name, self.kind)
+        return self.options.title or titles.title(self.checkpoint, name, self.kind, self.options.title_from_folder)
 
     @cached_property
     def _summary(self) -> Summary:

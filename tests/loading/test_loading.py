@@ -102,7 +102,7 @@ def test_copies_get_a_report_each_and_are_never_added(sharded, run):
     markdown = run(sharded).out
     assert markdown.startswith("# 4 Models")
     assert all(f'<a name="m{n}-top">' in markdown and f"(#m{n}-top)" in markdown for n in range(1, 5))
-    assert sharded.name not in markdown
+    assert str(sharded.parent) not in markdown
     with pytest.raises(tensordoc.TensordocError, match="found 4 models"):
         tensordoc.read(sharded)
 

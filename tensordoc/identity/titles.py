@@ -1,0 +1,69 @@
+"""A title that tells one model from another. It is never a path."""
+
+import os
+import re
+
+from tensordoc import wording
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.identity.naming import file_stem
+from tensordoc.metadata.redaction import redact_value
+from tensordoc.sources.local import LocalFile
+
+_LONGEST = 200
+_NAME_KEYS = ("general.name", "modelspec.title", "ss_output_name", "general.basename")
+_GENERIC_FILE = (
+    r"(?:(?:adapter_|diffusion_pytorch_|open_clip_|pytorch_|open_clip_pytorch_)?model"
+    r"|consolidated|weights|pytorch_lora_weights)(?:\.\w+)*"
+)
+# Folders that hold a part or a version of a model, and so are named with the folder above.
+_INNER_FOLDER = (
+    r"unet|transformer(?:_\d)?|vae|text_encoder(?:_\d)?|image_encoder|safety_checker|onnx|original"
+    r"|checkpoints?(?:[-_]\d+)?|final|best|last|merged|adapter|model"
+)
+# Folders that hold anything.
+_SHARED_FOLDERS = {"downloads", "desktop", "documents", "tmp", "temp", "models", "loras", "content", "workspace"}
+
+
+def title(checkpoint: Checkpoint, architecture: str, kind: str, from_folder: bool) -> str:
+    """`from_folder` allows the name of the folder that the model happens to be in."""
+    for key in _NAME_KEYS:
+        name = checkpoint.text(key).strip()
+        if re.match(r"[/\\~]|\.+[/\\]|[A-Za-z]:[/\\]", name):
+            name = re.split(r"[/\\]", name.rstrip("/\\"))[-1]
+        if name.strip(".") and name != "None":
+            return wording.shorten(name, _LONGEST)
+    subfolder, _, stem = file_stem(checkpoint).rpartition("/")
+    if not re.fullmatch(_GENERIC_FILE, stem):
+        return stem or "Model"
+    if checkpoint.repository:
+        is_at_top = not subfolder or "snapshots/" in subfolder
+        return checkpoint.repository if is_at_top else f"{checkpoint.repository} {subfolder}"
+    if folder := _folder_title(_folders_above(checkpoint) if from_folder else subfolder.split("/")):
+        return wording.shorten(redact_value("", folder), _LONGEST)
+    classes = checkpoint.config.get("architectures")
+    declared = classes[0] if isinstance(classes, list) and classes else checkpoint.config.get("_class_name")
+    if isinstance(declared, str) and declared and kind == "model":
+        return wording.shorten(declared, _LONGEST)
+    return f"{wording.shorten(architecture, _LONGEST)} {kind}" if architecture else stem
+
+
+def _folders_above(checkpoint: Checkpoint) -> list[str]:
+    """Outermost first. A home folder has its owner's name, so it and those above it are left out."""
+    file = checkpoint.files[0]
+    if not isinstance(file.source, LocalFile):
+        return file.name.split("/")[:-1]
+    folder = os.path.splitdrive(os.path.dirname(file.source.path))[1] + os.sep
+    home = os.path.join(os.path.splitdrive(os.path.expanduser("~"))[1], "")
+    folder = re.sub(r"^[/\\](?:home|Users)[/\\][^/\\]+", "", folder.removeprefix(home))
+    return [name for name in folder.split(os.sep) if name]
+
+
+def _folder_title(folders: list[str]) -> str:
+    names: list[str] = []
+    for name in reversed(folders):
+        if name.lower() in _SHARED_FOLDERS:
+            break
+        names.insert(0, name)
+        if not re.fullmatch(_INNER_FOLDER, name):
+            break
+    return " ".join(names)

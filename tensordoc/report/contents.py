@@ -38,6 +38,7 @@ _PARTS = {
         is_narrow=True,
     ),
     "memory": Part("memory", "memory", "Memory", lambda report: report.memory, is_narrow=True),
+    "configuration": Part("configuration", "configuration", "Configuration", lambda report: report.sidecars),
     "metadata": Part("metadata", "metadata", "Metadata", _always),
     "landmarks": Part("landmarks", "landmarks", "Landmarks", lambda report: report.landmarks),
     "overview": Part("overview", "tensors", "", _always),
@@ -52,11 +53,22 @@ _PARTS = {
 _ORDERS = {
     "markdown": (
         *("glance", "findings", "diagram", "about", "adapter", "training", "architecture", "memory", "shares"),
-        *("updates", "metadata", "landmarks", "overview", "offsets", "groups", "modules", "glossary"),
+        *(
+            "updates",
+            "configuration",
+            "metadata",
+            "landmarks",
+            "overview",
+            "offsets",
+            "groups",
+            "modules",
+            "glossary",
+        ),
     ),
     "html": (
         *("glance", "diagram", "about", "adapter", "training", "shares", "types", "map", "magnitudes"),
-        *("architecture", "memory", "metadata", "landmarks", "offsets", "module list", "tensors", "glossary"),
+        *("architecture", "memory", "configuration", "metadata", "landmarks", "offsets", "module list"),
+        *("tensors", "glossary"),
     ),
 }
 ANCHORS = {part.anchor for part in _PARTS.values()}

@@ -115,15 +115,19 @@ def _string(key: str, text: str, room: int) -> tuple[list[Piece], Details | None
 
 def _json(document: Any, text: str, room: int) -> Details:
     most = min(room, _LONGEST_JSON)
-    if len(text) <= most:
-        return Details(_pretty(document), "json", document)
-    for width in _PRUNED_WIDTHS:
+    return Details(_pretty(document), "json", document) if len(text) <= most else json_details(document, most)
+
+
+def json_details(document: Any, most: int, most_items: int = _PRUNED_WIDTHS[0]) -> Details:
+    """With as many items of each list and object as fit in so many characters."""
+    for width in (most_items, *_PRUNED_WIDTHS):
         pruned = _prune(document, width, [most])
         if len(json.dumps(pruned, ensure_ascii=False)) <= most:
             break
-    return Details(
-        _pretty(pruned), "json", pruned, f"Shortened from {len(text):,} characters; --json has it whole."
-    )
+    whole = json.dumps(document, ensure_ascii=False)
+    is_whole = json.dumps(pruned, ensure_ascii=False) == whole
+    omission = "" if is_whole else f"Shortened from {len(whole):,} characters; --json has it whole."
+    return Details(_pretty(pruned), "json", pruned, omission)
 
 
 def _prune(node: Any, width: int, budget: list[int]) -> Any:

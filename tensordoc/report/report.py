@@ -17,6 +17,7 @@ from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding, Tensor
 from tensordoc.options import Detail, Options
 from tensordoc.report import glance
+from tensordoc.report.configuration import Sidecar, sidecars
 from tensordoc.report.contents import Part, parts_of
 from tensordoc.report.design import TowerFacts, design_facts, special_tokens, tower_facts
 from tensordoc.report.detail import Plan, Room, lay_out
@@ -257,6 +258,10 @@ class Report:
         return metadata_rows(self.checkpoint.metadata)
 
     @cached_property
+    def sidecars(self) -> list[Sidecar]:
+        return sidecars(self.checkpoint)
+
+    @cached_property
     def landmarks(self) -> list[Landmark]:
         return landmarks(self.selected)
 
@@ -279,7 +284,9 @@ class Report:
         if options.group_by == "module":
             extra_per_row += _MODULE_ROW_BYTES
         room = Room(
-            bytes=whole - _FIXED_MARKDOWN_BYTES - sum(row.markdown_bytes for row in self.metadata),
+            bytes=whole
+            - _FIXED_MARKDOWN_BYTES
+            - sum(row.markdown_bytes for row in (*self.metadata, *self.sidecars)),
             extra_per_row=extra_per_row,
             modules_only=self._shows_modules and not self.lists_adapted_tensors,
         )

@@ -1,0 +1,32 @@
+"""The files beside the weights that say how to build and prompt the model."""
+
+from typing import NamedTuple
+
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.report.metadata import Details, json_details
+
+_LONGEST = 64_000  # characters of one config
+_MOST_ITEMS = 200  # of a list or an object, such as a classifier's thousand labels
+
+
+class Sidecar(NamedTuple):
+    name: str
+    details: Details
+
+    @property
+    def markdown_bytes(self) -> int:
+        return 200 + len(self.details.text.encode("utf-8", "replace"))
+
+
+def sidecars(checkpoint: Checkpoint) -> list[Sidecar]:
+    """A chat template in the metadata is shown there."""
+    configs = {"config.json": checkpoint.config, "adapter_config.json": checkpoint.adapter_config}
+    found = [
+        Sidecar(name, json_details(dict(config), _LONGEST, _MOST_ITEMS))
+        for name, config in configs.items()
+        if config
+    ]
+    for place, template in checkpoint.chat_templates.items():
+        if place not in checkpoint.values:
+            found.append(Sidecar(place, Details(template, "jinja")))
+    return found

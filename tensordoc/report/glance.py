@@ -1,6 +1,7 @@
 """The few lines that answer "what is this?", for a model and for an adapter."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from tensordoc import wording
@@ -10,7 +11,10 @@ from tensordoc.identity.families import Family
 from tensordoc.report.facts import Fact, facts
 from tensordoc.sizes.memory import Memory
 from tensordoc.sizes.totals import Totals
-from tensordoc.structure.groups import Structure
+from tensordoc.structure.english import english
+from tensordoc.structure.flow import is_bare, is_stage
+from tensordoc.structure.groups import Group, Structure
+from tensordoc.structure.vocabulary import Terms
 
 _MOST_LISTED = 8
 
@@ -43,7 +47,7 @@ def glance_facts(
             "format": stored_as,
             "kind": kind if kind != "model" else None,
             "architecture": architecture or "unknown",
-            "structure": wording.some(stacks, 4),
+            "structure": wording.some(stacks, 6),
             "parameters": wording.short_and_exact(totals.parameters) + partial,
             "active_parameters": active,
             "size": wording.size(totals.bytes) + partial,
@@ -90,9 +94,23 @@ def figures(
 
 
 def outline(structure: Structure) -> list[str]:
-    """19 Double-Stream Blocks, 38 Single-Stream Blocks"""
-    stacks = (stack for stack in structure.stacks if stack[0].stack is not None)
-    return [wording.counted(len(stack), stack[0].noun) for stack in stacks]
+    """19 Double-Stream Blocks, 38 Single-Stream Blocks, in the order of flow."""
+    stacks = [stack for stack in structure.stacks if stack[0].stack is not None]
+    blocks = [stack for stack in stacks if not is_bare(stack)] or stacks
+    found = []
+    for stem, run in groupby(blocks, _stem_of_stage):
+        alike = list(run)
+        if stem is None or len(alike) == 1:
+            found += [wording.counted(len(stack), stack[0].noun) for stack in alike]
+        else:
+            depths = "+".join(str(len(stack)) for stack in alike)
+            found.append(f"{wording.counted(len(alike), english((*stem, 'stage')))} of {depths} Blocks")
+    return found
+
+
+def _stem_of_stage(stack: list[Group]) -> Terms | None:
+    """What the numbered stages of one network share."""
+    return stack[0].terms[: stack[0].terms.index("stage")][:1] if is_stage(stack) else None
 
 
 def adapter_facts(adapter: Adapter, family: Family | None) -> list[Fact]:

@@ -115,6 +115,13 @@ def _landmark(title: str, found: list[tuple[str, Series]], most: int) -> Landmar
     return Landmark(title, sum(len(series.tensors) for _, series in found), marks, max(len(patterns) - most, 0))
 
 
+def has_conv1d(structure: Structure) -> bool:
+    """GPT-2's Conv1D layers are linear layers stored as inputs x outputs. Those that widen give it away."""
+    widening = [each for each in structure.series if each.ending.endswith(("c_attn.weight", "c_fc.weight"))]
+    shapes = [series.tensors[0].shape for series in widening]
+    return any(len(shape) == 2 and 1 < shape[0] < shape[1] for shape in shapes)
+
+
 def pattern_of(name: str) -> str:
     """The same for names that differ only in their numbers."""
     return _NUMBER.sub("\0", name)

@@ -25,7 +25,7 @@ from tensordoc.report.facts import Fact, fact
 from tensordoc.report.glance import Figure
 from tensordoc.report.glossary import Entry, glossary
 from tensordoc.report.json import report_document
-from tensordoc.report.landmarks import Landmark, landmarks
+from tensordoc.report.landmarks import Landmark, has_conv1d, landmarks
 from tensordoc.report.metadata import MetadataRow, metadata_rows
 from tensordoc.report.pictures import Pictures, draw
 from tensordoc.report.sections import ModuleListing, ModuleRow, Row, Section, Tables, row_anchors
@@ -265,6 +265,10 @@ class Report:
     def landmarks(self) -> list[Landmark]:
         return landmarks(self.selected)
 
+    @property
+    def has_conv1d(self) -> bool:
+        return not self.checkpoint.traits.innermost_first and has_conv1d(self.structure)
+
     @cached_property
     def glossary(self) -> list[Entry]:
         return glossary(series.name.terms for series in self.selected.series)
@@ -283,10 +287,11 @@ class Report:
         extra_per_row = _STATS_ROW_BYTES if options.stats else 0
         if options.group_by == "module":
             extra_per_row += _MODULE_ROW_BYTES
+        taken = sum(row.markdown_bytes for row in self.metadata) + sum(
+            each.markdown_bytes for each in self.sidecars
+        )
         room = Room(
-            bytes=whole
-            - _FIXED_MARKDOWN_BYTES
-            - sum(row.markdown_bytes for row in (*self.metadata, *self.sidecars)),
+            bytes=whole - _FIXED_MARKDOWN_BYTES - taken,
             extra_per_row=extra_per_row,
             modules_only=self._shows_modules and not self.lists_adapted_tensors,
         )

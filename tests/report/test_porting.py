@@ -20,3 +20,9 @@ def glance(report):
 )
 def test_the_structure_row_follows_the_flow_and_joins_stages(tmp_path, shapes, row):
     assert glance(report_of(tmp_path, shapes))["structure"] == row
+
+
+@pytest.mark.parametrize(("shape", "order"), [((8, 24), "inputs x outputs"), ((24, 8), "outputs x inputs")])
+def test_conv1d_matrices_are_said_to_be_inputs_by_outputs(tmp_path, shape, order):
+    markdown = report_of(tmp_path, {f"h.{n}.attn.c_attn.weight": shape for n in range(2)}).to_markdown()
+    assert [text for text in ("inputs x outputs", "outputs x inputs") if text in markdown] == [order]

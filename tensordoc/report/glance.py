@@ -8,6 +8,7 @@ from tensordoc import wording
 from tensordoc.adapters.adapter import Adapter
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity.families import Family
+from tensordoc.identity.naming import declared_base
 from tensordoc.report.facts import Fact, facts
 from tensordoc.sizes.memory import Memory
 from tensordoc.sizes.totals import Totals
@@ -62,7 +63,9 @@ def glance_facts(
 
 
 def figures(
+    checkpoint: Checkpoint,
     totals: Totals,
+    kind: str,
     quantisation: str | None,
     adapter: Adapter | None,
     family: Family | None,
@@ -79,9 +82,12 @@ def figures(
     if adapter:
         alpha = f"alpha {_listed(adapter.alphas)}" if adapter.alphas else ""
         ranks = [Figure("Rank", _listed(adapter.ranks), alpha)] if adapter.ranks else []
+        base = Figure("Base family", family.name if family else "unknown", family.evidence if family else "")
+        if declared := declared_base(checkpoint):
+            base = Figure("Declared base", wording.shorten(declared, 100), family.name if family else "")
         return [
             Figure("Algorithm", adapter.algorithm, wording.counted(adapter.module_count, "module")),
-            Figure("Base family", family.name if family else "unknown", family.evidence if family else ""),
+            base,
             *ranks,
             *found,
         ]
@@ -113,7 +119,7 @@ def _stem_of_stage(stack: list[Group]) -> Terms | None:
     return stack[0].terms[: stack[0].terms.index("stage")][:1] if is_stage(stack) else None
 
 
-def adapter_facts(adapter: Adapter, family: Family | None) -> list[Fact]:
+def adapter_facts(checkpoint: Checkpoint, adapter: Adapter, family: Family | None) -> list[Fact]:
     mix = ", ".join(f"{count:,} {algorithm}" for algorithm, count in adapter.mix.items())
     scaled = [module for module in adapter.modules if module.has_scale]
     unknown = sum(module.scale is None for module in scaled)
@@ -126,6 +132,7 @@ def adapter_facts(adapter: Adapter, family: Family | None) -> list[Fact]:
         {
             "algorithm": adapter.algorithm,
             "base_family": f"{family.name} ({family.evidence})" if family else "unknown",
+            "declared_base": wording.shorten(declared_base(checkpoint), 100),
             "rank": _listed(adapter.ranks),
             "alpha": alphas,
             "scale": scales,

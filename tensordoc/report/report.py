@@ -183,6 +183,7 @@ class Report:
                 quantisation=self.quantisation,
                 family=self.family,
                 adapter=self.adapter,
+                tags=[tag.text for tag in self.training.tags] if self.training else [],
             )
         )
 
@@ -226,11 +227,13 @@ class Report:
 
     @cached_property
     def figures(self) -> list[Figure]:
-        return glance.figures(self.totals, self.quantisation, self.adapter, self.family, self.memory)
+        return glance.figures(
+            self.checkpoint, self.totals, self.kind, self.quantisation, self.adapter, self.family, self.memory
+        )
 
     @cached_property
     def adapter_facts(self) -> list[Fact]:
-        return glance.adapter_facts(self.adapter, self.family) if self.adapter else []
+        return glance.adapter_facts(self.checkpoint, self.adapter, self.family) if self.adapter else []
 
     @cached_property
     def architecture(self) -> list[Fact]:

@@ -17,7 +17,7 @@ from tensordoc.summary.nature import nature_of
 from tensordoc.summary.subject import Subject
 
 _COMPANIONS = ("vision", "audio", "text_encoder", "vae", "audio_vae", "vocoder")
-_MOST_AREAS = 3
+_MOST_AREAS, _MOST_NAMES, _MOST_TAGS = 3, 8, 3
 _ADAPTED_AREAS = {
     "attention": "attention",
     "cross_attention": "cross-attention",
@@ -106,13 +106,24 @@ def _adapter(subject: Subject, adapter: Adapter) -> Iterator[str]:
     size = f", with {wording.short(subject.totals.parameters)} parameters" if subject.totals.parameters else ""
     yield f"This is {wording.with_article(adapter.algorithm)} adapter{_purpose(subject)}{size}"
     if adapter.modules:
-        areas = Counter(_ADAPTED_AREAS.get(area_of(each.module.meaning.layer)) for each in adapter.modules)
-        named = [area for area, _ in areas.most_common() if area][:_MOST_AREAS]
-        sentence = f"It changes {wording.counted(adapter.module_count, 'module')}{_at_ranks(adapter.ranks)}"
-        among = "" if len(named) == len(areas) else ", among others"
-        yield f"{sentence}, in {wording.some(named)} layers{among}" if named else sentence
+        modules = wording.counted(adapter.module_count, "module")
+        yield f"It changes {modules}{_at_ranks(adapter.ranks)}{_targets(subject, adapter)}"
     if phrase := subject.checkpoint.text("modelspec.trigger_phrase").strip():
         yield f'Its trigger phrase is "{wording.shorten(phrase, 100)}"'
+    elif tags := [f'"{wording.shorten(tag, 40)}"' for tag in subject.tags[:_MOST_TAGS]]:
+        yield f"Its captions most often say {wording.some(tags)}, which may trigger it"
+
+
+def _targets(subject: Subject, adapter: Adapter) -> str:
+    """PEFT's users know them by name, and others by kind."""
+    if subject.checkpoint.adapter_config:
+        names = {each.module.name.rpartition(".")[2] for each in adapter.modules}
+        if len(names) <= _MOST_NAMES and not any(map(str.isdigit, names)):
+            return f", in the {wording.some([wording.shorten(name, 40) for name in sorted(names)], _MOST_NAMES)} layers"
+    areas = Counter(_ADAPTED_AREAS.get(area_of(each.module.meaning.layer)) for each in adapter.modules)
+    named = [area for area, _ in areas.most_common() if area][:_MOST_AREAS]
+    among = "" if len(named) == len(areas) else ", among others"
+    return f", in {wording.some(named)} layers{among}" if named else ""
 
 
 def _purpose(subject: Subject) -> str:

@@ -23,6 +23,7 @@ class Subject(NamedTuple):
     quantisation: str | None
     family: Family | None
     adapter: Adapter | None
+    tags: list[str]  # the commonest in its training captions
 
     def layers_of(self, group: Group) -> list[Layer]:
         return layers_of(group, self.checkpoint, self.packing)

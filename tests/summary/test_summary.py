@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from helpers import layouts
@@ -66,7 +68,15 @@ def test_an_adapter_names_its_declared_base_as_a_claim(tmp_path):
         "summary"
     ]
     assert text.startswith("This is a LoRA adapter declared to be for acme/base, with 512 parameters.")
-    assert "It changes 1 module at rank 4, in attention layers." in text
+    assert "It changes 1 module at rank 4, in the q_proj layers." in text
+
+
+def test_a_loras_commonest_tags_are_offered_as_possible_triggers(tmp_path):
+    path = "lora_unet_mid_block_attentions_0_transformer_blocks_0_attn1_to_q"
+    shapes = {f"{path}.lora_down.weight": (4, 64), f"{path}.lora_up.weight": (64, 4)}
+    metadata = {"ss_tag_frequency": json.dumps({"1_fox": {"mossfox": 20, "forest": 3}})}
+    text = document(write_layout(tmp_path / "fox.safetensors", shapes, metadata))["summary"]
+    assert 'in attention layers. Its captions most often say "mossfox" and "forest", which may trigger it.' in text
 
 
 def test_an_encoder_in_gguf_is_not_called_a_decoder(tmp_path):

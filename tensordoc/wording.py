@@ -75,6 +75,11 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def spelled(name: str) -> str:
+    """Roles and labels have both spellings of these words in JSON, where they are promised. A report has one."""
+    return name.replace("Normalisation", "Normalization").replace("Quantization", "Quantisation")
+
+
 def with_article(noun: str) -> str:
     """By how it is said: an audio tower, an OFT, a LoRA, an f16 cache, a q8_0 cache."""
     is_spelled_out = re.match(r"[A-Za-z][A-Z]{0,2}(?:[0-9]|\b)|rsLoRA", noun)

@@ -35,7 +35,7 @@ _NO_CACHE = CacheRule(has_cache=False)
 _OWN_DESIGN = CacheRule(slides=True, is_rough=True)
 
 _PERMUTES = Conversion(r"\.attn_[qk]\.", "permutes the query and key rows, to interleave the rotary halves")
-_ADDS_ONE = Conversion(r"norm\.weight$", "adds 1 to the normalisation weights")
+_ADDS_ONE = Conversion(r"norm\.weight$", "adds 1 to the normalization weights")
 _TRANSPOSES = Conversion(r"\.(?:attn_qkv|attn_output|ffn_up|ffn_down)\.weight$", "transposes GPT-2's matrices")
 _REORDERS = Conversion(r"\.attn_qkv\.", "reorders the query, key and value rows")
 _NEGATES_DECAY = Conversion(r"\.ssm_a$", "stores the state-space decay as the negated exponential of its logarithm")

@@ -107,6 +107,7 @@ def _wrap(text: str, indent: int, width: int) -> Markup:
 
 
 COMMON: Filters = {
+    "spelled": wording.spelled,
     "size": wording.size,
     "short": wording.short,
     "exact": wording.exact,

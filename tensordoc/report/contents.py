@@ -24,8 +24,8 @@ _PARTS = {
     "adapter": Part("adapter", "adapter", "Adapter", lambda report: report.adapter),
     "training": Part("training", "training", "Training", lambda report: report.training),
     "shares": Part("shares", "structure", "Where the weights are", lambda report: report.types),
-    "types": Part("", "types", "Tensor types", lambda report: report.types),
-    "map": Part("map", "map", "Quantisation map", lambda report: report.pictures.maps),
+    "types": Part("", "types", "Tensor types", lambda report: report.types[1:]),
+    "map": Part("map", "map", "Quantisation map", lambda report: report.types[1:] and report.pictures.maps),
     "magnitudes": Part(
         "magnitudes", "statistics", "Magnitudes", lambda report: report.magnitudes or report.update_norms
     ),

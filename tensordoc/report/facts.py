@@ -9,7 +9,7 @@ _CAPTIONS = {
     "kv_heads": "Key-value heads",
     "heads": "Attention heads",
     "rope": "RoPE",
-    "norm": "Normalisation",
+    "norm": "Normalization",
     "layer_kinds": "Kinds of layer",
     "cross_attention_width": "Cross-attention width",
     "from_shapes": "Read from the shapes",

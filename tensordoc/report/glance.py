@@ -9,6 +9,7 @@ from tensordoc.adapters.adapter import Adapter
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity.families import Family
 from tensordoc.identity.naming import declared_base
+from tensordoc.metadata.calibration import calibration
 from tensordoc.report.facts import Fact, facts
 from tensordoc.sizes.memory import Memory
 from tensordoc.sizes.totals import Totals
@@ -18,6 +19,7 @@ from tensordoc.structure.groups import Group, Structure
 from tensordoc.structure.vocabulary import Terms
 
 _MOST_LISTED = 8
+_OF_WEIGHTS = ("parameters", "active_parameters", "routed_experts", "bits_per_weight", "quantisation")
 
 
 class Figure(NamedTuple):
@@ -43,23 +45,30 @@ def glance_facts(
     if totals.expert_bytes is not None:
         each_token = " for each token, embeddings included" if totals.active_parameters else ""
         active = wording.short_and_exact(totals.active_parameters) + each_token
-    return facts(
-        {
-            "format": stored_as,
-            "kind": kind if kind != "model" else None,
-            "architecture": architecture or "unknown",
-            "structure": wording.some(stacks, 6),
-            "parameters": wording.short_and_exact(totals.parameters) + partial,
-            "active_parameters": active,
-            "size": wording.size(totals.bytes) + partial,
-            "routed_experts": wording.size(totals.expert_bytes) if totals.expert_bytes else None,
-            "bits_per_weight": wording.bits(totals.bits_per_weight),
-            "quantisation": quantisation or "unknown",
-            "licence": wording.shorten(checkpoint.text("general.license"), 100),
-            "tensors": wording.exact(totals.tensors) + partial,
-            "files": names[0] if len(names) == 1 else f"{len(names):,} shards: {names[0]} to {names[-1]}",
-        }
-    )
+    values = {
+        "format": stored_as,
+        "kind": kind if kind != "model" else None,
+        "architecture": architecture or "unknown",
+        "structure": wording.some(stacks, 6),
+        "parameters": wording.short_and_exact(totals.parameters) + partial,
+        "active_parameters": active,
+        "size": wording.size(totals.bytes) + partial,
+        "routed_experts": wording.size(totals.expert_bytes) if totals.expert_bytes else None,
+        "bits_per_weight": wording.bits(totals.bits_per_weight),
+        "quantisation": quantisation,
+        "licence": wording.shorten(checkpoint.text("general.license"), 100),
+        "tensors": wording.exact(totals.tensors) + partial,
+        "files": names[0] if len(names) == 1 else f"{len(names):,} shards: {names[0]} to {names[-1]}",
+    }
+    if kind == "importance matrix":
+        values = {key: value for key, value in values.items() if key not in _OF_WEIGHTS} | _calibration(checkpoint)
+    return facts(values)
+
+
+def _calibration(checkpoint: Checkpoint) -> dict[str, str | None]:
+    datasets, chunks, size = calibration(checkpoint.values)
+    of_size = f" of {size:,} tokens" if size else ""
+    return {"dataset": datasets or None, "chunks": f"{chunks:,}{of_size}" if chunks else None}
 
 
 def figures(
@@ -91,7 +100,10 @@ def figures(
             *ranks,
             *found,
         ]
-    found.append(Figure("Quantisation", quantisation or "unknown"))
+    if kind == "importance matrix":
+        return [*(Figure(fact.name, fact.value) for fact in facts(_calibration(checkpoint))), found[-1]]
+    if quantisation:
+        found.append(Figure("Quantisation", quantisation))
     found.append(Figure("Bits per weight", wording.bits(totals.bits_per_weight)))
     if memory:
         remark = f"{memory.label}, at {memory.chosen.context:,} tokens{partial}"

@@ -26,7 +26,7 @@ _LANDMARKS = (
             "context_embedder",
         ),
     ),
-    ("Shared adaptive normalisation", ("adaln_single",)),
+    ("Shared adaptive normalization", ("adaln_single",)),
     ("Time embeddings", ("time_emb", "timestep_embedder", "time_in.", "t_embedder.", "time_text_embed")),
     (
         "Query and key norms",
@@ -80,11 +80,12 @@ def landmarks(structure: Structure) -> list[Landmark]:
     own = [series for series in own if series.name.part not in QUANTISATION_DATA]
     names = "\n".join(series.tensors[0].name for series in own)
     for title, signs in _LANDMARKS:
-        if present := [re.escape(sign) for sign in signs if sign in names]:
-            holds = re.compile("|".join(present)).search
+        if own_signs := [re.escape(sign) for sign in signs if sign in names]:
+            holds = re.compile("|".join(own_signs)).search
             signed = [(sign[0], series) for series in own if (sign := holds(series.tensors[0].name))]
             found.append(_landmark(title, signed, _MOST))
-    return [landmark for landmark in found if landmark.marks]
+    present = [landmark for landmark in found if landmark.marks]
+    return present if present[1:] else []  # The prefixes alone say nothing that the groups do not.
 
 
 def _top_level(series: Series) -> str:

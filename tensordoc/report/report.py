@@ -218,17 +218,29 @@ class Report:
             return f"{self.adapter.algorithm}{doubt} for {self.family.name}"
         return f"{self.family.name} ({self.family.evidence})" + (f", {declared}" if declared else "")
 
+    @property
+    def only_type(self) -> str | None:
+        """The type of every tensor, where they have but one."""
+        return self.types[0].name if len(self.types) == 1 else None
+
+    @property
+    def _quantisation_row(self) -> str | None:
+        """None where the summary has said all that there is to say."""
+        if self.only_type and self.only_type == self.quantisation:
+            return None
+        return self.quantisation or "unknown"
+
     @cached_property
     def glance(self) -> list[Fact]:
         found = glance.glance_facts(
-            self.checkpoint, self.totals, self.kind, self.architecture_name, self.outline, self.quantisation
+            self.checkpoint, self.totals, self.kind, self.architecture_name, self.outline, self._quantisation_row
         )
         return found + self._measured_facts
 
     @cached_property
     def figures(self) -> list[Figure]:
         return glance.figures(
-            self.checkpoint, self.totals, self.kind, self.quantisation, self.adapter, self.family, self.memory
+            self.checkpoint, self.totals, self.kind, self._quantisation_row, self.adapter, self.family, self.memory
         )
 
     @cached_property

@@ -165,7 +165,7 @@ class Tables:
             anchor=self._anchor("t", tensor.name),
             id=tensor.id,
             name=fold.name,
-            label=fold.label,
+            label=wording.spelled(fold.label),
             hint=_hint(fold),
             copies=len(fold.columns),
             tensors=len(fold.columns) * len(run.groups),

@@ -119,7 +119,8 @@ def _targets(subject: Subject, adapter: Adapter) -> str:
     if subject.checkpoint.adapter_config:
         names = {each.module.name.rpartition(".")[2] for each in adapter.modules}
         if len(names) <= _MOST_NAMES and not any(map(str.isdigit, names)):
-            return f", in the {wording.some([wording.shorten(name, 40) for name in sorted(names)], _MOST_NAMES)} layers"
+            listed = wording.some([wording.shorten(name, 40) for name in sorted(names)], _MOST_NAMES)
+            return f", in the {listed} layers"
     areas = Counter(_ADAPTED_AREAS.get(area_of(each.module.meaning.layer)) for each in adapter.modules)
     named = [area for area, _ in areas.most_common() if area][:_MOST_AREAS]
     among = "" if len(named) == len(areas) else ", among others"

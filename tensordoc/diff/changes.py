@@ -47,7 +47,7 @@ class Change(NamedTuple):
     name: str  # blk.{0-2}.ffn_down.weight
     before: str
     after: str
-    extent: str  # 14 blocks
+    extent: str  # 14 blocks (0-2, 5-15)
     tensors: int
 
     @property
@@ -142,6 +142,8 @@ def fold_changes(action: str, changes: Iterable[tuple[Tensor, str, str]], struct
         ending = tensors[0].name[len(group.id) + 1 :]
         layer = (ending.removesuffix(".weight") or name) if is_simple else name
         extent = wording.counted(len(tensors), "block" if len(blocks) == len(tensors) else "tensor")
+        if is_simple:  # Otherwise its name holds the numbers.
+            extent += f" ({wording.ranges(places[tensor.id].number or 0 for tensor in tensors)})"
         folded.append(
             Change(
                 action=action,

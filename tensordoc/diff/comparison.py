@@ -2,12 +2,14 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.diff.changes import Change, Distance, fold_changes, metadata_changes
 from tensordoc.diff.pairing import pair_tensors
 from tensordoc.identity.architectures import conversions_of
+from tensordoc.metadata.redaction import redact_value
 from tensordoc.model import Finding, Tensor
 from tensordoc.options import Meter
 from tensordoc.report.landmarks import fold_names, pattern_of
@@ -19,6 +21,16 @@ class LayerDistance(NamedTuple):
     tensors: int
     mean_error: float
     worst: Distance
+
+
+def _ends_of_paths(sides: Sequence[Report]) -> list[str]:
+    """Each file under the last folder in which their paths differ. A whole path is not for publishing."""
+    paths = [re.split(r"[/\\]+", side.checkpoint.path.rstrip("/\\"))[::-1] for side in sides]
+    differing = next((pair for pair in zip(*paths, strict=False) if pair[0] != pair[1]), ("", ""))
+    return [
+        f"{redact_value('', folder)}/{side.checkpoint.files[0].name}" if folder else ""
+        for folder, side in zip(differing, sides, strict=True)
+    ]
 
 
 class Comparison:
@@ -55,9 +67,19 @@ class Comparison:
         self._add_notes()
 
     @property
+    def names(self) -> list[str]:
+        """For A and B: the first kind of name that tells them apart."""
+        files = [side.checkpoint.files[0].name for side in self.sides]
+        titles = [side.title for side in self.sides]
+        for first, second in (files, titles, _ends_of_paths(self.sides)):
+            if first != second:
+                return [first, second]
+        return [f"{files[0]} ({letter})" for letter in "AB"]
+
+    @property
     def is_same(self) -> bool:
-        in_headers = self.metadata or self.changes or self.pairing.renames or self.across_formats
-        return not (in_headers or self.different_values or self.not_compared)
+        in_headers = self.metadata or self.changes or self.pairing.renames or self.pairing.respelled
+        return not (in_headers or self.across_formats or self.different_values or self.not_compared)
 
     @property
     def verdict(self) -> str:
@@ -66,7 +88,7 @@ class Comparison:
         counts = {
             "added": len(self.pairing.added),
             "removed": len(self.pairing.removed),
-            "renamed": sum(rename.tensors for rename in self.pairing.renames),
+            "renamed": self._renamed,
             "reshaped": len(self.reshaped),
             "retyped": len(self.retyped),
             "with different values": len(self.different_values),
@@ -76,6 +98,12 @@ class Comparison:
         if self.metadata:
             parts.append(f"{wording.counted(len(self.metadata), 'metadata key')} changed")
         return f"The models differ: {', '.join(parts or ['in format'])}."
+
+    @property
+    def _renamed(self) -> int:
+        if self.across_formats:  # Nearly every name differs, and that is no change.
+            return sum(rename.tensors for rename in self.pairing.renames)
+        return sum(pair.before.name != pair.after.name for pair in self.pairing.pairs)
 
     @property
     def layer_distances(self) -> list[LayerDistance]:
@@ -133,6 +161,11 @@ class Comparison:
                 f"{wording.counted(len(self.pairing.pairs), 'tensor')} were matched by block and role, "
                 "allowing for GGUF's reversed shapes; added and removed ones have no partner. "
                 "Metadata is not compared across formats.",
+            )
+        if respelled := self.pairing.respelled:
+            count = wording.counted(respelled, "tensor")
+            note(
+                "gamma_and_beta", f"One model says gamma and beta where the other says weight and bias, in {count}."
             )
         if merged := self.pairing.merged:
             experts = wording.counted(sum(len(members) for members, _ in merged), "expert tensor")

@@ -22,6 +22,7 @@ _SAME_LAYER = (
     ("feed_forward normalization", "layer output normalization"),
     ("output normalization", "layer output normalization"),
 )
+_OLD_SPELLINGS = {"gamma": "weight", "beta": "bias"}
 _SEPARATOR = re.compile(r"(?<=[._/])")
 
 
@@ -43,6 +44,7 @@ class Pairing(NamedTuple):
     added: list[Tensor]
     renames: list[Rename]
     merged: list[tuple[list[Tensor], Tensor]]  # separate experts, and the one tensor that stacks them
+    respelled: int  # pairs that are gamma or beta on one side, and weight or bias on the other
 
 
 class _Meaning(NamedTuple):
@@ -61,6 +63,7 @@ class _Matcher:
         self.left = {tensor.name: tensor for tensor in before.tensors}
         self.right = {tensor.name: tensor for tensor in after.tensors}
         self.pairs: list[Pair] = []
+        self.respelled = 0
 
     def pair(self, names: Iterable[tuple[str, str]]) -> int:
         count = len(self.pairs)
@@ -69,6 +72,15 @@ class _Matcher:
                 first, second = self.left.pop(old), self.right.pop(new)
                 self.pairs.append(Pair(first, second, not self._same_shape(first, second)))
         return len(self.pairs) - count
+
+    def pair_by_prefix(self, old: str, new: str) -> int:
+        """Those left whose names are the same but for this change of prefix, or but for that and their spelling."""
+        wanted = [(name, new + name[len(old) :]) for name in self.left if name.startswith(old)]
+        count = self.pair(wanted)
+        by_spelling = {_respelled(name): name for name in self.right}
+        respelled = self.pair((name, by_spelling.get(_respelled(other), other)) for name, other in wanted)
+        self.respelled += respelled
+        return count + respelled
 
     def _same_shape(self, first: Tensor, second: Tensor) -> bool:
         before, after = self._sides
@@ -96,6 +108,12 @@ class _Matcher:
         return None
 
 
+def _respelled(name: str) -> str:
+    """BERT's first checkpoints call a norm's weight and bias gamma and beta."""
+    module, dot, part = name.rpartition(".")
+    return module + dot + _OLD_SPELLINGS.get(part, part)
+
+
 def _endings(name: str) -> list[str]:
     """Longest first."""
     pieces = _SEPARATOR.split(name, maxsplit=10)
@@ -104,12 +122,12 @@ def _endings(name: str) -> list[str]:
 
 def pair_tensors(before: Checkpoint, after: Checkpoint, structures: tuple[Structure, Structure]) -> Pairing:
     matcher = _Matcher(before, after)
-    matcher.pair([(name, name) for name in matcher.left])
+    matcher.pair_by_prefix("", "")
     merged = _pair_by_meaning(matcher, *structures) if before.traits.naming != after.traits.naming else []
     renames: list[Rename] = []
     while matcher.left and matcher.right and len(renames) < 16 and (rename := matcher.likeliest_rename()):
         old, new = rename
-        count = matcher.pair([(name, new + name[len(old) :]) for name in matcher.left if name.startswith(old)])
+        count = matcher.pair_by_prefix(old, new)
         renames.append(Rename(old, new, count))
     pairs = sorted(matcher.pairs, key=lambda pair: pair.after.id)
     return Pairing(
@@ -118,6 +136,7 @@ def pair_tensors(before: Checkpoint, after: Checkpoint, structures: tuple[Struct
         added=list(matcher.right.values()),
         renames=renames,
         merged=merged,
+        respelled=matcher.respelled,
     )
 
 

@@ -156,3 +156,30 @@ def test_a_change_is_found_however_far_down_it_lies():
 def test_skipping_equal_lines_changes_no_diff(new):
     expected = list(difflib.unified_diff(list("abcdefgh"), list(new), lineterm="", n=2))[2:]
     assert line_diff("\n".join("abcdefgh"), "\n".join(new)) == expected
+
+
+@pytest.mark.parametrize("output", ["--markdown", "--html", "--text"])
+@pytest.mark.parametrize(
+    ("file", "name"), [("model.safetensors", "tuned"), ("x.safetensors", "tuned/x.safetensors")]
+)
+def test_files_of_one_name_are_told_apart_without_their_paths(tmp_path, run, output, file, name):
+    paths = [write_layout(tmp_path / folder / file, {"a": (2,)}) for folder in ("base", "tuned")]
+    out = run("diff", *paths, output).out
+    assert name in out
+    assert tmp_path.name not in out
+
+
+def test_a_folded_change_says_which_blocks(diff):
+    before = {f"blk.{n}.ffn_down.weight": ones(2, 2) for n in range(6)}
+    after = before | {f"blk.{n}.ffn_down.weight": ones(2, 2, dtype=np.float16) for n in (0, 1, 2, 5)}
+    assert "ffn_down: F32 to F16 in 4 blocks (0-2, 5)" in diff(before, after, "--text").out
+
+
+@pytest.mark.parametrize("prefix", ["", "bert."])
+def test_gamma_and_beta_are_weight_and_bias(diff, prefix):
+    dense = {f"layer.{n}.dense.weight": ones(2, 2) for n in range(2)}
+    old = dense | {"layer.0.LayerNorm.gamma": ones(2), "layer.0.LayerNorm.beta": ones(2)}
+    new = dense | {"layer.0.LayerNorm.weight": ones(2), "layer.0.LayerNorm.bias": ones(2)}
+    result = diff({prefix + name: tensor for name, tensor in old.items()}, new, "--json", "--values").json
+    assert (result["added"], result["removed"], result["changed"], result["same"]) == ([], [], {}, False)
+    assert result["matched"][f"{prefix}layer.0.LayerNorm.gamma"] == "layer.0.LayerNorm.weight"

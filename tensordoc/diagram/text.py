@@ -15,12 +15,19 @@ _TIMES = "\N{MULTIPLICATION SIGN}"
 
 
 def as_text(diagram: Diagram) -> str:
-    return "\n".join(line.rstrip() for part in diagram.parts for line in _part(part, part is diagram.parts[0]))
+    lines: list[str] = []
+    earlier = None
+    for part in diagram.parts:
+        if earlier and earlier.title and not part.title:  # Or it would seem to belong under that heading.
+            lines.append("═" * _WIDTH)
+        if earlier and part.title:
+            lines.append(f"  {_MARKS[part.link]}")
+        lines += _part(part)
+        earlier = part
+    return "\n".join(line.rstrip() for line in lines)
 
 
-def _part(part: Part, is_first: bool) -> Iterator[str]:
-    if not is_first and part.title:
-        yield f"  {_MARKS[part.link]}"
+def _part(part: Part) -> Iterator[str]:
     if part.title:
         yield _rule("══ ", part.title.upper(), _figure(part.parameters), "═", "══")
     for position, item in enumerate(part.items):
@@ -48,7 +55,7 @@ def _panel(panel: Panel) -> Iterator[str]:
 def _tier(tier: Tier) -> Iterator[str]:
     for position, box in enumerate(tier.boxes):
         link: Link = tier.link if position == 0 else "beside"
-        yield from _box(box, "/" if box.letter and position else _MARKS[link])
+        yield from _box(box, "or" if box.letter and position else _MARKS[link])
 
 
 def _box(box: Box, mark: str) -> Iterator[str]:
@@ -66,7 +73,7 @@ def _figure(parameters: int | None) -> str:
 
 
 def _rule(opening: str, title: str, figure: str, line: str, closing: str) -> str:
-    end = f" {figure} {closing[1:]}" if figure else closing
+    end = f" {figure} {closing}" if figure else closing
     start = opening + _fit(one_line(title), _WIDTH - len(opening + end) - 2).rstrip() + " "
     return start + line * (_WIDTH - display_width(start + end)) + end
 

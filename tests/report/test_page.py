@@ -64,7 +64,7 @@ def test_a_column_sorts_by_keyboard(show):
 
 
 def test_a_link_opens_what_is_folded_around_its_target(show, tmp_path):
-    path = write_layout(tmp_path / "m", mixture_of_experts(8, 40))
+    path = write_layout(tmp_path / "m", mixture_of_experts(8, 40) | {"model.norm.weight": ("F32", 16)})
     page = show(path, fragment="#t-model_layers_7_mlp_gate_weight")
     expect(page.locator("#t-model_layers_7_mlp_gate_weight")).to_be_in_viewport()
     expect(page.locator("#t-model_layers_3_self_attn_q_proj_weight")).to_be_hidden()

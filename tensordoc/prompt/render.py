@@ -54,7 +54,7 @@ def render_prompt(checkpoint: Checkpoint, *, redact: bool = True) -> Prompt:
     place, template = next(iter(checkpoint.chat_templates.items()))
     tokens = token_variables(checkpoint)
     if redact:  # A template could disguise a secret that it was given, or put one together from pieces.
-        template = _redacted(template)
+        place, template = redact_value("", place), redact_value("chat_template", template)
         tokens = {name: redact_value(name, text) for name, text in tokens.items()}
     fixed = {**tokens, "tools": None, "documents": None, "add_generation_prompt": True}
     try:

@@ -66,7 +66,7 @@ def test_a_gguf_takes_its_tokens_from_its_vocabulary(tmp_path):
          "{% endfor %}", "02"),
         ("{% set x = 1 %}{% generation %}{% set x = 2 %}{{ x }}{% endgeneration %}{{ x }}", "21"),
         ("{{ tools is none }} {{ documents is none }} {{ enable_thinking is defined }}", "True True False"),
-        ("[INST] a/b [/INST] </s> password: x1", "[INST] a/b [/INST] </s> password: x1"),
+        ("[INST] /a/b [/INST] {{ eos_token }} password: x1", "[INST] /a/b [/INST] </s> password: x1"),
     ],
 )  # fmt: skip
 def test_templates_behave_as_in_transformers(prompt, template, text):
@@ -171,6 +171,10 @@ def test_no_code_is_imported_from_the_working_folder(prompt, tmp_path, monkeypat
 def test_a_template_is_no_way_round_redaction(prompt, expression):
     result = prompt("{{ " + expression + " }}", use_auth_token="a1B2", pad_token=SECRET)
     assert "a1B2" not in repr(result).replace(".", "")
+
+
+def test_what_the_metadata_section_hides_is_hidden_here(prompt):
+    assert "a1B2" not in repr(prompt([{"name": SECRET, "template": "password=a1B2 in /data/a1B2/x.bin"}]))
 
 
 def test_redaction_can_be_turned_off(prompt):

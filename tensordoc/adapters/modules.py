@@ -127,7 +127,7 @@ def _rank(
         return shapes["mlx_up"][2]
     stored = next((shapes[part][axis] for part, axis in algorithm.rank_from if len(shapes.get(part, ())) > 1), None)
     # On fused experts, PEFT stacks every expert's factors along the rank, and only its config can part them.
-    if stored and peft.adapts_a_parameter(module.name):
+    if stored and peft.parameter(module.name):
         declared = peft.rank(module.name)
         return declared if declared and stored % declared == 0 else None
     is_fused = module.name.replace(".base_layer", "").endswith(".experts")

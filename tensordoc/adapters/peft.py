@@ -90,6 +90,13 @@ class PeftConfig:
         is_other = isinstance(declared, str) and declared.upper() not in _UNDERSTOOD
         return wording.shorten(str(declared), 40) if is_other else None
 
+    @property
+    def model_type(self) -> str | None:
+        """That of the transformers model it was made on. PEFT records it only where no task was given."""
+        library = as_object(self.values.get("auto_mapping")).get("parent_library")
+        found = re.match(r"transformers\.models\.(\w{1,40})\.", str(library))
+        return found[1] if found else None
+
     def alpha(self, module_name: str, default: Any) -> Any:
         return self.alphas.value(self._path(module_name), default)
 
@@ -97,14 +104,12 @@ class PeftConfig:
         rank = self._ranks.value(self._path(module_name), self.values.get("r"))
         return rank if type(rank) is int and 0 < rank < _HIGHEST_RANK else None
 
-    def adapts_a_parameter(self, module_name: str) -> bool:
-        return self._parameter(module_name) is not None
-
     def _path(self, module_name: str) -> str:
         """What the patterns are matched against."""
-        return self._parameter(module_name) or module_name.removeprefix(self._prefix)
+        return self.parameter(module_name) or module_name.removeprefix(self._prefix)
 
-    def _parameter(self, module_name: str) -> str | None:
+    def parameter(self, module_name: str) -> str | None:
+        """The path of the parameter that a module adapts directly, as on fused experts."""
         if not self._parameters:
             return None
         holder = module_name.removeprefix(self._prefix).replace(".base_layer", "")

@@ -1,0 +1,124 @@
+"""Finding the weight that one module changes, and comparing the two shapes."""
+
+from typing import Literal, NamedTuple
+
+from tensordoc.fit.addresses import Address
+from tensordoc.fit.needs import Need
+from tensordoc.fit.pools import Index, Piece, Pool
+from tensordoc.fit.shapes import Shape
+from tensordoc.fit.translations import AFTER_QUERY, pieces_of
+from tensordoc.fit.weights import Weight
+from tensordoc.structure.layers import area_of
+
+Route = Literal["name", "translation", "meaning"]
+_TIED = ("lm_head", "proj_out", "embed_out", "embed_tokens", "predictions.decoder", "lm_head.decoder")
+
+
+class Target(NamedTuple):
+    weights: tuple[Weight, ...]
+    shape: Shape  # of the rows that the module changes
+    route: Route
+    is_regrouped: bool = False  # fused on one side, and separate on the other
+
+
+class Match(NamedTuple):
+    need: Need
+    address: Address
+    pool: Pool | None  # None where the base lacks the module's component
+    target: Target | None
+
+    @property
+    def agrees(self) -> bool:
+        if self.target is None:
+            return False
+        expert, experts = self.need.module.meaning.expert, self.target.shape.experts
+        if expert is not None and experts is not None and expert >= experts:
+            return False
+        shapes = list(self.need.shapes)
+        # A layer that is saved whole is stored as the base stores it.
+        if self.need.is_saved_whole and self.target.weights[0].is_transposed:
+            shapes += [shape.transposed() for shape in shapes]
+        # Trainers differ on which way round an embedding's factors go.
+        if area_of(self.target.weights[0].meaning.layer) == "embedding":
+            shapes += [shape.transposed() for shape in shapes]
+        return any(shape.agrees_with(self.target.shape) for shape in shapes)
+
+    @property
+    def is_compared(self) -> bool:
+        return self.target is not None and self.target.shape.is_known and self.need.shapes[0].is_known
+
+
+def find_target(need: Need, address: Address, pool: Pool, by_meaning: bool) -> Target | None:
+    """Any two blocks have a query, so meaning counts only where the names are known to differ for one model."""
+    named = (
+        pool.by_path.get(address.path)
+        or pool.by_shorter_path.get(address.path)
+        or pool.by_path.get(address.shorter)
+        or _tied(need, pool)
+    )
+    if named:
+        return Target(weights=(named,), shape=named.shape, route="name")
+    if translated := _assemble(need, pool.translated(address.path), pool.by_translation, "translation"):
+        return translated
+    group, meaning = need.module.group, need.module.meaning
+    # transformers fuses experts as it loads them, so an adapter's names may be in no file.
+    if area_of(need.layer) == "expert" or (need.layer == "router" and not by_meaning):
+        found = _assemble(need, pool.layer_key(group, need.layer), pool.by_layer, "meaning")
+        is_stacked = need.shapes[0].experts is not None or need.layer == "router"
+        return (
+            found._replace(route="name", is_regrouped=False) if found and is_stacked and not by_meaning else found
+        )
+    if not by_meaning:
+        return None
+    by_terms = _assemble(need, pool.terms_key(group, meaning), pool.by_terms, "meaning")
+    if by_terms or not need.layer:
+        return by_terms
+    return _assemble(need, pool.layer_key(group, need.layer), pool.by_layer, "meaning")
+
+
+def _tied(need: Need, pool: Pool) -> Weight | None:
+    """A file holds a tied matrix once, and PyTorch loads it under each name. llama.cpp does not."""
+    if pool.side.has_llama_cpp_names or pool.side.checkpoint.config.get("tie_word_embeddings") is False:
+        return None
+    return pool.embedding if need.module.group.number is None and need.name.endswith(_TIED) else None
+
+
+def _assemble(need: Need, key: str, index: Index, route: Route) -> Target | None:
+    """The rows that a key names: a whole weight, several of them, or a slice of one."""
+    wanted = pieces_of(key)
+    if not all(piece in index for piece in wanted):
+        return None
+    found = [index[piece] for piece in wanted]
+    weights = tuple({piece.weight.name: piece.weight for piece in found}.values())
+    if found[0].siblings == wanted:
+        return Target(weights=weights, shape=weights[0].shape, route=route)
+    inputs = need.shapes[0].inputs
+    shapes = [_slice(name, piece, index, inputs) for name, piece in zip(wanted, found, strict=True)]
+    rows = [shape.outputs for shape in shapes if shape.outputs is not None]
+    shape = shapes[0]._replace(outputs=sum(rows) if len(rows) == len(shapes) else None)
+    if shape.elements is not None:  # The need's rows do not divide it, or are unknown.
+        shape = Shape(experts=shape.experts)
+    return Target(weights=weights, shape=shape, route=route, is_regrouped=True)
+
+
+def _slice(key: str, piece: Piece, index: Index, inputs: int | None) -> Shape:
+    whole = piece.weight.shape.unfolded(inputs)
+    if len(piece.siblings) == 1 or whole.outputs is None or whole.inputs is None:
+        return whole if len(piece.siblings) == 1 else whole._replace(outputs=None)
+    if len(piece.siblings) == 2:
+        return whole._replace(outputs=whole.outputs // 2)
+    query = _query_rows(piece.siblings[0], index, whole.inputs)
+    if len(piece.siblings) == 3:
+        rows = [query, (whole.outputs - query) // 2, (whole.outputs - query) // 2]
+    else:
+        rows = [query, query, query, whole.outputs - 3 * query]
+    return whole._replace(outputs=rows[piece.siblings.index(key)])
+
+
+def _query_rows(key: str, index: Index, width: int) -> int:
+    """Keys and values may have fewer heads, so the query need not be a third of a fused weight."""
+    for query, output in AFTER_QUERY.items():
+        if key.endswith(query) and (after := index.get(key.removesuffix(query) + output)):
+            shape = after.weight.shape
+            return shape.inputs or shape.unfolded(width).outputs or width
+    return width

@@ -1,0 +1,168 @@
+"""The verdict on an adapter and a base."""
+
+from collections.abc import Mapping, Sequence
+
+from tensordoc import wording
+from tensordoc.fit import doubts, explain
+from tensordoc.fit.components import match_all
+from tensordoc.fit.kinship import Difference, difference_between
+from tensordoc.fit.matching import Match
+from tensordoc.fit.needs import learned_vectors, needs_of
+from tensordoc.fit.pools import Pool, pools_of
+from tensordoc.fit.result import Fit, Mismatch, Verdict
+from tensordoc.fit.shapes import Shape
+from tensordoc.fit.sides import Side
+from tensordoc.structure.components import MAIN
+
+_NO_PROOF = "Matching shapes do not prove that the adapter was trained on this model, and not on another fine-tune."
+_Judgement = tuple[Verdict, str]
+
+
+def check_fit(adapter: Side, bases: Sequence[Side]) -> Fit:
+    """`bases` is one model, or every model in a folder."""
+    models = [base for base in bases if base.adapter is None]
+    if adapter.adapter is None:
+        return _without_matches("unknown", "this file is not an adapter", 0, models)
+    count = adapter.adapter.module_count
+    if not models:
+        return _without_matches("unknown", "the base is an adapter too, and not a whole model", count, bases)
+    pools = [pool for model in models for pool in pools_of(model)]
+    if not pools:
+        return _without_matches("unknown", "the base has no weights", count, models)
+    if vectors := learned_vectors(adapter, adapter.adapter):
+        return _fit_of_vectors(adapter, vectors, pools)
+    matches = match_all(adapter, needs_of(adapter, adapter.adapter), pools)
+    if not matches:
+        reason = f"the tensors of {adapter.adapter.algorithm} do not say which weights they change"
+        return _without_matches("unknown", reason, count, models)
+    return _fit_of_modules(adapter, matches, models)
+
+
+def _without_matches(verdict: Verdict, reason: str, modules: int, bases: Sequence[Side]) -> Fit:
+    return Fit(
+        verdict=verdict,
+        reason=reason,
+        modules=modules,
+        matched=0,
+        mismatched=[],
+        missing=[],
+        needs_converting=False,
+        base_files=[base.file for base in bases],
+        remarks=[],
+        problems=[],
+    )
+
+
+def _fit_of_modules(adapter: Side, matches: list[Match], models: list[Side]) -> Fit:
+    pools = list(dict.fromkeys(match.pool for match in matches if match.pool))
+    used = list({pool.side.file: pool.side for pool in pools}.values()) or models
+    # The text encoders of a pipeline have no family, and its denoiser does.
+    main = next((pool.side for pool in pools if pool.component is MAIN), None)
+    difference = difference_between(adapter, main or next((model for model in models if model.family), used[0]))
+    verdict, reason = _weigh(_judge(adapter, matches, used), difference)
+
+    is_usable = verdict in ("fits", "partial")
+    conversions = list(explain.conversions(adapter, matches)) if is_usable else []
+    remarks = [*conversions, *explain.limits_of_comparison(matches)] if is_usable else []
+    if difference and is_usable:
+        remarks.append(f"The adapter's metadata says that it was {difference}.")
+    if is_usable:
+        remarks.append(_NO_PROOF)
+    return Fit(
+        verdict=verdict,
+        reason=reason,
+        modules=len(matches),
+        matched=sum(match.agrees for match in matches),
+        mismatched=[
+            Mismatch(
+                module=match.need.name,
+                target=match.target.weights[0].name,
+                adapter_shape=str(match.need.shapes[0]),
+                base_shape=str(match.target.shape),
+            )
+            for match in matches
+            if match.target and not match.agrees
+        ],
+        missing=[match.need.name for match in matches if not match.target],
+        needs_converting=bool(conversions),
+        base_files=[side.file for side in used],
+        remarks=remarks,
+        problems=explain.problems_of(matches),
+    )
+
+
+def _judge(adapter: Side, matches: list[Match], bases: list[Side]) -> _Judgement:
+    """By names and shapes alone."""
+    total = len(matches)
+    mismatches = [(match, match.target) for match in matches if match.target and not match.agrees]
+    if mismatches:
+        return "no", explain.why_mismatched(mismatches, total)
+    missing = [match for match in matches if not match.target]
+    if not missing:
+        if not any(match.is_compared for match in matches):
+            return "unknown", "every module has a target, but the shapes cannot be compared"
+        if total == 1:
+            return "fits", "its one module matches a weight of the base"
+        return "fits", f"all {total:,} modules match a weight of the base"
+
+    lost = explain.share(len(missing), total, "has", "have")
+    if any(base.checkpoint.partial for base in bases):
+        return "unknown", f"{lost} no target, but some of the base's shards are missing"
+    if len(missing) == total:
+        return _judge_without_targets(adapter, matches)
+    if doubtful := doubts.in_doubt(adapter, matches):
+        count = explain.share(len(doubtful), total, "has a name", "have names")
+        return "unknown", f"{count} that cannot be translated to the base's: {explain.what_is_missing(doubtful)}"
+    return "partial", f"{lost} no target: {explain.what_is_missing(missing)}"
+
+
+def _judge_without_targets(adapter: Side, matches: list[Match]) -> _Judgement:
+    pool = next((match.pool for match in matches if match.pool), None)
+    if pool is None:
+        return "unknown", f"it changes only {explain.what_is_missing(matches)}, which the base does not include"
+    if doubts.is_another_kind(adapter, matches, pool) or doubts.are_all_understood(matches):
+        return "no", "none of its modules has a target in this model"
+    return "unknown", "its names cannot be translated to the base's"
+
+
+def _weigh(judgement: _Judgement, difference: Difference | None) -> _Judgement:
+    """A difference of family overrules the shapes, as far as it is sure."""
+    verdict, _ = judgement
+    if difference is None or (difference.certainty == "declared" and verdict == "fits"):
+        return judgement
+    if difference.certainty == "alike" and verdict == "fits":
+        return "unknown", f"the shapes agree, but it seems {difference}"
+    return "no", str(difference)
+
+
+def _fit_of_vectors(adapter: Side, widths: Mapping[str, int], pools: Sequence[Pool]) -> Fit:
+    """A learned token fits any embedding of its width."""
+    sides = list({pool.side.file: pool.side for pool in pools}.values())
+    embeddings = {pool.embedding.shape.inputs: pool.embedding for pool in pools if pool.embedding}
+    offered = {width: weight for width, weight in embeddings.items() if width}
+    others = {name: width for name, width in widths.items() if width not in offered}
+    judgement: _Judgement = ("fits", "its vectors are as wide as the base's token embeddings")
+    mismatched = []
+    if not offered:
+        judgement = ("unknown", "the base has no token embedding of a known width")
+    elif others:
+        actual = wording.some([str(width) for width in offered])
+        judgement = ("no", f"made for width {next(iter(others.values()))}, and this model has {actual}")
+        width, target = next(iter(offered.items()))
+        mismatched = [
+            Mismatch(
+                module=name,
+                target=target.name,
+                adapter_shape=str(Shape(inputs=needed)),
+                base_shape=str(Shape(inputs=width)),
+            )
+            for name, needed in others.items()
+        ]
+    main = next((side for side in sides if side.family), sides[0])
+    verdict, reason = _weigh(judgement, difference_between(adapter, main))
+    return _without_matches(verdict, reason, len(widths), sides)._replace(
+        matched=len(widths) - len(others),
+        mismatched=mismatched,
+        missing=[] if offered else list(widths),
+        remarks=[_NO_PROOF] if verdict == "fits" else [],
+    )

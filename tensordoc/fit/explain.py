@@ -1,0 +1,156 @@
+"""What went wrong, in one line and in a table, and what else a reader should know."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from tensordoc import wording
+from tensordoc.fit.matching import Match, Target
+from tensordoc.fit.pools import without_numbers
+from tensordoc.fit.result import Problem
+from tensordoc.fit.sides import Side
+from tensordoc.structure.components import MAIN
+from tensordoc.structure.english import english
+from tensordoc.structure.vocabulary import Terms
+
+_WIDTH = "made for width {}, and this model has {}"
+_VOCABULARY = "made for a vocabulary of {:,} tokens, and this model has {:,}"
+_READING = "query key value query_key_value"
+# Layers, the side of them that tells something, and what it tells. The first row that differs is the reason.
+_TELLING_SIDES = (
+    ({f"attention.{name}" for name in _READING.split()} | {"cross_attention.query"}, "inputs", _WIDTH),
+    ({"feed_forward.up", "feed_forward.gate", "feed_forward.gate_up", "embedding.token"}, "inputs", _WIDTH),
+    ({"attention.output", "feed_forward.down"}, "outputs", _WIDTH),
+    (
+        {"cross_attention.key", "cross_attention.value"},
+        "inputs",
+        "made for text of width {}, and this model reads {}",
+    ),
+    ({"embedding.token"}, "outputs", _VOCABULARY),
+    (
+        {"expert.up", "expert.gate", "expert.gate_up", "expert.down"},
+        "experts",
+        "made for {} experts, and this model has {}",
+    ),
+)
+_PLURALS = {"query": "queries", "key": "keys", "value": "values", "output": "outputs"}
+_MOST_LAYERS = 3
+
+
+def share(count: int, total: int, singular: str, plural: str) -> str:
+    """80 of 480 modules have"""
+    return f"{count:,} of {wording.counted(total, 'module')} {singular if count == 1 else plural}"
+
+
+def why_mismatched(mismatches: Sequence[tuple[Match, Target]], total: int) -> str:
+    # The model's own width says more than its text encoder's.
+    own = [(match, target) for match, target in mismatches if match.address.component is MAIN] or mismatches
+    for layers, side, sentence in _TELLING_SIDES:
+        sizes = Counter(
+            (getattr(match.need.shapes[0], side), getattr(target.shape, side))
+            for match, target in own
+            if target.weights[0].meaning.layer in layers
+        )
+        for (needed, actual), _ in sizes.most_common():
+            if needed and actual and needed != actual:
+                return sentence.format(needed, actual)
+    match, target = own[0]
+    return (
+        f"{share(len(mismatches), total, 'has', 'have')} another shape: {_layers([match])} were made for "
+        f"{match.need.shapes[0]}, and this model has {target.shape}"
+    )
+
+
+def what_is_missing(missing: Sequence[Match]) -> str:
+    components = dict.fromkeys(_component(match) for match in missing if match.pool is None)
+    in_absent_blocks = [match for match in missing if _is_in_absent_block(match)]
+    others = [match for match in missing if match.pool and not _is_in_absent_block(match)]
+    phrases = [f"the {title}" for title in components]
+    if numbers := {number for match in in_absent_blocks if (number := match.need.module.group.number) is not None}:
+        phrases.append(f"{'block' if len(numbers) == 1 else 'blocks'} {wording.ranges(numbers)}")
+    if others:
+        phrases.append(_layers(others))
+    return wording.shorten(wording.some(phrases, 4), 200)
+
+
+def _component(match: Match) -> str:
+    return match.need.module.group.component.title.lower()
+
+
+def _is_in_absent_block(match: Match) -> bool:
+    """The base has this layer, but in other blocks."""
+    if match.pool is None or match.need.module.group.number is None:
+        return False
+    if match.need.module.group.number not in match.pool.block_numbers:
+        return True
+    path = match.pool.translated(match.address.path)
+    return without_numbers(path) in match.pool.translated_patterns and not match.pool.has_block_of(path)
+
+
+def _layers(matches: Sequence[Match]) -> str:
+    """the cross-attention image keys and values"""
+    layers: list[Terms] = sorted({match.need.module.meaning.general_terms for match in matches})
+    if all(terms and terms[-1] in _PLURALS for terms in layers) and len({terms[:-1] for terms in layers}) == 1:
+        words = [english(layers[0][:-1]).lower(), wording.some([_PLURALS[terms[-1]] for terms in layers], 4)]
+        return " ".join(filter(None, ["the", *words]))
+    names = [english(terms).lower().replace('"', "") for terms in layers]
+    return f"the {wording.some(names, _MOST_LAYERS)} layers"
+
+
+def problems_of(matches: Sequence[Match]) -> list[Problem]:
+    grouped: dict[tuple[str, str], list[int | None]] = defaultdict(list)
+    for match in matches:
+        if not match.agrees:
+            module = match.need.module
+            layer = f"{module.group.noun}: {english(module.meaning.general_terms)}".strip(": ")
+            grouped[layer, _problem(match)].append(module.group.number)
+    return [
+        Problem(
+            layer=layer,
+            blocks=wording.ranges(number for number in numbers if number is not None),
+            modules=len(numbers),
+            description=description,
+        )
+        for (layer, description), numbers in grouped.items()
+    ]
+
+
+def _problem(match: Match) -> str:
+    if match.target:
+        return f"made for {match.need.shapes[0]}; the base has {match.target.shape}"
+    return "no target found" if match.pool else f"the base has no {_component(match)}"
+
+
+def conversions(adapter: Side, matches: Sequence[Match]) -> Iterator[str]:
+    """What must be done to the names before a loader takes them."""
+    found = [(match.pool.side, match.target) for match in matches if match.pool and match.target]
+    converted = [(base, target) for base, target in found if target.route != "name"]
+    namings = {base.has_llama_cpp_names for base, _ in converted} - {adapter.has_llama_cpp_names}
+    if True in namings:
+        yield (
+            "The names need converting, because the base has llama.cpp's. "
+            "Its convert_lora_to_gguf.py does that for a PEFT LoRA."
+        )
+    elif namings:
+        yield "The names need converting, because the adapter has llama.cpp's. Use a GGUF file of this base."
+    elif converted:
+        example = next(match for match in matches if match.target is converted[0][1])
+        yield (
+            f"The names need converting: {wording.shorten(example.need.name, 120)} is "
+            f"{wording.shorten(converted[0][1].weights[0].name, 120)} in the base. Some loaders do that themselves."
+        )
+    if regrouped := sum(target.is_regrouped for _, target in converted):
+        yield (
+            f"{share(regrouped, len(matches), 'needs', 'need')} splitting or joining, because one side has "
+            "a fused layer, such as query, key and value in one, where the other has separate ones."
+        )
+
+
+def limits_of_comparison(matches: Sequence[Match]) -> Iterator[str]:
+    agreeing = [match for match in matches if match.agrees]
+    if count := sum(not match.is_compared for match in agreeing):
+        yield f"{share(count, len(matches), 'was', 'were')} matched by name alone, because a shape is unknown."
+    if count := sum(match.target.shape.elements is not None for match in agreeing if match.target):
+        yield (
+            f"{share(count, len(matches), 'was', 'were')} compared by number of weights, "
+            "because the base's packing hides its shapes."
+        )

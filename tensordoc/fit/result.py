@@ -1,0 +1,41 @@
+"""The answer, as JSON and the templates receive it."""
+
+from typing import Literal, NamedTuple
+
+Verdict = Literal["fits", "partial", "no", "unknown"]
+
+
+class Mismatch(NamedTuple):
+    module: str
+    target: str  # the base's weight; the first, where a fused module spans several
+    adapter_shape: str  # outputs x inputs
+    base_shape: str
+
+
+class Problem(NamedTuple):
+    """The modules of one layer that have the same trouble in every block."""
+
+    layer: str
+    blocks: str  # 0-11
+    modules: int
+    description: str
+
+
+class Fit(NamedTuple):
+    verdict: Verdict
+    reason: str  # one line, which follows the verdict
+    modules: int
+    matched: int
+    mismatched: list[Mismatch]
+    missing: list[str]  # the modules for which no target was found
+    needs_converting: bool
+    base_files: list[str]
+    remarks: list[str]
+    problems: list[Problem]
+
+    @property
+    def headline(self) -> str:
+        return _HEADLINES[self.verdict]
+
+
+_HEADLINES = {"fits": "Fits", "partial": "Fits in part", "no": "Does not fit", "unknown": "Cannot tell"}

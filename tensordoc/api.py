@@ -48,6 +48,8 @@ def describe(
     offsets: bool = False,
     title: str | None = None,
     redact: bool = True,
+    prompt_format: bool = False,
+    base: Checkpoint | str | os.PathLike[str] | None = None,
 ) -> Report:
     """Analyse a checkpoint, or a source that `read` takes. Each other argument does what its option does."""
     patterns = [match] if isinstance(match, str) else match
@@ -61,5 +63,8 @@ def describe(
         offsets=offsets,
         title=title,
         redact=redact,
+        prompt_format=prompt_format,
     )
-    return Report(checkpoint if isinstance(checkpoint, Checkpoint) else read(checkpoint), options)
+    bases = [] if base is None else [base] if isinstance(base, Checkpoint) else read_all(base)
+    base_reports = [Report(each, Options(redact=redact)) for each in bases]
+    return Report(checkpoint if isinstance(checkpoint, Checkpoint) else read(checkpoint), options, base_reports)

@@ -26,6 +26,7 @@ class Options(NamedTuple):
     title: str | None = None
     redact: bool = True
     title_from_folder: bool = True
+    prompt_format: bool = False
     room: int = GITHUB_README_BYTES  # for this model's Markdown, when the detail is left to us
     meter: Meter | None = None
 

@@ -30,13 +30,13 @@ def load_all(sources: Sequence[str]) -> tuple[list[Checkpoint], bool]:
     return checkpoints, complete
 
 
-def describe_all(checkpoints: Sequence[Checkpoint], options: Options) -> list[Report]:
+def describe_all(checkpoints: Sequence[Checkpoint], options: Options, bases: Sequence[Report] = ()) -> list[Report]:
     """Leaves out, with a message, any model whose weights can no longer be reached."""
     reports = []
     for checkpoint in checkpoints:
         try:
             with console.weights_meter() as meter:
-                reports.append(Report(checkpoint, options._replace(meter=meter)))
+                reports.append(Report(checkpoint, options._replace(meter=meter), bases))
         except TensordocError as error:
             console.say(f"{checkpoint.path}: {error}")
     return reports

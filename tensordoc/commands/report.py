@@ -27,6 +27,8 @@ _EXAMPLES = """examples:
 exit codes: 0 done; 1 done, and the answer is no; 2 not done.
 Each command has its own --help."""
 
+_ALWAYS_SAID = ("no_match", "prompt_")  # Notes that explain why something that was asked for is not there.
+
 
 def _parser() -> Parser:
     parser = Parser("", _USAGE, "Turn a GGUF or safetensors checkpoint into a document people can read.", _EXAMPLES)
@@ -50,6 +52,8 @@ def _parser() -> Parser:
     )
     add("--stats", action="store_true", help="read the weights: range, mean, deviation, NaN, infinities, zeros")
     add("--offsets", action="store_true", help="add the table of data offsets")
+    add("--prompt-format", action="store_true", help="run the chat template on a sample conversation, in a sandbox")
+    add("--base", metavar="SOURCE", help="check that an adapter fits this model, and exit 1 unless it does")
     add("--title", metavar="TEXT", help="use this title instead of the model's name")
     add = parser.add_argument_group("as in gguf-dump").add_argument
     add("--no-tensors", action="store_true", help="leave out the tensors")
@@ -64,13 +68,20 @@ def run(command_line: Sequence[str]) -> int:
     arguments = _parser().parse(command_line)
     output, options = chosen_output(arguments), _options(arguments)
     options.check()
-    delivery.check_destination(arguments, arguments.sources)
+    base_sources = [] if arguments.base is None else [arguments.base]
+    delivery.check_destination(arguments, [*arguments.sources, *base_sources])
+    bases = []
+    if base_sources:
+        base_checkpoints, is_whole = delivery.load_all(base_sources)
+        if not is_whole:
+            return console.NOT_DONE
+        bases = [Report(checkpoint, Options(redact=options.redact)) for checkpoint in base_checkpoints]
     checkpoints, complete = delivery.load_all(arguments.sources)
     if output == "svg" and checkpoints:
         checkpoints = [only(checkpoints)]
     if len(checkpoints) > 1:  # They share the document's room, and its title is the overview's.
         options = options._replace(room=options.room // len(checkpoints), title=None)
-    reports = delivery.describe_all(checkpoints, options)
+    reports = delivery.describe_all(checkpoints, options, bases)
     if reports:
         delivery.deliver(_document(reports, output, arguments), arguments)
     is_on_screen = output == "text" and not arguments.output and console.is_terminal(sys.stdout)
@@ -81,7 +92,8 @@ def run(command_line: Sequence[str]) -> int:
         return console.NOT_DONE
     found_nothing = options.match and not any(report.tensors for report in reports)
     is_faulted = arguments.strict and any(report.warnings for report in reports)
-    return console.ANSWER_IS_NO if found_nothing or is_faulted else console.DONE
+    is_misfit = any(report.fit and report.fit.verdict != "fits" for report in reports)
+    return console.ANSWER_IS_NO if found_nothing or is_faulted or is_misfit else console.DONE
 
 
 def _options(arguments: argparse.Namespace) -> Options:
@@ -95,6 +107,7 @@ def _options(arguments: argparse.Namespace) -> Options:
         offsets=arguments.offsets and not arguments.no_tensors,
         title=arguments.title,
         redact=not arguments.no_redact,
+        prompt_format=arguments.prompt_format,
     )
 
 
@@ -120,5 +133,5 @@ def _say_findings(report: Report, verbose: bool, already_seen: bool) -> None:
     if not already_seen:
         console.say_findings(path, "warning", report.warnings)
         console.say_findings(
-            path, "note", (note for note in report.model_notes if verbose or note.code == "no_match")
+            path, "note", (note for note in report.model_notes if verbose or note.code.startswith(_ALWAYS_SAID))
         )

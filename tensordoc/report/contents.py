@@ -19,6 +19,7 @@ def _always(report: Any) -> bool:
 _PARTS = {
     "glance": Part("glance", "top", "", _always),
     "findings": Part("findings", "findings", "", lambda report: report.warnings or report.notes),
+    "fit": Part("fit", "fit", "Fit", lambda report: report.fit),
     "diagram": Part("diagram", "diagram", "Diagram", lambda report: report.diagram),
     "about": Part("about", "about", "About", lambda report: report.about),
     "adapter": Part("adapter", "adapter", "Adapter", lambda report: report.adapter),
@@ -39,41 +40,31 @@ _PARTS = {
     ),
     "memory": Part("memory", "memory", "Memory", lambda report: report.memory, is_narrow=True),
     "configuration": Part("configuration", "configuration", "Configuration", lambda report: report.sidecars),
+    "prompt": Part("prompt", "prompt-format", "Prompt format", lambda report: report.prompt and report.prompt.text),
     "metadata": Part("metadata", "metadata", "Metadata", _always),
     "landmarks": Part("landmarks", "landmarks", "Landmarks", lambda report: report.landmarks),
     "overview": Part("overview", "tensors", "", _always),
     "offsets": Part("offsets", "offsets", "Data offsets", lambda report: report.options.offsets),
     "groups": Part("groups", "tensors", "", lambda report: report.has_sections),
     "tensors": Part("tensors", "tensors", "Tensors", lambda report: report.sections),
-    "module list": Part("", "modules", "Modules", lambda report: report.modules),
+    "module_list": Part("", "modules", "Modules", lambda report: report.modules),
     "modules": Part("modules", "modules", "", lambda report: report.modules),
     "glossary": Part("glossary", "glossary", "Glossary", lambda report: report.glossary),
 }
 # Markdown keeps gguf-dump's order, and the page opens with its pictures.
 _ORDERS = {
-    "markdown": (
-        *("glance", "findings", "diagram", "about", "adapter", "training", "architecture", "memory", "shares"),
-        *(
-            "updates",
-            "configuration",
-            "metadata",
-            "landmarks",
-            "overview",
-            "offsets",
-            "groups",
-            "modules",
-            "glossary",
-        ),
-    ),
-    "html": (
-        *("glance", "diagram", "about", "adapter", "training", "shares", "types", "map", "magnitudes"),
-        *("architecture", "memory", "configuration", "metadata", "landmarks", "offsets", "module list"),
-        *("tensors", "glossary"),
-    ),
+    "markdown": """
+        glance findings fit diagram about adapter training architecture memory shares updates prompt configuration
+        metadata landmarks overview offsets groups modules glossary
+    """,
+    "html": """
+        glance fit diagram about adapter training shares types map magnitudes architecture memory prompt
+        configuration metadata landmarks offsets module_list tensors glossary
+    """,
 }
 ANCHORS = {part.anchor for part in _PARTS.values()}
 
 
 def parts_of(report: Any, language: str) -> list[Part]:
-    parts = (_PARTS[name] for name in _ORDERS[language])
+    parts = (_PARTS[name] for name in _ORDERS[language].split())
     return [part for part in parts if part.is_present(report)]

@@ -75,6 +75,8 @@ def report_document(report: "Report", arrays: bool = False, tensors: bool = True
         "training": _training(report),
         "special_tokens": plain(report.special_tokens),
         "memory": _memory(report.memory) if report.memory else None,
+        "fit": plain(report.fit),
+        "prompt_format": report.prompt.text if report.prompt else None,
         "warnings": plain(report.warnings),
         "notes": plain(report.model_notes),
     }

@@ -1,6 +1,7 @@
 """Runs the passes over a Checkpoint, and holds everything that any output shows."""
 
 import os
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +44,9 @@ from tensordoc.weights.statistics import BlockMagnitude, Measurements
 from tensordoc.weights.tiny import read_tiny
 
 if TYPE_CHECKING:
+    from tensordoc.fit.check import Fit
+    from tensordoc.fit.sides import Side
+    from tensordoc.prompt.render import Prompt
     from tensordoc.report.drawing import Drawing
 
 Path = str | os.PathLike[str]
@@ -55,7 +59,7 @@ _STATS_ROW_BYTES, _MODULE_ROW_BYTES = 90, 80
 class Report:
     """Made by `tensordoc.describe`. Its documented attributes are what templates receive."""
 
-    def __init__(self, checkpoint: Checkpoint, options: Options) -> None:
+    def __init__(self, checkpoint: Checkpoint, options: Options, bases: Sequence["Report"] = ()) -> None:
         options.check()
         self.options = options
         self.original = checkpoint  # for comparing models, and never for showing
@@ -112,6 +116,27 @@ class Report:
         self.model_notes = notes
         if options.stats:
             self._measure()
+        self.prompt = self._render_prompt() if options.prompt_format else None
+        self.fit = self._check_fit(bases) if bases else None
+
+    def _render_prompt(self) -> "Prompt":
+        from tensordoc.prompt.render import render_prompt
+
+        prompt = render_prompt(self.original, redact=self.options.redact)
+        self.model_notes += prompt.notes
+        return prompt
+
+    def _check_fit(self, bases: Sequence["Report"]) -> "Fit":
+        from tensordoc.fit.check import check_fit
+
+        if self.adapter is None:
+            raise TensordocError("this is not an adapter, so it has no base to fit. Give the adapter first.")
+        return check_fit(self._side(), [base._side() for base in bases])
+
+    def _side(self) -> "Side":
+        from tensordoc.fit.sides import Side
+
+        return Side(self.checkpoint, self.structure, self.packing, self.adapter, self.family)
 
     def _measure(self) -> None:
         from tensordoc.weights.measure import measure  # It needs numpy.

@@ -8,7 +8,7 @@ from tensordoc.structure.components import MAIN, Component, component_of
 _PEFT_PREFIX = "base_model.model."
 # These come and go with the class that a model was loaded in, and with the version of its library.
 _HOLDERS = r"^(?:(?:model|text_model|vision_model|language_model|backbone|net|transformer(?!_(?:1d_)?blocks))_)+"
-_WRAPPED_LAYER = r"\.(?:base_layer|_checkpoint_wrapped_module|_fsdp_wrapped_module|_orig_mod)(?=\.|$)"
+_WRAPPED_LAYER = r"\.(?:base_layer|token_adapter|_checkpoint_wrapped_module|_fsdp_wrapped_module|_orig_mod)(?=\.|$)"
 _OLD_PROCESSOR = r"\.processor\.(to_[qkv]|to_out|add_[kv]_proj)(?:_lora)?$"
 _ONE_TRAINER = "lora_transformer_"
 _HALVES = ("encoder", "decoder")

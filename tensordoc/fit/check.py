@@ -14,7 +14,9 @@ from tensordoc.fit.shapes import Shape
 from tensordoc.fit.sides import Side
 from tensordoc.structure.components import MAIN
 
-_NO_PROOF = "Matching shapes do not prove that the adapter was trained on this model, and not on another fine-tune."
+__all__ = ["Fit", "check_fit"]
+
+_NO_PROOF = "Matching shapes do not prove that it was trained on this model, since fine-tunes share their shapes."
 _Judgement = tuple[Verdict, str]
 
 

@@ -49,6 +49,11 @@ def match_all(adapter: Side, needs: Sequence[Need], pools: Sequence[Pool]) -> li
         is_free = all(other.pool.place != trial.pool.place for other in chosen.values())
         if trial.component not in chosen and is_free and (trial.merit.found or trial.merit.is_same_category):
             chosen[trial.component] = trial
+    # A LoRA's denoiser is not what is left over in a file that holds its text encoder.
+    is_any_found = any(trial.merit.found for trial in chosen.values())
+    main = chosen.get(MAIN)
+    if is_any_found and main and not main.merit.found and is_denoiser(adapter) and not is_denoiser(main.pool.side):
+        del chosen[MAIN]
     matches = []
     for component, own in members.items():
         if component in chosen:
@@ -87,4 +92,5 @@ def _is_one_model_under_two_namings(adapter: Side, component: Component, base: S
 
 
 def is_denoiser(side: Side) -> bool:
-    return any("denoiser" in group.component.terms for group in side.structure.groups)
+    is_diffusion_family = side.family is not None and side.family.is_confirmed
+    return is_diffusion_family or any("denoiser" in group.component.terms for group in side.structure.groups)

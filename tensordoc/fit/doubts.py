@@ -1,26 +1,44 @@
 """Whether a target that was not found is really absent, or may be there under a name that is not known."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from tensordoc.adapters.peft import PeftConfig
 from tensordoc.fit.components import is_denoiser
 from tensordoc.fit.matching import Match
 from tensordoc.fit.pools import Pool, without_numbers
 from tensordoc.fit.sides import Side
 from tensordoc.structure.layers import area_of
 
-_UNET_BLOCKS = ("down_blocks_", "mid_block_", "up_blocks_")
+# How the names of a denoiser's blocks begin, once they are translated.
+_DESIGNS = {
+    "unet": ("down_blocks_", "mid_block_", "up_blocks_"),
+    "transformer": ("transformer_blocks_", "single_transformer_blocks_", "blocks_"),
+}
 _LANGUAGE_MODELS = ("ForCausalLM", "LMHeadModel")
 _FUSED_AREAS = {"parallel", ""}
 
 
 def is_another_kind(adapter: Side, matches: Sequence[Match], pool: Pool) -> bool:
     """For an adapter none of whose modules was found: no translation could help."""
-    if is_denoiser(adapter) != is_denoiser(pool.side) and (adapter.family or pool.side.family or pool.embedding):
+    base = pool.side
+    reads_tokens = any(series.name.layer == "embedding.token" for series in base.structure.series)
+    if is_denoiser(adapter) and not is_denoiser(base) and reads_tokens:
         return True
-    adapts_a_unet = any(pool.translated(match.address.path).startswith(_UNET_BLOCKS) for match in matches)
-    if adapts_a_unet and not any(path.startswith(_UNET_BLOCKS) for path in pool.by_translation):
+    if is_denoiser(base) and not is_denoiser(adapter) and _adapts_a_language_model(adapter):
+        return True
+    designs = {_design(pool.translated(match.address.path) for match in matches), _design(pool.by_translation)}
+    if designs == _DESIGNS.keys():
         return True
     return has_literal_names(adapter, pool) or not _shares_a_width(matches, pool)
+
+
+def _design(paths: Iterable[str]) -> str | None:
+    return next((design for path in paths for design, starts in _DESIGNS.items() if path.startswith(starts)), None)
+
+
+def _adapts_a_language_model(adapter: Side) -> bool:
+    config = PeftConfig(adapter.checkpoint.adapter_config)
+    return adapter.has_llama_cpp_names or bool(config.model_type or config.values.get("task_type"))
 
 
 def _shares_a_width(matches: Sequence[Match], pool: Pool) -> bool:

@@ -34,6 +34,10 @@ _TELLING_SIDES = (
 )
 _PLURALS = {"query": "queries", "key": "keys", "value": "values", "output": "outputs"}
 _MOST_LAYERS = 3
+_TO_LLAMA_CPP = (
+    "The names need converting, because the base has llama.cpp's. Its convert_lora_to_gguf.py converts a PEFT LoRA."
+)
+_FROM_LLAMA_CPP = "The names need converting, because the adapter has llama.cpp's. Use a GGUF file of this base."
 
 
 def share(count: int, total: int, singular: str, plural: str) -> str:
@@ -64,7 +68,7 @@ def what_is_missing(missing: Sequence[Match]) -> str:
     components = dict.fromkeys(_component(match) for match in missing if match.pool is None)
     in_absent_blocks = [match for match in missing if _is_in_absent_block(match)]
     others = [match for match in missing if match.pool and not _is_in_absent_block(match)]
-    phrases = [f"the {title}" for title in components]
+    phrases = [title if title[-1].isdigit() else f"the {title}" for title in components]
     if numbers := {number for match in in_absent_blocks if (number := match.need.module.group.number) is not None}:
         phrases.append(f"{'block' if len(numbers) == 1 else 'blocks'} {wording.ranges(numbers)}")
     if others:
@@ -122,23 +126,17 @@ def _problem(match: Match) -> str:
 
 def conversions(adapter: Side, matches: Sequence[Match]) -> Iterator[str]:
     """What must be done to the names before a loader takes them."""
-    found = [(match.pool.side, match.target) for match in matches if match.pool and match.target]
-    converted = [(base, target) for base, target in found if target.route != "name"]
-    namings = {base.has_llama_cpp_names for base, _ in converted} - {adapter.has_llama_cpp_names}
-    if True in namings:
-        yield (
-            "The names need converting, because the base has llama.cpp's. "
-            "Its convert_lora_to_gguf.py does that for a PEFT LoRA."
-        )
-    elif namings:
-        yield "The names need converting, because the adapter has llama.cpp's. Use a GGUF file of this base."
-    elif converted:
-        example = next(match for match in matches if match.target is converted[0][1])
-        yield (
-            f"The names need converting: {wording.shorten(example.need.name, 120)} is "
-            f"{wording.shorten(converted[0][1].weights[0].name, 120)} in the base. Some loaders do that themselves."
-        )
-    if regrouped := sum(target.is_regrouped for _, target in converted):
+    found = [(match, match.target) for match in matches if match.target]
+    pools = {match.pool for match, _ in found if match.pool}
+    is_llama_cpp = adapter.has_llama_cpp_names
+    if any(pool.side.has_llama_cpp_names != is_llama_cpp for pool in pools):
+        yield _FROM_LLAMA_CPP if is_llama_cpp else _TO_LLAMA_CPP
+    else:
+        found = [(match, target) for match, target in found if match.was_renamed]
+        for match, target in found[:1]:
+            own, other = (wording.shorten(name, 120) for name in (match.need.name, target.weights[0].name))
+            yield f"The names need converting: {own} is {other} in the base. Some loaders do that themselves."
+    if regrouped := sum(target.is_regrouped for _, target in found):
         yield (
             f"{share(regrouped, len(matches), 'needs', 'need')} splitting or joining, because one side has "
             "a fused layer, such as query, key and value in one, where the other has separate ones."

@@ -1,5 +1,6 @@
 """Finding the weight that one module changes, and comparing the two shapes."""
 
+import re
 from typing import Literal, NamedTuple
 
 from tensordoc.fit.addresses import Address
@@ -11,7 +12,7 @@ from tensordoc.fit.weights import Weight
 from tensordoc.structure.layers import area_of
 
 Route = Literal["name", "translation", "meaning"]
-_TIED = ("lm_head", "proj_out", "embed_out", "embed_tokens", "predictions.decoder", "lm_head.decoder")
+_TIED = r"lm_head(?:_decoder)?|embed_out|(?:(?:en|de)coder_)?embed_tokens|cls_predictions_decoder"
 
 
 class Target(NamedTuple):
@@ -31,9 +32,6 @@ class Match(NamedTuple):
     def agrees(self) -> bool:
         if self.target is None:
             return False
-        expert, experts = self.need.module.meaning.expert, self.target.shape.experts
-        if expert is not None and experts is not None and expert >= experts:
-            return False
         shapes = list(self.need.shapes)
         # A layer that is saved whole is stored as the base stores it.
         if self.need.is_saved_whole and self.target.weights[0].is_transposed:
@@ -42,6 +40,13 @@ class Match(NamedTuple):
         if area_of(self.target.weights[0].meaning.layer) == "embedding":
             shapes += [shape.transposed() for shape in shapes]
         return any(shape.agrees_with(self.target.shape) for shape in shapes)
+
+    @property
+    def was_renamed(self) -> bool:
+        """Not counting what transformers renames and fuses by itself as it loads a model."""
+        if self.target is None or self.target.route == "name":
+            return False
+        return self.target.route == "translation" or self.need.module.meaning.expert is not None
 
     @property
     def is_compared(self) -> bool:
@@ -54,7 +59,7 @@ def find_target(need: Need, address: Address, pool: Pool, by_meaning: bool) -> T
         pool.by_path.get(address.path)
         or pool.by_shorter_path.get(address.path)
         or pool.by_path.get(address.shorter)
-        or _tied(need, pool)
+        or _tied(address, pool)
     )
     if named:
         return Target(weights=(named,), shape=named.shape, route="name")
@@ -62,12 +67,11 @@ def find_target(need: Need, address: Address, pool: Pool, by_meaning: bool) -> T
         return translated
     group, meaning = need.module.group, need.module.meaning
     # transformers fuses experts as it loads them, so an adapter's names may be in no file.
-    if area_of(need.layer) == "expert" or (need.layer == "router" and not by_meaning):
+    if area_of(need.layer) in ("expert", "router"):
         found = _assemble(need, pool.layer_key(group, need.layer), pool.by_layer, "meaning")
-        is_stacked = need.shapes[0].experts is not None or need.layer == "router"
-        return (
-            found._replace(route="name", is_regrouped=False) if found and is_stacked and not by_meaning else found
-        )
+        if found is None or meaning.expert is None:
+            return found
+        return found if meaning.expert < (found.shape.experts or 0) else None
     if not by_meaning:
         return None
     by_terms = _assemble(need, pool.terms_key(group, meaning), pool.by_terms, "meaning")
@@ -76,11 +80,13 @@ def find_target(need: Need, address: Address, pool: Pool, by_meaning: bool) -> T
     return _assemble(need, pool.layer_key(group, need.layer), pool.by_layer, "meaning")
 
 
-def _tied(need: Need, pool: Pool) -> Weight | None:
+def _tied(address: Address, pool: Pool) -> Weight | None:
     """A file holds a tied matrix once, and PyTorch loads it under each name. llama.cpp does not."""
-    if pool.side.has_llama_cpp_names or pool.side.checkpoint.config.get("tie_word_embeddings") is False:
+    is_whispers_head = address.path == "proj_out" and pool.has_both_halves
+    if not (is_whispers_head or re.fullmatch(_TIED, address.path)):
         return None
-    return pool.embedding if need.module.group.number is None and need.name.endswith(_TIED) else None
+    is_untied = pool.side.has_llama_cpp_names or pool.side.checkpoint.config.get("tie_word_embeddings") is False
+    return None if is_untied else pool.embedding
 
 
 def _assemble(need: Need, key: str, index: Index, route: Route) -> Target | None:
@@ -96,7 +102,7 @@ def _assemble(need: Need, key: str, index: Index, route: Route) -> Target | None
     shapes = [_slice(name, piece, index, inputs) for name, piece in zip(wanted, found, strict=True)]
     rows = [shape.outputs for shape in shapes if shape.outputs is not None]
     shape = shapes[0]._replace(outputs=sum(rows) if len(rows) == len(shapes) else None)
-    if shape.elements is not None:  # The need's rows do not divide it, or are unknown.
+    if shape.elements is not None and inputs is None:  # Nothing tells how large a piece of it is.
         shape = Shape(experts=shape.experts)
     return Target(weights=weights, shape=shape, route=route, is_regrouped=True)
 

@@ -85,6 +85,8 @@ _READERS: dict[str, Callable[[Parts], Shape]] = {
     "oft_blocks": _rotations,
     "boft_s": lambda parts: Shape(outputs=math.prod(parts["boft_s"])),
     "vera_lambda_b": lambda parts: of_weight(parts["vera_lambda_b"]),
+    "hra_u": lambda parts: Shape(inputs=parts["hra_u"][0]),
+    "ln_tuning_layers.weight": lambda parts: of_weight(parts["ln_tuning_layers.weight"]),
     "diff": lambda parts: of_weight(parts["diff"]),
     "diff_b": lambda parts: of_weight(parts["diff_b"]),
     "w_norm": lambda parts: of_weight(parts["w_norm"]),

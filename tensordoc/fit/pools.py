@@ -46,13 +46,14 @@ class Pool:
 
     @cached_property
     def _residual_blocks(self) -> int:
-        for count in range(1, 9):
-            is_last = f"down_blocks_0_resnets_{count}_conv1" not in self.by_path
-            if is_last and f"down_blocks_0_resnets_{count - 1}_conv1" in self.by_path:
-                return count
-            if f"input_blocks_{count + 1}_0_op" in self.by_path:
-                return count
-        return _USUAL_RESIDUAL_BLOCKS
+        """In a UNet's first stage, which ends at the first step that is no residual block."""
+        count = 0
+        while (
+            f"down_blocks_0_resnets_{count}_conv1" in self.by_path
+            or f"input_blocks_{count + 1}_0_in_layers_2" in self.by_path
+        ):
+            count += 1
+        return count or _USUAL_RESIDUAL_BLOCKS
 
     @cached_property
     def by_translation(self) -> Index:
@@ -74,13 +75,13 @@ class Pool:
         return _block_of(translated) in self._translated_blocks
 
     @cached_property
-    def _has_both_halves(self) -> bool:
+    def has_both_halves(self) -> bool:
         return {term for weight in self.weights for term in weight.group.terms} >= _HALVES
 
     def block_key(self, group: Group) -> str:
         if group.number is None:
             return "top"
-        half = "decoder" if self._has_both_halves and "decoder" in group.terms else "block"
+        half = "decoder" if self.has_both_halves and "decoder" in group.terms else "block"
         return f"{half} {group.number}"
 
     def layer_key(self, group: Group, layer: str | None) -> str:

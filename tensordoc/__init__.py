@@ -1,10 +1,10 @@
-"""Turn a GGUF or safetensors checkpoint into a document people can read.
+"""Turn a GGUF, safetensors, PyTorch or ONNX checkpoint into a document people can read.
 
 >>> report = tensordoc.describe(tensordoc.read("model.gguf"))
 >>> print(report.to_markdown())
 """
 
-from tensordoc.api import Checkpoint, Finding, MetadataEntry, Report, Tensor, describe, read, read_all
+from tensordoc.api import Checkpoint, Finding, MetadataEntry, Report, Tensor, describe, diff, read, read_all
 from tensordoc.errors import TensordocError
 from tensordoc.version import VERSION
 
@@ -17,6 +17,7 @@ __all__ = [
     "Tensor",
     "TensordocError",
     "describe",
+    "diff",
     "read",
     "read_all",
 ]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
@@ -11,7 +12,12 @@ from tensordoc.model import Finding, MetadataEntry, Tensor
 from tensordoc.options import Detail, GroupBy, Options
 from tensordoc.report.report import Report
 
-__all__ = ["Checkpoint", "Finding", "MetadataEntry", "Report", "Tensor", "describe", "read", "read_all"]
+if TYPE_CHECKING:
+    from tensordoc.comparison.comparison import Comparison
+
+__all__ = ["Checkpoint", "Finding", "MetadataEntry", "Report", "Tensor", "describe", "diff", "read", "read_all"]
+
+_Model = Checkpoint | str | os.PathLike[str]
 
 
 def read_all(source: str | os.PathLike[str]) -> list[Checkpoint]:
@@ -37,7 +43,7 @@ def only(checkpoints: Sequence[Checkpoint]) -> Checkpoint:
 
 
 def describe(
-    checkpoint: Checkpoint | str | os.PathLike[str],
+    checkpoint: _Model,
     *,
     detail: Detail | None = None,
     group_by: GroupBy = "block",
@@ -49,7 +55,7 @@ def describe(
     title: str | None = None,
     redact: bool = True,
     prompt_format: bool = False,
-    base: Checkpoint | str | os.PathLike[str] | None = None,
+    base: _Model | None = None,
 ) -> Report:
     """Analyse a checkpoint, or a source that `read` takes. Each other argument does what its option does."""
     patterns = [match] if isinstance(match, str) else match
@@ -67,4 +73,16 @@ def describe(
     )
     bases = [] if base is None else [base] if isinstance(base, Checkpoint) else read_all(base)
     base_reports = [Report(each, Options(redact=redact)) for each in bases]
-    return Report(checkpoint if isinstance(checkpoint, Checkpoint) else read(checkpoint), options, base_reports)
+    return Report(_checkpoint_of(checkpoint), options, base_reports)
+
+
+def diff(before: _Model, after: _Model, *, values: bool = False, redact: bool = True) -> "Comparison":
+    """Compare two checkpoints, or two sources that `read` takes. With `values`, their weights are read too."""
+    from tensordoc.comparison.comparison import Comparison
+
+    first, second = (Report(_checkpoint_of(model), Options(redact=redact)) for model in (before, after))
+    return Comparison(first, second, values)
+
+
+def _checkpoint_of(model: _Model) -> Checkpoint:
+    return model if isinstance(model, Checkpoint) else read(model)

@@ -75,6 +75,14 @@ class Checkpoint(_Headers):
         found |= {key: self.values[key] for key in sorted(self.values) if key.startswith("tokenizer.chat_template")}
         return {place: text for place, text in found.items() if text and isinstance(text, str)}
 
+    def tensor(self, name: str) -> Tensor:
+        """Raises KeyError if there is none of that name."""
+        return self._tensors_by_name[name]
+
+    @cached_property
+    def _tensors_by_name(self) -> dict[str, Tensor]:
+        return {tensor.name: tensor for tensor in self.tensors}
+
     def text(self, key: str) -> str:
         """A metadata string, or "" where the key is absent or holds something else."""
         value = self.values.get(key)

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from tensordoc.api import only
 from tensordoc.commands import console, delivery
 from tensordoc.commands.arguments import SOURCE_HELP, Parser, chosen_output
-from tensordoc.diff.comparison import Comparison
-from tensordoc.diff.json import comparison_document
+from tensordoc.comparison.comparison import Comparison
 from tensordoc.options import Options
 from tensordoc.report.json import dumps
 from tensordoc.report.report import Report
@@ -43,11 +42,9 @@ def run(command_line: Sequence[str]) -> int:
     with console.weights_meter() as meter:
         comparison = Comparison(before, after, arguments.values, meter)
     if output == "json":
-        document = dumps(comparison_document(comparison))
+        document = dumps(comparison.to_dict())
     else:
-        from tensordoc.render.documents import render_document
-
-        document = render_document(output, "diff", {"diff": comparison}, **delivery.render_settings(arguments))
+        document = comparison.render(output, **delivery.render_settings(arguments))
     delivery.deliver(document, arguments)
     for report in comparison.sides:
         console.say_findings(report.checkpoint.path, "warning", report.warnings)

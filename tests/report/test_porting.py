@@ -52,3 +52,10 @@ def test_an_importance_matrix_gives_its_dataset_and_chunks_and_no_parameters(tmp
     report = tensordoc.describe(write_gguf(tmp_path / "imatrix.gguf", tensors, metadata))
     assert (glance(report)["dataset"], glance(report)["chunks"]) == ("wiki.txt", "12")
     assert "Parameters" not in report.to_text() + report.to_html()
+
+
+def test_a_tensor_is_found_by_its_name(tmp_path):
+    checkpoint = report_of(tmp_path, layouts.resnet()).checkpoint
+    assert checkpoint.tensor("fc.weight").shape == (10, 64)
+    with pytest.raises(KeyError):
+        checkpoint.tensor("fc")

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.diff.changes import Distance
-from tensordoc.diff.pairing import Pair
+from tensordoc.comparison.changes import Distance
+from tensordoc.comparison.pairing import Pair
 from tensordoc.options import Meter
 from tensordoc.sizes.packing import Packing
 from tensordoc.sources.concurrent import concurrently

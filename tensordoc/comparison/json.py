@@ -1,13 +1,15 @@
 """A comparison as JSON."""
 
 from collections import defaultdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tensordoc.diff.comparison import Comparison
 from tensordoc.report.json import SCHEMA, plain
 
+if TYPE_CHECKING:
+    from tensordoc.comparison.comparison import Comparison
 
-def comparison_document(comparison: Comparison) -> dict[str, Any]:
+
+def comparison_document(comparison: "Comparison") -> dict[str, Any]:
     pairing, metadata = comparison.pairing, comparison.metadata
     changed: dict[str, dict[str, Any]] = defaultdict(dict)
     for pair in comparison.reshaped:

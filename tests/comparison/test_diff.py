@@ -3,7 +3,8 @@ import difflib
 import numpy as np
 import pytest
 
-from tensordoc.diff.lines import line_diff
+import tensordoc
+from tensordoc.comparison.lines import line_diff
 
 from helpers.builders import EXAMPLES, PEBBLE, codes, noise, ones, write_gguf, write_layout, write_safetensors
 
@@ -183,3 +184,16 @@ def test_gamma_and_beta_are_weight_and_bias(diff, prefix):
     result = diff({prefix + name: tensor for name, tensor in old.items()}, new, "--json", "--values").json
     assert (result["added"], result["removed"], result["changed"], result["same"]) == ([], [], {}, False)
     assert result["matched"][f"{prefix}layer.0.LayerNorm.gamma"] == "layer.0.LayerNorm.weight"
+
+
+def test_python_gives_what_the_command_does(run):
+    other = EXAMPLES / "pebble-Q8_0.gguf"
+    comparison = tensordoc.diff(tensordoc.read(PEBBLE), other, values=True)
+    assert not comparison.is_same
+    assert comparison.to_dict() == run("diff", PEBBLE, other, "--values", "--json").json
+    outputs = {
+        "--markdown": comparison.to_markdown(),
+        "--html": comparison.to_html(),
+        "--text": comparison.to_text(width=110),
+    }
+    assert outputs == {flag: run("diff", PEBBLE, other, "--values", flag).out for flag in outputs}

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.diff.lines import line_diff
-from tensordoc.diff.pairing import Pair
+from tensordoc.comparison.lines import line_diff
+from tensordoc.comparison.pairing import Pair
 from tensordoc.formats.gguf_values import read_array
 from tensordoc.metadata.redaction import redact_value
 from tensordoc.metadata.secrets import MASK, is_data_uri

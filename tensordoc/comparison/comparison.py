@@ -3,17 +3,21 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensordoc import wording
-from tensordoc.diff.changes import Change, Distance, fold_changes, metadata_changes
-from tensordoc.diff.pairing import pair_tensors
+from tensordoc.comparison.changes import Change, Distance, fold_changes, metadata_changes
+from tensordoc.comparison.json import comparison_document
+from tensordoc.comparison.pairing import pair_tensors
 from tensordoc.identity.architectures import conversions_of
 from tensordoc.metadata.redaction import redact_value
 from tensordoc.model import Finding, Tensor
 from tensordoc.options import Meter
 from tensordoc.report.landmarks import fold_names, pattern_of
-from tensordoc.report.report import Report
+from tensordoc.report.report import Path, Report
+
+if TYPE_CHECKING:
+    from tensordoc.render.environment import Language
 
 
 class LayerDistance(NamedTuple):
@@ -59,12 +63,32 @@ class Comparison:
         self.distances: list[Distance] = []
         self.not_compared: dict[str, str] = {}
         if values:
-            from tensordoc.diff.distances import distances
+            from tensordoc.comparison.distances import distances
 
             found, self.not_compared = distances(raw, (before.packing, after.packing), pairs, meter)
             self.distances = sorted(found, key=lambda distance: -distance.relative_error)
         self.different_values = [distance for distance in self.distances if distance.relative_error]
         self._add_notes()
+
+    def to_markdown(self, *, anchors: bool = True, templates: Path | None = None) -> str:
+        return self.render("markdown", anchors=anchors, templates=templates)
+
+    def to_html(self, *, templates: Path | None = None) -> str:
+        return self.render("html", templates=templates)
+
+    def to_text(self, *, width: int = 100, templates: Path | None = None) -> str:
+        return self.render("text", width=width, templates=templates)
+
+    def to_dict(self) -> dict[str, Any]:
+        return comparison_document(self)
+
+    def render(self, language: "Language", **settings: Any) -> str:
+        from tensordoc.render.documents import render_document  # JSON needs no Jinja.
+
+        return render_document(language, "diff", {"diff": self}, **settings)
+
+    def _repr_markdown_(self) -> str:
+        return self.to_markdown()
 
     @property
     def names(self) -> list[str]:

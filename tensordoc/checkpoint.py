@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from tensordoc.formats.table import FORMATS, Format
-from tensordoc.model import Array, File, Finding, MetadataEntry, Tensor
+from tensordoc.model import Array, File, Finding, Graph, Import, MetadataEntry, Tensor
 
 _NO_CONFIG: Mapping[str, Any] = {}
 
@@ -29,6 +29,8 @@ class _Headers(NamedTuple):
     adapter_config: Mapping[str, Any] = _NO_CONFIG
     tokenizer_config: Mapping[str, Any] = _NO_CONFIG
     chat_template: str = ""  # from chat_template.jinja
+    imports: tuple[Import, ...] = ()  # of a pickle
+    graph: Graph | None = None
 
 
 class Checkpoint(_Headers):
@@ -91,7 +93,8 @@ class Checkpoint(_Headers):
     def torch_shape(self, tensor: Tensor) -> tuple[int, ...]:
         """A tensor's true shape, outermost first, whatever the format."""
         if not self.traits.innermost_first:
-            return tensor.shape
+            details = tensor.details
+            return details.packed_shape or (tensor.shape[::-1] if details.is_transposed else tensor.shape)
         # ComfyUI refolds some tensors to rows of 256 and records what they were.
         original = self.values.get(f"comfy.gguf.orig_shape.{tensor.name}")
         if isinstance(original, Array) and all(type(length) is int for length in original.preview):

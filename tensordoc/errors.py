@@ -17,6 +17,10 @@ class UnreadableError(TensordocError):
     """A file or folder is on this machine, and the system will not let it be read."""
 
 
+class NotAModelError(TensordocError):
+    """A file is sound and holds something else, which is no fault when it merely lies in a model's folder."""
+
+
 class ServerError(TensordocError):
     """A server refused or could not be reached, which says nothing about the file."""
 

@@ -43,6 +43,23 @@ class MetadataEntry(NamedTuple):
     offset: int | None = None  # of the entry in a GGUF header
 
 
+class Details(NamedTuple):
+    """What PyTorch and ONNX files can say of a tensor, beyond its name, type and shape."""
+
+    alias: str = ""  # the name that it would have in a plain state dict
+    strides: tuple[int, ...] = ()  # in elements, of a view that does not lie row by row
+    varint_bytes: int = 0  # how much of the file it takes, where each value is a protobuf varint
+    is_transposed: bool = False  # from the matrix that PyTorch would hold
+    tied_to: str = ""  # the name of the tensor that has the very same bytes
+    buffer: str = ""  # what it is, if it is no parameter
+    scheme: str = ""  # how it is quantised
+    packed_shape: tuple[int, ...] = ()  # of the weights that are packed into it, outermost first
+    obstacle: str = ""  # why its values cannot be read
+
+
+NO_DETAILS = Details()
+
+
 class Tensor(NamedTuple):
     id: int  # position in the model, from 0
     name: str
@@ -53,6 +70,36 @@ class Tensor(NamedTuple):
     file: int  # position in Checkpoint.files
     data_offset: int  # from the start of that file
     entry_offset: int | None = None  # of the entry in a GGUF header
+    details: Details = NO_DETAILS
+
+    @property
+    def path(self) -> str:
+        """The name that says where in the model it belongs."""
+        return self.details.alias or self.name
+
+
+class Import(NamedTuple):
+    """A class or function that loading a pickle would import."""
+
+    name: str  # torch._utils._rebuild_tensor_v2
+    can_run_code: bool
+
+
+class Port(NamedTuple):
+    """An input or output of a graph."""
+
+    name: str
+    type: str
+    shape: tuple[int | str, ...] | None  # A string names a length that varies. None is undeclared.
+
+
+class Graph(NamedTuple):
+    producer: str
+    ir_version: int
+    opsets: dict[str, int]  # by domain
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    operators: tuple[tuple[str, int], ...]  # each with its number of nodes, commonest first
 
 
 class File(NamedTuple):

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from tensordoc.errors import TensordocError
-from tensordoc.model import Finding, MetadataEntry, Tensor
+from tensordoc.model import Finding, Graph, Import, MetadataEntry, Tensor
 
 
 class Header(NamedTuple):
@@ -15,6 +15,10 @@ class Header(NamedTuple):
     version: int | None = None
     endian: Literal["LITTLE", "BIG"] = "LITTLE"
     alignment: int = 1
+    notes: tuple[Finding, ...] = ()
+    imports: tuple[Import, ...] = ()
+    graph: Graph | None = None
+    data_files: tuple[str, ...] = ()  # beside it. A tensor's `file` counts them from 1.
 
 
 def cut_short(size: int, needed: int) -> TensordocError:

@@ -1,4 +1,4 @@
-"""The JSON files that lie beside safetensors weights: indexes and configs."""
+"""The JSON files that lie beside weights: indexes and configs."""
 
 import io
 import json
@@ -9,7 +9,7 @@ from tensordoc import limits, wording
 from tensordoc.errors import TensordocError
 from tensordoc.sources.stream import Stream
 
-_LEAVES_FOLDER = r"^[/\\]|^[A-Za-z]:|://|(?:^|[/\\])\.\.(?:[/\\]|$)|\0|^$"
+LEAVES_FOLDER = r"^[/\\]|^[A-Za-z]:|://|(?:^|[/\\])\.\.(?:[/\\]|$)|\0|^$"
 
 
 class Index(NamedTuple):
@@ -39,7 +39,8 @@ def read_text(stream: Stream) -> str:
 
 def parse_index(stream: Stream) -> Index:
     limits.JSON_BYTES.check(stream.size)
-    limits.TENSORS.check(stream.read_at(0, stream.size).count(b'.safetensors"'))  # Before the slow parse.
+    text = stream.read_at(0, stream.size)
+    limits.TENSORS.check(text.count(b'.safetensors"') + text.count(b'.bin"'))  # Before the slow parse.
     document = read_json(stream)
     files = document.get("weight_map")
     if not isinstance(files, dict) or set(map(type, files.values())) != {str}:
@@ -47,7 +48,7 @@ def parse_index(stream: Stream) -> Index:
     limits.TENSORS.check(len(files))
     shards = set(files.values())
     limits.SHARDS.check(len(shards))
-    if outside := sorted(shard for shard in shards if re.search(_LEAVES_FOLDER, shard)):
+    if outside := sorted(shard for shard in shards if re.search(LEAVES_FOLDER, shard)):
         raise TensordocError(
             f"the index names {wording.shorten(outside[0], 200)!r}, which is outside its own folder. "
             "An index may name only the files beside it: correct it or delete it."

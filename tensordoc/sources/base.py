@@ -51,6 +51,10 @@ class Folder(ABC):
         parent = name.rpartition("/")[0]
         return [other for other in self.walk() if other.rpartition("/")[0] == parent]
 
+    def leads_outside(self, name: str, model: str) -> bool:
+        """Whether a file that this model names is a link to somewhere else."""
+        return False
+
     def identity(self, name: str) -> str:
         """The same for any two ways of typing one file."""
         return self.path_of(name)

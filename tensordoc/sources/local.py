@@ -89,6 +89,12 @@ class LocalFolder(Folder):
         parent, own_name = os.path.split(self.path_of(name))
         return os.path.join(os.path.realpath(parent), own_name)
 
+    def leads_outside(self, name: str, model: str) -> bool:
+        target, path = os.path.realpath(self.path_of(name)), self.path_of(model)
+        # In the Hub's cache the model is a link too, and both lead into the folder of blobs.
+        homes = (os.path.realpath(os.path.dirname(path)), os.path.dirname(os.path.realpath(path)))
+        return not target.startswith(tuple(os.path.join(home, "") for home in homes))
+
     def beside(self, name: str) -> list[str] | None:
         parent = name[: name.rfind("/") + 1]
         if parent not in self._listings:

@@ -13,6 +13,8 @@ class Stream(io.BufferedIOBase):
     Where a fetch costs a round trip, reading on doubles the fetch, and everything fetched is kept.
     """
 
+    name = ""  # io.TextIOWrapper expects one.
+
     def __init__(self, source: Source) -> None:
         self.source, self.size = source, source.size
         self._position = 0

@@ -1,0 +1,186 @@
+"""Going through a pickled value for its tensors and its plain values."""
+
+import json
+from typing import Any, NamedTuple
+
+from tensordoc import limits
+from tensordoc.formats.pytorch.pickles import Node
+from tensordoc.formats.pytorch.values import as_scalar, class_name, for_json, members
+from tensordoc.formats.pytorch.views import View, as_view
+from tensordoc.model import MetadataEntry
+
+Path = tuple[str, ...]
+_VALUE_TYPES = {str: "STRING", bool: "BOOL", int: "INT64", float: "FLOAT64"}
+_MOST_ITEMS = 1000  # of one list or mapping in the metadata
+_DEEPEST_VALUE = 32
+# These may hold tensors and are metadata even so: a textual inversion's token ids, and an optimiser's settings.
+_SETTINGS = ("string_to_token", "param_groups")
+_PACKED = "_packed_params"  # where a quantised layer keeps its weights
+_REGISTERS = ("_parameters", "_buffers", "_modules")
+# OmegaConf wraps every value, and links it to its parent.
+_OMEGACONF_CONTENT = ("_content", "_val")
+
+
+class Found(NamedTuple):
+    path: Path
+    view: View
+    is_buffer: bool  # a pickled module holds it, and not as a parameter
+    is_optimizers: bool
+    holders: Path  # the keys that lead to its state dict or its pickled module
+
+
+class _Place(NamedTuple):
+    path: Path = ()
+    depth: int = 0
+    module_start: int | None = None
+    is_buffer: bool = False
+    is_optimizers: bool = False
+    keeps_values: bool = True
+
+    def inside(self, key: str) -> "_Place":
+        return self._replace(path=(*self.path, key), depth=self.depth + 1)
+
+    def in_module(self) -> "_Place":
+        start = len(self.path) if self.module_start is None else self.module_start
+        return self._replace(module_start=start, keeps_values=False)
+
+
+class Contents:
+    def __init__(self, root: Any) -> None:
+        self.tensors: list[Found] = []
+        self.metadata: list[MetadataEntry] = []
+        self._members: dict[Node, dict[str, Any]] = {}
+        self._views: dict[Node, View] = {}
+        self._holders: dict[Node, bool] = {}
+        self._entered: set[Node] = set()
+        self._open: set[Node] = set()  # those that are being walked, to which a cycle leads back
+        self._repeats = self._characters = 0
+        if self._holds_tensors(root, 0):
+            self._walk(root, _Place())
+        elif type(root) is Node:
+            self._walk_members(self._members_of(root), _Place())
+
+    def _members_of(self, node: Node) -> dict[str, Any]:
+        if node not in self._members:
+            self._members[node] = members(node)
+            self._spend(16 * len(self._members[node]))
+        return self._members[node]
+
+    def _enter(self, node: Node, size: int) -> None:
+        if node in self._entered:
+            self._repeats += size
+            limits.PICKLE_REPEATS.check(self._repeats)
+        self._entered.add(node)
+
+    def _spend(self, characters: int) -> None:
+        self._characters += characters
+        limits.PICKLE_TEXT.check(self._characters)
+
+    def _holds_tensors(self, value: Any, depth: int) -> bool:
+        if type(value) is not Node or not (value.items or value.pairs or value.arguments or value.state):
+            return False
+        if value not in self._holders:
+            limits.PICKLE_NESTING.check(depth)
+            self._holders[value] = False  # until shown otherwise, which ends cycles
+            if view := as_view(value):
+                self._views[value] = view
+            inner = () if view else members(value).values()
+            if not (value.items or value.pairs):  # Any number of objects can share one large state.
+                self._spend(8 * len(inner))
+            found = [self._holds_tensors(member, depth + 1) for member in inner]
+            self._holders[value] = bool(view) or any(found)
+        return self._holders[value]
+
+    def _walk(self, node: Node, place: _Place) -> None:
+        if view := self._views.get(node):
+            self._spend(sum(map(len, place.path)))
+            self.tensors.append(
+                Found(
+                    path=place.path,
+                    view=view,
+                    is_buffer=place.is_buffer,
+                    is_optimizers=place.is_optimizers,
+                    holders=place.path[: -1 if place.module_start is None else place.module_start],
+                )
+            )
+            return
+        if node in self._open:
+            return
+        limits.PICKLE_NESTING.check(place.depth)
+        inner = self._members_of(node)
+        self._enter(node, len(inner))
+        self._open.add(node)
+        if "_parameters" in inner and "_modules" in inner:
+            self._walk_module(node, inner, place)
+        elif node.name.startswith("__torch__."):  # TorchScript keeps every setting of every layer.
+            self._walk_members(inner, place.in_module())
+        else:
+            self._walk_members(inner, place._replace(is_optimizers=True) if "param_groups" in inner else place)
+        self._open.remove(node)
+
+    def _walk_members(self, inner: dict[str, Any], place: _Place) -> None:
+        for key, value in inner.items():
+            if self._holds_tensors(value, place.depth) and key not in _SETTINGS:
+                is_per_parameter = place.is_optimizers and key == "state"
+                within = place.inside(key)
+                self._walk(value, within._replace(keeps_values=False) if is_per_parameter else within)
+            elif place.keeps_values:
+                self._keep((*place.path, key), value)
+
+    def _walk_module(self, node: Node, inner: dict[str, Any], place: _Place) -> None:
+        """Its tensors get the names that its state dict would give them."""
+        below = place.in_module()
+        for register in _REGISTERS:
+            if type(registered := inner.get(register)) is Node:
+                self._enter(registered, len(self._members_of(registered)))
+                self._walk_members(self._members_of(registered), below._replace(is_buffer=register == "_buffers"))
+        attributes = {key: value for key, value in inner.items() if not key.startswith("_") and key != "training"}
+        loose = {key: value for key, value in attributes.items() if type(value) is Node and self._views.get(value)}
+        self._walk_members(loose, below._replace(is_buffer=True))
+        if _PACKED in inner:
+            self._walk_members({_PACKED: inner[_PACKED]}, below)
+        if place.keeps_values:
+            self._keep((*place.path, "class"), class_name(node))
+            for key, value in attributes.items():
+                if not self._holds_tensors(value, place.depth):
+                    self._keep((*place.path, key), value)
+
+    def _keep(self, path: Path, value: Any) -> None:
+        key, plain = ".".join(path), self._plain(value, 0)
+        self._spend(len(key))
+        if type(plain) in _VALUE_TYPES:
+            self.metadata.append(MetadataEntry(key, _VALUE_TYPES[type(plain)], plain))
+        else:
+            self.metadata.append(MetadataEntry(key, "JSON", json.dumps(plain, ensure_ascii=False)))
+        limits.METADATA_KEYS.check(len(self.metadata))
+
+    def _plain(self, value: Any, depth: int) -> Any:
+        """What JSON can hold of a value."""
+        value = as_scalar(value)
+        if type(value) is not Node:
+            self._spend(len(value) if isinstance(value, str) else 1)
+            return for_json(value) if depth else value
+        if self._views.get(value):
+            return "<tensor>"
+        is_object = value.kind == "call" and not value.pairs
+        inner = self._members_of(value)
+        if value in self._open or depth > _DEEPEST_VALUE or (is_object and inner and value in self._entered):
+            return f"<{class_name(value) or value.kind}>"
+        self._enter(value, min(len(inner), _MOST_ITEMS))
+        self._open.add(value)
+        plain = self._plain_members(value, inner, depth)
+        self._open.remove(value)
+        return plain
+
+    def _plain_members(self, node: Node, inner: dict[str, Any], depth: int) -> Any:
+        if node.name.startswith("omegaconf."):
+            return self._plain(next((inner[key] for key in _OMEGACONF_CONTENT if key in inner), None), depth + 1)
+        shown = {key: self._plain(inner[key], depth + 1) for key, _ in zip(inner, range(_MOST_ITEMS), strict=False)}
+        self._spend(sum(map(len, shown)))
+        if len(inner) > len(shown):
+            shown["..."] = f"<{len(inner) - len(shown):,} more>"
+        if node.pairs or node.kind == "dict" or (inner and next(iter(inner)) != "0"):
+            return shown
+        if node.kind == "list" or node.name.startswith(("builtins.", "collections.", "torch.Size")):
+            return list(shown.values())
+        return {class_name(node): list(shown.values())} if shown else f"<{class_name(node) or node.kind}>"

@@ -1,0 +1,193 @@
+"""The header of a PyTorch checkpoint: its tensors and where they lie, its plain values, and its imports."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from tensordoc import limits, wording
+from tensordoc.distinct import distinct
+from tensordoc.errors import NotAModelError, TensordocError
+from tensordoc.formats.header import Header
+from tensordoc.formats.pytorch.archive import read_archive
+from tensordoc.formats.pytorch.contents import Contents
+from tensordoc.formats.pytorch.imports import import_warnings, judge
+from tensordoc.formats.pytorch.layout import Layout
+from tensordoc.formats.pytorch.legacy import read_legacy
+from tensordoc.formats.pytorch.pickles import Mentions, Node
+from tensordoc.formats.pytorch.subjects import Named, name_tensors
+from tensordoc.formats.pytorch.values import class_name
+from tensordoc.formats.pytorch.views import View
+from tensordoc.formats.strides import is_dense, is_row_by_row, span
+from tensordoc.model import Finding, Tensor
+from tensordoc.sources.stream import Stream
+
+_CUT, _ABSENT, _TOO_SMALL, _NO_DATA = "cut short", "its storage is missing", "its storage is too small", "no data"
+_FAULTS = {
+    _ABSENT: ("missing_data", "The file lacks the storage of {}. torch refuses it: download or write it again."),
+    _TOO_SMALL: ("size_mismatch", "The shape of {} needs more than its storage holds. Download or write it again."),
+    _NO_DATA: (
+        "missing_data",
+        "No values were saved for {}, which lay on the meta device. Load the weights, then save the model again.",
+    ),
+}
+_NEGLIGIBLE_SHARE = 0.01
+_NARROW_BITS = {"U4": 4, "U2": 2}  # Their shapes count values, and not the bytes that hold them.
+
+
+def parse(stream: Stream) -> Header:
+    mentions = Mentions()
+    try:
+        return _parse(stream, mentions)
+    except TensordocError as error:
+        # A pickle runs as it is read, so one that breaks later has done its harm by then.
+        if unsafe := import_warnings(judge(mentions.imports)):
+            raise TensordocError(f"{error} {unsafe[0].message}") from error
+        raise
+
+
+def _parse(stream: Stream, mentions: Mentions) -> Header:
+    layout = (read_archive if stream.read_at(0, 2) == b"PK" else read_legacy)(stream, mentions)
+    contents = Contents(layout.root)
+    named = name_tensors(contents.tensors)
+    imports = judge(mentions.imports)
+    unsafe = import_warnings(imports)
+    if not unsafe and not any(each.subject == "model" for each in named):
+        _refuse_unless_empty(layout, named, has_values=bool(contents.metadata))
+    tensors = _tie([_tensor(position, each, layout) for position, each in enumerate(named)], named)
+    keys = distinct((entry.key for entry in contents.metadata), "{} ({})")
+    starts = [stored.start for stored in (layout.storages or {}).values()]
+    return Header(
+        format="pytorch",
+        metadata=[entry._replace(key=key) for entry, key in zip(contents.metadata, keys, strict=True)],
+        tensors=tensors,
+        data_offset=min([*starts, stream.size]),
+        warnings=[*unsafe, *layout.warnings, *_cut_short(layout, named, stream.size), *_faults(tensors)],
+        endian="BIG" if layout.is_big_endian else "LITTLE",
+        notes=(*layout.notes, *_overlaps(tensors, named), *_unlisted(layout, named)),
+        imports=imports,
+    )
+
+
+def _refuse_unless_empty(layout: Layout, named: Sequence[Named], has_values: bool) -> None:
+    """An empty state dict is a model that failed to save, and gets a report that says so."""
+    root = layout.root
+    is_mapping = type(root) is Node and (root.kind == "dict" or root.name == "collections.OrderedDict")
+    if is_mapping and not named and not has_values:
+        return
+    if any(each.subject == "optimizer" for each in named):
+        held = "an optimiser's state"
+    elif named:
+        held = "the state of a training run"
+    elif type(root) is Node and root.kind == "call" and not is_mapping:
+        held = f"a {class_name(root)} object and no tensors"
+    else:
+        held = "settings or other values and no tensors"
+    raise NotAModelError(f"this PyTorch file holds {held}, so it is not a model. Give the file with the weights.")
+
+
+def _tensor(position: int, named: Named, layout: Layout) -> Tensor:
+    view, details = named.view, named.details
+    elements = math.prod(view.shape)
+    limits.NAME_LENGTH.check(len(named.name))
+    limits.ELEMENTS.check(elements)
+    size = -(-elements * _NARROW_BITS.get(view.type.name, 8 * view.type.bytes) // 8)
+    stored = layout.storages.get(view.storage.key) if view.storage and layout.storages else None
+    if view.storage is None:
+        details, size = details._replace(obstacle=_NO_DATA), 0
+    elif stored is None:
+        details = details._replace(obstacle=_CUT if layout.storages is None else _ABSENT)
+    elif elements and view.type.name not in _NARROW_BITS and _end(view) > stored.bytes:
+        details = details._replace(obstacle=_TOO_SMALL)
+    elif stored.is_compressed:
+        details = details._replace(obstacle="the archive is compressed")
+    elif not is_row_by_row(view.shape, view.strides):
+        is_paired = view.type.values > 1
+        details = (
+            details._replace(obstacle="a view of pairs") if is_paired else details._replace(strides=view.strides)
+        )
+    return Tensor(
+        id=position,
+        name=named.name,
+        type=view.type.name,
+        shape=(*view.shape[:-1], view.shape[-1] * view.type.values) if view.shape else (),
+        elements=elements * view.type.values,
+        bytes=size,
+        file=0,
+        data_offset=stored.start + view.offset * view.type.bytes if stored else 0,
+        details=details,
+    )
+
+
+def _end(view: View) -> int:
+    """How many bytes of its storage it needs."""
+    return (view.offset + span(view.shape, view.strides)) * view.type.bytes
+
+
+def _tie(tensors: list[Tensor], named: Sequence[Named]) -> list[Tensor]:
+    """Views of the very same elements are one weight, even if one is the other's transpose."""
+    owners: dict[object, str] = {}
+    for tensor, each in zip(tensors, named, strict=True):
+        view = each.view
+        if view.storage and tensor.elements:
+            cover = tensor.elements if is_dense(view.shape, view.strides) else (view.shape, view.strides)
+            owner = owners.setdefault((view.storage.key, view.type, view.offset, cover), tensor.name)
+            if owner != tensor.name:
+                tensors[tensor.id] = tensor._replace(details=tensor.details._replace(tied_to=owner))
+    return tensors
+
+
+def _overlaps(tensors: Sequence[Tensor], named: Sequence[Named]) -> Iterator[Finding]:
+    by_storage: dict[str, list[tuple[int, int, str]]] = defaultdict(list)
+    for tensor, each in zip(tensors, named, strict=True):
+        view = each.view
+        if view.storage and tensor.elements and not tensor.details.tied_to and is_dense(view.shape, view.strides):
+            by_storage[view.storage.key].append((view.offset * view.type.bytes, _end(view), tensor.name))
+    pairs = [
+        f"{later} with {earlier}"
+        for views in by_storage.values()
+        for (_, end, earlier), (start, _, later) in pairwise(sorted(views))
+        if start < end
+    ]
+    if pairs:
+        message = f"Some tensors share part of their values, and each is counted in full: {wording.some(pairs)}."
+        yield Finding("shared_storage", message)
+
+
+def _unlisted(layout: Layout, named: Sequence[Named]) -> Iterator[Finding]:
+    listed = {each.view.storage.key for each in named if each.view.storage}
+    sizes = {key: stored.bytes for key, stored in (layout.storages or {}).items()}
+    unlisted = sum(size for key, size in sizes.items() if key not in listed)
+    if unlisted > _NEGLIGIBLE_SHARE * sum(sizes.values()):
+        message = (
+            f"The totals leave out {wording.size(unlisted)} of stored data that belongs to no listed tensor, "
+            "such as what a pickled module keeps outside its parameters and buffers."
+        )
+        yield Finding("unlisted_data", message)
+
+
+def _cut_short(layout: Layout, named: Sequence[Named], file_size: int) -> Iterator[Finding]:
+    if layout.storages is None:
+        needed = sum(
+            {each.view.storage.key: each.view.storage.bytes for each in named if each.view.storage}.values()
+        )
+        missing = f"over {wording.size(needed - file_size)}" if needed > file_size else "the zip directory"
+    else:
+        ends = [stored.start + stored.bytes for stored in layout.storages.values() if not stored.is_compressed]
+        if max(ends, default=0) <= file_size:
+            return
+        missing = wording.size(max(ends) - file_size)
+    message = f"The file is cut short, with {missing} missing from the end. Resume or repeat the download."
+    yield Finding("truncated", message)
+
+
+def _faults(tensors: Sequence[Tensor]) -> Iterator[Finding]:
+    for obstacle, (code, message) in _FAULTS.items():
+        if names := [tensor.name for tensor in tensors if tensor.details.obstacle == obstacle]:
+            yield Finding(code, message.format(wording.some(names)))
+    if unknown := [
+        tensor for tensor in tensors if tensor.elements and not (tensor.bytes or tensor.details.obstacle)
+    ]:
+        names = [tensor.name for tensor in unknown]
+        message = f"The dtype {unknown[0].type} of {wording.some(names)} is unknown, so sizes leave it out."
+        yield Finding("unknown_type", f"{message} Update tensordoc.")

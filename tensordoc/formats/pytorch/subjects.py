@@ -1,0 +1,115 @@
+"""Which of a checkpoint's tensors are the model, and which are an EMA copy or the state of its training."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from tensordoc.distinct import distinct
+from tensordoc.formats.pytorch.contents import Found, Path
+from tensordoc.formats.pytorch.views import View
+from tensordoc.model import Details
+
+Subject = Literal["model", "ema", "optimizer", "training"]
+# Keys that say only that the model is inside, likeliest first.
+_WRAPPERS = (
+    *("state_dict", "model_state_dict", "model_state", "model", "module", "params", "net", "network"),
+    *("net_state_dict", "network_weights", "model_weights", "weights", "weight", "state"),
+)
+_EMA = r"(?i)(?:^|_)ema(?:_|$)"
+_OPTIMIZER = r"(?i)(?:^|_)(?:optimi[sz]ers?|optims?|opt)(?:\d|_|$)"
+_RANDOM_STATE = r"(?i)(?:^|_)(?:rng|random)_(?:states?|tracker)|_manual_seed$"
+_TRAINING = (
+    r"(?i)(?:^|_)(?:callbacks|loops|rng|schedulers?|scaler|amp|loss|losses|metrics|history|stats|meters"
+    r"|hyper_parameters|hparams|args|config|cfg|extra_state)(?:_|$)"
+)
+_RANDOM_DEVICES = {"cpu", "cuda", "xla", "npu", "mps", "mlu", "musa", "xpu", "hpu"}
+_MOMENTS = {"exp_avg": "first_moment", "exp_avg_sq": "second_moment", "max_exp_avg_sq": "largest_second_moment"}
+# Where torch's quantised layers keep a weight and a bias.
+_PACKED_PARAMS = {"0": "weight", "1": "bias"}
+
+
+class Named(NamedTuple):
+    name: str
+    view: View
+    details: Details
+    subject: Subject
+
+
+def name_tensors(found: Sequence[Found]) -> list[Named]:
+    """The model's tensors come first, and lose the keys that wrap them."""
+    subjects = [_subject(each) for each in found]
+    if "model" not in subjects:  # A release often keeps only the EMA copy.
+        subjects = ["model" if subject == "ema" else subject for subject in subjects]
+    wrapper = _wrapper([each.holders for each, subject in zip(found, subjects, strict=True) if subject == "model"])
+    if wrapper or "optimizer" in subjects:
+        subjects = [
+            "training" if subject == "model" and _is_training_state(each, wrapper) else subject
+            for each, subject in zip(found, subjects, strict=True)
+        ]
+    named = [_named(each, subject, wrapper) for each, subject in zip(found, subjects, strict=True)]
+    named.sort(key=lambda each: each.subject != "model")
+    names = distinct((each.name for each in named), "{} ({})")
+    return [
+        each if name == each.name else each._replace(name=name) for each, name in zip(named, names, strict=True)
+    ]
+
+
+def _subject(found: Found) -> Subject:
+    first = found.path[0] if found.path else ""
+    is_nested = bool(found.holders)
+    if found.is_optimizers or (is_nested and re.search(_OPTIMIZER, first)):
+        return "optimizer"
+    if found.view.type.name == "U8" and (first in _RANDOM_DEVICES or re.search(_RANDOM_STATE, first)):
+        return "training"
+    return "ema" if is_nested and re.search(_EMA, first) else "model"
+
+
+def _wrapper(holders: Sequence[Path]) -> Path:
+    wrapper: Path = ()
+    while True:
+        keys = dict.fromkeys(path[0] for path in holders if path)
+        known = [key for key in _WRAPPERS if key in keys] or [key for key in keys if re.search(_EMA, key)]
+        if not known:
+            return wrapper
+        wrapper += (known[0],)
+        holders = [path[1:] for path in holders if path[:1] == (known[0],)]
+
+
+def _is_training_state(found: Found, wrapper: Path) -> bool:
+    if not found.path or (wrapper and found.path[0] == wrapper[0]):
+        return False
+    is_single_number = len(found.path) == 1 and all(length == 1 for length in found.view.shape)
+    return is_single_number or ("." not in found.path[0] and re.search(_TRAINING, found.path[0]) is not None)
+
+
+def _named(found: Found, subject: Subject, wrapper: Path) -> Named:
+    path = found.path or ("tensor",)
+    alias = ""
+    if subject == "model":
+        path = path[len(wrapper) :] if found.holders[: len(wrapper)] == wrapper else path
+        layer, is_packed, _ = ".".join(path).partition("_packed_params")
+        if is_packed and path[-1] in _PACKED_PARAMS:
+            alias = layer + _PACKED_PARAMS[path[-1]]
+    elif subject == "ema":
+        alias = ".".join(("ema", *path[1:]))
+    elif subject == "optimizer":
+        alias = _optimizer_alias(path)
+    else:
+        # Lightning keys its best scores by the paths of checkpoints, and a tensor's name is never redacted.
+        path = tuple(re.split(r"[/\\]", key)[-1] for key in path)
+        alias = ".".join(("training_state", *path))
+    buffer = "the module's buffers" if found.is_buffer else ""
+    if found.holders and path[-1] in ("indices", "compressed_indices") and found.view.type.name in ("I32", "I64"):
+        buffer = "indices"
+    details = Details(alias=alias, buffer=buffer, scheme=found.view.type.scheme)
+    return Named(name=".".join(path), view=found.view, details=details, subject=subject)
+
+
+def _optimizer_alias(path: Path) -> str:
+    """optimizer_states.0.state.7.exp_avg is optimizer_state.slot.7.first_moment."""
+    ending = _MOMENTS.get(path[-1], path[-1])
+    if len(path) < 3 or path[-3] != "state" or not path[-2].isdecimal():
+        return ".".join(("optimizer_state", *path[1:-1], ending))
+    which = re.sub(r"(?i)optimi[sz]ers?|optims?|opt|states?|dict|\b0\b", "", ".".join(path[:-3]))
+    owner = "".join(f"{word}_" if word.isalpha() else f"no{word}_" for word in re.findall(r"[^\W_]+", which))
+    return f"optimizer_state.{owner}slot.{path[-2]}.{ending}"

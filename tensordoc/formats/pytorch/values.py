@@ -1,0 +1,120 @@
+"""What the objects that checkpoints commonly hold stand for: mappings, sequences, paths and numpy's numbers."""
+
+import math
+import struct
+from typing import Any
+
+from tensordoc import limits
+from tensordoc.formats.pytorch.pickles import Node
+
+# Calls whose first argument is their content.
+_COLLECTIONS = {"builtins.set", "builtins.frozenset", "builtins.list", "builtins.tuple", "collections.deque"}
+_COLLECTIONS |= {"torch.Size", "collections.Counter", "builtins.dict", "collections.OrderedDict"}
+_NUMPY_CODES = {"f2": "e", "f4": "f", "f8": "d", "b1": "?", "i1": "b", "i2": "h", "i4": "i", "i8": "q"}
+_NUMPY_CODES |= {"u1": "B", "u2": "H", "u4": "I", "u8": "Q"}
+_MOST_WRAPPINGS, _MOST_PATH_PARTS, _LONGEST_PART = 4, 100, 255
+_SPARSE_PARTS = {"torch.sparse_coo": ("indices", "values")}
+_COMPRESSED_PARTS = ("compressed_indices", "indices", "values")
+
+
+def members(node: Node) -> dict[str, Any]:
+    """A mapping's items, a sequence's by position, or an object's attributes."""
+    for _ in range(_MOST_WRAPPINGS):
+        if node.pairs:
+            return {
+                key_text(key) or _unnamed(key, position): value for position, (key, value) in enumerate(node.pairs)
+            }
+        if node.items:
+            return _by_position(node.items)
+        if node.name == "torch._utils._rebuild_sparse_tensor":
+            return _sparse_parts(node)
+        if (inner := _content(node)) is None:
+            break
+        if node.name == "collections.OrderedDict" and inner.items:  # Python 2 wrote it as a list of pairs.
+            pairs = (item.items for item in inner.items if type(item) is Node)
+            return {key_text(pair[0]): pair[1] for pair in pairs if len(pair) == 2}
+        node = inner
+    return _by_position(node.arguments) if node.kind == "call" and node.name != "copyreg._reconstructor" else {}
+
+
+def _content(node: Node) -> Node | None:
+    if node.name in _COLLECTIONS or node.name.startswith("torch.jit._pickle."):
+        inner = node.arguments[0] if node.arguments else None
+    elif node.name.endswith("._rebuild_from_type_v2"):  # A subclass of Tensor keeps its parts as attributes.
+        inner = node.arguments[-1] if node.arguments else None
+    else:
+        inner = node.state
+        if type(inner) is Node and len(inner.items) == 2 and inner.items[0] is None:
+            inner = inner.items[1]  # The class has slots.
+    return inner if type(inner) is Node else None
+
+
+def _sparse_parts(node: Node) -> dict[str, Any]:
+    try:
+        layout, data = node.arguments
+        return dict(zip(_SPARSE_PARTS.get(layout.arguments[0], _COMPRESSED_PARTS), data.items, strict=False))
+    except (AttributeError, IndexError, TypeError, ValueError):
+        return {}
+
+
+def _by_position(values: Any) -> dict[str, Any]:
+    return {str(position): value for position, value in enumerate(values)}
+
+
+def class_name(node: Node) -> str:
+    first = node.arguments[0] if node.arguments else None
+    return first.name if node.name == "copyreg._reconstructor" and type(first) is Node else node.name
+
+
+def key_text(key: Any) -> str:
+    """Empty for an object, such as the parameter by which a pickled optimiser keeps its state."""
+    if type(key) is not Node:
+        return str(as_scalar(key))[: limits.NAME_LENGTH.most + 1]
+    parts = [as_scalar(part) for part in (key.items[:8] if key.kind == "list" else [key])]
+    if any(type(part) is Node for part in parts):
+        return ""
+    return ",".join(str(part)[:_LONGEST_PART] for part in parts)[:_LONGEST_PART]
+
+
+def _unnamed(key: Any, position: int) -> str:
+    return str(position) if type(key) is Node else ""
+
+
+def as_scalar(value: Any) -> Any:
+    """The number or text that a value stands for, or else the value itself."""
+    if isinstance(value, bytes):
+        return f"<{len(value):,} bytes>"
+    if type(value) is not Node or not value.name:
+        return value
+    name, arguments = value.name, value.arguments
+    if value.kind == "import":
+        return name
+    if name == "_codecs.encode" and arguments and isinstance(arguments[0], str):
+        return f"<{len(arguments[0]):,} bytes>"
+    if name.startswith("pathlib.") and len(arguments) <= _MOST_PATH_PARTS:
+        parts = [part[:_LONGEST_PART] for part in arguments if isinstance(part, str)]
+        separator = "\\" if "Windows" in name else "/"
+        return separator.join(part.rstrip(separator) for part in parts)
+    if name == "torch.device":
+        return ":".join(str(part)[:40] for part in arguments[:2] if isinstance(part, str | int))
+    if name.startswith("numpy") and name.endswith(".scalar"):
+        return _numpy_scalar(value)
+    if name.startswith("numpy") and name.endswith(("._reconstruct", "._frombuffer")):
+        return "<numpy array>"
+    return value
+
+
+def _numpy_scalar(node: Node) -> Any:
+    try:
+        dtype, data = node.arguments
+        if type(data) is Node:  # Before protocol 3, bytes are written as text to be encoded.
+            data = data.arguments[0]
+        data = data[:16].encode("latin-1") if isinstance(data, str) else data
+        order = ">" if dtype.state.items[1] == ">" else "<"
+        return struct.unpack(order + _NUMPY_CODES[dtype.arguments[0]], data)[0]
+    except (AttributeError, LookupError, TypeError, ValueError, struct.error):
+        return "<numpy value>"
+
+
+def for_json(scalar: Any) -> Any:
+    return str(scalar) if isinstance(scalar, float) and not math.isfinite(scalar) else scalar

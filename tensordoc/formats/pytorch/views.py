@@ -1,0 +1,148 @@
+"""A pickled tensor: a view of a storage, described by the arguments of one of torch's rebuilding functions."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tensordoc import limits, wording
+from tensordoc.formats.header import damaged
+from tensordoc.formats.pytorch.pickles import Node
+
+
+class ElementType(NamedTuple):
+    name: str  # as safetensors spells it, where it has the type
+    bytes: int  # 0 if unknown
+    values: int = 1  # that one element holds
+    scheme: str = ""
+
+
+# By torch's name for the dtype, and for its class of storage if it has one.
+_TYPE_ROWS = {
+    "float64 DoubleStorage": ElementType("F64", 8),
+    "float32 FloatStorage": ElementType("F32", 4),
+    "float16 HalfStorage": ElementType("F16", 2),
+    "bfloat16 BFloat16Storage": ElementType("BF16", 2),
+    "int64 LongStorage": ElementType("I64", 8),
+    "int32 IntStorage": ElementType("I32", 4),
+    "int16 ShortStorage": ElementType("I16", 2),
+    "int8 CharStorage": ElementType("I8", 1),
+    "uint8 ByteStorage UntypedStorage _UntypedStorage": ElementType("U8", 1),
+    "uint16": ElementType("U16", 2),
+    "uint32": ElementType("U32", 4),
+    "uint64": ElementType("U64", 8),
+    "bool BoolStorage": ElementType("BOOL", 1),
+    "complex32": ElementType("C32", 4),
+    "bcomplex32": ElementType("BC32", 4),
+    "complex64 ComplexFloatStorage": ElementType("C64", 8),
+    "complex128 ComplexDoubleStorage": ElementType("C128", 16),
+    "float8_e4m3fn": ElementType("F8_E4M3", 1),
+    "float8_e5m2": ElementType("F8_E5M2", 1),
+    "float8_e4m3fnuz": ElementType("F8_E4M3FNUZ", 1),
+    "float8_e5m2fnuz": ElementType("F8_E5M2FNUZ", 1),
+    "float8_e8m0fnu": ElementType("F8_E8M0", 1),
+    "float4_e2m1fn_x2": ElementType("F4", 1, values=2),
+    "qint8 QInt8Storage": ElementType("I8", 1, scheme="INT8"),
+    "quint8 QUInt8Storage": ElementType("U8", 1, scheme="INT8"),
+    "qint32 QInt32Storage": ElementType("I32", 4, scheme="INT32"),
+    "quint4x2 QUInt4x2Storage": ElementType("U4", 1, scheme="INT4"),
+    "quint2x4 QUInt2x4Storage": ElementType("U2", 1, scheme="INT2"),
+    "bits16": ElementType("BITS16", 2),
+    **{name: ElementType(name.upper(), 1) for name in ("bits8", "bits1x8", "bits2x4", "bits4x2")},
+}
+_TYPES = {name: row for names, row in _TYPE_ROWS.items() for name in names.split()}
+_FROM_STORAGE = {"_rebuild_tensor", "_rebuild_tensor_v2", "_rebuild_tensor_v3", "_rebuild_qtensor"}
+# Their first argument is the tensor.
+_WRAPPERS = {
+    *("_rebuild_parameter", "_rebuild_parameter_with_state", "_rebuild_device_tensor_from_cpu_tensor"),
+    *("Parameter", "Variable"),
+}
+_MOST_WRAPPINGS = 8
+# Protocol 0 writes a persistent id as the text of its tuple.
+_SPELLED_ID = r"\('storage', <class '([\w.]{1,80})'>, '(\w{1,40})', '[^']{0,40}', ([0-9]{1,19})"
+
+
+class Storage(NamedTuple):
+    key: str
+    type: ElementType
+    elements: int  # of the whole, where this is a slice of it
+    start: int = 0  # of that slice, which only early versions of torch wrote
+
+    @property
+    def bytes(self) -> int:
+        return self.elements * self.type.bytes
+
+
+class View(NamedTuple):
+    storage: Storage | None  # None on the meta device
+    type: ElementType
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int  # in elements
+
+
+def as_view(node: Node) -> View | None:
+    """None if the node is no tensor."""
+    name, arguments = node.name, node.arguments
+    if node.kind != "call" or not name.startswith("torch."):
+        return None
+    try:
+        for _ in range(_MOST_WRAPPINGS):
+            function = name.rpartition(".")[2]
+            if function in _WRAPPERS and arguments:
+                name, arguments = arguments[0].name, arguments[0].arguments
+            elif function in ("_rebuild_from_type", "_rebuild_from_type_v2"):
+                name, arguments = arguments[0].name, arguments[2].items
+            else:
+                return _view(function, arguments)
+        raise ValueError
+    except (AttributeError, IndexError, TypeError, ValueError) as error:
+        raise damaged("a tensor lacks a valid storage, shape or strides") from error
+
+
+def _view(function: str, arguments: Sequence[Any]) -> View | None:
+    if function == "_rebuild_meta_tensor_no_storage":
+        return View(storage=None, type=_type(arguments[0].name), shape=_counts(arguments[1]), strides=(), offset=0)
+    if function not in _FROM_STORAGE:
+        return None
+    storage, shape, strides = as_storage(arguments[0]), _counts(arguments[2]), _counts(arguments[3])
+    if storage is None or len(shape) != len(strides):
+        raise ValueError
+    element = _type(arguments[6].name) if function == "_rebuild_tensor_v3" else storage.type
+    return View(
+        storage=storage, type=element, shape=shape, strides=strides, offset=storage.start + _count(arguments[1])
+    )
+
+
+def as_storage(node: Node) -> Storage | None:
+    if node.kind != "persistent" or not node.arguments or not isinstance(first := node.arguments[0], str):
+        return None
+    if spelled := re.match(_SPELLED_ID, first):
+        return Storage(key=node.name + spelled[2], type=_type(spelled[1]), elements=int(spelled[3]))
+    if first != "storage":
+        return None
+    try:
+        _, storage_class, key, _, elements, *rest = node.arguments[:6]
+        if not isinstance(key, str | int):
+            raise TypeError
+        start = _count(rest[0].items[1]) if rest and rest[0] is not None else 0
+        key = node.name + str(key)[:200]
+        return Storage(key=key, type=_type(storage_class.name), elements=_count(elements), start=start)
+    except (AttributeError, IndexError, TypeError, ValueError) as error:
+        raise damaged("a storage lacks a valid type, key or size") from error
+
+
+def _type(name: str) -> ElementType:
+    own = name.rpartition(".")[2]
+    return _TYPES.get(own) or ElementType(wording.shorten(own, 40).upper() or "UNKNOWN", 0)
+
+
+def _count(value: Any) -> int:
+    if type(value) is not int or not 0 <= value < 2**63:
+        raise ValueError
+    return value
+
+
+def _counts(node: Node) -> tuple[int, ...]:
+    values = node.arguments[0].items if node.name == "torch.Size" else node.items
+    limits.DIMENSIONS.check(len(values))
+    return tuple(map(_count, values))

@@ -1,0 +1,1 @@
+"""ONNX models, read by walking the protobuf and skipping the weights."""

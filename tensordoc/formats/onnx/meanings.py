@@ -1,0 +1,193 @@
+"""What each initializer is to the model, from the nodes that read it."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tensordoc.distinct import distinct
+from tensordoc.formats.onnx.messages import Initializer, Node
+from tensordoc.formats.onnx.operators import INPUTS_FIRST, PASSING, QUANTISATION_PARTS, part_at
+from tensordoc.model import Details
+
+_SCALES, _CONSTANTS = "quantisation data", "the graph's constants"
+# What exporters and optimisers call a tensor that they made.
+_ANONYMOUS = r"onnx::|/|(?:_?v(?:al)?|t|permute|transpose|const(?:ant)?|const_fold_opt_?)?_?[0-9]+$|ortshared_"
+_COMPUTED = r"(?i)(?:^|[/_.])constants?(?:[/_.0-9]|$)|_output_[0-9]|^ortshared_|(?:cos|sin)_cache"
+_QUANTISED_ENDING = r"(?:_quantized|_Q[248]|_Bnb4|_DQ_Q[248])$"
+_SCALE_ENDING = r"(?:_DQ)?(_scale|_zero_point)s?$"
+_OPERATOR_IN_NAME = r"\.(?:MatMul|MatMulNBits|Add)(?=\.(?:weight|qweight|bias)$)"
+_SCHEMES = {"I8": "INT8", "U8": "INT8", "I4": "INT4", "U4": "INT4", "I2": "INT2", "U2": "INT2", "F4": "FP4"}
+_NEVER_WEIGHTS = ("I64", "U64", "BOOL", "STRING")
+_MOST_HOPS, _MOST_READERS, _LONGEST_SCOPE = 4, 8, 1000
+
+
+class _Use(NamedTuple):
+    node: Node
+    part: str  # "" where the operator does not say
+    is_transposed: bool
+    is_dequantised: bool
+
+
+class Meanings:
+    def __init__(self, nodes: Sequence[Node], initializers: Sequence[Initializer]) -> None:
+        self._stored = {initializer.name: initializer for initializer in initializers}
+        self._by_plain_name = {_plain_name(name): name for name in self._stored if _plain_name(name) != name}
+        self._readers: dict[str, list[tuple[Node, int]]] = defaultdict(list)
+        for node in nodes:
+            for position, name in enumerate(node.inputs):
+                if len(self._readers[name]) < _MOST_READERS:
+                    self._readers[name].append((node, position))
+        self._uses = {name: self._use(name) for name in self._stored}
+        self._prefixes = self._learn_prefixes()
+
+    def is_layers_own(self, initializer: Initializer) -> bool:
+        """Whether an operator takes it as its weight or bias."""
+        use = self._uses[initializer.name]
+        return use is not None and bool(use.part) and initializer.type.name not in _NEVER_WEIGHTS
+
+    def details(self, initializers: Sequence[Initializer]) -> list[Details]:
+        found = [self._details(initializer) for initializer in initializers]
+        paths = [details.alias or each.name for details, each in zip(found, initializers, strict=True)]
+        return [
+            details._replace(alias="" if path == each.name else path)
+            for details, each, path in zip(found, initializers, distinct(paths, "{}_{}"), strict=True)
+        ]
+
+    def _use(self, name: str) -> _Use | None:
+        is_transposed = is_dequantised = False
+        for _ in range(_MOST_HOPS):
+            if not (readers := self._readers.get(name)):
+                return None
+            node, position = next((each for each in readers if part_at(each[0].operator, each[1])), readers[0])
+            if node.operator not in PASSING or position or not node.outputs:
+                break
+            is_transposed ^= node.operator == "Transpose"
+            is_dequantised |= node.operator == "DequantizeLinear"
+            name = node.outputs[0]
+        part = part_at(node.operator, position)
+        if node.operator in INPUTS_FIRST and part == "weight" and position:
+            is_transposed ^= not node.integers.get("transB")
+        return _Use(node=node, part=part, is_transposed=is_transposed, is_dequantised=is_dequantised)
+
+    def _learn_prefixes(self) -> dict[str, str]:
+        """What the named weights have before the path of their node, by how that path begins."""
+        votes: dict[str, Counter[str]] = defaultdict(Counter)
+        for name, use in self._uses.items():
+            module = _plain_name(name).rpartition(".")[0]
+            if (
+                use
+                and not _is_anonymous(name)
+                and (scope := _scope(use.node))
+                and f".{module}".endswith(f".{scope}")
+            ):
+                votes[scope.partition(".")[0]][module.removesuffix(scope)] += 1
+        return {first: counted.most_common(1)[0][0] for first, counted in votes.items()}
+
+    def _details(self, initializer: Initializer) -> Details:
+        name, use = initializer.name, self._uses[initializer.name]
+        if scaled := self._scaled(name, use):
+            return Details(alias=scaled, buffer=_SCALES)
+        if self._is_constant(initializer):
+            return Details(alias=self._alias(name, "constant"), buffer=_CONSTANTS)
+        details = Details(alias=self._alias(name))
+        if use is None:
+            return details
+        if packed := _packed(initializer, use):
+            return packed._replace(alias=details.alias)
+        type_name = initializer.type.name
+        is_quantised = use.is_dequantised or use.part.endswith("weight") or _plain_name(name) != name
+        scheme = "FP8" if type_name.startswith("F8") else _SCHEMES.get(type_name, "")
+        is_matrix = len(initializer.shape) == 2 and use.part == "weight"
+        return details._replace(
+            scheme=scheme if is_quantised else "", is_transposed=use.is_transposed and is_matrix
+        )
+
+    def _scaled(self, name: str, use: _Use | None) -> str:
+        """The alias of a scale or a zero point, and "" for anything else."""
+        ending = re.search(_SCALE_ENDING, name)
+        if ending and (owner := self._by_plain_name.get(name[: ending.start()])):
+            return self._alias(owner) + ending[1]
+        if not (use and use.part.endswith(QUANTISATION_PARTS)):
+            return ""
+        if use.node.operator == "DequantizeLinear" and use.node.inputs[0] in self._stored:
+            return self._alias(use.node.inputs[0]) + use.part.removeprefix("input")
+        return f"{module}.{use.part}" if (module := self._module(use.node)) else name
+
+    def _is_constant(self, initializer: Initializer) -> bool:
+        name = _plain_name(initializer.name)
+        if self.is_layers_own(initializer):
+            use = self._uses[initializer.name]
+            # A table to look things up in, or a filter bank, that the exporter worked out.
+            is_lookup = use is not None and use.node.operator in ("Gather", "InstanceNormalization")
+            return is_lookup and re.search(_COMPUTED, name) is not None
+        if initializer.type.name in _NEVER_WEIGHTS or re.search(_COMPUTED, name):
+            return True
+        is_index = initializer.type.name == "I32" and name == initializer.name and len(initializer.shape) < 2
+        is_scalar = math.prod(initializer.shape) == 1 and (not initializer.shape or _is_anonymous(name))
+        return is_index or (is_scalar and not name.endswith(("weight", "bias")))
+
+    def _alias(self, name: str, part: str = "") -> str:
+        plain, use = _plain_name(name), self._uses[name]
+        if not _is_anonymous(plain):
+            return re.sub(_OPERATOR_IN_NAME, "", plain)
+        if use is None or not (module := self._module(use.node)):
+            return plain
+        return (
+            f"{module[:_LONGEST_SCOPE]}.{part or use.part or ('bias' if use.node.operator == 'Add' else 'weight')}"
+        )
+
+    def _module(self, node: Node) -> str:
+        """Where a node is in the model, by its own path or by the name of the bias that goes with it."""
+        scope, of_bias = _scope(node), self._module_of_bias(node)
+        # A path leaves out any container that is never called, and a bias's name does not.
+        if not scope or scope.rpartition(".")[2] == of_bias.rpartition(".")[2]:
+            return of_bias
+        return self._prefixes.get(scope.partition(".")[0], "") + scope
+
+    def _module_of_bias(self, node: Node) -> str:
+        for _ in range(_MOST_HOPS):
+            for name in map(_plain_name, node.inputs[:_MOST_READERS]):
+                if name.endswith(".bias"):
+                    return name.removesuffix(".bias")
+            readers = self._readers.get(node.outputs[0]) if node.outputs else None
+            if not readers or node.operator == "Add" or readers[0][0].operator not in ("Add", "Cast", "Mul"):
+                break
+            node = readers[0][0]
+        return ""
+
+
+def _plain_name(name: str) -> str:
+    return re.sub(_QUANTISED_ENDING, "", name)
+
+
+def _is_anonymous(name: str) -> bool:
+    return re.match(_ANONYMOUS, name) is not None
+
+
+def _scope(node: Node) -> str:
+    """/layer1/layer1.0/conv1/Conv is in layer1.0.conv1."""
+    if node.scopes:
+        modules = re.findall(r"'([^']*)'", node.scopes[:_LONGEST_SCOPE])
+        return str(modules[-2]) if len(modules) > 1 else ""
+    if not node.name.startswith("/"):
+        return ""
+    steps = node.name[:_LONGEST_SCOPE].split("/")[1:-1]
+    following = [*steps[1:], ""]
+    return ".".join(step for step, after in zip(steps, following, strict=False) if not after.startswith(f"{step}."))
+
+
+def _packed(initializer: Initializer, use: _Use) -> Details | None:
+    """onnxruntime's operators that keep several weights in a byte."""
+    operator, attributes = use.node.operator, use.node.integers
+    bits = attributes.get("bits", 4)
+    if use.part != "weight" or initializer.type.name != "U8" or not initializer.shape or bits not in range(1, 9):
+        return None
+    if operator == "GatherBlockQuantized":
+        shape = (*initializer.shape[:-1], initializer.shape[-1] * 8 // bits)
+    elif operator in ("MatMulNBits", "MatMulBnb4"):
+        shape = (max(attributes.get("N", 0), 0), max(attributes.get("K", 0), 0))
+    else:
+        return None
+    return Details(scheme="bitsandbytes 4-bit" if operator == "MatMulBnb4" else f"INT{bits}", packed_shape=shape)

@@ -1,0 +1,42 @@
+"""What operators take at each of their inputs, where that may be stored in the file."""
+
+# The part that each input is to its layer, in order. A dash is an activation.
+_INPUT_ROWS = {
+    "MatMul FusedMatMul": "weight weight",
+    "Gemm FusedGemm Conv FusedConv ConvTranspose Attention": "- weight bias",
+    "LayerNormalization SimplifiedLayerNormalization RMSNormalization": "- weight bias",
+    "InstanceNormalization GroupNormalization GroupNorm PRelu": "- weight bias",
+    "SkipLayerNormalization SkipSimplifiedLayerNormalization": "- - weight bias input_bias",
+    "BatchNormalization": "- weight bias running_mean running_var",
+    "Gather": "weight",
+    "LSTM GRU RNN": "- input_weight recurrent_weight bias",
+    "BiasGelu FastGelu": "- bias",
+    "QuantizeLinear DequantizeLinear": "- input_scale input_zero_point",
+    "MatMulInteger ConvInteger": "- weight input_zero_point weight_zero_point",
+    "DynamicQuantizeMatMul": "- weight weight_scale weight_zero_point bias",
+    "MatMulIntegerToFloat": "- weight input_scale weight_scale input_zero_point weight_zero_point bias",
+    "QAttention": "- weight bias input_scale weight_scale - input_zero_point weight_zero_point",
+    "QLinearMatMul QLinearConv": "- input_scale input_zero_point weight weight_scale weight_zero_point "
+    "output_scale output_zero_point bias",
+    "QGemm": "- input_scale input_zero_point weight weight_scale weight_zero_point bias "
+    "output_scale output_zero_point",
+    "QLinearAdd QLinearMul": "- input_scale input_zero_point - input_scale input_zero_point "
+    "output_scale output_zero_point",
+    "DynamicQuantizeLSTM": "- input_weight recurrent_weight bias - - - - "
+    "weight_scale weight_zero_point weight_scale weight_zero_point",
+    "MatMulNBits": "- weight weight_scale weight_zero_point weight_g_idx bias",
+    "MatMulBnb4": "- weight weight_scale",
+    "GatherBlockQuantized": "weight - weight_scale weight_zero_point",
+}
+_INPUTS = {operator: parts.split() for operators, parts in _INPUT_ROWS.items() for operator in operators.split()}
+# These hand their first input on, so what reads their output says what it is.
+PASSING = {"DequantizeLinear", "QuantizeLinear", "Cast", "Identity", "Transpose"}
+# Their matrix has a row for each input, where PyTorch's has one for each output.
+INPUTS_FIRST = {"MatMul", "FusedMatMul", "MatMulInteger", "DynamicQuantizeMatMul", "MatMulIntegerToFloat"}
+INPUTS_FIRST |= {"QLinearMatMul", "Gemm", "FusedGemm", "QGemm", "Attention", "QAttention"}
+QUANTISATION_PARTS = ("_scale", "_zero_point", "_g_idx")  # how they end
+
+
+def part_at(operator: str, position: int) -> str:
+    parts = _INPUTS.get(operator, ())
+    return parts[position] if position < len(parts) and parts[position] != "-" else ""

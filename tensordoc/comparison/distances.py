@@ -8,12 +8,14 @@ from itertools import groupby
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.comparison.changes import Distance
 from tensordoc.comparison.pairing import Pair
+from tensordoc.model import Tensor
 from tensordoc.options import Meter
 from tensordoc.sizes.packing import Packing
 from tensordoc.sources.concurrent import concurrently
-from tensordoc.weights.decoding import chunks, decode, obstacle, sum_of_products
+from tensordoc.weights.decoding import chunks, decode, is_too_large_to_gather, obstacle, sum_of_products
+from tensordoc.weights.gathering import forget, read_bytes
 from tensordoc.weights.measure import workers
-from tensordoc.weights.ranges import is_whole, read_bytes
+from tensordoc.weights.ranges import in_stored_order, in_torch_order, is_whole
 
 import numpy as np  # isort: skip  (after decoding, which explains a missing numpy)
 
@@ -26,6 +28,10 @@ def distances(
     for pair in pairs:
         obstacles = map(obstacle, sides, (pair.before, pair.after), packings)
         reason = "its shape changed" if pair.is_reshaped else next(filter(None, obstacles), None)
+        if not reason and pair.before.details.scheme != pair.after.details.scheme:
+            reason = "their quantisation differs, and scales are not applied"
+        if not reason and any(map(is_too_large_to_gather, _aligned(pair))):
+            reason = "too large a view to gather"
         if not reason:
             comparable.append(pair)
         elif _have_like_bytes(sides, pair):
@@ -43,7 +49,9 @@ def distances(
 
     def compare_chunk(job: tuple[Pair, int, int]) -> tuple[Pair, tuple[float, ...]]:
         pair, start, count = job
-        before, after = decode(sides[0], pair.before, start, count), decode(sides[1], pair.after, start, count)
+        before, after = (
+            decode(side, tensor, start, count) for side, tensor in zip(sides, _aligned(pair), strict=True)
+        )
         advance(size(pair) * count // pair.before.elements)
         with np.errstate(all="ignore"):
             finite = np.isfinite(before) & np.isfinite(after)
@@ -70,12 +78,26 @@ def distances(
         is_wide = pair.before.type == pair.after.type in ("I64", "U64") and sides[0].endian == sides[1].endian
         if is_wide and not distance.relative_error and not _have_same_bytes(sides, pair):
             found[position] = Distance(pair, sys.float_info.epsilon, 1.0)
+    forget()
     return found, not_compared
+
+
+def _aligned(pair: Pair) -> tuple[Tensor, Tensor]:
+    """The two with their elements in one order, and in the stored one where that will do."""
+    before, after = pair.before, pair.after
+    if before.details.is_transposed != after.details.is_transposed:
+        return in_torch_order(before), in_torch_order(after)
+    if (before.shape, before.details.strides) == (after.shape, after.details.strides):
+        return in_stored_order(before), in_stored_order(after)
+    return before, after
 
 
 def _have_like_bytes(sides: Sequence[Checkpoint], pair: Pair) -> bool:
     """Whether comparing the stored bytes is possible and means something."""
     if pair.is_reshaped or (pair.before.type, pair.before.bytes) != (pair.after.type, pair.after.bytes):
+        return False
+    is_turned = pair.before.details.is_transposed != pair.after.details.is_transposed
+    if is_turned or any(map(is_too_large_to_gather, _aligned(pair))):
         return False
     return all(
         side.files[tensor.file].source.serves_ranges and is_whole(side, tensor)
@@ -84,9 +106,10 @@ def _have_like_bytes(sides: Sequence[Checkpoint], pair: Pair) -> bool:
 
 
 def _have_same_bytes(sides: Sequence[Checkpoint], pair: Pair) -> bool:
+    before, after = _aligned(pair)
     return all(
-        read_bytes(sides[0], pair.before, start, length) == read_bytes(sides[1], pair.after, start, length)
-        for start, length in chunks(pair.before.bytes, is_remote=True)
+        read_bytes(sides[0], before, start, length) == read_bytes(sides[1], after, start, length)
+        for start, length in chunks(before.bytes, is_remote=True)
     )
 
 

@@ -9,17 +9,20 @@ from tensordoc.formats.ggml_types import GGML_TYPES_BY_NAME
 from tensordoc.formats.plain_types import PLAIN_TYPES
 from tensordoc.model import Tensor
 from tensordoc.sizes.packing import Packing
-from tensordoc.weights.ranges import is_whole, read_bytes
+from tensordoc.weights.ranges import extent, in_stored_order, is_row_by_row, is_whole
 
 try:
     import numpy as np
     from numpy.typing import NDArray
+
+    from tensordoc.weights.gathering import read_bytes
 except ImportError as error:
     raise missing_extra("reading the weights", "stats") from error
 
 Numbers = NDArray[Any]
 # A multiple of every block size. Small enough to stay in the processor's cache, unless each costs a request.
 _CHUNK, _REMOTE_CHUNK = 2**18, 2**21  # elements
+_MOST_GATHERED_BYTES, _MOST_REPEATED_BYTES = 2 * 2**30, 16 * 2**20
 _DTYPES = {name: plain.dtype for name, plain in PLAIN_TYPES.items() if plain.dtype}
 
 
@@ -35,7 +38,9 @@ def _dtype(type_name: str) -> Any:
 
 def obstacle(checkpoint: Checkpoint, tensor: Tensor, packing: Packing) -> str | None:
     """Why a tensor cannot be decoded, if it cannot."""
-    if packing.parameters.get(tensor.id, 0) != 0:
+    if tensor.details.obstacle:
+        return tensor.details.obstacle
+    if packing.parameters.get(tensor.id, 0) != 0 or tensor.details.packed_shape:
         return "packed"
     if tensor.type not in _DTYPES and not _has_dequantiser(checkpoint, tensor.type):
         return f"no decoder for {tensor.type}"
@@ -43,10 +48,20 @@ def obstacle(checkpoint: Checkpoint, tensor: Tensor, packing: Packing) -> str | 
     if tensor.elements % block or tensor.elements // block * block_bytes != tensor.bytes:
         return "its size disagrees with its shape"
     if not is_whole(checkpoint, tensor):
-        return "cut short"
+        return "cut short" if checkpoint.files[tensor.file].bytes else "its file is missing or empty"
+    if is_too_large_to_gather(in_stored_order(tensor)):
+        return "too large a view to gather"
     if not checkpoint.files[tensor.file].source.serves_ranges:
         return "the server ignores Range requests"
     return None
+
+
+def is_too_large_to_gather(tensor: Tensor) -> bool:
+    """A view that repeats its values can be of any size, however small its file."""
+    if is_row_by_row(tensor):
+        return False
+    stored = extent(tensor)[1]
+    return stored > _MOST_GATHERED_BYTES or tensor.bytes > max(8 * stored, _MOST_REPEATED_BYTES)
 
 
 def _block(type_name: str) -> tuple[int, int]:

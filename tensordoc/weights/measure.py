@@ -13,6 +13,8 @@ from tensordoc.sizes.packing import Packing
 from tensordoc.sources.concurrent import concurrently
 from tensordoc.structure.groups import Structure
 from tensordoc.weights.decoding import Numbers, chunks, decode_narrow, obstacle, sum_of_products
+from tensordoc.weights.gathering import forget
+from tensordoc.weights.ranges import in_stored_order
 from tensordoc.weights.statistics import Measurements
 from tensordoc.weights.stats import Stats
 from tensordoc.weights.updates import update_norms
@@ -43,7 +45,7 @@ def measure(
 
     def measure_chunk(job: tuple[Tensor, int, int]) -> tuple[Tensor, Stats, Numbers]:
         tensor, start, count = job
-        numbers = decode_narrow(checkpoint, tensor, start, count)
+        numbers = decode_narrow(checkpoint, in_stored_order(tensor), start, count)
         # An odd stride, so that the sample does not follow one column.
         with np.errstate(invalid="ignore"):
             sample = numbers[:: tensor.elements // _SAMPLE | 1].astype(np.float64)
@@ -60,7 +62,9 @@ def measure(
         _, parts, samples = zip(*results, strict=True)
         whole = Stats.merge(parts)
         stats[tensor.id] = whole._replace(histogram=_histogram(np.concatenate(samples), whole))
-    return Measurements(stats, not_read, update_norms(checkpoint, modules, advance))
+    norms = update_norms(checkpoint, modules, advance)
+    forget()
+    return Measurements(stats, not_read, norms)
 
 
 def _summarise(numbers: Numbers) -> Stats:

@@ -1,21 +1,41 @@
 """Where in its file a tensor's bytes lie. Everything that reads weights asks here."""
 
 from tensordoc.checkpoint import Checkpoint
+from tensordoc.formats.strides import is_dense, span
 from tensordoc.model import Tensor
 from tensordoc.sources.base import Range
 
 
-def byte_ranges(tensor: Tensor, start: int = 0, length: int | None = None) -> list[Range]:
-    """The ranges that, end to end, are `length` of the tensor's bytes from `start`. By default, all of them."""
-    return [(tensor.data_offset + start, tensor.bytes - start if length is None else length)]
+def extent(tensor: Tensor) -> Range:
+    """From its first byte to its last. A view's has other tensors' values between its own."""
+    details = tensor.details
+    if details.strides:
+        return tensor.data_offset, span(tensor.shape, details.strides) * (tensor.bytes // tensor.elements)
+    return tensor.data_offset, details.varint_bytes or tensor.bytes
+
+
+def is_row_by_row(tensor: Tensor) -> bool:
+    """Whether its extent is simply its elements in order."""
+    return not (tensor.details.strides or tensor.details.varint_bytes)
+
+
+def in_stored_order(tensor: Tensor) -> Tensor:
+    """For work to which the order of the elements means nothing."""
+    if tensor.details.strides and is_dense(tensor.shape, tensor.details.strides):
+        return tensor._replace(details=tensor.details._replace(strides=()))
+    return tensor
+
+
+def in_torch_order(tensor: Tensor) -> Tensor:
+    """A transposed matrix, as a view of what PyTorch would hold."""
+    if not tensor.details.is_transposed or not tensor.elements:
+        return tensor
+    rows, columns = tensor.shape
+    details = tensor.details._replace(strides=(1, columns), is_transposed=False)
+    return tensor._replace(shape=(columns, rows), details=details)
 
 
 def is_whole(checkpoint: Checkpoint, tensor: Tensor) -> bool:
     """Whether its file is long enough to hold it."""
-    file_bytes = checkpoint.files[tensor.file].bytes
-    return all(offset + length <= file_bytes for offset, length in byte_ranges(tensor) if length)
-
-
-def read_bytes(checkpoint: Checkpoint, tensor: Tensor, start: int = 0, length: int | None = None) -> bytes:
-    source = checkpoint.files[tensor.file].source
-    return b"".join(source.read(offset, size) for offset, size in byte_ranges(tensor, start, length))
+    offset, length = extent(tensor)
+    return not tensor.details.obstacle and (not length or offset + length <= checkpoint.files[tensor.file].bytes)

@@ -1,14 +1,16 @@
 """The values of scalars and other tiny tensors, such as a LoRA's alphas, in as few reads as will do."""
 
 from collections import defaultdict
-from operator import attrgetter
+from itertools import product
+from operator import attrgetter, mul
 from typing import NamedTuple
 
 from tensordoc import limits, wording
 from tensordoc.checkpoint import Checkpoint
+from tensordoc.errors import TensordocError
 from tensordoc.formats.plain_types import PLAIN_TYPES, decode
 from tensordoc.model import Finding, Tensor, TinyValues
-from tensordoc.weights.ranges import byte_ranges, is_whole
+from tensordoc.weights.ranges import extent, is_whole
 
 _FREE_GAP = 4096  # bytes that cost less to read than to skip
 _LONGEST_MARKER = 1024  # bytes
@@ -36,7 +38,7 @@ def read_tiny(checkpoint: Checkpoint, sparing: bool = True) -> tuple[TinyValues,
     reads = [
         _Read(file=tensor.file, start=offset, end=offset + length, tensors=[tensor])
         for tensor in tiny
-        for offset, length in byte_ranges(tensor)
+        for offset, length in [extent(tensor)]
     ]
     reads = _merge(reads, _FREE_GAP)
     if checkpoint.files[0].source.remote:
@@ -53,16 +55,33 @@ def read_tiny(checkpoint: Checkpoint, sparing: bool = True) -> tuple[TinyValues,
         pieces = checkpoint.files[file].source.read_many([(read.start, read.end - read.start) for read in wanted])
         for read, piece in zip(wanted, pieces, strict=True):
             for tensor in read.tensors:
-                data = b"".join(piece[offset - read.start :][:length] for offset, length in byte_ranges(tensor))
+                offset, length = extent(tensor)
+                data = _in_order(tensor, piece[offset - read.start : offset - read.start + length])
                 if len(data) == tensor.bytes:
                     values[tensor.id] = decode(tensor.type, data, checkpoint.endian == "BIG")
-    if len(values) == len(tiny):
+    if sum(len(read.tensors) for read in reads) == len(tiny):
         return values, []
     message = (
         f"To keep requests few, the values of only {len(values):,} of {wording.counted(len(tiny), 'tiny tensor')} "
         "(alphas, scales) were read. Download the file to see them all."
     )
     return values, [Finding("values_sampled", message)]
+
+
+def _in_order(tensor: Tensor, data: bytes) -> bytes:
+    """Its elements end to end, given its extent."""
+    width = max(tensor.bytes // tensor.elements, 1)
+    if tensor.details.varint_bytes:
+        from tensordoc.formats.onnx.protobuf import varints
+
+        try:
+            return b"".join(value.to_bytes(8, "little")[:width] for value in varints(data))
+        except (IndexError, TensordocError):
+            return b""
+    if strides := tensor.details.strides:
+        starts = (width * sum(map(mul, index, strides)) for index in product(*map(range, tensor.shape)))
+        return b"".join(data[start : start + width] for start in starts)
+    return data
 
 
 def _is_marker(tensor: Tensor) -> bool:
@@ -72,7 +91,7 @@ def _is_marker(tensor: Tensor) -> bool:
 
 def _is_readable(checkpoint: Checkpoint, tensor: Tensor) -> bool:
     plain = PLAIN_TYPES.get(tensor.type)
-    if not plain or not plain.is_decodable:
+    if not plain or not plain.is_decodable or extent(tensor)[1] > _FREE_GAP:
         return False
     return tensor.bytes * 8 == tensor.elements * plain.bits and is_whole(checkpoint, tensor)
 

@@ -8,6 +8,7 @@ import numpy as np
 from tensordoc.adapters.modules import AdaptedModule
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.weights.decoding import Numbers, decode
+from tensordoc.weights.ranges import in_torch_order
 
 
 def update_norms(
@@ -28,7 +29,8 @@ def _norm(checkpoint: Checkpoint, adapted: AdaptedModule) -> float | None:
     parts, rank = adapted.module.parts, adapted.rank or 0
 
     def factor(part: str) -> Numbers:
-        return decode(checkpoint, parts[part], 0, parts[part].elements).reshape(checkpoint.torch_shape(parts[part]))
+        tensor = in_torch_order(parts[part])
+        return decode(checkpoint, tensor, 0, tensor.elements).reshape(checkpoint.torch_shape(tensor))
 
     try:
         up, down = (

@@ -1,0 +1,64 @@
+"""A tensor's bytes with its elements in order, for views and for ONNX's varints too."""
+
+from functools import lru_cache
+from threading import Lock
+
+import numpy as np
+
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.errors import TensordocError
+from tensordoc.model import Tensor
+from tensordoc.sources.base import Source
+from tensordoc.weights.ranges import extent, is_row_by_row
+
+_gathering = Lock()  # Every worker wants a chunk of the same tensor.
+_VARINTS_AT_ONCE = 2**20
+
+
+def read_bytes(checkpoint: Checkpoint, tensor: Tensor, start: int, length: int) -> bytes:
+    source = checkpoint.files[tensor.file].source
+    if is_row_by_row(tensor):
+        return source.read(tensor.data_offset + start, length)
+    with _gathering:
+        return _gathered(source, tensor)[start : start + length]
+
+
+def forget() -> None:
+    """Free the tensors that were last gathered."""
+    _gathered.cache_clear()
+
+
+@lru_cache(maxsize=2)  # A comparison reads two at a time.
+def _gathered(source: Source, tensor: Tensor) -> bytes:
+    """The whole tensor, since any run of a transposed matrix is spread over all of its bytes."""
+    offset, length = extent(tensor)
+    data, width = source.read(offset, length), max(tensor.bytes // tensor.elements, 1)
+    if len(data) < length:
+        raise TensordocError("the file became shorter while it was being read. Try again.")
+    if tensor.details.varint_bytes:
+        data = _from_varints(data, width)
+        if len(data) != tensor.bytes:
+            raise TensordocError(f"the values of {tensor.name} disagree with its shape. Download the file again.")
+    if not tensor.details.strides:
+        return data
+    strides = [
+        stride * width if length > 1 else 0
+        for length, stride in zip(tensor.shape, tensor.details.strides, strict=True)
+    ]
+    return np.ndarray(tensor.shape, f"V{width}", data, strides=strides).tobytes()
+
+
+def _from_varints(data: bytes, width: int) -> bytes:
+    """The low bytes of each. A varint has seven bits to a byte, and its last byte alone is below 128."""
+    stored = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero(stored < 128) + 1
+    pieces = []
+    for first in range(0, len(ends), _VARINTS_AT_ONCE):
+        stops = ends[first : first + _VARINTS_AT_ONCE]
+        starts = np.concatenate(([ends[first - 1] if first else 0], stops[:-1]))
+        values = np.zeros(len(stops), np.uint64)
+        for place in range(min(int((stops - starts).max()), 10)):
+            has_place = starts + place < stops
+            values[has_place] |= (stored[starts[has_place] + place] & 127).astype(np.uint64) << np.uint64(7 * place)
+        pieces.append(values.astype(f"<u{width}").tobytes())
+    return b"".join(pieces)

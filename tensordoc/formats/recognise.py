@@ -8,10 +8,11 @@ from tensordoc.errors import TensordocError
 from tensordoc.formats import sidecars, table
 from tensordoc.formats.header import Header
 from tensordoc.formats.sidecars import Index
+from tensordoc.model import Finding
 from tensordoc.sources.base import Source
 from tensordoc.sources.stream import Stream
 
-# Extensions of weights in formats that tensordoc does not read.
+# Extensions of weights, other than those of the preferred formats.
 OTHER_WEIGHTS = (
     *(".bin", ".ckpt", ".pt", ".pth", ".pt2", ".pte", ".pkl", ".pickle", ".joblib", ".npy", ".npz", ".msgpack"),
     *(".onnx", ".onnx_data", ".h5", ".hdf5", ".keras", ".pb", ".tflite", ".mlmodel", ".pdparams", ".nemo", ".ot"),
@@ -19,7 +20,6 @@ OTHER_WEIGHTS = (
 )
 _SNIFF_BYTES = 4096
 _FETCH_POINTER = "Fetch the real file with `git lfs pull`, or read it in place as hf://OWNER/REPO/FILE."
-_CONVERT = "tensordoc never unpickles anything: use the model's safetensors or GGUF release, or convert it."
 
 # The first pattern that matches the start of the file wins.
 _DIAGNOSES = (
@@ -43,8 +43,20 @@ _DIAGNOSES = (
         rb'\s*[{\[]\s*["{\[\]}]',
         "this is a JSON file, not a model or a shard index. Give the model's file or folder.",
     ),
-    (rb"PK\x03\x04", f"this is a zip archive, most likely a PyTorch checkpoint. {_CONVERT}"),
-    (rb"\x80[\x02-\x05]", f"this is a Python pickle, most likely a PyTorch checkpoint. {_CONVERT}"),
+    (
+        rb"\x80[\x02-\x05]",
+        "this is a Python pickle, but not a whole one from torch.save, and tensordoc never unpickles anything. "
+        "Use the model's safetensors release, or save its state dict with torch.save.",
+    ),
+    (
+        rb"MZqFpD=|jartsr=",
+        "this is a llamafile: a program with a GGUF model zipped inside it. Take the model out with "
+        "`unzip FILE '*.gguf'`, which runs nothing, and give that file.",
+    ),
+    (
+        rb"(?s).{257}ustar",
+        "this is a tar archive. Unpack it first; if it is a checkpoint from PyTorch 0.1, save it again.",
+    ),
     (
         rb"lmgg|fmgg|tjgg|algg|ggml|ggmf|ggjt|ggla",
         "this is a legacy GGML file, from before GGUF. Get a GGUF release of the model, or convert it with "
@@ -55,20 +67,22 @@ _DIAGNOSES = (
         "this is a macOS ._ companion, which holds only Finder data. Give the file whose name lacks the ._ prefix.",
     ),
     (
-        rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]",
-        "this is an ONNX model, which tensordoc does not read. Use its safetensors or GGUF release.",
+        rb"(?s).{4}ORTM",
+        "this is onnxruntime's own format (.ort), which tensordoc does not read. Use the ONNX model.",
     ),
     (rb"\x89HDF", "this is an HDF5 (Keras) file, which tensordoc does not read. Use its safetensors release."),
     (rb"\x1f\x8b|\x28\xb5\x2f\xfd|\xfd7zXZ|7z\xbc\xaf|Rar!", "this is a compressed archive. Unpack it first."),
     (rb"(?s).{1,8}\Z", "the file ends before any header could: the download is incomplete. Download it again."),
 )
-_UNRECOGNISED = "this is neither a GGUF nor a safetensors file. Check that it is the model itself, and complete."
+_UNRECOGNISED = (
+    "this is neither GGUF, safetensors, PyTorch nor ONNX. Check that it is the model itself, and complete."
+)
 
 
 def parse(stream: Stream) -> Header | Index:
     start = stream.read_at(0, _SNIFF_BYTES)
     if found := table.sniff(start):
-        return found.parse(stream)
+        return _explain_joined(found.parse(stream), stream)
     text = start.decode(json.detect_encoding(start), "ignore").lstrip()
     if not text.startswith("<") and _may_be_index(text, stream):
         return sidecars.parse_index(stream)
@@ -76,8 +90,34 @@ def parse(stream: Stream) -> Header | Index:
     raise TensordocError(next((text for pattern, text in _DIAGNOSES if re.match(pattern, start)), _UNRECOGNISED))
 
 
+def format_of(source: Source) -> table.Format | None:
+    return table.sniff(source.read(0, _SNIFF_BYTES))
+
+
 def holds_weights(source: Source) -> bool:
-    return table.sniff(source.read(0, _SNIFF_BYTES)) is not None
+    """Of a preferred format. The others begin as any zip archive or protobuf might."""
+    found = format_of(source)
+    return found is not None and found.is_preferred
+
+
+def _explain_joined(header: Header, stream: Stream) -> Header:
+    """Where what follows the last tensor is another file of the same format."""
+    if not any(warning.code == "trailing_bytes" for warning in header.warnings):
+        return header
+    end = max([header.data_offset, *(tensor.data_offset + tensor.bytes for tensor in header.tensors)])
+    if not stream.source.serves_ranges:
+        return header
+    row, starts = table.FORMATS[header.format], (end, end + -end % header.alignment)
+    if not any(row.sniff(stream.read_at(start, _SNIFF_BYTES)) for start in starts):
+        return header
+    merging = ", or merge them with `llama-gguf-split --merge`" if row.has_ggml_types else ""
+    joined = Finding(
+        "joined_files",
+        f"Another {row.title} file begins after the last tensor, as when shards are joined with cat. Loaders "
+        "cannot use the result, and only the first is described. Shards are whole files: keep them side by side "
+        f"under their own names and give the first{merging}.",
+    )
+    return header._replace(warnings=[joined if each.code == "trailing_bytes" else each for each in header.warnings])
 
 
 def _may_be_index(text: str, stream: Stream) -> bool:

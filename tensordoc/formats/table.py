@@ -1,5 +1,6 @@
 """The table of formats. Code outside this package asks a format for these traits, never for its name."""
 
+import re
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -15,6 +16,31 @@ def _no_pseudo_keys(version: int | None, tensor_count: int, key_count: int) -> l
     return []
 
 
+def _is_pytorch(start: bytes) -> bool:
+    """A zip archive, or the legacy format's magic number as any pickle protocol writes it."""
+    if start.startswith((b"PK\x03\x04", b"L119547037146038801333356")):
+        return True
+    return start.startswith(b"\x80") and b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19" in start[:32]
+
+
+def _is_onnx(start: bytes) -> bool:
+    """Protobuf has no magic. Writers begin with the IR version, and another of the model's fields follows."""
+    return re.match(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", start) is not None
+
+
+# These two parsers are imported only when such a file is met.
+def _parse_pytorch(stream: Stream) -> Header:
+    from tensordoc.formats.pytorch.reader import parse
+
+    return parse(stream)
+
+
+def _parse_onnx(stream: Stream) -> Header:
+    from tensordoc.formats.onnx.reader import parse
+
+    return parse(stream)
+
+
 class Format(NamedTuple):
     name: str  # in JSON
     title: str  # in sentences
@@ -28,6 +54,9 @@ class Format(NamedTuple):
     is_ordered: bool = False  # tensors stand in the order that their writer chose
     uses_configs: bool = True  # settings are in JSON files beside it, and not in its metadata
     has_ggml_types: bool = False
+    is_preferred: bool = True  # where a folder has such files, those of other formats are read only by name
+    has_details: bool = False  # its tensors may have Details
+    declares_packing: bool = False  # those details say which tensors are quantised, so names need not
     pseudo_keys: Callable[[int | None, int, int], list[MetadataEntry]] = _no_pseudo_keys
 
 
@@ -54,9 +83,30 @@ _ROWS = (
         sniff=safetensors.sniff,
         parse=safetensors.parse,
     ),
+    Format(
+        name="pytorch",
+        title="PyTorch",
+        extensions=(".bin", ".pt", ".pth", ".ckpt", ".pth.tar"),
+        sniff=_is_pytorch,
+        parse=_parse_pytorch,
+        is_ordered=True,
+        is_preferred=False,
+        has_details=True,
+    ),
+    Format(
+        name="onnx",
+        title="ONNX",
+        extensions=(".onnx",),
+        sniff=_is_onnx,
+        parse=_parse_onnx,
+        is_preferred=False,
+        has_details=True,
+        declares_packing=True,
+    ),
 )
 FORMATS = {row.name: row for row in _ROWS}
 EXTENSIONS = tuple(extension for row in _ROWS for extension in row.extensions)
+PREFERRED_EXTENSIONS = tuple(extension for row in _ROWS if row.is_preferred for extension in row.extensions)
 
 
 def sniff(start: bytes) -> Format | None:

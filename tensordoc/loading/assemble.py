@@ -9,6 +9,7 @@ from tensordoc.errors import MissingFileError, TensordocError
 from tensordoc.formats.header import Header
 from tensordoc.formats.table import FORMATS
 from tensordoc.loading.configs import Configs
+from tensordoc.loading.external import open_data
 from tensordoc.loading.files import Files, stop_if_server_failed
 from tensordoc.loading.shards import ShardSet
 from tensordoc.model import File, Finding, MetadataEntry, Tensor
@@ -19,7 +20,7 @@ _PARTIAL = "The totals are partial."
 def assemble(files: Files, shards: ShardSet, path: str) -> Checkpoint:
     files.prefetch(shards.names)
     parts, headers, broken, warnings = _readable_parts(files, shards)
-    partial = bool(warnings)
+    partial = bool(warnings) or _is_joined(headers[0])
     warnings += shards.warnings
     for part, header in zip(parts, headers, strict=True):
         where = f"{part.name}: " if len(shards.names) > 1 else ""
@@ -38,9 +39,13 @@ def assemble(files: Files, shards: ShardSet, path: str) -> Checkpoint:
         tensors[position] = tensors[position]._replace(name=name)
 
     first = headers[0]
+    if first.data_files:
+        data_files, faults = open_data(files.folder, parts[0].name, first)
+        parts += data_files
+        warnings += faults
     configs = Configs(files.folder)
     if FORMATS[first.format].uses_configs:
-        configs.read_for(shards.index_name or parts[0].name, shards.names)
+        configs.read_for(shards.index_name or parts[0].name, shards.names, FORMATS[first.format])
     return Checkpoint(
         path=path,
         format=first.format,
@@ -48,15 +53,21 @@ def assemble(files: Files, shards: ShardSet, path: str) -> Checkpoint:
         metadata=tuple(metadata),
         tensors=tuple(tensors),
         warnings=(*warnings, *configs.warnings),
-        notes=tuple(configs.notes),
+        notes=(*dict.fromkeys(note for header in headers for note in header.notes), *configs.notes),
         version=first.version,
         endian=first.endian,
         alignment=first.alignment,
         partial=partial,
         unread=(*broken, *shards.unread, *configs.unread),
         repository=files.folder.repository,
+        imports=tuple(sorted({each for header in headers for each in header.imports})),
+        graph=first.graph,
         **configs.by_field,
     )
+
+
+def _is_joined(header: Header) -> bool:
+    return any(warning.code == "joined_files" for warning in header.warnings)
 
 
 def _readable_parts(files: Files, shards: ShardSet) -> tuple[list[File], list[Header], list[str], list[Finding]]:
@@ -71,6 +82,8 @@ def _readable_parts(files: Files, shards: ShardSet) -> tuple[list[File], list[He
             failures[name] = outcome
         elif not isinstance(header := outcome.content, Header) or (headers and header.format != headers[0].format):
             failures[name] = TensordocError("it is not in the format of the other shards. Download it again.")
+        elif header.data_files and len(shards.names) > 1:
+            failures[name] = TensordocError("a shard cannot keep its weights in other files. Rename it.")
         else:
             parts.append(
                 File(name=name, bytes=outcome.source.size, data_offset=header.data_offset, source=outcome.source)
@@ -91,7 +104,7 @@ def _readable_parts(files: Files, shards: ShardSet) -> tuple[list[File], list[He
         )
     if broken:
         messages.append(f"Cannot read {wording.some(broken)}: {failures[broken[0]]} {_PARTIAL}")
-    if shards.unnamed:
+    if shards.unnamed and not _is_joined(headers[0]):
         messages.append(
             f"This is one of {shards.unnamed + 1} shards, and its name does not lead to the others. {_PARTIAL} "
             f"Name them NAME-00001-of-{shards.unnamed + 1:05}.gguf and so on."

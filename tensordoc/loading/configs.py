@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tensordoc.errors import DeniedError, MissingFileError, TensordocError
 from tensordoc.formats import sidecars
-from tensordoc.formats.table import FORMATS
+from tensordoc.formats.table import FORMATS, Format
 from tensordoc.loading.files import stop_if_server_failed
 from tensordoc.model import Finding
 from tensordoc.sources.base import Folder
@@ -17,37 +17,36 @@ class _Sidecar(NamedTuple):
     name: str
     field: str  # of Checkpoint
     owners: str  # where models share a folder, the names of those that it describes
-    usual_owner: str
+    usual_owner: str  # without its extension
     is_guessed: bool = True  # worth a request where the folder cannot be listed
     read: Callable[[Stream], object] = sidecars.read_json
 
 
 _WHOLE_MODEL = r"^(?!adapter).*(?:model|consolidated|weights\.|-of-|\.index\.)"
 _SIDECARS = (
-    _Sidecar(name="config.json", field="config", owners=_WHOLE_MODEL, usual_owner="model.safetensors"),
+    _Sidecar(name="config.json", field="config", owners=_WHOLE_MODEL, usual_owner="model"),
     _Sidecar(
         name="adapter_config.json",
         field="adapter_config",
         owners="adapter",
-        usual_owner="adapter_model.safetensors",
+        usual_owner="adapter_model",
     ),
     _Sidecar(
         name="tokenizer_config.json",
         field="tokenizer_config",
         owners=_WHOLE_MODEL,
-        usual_owner="model.safetensors",
+        usual_owner="model",
         is_guessed=False,
     ),
     _Sidecar(
         name="chat_template.jinja",
         field="chat_template",
         owners=_WHOLE_MODEL,
-        usual_owner="model.safetensors",
+        usual_owner="model",
         is_guessed=False,
         read=sidecars.read_text,
     ),
 )
-_EXTENSIONS = tuple(extension for row in FORMATS.values() if row.uses_configs for extension in row.extensions)
 
 
 class Configs:
@@ -60,18 +59,22 @@ class Configs:
         self.notes: list[Finding] = []
         self.unread: list[str] = []
 
-    def read_for(self, weights: str, shards: Sequence[str]) -> None:
+    def read_for(self, weights: str, shards: Sequence[str], traits: Format) -> None:
         """`weights` is the model's index or its first file."""
         listing = self._folder.beside(weights)
         own_name = weights.rpartition("/")[2]
         own_files = set(shards)
-        has_rivals = any(name not in own_files and _may_own_configs(name) for name in listing or ())
+        rivals = [
+            row for row in FORMATS.values() if row.uses_configs and (row.is_preferred or not traits.is_preferred)
+        ]
+        extensions = tuple(extension for row in rivals for extension in row.extensions)
+        has_rivals = any(name not in own_files and _may_own_configs(name, extensions) for name in listing or ())
         for sidecar in _SIDECARS:
             path = weights.removesuffix(own_name) + sidecar.name
             if not (sidecar.is_guessed if listing is None else path in listing):
                 continue
             if has_rivals and not re.search(sidecar.owners, own_name.lower()):
-                self.notes.append(_not_used(sidecar))
+                self.notes.append(_not_used(sidecar, traits))
             else:
                 self._read(path, sidecar, is_listed=listing is not None)
 
@@ -90,13 +93,14 @@ class Configs:
                 self.warnings.append(Finding("config_unreadable", f"{path} was not used: {error}"))
 
 
-def _may_own_configs(name: str) -> bool:
-    return name.lower().endswith(_EXTENSIONS) and not name.rpartition("/")[2].startswith(".")
+def _may_own_configs(name: str, extensions: tuple[str, ...]) -> bool:
+    return name.lower().endswith(extensions) and not name.rpartition("/")[2].startswith(".")
 
 
-def _not_used(sidecar: _Sidecar) -> Finding:
+def _not_used(sidecar: _Sidecar, traits: Format) -> Finding:
     message = (
         f"{sidecar.name} is there but was not used, because the folder holds other weights too. If it describes "
-        f"this file, put the two in a folder of their own, or name this one {sidecar.usual_owner}."
+        f"this file, put the two in a folder of their own, or name this one "
+        f"{sidecar.usual_owner}{traits.extensions[0]}."
     )
     return Finding("config_not_used", message)

@@ -6,18 +6,25 @@ from collections.abc import Iterable, Iterator
 
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.errors import MissingFileError, ServerError, TensordocError, UnreadableError
+from tensordoc.errors import MissingFileError, NotAModelError, ServerError, TensordocError, UnreadableError
 from tensordoc.formats import recognise
-from tensordoc.formats.table import EXTENSIONS
+from tensordoc.formats.table import EXTENSIONS, PREFERRED_EXTENSIONS
 from tensordoc.loading.assemble import assemble
 from tensordoc.loading.files import Files, Progress
-from tensordoc.loading.shards import INDEX_NAME, find_shards
+from tensordoc.loading.pieces import as_piece
+from tensordoc.loading.shards import INDEX_NAME, find_shards, is_preferred_index
+from tensordoc.model import Finding
 from tensordoc.sources.base import Folder
 from tensordoc.sources.locate import locate, without_credentials
 
 Outcome = Checkpoint | TensordocError
 
 _EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]*$")
+# What trainers save beside a model.
+_NO_MODEL = r"(?:training_args|optimizer|scheduler|scaler|rng_state|random_states)(?:_\d+)?\.\w+$"
+# Anything may be called .bin, so a name or the first bytes must say more.
+_VAGUE_EXTENSION, _TELLING_NAME = ".bin", r"pytorch_|adapter_model|learned_embeds"
+_MOST_GUESSES = 16
 
 
 def load(sources: Iterable[str], progress: Progress | None = None) -> Iterator[Outcome]:
@@ -42,34 +49,50 @@ def load_given(folder: Folder) -> Iterator[Outcome]:
     """Like `load`, for files that the user picked one by one. Configs among them go with the weights."""
     files, seen = Files(folder), set[str]()
     names = [name for name in folder.walk() if _extension(name) != ".json" or INDEX_NAME.search(name)]
+    outcomes: dict[str, Outcome] = {}
     for name in sorted(names or folder.walk(), key=wording.natural_key):
         try:
             if folder.identity(name) not in seen:
-                yield _load_model(files, name, name, seen)
+                outcomes[name] = _load_model(files, name, name, seen)
         except TensordocError as error:
-            yield _named(name, error)
+            outcomes[name] = _named(name, error)
+    # A file of external data may have been tried before the model that names it.
+    used = {file.name for outcome in outcomes.values() if isinstance(outcome, Checkpoint) for file in outcome.files}
+    return (outcome for name, outcome in outcomes.items() if isinstance(outcome, Checkpoint) or name not in used)
 
 
 def _load_folder(files: Files, seen: set[str]) -> Iterator[Outcome]:
     folder = files.folder
     listing = sorted((name for name in folder.walk() if "/." not in f"/{name}"), key=wording.natural_key)
-    indexes = [name for name in listing if INDEX_NAME.search(name)]
+    indexes = [name for name in listing if INDEX_NAME.search(name) and is_preferred_index(name)]
     weights = [name for name in listing if _is_weights(folder, name)]
+    chosen = set(weights)
+    others = [name for name in listing if name not in chosen and _may_be_other_weights(folder, name)]
+    if not weights and (others or not indexes):
+        indexes = [name for name in listing if INDEX_NAME.search(name) and not is_preferred_index(name)]
+        weights, others = others or _first_pieces(listing) or _remote_guesses(folder, listing), []
     unreadable = folder.unreadable_subfolders()
     yield from (_named(folder.path_of(name), unreadable[name]) for name in sorted(unreadable))
-    if not indexes and not weights:
-        if unreadable:
-            return
-        others = [name for name in listing if _extension(name) in recognise.OTHER_WEIGHTS]
-        found = f", only {wording.some(others)}, which tensordoc does not read" if others else ""
-        raise TensordocError(
-            f"this folder holds no GGUF or safetensors model{found}. Give a model's file or folder."
-        )
 
+    outcomes = _load_all(files, indexes, weights, seen)
+    if not outcomes and not unreadable and not any(folder.identity(name) in seen for name in indexes + weights):
+        unused = [name for name in listing if _extension(name) in recognise.OTHER_WEIGHTS]
+        found = f", only {wording.some(unused)}" if unused else ""
+        remedy = "Give one of those by name to learn what it is." if unused else "Give a model's file or folder."
+        raise TensordocError(f"this folder holds no GGUF, safetensors, PyTorch or ONNX model{found}. {remedy}")
+    for outcome in outcomes:
+        if others and isinstance(outcome, Checkpoint):
+            message = f"The folder also holds {wording.some(others, 5)}. To read another format, name its file."
+            outcome, others = outcome._replace(notes=(*outcome.notes, Finding("other_formats", message))), []
+        yield outcome
+
+
+def _load_all(files: Files, indexes: list[str], weights: list[str], seen: set[str]) -> list[Outcome]:
+    folder = files.folder
     files.prefetch(indexes + weights)
     refusals = [outcome for name in indexes + weights if isinstance(outcome := files.get(name), ServerError)]
-    if len(refusals) == len(indexes + weights):  # A gated repository refuses every file, and once is enough.
-        raise refusals[0]
+    if refusals and len(refusals) == len(indexes + weights):
+        raise refusals[0]  # A gated repository refuses every file, and once is enough.
     outcomes: dict[str, Outcome] = {}
     for name in indexes + weights:
         if folder.identity(name) in seen:
@@ -79,9 +102,10 @@ def _load_folder(files: Files, seen: set[str]) -> Iterator[Outcome]:
         except TensordocError as error:
             has_successor = any(os.path.dirname(other) == os.path.dirname(name) for other in weights)
             is_leftover_index = has_successor and name in indexes and isinstance(error, MissingFileError)
-            if not is_leftover_index:
+            is_bystander = isinstance(error, NotAModelError) and _extension(name) not in PREFERRED_EXTENSIONS
+            if not (is_leftover_index or is_bystander):
                 outcomes[name] = _named(folder.path_of(name), error)
-    yield from (outcomes[name] for name in sorted(outcomes, key=wording.natural_key))
+    return [outcomes[name] for name in sorted(outcomes, key=wording.natural_key)]
 
 
 def _load_model(files: Files, name: str, path: str, seen: set[str]) -> Checkpoint:
@@ -95,7 +119,7 @@ def _load_model(files: Files, name: str, path: str, seen: set[str]) -> Checkpoin
 
 def _is_weights(folder: Folder, name: str) -> bool:
     extension = _extension(name)
-    if extension in EXTENSIONS:
+    if extension in PREFERRED_EXTENSIONS:
         return True
     if folder.remote or (extension and extension not in recognise.OTHER_WEIGHTS):
         return False
@@ -105,6 +129,29 @@ def _is_weights(folder: Folder, name: str) -> bool:
         return True  # It may be a model, so its error is reported.
     except TensordocError:
         return False
+
+
+def _may_be_other_weights(folder: Folder, name: str) -> bool:
+    own_name = name.rpartition("/")[2].lower()
+    if not own_name.endswith(EXTENSIONS) or re.match(_NO_MODEL, own_name):
+        return False
+    if not own_name.endswith(_VAGUE_EXTENSION) or re.search(_TELLING_NAME, own_name):
+        return True
+    try:
+        return not folder.remote and recognise.format_of(folder.open(name)) is not None
+    except TensordocError:
+        return False
+
+
+def _first_pieces(listing: list[str]) -> list[str]:
+    pieces = {name: piece for name in listing if (piece := as_piece(name))}
+    return [name for name, piece in pieces.items() if piece.is_first and piece.whole.lower().endswith(EXTENSIONS)]
+
+
+def _remote_guesses(folder: Folder, listing: list[str]) -> list[str]:
+    """Each costs a request, so these are tried only where nothing else is."""
+    vague = [name for name in listing if _extension(name) == _VAGUE_EXTENSION]
+    return vague[:_MOST_GUESSES] if folder.remote else []
 
 
 def _extension(name: str) -> str:

@@ -14,7 +14,7 @@ from tensordoc.model import Finding
 from tensordoc.wording import natural_key
 
 SHARD_NUMBER = re.compile(r"-(\d{4,6})-of-(\d{4,6})(?=(?:\.\w+)*$)", re.IGNORECASE)
-INDEX_NAME = re.compile(r"\.safetensors\.index(?:\.\w+)?\.json$", re.IGNORECASE)
+INDEX_NAME = re.compile(r"\.(?:safetensors|bin)\.index(?:\.\w+)?\.json$", re.IGNORECASE)
 
 
 class ShardSet(NamedTuple):
@@ -26,6 +26,10 @@ class ShardSet(NamedTuple):
     unread: tuple[str, ...] = ()
 
 
+def is_preferred_index(name: str) -> bool:
+    return ".bin.index." not in name.lower()
+
+
 def find_shards(files: Files, name: str, content: Header | Index) -> ShardSet:
     if isinstance(content, Index):
         return _from_index(name, content)
@@ -33,7 +37,7 @@ def find_shards(files: Files, name: str, content: Header | Index) -> ShardSet:
         return _counted_in_metadata(name, content, count_key)
 
     warnings, unread = [], []
-    for index_name in _indexes_beside(files, name):
+    for index_name in _indexes_beside(files, name, content):
         outcome = files.get(index_name)
         is_its_own = index_name.lower() == _own_index(name).lower()
         if isinstance(outcome, TensordocError):
@@ -81,16 +85,20 @@ def _numbered_siblings(name: str, listing: Container[str] = ()) -> list[str]:
 def _own_index(name: str) -> str:
     """The index that a name suggests: x.fp16-00001-of-00002.safetensors has x.safetensors.index.fp16.json."""
     whole = SHARD_NUMBER.sub("", name)
-    if variant := re.search(r"(\.(?:fp\d+|bf16|(?:non_)?ema))(\.safetensors)$", whole, re.IGNORECASE):
+    if variant := re.search(r"(\.(?:fp\d+|bf16|(?:non_)?ema))(\.safetensors|\.bin)$", whole, re.IGNORECASE):
         return f"{whole[: variant.start()]}{variant[2]}.index{variant[1]}.json"
     return f"{whole}.index.json"
 
 
-def _indexes_beside(files: Files, name: str) -> list[str]:
+def _indexes_beside(files: Files, name: str, header: Header) -> list[str]:
     listing = files.folder.beside(name)
     if listing is None:
         return [_own_index(name)] if SHARD_NUMBER.search(name) else []
     indexes = (
-        other for other in listing if INDEX_NAME.search(other) and not other.rpartition("/")[2].startswith(".")
+        other
+        for other in listing
+        if INDEX_NAME.search(other)
+        and not other.rpartition("/")[2].startswith(".")
+        and is_preferred_index(other) == FORMATS[header.format].is_preferred
     )
     return sorted(indexes, key=lambda other: (other != _own_index(name), other))

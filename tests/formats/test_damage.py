@@ -66,6 +66,8 @@ REFUSALS = [
     ("zip archive", b"PK\x03\x04" + bytes(40)),
     ("pickle", b"\x80\x02\x8a\x0a" + bytes(40)),
     ("ONNX", b"\x08\x07\x12\x07pytorch" + bytes(40)),
+    ("llamafile.*unzip", b"MZqFpD='\n" + bytes(40)),
+    ("tar archive", b"model.pt".ljust(257, b"\0") + b"ustar"),
     ("legacy GGML", b"tjgg\x03" + bytes(40)),
     ("macOS", b"\x00\x05\x16\x07\x00\x02" + bytes(40)),
     ("version 4 is newer", raw_gguf(version=4)),
@@ -134,11 +136,11 @@ def test_too_many_tensors_are_refused_before_the_header_is_parsed(path, run):
 
 
 def test_paths_that_hold_no_model(tmp_path, run):
-    (tmp_path / "pytorch_model.bin").write_bytes(b"PK\x03\x04")
+    (tmp_path / "tf_model.h5").write_bytes(b"\x89HDF")
     os.mkfifo(tmp_path / "pipe")
     causes = {
         tmp_path / "absent": "no such file",
-        tmp_path: "only pytorch_model.bin",
+        tmp_path: "only tf_model.h5",
         tmp_path / "pipe": "pipe",
         "-": "pipe",
     }

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.model import Tensor
+from tensordoc.report.landmarks import fold_names, pattern_of
 from tensordoc.structure.english import english
 from tensordoc.structure.groups import Group, Structure, module_path
 from tensordoc.structure.names import Name
@@ -15,6 +16,7 @@ from tensordoc.structure.vocabulary import Terms
 
 # The last number that counts experts or inner blocks.
 _REPEAT = r"(.*(?:experts?|transformer_blocks|(?<![^._])(?:blocks|layers))[._])([0-9]{1,9})(?=[._])"
+_MOST_ADDED_CHARACTERS = 30
 _shape, _type = attrgetter("shape"), attrgetter("type")
 
 
@@ -90,7 +92,7 @@ def _run(groups: list[Group], sort_names: bool, fold_repeats: bool) -> Run:
     for members in repeats.values():
         ending, match = members[0]
         tensor, meaning = columns[ending][0], first.names[ending]
-        path, module = tensor.name, module_path(tensor, ending, meaning)
+        path, module = tensor.path, module_path(tensor, ending, meaning)
         terms = meaning.terms
         if match and len(members) > 1:
             copies = [int(other[2]) for _, other in members if other]
@@ -98,9 +100,11 @@ def _run(groups: list[Group], sort_names: bool, fold_repeats: bool) -> Run:
             path, module = (whole[:start] + braced(copies) + whole[end:] for whole in (path, module))
             terms = _with_range(terms, first.names[members[1][0]].terms, copies)
         if len(groups) > 1:
-            cut = len(tensor.name) - len(ending)
+            cut = len(tensor.path) - len(ending)
             path, module = name + path[cut:], name + module[cut:]
         columns_of_fold: list[Sequence[Tensor]] = [columns[ending] for ending, _ in members]
+        if tensor.details.alias or columns_of_fold[-1][-1].details.alias:
+            path = _stored_names(columns_of_fold)
         folds.append(
             Fold(
                 name=path,
@@ -112,8 +116,17 @@ def _run(groups: list[Group], sort_names: bool, fold_repeats: bool) -> Run:
             )
         )
     if sort_names:
-        folds.sort(key=lambda fold: wording.natural_key(fold.first.name))
+        folds.sort(key=lambda fold: wording.natural_key(fold.first.path))
     return Run(groups, title, name, folds)
+
+
+def _stored_names(columns: list[Sequence[Tensor]]) -> str:
+    """For tensors whose names say nothing of their blocks: onnx::MatMul_{787,800}."""
+    names = [tensor.name for column in columns for tensor in column]
+    folded_name = fold_names(names) if len(set(map(pattern_of, names))) == 1 else ""
+    if len(names) == 1 or 0 < len(folded_name) <= len(names[0]) + _MOST_ADDED_CHARACTERS:
+        return folded_name
+    return wording.some(names, 1)
 
 
 def _ordered_like(first: Group, group: Group) -> list[Tensor]:

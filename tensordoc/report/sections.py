@@ -126,6 +126,10 @@ class Tables:
             counts = [self._parameters.get(t.id, t.elements) for group in run.groups for t in group.tensors]
             weights = 0 if None in counts else sum(filter(None, counts))
         size = sum(sum(map(_bytes, group.tensors)) for group in run.groups)
+        if self._checkpoint.traits.has_details:
+            size -= sum(t.bytes for group in run.groups for t in group.tensors if t.details.tied_to)
+        if run.groups[0].component.category == "optimizer":
+            weights = elements
         anchor, *others = (self.group_anchors[group.id] for group in run.groups)
         return Section(
             anchor=anchor,

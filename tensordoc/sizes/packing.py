@@ -1,5 +1,6 @@
 """How many parameters packed and quantised tensors really hold."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -46,6 +47,8 @@ _SIGNS_OF_PACKING = _NEVER_PARAMETERS | BESIDE_QUANTISED | (_RULES.keys() - {"we
 
 
 def unpack(checkpoint: Checkpoint, structure: Structure, values: TinyValues) -> Packing:
+    if checkpoint.traits.declares_packing:
+        return _as_declared(checkpoint)
     settings = _settings(checkpoint)
     parameters: dict[int, int | None] = {}
     outcomes: dict[Tensor, Unpacked] = {}
@@ -64,6 +67,8 @@ def unpack(checkpoint: Checkpoint, structure: Structure, values: TinyValues) -> 
         outcomes |= {tensor: Unpacked("FP8", tensor.elements) for tensor in stacked}
     if outcomes:
         parameters |= {tensor.id: 0 for tensor in checkpoint.tensors if tensor.name.endswith(_LOOSE_SCALES)}
+    if checkpoint.traits.has_details:
+        outcomes |= _declared(checkpoint)
     method = wording.shorten(str(settings.get("quant_method") or ""), 40)
     opaque = list(unrecognised(checkpoint, structure, outcomes, parameters, method))
     outcomes |= dict.fromkeys(opaque, Unpacked(method or UNKNOWN_SCHEME, None))
@@ -72,6 +77,24 @@ def unpack(checkpoint: Checkpoint, structure: Structure, values: TinyValues) -> 
             parameters[weight.id] = unpacked.parameters
     scheme = _scheme(outcomes, settings)
     return Packing(scheme=scheme, parameters=parameters, notes=_notes(checkpoint, scheme, outcomes))
+
+
+def _declared(checkpoint: Checkpoint) -> dict[Tensor, Unpacked]:
+    """The tensors that the file itself says are quantised."""
+    outcomes = {}
+    for tensor in checkpoint.tensors:
+        if scheme := tensor.details.scheme:
+            count = math.prod(checkpoint.torch_shape(tensor)) if tensor.details.packed_shape else tensor.elements
+            # Padding can make a thin matrix hold fewer weights than bytes.
+            outcomes[tensor] = Unpacked(scheme, count) if count <= 8 * tensor.bytes else damaged(scheme)
+    return outcomes
+
+
+def _as_declared(checkpoint: Checkpoint) -> Packing:
+    outcomes = _declared(checkpoint)
+    counts = {weight.id: each.parameters for weight, each in outcomes.items() if each.parameters != weight.elements}
+    scheme = _scheme(outcomes, {})
+    return Packing(scheme=scheme, parameters=counts, notes=_notes(checkpoint, scheme, outcomes))
 
 
 def _checked(unpacked: Unpacked, weight: Tensor) -> Unpacked:

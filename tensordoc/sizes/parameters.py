@@ -1,28 +1,63 @@
 """Parameters are what a model's library counts: every weight once, and no buffer."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from tensordoc import wording
-from tensordoc.model import Finding
+from tensordoc.model import Finding, Tensor
 from tensordoc.sizes.packing import Packing
-from tensordoc.structure.buffers import ADAPTER_SETTINGS
+from tensordoc.structure.buffers import ADAPTER_SETTINGS, COPY, TRAINING_STATE
 from tensordoc.structure.groups import Structure
 
 _ADAPTER_SETTINGS = ("alpha", "dim", "on_input")
+_NOT_THE_MODEL = {"optimizer": "the optimiser and training state", "ema": "the EMA copy"}  # by category
 
 
 def leave_out_buffers(packing: Packing, structure: Structure, is_adapter: bool) -> Packing:
     """The same count with no parameters for any buffer, and one note on what they are."""
     parameters = dict(packing.parameters)
     elements: Counter[str] = Counter()
-    for series in structure.series:
-        is_setting = is_adapter and series.name.part in _ADAPTER_SETTINGS
-        if description := ADAPTER_SETTINGS if is_setting else series.name.buffer:
-            counted = [tensor for tensor in series.tensors if tensor.elements and parameters.get(tensor.id) != 0]
-            parameters.update((tensor.id, 0) for tensor in counted)
-            elements[description] += sum(tensor.elements for tensor in counted)
+    for description, tensors in _buffers(structure, is_adapter):
+        counted = [tensor for tensor in tensors if tensor.elements and parameters.get(tensor.id) != 0]
+        parameters.update((tensor.id, 0) for tensor in counted)
+        elements[description] += sum(tensor.elements for tensor in counted)
     if not elements.total():
-        return packing
+        return packing._replace(notes=[*packing.notes, *_training_notes(structure)])
     descriptions = wording.some([description for description, count in elements.most_common() if count], 6)
     message = f"Parameters leave out {wording.counted(elements.total(), 'stored element')}: {descriptions}."
-    return packing._replace(parameters=parameters, notes=[*packing.notes, Finding("buffers", message)])
+    notes = [*packing.notes, Finding("buffers", message), *_training_notes(structure)]
+    return packing._replace(parameters=parameters, notes=notes)
+
+
+def _buffers(structure: Structure, is_adapter: bool) -> Iterator[tuple[str, list[Tensor]]]:
+    for series in structure.series:
+        if series.group.component.category == "optimizer":
+            yield TRAINING_STATE, series.tensors
+        elif is_adapter and series.name.part in _ADAPTER_SETTINGS:
+            yield ADAPTER_SETTINGS, series.tensors
+        elif series.name.buffer:
+            yield series.name.buffer, series.tensors
+    for tensor in structure.detailed:
+        if description := COPY if tensor.details.tied_to else tensor.details.buffer:
+            yield description, [tensor]
+
+
+def _training_notes(structure: Structure) -> list[Finding]:
+    """How much smaller the model would be without what only training needs."""
+    if not structure.detailed:
+        return []
+    sizes: Counter[str] = Counter()
+    for group in structure.groups:
+        sizes[group.component.category] += sum(each.bytes for each in group.tensors if not each.details.tied_to)
+    spare = {noun: sizes[category] for category, noun in _NOT_THE_MODEL.items() if sizes[category]}
+    if not spare:
+        return []
+    whole, dropped = sizes.total(), sum(spare.values())
+    held = wording.some([f"{noun} ({wording.size(size)})" for noun, size in spare.items()])
+    message = (
+        f"This is a training checkpoint. Without {held}, the weights alone would take "
+        f"{wording.size(whole - dropped)}, which is {wording.percent(wording.percent_of(dropped, whole))} less."
+    )
+    if sizes["ema"]:
+        message += " The EMA copy is counted among the parameters."
+    return [Finding("training_checkpoint", message)]

@@ -31,6 +31,7 @@ class Cell(NamedTuple):
     role: str
     type: str
     amount: Amount
+    category: str = ""  # of its component
 
 
 class Share(NamedTuple):
@@ -62,6 +63,7 @@ def tally(structure: Structure, packing: Packing) -> list[Cell]:
     is_known = None not in packing.parameters.values()
     amounts: dict[tuple[str, str, str], list[Amount]] = defaultdict(list)
     titles = {group.component: group.component.title for group in structure.groups}
+    categories = {title: component.category for component, title in titles.items()}
     for series in structure.series:
         for type_name, tensors in _by_type(series).items():
             elements = weights = sum(map(_elements, tensors))
@@ -73,12 +75,13 @@ def tally(structure: Structure, packing: Packing) -> list[Cell]:
                 tensors=len(tensors),
                 elements=elements,
                 weights=weights,
-                bytes=sum(map(_bytes, tensors)),
+                bytes=sum(map(_bytes, tensors))
+                - sum(tensor.bytes for tensor in recounted if tensor.details.tied_to),
                 buffers=buffers,
             )
             amounts[titles[series.group.component], series.name.role, type_name].append(amount)
     return [
-        Cell(component=component, role=role, type=type_name, amount=add(parts))
+        Cell(component=component, role=role, type=type_name, amount=add(parts), category=categories[component])
         for (component, role, type_name), parts in amounts.items()
     ]
 
@@ -111,6 +114,11 @@ def shares(cells: Sequence[Cell], by: str) -> list[Share]:
     return sorted(rows, key=lambda row: (-row.weights, -row.bytes, row.name))
 
 
+def model_bytes(cells: Sequence[Cell]) -> int:
+    """Without what only training needs."""
+    return sum(cell.amount.bytes for cell in cells if cell.category != "optimizer")
+
+
 def totals(
     cells: Sequence[Cell], structure: Structure, packing: Packing, settings: Settings, partial: bool, kind: str
 ) -> tuple[Totals, list[Finding]]:
@@ -121,7 +129,7 @@ def totals(
     notes: list[Finding] = []
     if parameters and kind == "model":
         active, notes = active_parameters(structure, packing, settings, parameters, routed.weights)
-    bits = 8 * whole.bytes / parameters if parameters else None
+    bits = 8 * model_bytes(cells) / parameters if parameters else None
     expert_bytes = routed.bytes if routed.tensors else None
     result = Totals(
         tensors=whole.tensors,

@@ -19,7 +19,7 @@ class Buffer(NamedTuple):
 
 
 STATISTICS, COPY, FROZEN = "running statistics", "copies of tied tensors", "frozen batch normalization"
-ADAPTER_SETTINGS = "the adapter's alphas"
+ADAPTER_SETTINGS, TRAINING_STATE = "the adapter's alphas", "optimiser or training state"
 _MASK, _POSITIONS, _BALANCING = "causal masks", "fixed position tables", "the routers' balancing biases"
 _CODEBOOK, _SCHEDULE, _CONSTANTS = "codebook state", "the noise schedule", "constants"
 _BUFFERS = (

@@ -18,6 +18,7 @@ class Component(NamedTuple):
 
 
 MAIN = Component("base", ("main", "model"), "main")
+_OF_TRAINING = ("optimizer_state.", "training_state.")  # how the PyTorch reader's aliases for such state begin
 # Prefixes that say only that this is the model itself.
 _WRAPPER = re.compile(
     r"(?:(?:base_model|_orig_mod|module|model|diffusion_model|language_model|unet|transformer)\."
@@ -62,6 +63,9 @@ _PATTERNS = [(category, tuple(terms.split()), re.compile(pattern)) for category,
 
 def component_of(name: str) -> tuple[Component, int]:
     """A name's component, and how many of its characters said so."""
+    if name.startswith(_OF_TRAINING):
+        opening = name.partition(".")[0]
+        return Component(opening, tuple(opening.split("_")), "optimizer"), len(opening) + 1
     wrapper = _WRAPPER.match(name)
     start = wrapper.end() if wrapper else 0
     for category, terms, pattern in _PATTERNS:

@@ -12,7 +12,7 @@ def mark_copies(groups: Sequence[Group], evidence: Evidence) -> None:
     members = [
         (group, ending, tensor, group.names[ending])
         for group in groups
-        if group.component.category != "ema"
+        if group.component.category not in ("ema", "optimizer")
         for ending, tensor in zip(group.endings, group.tensors, strict=True)
     ]
     tables = [
@@ -20,9 +20,10 @@ def mark_copies(groups: Sequence[Group], evidence: Evidence) -> None:
         for _, _, tensor, name in members
         if name.layer == "embedding.token" and name.part == "weight"
     ]
-    shapes = {tensor.shape for tensor, _ in tables}
+    shapes = {evidence.shape_of(tensor) for tensor, _ in tables}
     shared_shapes = {tensor.shape for tensor, name in tables if "shared" in name.terms}
     names = {tensor.name for _, _, tensor, _ in members}
+    holders = {tensor.details.tied_to for _, _, tensor, _ in members}
     for group, ending, tensor, name in members:
         if name.layer == "embedding.token":  # An encoder's and a decoder's, beside the one that they share.
             is_copy = name.part == "weight" and tensor.shape in shared_shapes and "shared" not in name.terms
@@ -34,7 +35,8 @@ def mark_copies(groups: Sequence[Group], evidence: Evidence) -> None:
                 evidence.ties_embeddings
                 and name.layer == "output"
                 and name.part == "weight"
-                and tensor.shape in shapes
+                and evidence.shape_of(tensor) in shapes
             )
-        if is_copy:
+        # Where the file itself ties two, the one that holds the bytes must stay counted.
+        if tensor.details.tied_to or (is_copy and tensor.name not in holders):
             group.names[ending] = name._replace(buffer=COPY, remark=f"Tied Copy {name.remark}")

@@ -39,6 +39,18 @@ _DENOISER_NAMES = re.compile(r"diffusion_model|unet|_blocks[._].*attn[12]|single
 
 
 def build_structure(checkpoint: Checkpoint, settings: Settings) -> Structure:
+    if not checkpoint.traits.has_details:
+        return Structure(_groups(checkpoint, settings))
+    # Tensors are sorted and read by their aliases, and then get their own names back.
+    stored = checkpoint.tensors
+    aliased = checkpoint._replace(tensors=tuple(tensor._replace(name=tensor.path) for tensor in stored))
+    groups = [
+        group._replace(tensors=[stored[each.id] for each in group.tensors]) for group in _groups(aliased, settings)
+    ]
+    return Structure(groups, has_details=True)
+
+
+def _groups(checkpoint: Checkpoint, settings: Settings) -> list[Group]:
     evidence = gather(checkpoint, settings)
     context = {f"arch:{evidence.architecture}"}
     blocks, loose = find_blocks(checkpoint.tensors, evidence.suffixes)
@@ -70,7 +82,7 @@ def build_structure(checkpoint: Checkpoint, settings: Settings) -> Structure:
 
     mark_copies([group for group in groups if _is_base(group)], evidence)
 
-    return Structure(_finish(_in_order_of_flow(groups)))
+    return _finish(_in_order_of_flow(groups))
 
 
 def _in_order_of_flow(groups: list[Group]) -> list[Group]:
@@ -87,7 +99,11 @@ def _in_order_of_flow(groups: list[Group]) -> list[Group]:
         if group.component is MAIN and not has_own_body:
             rank = -1 if _is_base(group) else flow.Rank.AFTER
         elif rank is None:
-            rank = math.inf if group.component.category in ("schedule", "ema") else flow.Rank.DECODER + 0.5
+            rank = (
+                math.inf
+                if group.component.category in ("schedule", "ema", "optimizer")
+                else flow.Rank.DECODER + 0.5
+            )
         return rank, order[group.component], not _is_base(group), step
 
     return sorted(groups, key=place)
@@ -181,6 +197,8 @@ def _stack_terms(name: str, block: Block, component: Component, context: set[str
     )
     vocabulary = Vocabulary(context | {"@title", f"@{component.category}", "@nested" if holds_blocks else ""})
     own = vocabulary.read_literally(name) if literally else vocabulary.read(name)
+    if component.category == "optimizer":
+        return (*component.terms, *own)
     if not own or own[-1] not in _BLOCK_NOUNS:
         own += ("block",)
     is_one_layer = all(tensor.name[len(block.prefix) :] in (".weight", ".bias") for tensor in block.tensors)

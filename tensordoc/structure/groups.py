@@ -6,7 +6,7 @@ from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
-from tensordoc.model import Tensor
+from tensordoc.model import NO_DETAILS, Tensor
 from tensordoc.structure.components import Component
 from tensordoc.structure.english import english
 from tensordoc.structure.names import Name
@@ -67,8 +67,9 @@ class Module(NamedTuple):
 
 
 class Structure:
-    def __init__(self, groups: list[Group]) -> None:
+    def __init__(self, groups: list[Group], has_details: bool = False) -> None:
         self.groups = groups
+        self._has_details = has_details
 
     @cached_property
     def series(self) -> list[Series]:
@@ -99,6 +100,12 @@ class Structure:
         return sorted((tensor for group in self.groups for tensor in group.tensors), key=attrgetter("id"))
 
     @cached_property
+    def detailed(self) -> list[Tensor]:
+        """The tensors of which their file says more than a name, a type and a shape."""
+        groups = self.groups if self._has_details else ()
+        return [tensor for group in groups for tensor in group.tensors if tensor.details != NO_DETAILS]
+
+    @cached_property
     def parts(self) -> set[str]:
         return {series.name.part for series in self.series}
 
@@ -125,7 +132,7 @@ class Structure:
             if kept := [n for n, tensor in enumerate(group.tensors) if wanted(tensor.name)]:
                 tensors, endings = [group.tensors[n] for n in kept], [group.endings[n] for n in kept]
                 groups.append(group._replace(tensors=tensors, endings=endings))
-        return Structure(groups)
+        return Structure(groups, self._has_details)
 
 
 def runs_of(stack: list[Group]) -> list[list[Group]]:
@@ -139,5 +146,6 @@ def runs_of(stack: list[Group]) -> list[list[Group]]:
 def module_path(tensor: Tensor, ending: str, name: Name) -> str:
     """The name of the module that holds a tensor, or "" if none does."""
     if not name.part:
-        return tensor.name.rpartition(".")[0]
-    return (tensor.name[: len(tensor.name) - len(ending)] + name.module).rstrip(".")
+        return tensor.path.rpartition(".")[0]
+    path = tensor.path
+    return (path[: len(path) - len(ending)] + name.module).rstrip(".")

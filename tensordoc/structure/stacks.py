@@ -72,7 +72,7 @@ def _by_next_mark(tensors: Iterable[Tensor], start: int, loose: list[Tensor]) ->
 def _is_stack(head: str, blocks: list[Block], suffixes: Suffixes) -> bool:
     if component_of(blocks[0].tensors[0].name)[1] >= len(blocks[0].prefix):
         return False  # The number tells one text encoder from another.
-    if blocks[0].number is None or _BLOCK_WORD.search(head):
+    if blocks[0].number is None or _BLOCK_WORD.search(head) or head.startswith("optimizer_state."):
         return True
     # Blocks repeat inner modules. The steps of a Sequential, like time_embed.0, hold only a weight and a bias.
     inner_modules = Counter(

@@ -36,12 +36,16 @@ def unrecognised(
     # The config names a scheme that no rule knows, so even a table of indices may be its weights.
     is_all_unknown = bool(method) and not outcomes
     for series in structure.series:
+        if series.group.component.category == "optimizer":
+            continue
         for tensor in series.tensors:
             if (
                 tensor.type not in _CONTAINERS
                 or len(tensor.shape) < 2
                 or tensor.shape[0] < 2
                 or tensor.id in counted
+                or tensor.details.scheme
+                or tensor.details.buffer
             ):
                 continue
             module, _, tail = tensor.name.rpartition(".")

@@ -1,0 +1,198 @@
+import numpy as np
+import pytest
+
+import tensordoc
+from tensordoc.model import Port
+
+from helpers.builders import codes, document, noise, ones, table_rows
+from helpers.onnx_files import external, graph, node, onnx_bytes, typed, write_onnx
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "folder" / "model.onnx"
+
+
+def labels(report):
+    return {name: tensor["label"] for name, tensor in report["tensors"].items()}
+
+
+def query(block, weight, operator="MatMul", *others, **attributes):
+    name = f"/layers.{block}/self_attn/q_proj/{operator}"
+    return node(operator, ["x", weight, *others], [f"{name}_output_0"], name, **attributes)
+
+
+def test_anonymous_weights_are_named_after_their_nodes(path):
+    tensors = {"onnx::MatMul_787": ones(4, 6), "onnx::MatMul_800": ones(4, 6)}
+    report = tensordoc.describe(
+        write_onnx(path, [query(n, name) for n, name in enumerate(tensors)], tensors), detail="folded"
+    )
+    assert labels(report.to_dict()) == {
+        name: f"Block {n} Self-Attention Query (W)" for n, name in enumerate(tensors)
+    }
+    assert report.checkpoint.torch_shape(report.tensors[0]) == (6, 4)
+    assert ["onnx::MatMul_{787,800}", "Blocks 0-1 Self-Attention Query (W)"] in [
+        row[1:3] for row in table_rows(report.to_markdown())
+    ]
+
+
+def test_other_signs_of_where_a_weight_belongs(path):
+    scoped = node("MatMul", ["x", "val_3"], ["a"], "node_MatMul_1")
+    scoped.metadata_props.add(key="pkg.torch.onnx.name_scopes", value="['', 'h.0', 'h.0.mlp.up_proj', 'linear']")
+    nodes = [
+        scoped,
+        node("MatMul", ["x", "1603"], ["b"], "MatMul_12"),
+        node("Add", ["h.1.mlp.up_proj.bias", "b"], ["c"], "Add_13"),
+        node("Conv", ["x", "onnx::Conv_5"], ["d"], "/layer1/layer1.0/conv1/Conv"),
+        node("Gemm", ["x", "body.head.a.weight"], ["e"], "/head/a/Gemm"),
+        node("MatMul", ["x", "onnx::MatMul_6"], ["f"], "/head/b/MatMul"),
+    ]
+    names = ["val_3", "1603", "onnx::Conv_5", "onnx::MatMul_6", "h.1.mlp.up_proj.bias", "body.head.a.weight"]
+    tensors = tensordoc.read(write_onnx(path, nodes, dict.fromkeys(names, ones(2, 2)))).tensors
+    paths = ["h.0.mlp.up_proj.weight", "h.1.mlp.up_proj.weight", "layer1.0.conv1.weight", "body.head.b.weight"]
+    assert [tensor.path for tensor in tensors[:4]] == paths
+
+
+BYTES, SCALE, ZERO = ones(32, 2, dtype=np.int8), np.float32(1), np.int8(0)
+DYNAMIC = {"7_quantized": BYTES, "7_scale": SCALE, "7_zero_point": ZERO}
+QUANTISED = {
+    "dynamic": ("INT8", [query(0, "7_quantized", "MatMulInteger", "z", "7_zero_point")], DYNAMIC),
+    "QDQ": (
+        "INT8",
+        [
+            node("QuantizeLinear", ["in", "s", "z"], ["x"]),
+            node("DequantizeLinear", ["7", "a", "b"], ["w"]),
+            query(0, "w"),
+        ],
+        {"7": BYTES, "a": ones(2), "b": ones(2, dtype=np.int8), "s": SCALE, "z": ZERO},
+    ),
+    "4-bit QDQ": (
+        "INT4",
+        [node("DequantizeLinear", ["7", "a"], ["w"]), query(0, "w")],
+        {"7": typed("7", "INT4", BYTES), "a": ones(2)},
+    ),
+    "MatMulNBits": (
+        "INT4",
+        [query(0, "7_Q4", "MatMulNBits", "7_scales", domain="com.microsoft", K=32, N=2, bits=4)],
+        {"7_Q4": ones(2, 1, 16, dtype=np.uint8), "7_scales": ones(2)},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", QUANTISED)
+def test_quantised_weights_count_as_their_parameters(path, case):
+    scheme, nodes, tensors = QUANTISED[case]
+    report = document(write_onnx(path, nodes, tensors))
+    assert (report["quantisation"], report["totals"]["parameters"], report["warnings"]) == (scheme, 64, [])
+    assert next(iter(labels(report).values())) == "Block 0 Self-Attention Query (W)"
+
+
+@pytest.mark.parametrize(
+    "type_name", ["FLOAT", "DOUBLE", "FLOAT16", "BFLOAT16", "INT8", "INT32", "INT64", "FLOAT8E4M3FN"]
+)
+def test_typed_data(path, type_name):
+    tensors = {
+        name: typed(name, type_name, [-96, 2, 112] * count) for name, count in (("few", 1), ("many", 100_000))
+    }
+    found = document(write_onnx(path, tensors=tensors), stats=True)["tensors"]
+    assert found["few"]["values"] == [-96, 2, 112]
+    assert [found["many"]["stats"][key] for key in ("min", "max", "mean")] == pytest.approx([-96, 112, 6])
+
+
+def test_subgraphs_constants_and_what_is_no_parameter(path):
+    def branch():
+        return graph([node("MatMul", ["x", "w"], ["y"])], {"w": ones(2, 2)})
+
+    nodes = [
+        node("If", ["c"], ["y"], then_branch=branch(), else_branch=branch()),
+        node("Constant", [], ["conv.w_0"], value=typed("", "FLOAT", ones(1, 1, 3))),
+        node("Conv", ["x", "conv.w_0"], ["z"]),
+        node("Constant", [], ["axis"], value=typed("", "INT64", [1])),
+    ]
+    report = document(write_onnx(path, nodes, {"shape": np.int64([1, 2]), "val_1": np.float32(0.5)}))
+    assert list(report["tensors"]) == ["w", "w (2)", "conv.w_0", "shape", "val_1"]
+    assert (report["totals"]["parameters"], report["warnings"]) == (11, [])
+
+
+def test_the_graph(path):
+    nodes = [node("Relu", [], []), node("Gelu", [], [], domain="com.microsoft"), node("Relu", [], [])]
+    inputs = [("x", ["batch", 3, None]), ("w", [2])]
+    checkpoint = tensordoc.read(
+        write_onnx(path, nodes, {"w": ones(2)}, inputs, [("y", None)], properties={"a": "b"})
+    )
+    assert checkpoint.graph._asdict() == {
+        "producer": "tests 1",
+        "ir_version": 10,
+        "opsets": {"ai.onnx": 21, "com.microsoft": 1},
+        "inputs": (Port("x", "F32", ("batch", 3, "?")),),
+        "outputs": (Port("y", "F32", None),),
+        "operators": (("Relu", 2), ("com.microsoft.Gelu", 1)),
+    }
+    assert checkpoint.values == {"a": "b"}
+
+
+def test_external_data(path):
+    places = {"a": 0, "b": 8, "same": 8}
+    write_onnx(path, tensors={name: external(name, [2], "./w.data", offset=at) for name, at in places.items()})
+    missing = document(path)
+    assert codes(missing["warnings"]) == ["missing_data"] and "w.data" in missing["warnings"][0]["message"]
+    path.with_name("w.data").write_bytes(np.float32([1, 2, 3]).tobytes())
+    assert "4 bytes missing" in document(path)["warnings"][0]["message"]
+    path.with_name("w.data").write_bytes(np.float32([1, 2, 3, 4]).tobytes())
+    report = document(path.parent)
+    assert (report["tensors"]["b"]["values"], report["tensors"]["b"]["file"], report["warnings"]) == (
+        [3, 4],
+        "w.data",
+        [],
+    )
+    assert (report["totals"]["parameters"], report["totals"]["bytes"]) == (4, 16)
+
+
+@pytest.mark.parametrize("location", ["../w.data", "/w.data", "C:\\w.data", "a/../../w.data", "a://b", ""])
+def test_external_data_outside_the_folder(path, run, location):
+    result = run(write_onnx(path, tensors={"a": external("a", [2], location)}))
+    assert (result.status, "outside its own folder" in result.err) == (2, True)
+
+
+def test_a_link_out_of_the_folder_is_followed_only_to_where_the_model_is(path, tmp_path):
+    write_onnx(path, tensors={"a": external("a", [1], "w.data")})
+    (tmp_path / "blobs").mkdir()
+    (tmp_path / "blobs/2").write_bytes(np.float32([7]).tobytes())
+    path.with_name("w.data").symlink_to(tmp_path / "blobs/2")
+    report = document(path)
+    assert "values" not in report["tensors"]["a"] and "leads out" in report["warnings"][0]["message"]
+    path.symlink_to(path.rename(tmp_path / "blobs/1"))  # as in the Hub's cache
+    assert document(path)["tensors"]["a"]["values"] == [7]
+
+
+def test_quantised_integers_are_not_compared_with_floats(path, run):
+    floats = write_onnx(path, [query(0, "w")], {"w": ones(4, 4)})
+    integers = write_onnx(
+        path.with_name("b.onnx"), [query(0, "w", "MatMulInteger")], {"w": ones(4, 4, dtype=np.int8)}
+    )
+    assert "scales are not applied" in run("diff", floats, integers, "--values", "--markdown").out
+
+
+def test_a_cut_download(tmp_path, run):
+    content, path = onnx_bytes(tensors={"a": noise(1000)}), tmp_path / "model.onnx"
+    path.write_bytes(content[:2000])
+    assert "cut short" in run(path).err
+    path.write_bytes(content[:-3])
+    assert codes(document(path)["warnings"]) == ["truncated"]
+
+
+def test_data_that_disagrees_with_its_shape(path):
+    tensor = typed("a", "FLOAT", [1, 2])
+    tensor.dims[0] = 3
+    assert codes(document(write_onnx(path, tensors={"a": tensor}))["warnings"]) == ["size_mismatch"]
+
+
+def test_nesting_past_the_limit(tmp_path, run):
+    def field(number, content):
+        return bytes([number << 3 | 2, len(content) & 127 | 128, len(content) >> 7]) + content
+
+    nested = b""
+    for _ in range(40):
+        nested = field(1, field(5, field(6, nested)))
+    (tmp_path / "m.onnx").write_bytes(b"\x08\x07" + field(7, nested))
+    assert "nested protobuf messages, past the limit of 100" in run(tmp_path / "m.onnx").err

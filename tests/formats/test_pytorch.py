@@ -1,0 +1,319 @@
+import argparse
+import pickle
+import pickletools
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tensordoc
+from tensordoc import limits
+from tensordoc.formats.pytorch import pickles
+
+from helpers.builders import PEBBLE, codes, document, noise, ones
+from helpers.torch_files import (
+    Named,
+    Storage,
+    View,
+    legacy_around,
+    module,
+    pickled,
+    row_by_row,
+    torch_legacy,
+    torch_zip,
+    write_sparse_torch,
+    write_torch,
+    zipped,
+)
+
+SAVED = Path(__file__).with_name("saved_by_torch")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.pt"
+
+
+def values(report):
+    return {name: tensor.get("values") for name, tensor in report["tensors"].items()}
+
+
+def metadata(report):
+    return {key: entry["value"] for key, entry in report["metadata"].items()}
+
+
+def message(findings, code):
+    return next(finding["message"] for finding in findings if finding["code"] == code)
+
+
+@pytest.mark.parametrize("name", [*(file.name for file in SAVED.glob("protocol*")), "module.pt", "script.pt"])
+def test_what_torch_saved(name):
+    report = document(SAVED / name)
+    assert values(report) == {"0.weight": [0, 1, 2, 3, 4, 5], "0.bias": [1, 2]}
+    assert (report["format"], report["totals"]["parameters"], report["warnings"]) == ("pytorch", 8, [])
+    assert ("torchscript" in codes(report["notes"])) == (name == "script.pt")
+
+
+def test_frozen_torchscript_keeps_its_weights_as_constants():
+    assert sorted(values(document(SAVED / "frozen.pt")).values()) == [[0, 1, 2, 3, 4, 5], [1, 2]]
+
+
+def test_every_dtype():
+    tensors = document(SAVED / "dtypes.pt", stats=True)["tensors"]
+    assert len({tensor["type"] for tensor in tensors.values()}) == 19
+    assert (tensors.pop("complex128")["bytes"], tensors.pop("complex64")["values"][2]) == (48, [4, 0])
+    for tensor in tensors.values():
+        assert (tensor["values"], tensor["stats"]["max"]) == ([1, 2, 4], 4)
+
+
+@pytest.mark.parametrize("name", ["quantised.pt", "quantised_module.pt"])
+def test_quantised_layers(name):
+    report = document(SAVED / name)
+    assert (report["quantisation"], report["totals"]["parameters"]) == ("INT8", 8)
+
+
+def test_sparse_and_meta_tensors():
+    report = document(SAVED / "odd.pt")
+    assert values(report) == {"sparse.indices": [0, 1, 2, 0, 1, 2], "sparse.values": [1, 1, 1], "meta": None}
+    assert "meta device" in message(report["warnings"], "missing_data")
+
+
+def test_a_pickled_optimiser_keeps_its_state_by_parameter():
+    totals = document(SAVED / "objects.pt")["totals"]
+    assert (totals["parameters"], totals["buffers"]) == (8, 2 * 8 + 2)
+
+
+@pytest.mark.parametrize("protocol", range(1, 6))
+@pytest.mark.parametrize("write", [torch_zip, torch_legacy])
+def test_views(path, write, protocol):
+    storage = Storage(np.arange(24, dtype=np.float32))
+    views = {
+        "rows": View(storage, 0, (2, 3), (3, 1)),
+        "turned": View(storage, 6, (3, 2), (1, 3)),
+        "stepped": View(storage, 12, (3,), (4,)),
+        "expanded": View(storage, 23, (2, 2), (0, 0)),
+    }
+    path.write_bytes(write(views, protocol))
+    report = document(path, stats=True)
+    expected = {
+        "rows": [0, 1, 2, 3, 4, 5],
+        "turned": [6, 9, 7, 10, 8, 11],
+        "stepped": [12, 16, 20],
+        "expanded": [23] * 4,
+    }
+    assert values(report) == expected
+    assert [tensor["stats"]["mean"] for tensor in report["tensors"].values()] == [2.5, 8.5, 16, 23]
+    assert report["warnings"] == report["notes"] == []
+
+
+def test_views_that_overlap_are_noted(path):
+    storage = Storage(ones(6))
+    write_torch(path, {"a": View(storage, 0, (4,), (1,)), "b": View(storage, 2, (4,), (1,))})
+    assert "b with a" in message(document(path)["notes"], "shared_storage")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("config", ["{}", '{"tie_word_embeddings": true}'])
+def test_tied_tensors_are_listed_and_counted_once(tmp_path, order, config):
+    table = row_by_row(Storage(ones(10, 4)), (10, 4))
+    write_torch(
+        tmp_path / "pytorch_model.bin",
+        dict.fromkeys(["model.embed_tokens.weight", "lm_head.weight"][::order], table),
+    )
+    (tmp_path / "config.json").write_text(config)
+    assert [section.bits_per_weight for section in tensordoc.describe(tmp_path).sections] == [32]
+    totals = document(tmp_path)["totals"]
+    assert (totals["tensors"], totals["parameters"], totals["bytes"], totals["bits_per_weight"]) == (2, 40, 160, 32)
+
+
+def test_a_training_checkpoint(path):
+    def weights():
+        return {f"layers.{n}.fc.weight": ones(4, 4) for n in range(2)}
+
+    moments = {n: {"step": 7, "exp_avg": ones(4, 4), "exp_avg_sq": ones(4, 4)} for n in range(2)}
+    saved = {
+        "epoch": 3,
+        "best": np.float64(0.25),
+        "optimizer_states": [{"state": moments, "param_groups": [{"lr": 0.1}]}],
+        "ema": weights(),
+        "state_dict": weights(),
+        "callbacks": {"best_k_models": {"/home/someone/run/last.ckpt": ones()}},
+        "hyper_parameters": argparse.Namespace(data=Path("/home/someone/data"), hf_token="hf_" + "a" * 34),
+    }
+    report = tensordoc.describe(write_torch(path, saved))
+    found = report.to_dict()
+    categories = {group.component.title: group.component.category for group in report.structure.groups}
+    assert categories == {"Main Model": "main", "EMA Copy": "ema"} | dict.fromkeys(
+        ["Optimizer State", "Training State"], "optimizer"
+    )
+    assert list(found["tensors"])[:2] == ["layers.0.fc.weight", "layers.1.fc.weight"]
+    assert (found["totals"]["parameters"], found["totals"]["bits_per_weight"]) == (64, 32)
+    assert "alone would take 128 bytes, which is 75.19% less" in message(found["notes"], "training_checkpoint")
+    assert list(metadata(found).items())[:2] == [("epoch", 3), ("best", 0.25)]
+    assert codes(found["warnings"]) == ["secret"]
+    for text in (report.to_markdown(), report.to_html()):
+        assert "someone" not in text and "hf_aaa" not in text
+
+
+@pytest.mark.parametrize(
+    ("saved", "names"),
+    [
+        (ones(2), ["tensor"]),
+        ([ones(2), ones(2)], ["0", "1"]),
+        ({"params_ema": {"w": ones(2)}}, ["w"]),
+        ({"model": {"state_dict": {"model.w": ones(2)}}}, ["model.w"]),
+        ({"model": {"w": ones(2)}, "critic": {"w": ones(2)}}, ["w", "critic.w"]),
+        ({"model": {"w": ones(2)}, "w": ones(2)}, ["w", "w (2)"]),
+        ({"model": None, "ema": module("a.Net", modules={"model": module("a.Fc", {"w": ones(2)})})}, ["model.w"]),
+    ],
+)
+def test_wrappers_are_dropped(path, saved, names):
+    report = document(write_torch(path, saved))
+    assert (list(report["tensors"]), report["totals"]["parameters"]) == (names, 2 * len(names))
+
+
+def test_a_modules_buffers_are_no_parameters(path):
+    report = document(write_torch(path, module("a.Net", {"weight": ones(3)}, {"anchors": ones(5)}, classes=80)))
+    assert (report["totals"]["parameters"], metadata(report)) == (3, {"class": "a.Net", "classes": 80})
+
+
+def test_data_that_no_listed_tensor_holds_is_noted(path):
+    write_torch(path, module("a.Net", {"weight": ones(3)}, cache=[ones(5)]))
+    assert "20 bytes" in message(document(path)["notes"], "unlisted_data")
+
+
+def test_adapters(path):
+    write_torch(path, {"string_to_token": {"*": np.array(265)}, "string_to_param": {"*": ones(2, 768)}})
+    assert document(path)["adapter"]["algorithm"] == "Textual Inversion"
+    parts = {"lora_down.weight": ones(4, 8), "lora_up.weight": ones(8, 4), "alpha": np.array(2, np.float32)}
+    write_torch(path, {f"lora_unet_a.{part}": tensor for part, tensor in parts.items()})
+    assert document(path)["adapter"]["scales"] == [0.5]
+
+
+def test_a_value_that_holds_itself(path):
+    saved = {"w": ones(2), "loop": []}
+    saved["loop"] += [saved["loop"]]
+    saved["parent"] = saved
+    report = document(write_torch(path, saved))
+    assert (list(report["tensors"]), metadata(report)) == (["w"], {"loop": '["<list>"]'})
+
+
+@pytest.mark.parametrize("write", [torch_zip, torch_legacy])
+@pytest.mark.parametrize(
+    "name", ["os.system", "posix.system", "__builtin__.eval", "subprocess.Popen", "torch.os.popen"]
+)
+def test_imports_that_can_run_code(path, write, name):
+    path.write_bytes(write({"w": ones(2), "extra": Named(name)("text")}))
+    shown = name.replace("__builtin__", "builtins")
+    assert [each.name for each in tensordoc.read(path).imports if each.can_run_code] == [shown]
+    warning = message(document(path)["warnings"], "unsafe_import")
+    assert shown in warning and "no security scan" in warning
+
+
+def test_nothing_is_imported_or_called(path, tmp_path, monkeypatch):
+    (tmp_path / "named_by_the_file.py").write_text("")
+    monkeypatch.syspath_prepend(tmp_path)
+    write_torch(path, [Named("os.mkdir")(str(tmp_path / "made")), Named("named_by_the_file.thing")()])
+    assert codes(document(path)["warnings"]) == ["unsafe_import"]
+    assert not (tmp_path / "made").exists() and "named_by_the_file" not in sys.modules
+
+
+def test_a_pickle_that_breaks_after_such_an_import_still_names_it(path, run):
+    path.write_bytes(zipped(b"cos\nsystem\nRRR."))
+    assert "damaged" in run(path).err and "os.system" in run(path).err
+
+
+def test_every_opcode_has_an_action():
+    assert pickles._ACTIONS.keys() == {opcode.name for opcode in pickletools.opcodes}
+
+
+@pytest.mark.parametrize("write", [torch_zip, torch_legacy])
+def test_a_cut_download_keeps_its_names(path, write):
+    path.write_bytes(write({"a": ones(1000), "b": ones(1000)})[:2000])
+    report = document(path, stats=True)
+    assert "cut short" in message(report["warnings"], "truncated")
+    assert [tensor["not_read"] for tensor in report["tensors"].values()] == ["cut short"] * 2
+
+
+def test_storages_that_are_missing_or_small(path):
+    data, storages = pickled({"a": View(Storage(ones(2)), 1, (2,), (1,)), "b": ones(2)})
+    storages.popitem()
+    path.write_bytes(zipped(data, storages))
+    assert codes(document(path)["warnings"]) == ["missing_data", "size_mismatch"]
+
+
+def test_an_archive_that_was_compressed_again(path):
+    write_torch(path, {"a": noise(20)}, compression=zipfile.ZIP_DEFLATED)
+    assert document(path, stats=True)["tensors"]["a"]["not_read"] == "the archive is compressed"
+
+
+def test_big_endian(path):
+    write_torch(path, {"a": np.float32([1, 2]).byteswap()}, byteorder="big")
+    assert values(document(path)) == {"a": [1, 2]}
+
+
+def test_a_view_that_repeats_one_value_without_end_is_not_read(path):
+    write_torch(path, {"a": View(Storage(ones(1)), 0, (2**40,), (0,))})
+    assert document(path, stats=True)["tensors"]["a"]["not_read"] == "too large a view to gather"
+
+
+def test_zip64(path):
+    report = document(write_sparse_torch(path, {"a": (2**16, 2**16), "b": (2**16, 2**16), "c": (2,)}))
+    assert (report["totals"]["bytes"], report["warnings"], values(report)["c"]) == (2**34 + 4, [], [0, 0])
+
+
+def test_an_empty_state_dict_gets_a_report(path):
+    assert document(write_torch(path, {}))["totals"]["tensors"] == 0
+
+
+def multiplied(leaf):
+    for _ in range(30):
+        leaf = [leaf] * 4
+    return leaf
+
+
+REFUSALS = {
+    "a transformers.TrainingArguments object": lambda: torch_zip(
+        Named("transformers.TrainingArguments")(state={"a": 1})
+    ),
+    "an optimiser's state": lambda: torch_zip({"state": {0: {"exp_avg": ones(2)}}, "param_groups": []}),
+    "state of a training run": lambda: torch_zip({"python": 1, "cpu": ones(9, dtype=np.uint8)}),
+    "no tensors": lambda: torch_zip({"last_epoch": 1}),
+    "not a whole one from torch.save": lambda: pickle.dumps({"a": 1}),
+    "torch.export": lambda: zipped(b"", archive_format="pt2").replace(b"data.pkl", b"data.txt"),
+    "zip archive of archive/data.txt": lambda: zipped(b"").replace(b"data.pkl", b"data.txt"),
+    "two entries of one name": lambda: zipped(b"}.", **{"DATA.pkl": b"}."}),
+    "download is incomplete": lambda: torch_zip({"a": ones(2)})[:80],
+    "lacks a valid storage": lambda: torch_zip({"a": View(Storage(ones(2)), -1, (2,), (1,))}),
+    "bytes of pickle, past": lambda: legacy_around(b"\x8e" + (2**40).to_bytes(8, "little")),
+    "pickle opcodes, past": lambda: zipped(b"N0" * limits.PICKLE_OPCODES.most + b"N."),
+    "levels of nested values, past": lambda: zipped(b"N" + b"\x85" * 300 + b"."),
+    "stack, past": lambda: zipped(b"N" * 300_000 + b"."),
+    "imports, past": lambda: zipped(b"".join(b"ca\nb%d\n" % n for n in range(10_001)) + b"."),
+    "shared references, past": lambda: torch_zip(multiplied(ones(1))),
+    "repeated by shared references": lambda: torch_zip({"w": ones(1), "more": multiplied(1)}),
+    "characters of names and metadata, past": lambda: torch_zip({"w": ones(1), "more": ["x" * 10**6] * 100}),
+}
+
+
+@pytest.mark.parametrize("cause", REFUSALS)
+def test_refusals(path, run, cause):
+    path.write_bytes(REFUSALS[cause]())
+    result = run(path)
+    assert (result.status, result.err.count("\n"), cause in result.err) == (2, 1, True), result.err
+
+
+def test_a_pickle_longer_than_one_fetch(path):
+    words = {f"word {n}": "é" * (n % 400) for n in range(3000)}
+    path.write_bytes(torch_legacy({"vocabulary": words, "w": np.float32([5])}))
+    report = document(path)
+    assert values(report) == {"w": [5]} and "<2,000 more>" in metadata(report)["vocabulary"]
+
+
+def test_other_formats_do_not_import_these_parsers():
+    script = f"import sys, tensordoc; tensordoc.describe({str(PEBBLE)!r}).to_dict(); print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert loaded.isdisjoint({"pickletools", "tensordoc.formats.pytorch", "tensordoc.formats.onnx"})

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from tensordoc.errors import DeniedError, ServerError, TensordocError
+from tensordoc.errors import DeniedError, ServerError, TensordocError, UnreadableError
 from tensordoc.formats import recognise
 from tensordoc.formats.header import Header
 from tensordoc.formats.sidecars import Index
+from tensordoc.loading import pieces
 from tensordoc.sources.base import Folder, Source
 from tensordoc.sources.stream import Stream
 
@@ -49,9 +50,15 @@ class Files:
     def _parse(self, name: str) -> Parsed | TensordocError:
         try:
             source = self.folder.open(name)
-            return Parsed(source, recognise.parse(Stream(source)))
         except TensordocError as error:
             return error
+        try:
+            content = recognise.parse(Stream(source))
+        except (ServerError, UnreadableError) as error:
+            return error
+        except TensordocError as error:
+            return pieces.explain(self.folder, name, error, source)
+        return Parsed(source, pieces.advise(self.folder, name, content) if isinstance(content, Header) else content)
 
 
 def stop_if_server_failed(folder: Folder, name: str, error: TensordocError) -> None:

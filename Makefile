@@ -32,6 +32,8 @@ examples: $(VENV)/.test
 fuzz: $(VENV)/.test $(VENV)/.fuzz
 	PYTHONPATH=tests $(BIN)/python -m helpers.fuzz gguf $(FUZZ_SECONDS)
 	PYTHONPATH=tests $(BIN)/python -m helpers.fuzz safetensors $(FUZZ_SECONDS)
+	PYTHONPATH=tests $(BIN)/python -m helpers.fuzz pytorch $(FUZZ_SECONDS)
+	PYTHONPATH=tests $(BIN)/python -m helpers.fuzz onnx $(FUZZ_SECONDS)
 
 bench:
 	$(PYTHON) benchmarks/run.py $(FILES)

@@ -1,8 +1,9 @@
-"""Coverage-guided fuzzing of a header parser: PYTHONPATH=tests python -m helpers.fuzz gguf|safetensors SECONDS
+"""Coverage-guided fuzzing of a header parser: PYTHONPATH=tests python -m helpers.fuzz FORMAT SECONDS
 
 test_fuzz.py makes the same demand of fixed mutations.
 """
 
+import contextlib
 import json
 import struct
 import sys
@@ -43,7 +44,49 @@ def seeds():
     return {
         "gguf": [raw_gguf(tensors, entries, bytes(80)), raw_gguf(tensors, entries[:3], bytes(80), version=1)],
         "safetensors": [raw_safetensors(lora, b"\x01" * 18), raw_safetensors(packed, bytes(16))],
+        "pytorch": _pytorch_seeds(),
+        "onnx": _onnx_seeds(),
     }
+
+
+def _pytorch_seeds():
+    import numpy as np
+
+    from helpers.torch_files import Named, Storage, View, module, torch_legacy, torch_zip
+
+    shared, vector = Storage(np.arange(6, dtype=np.float32)), np.ones(2, np.float16)
+    training = {
+        "state_dict": {
+            "h.0.weight": View(shared, 0, (2, 3), (3, 1)),
+            "h.1.weight": View(shared, 1, (2, 2), (1, 2)),
+        },
+        "optimizer": {"state": {0: {"exp_avg": vector}}, "param_groups": [{"lr": 0.1}]},
+        "best": np.float64(0.5),
+        "folder": Named("pathlib.PosixPath")("/", "a"),
+    }
+    whole = module("a.Net", modules={"fc": module("a.Linear", {"weight": vector}, {"mask": vector})}, sizes={1, 2})
+    return [torch_zip({"w": vector, "step": 1}), torch_legacy(training), torch_legacy({"ema": whole}, protocol=4)]
+
+
+def _onnx_seeds():
+    import numpy as np
+
+    from helpers.onnx_files import external, graph, node, onnx_bytes, typed
+
+    quantised = onnx_bytes(
+        [
+            node("DequantizeLinear", ["7_quantized", "7_scale"], ["d"]),
+            node("MatMul", ["x", "d"], ["y"], "/h.0/q/MatMul"),
+            node("MatMulNBits", ["y", "8_Q4"], ["z"], "/h.1/q/M", domain="com.microsoft", K=4, N=1, bits=4),
+        ],
+        {"7": typed("7_quantized", "INT8", [[1, -2]]), "7_scale": np.float32(1), "8_Q4": np.ones((1, 2), np.uint8)},
+        inputs=[("x", ["n", 1])],
+    )
+    branch = graph([node("Constant", [], ["c"], value=typed("", "FLOAT", [1])), node("Conv", ["x", "c"], ["y"])])
+    branching = onnx_bytes(
+        [node("If", ["x"], ["y"], then_branch=branch)], {"w": external("w", [2], "data", offset=0, length=8)}
+    )
+    return [quantised, branching]
 
 
 def is_readable(path, content):
@@ -58,6 +101,9 @@ def is_readable(path, content):
     except tensordoc.TensordocError:
         return False
     report = tensordoc.describe(checkpoint, detail=("full", "folded", None)[len(content) % 3])
+    if checkpoint.traits.has_details:  # Views and varints have decoders of their own.
+        with contextlib.suppress(tensordoc.TensordocError):
+            report = tensordoc.describe(checkpoint, stats=True)
     json.loads(dumps(report.to_dict(arrays=True)))
     for language in ("markdown", "html", "text"):
         assert b"\x1b" not in render_reports(language, [report]).encode()
@@ -69,6 +115,8 @@ if __name__ == "__main__":
 
     with atheris.instrument_imports(include=["tensordoc"]):
         import tensordoc.api
+        import tensordoc.formats.onnx.reader
+        import tensordoc.formats.pytorch.reader
         import tensordoc.report.json  # noqa: F401
 
     name, seconds = sys.argv[1:]

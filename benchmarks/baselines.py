@@ -1,4 +1,4 @@
-"""What someone would write by hand: python baselines.py json|stats FILE"""
+"""What someone would write by hand: python baselines.py json|stats|torch|onnx FILE"""
 
 import sys
 
@@ -28,5 +28,17 @@ def stats(path: str) -> None:
             print(tensor.name, *(f"{figure:.4g}" for figure in (finite.min(), finite.max(), *moments)), *counts)
 
 
+def torch_load(path: str) -> None:
+    import torch
+
+    print(*torch.load(path, mmap=True, weights_only=True))
+
+
+def onnx_load(path: str) -> None:
+    import onnx
+
+    print(*(initializer.name for initializer in onnx.load(path).graph.initializer))
+
+
 if __name__ == "__main__":
-    {"json": json_header, "stats": stats}[sys.argv[1]](sys.argv[2])
+    {"json": json_header, "stats": stats, "torch": torch_load, "onnx": onnx_load}[sys.argv[1]](sys.argv[2])

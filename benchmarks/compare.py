@@ -17,6 +17,7 @@ from tensordoc.wording import counted
 
 BIN = Path(sys.executable).parent
 BASELINES = [sys.executable, Path(__file__).with_name("baselines.py")]
+TORCH_PYTHON = os.environ.get("TORCH_PYTHON", sys.executable)  # run.py leaves torch out where this is set
 LEAST_RUNS, MOST_RUNS, SECONDS_EACH = 3, 41, float(os.environ.get("BENCH_SECONDS", 20))
 # Started afresh for each run: a child's peak memory counts what its parent held when it forked.
 STOPWATCH = """
@@ -87,6 +88,10 @@ def against_peers(path: Path, skipped: list[str]) -> None:
             Job("gguf-dump --markdown", [BIN / "gguf-dump", "--markdown", path], last),
             Job("importing jinja2 and humanize", [sys.executable, "-c", "import argparse, jinja2, humanize"], ""),
         ]
+    elif checkpoint.format == "pytorch":
+        peers = [Job("torch.load with mmap", [TORCH_PYTHON, BASELINES[1], "torch", path], "")]
+    elif checkpoint.format == "onnx":
+        peers = [Job("onnx.load", [*BASELINES, "onnx", path], last)]
     else:
         peers = [
             Job("json.loads of the header", [*BASELINES, "json", path], "entries"),
@@ -142,6 +147,8 @@ def main() -> None:
             inputs.small_model(scratch / "small-Q4_K_M.gguf"),
             inputs.vocabulary(scratch / "vocabulary.gguf", 262_144),
             inputs.experts(scratch / "experts.safetensors", 61),
+            inputs.large_pytorch(scratch / "sparse-20GB.bin"),
+            inputs.onnx_encoder(scratch / "encoder.onnx"),
         ]
         for path in files:
             against_peers(path, arguments.skip)

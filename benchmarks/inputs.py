@@ -4,10 +4,13 @@ import json
 import math
 import random
 import struct
+import sys
 from pathlib import Path
 
 import gguf
 import numpy as np
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for its writers of PyTorch and ONNX files
 
 LETTERS = "etaoinshrdlu"
 
@@ -108,6 +111,36 @@ def experts(path: Path, blocks: int) -> Path:
         endings += ["mlp.gate.weight", "mlp.gate.e_score_correction_bias"] if block >= 3 else []
         names += [f"model.layers.{block}.{ending}" for ending in endings]
     return _sparse_safetensors(path, {name: [1024, 1024] for name in names})
+
+
+def large_pytorch(path: Path) -> Path:
+    """A Llama of 48 blocks in 20 GB, nearly all of it a hole."""
+    from helpers.torch_files import write_sparse_torch
+
+    shapes = {"model.embed_tokens.weight": (32_000, 4096), "lm_head.weight": (32_000, 4096)}
+    layers = {f"self_attn.{side}_proj": (4096, 4096) for side in "qkvo"}
+    layers |= {"mlp.gate_proj": (11_008, 4096), "mlp.up_proj": (11_008, 4096), "mlp.down_proj": (4096, 11_008)}
+    layers |= {"input_layernorm": (4096,), "post_attention_layernorm": (4096,)}
+    shapes |= {f"model.layers.{n}.{layer}.weight": shape for n in range(48) for layer, shape in layers.items()}
+    return write_sparse_torch(path, shapes)
+
+
+def onnx_encoder(path: Path) -> Path:
+    """The matrices of all-MiniLM-L6-v2, and about as many nodes."""
+    from helpers.onnx_files import node, write_onnx
+
+    layers = {f"attention/self/{side}": (384, 384) for side in ("query", "key", "value")}
+    layers |= {"attention/output/dense": (384, 384), "intermediate/dense": (384, 1536), "output/dense": (1536, 384)}
+    nodes, tensors = [], {"embeddings.word_embeddings.weight": np.ones((30_522, 384), np.float32)}
+    for block in range(6):
+        for layer, shape in layers.items():
+            scope, name = f"/encoder/layer.{block}/{layer}", f"onnx::MatMul_{len(tensors)}"
+            tensors[name] = np.ones(shape, np.float32)
+            nodes.append(node("MatMul", ["x", name], [f"{scope}/0"], f"{scope}/MatMul"))
+            nodes += [
+                node("Add", [f"{scope}/{n}", "x"], [f"{scope}/{n + 1}"], f"{scope}/Add_{n}") for n in range(21)
+            ]
+    return write_onnx(path, nodes, tensors)
 
 
 def shards(folder: Path, count: int) -> Path:

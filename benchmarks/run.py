@@ -9,7 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = ROOT / "build" / "bench"
-PEERS = ["gguf", "gguf-inspect", "modelinfo-cli"]
+PEERS = ["gguf", "gguf-inspect", "modelinfo-cli", "onnx", *([] if "TORCH_PYTHON" in os.environ else ["torch"])]
 
 if __name__ == "__main__":
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

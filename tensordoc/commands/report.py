@@ -16,6 +16,7 @@ _USAGE = """tensordoc [SOURCE ...] [--markdown | --html | --json | --text | --sv
        tensordoc card [SOURCE ...] [--readme FILE] [--check]
        tensordoc diff A B [--values]
        tensordoc view [SOURCE ...]"""
+_PURPOSE = "Turn a GGUF, safetensors, PyTorch or ONNX checkpoint into a document people can read."
 _EXAMPLES = """examples:
   tensordoc model.gguf                             a summary on one screen
   tensordoc model.gguf --markdown > MODEL.md       the whole report
@@ -31,7 +32,7 @@ _ALWAYS_SAID = ("no_match", "prompt_")  # Notes that explain why something that 
 
 
 def _parser() -> Parser:
-    parser = Parser("", _USAGE, "Turn a GGUF or safetensors checkpoint into a document people can read.", _EXAMPLES)
+    parser = Parser("", _USAGE, _PURPOSE, _EXAMPLES)
     parser.add_argument("sources", nargs="*", metavar="SOURCE", help=f"{SOURCE_HELP} (default: this folder)")
     parser.add_outputs(with_svg=True)
     parser.add_memory()

@@ -39,6 +39,8 @@ _PARTS = {
         is_narrow=True,
     ),
     "memory": Part("memory", "memory", "Memory", lambda report: report.memory, is_narrow=True),
+    "imports": Part("container", "container", "Imports", lambda report: report.checkpoint.imports),
+    "graph": Part("container", "container", "Graph", lambda report: report.checkpoint.graph),
     "configuration": Part("configuration", "configuration", "Configuration", lambda report: report.sidecars),
     "prompt": Part("prompt", "prompt-format", "Prompt format", lambda report: report.prompt and report.prompt.text),
     "metadata": Part("metadata", "metadata", "Metadata", _always),
@@ -54,12 +56,12 @@ _PARTS = {
 # Markdown keeps gguf-dump's order, and the page opens with its pictures.
 _ORDERS = {
     "markdown": """
-        glance findings fit diagram about adapter training architecture memory shares updates prompt configuration
-        metadata landmarks overview offsets groups modules glossary
+        glance findings fit diagram about adapter training architecture memory shares updates prompt imports graph
+        configuration metadata landmarks overview offsets groups modules glossary
     """,
     "html": """
-        glance fit diagram about adapter training shares types map magnitudes architecture memory prompt
-        configuration metadata landmarks offsets module_list tensors glossary
+        glance fit diagram about adapter training shares types map magnitudes architecture memory prompt imports
+        graph configuration metadata landmarks offsets module_list tensors glossary
     """,
 }
 ANCHORS = {part.anchor for part in _PARTS.values()}

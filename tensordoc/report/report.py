@@ -19,6 +19,7 @@ from tensordoc.model import Finding, Tensor
 from tensordoc.options import Detail, Options
 from tensordoc.report import glance
 from tensordoc.report.configuration import Sidecar, sidecars
+from tensordoc.report.container import Container, describe_container
 from tensordoc.report.contents import Part, parts_of
 from tensordoc.report.design import TowerFacts, design_facts, special_tokens, tower_facts
 from tensordoc.report.detail import Plan, Room, lay_out
@@ -296,6 +297,10 @@ class Report:
     @cached_property
     def metadata(self) -> list[MetadataRow]:
         return metadata_rows(self.checkpoint.metadata)
+
+    @cached_property
+    def container(self) -> Container | None:
+        return describe_container(self.checkpoint)
 
     @cached_property
     def sidecars(self) -> list[Sidecar]:

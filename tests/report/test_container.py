@@ -1,8 +1,6 @@
 import html
-from types import SimpleNamespace
 
 import tensordoc
-from tensordoc.render.documents import render_document
 from tensordoc.report.container import describe_container
 
 from helpers.builders import PEBBLE, ones, table_rows
@@ -11,8 +9,8 @@ from helpers.torch_files import Named, write_torch
 
 
 def rendered(path, language):
-    report = SimpleNamespace(container=describe_container(tensordoc.read(path)))
-    return render_document(language, "container", {"report": report, "prefix": ""})
+    report = tensordoc.describe(path)
+    return report.to_html() if language == "html" else report.to_markdown()
 
 
 def test_nothing_to_show():
@@ -23,7 +21,10 @@ def test_imports(tmp_path):
     many = [Named(f"a.b{n}") for n in range(150)]
     path = write_torch(tmp_path / "m.pt", {"w": ones(2), "more": [*many, Named("os.system")]})
     markdown, page = rendered(path, "markdown"), rendered(path, "html")
-    assert table_rows(markdown)[1:3] == [["os.system", "Can run commands or code"], ["a.b0", ""]]
+    assert table_rows(markdown.partition("## Imports")[2])[1:3] == [
+        ["os.system", "Can run commands or code"],
+        ["a.b0", ""],
+    ]
     for text in (markdown, page):
         assert "no security scan" in text and "Rows left out: 54" in text
 

@@ -67,7 +67,8 @@ def metadata_changes(raw: Sequence[Checkpoint], shown: Sequence[Checkpoint]) -> 
 
     def entries(side: Checkpoint) -> dict[str, MetadataEntry]:
         configs = (entry for entry in side.config_entries if entry.key.partition(":")[0] in shared_configs)
-        return {entry.key: entry for entry in (*side.metadata, *configs) if not _BOOKKEEPING.search(entry.key)}
+        own = side.metadata if raw[0].traits is raw[1].traits else ()  # A conversion keeps none of it.
+        return {entry.key: entry for entry in (*own, *configs) if not _BOOKKEEPING.search(entry.key)}
 
     (old, new), (shown_old, shown_new) = map(entries, raw), map(entries, shown)
     is_redacted = shown[0] is not raw[0]  # With --no-redact they are one object.

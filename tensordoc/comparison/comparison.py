@@ -191,6 +191,12 @@ class Comparison:
             note(
                 "gamma_and_beta", f"One model says gamma and beta where the other says weight and bias, in {count}."
             )
+        if not self.across_formats and self.before.checkpoint.traits is not self.after.checkpoint.traits:
+            note(
+                "across_formats",
+                "The files' own metadata is not compared across formats, "
+                "and a tied weight needs only one of its names.",
+            )
         if merged := self.pairing.merged:
             experts = wording.counted(sum(len(members) for members, _ in merged), "expert tensor")
             note(

@@ -85,6 +85,8 @@ class _Matcher:
     def _same_shape(self, first: Tensor, second: Tensor) -> bool:
         before, after = self._sides
         if before.traits.naming == after.traits.naming:
+            if before.traits.has_details or after.traits.has_details:
+                return before.torch_shape(first) == after.torch_shape(second)
             return first.shape == second.shape
         # Converters drop and add axes of length 1.
         return [n for n in before.torch_shape(first) if n != 1] == [n for n in after.torch_shape(second) if n != 1]
@@ -122,6 +124,9 @@ def _endings(name: str) -> list[str]:
 
 def pair_tensors(before: Checkpoint, after: Checkpoint, structures: tuple[Structure, Structure]) -> Pairing:
     matcher = _Matcher(before, after)
+    if before.traits.has_details or after.traits.has_details:  # An exporter numbers anonymous weights anew.
+        by_path = {tensor.path: tensor.name for tensor in after.tensors}
+        matcher.pair([(tensor.name, by_path.get(tensor.path, "")) for tensor in before.tensors])
     matcher.pair_by_prefix("", "")
     merged = _pair_by_meaning(matcher, *structures) if before.traits.naming != after.traits.naming else []
     renames: list[Rename] = []
@@ -132,12 +137,18 @@ def pair_tensors(before: Checkpoint, after: Checkpoint, structures: tuple[Struct
     pairs = sorted(matcher.pairs, key=lambda pair: pair.after.id)
     return Pairing(
         pairs=pairs,
-        removed=list(matcher.left.values()),
-        added=list(matcher.right.values()),
+        removed=_without_tied(matcher.left.values(), [pair.before for pair in pairs]),
+        added=_without_tied(matcher.right.values(), [pair.after for pair in pairs]),
         renames=renames,
         merged=merged,
         respelled=matcher.respelled,
     )
+
+
+def _without_tied(unpaired: Iterable[Tensor], paired: list[Tensor]) -> list[Tensor]:
+    """safetensors keeps only one name of a tied weight, and has lost nothing by that."""
+    kept = {tensor.details.tied_to or tensor.name for tensor in paired}
+    return [tensor for tensor in unpaired if (tensor.details.tied_to or tensor.name) not in kept]
 
 
 def _by_meaning(structure: Structure) -> dict[_Meaning, Tensor]:

@@ -111,7 +111,7 @@ class _Drawer:
     def _stack(self, stack: list[Group]) -> Sequence[Tier | Panel]:
         if is_bare(stack):
             layers = [layer for group in stack for layer in self._layers_of(group)]
-            return [Tier((ends.chain(layers, stack[0].own_terms),))]
+            return [Tier((ends.chain(layers, stack[0].own_terms),))] if layers else []
         return panels_of(stack, self._layers_of, self._towers.get(stack[0].head), self._in_parallel)
 
     def _stacks(self, stacks: list[list[Group]]) -> list[_Placed]:
@@ -121,7 +121,8 @@ class _Drawer:
             if any(stack is other for other in largest[:_MOST_STACKS]):
                 panels = self._stack(stack)
                 step = flow.step_of_stack(stack[0].own_terms) or (Step(0, Phase.BODY) if len(stacks) == 1 else None)
-                placed.append(_Placed(step, panels))
+                if panels:  # A stack of empty tensors has nothing to draw.
+                    placed.append(_Placed(step, panels))
         if left_out := largest[_MOST_STACKS:]:
             names = wording.some([boxes.in_sentence_case(stack[0].own_terms).lower() for stack in left_out])
             rest = Box(wording.counted(len(left_out), "more stack"), (names,), "other", group=left_out[0][0].id)

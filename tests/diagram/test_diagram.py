@@ -108,3 +108,9 @@ def test_svg_is_written_alone_and_only_for_one_model(run, tmp_path):
         result = run(*arguments, "--svg")
         assert (result.status, result.out) == (2, "")
         assert cause in result.err
+
+
+def test_a_stack_of_empty_tensors_is_not_drawn(tmp_path):
+    report = report_of(tmp_path, {f"h.{n}.weight": (2, 0) for n in range(2)})
+    assert report.diagram is None
+    assert "Diagram" not in report.to_markdown()

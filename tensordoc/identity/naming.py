@@ -10,7 +10,7 @@ from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding
 from tensordoc.sizes.totals import Share, Totals
 
-_DECORATION = re.compile(r"-\d+-of-\d+|\.(?:gguf|safetensors|sft|ckpt|bin)$", re.IGNORECASE)
+_DECORATION = re.compile(r"-\d+-of-\d+|\.(?:gguf|safetensors|sft|ckpt|bin|pth?|onnx)$", re.IGNORECASE)
 _LABEL_IN_FILE_NAME = re.compile(
     r"(?<![A-Z0-9])(?:[IT]?Q\d(?:_[A-Z0-9]{1,3}(?![A-Z0-9]))+|B?F16|F32|MXFP4(?:_MOE)?|NVFP4)"
 )

@@ -41,6 +41,9 @@ def glance_facts(
     stored_as = checkpoint.traits.title
     if checkpoint.version:
         stored_as += f" v{checkpoint.version}, {checkpoint.endian.lower()}-endian"
+    files = f"{len(names):,} shards: {names[0]} to {names[-1]}"
+    if checkpoint.graph:
+        files = f"{names[0]}, with its weights in {wording.some(names[1:])}"
     active = None
     if totals.expert_bytes is not None:
         each_token = " for each token, embeddings included" if totals.active_parameters else ""
@@ -58,7 +61,7 @@ def glance_facts(
         "quantisation": quantisation,
         "licence": wording.shorten(checkpoint.text("general.license"), 100),
         "tensors": wording.exact(totals.tensors) + partial,
-        "files": names[0] if len(names) == 1 else f"{len(names):,} shards: {names[0]} to {names[-1]}",
+        "files": names[0] if len(names) == 1 else files,
     }
     if kind == "importance matrix":
         values = {key: value for key, value in values.items() if key not in _OF_WEIGHTS} | _calibration(checkpoint)
@@ -114,6 +117,7 @@ def figures(
 def outline(structure: Structure) -> list[str]:
     """19 Double-Stream Blocks, 38 Single-Stream Blocks, in the order of flow."""
     stacks = [stack for stack in structure.stacks if stack[0].stack is not None]
+    stacks = [stack for stack in stacks if stack[0].component.category != "optimizer"]
     blocks = [stack for stack in stacks if not is_bare(stack)] or stacks
     found = []
     for stem, run in groupby(blocks, _stem_of_stage):

@@ -78,18 +78,18 @@ def landmarks(structure: Structure) -> list[Landmark]:
         if series.name.part != "bias" and series.group.component.category != "ema"
     ]
     own = [series for series in own if series.name.part not in QUANTISATION_DATA]
-    names = "\n".join(series.tensors[0].name for series in own)
+    names = "\n".join(series.tensors[0].path for series in own)
     for title, signs in _LANDMARKS:
         if own_signs := [re.escape(sign) for sign in signs if sign in names]:
             holds = re.compile("|".join(own_signs)).search
-            signed = [(sign[0], series) for series in own if (sign := holds(series.tensors[0].name))]
+            signed = [(sign[0], series) for series in own if (sign := holds(series.tensors[0].path))]
             found.append(_landmark(title, signed, _MOST))
     present = [landmark for landmark in found if landmark.marks]
     return present if present[1:] else []  # The prefixes alone say nothing that the groups do not.
 
 
 def _top_level(series: Series) -> str:
-    first, dot, rest = series.tensors[0].name.partition(".")
+    first, dot, rest = series.tensors[0].path.partition(".")
     if first.startswith(("lora_", "oft_", "lycoris_")):
         return "_".join(first.split("_")[:2])
     if series.group.stack and series.group.id == first:
@@ -103,7 +103,7 @@ def _landmark(title: str, found: list[tuple[str, Series]], most: int) -> Landmar
     patterns: dict[str, list[Series]] = defaultdict(list)
     first_of_sign: dict[str, str] = {}
     for sign, series in found:
-        pattern = pattern_of(series.tensors[0].name)
+        pattern = pattern_of(series.tensors[0].path)
         patterns[pattern].append(series)
         first_of_sign.setdefault(sign, pattern)
     shown = list(dict.fromkeys([*first_of_sign.values(), *patterns]))[:most]

@@ -93,7 +93,8 @@ class Report:
         self.memory = None
         if self.design.generates_text:
             rule = self.design.architecture.cache if self.design.architecture else None
-            self.memory = estimate_memory(self.settings, rule, self.design.main.blocks, self.totals, options)
+            loaded = self.totals._replace(bytes=totals.model_bytes(self._cells))
+            self.memory = estimate_memory(self.settings, rule, self.design.main.blocks, loaded, options)
         notes += [
             *self.design.notes,
             *naming.label_notes(checkpoint, self.types, self.totals),

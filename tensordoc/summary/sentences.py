@@ -72,6 +72,8 @@ def _size(subject: Subject) -> str:
     if totals.partial:
         return f" with {wording.short(totals.parameters)} parameters in the shards that are here"
     size = f" with {wording.short(totals.parameters)} parameters"
+    if any(group.component.category == "ema" for group in subject.structure.groups):
+        size += ", counting an EMA copy"
     if totals.active_parameters and totals.expert_bytes and totals.active_parameters < totals.parameters:
         size += f", {wording.short(totals.active_parameters)} of them active for each token"
     return size
@@ -165,12 +167,13 @@ def _empty(subject: Subject) -> Iterator[str]:
 def _storage(subject: Subject) -> str:
     totals, stored_as = subject.totals, subject.checkpoint.traits.title
     shards = len(subject.checkpoint.files)
-    sentence = f"It is stored as {stored_as}" + (f" in {shards:,} shards" if shards > 1 else "")
+    is_sharded = shards > 1 and not subject.checkpoint.graph
+    sentence = f"It is stored as {stored_as}" + (f" in {shards:,} shards" if is_sharded else "")
     if not totals.tensors:
         return sentence
     if subject.quantisation and subject.kind != "importance matrix":
         is_mixed = subject.quantisation.startswith("mixed")
-        sentence += ", in several types" if is_mixed else f"{',' if shards > 1 else ''} in {subject.quantisation}"
+        sentence += ", in several types" if is_mixed else f"{',' if is_sharded else ''} in {subject.quantisation}"
     size = wording.size(totals.bytes)
     if totals.bits_per_weight:
         return f"{sentence}, and takes {size} at {wording.number(round(totals.bits_per_weight, 2))} bits per weight"

@@ -1,6 +1,8 @@
 import pytest
 
 import tensordoc
+from tensordoc.options import Options
+from tensordoc.report.report import Report
 
 from helpers.builders import document, ones, write_gguf, write_layout
 
@@ -34,7 +36,8 @@ def test_a_bare_file_is_read_from_its_shapes(tmp_path):
     assert {key: figures[key] for key in expected} == expected
     assert figures["context"] is None and set(expected) <= set(figures["from_shapes"])
     assert {block.attention for block in report.design.main.blocks} == {"unknown"}
-    assert (report.title, report.to_dict()["architecture"]) == ("Gemma 3-style model", None)
+    assert report.to_dict()["architecture"] is None
+    assert Report(report.original, Options(title_from_folder=False)).title == "Gemma 3-style model"
     assert report.architecture_name == "not declared; its blocks are laid out like Gemma 3's"
 
 

@@ -25,7 +25,7 @@ def report_of(tmp_path, config, shapes=None):
 @pytest.mark.parametrize("spell", [float, str, "{:.1f}".format])
 def test_a_whole_number_however_it_is_written(tmp_path, spell):
     written = {key: value if key == "model_type" else spell(value) for key, value in CONFIG.items()}
-    assert report_of(tmp_path, written) == report_of(tmp_path, CONFIG)
+    assert report_of(tmp_path, written) == report_of(tmp_path, CONFIG) | {"config": written}
 
 
 def test_a_whole_float_in_gguf(tmp_path):

@@ -60,7 +60,7 @@ class _Drawer:
     def __init__(self, checkpoint: Checkpoint, packing: Packing, design: Design, in_parallel: bool) -> None:
         self._layers_of = partial(layers_of, checkpoint=checkpoint, packing=packing)
         self._towers = {tower.stack: tower for tower in (*design.towers, design.main)}
-        self._elements = sum(tensor.elements for tensor in checkpoint.tensors)
+        self._tensors = checkpoint.tensors
         self._design, self._in_parallel = design, in_parallel
 
     def parts(
@@ -90,7 +90,7 @@ class _Drawer:
         before = [each for each in placed if each.step and each.step.phase < Phase.BODY]
         after = [each for each in placed if each.step and each.step.phase >= Phase.BODY]
         aside = _part("", [each for each in placed if not each.step])
-        is_notable = (aside.parameters or 0) > _NOTABLE_SHARE * self._elements
+        is_notable = (aside.parameters or 0) > _NOTABLE_SHARE * sum(tensor.elements for tensor in self._tensors)
         return [
             (Rank.BEFORE, _part("", before)),
             (Rank.AFTER, _part("", after)),

@@ -1,10 +1,12 @@
 """A group's tensors as the layers that a diagram shows: one for each module, and one for all of its experts."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 from tensordoc.checkpoint import Checkpoint
+from tensordoc.model import Tensor
 from tensordoc.sizes.packing import Packing
 from tensordoc.structure.buffers import COPY, FROZEN
 from tensordoc.structure.groups import Group
@@ -36,36 +38,43 @@ class Layer(NamedTuple):
         return any(term in self.terms for term in terms)
 
 
+class _Member(NamedTuple):
+    tensor: Tensor
+    name: Name
+    parameters: int | None
+
+
 def layers_of(group: Group, checkpoint: Checkpoint, packing: Packing) -> list[Layer]:
     """In the order of their names. Buffers are left out."""
-    found: dict[object, Layer] = {}
-    experts: dict[object, set[int | None]] = {}
+    modules: dict[object, list[_Member]] = defaultdict(list)
     for tensor, name in group.members():
         count = packing.parameters.get(tensor.id, tensor.elements)
-        if count == 0 and name.buffer not in (COPY, FROZEN):
-            continue
-        module = name.module.removesuffix(".gamma").removesuffix(".beta")  # BERT's weight and bias
-        key = module if name.expert is None else (name.layer, name.general_terms)
-        layer = found.get(key) or Layer(
-            name=name,
-            terms=name.terms,
-            shape=(),
-            parameters=0,
-            is_linear=False,
-            copies=1,
-            tensor=tensor.id,
-            group=group.id,
-        )
-        experts.setdefault(key, set()).add(name.expert)
-        if name.part in _SHAPED_PARTS and not layer.shape:
-            is_plain = count in (0, tensor.elements)
-            layer = layer._replace(
-                is_linear=tensor.name.endswith(".weight"),
-                shape=checkpoint.torch_shape(tensor) if is_plain else (),
-                tensor=tensor.id,
-            )
-        found[key] = layer._replace(parameters=add([layer.parameters, count]), copies=len(experts[key]))
-    return sorted(found.values(), key=lambda layer: natural_key(layer.name.module))
+        if count != 0 or name.buffer in (COPY, FROZEN):
+            modules[_module_of(name)].append(_Member(tensor, name, count))
+    layers = [_layer(members, group, checkpoint) for members in modules.values()]
+    return sorted(layers, key=lambda layer: natural_key(layer.name.module))
+
+
+def _module_of(name: Name) -> object:
+    if name.expert is not None:  # All experts' layers of one name are drawn as one.
+        return name.layer, tuple(filterfalse(str.isdigit, name.terms))
+    return name.module.removesuffix(".gamma").removesuffix(".beta")  # BERT's weight and bias
+
+
+def _layer(members: list[_Member], group: Group, checkpoint: Checkpoint) -> Layer:
+    weight = next((member for member in members if member.name.part in _SHAPED_PARTS), None)
+    has_shape = weight is not None and weight.parameters in (0, weight.tensor.elements)
+    tensor = (weight or members[0]).tensor
+    return Layer(
+        name=members[0].name,
+        terms=members[0].name.terms,
+        shape=checkpoint.torch_shape(tensor) if has_shape else (),
+        parameters=add(member.parameters for member in members),
+        is_linear=tensor.path.endswith(".weight"),
+        copies=len({member.name.expert for member in members}),
+        tensor=tensor.id,
+        group=group.id,
+    )
 
 
 def add(counts: Iterable[int | None]) -> int | None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import cycle
 from operator import attrgetter
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from tensordoc.report.anchors import group_anchors, row_anchor
 from tensordoc.report.folding import Fold, Run
 from tensordoc.report.glossary import entries_for
 from tensordoc.structure.groups import Group
+from tensordoc.structure.vocabulary import Terms
 from tensordoc.weights.statistics import Measurements
 from tensordoc.weights.stats import Stats
 
@@ -170,7 +172,7 @@ class Tables:
             id=tensor.id,
             name=fold.name,
             label=wording.spelled(fold.label),
-            hint=_hint(fold),
+            hint=_hint(fold.meaning.terms),
             copies=len(fold.columns),
             tensors=len(fold.columns) * len(run.groups),
             elements=tensor.elements,
@@ -228,7 +230,7 @@ class Tables:
             anchor=self._anchor("m", members[0].module.name),
             name=first.module,
             label=first.module_label,
-            hint=_hint(first),
+            hint=_hint(first.meaning.terms),
             copies=len(first.columns),
             algorithm=", ".join(dict.fromkeys(member.algorithm for member in members)),
             rank=listed((member.rank for member in members), "unknown" if "up" in members[0].module.parts else "-"),
@@ -264,8 +266,9 @@ def _by_block(texts: list[str], run: Run) -> str:
     return "; ".join(f"{text} in {wording.ranges(numbers)}" for text, numbers in blocks.items())
 
 
-def _hint(fold: Fold) -> str:
-    return " ".join(f"{entry.name}: {entry.meaning}" for entry in entries_for(fold.meaning.terms)[:2])
+@lru_cache(maxsize=1024)  # Every block asks again.
+def _hint(terms: Terms) -> str:
+    return " ".join(f"{entry.name}: {entry.meaning}" for entry in entries_for(terms)[:2])
 
 
 def _value_text(value: complex) -> str:

@@ -10,7 +10,7 @@ from tensordoc.commands import console, delivery
 from tensordoc.commands.arguments import SOURCE_HELP, Output, Parser, chosen_output
 from tensordoc.options import Detail, GroupBy, Options
 from tensordoc.report.json import dumps, report_document
-from tensordoc.report.report import Report
+from tensordoc.report.report import Report, share_colours
 
 _USAGE = """tensordoc [SOURCE ...] [--markdown | --html | --json | --text | --svg] [-o FILE] [options]
        tensordoc card [SOURCE ...] [--readme FILE] [--check]
@@ -123,6 +123,7 @@ def _document(reports: Sequence[Report], output: Output, arguments: argparse.Nam
         return reports[0].to_svg(templates=arguments.templates)
     from tensordoc.render.documents import render_reports  # JSON needs no Jinja.
 
+    share_colours(reports)
     return render_reports(output, reports, arguments.title, **delivery.render_settings(arguments))
 
 

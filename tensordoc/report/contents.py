@@ -16,6 +16,10 @@ def _always(report: Any) -> bool:
     return True
 
 
+def _has_map(report: Any) -> object:
+    return report.types[1:] and (report.pictures.maps or report.pictures.maps_left_out)
+
+
 _PARTS = {
     "glance": Part("glance", "top", "", _always),
     "findings": Part("findings", "findings", "", lambda report: report.warnings or report.notes),
@@ -26,7 +30,7 @@ _PARTS = {
     "training": Part("training", "training", "Training", lambda report: report.training),
     "shares": Part("shares", "structure", "Where the weights are", lambda report: report.types),
     "types": Part("", "types", "Tensor types", lambda report: report.types[1:]),
-    "map": Part("map", "map", "Quantisation map", lambda report: report.types[1:] and report.pictures.maps),
+    "map": Part("map", "map", "Quantisation map", _has_map),
     "magnitudes": Part(
         "magnitudes", "statistics", "Magnitudes", lambda report: report.magnitudes or report.update_norms
     ),

@@ -73,27 +73,35 @@ class Pictures(NamedTuple):
     components: list[Bar]
     types: list[Segment]
     maps: list[TypeMap]
+    maps_left_out: list[str]  # their titles
     ranks: list[RankChart]
 
 
 def draw(
-    cells: Sequence[Cell], structure: Structure, adapter: Adapter | None, anchors: Mapping[int, str]
+    cells: Sequence[Cell],
+    structure: Structure,
+    adapter: Adapter | None,
+    anchors: Mapping[int, str],
+    page_types: Sequence[str],
 ) -> Pictures:
+    """`page_types` are those of all the models on the page, so that each keeps one colour."""
     roles, types = shares(cells, "role"), shares(cells, "type")
-    role_colours, type_colours = _colours(roles), _colours(types)
+    role_colours, type_colours = _colours([row.name for row in roles]), _colours(page_types)
+    maps, left_out = ([], []) if adapter else _type_maps(structure, type_colours, anchors)
     return Pictures(
         role_colours=role_colours,
         type_colours=type_colours,
         roles=_segments(roles, role_colours),
         components=_component_bars(cells, role_colours),
         types=_segments(types, type_colours),
-        maps=[] if adapter else _type_maps(structure, type_colours, anchors),
+        maps=maps,
+        maps_left_out=left_out,
         ranks=_rank_charts(adapter.modules if adapter else [], structure),
     )
 
 
-def _colours(rows: Sequence[Share]) -> dict[str, int]:
-    return {row.name: min(position, _COLOURS) for position, row in enumerate(rows)}
+def _colours(names: Sequence[str]) -> dict[str, int]:
+    return {name: min(position, _COLOURS) for position, name in enumerate(names)}
 
 
 def _segments(rows: Sequence[Share], palette: Mapping[str, int], scale: float = 100) -> list[Segment]:
@@ -121,18 +129,26 @@ def _component_bars(cells: Sequence[Cell], palette: Mapping[str, int]) -> list[B
     ]
 
 
-def _type_maps(structure: Structure, palette: Mapping[str, int], anchors: Mapping[int, str]) -> list[TypeMap]:
-    """A map of each stack whose matrices mix types. If none does, of the largest stack alone."""
+def _type_maps(
+    structure: Structure, palette: Mapping[str, int], anchors: Mapping[int, str]
+) -> tuple[list[TypeMap], list[str]]:
+    """A map of each stack whose matrices mix types. If none does, of the largest stack alone.
+
+    Also returns the titles of those that there was no room for.
+    """
     stacks = [stack for stack in structure.stacks if stack[0].stack is not None]
     stacks.sort(key=lambda stack: len(stack) * stack[-1].elements, reverse=True)
     mixed = [stack for stack in stacks if len({t.type for g in stack for t in g.tensors if len(t.shape) > 1}) > 1]
-    maps, room = [], _MOST_CELLS
+    maps, left_out, room = [], [], _MOST_CELLS
     for stack in mixed or stacks[:1]:
         drawn = _type_map(stack, palette, anchors)
-        if (cells := len(drawn.rows) * len(stack)) <= room and cells:
+        cells = len(drawn.rows) * len(stack)
+        if cells > room:
+            left_out.append(drawn.title)
+        elif cells:
             maps.append(drawn)
             room -= cells
-    return maps
+    return maps, left_out
 
 
 def _type_map(stack: list[Group], palette: Mapping[str, int], anchors: Mapping[int, str]) -> TypeMap:

@@ -1,6 +1,7 @@
 """Runs the passes over a Checkpoint, and holds everything that any output shows."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -89,6 +90,7 @@ class Report:
         self.types, self.roles, self.components = (
             totals.shares(self._cells, by) for by in ("type", "role", "component")
         )
+        self.page_types = [row.name for row in self.types]  # in the order in which they get colours
         self.quantisation = naming.quantisation(checkpoint, self.packing.scheme, self.types)
         self.memory = None
         if self.design.generates_text:
@@ -411,4 +413,13 @@ class Report:
 
     @cached_property
     def pictures(self) -> Pictures:
-        return draw(self._cells, self.selected, self.adapter, self._row_anchors)
+        return draw(self._cells, self.selected, self.adapter, self._row_anchors, self.page_types)
+
+
+def share_colours(reports: Sequence[Report]) -> None:
+    """For reports that go on one page. The types with the most weights get the colours."""
+    weights: Counter[str] = Counter()
+    for row in (row for report in reports for row in report.types):
+        weights[row.name] += row.weights
+    for report in reports:
+        report.page_types = [name for name, _ in weights.most_common()]

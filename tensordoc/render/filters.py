@@ -77,6 +77,12 @@ def _description(text: str) -> Markup:
     return Markup(parser.renderer.render(tokens, parser.options, {}))
 
 
+def _exact_text(text: str) -> Markup:
+    """An attribute for the Copy button, where the page cannot show the text as it is."""
+    is_shown_whole = escaping.block(text) == text
+    return Markup("") if is_shown_whole else Markup(' data-exact="{}"').format(json.dumps(text))
+
+
 def _script_hash(script: str) -> str:
     """What a Content-Security-Policy calls one inline script."""
     import hashlib
@@ -137,6 +143,7 @@ _MARKDOWN: Filters = {
     "link_target": _link_target,
 }
 _HTML: Filters = {
+    "exact_text": _exact_text,
     "children": lambda node: node.items() if isinstance(node, dict) else enumerate(node),
     "description": _description,
     "histogram_path": _histogram_path,

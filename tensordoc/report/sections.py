@@ -28,6 +28,7 @@ class TypeUse(NamedTuple):
     blocks: str  # "" where every block has this type
     block_count: int
     bits: float | None
+    bytes: int  # of one tensor
     is_unknown: bool = False  # It is packed, and how is not known. Otherwise no bits means no elements.
 
 
@@ -61,6 +62,10 @@ class ModuleRow(NamedTuple):
     elements: int  # of one module
     tensors: int  # in all
     folds: list[Fold]
+
+    @property
+    def bytes(self) -> int:
+        return sum(tensor.bytes for fold in self.folds for tensor in fold.tensors)
 
 
 class Section(NamedTuple):
@@ -206,6 +211,7 @@ class Tables:
                     blocks=where,
                     block_count=len(blocks[name]),
                     bits=8 * tensor.bytes / weights if weights else None,
+                    bytes=tensor.bytes,
                     is_unknown=counted is None,
                 )
             )

@@ -1,0 +1,58 @@
+"""Fewer blocks than the file declares."""
+
+from collections.abc import Iterator
+
+from tensordoc import wording
+from tensordoc.checks.subject import Subject
+from tensordoc.identity.shapes import Stack
+from tensordoc.model import Finding
+from tensordoc.sizes.blocks import layer_count
+
+_MOST_BLOCKS = 100_000  # A damaged count must not be counted out.
+
+
+def missing_blocks(subject: Subject) -> Iterator[Finding]:
+    declared, stack = subject.declared("block_count"), subject.shapes.main
+    if not declared or stack is None or subject.checkpoint.partial or subject.is_draft:
+        return
+    numbers = {group.number or 0 for group in stack.groups}
+    missing = set(range(min(declared, _MOST_BLOCKS))) - numbers
+    layers = layer_count(subject.settings) or declared
+    holds_only_drafts = min(numbers) >= layers
+    if not missing or holds_only_drafts or _may_be_counted_otherwise(subject, stack, declared):
+        return
+
+    if subject.settings.from_config:
+        effect = "transformers fills what is missing with random weights, and other loaders refuse the model"
+        remedy = "Save the whole model again, or correct the count if it was pruned"
+    else:
+        effect = "llama.cpp refuses the file with a missing tensor"
+        remedy = "Convert it again, or correct block_count if it was pruned"
+        if min(missing) >= layers:
+            remedy = "Convert it again with its draft blocks, or lower block_count and nextn_predict_layers"
+    which = wording.shorten(wording.ranges(missing), 60)
+    yield Finding(
+        "missing_blocks",
+        f"The file has {wording.counted(len(numbers), 'block')} where {subject.source} declares {declared:,} "
+        f"(missing: {which}). {effect}. {remedy}.",
+    )
+
+
+def _may_be_counted_otherwise(subject: Subject, stack: Stack, declared: int) -> bool:
+    if subject.is_regular and not subject.settings.from_config:
+        # DeciLM's blocks may have neither attention nor a feed-forward network, and so no tensors.
+        return subject.settings.architecture == "deci"
+    width = subject.declared("embedding_length")
+    if subject.is_regular:  # Beside a config, the file may hold one tower alone.
+        return not subject.embeddings and stack.width != width
+    # The count may be of another stack, of several together, or of the passes through shared blocks.
+    others = [len(groups) for groups in subject.structure.stacks if groups[0].number is not None]
+    alike = sum(len(each.groups) for each in subject.shapes.stacks if each.width == stack.width)
+    return (
+        not stack.width
+        or width not in (None, stack.width)
+        or declared in others
+        or alike >= declared
+        or declared % len(stack.groups) == 0
+        or "block_configs" in subject.settings.config  # DeciLM again
+    )

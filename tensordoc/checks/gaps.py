@@ -1,0 +1,163 @@
+"""Single tensors that should be there: one that every like block has, and an untied head."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tensordoc import wording
+from tensordoc.checks.subject import Subject
+from tensordoc.identity.shapes import Stack
+from tensordoc.model import Finding
+from tensordoc.sizes.blocks import layer_count
+from tensordoc.structure.groups import Group, runs_of
+from tensordoc.structure.layers import area_of
+from tensordoc.structure.names import Name
+from tensordoc.structure.suffixes import ADAPTER_PARTS, BESIDE_QUANTISED, QUANTISATION_DATA
+
+# A block may be quantised or adapted where the others are not.
+_OPTIONAL_PARTS = BESIDE_QUANTISED | {suffix.part for suffix in (QUANTISATION_DATA | ADAPTER_PARTS).values()}
+# Blocks are alike if they have the same of these.
+_AREAS = {"attention", "cross_attention", "parallel", "recurrent", "feed_forward", "expert"}
+# No block that has attention or a feed-forward network does without these, whatever its architecture.
+_ESSENTIAL = {
+    *("attention.query", "attention.key", "attention.value", "attention.query_key_value", "attention.output"),
+    *("feed_forward.up", "feed_forward.gate_up", "feed_forward.down"),
+}
+# Modules that known architectures have in only some blocks, and those that the first block does without.
+_IN_SOME_BLOCKS = r"rel(?:ative)?_|indexer|pre_ln|ln0|rope_|rotary|nextn"
+_NOT_IN_FIRST_BLOCK = {"modern-bert": r"attn_norm", "rwkv7": r"v_lora|v[012]$", "arwkv7": r"v_lora|v[012]$"}
+_SHARES_KEYS_AND_VALUES = ("gemma3n", "gemma4")
+_LEAST_WITNESSES = 4  # like blocks, to speak for an architecture that is not known
+_GENERATORS = ("CausalLM", "LMHead", "ConditionalGeneration")
+
+_Slot = tuple[str, bool]  # a module, and whether this is its bias
+
+
+class _Form(NamedTuple):
+    """The blocks that hold the same tensors."""
+
+    endings: dict[_Slot, str]
+    blocks: list[Group]
+
+
+def missing_tensors(subject: Subject) -> Iterator[Finding]:
+    if subject.checkpoint.partial or subject.is_draft:
+        return
+    gaps = [gap for stack in subject.shapes.stacks for gap in _gaps_in(subject, stack)]
+    if not gaps:
+        return
+    if subject.settings.from_config:
+        effect = (
+            "transformers puts untrained values there, and other loaders refuse the model. Save or merge it again"
+        )
+    else:
+        effect = "llama.cpp refuses the file, or gives wrong results if it can run without. Convert it again"
+    names = wording.some([wording.shorten(name, 200) for name in gaps])
+    yield Finding(
+        "missing_tensor",
+        f"The file lacks {wording.counted(len(gaps), 'tensor')} that every like block has: {names}. {effect}.",
+    )
+
+
+def _gaps_in(subject: Subject, stack: Stack) -> Iterator[str]:
+    is_main = stack is subject.shapes.main
+    layers = (layer_count(subject.settings) if is_main else None) or len(stack.groups)
+    runs = runs_of([group for group in stack.groups if (group.number or 0) < layers])  # Drafts have their own form.
+    if len(runs) < 2 or not stack.width:
+        return
+    for forms in _like_forms(runs, _telling_areas(subject, stack)):
+        usual = max(forms, key=lambda form: (len(form.blocks), len(form.endings)))
+        odd = [form for form in forms if form is not usual]
+        if len(odd) > len(usual.blocks):
+            continue
+        for form in odd:
+            if len(form.blocks) > 1 or not form.endings.keys() < usual.endings.keys():
+                continue
+            block = form.blocks[0]
+            lacking = {
+                ending: usual.blocks[0].names[ending]
+                for slot, ending in usual.endings.items()
+                if slot not in form.endings and all(slot in other.endings for other in odd if other is not form)
+            }
+            is_inner = 0 < (block.number or 0) < layers - 1
+            is_sure = (is_main and subject.is_regular) or (is_inner and len(usual.blocks) >= _LEAST_WITNESSES)
+            own_layers = {name.layer for name in block.names.values()}
+            for ending, name in lacking.items():
+                is_needed = is_sure or name.layer in _ESSENTIAL - own_layers
+                if is_needed and not _is_by_design(subject, block, name, own_layers):
+                    yield block.tensors[0].name.removesuffix(block.endings[0]) + ending
+
+
+def _telling_areas(subject: Subject, stack: Stack) -> set[str]:
+    """Pruning may take out a block's attention or feed-forward network, which llama.cpp allows only in hybrids."""
+    is_strict = subject.is_regular and not subject.settings.from_config and stack is subject.shapes.main
+    if (
+        is_strict
+        and "recurrent" not in stack.areas
+        and all(block.attention for block in subject.design.main.blocks)
+    ):
+        return _AREAS - {"attention", "feed_forward"}
+    return _AREAS
+
+
+def _like_forms(runs: list[list[Group]], telling_areas: set[str]) -> list[list[_Form]]:
+    """The forms of each kind of block."""
+    by_endings: dict[frozenset[str], list[Group]] = defaultdict(list)
+    for run in runs:  # Shards put the same names in different orders.
+        by_endings[frozenset(run[0].endings)] += run
+    kinds: dict[frozenset[str], dict[frozenset[_Slot], _Form]] = defaultdict(dict)
+    for blocks in by_endings.values():
+        names = blocks[0].names
+        endings = {
+            (name.module, name.part == "bias"): ending
+            for ending, name in names.items()
+            if name.part not in _OPTIONAL_PARTS and not name.buffer
+        }
+        areas = frozenset(telling_areas.intersection(map(area_of, {name.layer for name in names.values()})))
+        kinds[areas].setdefault(frozenset(endings), _Form(endings=endings, blocks=[])).blocks.extend(blocks)
+    return [list(forms.values()) for forms in kinds.values()]
+
+
+def _is_by_design(subject: Subject, block: Group, name: Name, own_layers: set[str | None]) -> bool:
+    architecture = subject.design.architecture.gguf if subject.design.architecture else ""
+    if re.search(_IN_SOME_BLOCKS, name.module) or architecture == "deci":  # DeciLM's blocks all differ.
+        return True
+    if block.number == 0 and architecture in _NOT_IN_FIRST_BLOCK:
+        return re.search(_NOT_IN_FIRST_BLOCK[architecture], name.module) is not None
+    if name.part == "bias" and "qweight" in subject.structure.parts:
+        return True  # GPTQ gives a bias to each layer that it quantises.
+    if not {"key", "value", "key_value"}.isdisjoint(name.terms):
+        reuses_a_cache = own_layers.isdisjoint(("attention.key", "attention.value")) and not subject.is_regular
+        keys_are_values = subject.settings.get("attention.keys_are_values")
+        return architecture in _SHARES_KEYS_AND_VALUES or reuses_a_cache or bool(keys_are_values)
+    return False
+
+
+def missing_head(subject: Subject) -> Iterator[Finding]:
+    checkpoint, embeddings = subject.checkpoint, subject.embeddings
+    # A multimodal model's own setting overrides that of its language model.
+    is_untied = subject.settings.get("tied_embeddings") is False and not checkpoint.config.get(
+        "tie_word_embeddings"
+    )
+    classes = str(checkpoint.config.get("architectures"))
+    if not is_untied or not any(head in classes for head in _GENERATORS) or not embeddings:
+        return
+    stack, embedding = subject.shapes.main, embeddings[0]
+    if checkpoint.partial or subject.shapes.has_output or subject.is_draft or not stack or stack.side == "encoder":
+        return
+    # Embedding models are saved as the bare stack, beside the config of the model that they were tuned from.
+    is_bare_stack = embedding.name.count(".") == 1 and "." not in (stack.groups[0].stack or "")
+    rows = subject.rows(embedding)
+    has_other_head = any(
+        rows in series.tensors[0].shape or area_of(series.name.layer) == "output"
+        for series in subject.structure.series
+        if series.tensors[0] is not embedding and series.name.part == "weight" and series.group.head != stack.head
+    )
+    if not is_bare_stack and not has_other_head:
+        yield Finding(
+            "missing_head",
+            f"config.json says that the embeddings are not tied, but there is no output head for the {rows:,} "
+            "tokens. transformers gives the model a random one, so it writes nonsense. Save it again with its "
+            "lm_head, or set tie_word_embeddings to true if it was trained so.",
+        )

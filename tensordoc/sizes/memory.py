@@ -1,4 +1,4 @@
-"""The memory for a language model's weights and cache, as llama.cpp allocates it for one sequence."""
+"""A language model's weights, cache and compute buffer, as llama.cpp allocates them for one sequence."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -9,14 +9,14 @@ from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding
 from tensordoc.options import Options
 from tensordoc.sizes.blocks import Block, CacheRule, head_size
+from tensordoc.sizes.compute import MICRO_BATCH, Workspace, workspace_of
 from tensordoc.sizes.totals import Totals
 
 Accuracy = Literal["estimate", "upper_bound", "rough"]
 
 _DEFAULT_CONTEXT = 8192
 _CONTEXTS = (2048, _DEFAULT_CONTEXT, 32768, 131072)
-_CELL_PADDING = 256
-_MICRO_BATCH = 512
+CELL_PADDING = 256
 _STATE_BYTES = 4  # always F32
 # With one of these, an unknown architecture may keep more than a full cache in every layer.
 _SIGNS_OF_MORE = ("attention.indexer.key_length", "attention.key_length_swa", "attention.kv_lora_rank", "num_loops")
@@ -30,12 +30,51 @@ class Estimate(NamedTuple):
     weights_bytes: int
     kv_cache_bytes: int
     recurrent_bytes: int | None  # None where the state's size is not recorded
+    compute_bytes: int | None  # None where it is not estimated
+
+    @property
+    def needed_bytes(self) -> int | None:
+        """With the compute buffer, where there is an estimate of it."""
+        return None if self.total_bytes is None else self.total_bytes + (self.compute_bytes or 0)
 
     @property
     def total_bytes(self) -> int | None:
+        """Without the compute buffer."""
         if self.recurrent_bytes is None:
             return None
         return self.weights_bytes + self.kv_cache_bytes + self.recurrent_bytes
+
+
+class _Cache(NamedTuple):
+    block: int
+    elements: int  # for each token
+    window: int | None
+
+
+class Demand(NamedTuple):
+    """What a model needs, before a context and a type of cache are chosen."""
+
+    weights_bytes: int
+    blocks: Sequence[Block]
+    caches: Sequence[_Cache]
+    state_bytes: int  # of one recurrent block; 0 where it is not recorded
+    workspace: Workspace | None
+    trained_context: int | None
+
+    def at(self, tokens: int, cache_type: str, first_block: int = 0) -> Estimate:
+        """The blocks before `first_block` keep their caches and states elsewhere."""
+        element = GGML_TYPES_BY_NAME[CACHE_TYPES[cache_type]]
+        cells = [(cache, _cells(tokens, cache.window)) for cache in self.caches]
+        elements = sum(cache.elements * count for cache, count in cells if cache.block >= first_block)
+        recurrent = sum(block.is_recurrent for block in self.blocks[first_block:])
+        longest = max((count for _, count in cells), default=0)
+        return Estimate(
+            context=tokens,
+            weights_bytes=self.weights_bytes,
+            kv_cache_bytes=elements * element.block_bytes // element.block,
+            recurrent_bytes=None if recurrent and not self.state_bytes else recurrent * self.state_bytes,
+            compute_bytes=self.workspace.bytes(tokens, longest) if self.workspace else None,
+        )
 
 
 class Memory(NamedTuple):
@@ -45,6 +84,7 @@ class Memory(NamedTuple):
     accuracy: Accuracy
     partial: bool  # the weights of a missing shard are left out
     notes: list[Finding]
+    demand: Demand
 
     @property
     def upper_bound(self) -> bool:
@@ -53,6 +93,10 @@ class Memory(NamedTuple):
     @property
     def has_recurrent_state(self) -> bool:
         return self.chosen.recurrent_bytes != 0
+
+    @property
+    def has_compute_buffer(self) -> bool:
+        return self.chosen.compute_bytes is not None
 
     @property
     def label(self) -> str:
@@ -71,16 +115,19 @@ class Memory(NamedTuple):
         else:
             basis = ", for one sequence. This architecture has no KV cache, so the context does not change it."
         partial = " It is partial: the weights of the missing shards are not counted." if self.partial else ""
-        return f"{self.label.capitalize()}{basis}{partial} Compute buffers come on top."
-
-
-class _Cache(NamedTuple):
-    elements: int  # for each token
-    window: int | None
+        compute = "Compute buffers come on top."
+        if self.has_compute_buffer:
+            compute = "The compute buffer is estimated for flash attention, and differs by back end."
+        return f"{self.label.capitalize()}{basis}{partial} {compute}"
 
 
 def estimate_memory(
-    settings: Settings, rule: CacheRule | None, blocks: Sequence[Block], totals: Totals, options: Options
+    settings: Settings,
+    rule: CacheRule | None,
+    blocks: Sequence[Block],
+    totals: Totals,
+    options: Options,
+    vocabulary: int | None = None,
 ) -> Memory | None:
     """None where the settings do not give the cache's size. The rule is None for an unknown architecture."""
     caches = _caches(settings, rule, blocks)
@@ -89,29 +136,26 @@ def estimate_memory(
     if not blocks or not all(cache.elements for cache in caches) or not (caches or recurrent or keeps_nothing):
         return None
 
-    element = GGML_TYPES_BY_NAME[CACHE_TYPES[options.cache_type]]
-    state = _state_elements(settings, rule)
-    state_bytes = None if recurrent and not state else recurrent * state * _STATE_BYTES
-
-    def at(tokens: int) -> Estimate:
-        elements = sum(cache.elements * _cells(tokens, cache.window) for cache in caches)
-        return Estimate(
-            context=tokens,
-            weights_bytes=totals.bytes,
-            kv_cache_bytes=elements * element.block_bytes // element.block,
-            recurrent_bytes=state_bytes,
-        )
-
     trained = settings.number("context_length")
-    chosen = at(options.context or min(trained or _DEFAULT_CONTEXT, _DEFAULT_CONTEXT))
+    demand = Demand(
+        weights_bytes=totals.bytes,
+        blocks=blocks,
+        caches=caches,
+        state_bytes=_state_elements(settings, rule) * _STATE_BYTES,
+        workspace=None if keeps_nothing else workspace_of(settings, vocabulary),
+        trained_context=trained,
+    )
+    context = options.context or min(trained or _DEFAULT_CONTEXT, _DEFAULT_CONTEXT)
+    contexts = _contexts(trained) if caches and not options.context else [context]
     accuracy, notes = _accuracy(settings, rule, blocks, totals.partial)
     return Memory(
-        chosen=chosen,
-        estimates=[at(tokens) for tokens in _contexts(trained)] if caches and not options.context else [chosen],
+        chosen=demand.at(context, options.cache_type),
+        estimates=[demand.at(tokens, options.cache_type) for tokens in contexts],
         cache_type=options.cache_type,
         accuracy=accuracy,
         partial=totals.partial,
         notes=notes,
+        demand=demand,
     )
 
 
@@ -154,7 +198,11 @@ def _caches(settings: Settings, rule: CacheRule | None, blocks: Sequence[Block])
         owners = rule.cached_layers
     loops = settings.number("num_loops") or 1
     return [
-        _Cache(loops * _elements(block, settings, rule), _kept_window(block, settings, rule))
+        _Cache(
+            block=block.number,
+            elements=loops * _elements(block, settings, rule),
+            window=_kept_window(block, settings, rule),
+        )
         for block in blocks[:owners]
         if block.attention
     ]
@@ -191,8 +239,8 @@ def _kept_window(block: Block, settings: Settings, rule: CacheRule | None) -> in
 
 
 def _cells(context: int, window: int | None) -> int:
-    tokens = min(context, window + _MICRO_BATCH) if window else context
-    return tokens + -tokens % _CELL_PADDING
+    tokens = min(context, window + MICRO_BATCH) if window else context
+    return tokens + -tokens % CELL_PADDING
 
 
 def _state_elements(settings: Settings, rule: CacheRule | None) -> int:

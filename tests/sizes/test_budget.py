@@ -1,0 +1,135 @@
+import pytest
+
+import tensordoc
+from tensordoc.errors import TensordocError
+
+from helpers.builders import LOHA, PEBBLE, document, table_rows, write_gguf, write_layout
+
+MIB, GIB = 2**20, 2**30
+CONFIG = {
+    "architectures": ["LlamaForCausalLM"],
+    "model_type": "llama",
+    "num_hidden_layers": 4,
+    "hidden_size": 1024,
+    "intermediate_size": 1024,
+    "num_attention_heads": 8,
+    "vocab_size": 30720,
+    "max_position_embeddings": 32768,
+}
+# In MiB: the embedding and the head take 60 each and the compute buffer 64. A block takes 2, and its cache 32.
+NEEDED = 60 + 60 + 64 + 4 * (2 + 32)
+
+
+def model(folder, config=None, head=True, experts=0, name="model.safetensors"):
+    shapes = dict.fromkeys(["model.embed_tokens.weight", *(["lm_head.weight"] if head else [])], (30720, 1024))
+    for block in range(4):
+        modules = ["self_attn.q_proj", *(f"mlp.experts.{number}.up_proj" for number in range(experts))]
+        shapes |= {f"model.layers.{block}.{module}.weight": (1024, 1024) for module in modules}
+    return write_layout(folder / name, shapes, config=CONFIG | (config or {}))
+
+
+@pytest.mark.parametrize(
+    ("typed", "amount"),
+    [
+        *(
+            (typed, 8 * GIB)
+            for typed in ("8GB", "8 GiB", "8g", " 8\u00a0gb ", "8192MiB", "8,192 MB", "8Gi", 8 * GIB)
+        ),
+        *((typed, 15 * GIB // 2) for typed in ("7,5 GB", "7.5G", "7,50GB", "8053063680")),
+        (".5t", 512 * GIB),
+    ],
+)
+def test_sizes_as_people_type_them(typed, amount):
+    assert document(PEBBLE, budget=typed)["budget"]["bytes"] == amount
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        ("8", "has no unit"),
+        ("1,024GB", "thousands or decimals"),
+        ("0GB", "out of range"),
+        *((typed, "is not a size") for typed in ("", "lots", "-8GB", "1.2.3G", "nan", "8 GB free")),
+    ],
+)
+def test_an_unclear_size_is_refused(run, typed, cause):
+    result = run(PEBBLE, f"--budget={typed}")
+    assert (result.status, result.out, cause in result.err) == (2, "", True)
+    with pytest.raises(TensordocError, match=cause):
+        tensordoc.describe(PEBBLE, budget=typed)
+
+
+def test_it_fits_to_the_byte(tmp_path):
+    path = model(tmp_path)
+    exact, short = (document(path, budget=NEEDED * MIB - lack)["budget"] for lack in (0, 1))
+    assert (exact["fits"], exact["largest_context"], exact["layers_that_fit"]) == (True, 8192, 4)
+    assert (short["fits"], short["largest_context"]) == (False, 8192 - 256)
+    assert exact["largest_context_q8_0"] == 8192 * 32 // 17 // 256 * 256
+
+
+def test_the_largest_context_stops_at_the_trained_one(tmp_path):
+    assert document(model(tmp_path), budget="1TB")["budget"]["largest_context"] == 32768
+
+
+@pytest.mark.parametrize("head", [True, False])
+@pytest.mark.parametrize(("mib", "layers"), [(123, 0), (124, 1), (157, 1), (158, 2), (226, 4)])
+def test_ngl_counts_the_output_first_and_never_the_embedding(tmp_path, head, mib, layers):
+    budget = document(model(tmp_path, head=head), budget=mib * MIB)["budget"]
+    assert (budget["fits"], budget["layers_that_fit"]) == (False, layers)
+    assert f"(-ngl {layers})" in budget["answer"]
+
+
+def test_experts_on_the_cpu(tmp_path):
+    path = model(tmp_path, {"num_local_experts": 8, "num_experts_per_tok": 2}, experts=8)
+    budget = document(path, budget=NEEDED * MIB)["budget"]
+    assert (budget["fits"], budget["experts_on_cpu_bytes"]) == (False, NEEDED * MIB)
+    assert "it needs 320.00 MiB, which fits" in budget["answer"]
+
+
+def test_a_head_size_of_80_takes_no_q8_cache(tmp_path):
+    budget = document(model(tmp_path, {"head_dim": 80}), budget="300MB")["budget"]
+    assert (budget["largest_context_q8_0"], "rules out a q8_0 cache" in budget["answer"]) == (None, True)
+
+
+@pytest.mark.parametrize(("typed", "fits"), [("8GB", None), ("100MB", False)])
+def test_a_missing_shard_never_gives_a_yes(tmp_path, typed, fits):
+    budget = document(model(tmp_path, name="model-00001-of-00002.safetensors"), budget=typed)["budget"]
+    assert (budget["fits"], "a shard is missing" in budget["answer"]) == (fits, True)
+
+
+def test_without_a_cache_only_the_weights_are_compared(tmp_path):
+    path = model(tmp_path, {"model_type": "bert", "architectures": ["BertModel"]}, head=False)
+    budget = document(path, budget="68MB")["budget"]
+    assert (budget["fits"], budget["needed_bytes"], budget["largest_context"]) == (True, 68 * MIB, None)
+    assert "leaves out activations" in budget["answer"]
+    assert "leaves out the base model" in document(LOHA, budget="1GB")["budget"]["answer"]
+
+
+@pytest.mark.parametrize("output", ["--markdown", "--html", "--text"])
+def test_every_output_answers_only_when_asked(run, output):
+    assert "It fits in 8.00 GiB" in run(PEBBLE, output, "--budget", "8GB").out
+    assert "Budget" not in run(PEBBLE, output).out
+
+
+# In MiB, as llama.cpp allocates it.
+@pytest.mark.parametrize(
+    ("width", "inner", "vocabulary", "experts", "context", "measured"),
+    [
+        (576, 1536, 49152, 0, 8192, 98.25),
+        (4096, 14336, 128256, 0, 2048, 266.5),
+        (4096, 14336, 32000, 0, 8192, 124.01),
+        (4096, 14336, 32000, 2, 8192, 208.01),
+        (4096, 14336, 32000, 0, 131072, 424.01),
+    ],
+)
+def test_the_compute_buffer(tmp_path, width, inner, vocabulary, experts, context, measured):
+    settings = {"block_count": 3, "embedding_length": width, "feed_forward_length": inner, "vocab_size": vocabulary}
+    settings |= {"attention.head_count": 32, "expert_used_count": experts}
+    path = write_gguf(tmp_path / "m.gguf", metadata={f"llama.{key}": value for key, value in settings.items()})
+    assert document(path, context=context)["memory"]["compute_bytes"] / MIB == pytest.approx(measured, abs=0.02)
+
+
+def test_the_table_adds_the_buffer_and_total_bytes_does_not(tmp_path):
+    report = tensordoc.describe(model(tmp_path))
+    assert ["8,192", "128.00 MiB", "128.00 MiB", "64.00 MiB", "320.00 MiB"] in table_rows(report.to_markdown())
+    assert report.memory.chosen.total_bytes == 256 * MIB

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tensordoc.metadata.settings import Settings
+from tensordoc.sizes.blocks import head_size
 
 MICRO_BATCH = 512
 _VALUE_BYTES = 4  # always F32
@@ -13,13 +14,15 @@ class Workspace(NamedTuple):
     vocabulary: int
     width: int
     inner_width: int  # of a feed-forward network, or of all the experts that one token uses
+    latent_width: int  # what all the heads of latent attention hold at once; 0 without it
 
     def bytes(self, context: int, cells: int) -> int:
         """`cells` are those of the longest cache."""
         output = (self.vocabulary + 2 * self.width) * _VALUE_BYTES
-        feed_forward = (3 * self.inner_width + 4 * self.width) * _VALUE_BYTES + cells * _MASK_BYTES
+        in_block = max(3 * self.inner_width + 4 * self.width, self.latent_width + 2 * self.width)
+        block = in_block * _VALUE_BYTES + cells * _MASK_BYTES
         masking = 5 * self.width * _VALUE_BYTES + cells * (_VALUE_BYTES + _MASK_BYTES)
-        return min(context, MICRO_BATCH) * max(output, feed_forward, masking)
+        return min(context, MICRO_BATCH) * max(output, block, masking)
 
 
 def workspace_of(settings: Settings, vocabulary: int | None) -> Workspace | None:
@@ -30,4 +33,6 @@ def workspace_of(settings: Settings, vocabulary: int | None) -> Workspace | None
     if not vocabulary or not width:
         return None
     experts = widest("expert_used_count") * (widest("expert_feed_forward_length") or dense)
-    return Workspace(vocabulary=vocabulary, width=width, inner_width=max(dense, experts))
+    rank = widest("attention.kv_lora_rank")
+    latent = 2 * widest("attention.head_count") * (rank + (head_size(settings) or 0)) if rank else 0
+    return Workspace(vocabulary=vocabulary, width=width, inner_width=max(dense, experts), latent_width=latent)

@@ -129,6 +129,14 @@ def test_the_compute_buffer(tmp_path, width, inner, vocabulary, experts, context
     assert document(path, context=context)["memory"]["compute_bytes"] / MIB == pytest.approx(measured, abs=0.02)
 
 
+def test_latent_attention_widens_the_compute_buffer(tmp_path):
+    settings = {"block_count": 2, "embedding_length": 7168, "vocab_size": 129280, "attention.head_count": 128}
+    settings |= {"attention.key_length": 576, "attention.key_length_mla": 192, "attention.kv_lora_rank": 512}
+    metadata = {f"deepseek2.{key}": value for key, value in settings.items()}
+    path = write_gguf(tmp_path / "m.gguf", metadata=metadata, architecture="deepseek2")
+    assert document(path, context=8192)["memory"]["compute_bytes"] / MIB == pytest.approx(397, rel=0.03)
+
+
 def test_the_table_adds_the_buffer_and_total_bytes_does_not(tmp_path):
     report = tensordoc.describe(model(tmp_path))
     assert ["8,192", "128.00 MiB", "128.00 MiB", "64.00 MiB", "320.00 MiB"] in table_rows(report.to_markdown())

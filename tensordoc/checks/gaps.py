@@ -86,7 +86,7 @@ def _gaps_in(subject: Subject, stack: Stack) -> Iterator[str]:
             for ending, name in lacking.items():
                 is_needed = is_sure or name.layer in _ESSENTIAL - own_layers
                 if is_needed and not _is_by_design(subject, block, name, own_layers):
-                    yield block.tensors[0].name.removesuffix(block.endings[0]) + ending
+                    yield block.tensors[0].path.removesuffix(block.endings[0]) + ending
 
 
 def _telling_areas(subject: Subject, stack: Stack) -> set[str]:

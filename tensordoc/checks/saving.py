@@ -58,7 +58,7 @@ def ungathered(subject: Subject) -> Iterator[Finding]:
     flat: list[Tensor] = []
     for series in subject.structure.series:
         is_matrix = _is_always_matrix(series)
-        if not is_matrix and series.name.part != "weight":
+        if series.group.component.category == "optimizer" or not (is_matrix or series.name.part == "weight"):
             continue
         shapes = set(map(shape_of, series.tensors))
         if (0,) in shapes:

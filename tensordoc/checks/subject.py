@@ -39,7 +39,7 @@ class Subject(NamedTuple):
 
     @property
     def is_draft(self) -> bool:
-        return any(series.tensors[0].name in _DRAFT_INPUTS for series in self.shapes.loose)
+        return any(series.tensors[0].path in _DRAFT_INPUTS for series in self.shapes.loose)
 
     @property
     def source(self) -> str:
@@ -52,7 +52,8 @@ class Subject(NamedTuple):
         return values.pop() if len(values) == 1 and key not in self.settings.from_shapes else None
 
     def outside_blocks(self, layer: str) -> Iterator[Series]:
-        return (series for series in self.shapes.loose if series.name.layer == layer)
+        loose = (series for series in self.shapes.loose if series.group.component.category != "optimizer")
+        return (series for series in loose if series.name.layer == layer)
 
     @property
     def embeddings(self) -> list[Tensor]:

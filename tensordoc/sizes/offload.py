@@ -29,7 +29,11 @@ def gpu_layers(budget: int, memory: Memory, structure: Structure, stack: str | N
 
 def _left_in_system_memory(structure: Structure) -> int:
     """Embeddings are looked up there. A token embedding that is also the head is copied to the card."""
-    loose = [series for series in structure.series if series.group.number is None]
+    loose = [
+        series
+        for series in structure.series
+        if series.group.number is None and series.group.component.category != "optimizer"
+    ]
     has_head = any(series.name.layer == "output" for series in loose)
     return sum(
         _bytes(series.tensors)

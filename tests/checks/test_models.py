@@ -1,7 +1,11 @@
+import json
+
 import numpy as np
 import pytest
 
 from helpers.builders import codes, document, noise, ones, write_gguf, write_layout, write_safetensors
+from helpers.onnx_files import write_onnx
+from helpers.torch_files import write_sparse_torch
 
 CONFIG = {
     "architectures": ["LlamaForCausalLM"],
@@ -117,6 +121,15 @@ def test_a_sound_model_gets_none(tmp_path, shapes, config):
 def test_what_a_missing_shard_holds_is_not_missed_twice(tmp_path):
     shapes = without(llama(2), HEAD, "1.mlp.up")
     assert codes(warnings(tmp_path, shapes, {}, "model-00001-of-00002.safetensors")) == ["missing_shard"]
+
+
+def test_a_pickle_is_checked_and_a_graph_is_not(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(CONFIG))
+    shapes = without(llama(), "1.mlp.down")
+    write_sparse_torch(tmp_path / "pytorch_model.bin", shapes)
+    write_onnx(tmp_path / "model.onnx", tensors={name: ones(*shape) for name, shape in shapes.items()})
+    assert codes(document(tmp_path / "pytorch_model.bin")["warnings"]) == ["missing_tensor"]
+    assert document(tmp_path / "model.onnx")["warnings"] == []
 
 
 def test_match_hides_nothing_from_the_checks(tmp_path):

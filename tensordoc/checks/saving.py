@@ -42,6 +42,8 @@ def no_tensors(subject: Subject) -> Iterator[Finding]:
 
 def _should_hold_weights(checkpoint: Checkpoint) -> bool:
     """A file may be meant to hold only metadata, or only a vocabulary."""
+    if checkpoint.imports:  # A pickle with no tensors is reported only for the code that it would run.
+        return False
     if not checkpoint.traits.uses_configs:
         has_tokenizer = any(key.startswith("tokenizer.") for key in checkpoint.values)
         declares_blocks = f"{checkpoint.text('general.architecture')}.block_count" in checkpoint.values

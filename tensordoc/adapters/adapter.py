@@ -292,8 +292,3 @@ def _disagreements(
             "Some alphas may be unknown: alpha_pattern has a regular expression that is broken or might never "
             f"finish, or more than the limit of {MOST_EXPRESSIONS} expressions.",
         )
-    halves = [m.module.name for m in adapted if ("down" in m.module.parts) != ("up" in m.module.parts)]
-    if halves and not checkpoint.partial:
-        yield Finding(
-            "adapter_incomplete", f"Only one of the two LoRA factors is there for {wording.some(halves)}."
-        )

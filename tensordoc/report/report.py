@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tensordoc import wording
 from tensordoc.adapters.adapter import describe_adapter
 from tensordoc.checkpoint import Checkpoint
+from tensordoc.checks.run import load_warnings
 from tensordoc.errors import TensordocError
 from tensordoc.identity import naming, titles
 from tensordoc.identity.families import settle_family
@@ -83,6 +84,9 @@ class Report:
         self.family, family_notes = settle_family(self.checkpoint, self.structure, self.adapter is not None)
         self.kind = kind_of(checkpoint, self.adapter is not None)
         self.design = describe_design(checkpoint, self.structure, self.settings, self.kind == "model")
+        self.warnings += load_warnings(
+            checkpoint, self.structure, self.settings, self.design, self.adapter, self.tiny_values
+        )
         self.hyperparameters = self.design.main.hyperparameters
         self.totals, expert_notes = totals.totals(
             self._cells, self.structure, self.packing, self.settings, checkpoint.partial, self.kind
@@ -143,11 +147,12 @@ class Report:
         return Side(self.checkpoint, self.structure, self.packing, self.adapter, self.family)
 
     def _measure(self) -> None:
+        from tensordoc.checks.zeros import zeroed_matrices
         from tensordoc.weights.measure import measure  # It needs numpy.
 
         self.measured = measure(self.checkpoint, self.selected, self.packing, self.adapter, self.options.meter)
         warnings, notes = statistics.findings(self.checkpoint, self.measured, self.adapter)
-        self.warnings += warnings
+        self.warnings += warnings + zeroed_matrices(self.selected, self.measured.stats, self.kind)
         self.model_notes += notes
         self.magnitudes = statistics.magnitudes(self.selected, self.measured)
         self.update_norms = statistics.update_norms(self.selected, self.measured)

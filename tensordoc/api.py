@@ -11,6 +11,7 @@ from tensordoc.loading.discover import load
 from tensordoc.model import Finding, MetadataEntry, Tensor
 from tensordoc.options import Detail, GroupBy, Options
 from tensordoc.report.report import Report
+from tensordoc.sizes.typed import budget_bytes
 
 if TYPE_CHECKING:
     from tensordoc.comparison.comparison import Comparison
@@ -50,6 +51,7 @@ def describe(
     match: str | Sequence[str] = (),
     context: int | None = None,
     cache_type: str = "f16",
+    budget: str | int | None = None,
     stats: bool = False,
     offsets: bool = False,
     title: str | None = None,
@@ -65,6 +67,7 @@ def describe(
         match=patterns,
         context=context,
         cache_type=cache_type,
+        budget=budget_bytes(budget),
         stats=stats,
         offsets=offsets,
         title=title,

@@ -21,6 +21,7 @@ class Options(NamedTuple):
     match: Sequence[str] = ()
     context: int | None = None
     cache_type: str = "f16"
+    budget: int | None = None  # bytes
     stats: bool = False
     offsets: bool = False
     title: str | None = None

@@ -11,6 +11,7 @@ from tensordoc.commands.arguments import SOURCE_HELP, Output, Parser, chosen_out
 from tensordoc.options import Detail, GroupBy, Options
 from tensordoc.report.json import dumps, report_document
 from tensordoc.report.report import Report, share_colours
+from tensordoc.sizes.typed import budget_bytes
 
 _USAGE = """tensordoc [SOURCE ...] [--markdown | --html | --json | --text | --svg] [-o FILE] [options]
        tensordoc card [SOURCE ...] [--readme FILE] [--check]
@@ -36,6 +37,7 @@ def _parser() -> Parser:
     parser.add_argument("sources", nargs="*", metavar="SOURCE", help=f"{SOURCE_HELP} (default: this folder)")
     parser.add_outputs(with_svg=True)
     parser.add_memory()
+    parser.add_argument("--budget", metavar="SIZE", help="say what fits in this much memory, such as 8GB")
     parser.add_strict()
     add = parser.add_argument_group("contents").add_argument
     add(
@@ -104,6 +106,7 @@ def _options(arguments: argparse.Namespace) -> Options:
         match=arguments.match,
         context=arguments.context,
         cache_type=arguments.cache_type,
+        budget=budget_bytes(arguments.budget),
         stats=arguments.stats,
         offsets=arguments.offsets and not arguments.no_tensors,
         title=arguments.title,

@@ -25,6 +25,7 @@ _PARTS = {
     "findings": Part("findings", "findings", "", lambda report: report.warnings or report.notes),
     "fit": Part("fit", "fit", "Fit", lambda report: report.fit),
     "diagram": Part("diagram", "diagram", "Diagram", lambda report: report.diagram),
+    "budget": Part("budget", "budget", "Budget", lambda report: report.budget),
     "about": Part("about", "about", "About", lambda report: report.about),
     "adapter": Part("adapter", "adapter", "Adapter", lambda report: report.adapter),
     "training": Part("training", "training", "Training", lambda report: report.training),
@@ -60,12 +61,12 @@ _PARTS = {
 # Markdown keeps gguf-dump's order, and the page opens with its pictures.
 _ORDERS = {
     "markdown": """
-        glance findings fit diagram about adapter training architecture memory shares updates prompt imports graph
-        configuration metadata landmarks overview offsets groups modules glossary
+        glance findings fit budget diagram about adapter training architecture memory shares updates prompt imports
+        graph configuration metadata landmarks overview offsets groups modules glossary
     """,
     "html": """
-        glance fit diagram about adapter training shares types map magnitudes architecture memory prompt imports
-        graph configuration metadata landmarks offsets module_list tensors glossary
+        glance fit budget diagram about adapter training shares types map magnitudes architecture memory prompt
+        imports graph configuration metadata landmarks offsets module_list tensors glossary
     """,
 }
 ANCHORS = {part.anchor for part in _PARTS.values()}

@@ -110,7 +110,7 @@ def figures(
     found.append(Figure("Bits per weight", wording.bits(totals.bits_per_weight)))
     if memory:
         remark = f"{memory.label}, at {memory.chosen.context:,} tokens{partial}"
-        found.append(Figure("Memory", wording.size(memory.chosen.total_bytes), remark))
+        found.append(Figure("Memory", wording.size(memory.chosen.needed_bytes), remark))
     return found
 
 

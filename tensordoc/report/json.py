@@ -78,6 +78,7 @@ def report_document(report: "Report", arrays: bool = False, tensors: bool = True
         "memory": _memory(report.memory) if report.memory else None,
         "fit": plain(report.fit),
         "prompt_format": report.prompt.text if report.prompt else None,
+        "budget": plain(report.budget),
         "warnings": plain(report.warnings),
         "notes": plain(report.model_notes),
     }

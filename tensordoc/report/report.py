@@ -96,11 +96,20 @@ class Report:
         )
         self.page_types = [row.name for row in self.types]  # in the order in which they get colours
         self.quantisation = naming.quantisation(checkpoint, self.packing.scheme, self.types)
+        loaded = self.totals._replace(bytes=totals.model_bytes(self._cells))
         self.memory = None
         if self.design.generates_text:
             rule = self.design.architecture.cache if self.design.architecture else None
-            loaded = self.totals._replace(bytes=totals.model_bytes(self._cells))
-            self.memory = estimate_memory(self.settings, rule, self.design.main.blocks, loaded, options)
+            self.memory = estimate_memory(
+                self.settings, rule, self.design.main.blocks, loaded, options, self.hyperparameters.vocabulary
+            )
+        self.budget = None
+        if options.budget:
+            from tensordoc.sizes.budget import judge_budget
+
+            self.budget = judge_budget(
+                options.budget, self.memory, loaded, self.structure, self.design.main.stack, self.kind
+            )
         notes += [
             *self.design.notes,
             *naming.label_notes(checkpoint, self.types, self.totals),

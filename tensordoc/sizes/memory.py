@@ -111,7 +111,9 @@ class Memory(NamedTuple):
     def caption(self) -> str:
         """What stands under its table."""
         if self.chosen.kv_cache_bytes:
-            basis = f", for one sequence with an {self.cache_type} cache as llama.cpp allocates it."
+            basis = (
+                f", for one sequence with {wording.with_article(self.cache_type)} cache as llama.cpp allocates it."
+            )
         else:
             basis = ", for one sequence. This architecture has no KV cache, so the context does not change it."
         partial = " It is partial: the weights of the missing shards are not counted." if self.partial else ""

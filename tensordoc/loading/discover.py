@@ -25,6 +25,7 @@ _NO_MODEL = r"(?:training_args|optimizer|scheduler|scaler|rng_state|random_state
 # Anything may be called .bin, so a name or the first bytes must say more.
 _VAGUE_EXTENSION, _TELLING_NAME = ".bin", r"pytorch_|adapter_model|learned_embeds"
 _MOST_GUESSES = 16
+_SEE_LIST = "`tensordoc list` finds every format at any depth."
 
 
 def load(sources: Iterable[str], progress: Progress | None = None) -> Iterator[Outcome]:
@@ -40,7 +41,8 @@ def load(sources: Iterable[str], progress: Progress | None = None) -> Iterator[O
                     outcomes[0] = outcomes[0]._replace(path=shown)
                 yield from outcomes
             elif folder.identity(name) not in seen:
-                yield _load_model(Files(folder, progress), name, shown, seen)
+                checkpoint = load_model(Files(folder, progress), name, shown, seen)
+                yield _noted(checkpoint, "left_out", folder.left_out())
         except TensordocError as error:
             yield _named(shown, error)
 
@@ -53,7 +55,7 @@ def load_given(folder: Folder) -> Iterator[Outcome]:
     for name in sorted(names or folder.walk(), key=wording.natural_key):
         try:
             if folder.identity(name) not in seen:
-                outcomes[name] = _load_model(files, name, name, seen)
+                outcomes[name] = load_model(files, name, name, seen)
         except TensordocError as error:
             outcomes[name] = _named(name, error)
     # A file of external data may have been tried before the model that names it.
@@ -65,13 +67,14 @@ def _load_folder(files: Files, seen: set[str]) -> Iterator[Outcome]:
     folder = files.folder
     listing = sorted((name for name in folder.walk() if "/." not in f"/{name}"), key=wording.natural_key)
     indexes = [name for name in listing if INDEX_NAME.search(name) and is_preferred_index(name)]
-    weights = [name for name in listing if _is_weights(folder, name)]
+    weights = [name for name in listing if is_weights(folder, name)]
     chosen = set(weights)
-    others = [name for name in listing if name not in chosen and _may_be_other_weights(folder, name)]
+    others = [name for name in listing if name not in chosen and may_be_other_weights(folder, name)]
     if not weights and (others or not indexes):
         indexes = [name for name in listing if INDEX_NAME.search(name) and not is_preferred_index(name)]
         weights, others = others or _first_pieces(listing) or _remote_guesses(folder, listing), []
     unreadable = folder.unreadable_subfolders()
+    left_out = f"{folder.left_out()} {_SEE_LIST}" if folder.left_out() else ""
     yield from (_named(folder.path_of(name), unreadable[name]) for name in sorted(unreadable))
 
     outcomes = _load_all(files, indexes, weights, seen)
@@ -79,12 +82,25 @@ def _load_folder(files: Files, seen: set[str]) -> Iterator[Outcome]:
         unused = [name for name in listing if _extension(name) in recognise.OTHER_WEIGHTS]
         found = f", only {wording.some(unused)}" if unused else ""
         remedy = "Give one of those by name to learn what it is." if unused else "Give a model's file or folder."
+        if left_out:
+            raise TensordocError(f"found no model near the top of this folder. {left_out}")
         raise TensordocError(f"this folder holds no GGUF, safetensors, PyTorch or ONNX model{found}. {remedy}")
+    first = next((outcome for outcome in outcomes if isinstance(outcome, Checkpoint)), None)
     for outcome in outcomes:
-        if others and isinstance(outcome, Checkpoint):
-            message = f"The folder also holds {wording.some(others, 5)}. To read another format, name its file."
-            outcome, others = outcome._replace(notes=(*outcome.notes, Finding("other_formats", message))), []
+        if first is not None and outcome is first:
+            outcome = _noted(_noted(first, "other_formats", _other_formats(folder, others)), "left_out", left_out)
         yield outcome
+
+
+def _other_formats(folder: Folder, names: list[str]) -> str:
+    if not names:
+        return ""
+    message = f"The folder also holds {wording.some(names, 5)}. To read another format, name its file."
+    return message if folder.remote else f"{message} {_SEE_LIST}"
+
+
+def _noted(checkpoint: Checkpoint, code: str, message: str) -> Checkpoint:
+    return checkpoint._replace(notes=(*checkpoint.notes, Finding(code, message))) if message else checkpoint
 
 
 def _load_all(files: Files, indexes: list[str], weights: list[str], seen: set[str]) -> list[Outcome]:
@@ -98,7 +114,7 @@ def _load_all(files: Files, indexes: list[str], weights: list[str], seen: set[st
         if folder.identity(name) in seen:
             continue
         try:
-            outcomes[name] = _load_model(files, name, folder.path_of(name), seen)
+            outcomes[name] = load_model(files, name, folder.path_of(name), seen)
         except TensordocError as error:
             has_successor = any(os.path.dirname(other) == os.path.dirname(name) for other in weights)
             is_leftover_index = has_successor and name in indexes and isinstance(error, MissingFileError)
@@ -108,7 +124,7 @@ def _load_all(files: Files, indexes: list[str], weights: list[str], seen: set[st
     return [outcomes[name] for name in sorted(outcomes, key=wording.natural_key)]
 
 
-def _load_model(files: Files, name: str, path: str, seen: set[str]) -> Checkpoint:
+def load_model(files: Files, name: str, path: str, seen: set[str]) -> Checkpoint:
     outcome = files.get(name)
     if isinstance(outcome, TensordocError):
         raise outcome
@@ -117,7 +133,7 @@ def _load_model(files: Files, name: str, path: str, seen: set[str]) -> Checkpoin
     return assemble(files, shards, path)
 
 
-def _is_weights(folder: Folder, name: str) -> bool:
+def is_weights(folder: Folder, name: str) -> bool:
     extension = _extension(name)
     if extension in PREFERRED_EXTENSIONS:
         return True
@@ -131,7 +147,7 @@ def _is_weights(folder: Folder, name: str) -> bool:
         return False
 
 
-def _may_be_other_weights(folder: Folder, name: str) -> bool:
+def may_be_other_weights(folder: Folder, name: str) -> bool:
     own_name = name.rpartition("/")[2].lower()
     if not own_name.endswith(EXTENSIONS) or re.match(_NO_MODEL, own_name):
         return False
@@ -160,4 +176,12 @@ def _extension(name: str) -> str:
 
 
 def _named(path: str, error: TensordocError) -> TensordocError:
-    return type(error)(f"{path}: {error}")
+    named = type(error)(f"{path}: {error}")
+    named.__cause__ = error
+    return named
+
+
+def path_and_cause(error: TensordocError) -> tuple[str, str]:
+    """The two halves of an error that `load` gave."""
+    cause = str(error.__cause__)
+    return str(error).removesuffix(f": {cause}"), cause

@@ -33,6 +33,8 @@ def is_preferred_index(name: str) -> bool:
 def find_shards(files: Files, name: str, content: Header | Index) -> ShardSet:
     if isinstance(content, Index):
         return _from_index(name, content)
+    if len(declared := files.folder.declared_shards(name)) > 1:
+        return ShardSet(declared)
     if count_key := FORMATS[content.format].shard_count_key:
         return _counted_in_metadata(name, content, count_key)
 

@@ -1,7 +1,7 @@
 """All that a reader may ask of a file and of the folder around it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tensordoc.errors import TensordocError
 
@@ -16,6 +16,7 @@ class Source(ABC):
     remote = False  # every read is a request to another machine
     is_slow = False  # every read costs a round trip, to a server or a browser
     serves_ranges = True  # False where reaching a byte means downloading all that comes before it
+    ollama: Mapping[str, str] | None = None  # the template, parameters and system prompt that Ollama runs it with
 
     @abstractmethod
     def read(self, offset: int, length: int) -> bytes: ...
@@ -41,6 +42,14 @@ class Folder(ABC):
     def unreadable_subfolders(self) -> dict[str, TensordocError]:
         """Those that `walk` could not look into, and why."""
         return {}
+
+    def left_out(self) -> str:
+        """A sentence on what `walk` does not reach, if there is any such thing."""
+        return ""
+
+    def declared_shards(self, name: str) -> list[str]:
+        """All the files of this one's model, where a store lists them itself."""
+        return []
 
     @abstractmethod
     def path_of(self, name: str) -> str:

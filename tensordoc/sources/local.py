@@ -6,6 +6,7 @@ import re
 import stat
 from collections.abc import Iterator, Sequence
 
+from tensordoc import wording
 from tensordoc.errors import MissingFileError, TensordocError, UnreadableError, needing_the_working_folder
 from tensordoc.sources.base import Folder, Range, Source
 
@@ -15,7 +16,7 @@ PIPE_REFUSAL = (
 )
 # Deep enough for a pipeline inside a Hub cache snapshot, and no crawl of a whole home folder.
 _WALK_DEPTH = 3
-_SKIPPED_FOLDERS = {
+SKIPPED_FOLDERS = {
     "node_modules",
     "__pycache__",
     "site-packages",
@@ -26,7 +27,7 @@ _SKIPPED_FOLDERS = {
 _HUB_CACHE = re.compile(r"models--([^/\\]+?)--([^/\\]+)(?:[/\\]snapshots|$)")
 
 
-def _explain(error: OSError | ValueError) -> TensordocError:
+def explain(error: OSError | ValueError) -> TensordocError:
     # Windows calls a name with * or ? in it invalid.
     if getattr(error, "errno", None) in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL):
         return MissingFileError("no such file or folder. Check the path, and that it is not a broken link.")
@@ -44,7 +45,7 @@ class LocalFile(Source):
         try:
             status = os.stat(path)
         except (OSError, ValueError) as error:
-            raise _explain(error) from error
+            raise explain(error) from error
         if stat.S_ISDIR(status.st_mode):
             raise TensordocError("it is a folder where a file should be. Check the path.")
         if not stat.S_ISREG(status.st_mode):
@@ -63,7 +64,7 @@ class LocalFile(Source):
                     start = file.seek(min(offset, self.size))
                     pieces.append(file.read(min(length, self.size - start)))
         except OSError as error:
-            raise _explain(error) from error
+            raise explain(error) from error
         return pieces
 
 
@@ -74,6 +75,7 @@ class LocalFolder(Folder):
         self.path = path
         self._listings: dict[str, list[str]] = {}
         self._unreadable: dict[str, TensordocError] = {}
+        self._too_deep: set[str] = set()
         with needing_the_working_folder():
             absolute = os.path.abspath(path)
         if cached := _HUB_CACHE.search(absolute):
@@ -108,10 +110,16 @@ class LocalFolder(Folder):
         try:
             return list(self._walk("", _WALK_DEPTH))
         except OSError as error:
-            raise _explain(error) from error
+            raise explain(error) from error
 
     def unreadable_subfolders(self) -> dict[str, TensordocError]:
         return self._unreadable
+
+    def left_out(self) -> str:
+        if not self._too_deep:
+            return ""
+        names = wording.some(sorted(self._too_deep, key=wording.natural_key))
+        return f"Folders more than {_WALK_DEPTH} levels down were not searched: {names}."
 
     def _walk(self, parent: str, depth: int) -> Iterator[str]:
         with os.scandir(self.path_of(parent)) as listing:
@@ -122,8 +130,12 @@ class LocalFolder(Folder):
             try:
                 if not entry.is_dir():
                     yield parent + name
-                elif depth and name not in _SKIPPED_FOLDERS:
+                elif name in SKIPPED_FOLDERS:
+                    continue
+                elif depth:
                     yield from self._walk(f"{parent}{name}/", depth - 1)
+                else:
+                    self._too_deep.add(parent + name)
             except OSError as error:
-                if isinstance(cause := _explain(error), UnreadableError):
+                if isinstance(cause := explain(error), UnreadableError):
                     self._unreadable[parent + name] = cause

@@ -8,12 +8,17 @@ from tensordoc.sources.base import HUB_HOSTS, Folder
 from tensordoc.sources.local import PIPE_REFUSAL, LocalFolder
 
 _WEB_SCHEMES = ("http://", "https://")
+_OLLAMA_SCHEME = "ollama://"
 
 
 def locate(typed: str) -> tuple[Folder, str | None]:
     """The name is None where the whole folder is meant."""
     if typed == "-":
         raise TensordocError(PIPE_REFUSAL)
+    if is_ollama(typed):
+        from tensordoc.sources import ollama
+
+        return ollama.locate(typed[len(_OLLAMA_SCHEME) :])
     if is_remote(typed):
         from tensordoc.sources import hub, hub_address, web
 
@@ -37,6 +42,10 @@ def expand_wildcards(typed: str) -> list[str]:
 
     pattern = typed.replace("[", "[[]")  # Brackets are common in the names of models, and no wildcard on Windows.
     return sorted(glob.glob(pattern, recursive=True), key=wording.natural_key) or [typed]
+
+
+def is_ollama(typed: str) -> bool:
+    return typed.lower().startswith(_OLLAMA_SCHEME)
 
 
 def is_remote(typed: str) -> bool:

@@ -1,0 +1,30 @@
+"""Ollama's store and the Hugging Face cache, as those programs lay them out."""
+
+import hashlib
+import json
+
+
+def write_ollama(store, name, **layers):
+    """`name` is the manifest's path under the host. A keyword is a kind of layer, with its contents."""
+    listed = []
+    (store / "blobs").mkdir(parents=True, exist_ok=True)
+    for kind, contents in layers.items():
+        for content in contents if isinstance(contents, list) else [contents]:
+            digest = hashlib.sha256(content).hexdigest()
+            (store / "blobs" / f"sha256-{digest}").write_bytes(content)
+            listed.append({"mediaType": f"application/vnd.ollama.image.{kind}", "digest": f"sha256:{digest}"})
+    manifest = store / "manifests" / "registry.ollama.ai" / name
+    manifest.parent.mkdir(parents=True, exist_ok=True)
+    manifest.write_text(json.dumps({"schemaVersion": 2, "layers": listed}))
+    return manifest
+
+
+def write_cached(cache, repository, files, revision="a" * 40):
+    top = cache / f"models--{repository.replace('/', '--')}"
+    (top / "blobs").mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        blob, link = top / "blobs" / hashlib.sha256(content).hexdigest(), top / "snapshots" / revision / name
+        blob.write_bytes(content)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(blob)
+    return top

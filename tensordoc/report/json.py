@@ -68,6 +68,7 @@ def report_document(report: "Report", arrays: bool = False, tensors: bool = True
         "config": plain(dict(checkpoint.config)) or None,
         "adapter_config": plain(dict(checkpoint.adapter_config)) or None,
         "chat_templates": checkpoint.chat_templates,
+        "ollama": plain(report.ollama),
         "container": plain(report.container),
         "selection": plain(report.selection),
         "groups": groups,

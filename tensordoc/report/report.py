@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from tensordoc.fit.sides import Side
     from tensordoc.prompt.render import Prompt
     from tensordoc.report.drawing import Drawing
+    from tensordoc.report.ollama import Ollama
 
 Path = str | os.PathLike[str]
 _FIXED_MARKDOWN_BYTES = 20_000
@@ -278,7 +279,7 @@ class Report:
         found = glance.glance_facts(
             self.checkpoint, self.totals, self.kind, self.architecture_name, self.outline, self._quantisation_row
         )
-        return found + self._measured_facts
+        return found + self._measured_facts + (self.ollama.facts if self.ollama else [])
 
     @cached_property
     def figures(self) -> list[Figure]:
@@ -321,7 +322,15 @@ class Report:
 
     @cached_property
     def sidecars(self) -> list[Sidecar]:
-        return sidecars(self.checkpoint)
+        return sidecars(self.checkpoint) + (self.ollama.sidecars if self.ollama else [])
+
+    @cached_property
+    def ollama(self) -> "Ollama | None":
+        if self.checkpoint.files[0].source.ollama is None:
+            return None
+        from tensordoc.report.ollama import describe_ollama
+
+        return describe_ollama(self.checkpoint, self.options.redact)
 
     @cached_property
     def landmarks(self) -> list[Landmark]:

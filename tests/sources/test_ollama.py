@@ -1,0 +1,65 @@
+import pytest
+from safetensors.numpy import save
+
+from helpers.builders import codes, ones, write_gguf
+from helpers.stores import write_ollama
+
+TEMPLATE = "<|im_start|>user\n{{ .Prompt }}<|im_end|>"
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.setenv("OLLAMA_MODELS", str(tmp_path / "store"))
+    weights = write_gguf(tmp_path / "m.gguf", {"token_embd.weight": ones(4, 8)}).read_bytes()
+    settings = {"template": TEMPLATE.encode(), "params": b'{"temperature": 0.25}'}
+    write_ollama(tmp_path / "store", "library/smollm2/135m", model=weights, **settings)
+    system = f"Use hf_{'aB3x' * 9} in /home/ann/work/notes.txt".encode()
+    write_ollama(tmp_path / "store", "ann/Mine/latest", model=weights, system=system, projector=b"GGUF")
+    return tmp_path / "store"
+
+
+@pytest.mark.parametrize(
+    "name", ["smollm2:135m", "library/SmolLM2:135m", "registry.ollama.ai/library/smollm2:135m"]
+)
+def test_a_name_gives_the_model_with_its_template_and_parameters(store, run, name):
+    report = run(f"ollama://{name}", "--json").json
+    assert report["totals"]["parameters"] == 32
+    assert report["ollama"] == {"template": TEMPLATE, "parameters": {"temperature": 0.25}, "system": None}
+
+
+@pytest.mark.parametrize("output", ["--markdown", "--html", "--text"])
+def test_every_output_shows_them(store, run, output):
+    out = run("ollama://smollm2:135m", output).out
+    assert "{{ .Prompt }}" in out and "temperature 0.25" in out and str(store) not in out
+
+
+def test_the_tag_defaults_to_latest_and_the_system_prompt_is_redacted(store, run):
+    report = run("ollama://ann/mine", "--json").json
+    assert "aB3x" * 9 not in report["ollama"]["system"] and "/home/ann" not in report["ollama"]["system"]
+    assert "left_out" in codes(report["notes"])
+
+
+def test_other_commands_take_it(store, run):
+    assert run("diff", "ollama://smollm2:135m", "ollama://ann/mine").status == 0
+    assert run("card", "ollama://smollm2:135m").status == 0
+
+
+@pytest.mark.parametrize("name", ["smollm2", "smolm2:135m", "smol"])
+def test_a_wrong_name_lists_the_near_ones(store, run, name):
+    status, _, err = run(f"ollama://{name}")
+    assert status == 2 and err.endswith("Did you mean smollm2:135m?\n")
+
+
+def test_layers_of_tensors_are_one_model(store, run):
+    write_ollama(store, "library/parts/latest", tensor=[save({name: ones(4, 4)}) for name in "ab"])
+    assert run("ollama://parts", "--json").json["totals"]["parameters"] == 32
+
+
+def test_damage_is_named(store, run, monkeypatch):
+    write_ollama(store, "library/bad/latest").write_text("{")
+    assert "manifest is damaged" in run("ollama://bad").err
+    for blob in (store / "blobs").iterdir():
+        blob.unlink()
+    assert "blob is missing" in run("ollama://smollm2:135m").err
+    monkeypatch.setenv("OLLAMA_MODELS", str(store / "absent"))
+    assert "Set OLLAMA_MODELS" in run("ollama://smollm2:135m").err

@@ -13,7 +13,9 @@ from tensordoc.sources.locate import expand_wildcards
 from tensordoc.version import VERSION
 
 Output = Literal["markdown", "html", "json", "text", "svg"]
-SOURCE_HELP = "a file, shard, index or folder, hf://owner/repo[:quant][@revision][/path], or a URL"
+SOURCE_HELP = (
+    "a file, shard, index or folder, hf://owner/repo[:quant][@revision][/path], ollama://name[:tag], or a URL"
+)
 _OUTPUTS: dict[Output, str] = {
     "markdown": "Markdown; the default in a pipe",
     "html": "one standalone HTML page",

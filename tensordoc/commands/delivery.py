@@ -4,30 +4,49 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.commands import console
 from tensordoc.commands.files import descriptor_named, refuse_if_read_only, write_atomically
 from tensordoc.commands.protection import refuse_to_replace_a_model
 from tensordoc.errors import TensordocError
-from tensordoc.loading.discover import load
+from tensordoc.loading.discover import load, path_and_cause
+from tensordoc.metadata.redaction import redact_value
 from tensordoc.options import Options
 from tensordoc.report.report import Report
 
 _WIDEST_TEXT = 110
 
 
+class Unreadable(NamedTuple):
+    name: str  # safe to publish
+    cause: str
+
+
 def load_all(sources: Sequence[str]) -> tuple[list[Checkpoint], bool]:
-    """The models that can be read, and whether that is all of them. The others are reported as they are met."""
-    checkpoints, complete = [], True
+    """The models that can be read, and whether that is all of them."""
+    checkpoints, unreadable = load_each(sources)
+    return checkpoints, not unreadable
+
+
+def load_each(sources: Sequence[str]) -> tuple[list[Checkpoint], list[Unreadable]]:
+    """Those that cannot be read are also reported as they are met."""
+    checkpoints, unreadable = [], []
     for outcome in load(sources or ["."], console.show_progress):
         if isinstance(outcome, TensordocError):
             console.say_error(outcome)
-            complete = False
+            unreadable.append(_unreadable(outcome, sources or ["."]))
         else:
             checkpoints.append(outcome)
-    return checkpoints, complete
+    return checkpoints, unreadable
+
+
+def _unreadable(error: TensordocError, sources: Sequence[str]) -> Unreadable:
+    path, cause = path_and_cause(error)
+    folders = (os.path.join(source, "") for source in sources)
+    inside = next((path.removeprefix(folder) for folder in folders if path.startswith(folder)), "")
+    return Unreadable(name=inside or os.path.basename(os.path.normpath(path)), cause=redact_value("", cause))
 
 
 def describe_all(checkpoints: Sequence[Checkpoint], options: Options, bases: Sequence[Report] = ()) -> list[Report]:
@@ -42,14 +61,14 @@ def describe_all(checkpoints: Sequence[Checkpoint], options: Options, bases: Seq
     return reports
 
 
-def render_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+def render_settings(arguments: argparse.Namespace, usual_width: int = _WIDEST_TEXT) -> dict[str, Any]:
     on_screen = arguments.output in (None, "-")
     width = os.get_terminal_size().columns if on_screen and console.is_terminal(sys.stdout) else 0
     return {
         "anchors": not arguments.no_anchors,
         "templates": arguments.templates,
         "colour": on_screen and console.wants_colour(),
-        "width": min(width or _WIDEST_TEXT, _WIDEST_TEXT),
+        "width": min(width or usual_width, _WIDEST_TEXT),
     }
 
 

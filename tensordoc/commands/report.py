@@ -16,6 +16,7 @@ from tensordoc.sizes.typed import budget_bytes
 _USAGE = """tensordoc [SOURCE ...] [--markdown | --html | --json | --text | --svg] [-o FILE] [options]
        tensordoc card [SOURCE ...] [--readme FILE] [--check]
        tensordoc diff A B [--values]
+       tensordoc list [FOLDER ...] [--budget SIZE]
        tensordoc view [SOURCE ...]"""
 _PURPOSE = "Turn a GGUF, safetensors, PyTorch or ONNX checkpoint into a document people can read."
 _EXAMPLES = """examples:
@@ -79,19 +80,19 @@ def run(command_line: Sequence[str]) -> int:
         if not is_whole:
             return console.NOT_DONE
         bases = [Report(checkpoint, Options(redact=options.redact)) for checkpoint in base_checkpoints]
-    checkpoints, complete = delivery.load_all(arguments.sources)
+    checkpoints, unreadable = delivery.load_each(arguments.sources)
     if output == "svg" and checkpoints:
         checkpoints = [only(checkpoints)]
     if len(checkpoints) > 1:  # They share the document's room, and its title is the overview's.
         options = options._replace(room=options.room // len(checkpoints), title=None)
     reports = delivery.describe_all(checkpoints, options, bases)
     if reports:
-        delivery.deliver(_document(reports, output, arguments), arguments)
+        delivery.deliver(_document(reports, unreadable, output, arguments), arguments)
     is_on_screen = output == "text" and not arguments.output and console.is_terminal(sys.stdout)
     for report in reports:
         _say_findings(report, arguments.verbose, is_on_screen and console.is_terminal(sys.stderr))
 
-    if not complete or len(reports) < len(checkpoints):
+    if unreadable or len(reports) < len(checkpoints):
         return console.NOT_DONE
     found_nothing = options.match and not any(report.tensors for report in reports)
     is_faulted = arguments.strict and any(report.warnings for report in reports)
@@ -115,7 +116,12 @@ def _options(arguments: argparse.Namespace) -> Options:
     )
 
 
-def _document(reports: Sequence[Report], output: Output, arguments: argparse.Namespace) -> str:
+def _document(
+    reports: Sequence[Report],
+    unreadable: Sequence[delivery.Unreadable],
+    output: Output,
+    arguments: argparse.Namespace,
+) -> str:
     if arguments.data_offset and not arguments.format:
         return "".join(f"{file.data_offset}\n" for report in reports for file in report.checkpoint.files)
     if arguments.data_alignment and not arguments.format:
@@ -124,10 +130,15 @@ def _document(reports: Sequence[Report], output: Output, arguments: argparse.Nam
         return "".join(dumps(report_document(r, arguments.json_array, not arguments.no_tensors)) for r in reports)
     if output == "svg":
         return reports[0].to_svg(templates=arguments.templates)
-    from tensordoc.render.documents import render_reports  # JSON needs no Jinja.
+    from tensordoc.render.documents import render_document, render_reports  # JSON needs no Jinja.
 
     share_colours(reports)
-    return render_reports(output, reports, arguments.title, **delivery.render_settings(arguments))
+    settings = delivery.render_settings(arguments)
+    if unreadable:
+        title = arguments.title or f"{len(reports) + len(unreadable)} Models"
+        variables = {"reports": reports, "unreadable": unreadable, "title": title}
+        return render_document(output, "document", variables, **settings)
+    return render_reports(output, reports, arguments.title, **settings)
 
 
 def _say_findings(report: Report, verbose: bool, already_seen: bool) -> None:

@@ -69,7 +69,7 @@ def test_ctrl_c_ends_quietly(run, monkeypatch):
     def interrupt(sources):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(delivery, "load_all", interrupt)
+    monkeypatch.setattr(delivery, "load_each", interrupt)
     assert run(PEBBLE) == (130, "", "")
 
 

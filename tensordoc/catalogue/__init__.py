@@ -1,0 +1,1 @@
+"""The catalogue: one row for each model in some folders."""

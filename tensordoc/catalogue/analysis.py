@@ -1,0 +1,124 @@
+"""What a row says of a checkpoint. Most adapters share a layout, so each layout is analysed once."""
+
+import json
+from typing import NamedTuple
+
+from tensordoc import wording
+from tensordoc.catalogue.rows import Row
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.identity.naming import architecture_title, declared_base
+from tensordoc.metadata.redaction import redact_value
+from tensordoc.model import Finding
+from tensordoc.options import Options
+from tensordoc.report.report import Report
+from tensordoc.report.training import describe_about, describe_training
+
+# All the metadata that bears on an adapter's family, algorithm and ranks.
+_TELLING_KEYS = (
+    *("ss_base_model_version", "modelspec.architecture", "ss_network_args", "lora_adapter_metadata"),
+    *("general.architecture", "general.type", "_quantization_metadata"),
+)
+_RANK_FIRST = (".lora_down.weight", ".lora_A.weight", ".hada_w1_b")
+_HIGHEST_RANK = 256  # A higher one could be taken for the width that tells a family.
+# These come from metadata and values, which a layout does not cover. A report has them.
+_UNLISTED_WARNINGS = ("secret", "alpha_not_a_number")
+_MOST_TAGS, _LONGEST_TEXT = 3, 100
+
+
+class _Analysis(NamedTuple):
+    row: Row
+    warnings: list[Finding]  # beyond those of its files
+    elements: int
+
+
+class Analyst:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._by_layout: dict[tuple[int, int | None], _Analysis] = {}  # None stands for any rank.
+
+    def row_of(self, checkpoint: Checkpoint) -> Row:
+        """With no name, path or blobs."""
+        row, warnings, _ = self._analyse(checkpoint)
+        if warnings := [*checkpoint.warnings, *warnings]:
+            row = row._replace(status="warning", message=" ".join(warning.message for warning in warnings))
+        if row.kind == "adapter":
+            row = self._with_own_words(row, checkpoint)
+        return row
+
+    def _analyse(self, checkpoint: Checkpoint) -> _Analysis:
+        tensors = checkpoint.tensors
+        elements = sum(tensor.elements for tensor in tensors)
+        if not checkpoint.traits.uses_configs or checkpoint.traits.has_details or checkpoint.partial:
+            return self._from_report(Report(checkpoint, self._options), elements)
+        rank = _first_rank(checkpoint)
+        layout = _layout(checkpoint, rank)
+        if known := self._by_layout.get((layout, rank)):
+            return known
+        if rank and (known := self._by_layout.get((layout, None))):
+            parameters = (known.row.parameters or 0) + elements - known.elements
+            weight_bytes = sum(tensor.bytes for tensor in tensors)
+            row = known.row._replace(ranks=(rank,), parameters=parameters, weight_bytes=weight_bytes)
+            return known._replace(row=row)
+
+        report = Report(checkpoint, self._options)
+        analysis = self._from_report(report, elements)
+        if report.adapter and not report.packing.scheme:
+            self._by_layout[layout, rank] = analysis
+            has_one_type = len({tensor.type for tensor in tensors if tensor.elements > 1}) == 1
+            if analysis.row.ranks == (rank,) and analysis.row.parameters and has_one_type and not analysis.warnings:
+                self._by_layout[layout, None] = analysis
+        return analysis
+
+    def _from_report(self, report: Report, elements: int) -> _Analysis:
+        family = self._shown(report.family.name) if report.family else None
+        categories = {group.component.category for group in report.structure.groups}
+        row = Row(
+            name="",
+            path="",
+            location="",
+            format=report.checkpoint.format,
+            kind=report.kind,
+            architecture=self._shown(report.settings.architecture),
+            base_family=family,
+            group=family or self._shown(architecture_title(report.design, report.settings)) or "",
+            is_base=report.kind == "model" and "controlnet" not in categories,
+            parameters=report.totals.parameters,
+            quantisation=report.quantisation,
+            weight_bytes=report.totals.bytes,
+            algorithm=report.adapter.algorithm if report.adapter else None,
+            ranks=tuple(report.adapter.ranks) if report.adapter else (),
+        )
+        of_files = {warning.code for warning in report.original.warnings}
+        warnings = [each for each in report.warnings if each.code not in (*of_files, *_UNLISTED_WARNINGS)]
+        return _Analysis(row=row, warnings=warnings, elements=elements)
+
+    def _with_own_words(self, row: Row, checkpoint: Checkpoint) -> Row:
+        training, about = describe_training(checkpoint), describe_about(checkpoint)
+        phrase = checkpoint.text("modelspec.trigger_phrase").strip()
+        tags = [tag.text for tag in training.tags[:_MOST_TAGS]] if training else []
+        return row._replace(
+            trigger_words=tuple(filter(None, map(self._shown, [phrase] if phrase else tags))),
+            triggers_are_declared=bool(phrase),
+            declared_base=self._shown(declared_base(checkpoint)),
+            thumbnail_length=len(about.thumbnail) if about else 0,
+        )
+
+    def _shown(self, text: str) -> str | None:
+        return wording.shorten(redact_value("", text) if self._options.redact else text, _LONGEST_TEXT) or None
+
+
+def _first_rank(checkpoint: Checkpoint) -> int | None:
+    factors = (tensor for tensor in checkpoint.tensors if tensor.name.endswith(_RANK_FIRST) and tensor.shape)
+    factor = next(factors, None)
+    return factor.shape[0] if factor and 1 < factor.shape[0] <= _HIGHEST_RANK else None
+
+
+def _layout(checkpoint: Checkpoint, rank: int | None) -> int:
+    """A hash of all that the analysis sees, in whatever order the tensors lie, and with the rank left blank."""
+    blanked = {
+        shape: (*(None if length == rank else length for length in shape[:2]), *shape[2:])
+        for shape in {tensor.shape for tensor in checkpoint.tensors}
+    }
+    tensors = frozenset((tensor.name, tensor.type, blanked[tensor.shape]) for tensor in checkpoint.tensors)
+    configs = json.dumps([checkpoint.config, checkpoint.adapter_config])
+    return hash((tensors, configs, *map(checkpoint.text, _TELLING_KEYS)))

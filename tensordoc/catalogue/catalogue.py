@@ -1,0 +1,153 @@
+"""Runs the search, and holds everything that any output of the catalogue shows."""
+
+import contextlib
+import fnmatch
+import os
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from tensordoc import wording
+from tensordoc.catalogue import grouping
+from tensordoc.catalogue.copies import mark_copies
+from tensordoc.catalogue.naming import entries_of
+from tensordoc.catalogue.places import places_for
+from tensordoc.catalogue.reading import Reader, load
+from tensordoc.catalogue.rows import Row
+from tensordoc.catalogue.search import Search
+from tensordoc.catalogue.workers import Progress, in_parallel
+from tensordoc.errors import TensordocError
+from tensordoc.metadata.redaction import redact_value
+from tensordoc.options import Options
+from tensordoc.report.training import describe_about
+
+Path = str | os.PathLike[str]
+_FEWEST_FOR_PROCESSES = 24
+_THUMBNAIL_BUDGET = 8 * 2**20  # characters, for the whole page
+
+
+class Group(NamedTuple):
+    title: str
+    rows: list[Row]
+
+    @property
+    def lacks_base(self) -> bool:
+        return all(row.has_base is False for row in self.rows)
+
+
+class Catalogue:
+    """Made by `tensordoc.list_models`. Iterating over it gives its rows."""
+
+    def __init__(
+        self, folders: Sequence[str], options: Options, workers: int = 1, progress: Progress | None = None
+    ) -> None:
+        options.check()
+        self.options = options
+        self.places = places_for(folders)
+        search = Search(self.places)
+        reader = Reader(options._replace(match=()))
+        readers = workers if len(search.finds) >= _FEWEST_FOR_PROCESSES else 1
+        readings = [
+            each for some in in_parallel(reader, search.finds, readers, progress, "Reading") for each in some
+        ]
+        self._passed_over = search.passed_over + [each.row.location for each in readings if each.is_bystander]
+        self._unsearched = search.unsearched
+
+        self.budget = None
+        entries = entries_of([each for each in readings if not each.is_bystander], self.budget)
+        self.found = len(entries)
+        rows = map(self._redacted, grouping.with_groups([entry.row for entry in entries]))
+        entries = [
+            entry._replace(row=row) for entry, row in zip(entries, rows, strict=True) if self._is_wanted(row)
+        ]
+        self._entries = sorted(entries, key=lambda entry: grouping.order(entry.row))
+        self.rows = mark_copies(self._entries, workers, progress)
+        self.disk_bytes = sum(blob.bytes for blob in {blob for row in self.rows for blob in row.blobs})
+        self.copied_bytes = sum(row.copied_bytes for row in self.rows)
+
+    def _redacted(self, row: Row) -> Row:
+        return row._replace(message=redact_value("", row.message)) if row.message and self.options.redact else row
+
+    def _is_wanted(self, row: Row) -> bool:
+        if not self.options.match:
+            return True
+        fields = (row.name, row.location, row.format, row.kind, row.architecture, row.base_family, row.group)
+        texts = [text.lower() for text in (*fields, row.quantisation, row.algorithm, *row.trigger_words) if text]
+        patterns = [pattern.lower() for pattern in self.options.match]
+        return any(pattern in text or fnmatch.fnmatchcase(text, pattern) for pattern in patterns for text in texts)
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __repr__(self) -> str:
+        return f"<Catalogue of {wording.counted(len(self), 'model')}>"
+
+    def to_markdown(self, *, templates: Path | None = None) -> str:
+        return self.render("markdown", templates=templates)
+
+    def to_html(self, *, templates: Path | None = None) -> str:
+        return self.render("html", templates=templates)
+
+    def to_text(self, *, width: int = 80, templates: Path | None = None) -> str:
+        return self.render("text", width=width, templates=templates)
+
+    def _repr_markdown_(self) -> str:
+        return self.to_markdown()
+
+    def render(self, language: Any, **settings: Any) -> str:
+        from tensordoc.catalogue import cells
+        from tensordoc.render.documents import render_document
+
+        return render_document(language, "list", {"catalogue": self, "cells": cells}, **settings)
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return [Group(title, list(rows)) for title, rows in groupby(self.rows, lambda row: row.group)]
+
+    @property
+    def headline(self) -> str:
+        count = wording.counted(self.found, "model")
+        shown = f"{len(self):,} of {count}" if self.options.match else count
+        return f"{shown}, {wording.size(self.disk_bytes)} on disk"
+
+    @property
+    def remarks(self) -> Iterator[str]:
+        """What the rows come to, and what is not among them."""
+        if copies := sum(bool(row.copied_bytes) for row in self.rows):
+            yield (
+                f"{wording.counted(copies, 'likely copy', 'likely copies')}: {wording.size(self.copied_bytes)}. "
+                "Size, header and a sample from every tensor agree; compare checksums before you delete one."
+            )
+        if any(row.is_linked for row in self.rows):
+            yield "Files that are linked or shared count once."
+        if orphans := sum(row.has_base is False for row in self.rows):
+            yield f"No base was found here for {wording.counted(orphans, 'adapter')}."
+        if self.budget:
+            yield (
+                f"Estimated to fit in {wording.size(self.budget)}: {sum(row.fits is True for row in self.rows):,}. "
+                "Language models count their cache. The rest count only their own weights."
+            )
+        if self._passed_over:
+            yield f"Not taken for models: {wording.some(self._passed_over)}."
+        if self._unsearched:
+            yield f"Not searched unless named: {wording.some(self._unsearched)}."
+
+    @cached_property
+    def thumbnails(self) -> dict[str, str]:
+        """By the row's path: the smallest, as many as the budget allows. They are read late, to spare memory."""
+        pictures, room = {}, _THUMBNAIL_BUDGET
+        for row, parts in sorted(self._entries, key=lambda entry: entry.row.thumbnail_length):
+            if 0 < row.thumbnail_length <= room:
+                with contextlib.suppress(TensordocError):
+                    if about := describe_about(load(parts[0].find)):
+                        pictures[row.path] = about.thumbnail
+                        room -= len(about.thumbnail)
+        return pictures
+
+    @property
+    def thumbnails_left_out(self) -> int:
+        return sum(bool(row.thumbnail_length) and row.path not in self.thumbnails for row in self.rows)

@@ -1,0 +1,104 @@
+"""How a row's values are worded, and how they are fitted to a terminal."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from tensordoc import wording
+from tensordoc.catalogue.rows import Row
+from tensordoc.render.escaping import one_line
+from tensordoc.render.tables import display_width
+
+FITS = {True: "yes", False: "no", None: "unknown"}
+_SHORT_KINDS = {"multimodal projector": "projector", "importance matrix": "imatrix"}
+_WIDEST_CELL, _NARROWEST_NAME = 14, 12
+_TO_THE_RIGHT = ("Params", "Size")
+
+
+def rank(row: Row) -> str:
+    return f"{row.ranks[0]}-{row.ranks[-1]}" if len(row.ranks) > 1 else "".join(map(str, row.ranks))
+
+
+def kind(row: Row) -> str:
+    return row.algorithm or row.kind or "unknown"
+
+
+def triggers(row: Row) -> str:
+    words = ", ".join(row.trigger_words)
+    return words if row.triggers_are_declared or not words else f"{words} (likely)"
+
+
+def notes(row: Row) -> Iterator[str]:
+    if row.message:
+        yield f"{row.status.capitalize()}: {row.message}"
+    if row.is_linked:
+        yield f"Shares its files with {row.same_as_name}."
+    elif row.same_as:
+        yield f"Likely a copy of {row.same_as_name}, taking {wording.size(row.copied_bytes)}."
+
+
+class TextTable:
+    """Columns that line up across all the groups. The name takes the room that the others leave."""
+
+    def __init__(self, rows: Sequence[Row], width: int, has_budget: bool) -> None:
+        self._headings = ["Name", "Kind", "Params", "Quant", "Size", *(["Fits"] if has_budget else [])]
+        columns = zip(self._headings, *map(self._cells, rows), strict=True)
+        longest_name, *others = (max(map(display_width, column)) for column in columns)
+        others = [min(length, _WIDEST_CELL) for length in others]
+        room = width - sum(others) - 2 * len(self._headings)
+        self._widths = [min(longest_name, max(room, _NARROWEST_NAME)), *others]
+        self.heading = self._line(self._headings)
+
+    def line(self, row: Row) -> str:
+        name, *others = self._cells(row)
+        if display_width(name) > self._widths[0]:
+            name = name.removesuffix(".safetensors")
+        return self._line([name, *others])
+
+    def _cells(self, row: Row) -> list[str]:
+        what = _SHORT_KINDS.get(kind(row), kind(row)).replace("Textual Inversion", "embedding")
+        texts = [
+            row.name,
+            f"{what} r{rank(row)}" if row.ranks else what,
+            wording.short(row.parameters),
+            (row.quantisation or "unknown").partition(",")[0],
+            wording.size(row.bytes),
+            FITS[row.fits],
+        ]
+        return [one_line(text) for text in texts[: len(self._headings)]]
+
+    def _line(self, cells: list[str]) -> str:
+        padded = []
+        for heading, text, width in zip(self._headings, cells, self._widths, strict=True):
+            text = _elided(text, width)
+            padding = " " * (width - display_width(text))
+            padded.append(padding + text if heading in _TO_THE_RIGHT else text + padding)
+        return "  ".join(padded).rstrip()
+
+
+def folded(text: str, width: int) -> list[str]:
+    """Lines of at most this many columns, even where a word is longer or its characters are wide."""
+    width = max(width, _NARROWEST_NAME)
+    lines = [""]
+    for word in re.findall(r"\S+", one_line(text)):
+        if display_width(joined := f"{lines[-1]} {word}".lstrip()) <= width:
+            lines[-1] = joined
+            continue
+        while word:
+            lines.append(_start_of(word, width))
+            word = word[len(lines[-1]) :]
+    return list(filter(None, lines))
+
+
+def _start_of(text: str, width: int) -> str:
+    start = text[:width]
+    while display_width(start) > width:
+        start = start[:-1]
+    return start
+
+
+def _elided(text: str, width: int) -> str:
+    """In the middle, since versions and quantisations come last."""
+    if display_width(text) <= width:
+        return text
+    end = _start_of(text[::-1], (width - 1) // 2)[::-1]
+    return f"{_start_of(text, width - 1 - display_width(end))}…{end}"

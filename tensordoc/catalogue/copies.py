@@ -1,0 +1,83 @@
+"""Which rows hold the same content, as links to one file or as likely copies."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+from tensordoc.catalogue.finds import Find
+from tensordoc.catalogue.naming import Entry
+from tensordoc.catalogue.reading import Reading, load
+from tensordoc.catalogue.rows import Blob, Row
+from tensordoc.catalogue.samples import sample_digest, sample_offsets
+from tensordoc.catalogue.search import paths_of
+from tensordoc.catalogue.workers import Progress, in_parallel
+from tensordoc.errors import TensordocError
+
+_BATCH = 32  # files that share one parse of their header
+
+
+def mark_copies(entries: Sequence[Entry], workers: int, progress: Progress | None) -> list[Row]:
+    samples = _samples([part for entry in entries for part in entry.parts], workers, progress)
+
+    def content(part: Reading) -> Hashable:
+        sample = samples.get(part.row.blobs)
+        return (part.digest, sample) if sample else part.row.blobs or part.find
+
+    rows = []
+    by_blobs: dict[tuple[Blob, ...], Row] = {}
+    by_content: dict[Hashable, Row] = {}
+    counted: set[Blob] = set()
+    for row, parts in entries:
+        first = by_content.setdefault(tuple(map(content, parts)), row)
+        target = by_blobs.setdefault(row.blobs, row)
+        if first is not row:
+            own_bytes = sum(blob.bytes for blob in set(row.blobs) - counted)
+            original = first if target is row else target
+            row = row._replace(
+                same_as=original.path, same_as_name=original.name, is_linked=not own_bytes, copied_bytes=own_bytes
+            )
+        counted.update(row.blobs)
+        rows.append(row)
+    return rows
+
+
+def _samples(parts: list[Reading], workers: int, progress: Progress | None) -> dict[tuple[Blob, ...], bytes]:
+    """Every tensor is sampled only in files that agree so far, and only once in files that are linked."""
+    alike: dict[bytes, dict[tuple[Blob, ...], Reading]] = defaultdict(dict)
+    for part in parts:
+        if part.digest:
+            alike[part.digest].setdefault(part.row.blobs, part)
+    groups = [list(group.values()) for group in alike.values() if len(group) > 1]
+    batches = [group[start : start + _BATCH] for group in groups for start in range(0, len(group), _BATCH)]
+    jobs = [[part.find for part in batch] for batch in batches]
+    is_worth_processes = sum(map(len, jobs)) > _BATCH
+    digests = in_parallel(_sample_all, jobs, workers if is_worth_processes else 1, progress, "Comparing")
+    return {
+        part.row.blobs: digest
+        for batch, found in zip(batches, digests, strict=True)
+        for part, digest in zip(batch, found, strict=True)
+    }
+
+
+def _sample_all(finds: list[Find]) -> list[bytes]:
+    """They have the same headers, so their tensors lie in the same places."""
+    try:
+        checkpoint = load(finds[0])
+    except TensordocError:
+        return [b""] * len(finds)
+    by_file = defaultdict(list)
+    for tensor in checkpoint.tensors:
+        by_file[tensor.file].append(tensor)
+    offsets = [sample_offsets(by_file[position]) for position in range(len(checkpoint.files))]
+    return [_sample(find, offsets) for find in finds]
+
+
+def _sample(find: Find, offsets: list[list[int]]) -> bytes:
+    """Empty where a file has gone or cannot be read."""
+    try:
+        if len(find.names) == len(offsets) == 1:
+            paths = paths_of(find)
+        else:
+            paths = [find.open_folder().path_of(file.name) for file in load(find).files]
+        return b"".join(map(sample_digest, paths, offsets))
+    except (OSError, TensordocError):
+        return b""

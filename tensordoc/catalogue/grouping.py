@@ -1,0 +1,55 @@
+"""Which rows stand together: each family's bases, and then the adapters that go with them."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from tensordoc import wording
+from tensordoc.catalogue.rows import Row
+
+_OTHERS, _UNKNOWN_BASE, _UNREADABLE = "Other models", "Adapters for an unknown base", "Unreadable"
+_LAST_GROUPS = (_OTHERS, _UNKNOWN_BASE, _UNREADABLE)
+
+
+def with_groups(rows: Sequence[Row]) -> list[Row]:
+    bases = [row for row in rows if row.is_base]
+    groups = {}  # by each name that an adapter may call a base's family
+    for base in bases:
+        names = [base.architecture or "", *(base.base_family or "").split(" or ")]
+        groups.update({name: base.group for name in names if name and name not in groups})
+    declared = {name: _base_called(name, bases) for name in {row.declared_base for row in rows} if name}
+
+    def grouped(row: Row) -> Row:
+        if row.status == "unreadable":
+            return row._replace(group=_UNREADABLE)
+        if row.kind != "adapter":
+            return row._replace(group=row.group or _OTHERS)
+        for family in (row.base_family or "").split(" or "):
+            if family in groups:
+                return row._replace(group=groups[family], has_base=True)
+        base = declared.get(row.declared_base or "")
+        if base and not (row.base_family and base.base_family):
+            return row._replace(group=base.group or _OTHERS, has_base=True)
+        if wanted := row.base_family or row.declared_base:
+            return row._replace(group=wanted, has_base=False)
+        return row._replace(group=_UNKNOWN_BASE)
+
+    return list(map(grouped, rows))
+
+
+def order(row: Row) -> tuple[Any, ...]:
+    rank = _LAST_GROUPS.index(row.group) if row.group in _LAST_GROUPS else -1
+    # Without its extension, so that "x" comes before "x (1)" and "x copy", and is taken for the original.
+    stem = re.sub(r"\.[a-z]+$", "", row.name.lower())
+    return (rank, row.group.lower(), row.group, row.kind == "adapter", wording.natural_key(stem), row.path)
+
+
+def _base_called(declared: str, bases: Sequence[Row]) -> Row | None:
+    """A PEFT adapter names its base's repository, and downloads and conversions keep that name."""
+    wanted = _squeezed(declared.rstrip("/").rpartition("/")[2])
+    alike = [base for base in bases if wanted and wanted in _squeezed(base.name)]
+    return min(alike, key=lambda base: len(base.name), default=None)
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())

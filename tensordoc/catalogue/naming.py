@@ -1,0 +1,107 @@
+"""One row for each model, under the name that people know it by."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from tensordoc.catalogue.reading import Reading
+from tensordoc.catalogue.rows import Row
+from tensordoc.formats.table import FORMATS
+from tensordoc.loading.shards import SHARD_NUMBER
+
+_IN_THE_CACHE = r"models--([^/]+)/snapshots/([^/]+)/?(.*)"
+_GENERIC_FILE = (
+    r"(?:(?:adapter_|diffusion_pytorch_|open_clip_|pytorch_)*model|consolidated|pytorch_lora_weights)\..*"
+)
+_INNER_FOLDER = r"unet|transformer|vae|text_encoder(?:_\d)?|onnx|original|checkpoint-\d+|final|best|last"
+_DENOISERS = ("unet", "transformer", "prior", "decoder")
+
+
+class Entry(NamedTuple):
+    row: Row
+    parts: list[Reading]  # the components of a pipeline, the layers of an Ollama model, or just the one
+
+
+def entries_of(readings: Sequence[Reading], budget: int | None) -> list[Entry]:
+    wholes: dict[Hashable, list[Reading]] = defaultdict(list)
+    for reading in readings:
+        wholes[reading.find.manifest or reading.find.pipeline or reading.row.path].append(reading)
+    entries = [Entry(_joined(parts, budget), parts) for parts in wholes.values()]
+
+    choices = [_names(entry) for entry in entries]
+    # A name gives way to the next longer one for as long as another row has it too.
+    for _ in range(max(map(len, choices), default=0)):
+        uses = Counter(names[0] for names in choices)
+        choices = [names[1:] if uses[names[0]] > 1 and names[1:] else names for names in choices]
+    named = zip(entries, choices, strict=True)
+    return [entry._replace(row=entry.row._replace(name=names[0])) for entry, names in named]
+
+
+def _names(entry: Entry) -> list[str]:
+    """Shortest first."""
+    find = entry.parts[0].find
+    if find.manifest:
+        return [find.manifest.name]
+    folder = os.path.abspath(find.pipeline or find.folder).replace(os.sep, "/")
+    file = "" if find.pipeline else re.sub(r"\.index(?=.*\.json$)|\.json$", "", SHARD_NUMBER.sub("", find.names[0]))
+    if cached := re.search(_IN_THE_CACHE, f"{folder}/{file}"):
+        repository, revision, inner = cached[1].replace("--", "/"), cached[2][:7], cached[3].rstrip("/")
+        return [repository, f"{repository}/{inner}".rstrip("/"), f"{repository}@{revision}/{inner}".rstrip("/")]
+    above, _, parent = folder.rpartition("/")
+    if re.fullmatch(_INNER_FOLDER, parent):
+        parent = f"{above.rpartition('/')[2]}/{parent}"
+    if folder == os.path.expanduser("~").replace(os.sep, "/"):
+        parent = "~"
+    if not file:
+        return [parent, entry.row.location or parent]
+    names = [f"{parent}/{file}", entry.row.location]
+    if re.fullmatch(_GENERIC_FILE, file) and parent != "~":
+        return [parent, *names]
+    return [file, find.location + file if find.location.count("/") < 2 else names[0], *names]
+
+
+def _joined(parts: list[Reading], budget: int | None) -> Row:
+    find = parts[0].find
+    if not find.pipeline and (len(parts) == 1 or not find.manifest):
+        return parts[0].row
+    loaded = _one_of_each_component(parts) if find.pipeline else [part.row for part in parts]
+    main = loaded[0]
+    counts = [row.parameters for row in loaded]
+    faults = [f"{_part_name(part)}: {part.row.message}" for part in parts if part.row.message]
+    row = main._replace(
+        blobs=tuple(dict.fromkeys(blob for part in parts for blob in part.row.blobs)),
+        parameters=None if None in counts else sum(filter(None, counts)),
+        weight_bytes=sum(row.weight_bytes for row in loaded),
+        status="warning" if faults and main.status == "ok" else main.status,
+        message=" ".join(faults) or None,
+    )
+    if not find.pipeline:
+        return row
+    fits = None
+    if budget and (row.weight_bytes > budget or not faults):
+        fits = row.weight_bytes <= budget
+    location = find.location.rstrip("/").rpartition("/")[0]
+    return row._replace(path=find.pipeline, location=location, kind="pipeline", fits=fits)
+
+
+def _part_name(part: Reading) -> str:
+    if part.find.manifest:
+        return part.find.names[0][:19]
+    return f"{os.path.basename(part.find.folder)}/{part.find.names[0]}"
+
+
+def _one_of_each_component(parts: list[Reading]) -> list[Row]:
+    """The denoiser first. A component may be there in several precisions and formats, and only one is loaded."""
+
+    def preference(part: Reading) -> tuple[bool, bool, bool, int]:
+        row = part.row
+        is_preferred = row.format is not None and FORMATS[row.format].is_preferred
+        is_denoiser = os.path.basename(part.find.folder) in _DENOISERS
+        return (not is_denoiser, row.status != "ok", not is_preferred, row.weight_bytes)
+
+    chosen: dict[str, Row] = {}
+    for part in sorted(parts, key=preference):
+        chosen.setdefault(part.find.folder, part.row)
+    return list(chosen.values())

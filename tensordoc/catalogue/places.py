@@ -1,0 +1,78 @@
+"""Where to look for models."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tensordoc.errors import MissingFileError, TensordocError
+from tensordoc.sources import ollama
+from tensordoc.sources.locate import is_ollama, is_remote, without_credentials
+
+_HERE = "the current folder"
+
+
+class Place(NamedTuple):
+    path: str
+    label: str  # holds no absolute path
+    exists: bool = True
+
+
+def places_for(folders: Sequence[str]) -> list[Place]:
+    return [_typed(folder) for folder in folders] if folders else list(_usual())
+
+
+def _typed(folder: str) -> Place:
+    if is_remote(folder) or is_ollama(folder):
+        shown = without_credentials(folder)
+        raise TensordocError(f"{shown}: list reads folders on this machine. For a report, leave out `list`.")
+    if not os.path.exists(folder):
+        raise MissingFileError(f"{folder}: no such folder. Check the path, and that it is not a broken link.")
+    absolute = os.path.abspath(folder)
+    known = {os.getcwd(): _HERE, os.path.expanduser("~"): "the home folder"}
+    return Place(folder, known.get(absolute) or os.path.basename(absolute) or "the root folder")
+
+
+def _usual() -> Iterator[Place]:
+    yield Place(os.curdir, _HERE)
+    stores = {
+        "Ollama's store": ollama.stores(),
+        "the Hugging Face cache": [_hub_cache()],
+        "LM Studio's models": _lm_studio(),
+    }
+    for label, paths in stores.items():
+        present = [path for path in dict.fromkeys(paths) if os.path.isdir(path)]
+        yield from (Place(path, label, exists=bool(present)) for path in present or paths[:1])
+
+
+def _variable(name: str) -> str:
+    return os.path.expandvars(os.path.expanduser(os.environ.get(name, "")))
+
+
+def _hub_cache() -> str:
+    caches = _variable("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    home = _variable("HF_HOME") or os.path.join(caches, "huggingface")
+    return _variable("HF_HUB_CACHE") or _variable("HUGGINGFACE_HUB_CACHE") or os.path.join(home, "hub")
+
+
+def _lm_studio() -> list[str]:
+    """A file in the user's home may say where its own home is, and its settings where its models are."""
+    import json
+
+    moved = _variable("LMSTUDIO_HOME") or _text_of(os.path.expanduser("~/.lmstudio-home-pointer")).strip()
+    homes = [moved] if moved else [os.path.expanduser(home) for home in ("~/.lmstudio", "~/.cache/lm-studio")]
+    folders = []
+    for home in homes:
+        try:
+            chosen = os.fspath(json.loads(_text_of(os.path.join(home, "settings.json")))["downloadsFolder"])
+        except (ValueError, KeyError, TypeError):
+            chosen = ""
+        folders.append(chosen or os.path.join(home, "models"))
+    return folders
+
+
+def _text_of(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            return file.read()
+    except (OSError, ValueError):
+        return ""

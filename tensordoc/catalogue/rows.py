@@ -1,0 +1,60 @@
+"""What the catalogue knows of one model."""
+
+from typing import Any, Literal, NamedTuple
+
+Status = Literal["ok", "warning", "unreadable"]
+_SCHEMA = 1
+_IN_JSON = (
+    *("name", "path", "format", "kind", "architecture", "base_family", "parameters", "quantisation", "bytes"),
+    *("same_as", "status", "message", "is_linked", "copied_bytes", "algorithm", "ranks", "trigger_words"),
+    *("triggers_are_declared", "declared_base", "has_base", "fits"),
+)
+
+
+class Blob(NamedTuple):
+    """A file on the disk. All the links to it give the same value."""
+
+    device: int
+    inode: int
+    bytes: int
+
+
+class Row(NamedTuple):
+    """None is unknown, or does not apply."""
+
+    name: str
+    path: str
+    location: str  # from the place that was searched, so safe to publish
+    blobs: tuple[Blob, ...] = ()
+    status: Status = "ok"
+    message: str | None = None
+    format: str | None = None
+    kind: str | None = None
+    architecture: str | None = None
+    base_family: str | None = None
+    group: str = ""  # the title of the rows that it stands with
+    is_base: bool = False  # adapters of its family could go with it
+    parameters: int | None = None
+    quantisation: str | None = None
+    weight_bytes: int = 0
+    fits: bool | None = None
+    algorithm: str | None = None
+    ranks: tuple[int, ...] = ()
+    trigger_words: tuple[str, ...] = ()
+    triggers_are_declared: bool = False  # and not just the commonest tags of its captions
+    declared_base: str | None = None
+    has_base: bool | None = None
+    thumbnail_length: int = 0
+    same_as: str | None = None  # the path of an earlier row
+    same_as_name: str | None = None
+    is_linked: bool = False  # its files are those of an earlier row, so it takes no space of its own
+    copied_bytes: int = 0
+
+    @property
+    def bytes(self) -> int:
+        return sum(blob.bytes for blob in self.blobs)
+
+    def to_dict(self) -> dict[str, Any]:
+        """A line of `tensordoc list --json`."""
+        values = {key: getattr(self, key) for key in _IN_JSON}
+        return {"schema": _SCHEMA, **values, "ranks": list(self.ranks), "trigger_words": list(self.trigger_words)}

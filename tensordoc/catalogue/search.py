@@ -1,0 +1,97 @@
+"""Walking folders to any depth, each of them once."""
+
+import json
+import os
+from collections import deque
+from collections.abc import Sequence
+
+from tensordoc import wording
+from tensordoc.catalogue.finds import Find, finds_in, finds_of
+from tensordoc.catalogue.places import Place
+from tensordoc.errors import TensordocError
+from tensordoc.sources import ollama
+from tensordoc.sources.local import SKIPPED_FOLDERS, LocalFile, explain
+
+_BOOKKEEPING = {"__pycache__", ".no_exist", ".locks"}  # These hold no weights, so they go unmentioned.
+_UNSEARCHED = {".git", *SKIPPED_FOLDERS}
+_PIPELINE_INDEX, _LONGEST_INDEX = "model_index.json", 2**20
+
+
+class Search:
+    def __init__(self, places: Sequence[Place]) -> None:
+        self.finds: list[Find] = []
+        self.passed_over: list[str] = []  # files that hold no model
+        self.unsearched: list[str] = []  # folders of programs and of the system
+        self._visited: set[str] = set()
+        self._blobs: list[Find] = []
+        self._waiting: deque[tuple[str, str, str]] = deque()  # a path, its location and its pipeline
+        links: deque[tuple[str, str, str]] = deque()
+        for place in places:
+            if os.path.isdir(place.path):
+                self._waiting.append((place.path, f"{place.label}/" if len(places) > 1 else "", ""))
+            elif place.exists:
+                folder, name = os.path.split(place.path)
+                beside = finds_in(folder, "", sorted(os.listdir(folder or os.curdir)))[0]
+                self.finds += [find for find in beside if name in find.names] or [Find(folder, (name,), "")]
+        # Links come last, so that a folder is met under its own name if it is met at all.
+        while self._waiting or links:
+            for subfolder in self._visit(*(self._waiting or links).popleft()):
+                (links if os.path.islink(subfolder[0]) else self._waiting).append(subfolder)
+        self._add_unnamed_blobs()
+
+    def _visit(self, path: str, location: str, pipeline: str) -> list[tuple[str, str, str]]:
+        """Returns its subfolders."""
+        real = os.path.realpath(path)
+        if real in self._visited and not pipeline:  # Pipelines may share a component.
+            return []
+        self._visited.add(real)
+        try:
+            with os.scandir(path) as listing:
+                is_folder = {entry.name: _is_folder(entry) for entry in listing if not entry.name.startswith("._")}
+        except OSError as error:
+            self.finds.append(Find(folder=path, names=("",), location=location, fault=str(explain(error))))
+            return []
+        names = sorted(is_folder, key=wording.natural_key)
+        finds, passed_over = finds_in(path, location, [name for name in names if not is_folder[name]])
+        self.passed_over += [location + name for name in passed_over]
+        is_blobs = os.path.basename(real) == "blobs"
+        (self._blobs if is_blobs else self.finds).extend(find._replace(pipeline=pipeline) for find in finds)
+
+        folders = [name for name in names if is_folder[name] and name not in _BOOKKEEPING]
+        self.unsearched += [location + name for name in folders if name in _UNSEARCHED]
+        if "manifests" in folders and "blobs" in folders:
+            self.finds += [find for manifest in ollama.manifests(path) for find in finds_of(manifest)]
+        components = _components(path, folders) if _PIPELINE_INDEX in is_folder and not pipeline else []
+        return [
+            (os.path.join(path, name), f"{location}{name}/", path if name in components else "")
+            for name in folders
+            if name not in _UNSEARCHED
+        ]
+
+    def _add_unnamed_blobs(self) -> None:
+        """Those that no manifest or snapshot leads to still take space."""
+        if self._blobs:
+            named = {os.path.realpath(path) for find in self.finds for path in paths_of(find)}
+            self.finds += [find for find in self._blobs if os.path.realpath(paths_of(find)[0]) not in named]
+
+
+def paths_of(find: Find) -> list[str]:
+    if find.manifest and find.fault:
+        return [find.manifest.path]
+    folder = find.open_folder()
+    return [folder.path_of(name) for name in find.names]
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link that leads to itself
+        return False
+
+
+def _components(path: str, folders: list[str]) -> list[str]:
+    try:
+        declared = json.loads(LocalFile(os.path.join(path, _PIPELINE_INDEX)).read(0, _LONGEST_INDEX))
+        return [name for name in folders if name in declared] or folders
+    except (TensordocError, ValueError, TypeError, RecursionError):
+        return folders

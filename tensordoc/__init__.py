@@ -4,7 +4,18 @@
 >>> print(report.to_markdown())
 """
 
-from tensordoc.api import Checkpoint, Finding, MetadataEntry, Report, Tensor, describe, diff, read, read_all
+from tensordoc.api import (
+    Checkpoint,
+    Finding,
+    MetadataEntry,
+    Report,
+    Tensor,
+    describe,
+    diff,
+    list_models,
+    read,
+    read_all,
+)
 from tensordoc.errors import TensordocError
 from tensordoc.version import VERSION
 
@@ -18,6 +29,7 @@ __all__ = [
     "TensordocError",
     "describe",
     "diff",
+    "list_models",
     "read",
     "read_all",
 ]

@@ -14,9 +14,21 @@ from tensordoc.report.report import Report
 from tensordoc.sizes.typed import budget_bytes
 
 if TYPE_CHECKING:
+    from tensordoc.catalogue.catalogue import Catalogue
     from tensordoc.comparison.comparison import Comparison
 
-__all__ = ["Checkpoint", "Finding", "MetadataEntry", "Report", "Tensor", "describe", "diff", "read", "read_all"]
+__all__ = [
+    "Checkpoint",
+    "Finding",
+    "MetadataEntry",
+    "Report",
+    "Tensor",
+    "describe",
+    "diff",
+    "list_models",
+    "read",
+    "read_all",
+]
 
 _Model = Checkpoint | str | os.PathLike[str]
 
@@ -89,3 +101,16 @@ def diff(before: _Model, after: _Model, *, values: bool = False, redact: bool = 
 
 def _checkpoint_of(model: _Model) -> Checkpoint:
     return model if isinstance(model, Checkpoint) else read(model)
+
+
+def list_models(
+    *folders: str | os.PathLike[str],
+    match: str | Sequence[str] = (),
+    redact: bool = True,
+    workers: int = 1,
+) -> "Catalogue":
+    """What `tensordoc list` finds. More than one worker means that many processes."""
+    from tensordoc.catalogue.catalogue import Catalogue
+
+    options = Options(match=[match] if isinstance(match, str) else match, redact=redact)
+    return Catalogue([os.fspath(folder) for folder in folders], options, workers)

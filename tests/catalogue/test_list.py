@@ -1,0 +1,249 @@
+import base64
+import json
+import os
+import shutil
+
+import pytest
+from safetensors.numpy import save
+
+import tensordoc
+from tensordoc.catalogue import catalogue
+from tensordoc.render.tables import display_width
+
+from helpers.builders import noise, ones, run_process, table_rows, write_gguf, write_layout, write_safetensors
+from helpers.onnx_files import node, write_onnx
+from helpers.stores import write_cached, write_ollama
+from helpers.torch_files import write_sparse_torch
+
+THUMBNAIL = "data:image/png;base64," + base64.b64encode(b"\x89PNG" + bytes(20)).decode()
+
+
+def lora(path, rank=4, width=3072, metadata=None):
+    shapes = {}
+    for block in range(2):
+        module = f"lora_unet_double_blocks_{block}_img_attn_qkv"
+        shapes[f"{module}.lora_down.weight"], shapes[f"{module}.lora_up.weight"] = (rank, width), (3 * width, rank)
+        shapes[f"{module}.alpha"] = ()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return write_layout(path, shapes, metadata)
+
+
+def llama(path):
+    return write_gguf(path, {"token_embd.weight": ones(4, 8)})
+
+
+def listed(*folders, **options):
+    return {row.name: row for row in tensordoc.list_models(*folders, **options)}
+
+
+def test_json_has_the_promised_keys(tmp_path, run):
+    path = llama(tmp_path / "a.gguf")
+    expected = {"schema": 1, "name": "a.gguf", "path": str(path), "format": "gguf", "kind": "model"}
+    expected |= {"architecture": "llama", "base_family": None, "parameters": 32, "quantisation": "F32"}
+    expected |= {"bytes": path.stat().st_size, "same_as": None, "status": "ok", "message": None}
+    assert expected.items() <= run("list", tmp_path, "--json").json.items()
+
+
+def test_every_format_is_found_at_any_depth_and_links_do_not_loop(tmp_path):
+    deep = tmp_path / "in/a/b/.c/d/e"
+    deep.mkdir(parents=True)
+    (tmp_path / "elsewhere").mkdir()
+    write_onnx(deep / "net.onnx", [node("MatMul", ["x", "w"], ["y"], "m")], {"w": ones(4, 4)})
+    write_sparse_torch(deep / "net.pt", {"w": (4, 4)})
+    write_safetensors(deep / "net.safetensors", {"w": ones(4, 4)})
+    llama(tmp_path / "elsewhere/far.gguf")
+    (deep / "up").symlink_to(tmp_path / "in")
+    (deep / "out").symlink_to(tmp_path / "elsewhere")
+    (deep / "self").symlink_to(deep / "self")
+    assert sorted(row.format for row in listed(tmp_path / "in").values()) == [
+        "gguf",
+        "onnx",
+        "pytorch",
+        "safetensors",
+    ]
+
+
+def test_what_cannot_be_read_is_a_row_that_says_why(tmp_path, run):
+    whole = write_safetensors(tmp_path / "good.safetensors", {"w": ones(64)}).read_bytes()
+    contents = {
+        "cut.safetensors": whole[:-8],
+        "page.gguf": b"<html>",
+        "k.h5": b"\x89HDF\r\n\x1a\n..",
+        "x.gguf.part": b"",
+    }
+    for name, content in (contents | {"optimizer.pt": b""}).items():
+        (tmp_path / name).write_bytes(content)
+    (tmp_path / "gone.gguf").symlink_to(tmp_path / "nowhere")
+    rows = listed(tmp_path)
+    causes = {"page.gguf": "web page", "k.h5": "HDF5", "x.gguf.part": "unfinished", "gone.gguf": "broken link"}
+    for name, cause in causes.items():
+        assert rows[name].status == "unreadable" and cause in rows[name].message
+    assert (rows["good.safetensors"].status, rows["cut.safetensors"].status) == ("ok", "warning")
+    assert "Not taken for models: optimizer.pt" in run("list", tmp_path).out
+    assert (run("list", tmp_path).status, run("list", tmp_path, "--strict").status) == (0, 1)
+
+
+@pytest.mark.parametrize("has_index", [True, False])
+@pytest.mark.parametrize("damaged", [None, 0, 1])
+def test_shards_are_one_row(tmp_path, has_index, damaged):
+    names = [f"model-0000{n}-of-00002.safetensors" for n in (1, 2)]
+    paths = [write_safetensors(tmp_path / "big" / name, {name: ones(16)}) for name in names]
+    if has_index:
+        (tmp_path / "big/model.safetensors.index.json").write_text(
+            json.dumps({"weight_map": {n: n for n in names}})
+        )
+    if damaged is not None:
+        paths[damaged].write_bytes(b"<html>")
+    (row,) = tensordoc.list_models(tmp_path)
+    assert (row.name, row.bytes) == ("big", sum(path.stat().st_size for path in paths))
+    assert (row.status, row.parameters) == (("ok", 32) if damaged is None else ("warning", 16))
+
+
+def test_a_pipeline_is_one_row_that_counts_each_component_once(tmp_path):
+    for name in (
+        "unet/diffusion_pytorch_model",
+        "unet/diffusion_pytorch_model.fp16",
+        "vae/diffusion_pytorch_model",
+    ):
+        write_safetensors(tmp_path / f"pipe/{name}.safetensors", {"w": ones(16)})
+    (tmp_path / "pipe/model_index.json").write_text('{"unet": [], "vae": []}')
+    (row,) = tensordoc.list_models(tmp_path)
+    assert (row.name, row.kind, row.parameters, len(row.blobs)) == ("pipe", "pipeline", 32, 3)
+
+
+def test_with_no_folder_it_looks_in_the_stores_and_says_so(tmp_path, monkeypatch, run):
+    weights = llama(tmp_path / "m.gguf").read_bytes()
+    for name in ("library/smollm2/135m", "ann/mine/latest"):
+        write_ollama(tmp_path / "ollama", name, model=weights, template=name.encode())
+    (tmp_path / "ollama/blobs" / f"sha256-{'0' * 64}").write_bytes(weights + b"x")
+    write_cached(tmp_path / "hf/hub", "owner/repo", {"model.safetensors": save({"w": ones(16)})})
+    write_cached(tmp_path / "hf/hub", "owner/quants", {f"{n}.safetensors": save({n: ones(16)}) for n in "ab"})
+    write_safetensors(tmp_path / "home/.lmstudio/models/x/y/studio.safetensors", {"s": ones(16)})
+    monkeypatch.chdir(write_safetensors(tmp_path / "here/near.safetensors", {"n": ones(16)}).parent)
+    for name in ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "LMSTUDIO_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    for name, folder in {"HOME": "home", "OLLAMA_MODELS": "ollama", "HF_HOME": "hf"}.items():
+        monkeypatch.setenv(name, str(tmp_path / folder))
+
+    rows = listed()
+    assert set(rows) == {
+        *("smollm2:135m", "ann/mine:latest", f"sha256-{'0' * 64}", "studio.safetensors", "near.safetensors"),
+        *("owner/repo", "owner/quants/a.safetensors", "owner/quants/b.safetensors"),
+    }
+    assert rows["smollm2:135m"].is_linked
+    assert tensordoc.list_models().disk_bytes == sum(row.bytes for row in rows.values()) - len(weights)
+    assert str(tmp_path / "ollama") in run("list", "--json").err
+    for output in ("--markdown", "--html"):
+        out = run("list", output).out
+        assert "the Hugging Face cache" in out and str(tmp_path) not in out
+
+
+def test_copies_links_and_other_trainings_are_told_apart(tmp_path):
+    tensors = {f"t{n:02}": noise(64, seed=n) for n in range(40)}
+    original = write_safetensors(tmp_path / "a.safetensors", tensors)
+    shutil.copy(original, tmp_path / "a copy.safetensors")
+    os.link(original, tmp_path / "hard.safetensors")
+    (tmp_path / "soft.safetensors").symlink_to(original)
+    write_safetensors(tmp_path / "retrained.safetensors", tensors | {"t17": noise(64, seed=99)})
+    found, size = tensordoc.list_models(tmp_path), original.stat().st_size
+    assert {row.name.partition(".")[0]: (row.same_as, row.copied_bytes) for row in found} == {
+        "a": (None, 0),
+        "retrained": (None, 0),
+        "a copy": (str(original), size),
+        "hard": (str(original), 0),
+        "soft": (str(original), 0),
+    }
+    assert (found.disk_bytes, found.copied_bytes) == (3 * size, size)
+    assert "Likely a copy of a.safetensors" in found.to_text()
+
+
+def test_adapters_stand_beside_their_bases(tmp_path):
+    llama(tmp_path / "Tiny-Llama-Q8_0.gguf")
+    factors = {f"base_model.model.model.layers.0.self_attn.q_proj.lora_{side}.weight": (4, 4) for side in "AB"}
+    for name, base in (("a-tuned", "owner/Tiny-Llama"), ("stray", "owner/Absent")):
+        (tmp_path / name).mkdir()
+        config = {"base_model_name_or_path": base}
+        write_layout(tmp_path / name / "adapter_model.safetensors", factors, adapter_config=config)
+    lora(tmp_path / "style.safetensors", metadata={"modelspec.trigger_phrase": "mossfox"})
+    found = tensordoc.list_models(tmp_path)
+    assert [(row.group, row.name, row.has_base) for row in found] == [
+        ("Flux.1", "style.safetensors", False),
+        ("Llama", "Tiny-Llama-Q8_0.gguf", None),
+        ("Llama", "a-tuned", True),
+        ("owner/Absent", "stray", False),
+    ]
+    assert "Flux.1 (no base found here)" in found.to_text()
+    assert table_rows(found.to_markdown())[1][-3:] == ["4", "mossfox", ""]
+
+
+def test_adapters_that_share_a_layout_get_what_their_own_reports_say(tmp_path):
+    for number, (rank, width) in enumerate([(4, 3072), (16, 3072), (16, 512), (512, 512), (4, 3072), (3, 3072)]):
+        tags = json.dumps({"images": {f"tag{number}": 3}})
+        lora(tmp_path / f"{number}.safetensors", rank, width, {"ss_tag_frequency": tags})
+    lora(tmp_path / "6.safetensors", 16, 512, {"ss_base_model_version": "sdxl_base_v1-0"})
+    rows = listed(tmp_path)
+    for row in rows.values():
+        report = tensordoc.describe(row.path)
+        assert (row.parameters, list(row.ranks)) == (report.totals.parameters, report.adapter.ranks)
+        assert (row.base_family, row.weight_bytes) == (report.family and report.family.name, report.totals.bytes)
+    assert rows["4.safetensors"].trigger_words == ("tag4",)
+
+
+def test_several_processes_give_the_same_rows(tmp_path):
+    for number in range(40):
+        lora(tmp_path / f"{number}.safetensors", rank=2 + number % 3)
+    done = run_process("list", tmp_path, "--json")
+    rows = [json.loads(line) for line in done.stdout.splitlines()]
+    assert rows == [row.to_dict() for row in tensordoc.list_models(tmp_path)] and not done.stderr
+    assert sum(row["same_as"] is not None for row in rows) == 37
+
+
+def test_the_text_fits_80_columns_and_stays_text(tmp_path, run):
+    for name in ("long" * 40, "模型" * 30, "a\x1b[31m|<b>"):
+        lora(tmp_path / f"{name}.safetensors", metadata={"modelspec.trigger_phrase": "語" * 90})
+    out = run("list", tmp_path, "--text").out
+    assert max(map(display_width, out.splitlines())) <= 80 and "\x1b" not in out
+    assert {len(row) for row in table_rows(run("list", tmp_path, "--markdown").out)} == {9}
+
+
+def test_match_filters_the_rows(tmp_path, run):
+    llama(tmp_path / "a.gguf")
+    lora(tmp_path / "b.safetensors")
+    assert list(listed(tmp_path, match="FLUX")) == ["b.safetensors"]
+    assert list(listed(tmp_path, match="*.gguf")) == ["a.gguf"]
+    assert run("list", tmp_path, "--match", "absent").status == 1
+
+
+def test_a_path_named_list_is_still_a_source(tmp_path, monkeypatch, run):
+    monkeypatch.chdir(tmp_path)
+    llama(tmp_path / "list")
+    assert run("list", "--json").json["filename"] == "list"
+
+
+def test_a_wrong_folder_is_one_line(tmp_path, run):
+    status, out, err = run("list", tmp_path / "absent")
+    assert (status, out) == (2, "") and "no such folder" in err
+
+
+def test_thumbnails_keep_within_their_budget(tmp_path, monkeypatch):
+    monkeypatch.setattr(catalogue, "_THUMBNAIL_BUDGET", 2 * len(THUMBNAIL))
+    for number in range(3):
+        lora(tmp_path / f"{number}.safetensors", metadata={"modelspec.thumbnail": THUMBNAIL})
+    page = tensordoc.list_models(tmp_path).to_html()
+    assert page.count(THUMBNAIL) == 2 and "leaves out 1 thumbnail" in page
+
+
+def test_the_page_sorts_and_filters(tmp_path, new_page):
+    for name, rank in {"a": 16, "b": 128, "c": 4}.items():
+        lora(tmp_path / f"{name}.safetensors", rank)
+    page = new_page()
+    page.set_content(tensordoc.list_models(tmp_path).to_html())
+
+    def names():
+        return "".join(name[0] for name in page.locator("tbody tr:not([hidden]) b").all_text_contents())
+
+    for expected in ("cab", "bac", "abc"):
+        page.get_by_role("button", name="Size").click()
+        assert names() == expected
+    page.fill("#filter", "flux b.safe")
+    assert names() == "b"

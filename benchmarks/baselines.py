@@ -1,4 +1,4 @@
-"""What someone would write by hand: python baselines.py json|stats|torch|onnx FILE"""
+"""What someone would write by hand: python baselines.py json|folder|stats|torch|onnx FILE"""
 
 import sys
 
@@ -8,6 +8,13 @@ def json_header(path: str) -> None:
 
     with open(path, "rb") as file:
         print(len(json.loads(file.read(int.from_bytes(file.read(8), "little")))), "entries")
+
+
+def json_headers(folder: str) -> None:
+    import os
+
+    for name in os.listdir(folder):
+        json_header(os.path.join(folder, name))
 
 
 def stats(path: str) -> None:
@@ -41,4 +48,6 @@ def onnx_load(path: str) -> None:
 
 
 if __name__ == "__main__":
-    {"json": json_header, "stats": stats, "torch": torch_load, "onnx": onnx_load}[sys.argv[1]](sys.argv[2])
+    {"json": json_header, "folder": json_headers, "stats": stats, "torch": torch_load, "onnx": onnx_load}[
+        sys.argv[1]
+    ](sys.argv[2])

@@ -132,6 +132,16 @@ def scaling(scratch: Path) -> None:
         race(f"Ten times the {name}", *jobs)
 
 
+def catalogue(scratch: Path) -> None:
+    def listing(count: int) -> Job:
+        command = [BIN / "tensordoc", "list", inputs.loras(scratch / f"loras-{count}", count), "--text"]
+        return Job(f"tensordoc list of {count:,}", command, f"{count:,} models")
+
+    few = listing(300)
+    race("300 LoRAs", Job("json.loads of each header", [*BASELINES, "folder", few.command[2]], "entries"), few)
+    race("Ten times the LoRAs", few, listing(3000))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path, help="models to time instead of the made-up ones")
@@ -157,6 +167,7 @@ def main() -> None:
             with_stats(files[0])
         if not arguments.files:
             scaling(scratch)
+            catalogue(scratch)
 
 
 if __name__ == "__main__":

@@ -156,3 +156,49 @@ def shards(folder: Path, count: int) -> Path:
 
 def metadata(path: Path, keys: int) -> Path:
     return _sparse_safetensors(path, {"w": [64]}, {f"key.{n}": word for n, word in enumerate(_words(keys, 2))})
+
+
+def _kohya_layers() -> list[dict[str, tuple[int, int]]]:
+    """The layers that kohya's trainers adapt in SDXL, Flux.1 and Wan, each with its outputs and inputs."""
+    sdxl, flux, wan = {}, {}, {}
+    depths = {f"input_blocks_{n}_1": (2, 640) for n in (4, 5)} | {
+        f"output_blocks_{n}_1": (2, 640) for n in (3, 4, 5)
+    }
+    deep = (
+        "input_blocks_7",
+        "input_blocks_8",
+        "middle_block",
+        "output_blocks_0",
+        "output_blocks_1",
+        "output_blocks_2",
+    )
+    for stage, (depth, width) in (depths | {f"{name}_1": (10, 1280) for name in deep}).items():
+        layers = {f"attn{n}_to_{side}": (width, width) for n in (1, 2) for side in ("q", "k", "v", "out_0")}
+        layers |= {"attn2_to_k": (width, 2048), "attn2_to_v": (width, 2048)}
+        layers |= {"ff_net_0_proj": (8 * width, width), "ff_net_2": (width, 4 * width)}
+        sdxl |= {f"{stage}_transformer_blocks_{n}_{name}": layers[name] for n in range(depth) for name in layers}
+        sdxl |= {f"{stage}_proj_{side}": (width, width) for side in ("in", "out")}
+    double = {"attn_qkv": (3, 1), "attn_proj": (1, 1), "mlp_0": (4, 1), "mlp_2": (1, 4), "mod_lin": (6, 1)}
+    single = {"linear1": (7, 1), "linear2": (1, 5), "modulation_lin": (3, 1)}
+    for side in ("img", "txt"):
+        flux |= {f"double_blocks_{n}_{side}_{name}": double[name] for n in range(19) for name in double}
+    flux |= {f"single_blocks_{n}_{name}": single[name] for n in range(38) for name in single}
+    flux = {name: (3072 * outputs, 3072 * inputs) for name, (outputs, inputs) in flux.items()}
+    for n in range(40):
+        wan |= {f"blocks_{n}_{kind}_attn_{side}": (5120, 5120) for kind in ("self", "cross") for side in "qkvo"}
+        wan |= {f"blocks_{n}_ffn_0": (13_824, 5120), f"blocks_{n}_ffn_2": (5120, 13_824)}
+    return [sdxl, flux, wan]
+
+
+def loras(folder: Path, count: int) -> Path:
+    """Three families at five ranks, each file with a name and caption tags of its own."""
+    families = _kohya_layers()
+    for n in range(count):
+        rank, shapes = (4, 8, 16, 32, 64)[n % 5], {}
+        for layer, (outputs, inputs) in families[n % 3].items():
+            parts = {"alpha": [], "lora_down.weight": [rank, inputs], "lora_up.weight": [outputs, rank]}
+            shapes |= {f"lora_unet_{layer}.{part}": shape for part, shape in parts.items()}
+        tags = {word: uses for uses, word in enumerate(_words(200, n), 1)}
+        about = {"ss_output_name": f"lora-{n}", "ss_tag_frequency": json.dumps({"images": tags})}
+        _sparse_safetensors(folder / f"lora-{n}.safetensors", shapes, about)
+    return folder

@@ -14,7 +14,7 @@ from tensordoc.report.report import Report
 from tensordoc.report.training import describe_about, describe_training
 
 # All the metadata that bears on an adapter's family, algorithm and ranks.
-_TELLING_KEYS = (
+TELLING_KEYS = (
     *("ss_base_model_version", "modelspec.architecture", "ss_network_args", "lora_adapter_metadata"),
     *("general.architecture", "general.type", "_quantization_metadata"),
 )
@@ -42,7 +42,7 @@ class Analyst:
         if warnings := [*checkpoint.warnings, *warnings]:
             row = row._replace(status="warning", message=" ".join(warning.message for warning in warnings))
         if row.kind == "adapter":
-            row = self._with_own_words(row, checkpoint)
+            row = self.with_own_words(row, checkpoint)
         return row
 
     def _analyse(self, checkpoint: Checkpoint) -> _Analysis:
@@ -92,7 +92,8 @@ class Analyst:
         warnings = [each for each in report.warnings if each.code not in (*of_files, *_UNLISTED_WARNINGS)]
         return _Analysis(row=row, warnings=warnings, elements=elements)
 
-    def _with_own_words(self, row: Row, checkpoint: Checkpoint) -> Row:
+    def with_own_words(self, row: Row, checkpoint: Checkpoint) -> Row:
+        """What an adapter's metadata says of it alone."""
         training, about = describe_training(checkpoint), describe_about(checkpoint)
         phrase = checkpoint.text("modelspec.trigger_phrase").strip()
         tags = [tag.text for tag in training.tags[:_MOST_TAGS]] if training else []
@@ -121,4 +122,4 @@ def _layout(checkpoint: Checkpoint, rank: int | None) -> int:
     }
     tensors = frozenset((tensor.name, tensor.type, blanked[tensor.shape]) for tensor in checkpoint.tensors)
     configs = json.dumps([checkpoint.config, checkpoint.adapter_config])
-    return hash((tensors, configs, *map(checkpoint.text, _TELLING_KEYS)))
+    return hash((tensors, configs, *map(checkpoint.text, TELLING_KEYS)))

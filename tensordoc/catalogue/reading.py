@@ -11,6 +11,7 @@ from tensordoc.catalogue.finds import Find
 from tensordoc.catalogue.rows import Blob, Row
 from tensordoc.catalogue.samples import first_digest
 from tensordoc.catalogue.search import paths_of
+from tensordoc.catalogue.twins import Twins, glance_at
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import NotAModelError, TensordocError
 from tensordoc.formats.table import PREFERRED_EXTENSIONS
@@ -29,6 +30,7 @@ class Reading(NamedTuple):
 class Reader:
     def __init__(self, options: Options) -> None:
         self._analyst = Analyst(options)
+        self._twins = Twins()
 
     def __call__(self, find: Find) -> list[Reading]:
         """One reading, unless files that are named as shards of one model turn out not to be."""
@@ -41,8 +43,8 @@ class Reader:
         waiting = list(find.names)
         while waiting:
             try:
-                checkpoint = load(find._replace(names=(waiting[0], *find.names)))
-                row, digest = self._analyst.row_of(checkpoint), first_digest(checkpoint)
+                row, checkpoint = self._describe(_with_first(find, waiting[0]))
+                digest = first_digest(checkpoint)
             except TensordocError as error:
                 # A later shard may be sound, and its warning will then name this one.
                 if len(waiting) > 1 and not find.manifest:
@@ -55,9 +57,23 @@ class Reader:
             used = [file.name for file in checkpoint.files]
             others = [name for name in waiting[1:] if name not in used and name not in checkpoint.unread]
             own = [name for name in dict.fromkeys([*find.names, *used]) if name not in others]
-            readable_first = find._replace(names=tuple(sorted(own, key=lambda name: name != waiting[0])))
+            readable_first = _with_first(find._replace(names=tuple(own)), waiting[0])
             yield Reading(readable_first, _placed(row, readable_first), digest)
             find, waiting = find._replace(names=tuple(others)), others
+
+    def _describe(self, find: Find) -> tuple[Row, Checkpoint]:
+        glance = glance_at(find)
+        if glance and (twin := self._twins.recall(glance)):
+            return self._analyst.with_own_words(twin.row, twin.checkpoint), twin.checkpoint
+        checkpoint = load(find)
+        row = self._analyst.row_of(checkpoint)
+        if glance:
+            self._twins.remember(glance, row, checkpoint)
+        return row, checkpoint
+
+
+def _with_first(find: Find, name: str) -> Find:
+    return find._replace(names=tuple(dict.fromkeys((name, *find.names))))
 
 
 def load(find: Find) -> Checkpoint:

@@ -1,6 +1,7 @@
 """Digests that tell two files apart without reading either of them whole."""
 
 import hashlib
+import math
 import os
 from collections.abc import Sequence
 
@@ -19,9 +20,13 @@ def first_digest(checkpoint: Checkpoint) -> bytes:
         digest.update(b"%d " % file.bytes + file.source.read(0, file.data_offset))
     if checkpoint.traits.has_details:  # Such a header lies all over its file.
         digest.update(ascii((checkpoint.tensors, checkpoint.metadata, checkpoint.graph)).encode())
-    for tensor in checkpoint.tensors[:: len(checkpoint.tensors) // _FIRST_SAMPLES + 1]:
+    for tensor in first_few(checkpoint):
         digest.update(checkpoint.files[tensor.file].source.read(tensor.data_offset, _SAMPLE_BYTES))
     return digest.digest()
+
+
+def first_few(checkpoint: Checkpoint) -> tuple[Tensor, ...]:
+    return checkpoint.tensors[:: math.ceil(len(checkpoint.tensors) / _FIRST_SAMPLES) or 1]
 
 
 def sample_offsets(tensors: Sequence[Tensor]) -> list[int]:

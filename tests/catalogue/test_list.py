@@ -189,6 +189,19 @@ def test_adapters_that_share_a_layout_get_what_their_own_reports_say(tmp_path):
     assert rows["4.safetensors"].trigger_words == ("tag4",)
 
 
+def test_a_twin_keeps_its_own_words_and_its_own_damage(tmp_path):
+    for name in ("a", "bb", "cut"):
+        path = lora(tmp_path / f"{name}.safetensors", metadata={"modelspec.trigger_phrase": name})
+    os.truncate(path, path.stat().st_size - 1)
+    shutil.copy(tmp_path / "a.safetensors", tmp_path / "d.safetensors")
+    assert [(row.trigger_words, row.status, row.same_as_name) for row in tensordoc.list_models(tmp_path)] == [
+        (("a",), "ok", None),
+        (("bb",), "ok", None),
+        (("cut",), "warning", None),
+        (("a",), "ok", "a.safetensors"),
+    ]
+
+
 def test_several_processes_give_the_same_rows(tmp_path):
     for number in range(40):
         lora(tmp_path / f"{number}.safetensors", rank=2 + number % 3)

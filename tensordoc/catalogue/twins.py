@@ -1,0 +1,81 @@
+"""Adapters from one trainer at one rank differ only in their metadata, so their table of tensors is parsed once."""
+
+import json
+import re
+from typing import NamedTuple
+
+from tensordoc.catalogue.analysis import TELLING_KEYS
+from tensordoc.catalogue.finds import Find
+from tensordoc.catalogue.rows import Row
+from tensordoc.catalogue.samples import first_few
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.errors import TensordocError
+from tensordoc.formats import safetensors
+from tensordoc.loading.shards import SHARD_NUMBER
+from tensordoc.model import File, MetadataEntry
+
+_OPENING = r'"__metadata__"\s*:\s*(?=\{)'
+_SNIFF_BYTES, _LONGEST_HEADER = 64, 16 * 2**20
+
+
+class Glance(NamedTuple):
+    """A header whose metadata alone has been parsed."""
+
+    file: File
+    metadata: tuple[MetadataEntry, ...]
+    key: int  # Twins share it.
+
+
+class Twin(NamedTuple):
+    row: Row
+    checkpoint: Checkpoint  # with only the tensors that the first digest samples
+
+
+class Twins:
+    def __init__(self) -> None:
+        self._known: dict[int, Twin] = {}
+
+    def remember(self, glance: Glance, row: Row, checkpoint: Checkpoint) -> None:
+        if row.kind == "adapter" and row.status == "ok" and glance.metadata == checkpoint.metadata:
+            self._known[glance.key] = Twin(row, checkpoint._replace(metadata=(), tensors=first_few(checkpoint)))
+
+    def recall(self, glance: Glance) -> Twin | None:
+        """An earlier twin's row, and a checkpoint of this file."""
+        if glance.key not in self._known:
+            return None
+        row, earlier = self._known[glance.key]
+        shift = glance.file.data_offset - earlier.files[0].data_offset
+        tensors = tuple(tensor._replace(data_offset=tensor.data_offset + shift) for tensor in earlier.tensors)
+        return Twin(row, earlier._replace(files=(glance.file,), metadata=glance.metadata, tensors=tensors))
+
+
+def glance_at(find: Find) -> Glance | None:
+    """None for anything unusual, which the whole reader then judges."""
+    name = find.names[0]
+    has_sidecars = any(other.endswith((".json", ".jinja")) for other in find.neighbours)
+    if find.manifest or find.fault or find.names[1:] or has_sidecars or SHARD_NUMBER.search(name):
+        return None
+    pairs: list[tuple[str, str]] = []
+    try:
+        source = find.open_folder().open(name)
+        start = source.read(0, _SNIFF_BYTES)
+        length = int.from_bytes(start[:8], "little")
+        if not safetensors.sniff(start) or length > _LONGEST_HEADER:
+            return None
+        table = source.read(8, length).decode()
+        if opening := re.search(_OPENING, table):
+            pairs, end = json.JSONDecoder(object_pairs_hook=list).raw_decode(table, opening.end())
+            table = table[: opening.start()] + table[end:]
+    except (TensordocError, ValueError, RecursionError):
+        return None
+    values = dict(pairs)
+    if len(values) < len(pairs) or not all(type(value) is str for value in values.values()):
+        return None
+    if "__metadata__" in table:
+        return None
+    file = File(name=name, bytes=source.size, data_offset=8 + length, source=source)
+    return Glance(
+        file=file,
+        metadata=tuple(MetadataEntry(key=key, type="STRING", value=value) for key, value in pairs),
+        key=hash((table.rstrip(" "), file.bytes - file.data_offset, *map(values.get, TELLING_KEYS))),
+    )

@@ -10,7 +10,7 @@ from tensordoc.catalogue.finds import Find, finds_in, finds_of
 from tensordoc.catalogue.places import Place
 from tensordoc.errors import TensordocError
 from tensordoc.sources import ollama
-from tensordoc.sources.local import SKIPPED_FOLDERS, LocalFile, explain
+from tensordoc.sources.local import SKIPPED_FOLDERS, LocalFile, LocalFolder, explain
 
 _BOOKKEEPING = {"__pycache__", ".no_exist", ".locks"}  # These hold no weights, so they go unmentioned.
 _UNSEARCHED = {".git", *SKIPPED_FOLDERS}
@@ -31,8 +31,10 @@ class Search:
                 self._waiting.append((place.path, f"{place.label}/" if len(places) > 1 else "", ""))
             elif place.exists:
                 folder, name = os.path.split(place.path)
-                beside = finds_in(folder, "", sorted(os.listdir(folder or os.curdir)))[0]
-                self.finds += [find for find in beside if name in find.names] or [Find(folder, (name,), "")]
+                beside = finds_in(folder, "", sorted(LocalFolder(folder).beside(name) or ()))[0]
+                self.finds += [find for find in beside if name in find.names] or [
+                    Find(folder=folder, names=(name,), location="")
+                ]
         # Links come last, so that a folder is met under its own name if it is met at all.
         while self._waiting or links:
             for subfolder in self._visit(*(self._waiting or links).popleft()):

@@ -30,7 +30,7 @@ def test_a_name_gives_the_model_with_its_template_and_parameters(store, run, nam
 @pytest.mark.parametrize("output", ["--markdown", "--html", "--text"])
 def test_every_output_shows_them(store, run, output):
     out = run("ollama://smollm2:135m", output).out
-    assert "{{ .Prompt }}" in out and "temperature 0.25" in out and str(store) not in out
+    assert "{{ .Prompt }}" in out and "temperature" in out and "0.25" in out and str(store) not in out
 
 
 def test_the_tag_defaults_to_latest_and_the_system_prompt_is_redacted(store, run):

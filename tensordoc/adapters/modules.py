@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Container, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tensordoc.adapters.peft import PeftConfig
@@ -143,11 +144,16 @@ def _by_name_alone(module: Module, peft: PeftConfig, has_known_parts: bool) -> A
     return AdaptedModule(module, method, rank=rank, alpha=None, scale=None, has_scale=False)
 
 
+@lru_cache(maxsize=64)  # A thousand modules have two or three sets of parts between them.
+def _algorithm_with(parts: tuple[str, ...]) -> _Algorithm | None:
+    return next((row for row in _ALGORITHMS if all(part in parts for part in row.needs)), None)
+
+
 def adapt(
     checkpoint: Checkpoint, module: Module, settings: AdapterSettings, values: TinyValues
 ) -> AdaptedModule | None:
     parts = module.parts
-    found = next((row for row in _ALGORITHMS if all(part in parts for part in row.needs)), None)
+    found = _algorithm_with(tuple(parts))
     if found is None or (settings.config.other_method and module.name.startswith("base_model.model.")):
         return _by_name_alone(module, settings.config, has_known_parts=found is not None)
     shapes = {part: checkpoint.torch_shape(tensor) for part, tensor in parts.items()}

@@ -33,7 +33,7 @@ class Group(NamedTuple):
 
     @property
     def lacks_base(self) -> bool:
-        return all(row.has_base is False for row in self.rows)
+        return any(row.has_base is False for row in self.rows) and not any(row.is_base for row in self.rows)
 
 
 class Catalogue:

@@ -2,12 +2,14 @@ import base64
 import json
 import os
 import shutil
+import sys
 
 import pytest
 from safetensors.numpy import save
 
 import tensordoc
 from tensordoc.catalogue import catalogue
+from tensordoc.commands import console
 from tensordoc.render.tables import display_width
 
 from helpers.builders import noise, ones, run_process, table_rows, write_gguf, write_layout, write_safetensors
@@ -231,6 +233,19 @@ def test_a_path_named_list_is_still_a_source(tmp_path, monkeypatch, run):
     monkeypatch.chdir(tmp_path)
     llama(tmp_path / "list")
     assert run("list", "--json").json["filename"] == "list"
+
+
+def test_a_terminal_gets_a_progress_bar(tmp_path, monkeypatch, run):
+    for name in "ab":
+        lora(tmp_path / f"{name}.safetensors")
+    monkeypatch.setattr(console, "is_terminal", lambda stream: stream is sys.stderr)
+    err = run("list", tmp_path).err
+    assert "] 1 of 2" in err and err.endswith("\r\x1b[K")
+
+
+def test_a_report_imports_none_of_this(tmp_path):
+    done = run_process(llama(tmp_path / "a.gguf"), env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert b"tensordoc.report" in done.stderr and b"catalogue" not in done.stderr and b"ollama" not in done.stderr
 
 
 def test_a_wrong_folder_is_one_line(tmp_path, run):

@@ -58,6 +58,8 @@ class Analyst:
             parameters = (known.row.parameters or 0) + elements - known.elements
             weight_bytes = sum(tensor.bytes for tensor in tensors)
             row = known.row._replace(ranks=(rank,), parameters=parameters, weight_bytes=weight_bytes)
+            if budget := self._options.budget:
+                row = row._replace(needed_bytes=weight_bytes, fits=weight_bytes <= budget)
             return known._replace(row=row)
 
         report = Report(checkpoint, self._options)
@@ -85,6 +87,8 @@ class Analyst:
             parameters=report.totals.parameters,
             quantisation=report.quantisation,
             weight_bytes=report.totals.bytes,
+            needed_bytes=report.budget.needed_bytes if report.budget else None,
+            fits=report.budget.fits if report.budget else None,
             algorithm=report.adapter.algorithm if report.adapter else None,
             ranks=tuple(report.adapter.ranks) if report.adapter else (),
         )

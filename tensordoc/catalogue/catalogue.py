@@ -54,7 +54,7 @@ class Catalogue:
         self._passed_over = search.passed_over + [each.row.location for each in readings if each.is_bystander]
         self._unsearched = search.unsearched
 
-        self.budget = None
+        self.budget = options.budget
         entries = entries_of([each for each in readings if not each.is_bystander], self.budget)
         self.found = len(entries)
         rows = map(self._redacted, grouping.with_groups([entry.row for entry in entries]))

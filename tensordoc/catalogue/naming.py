@@ -77,13 +77,17 @@ def _joined(parts: list[Reading], budget: int | None) -> Row:
         status="warning" if faults and main.status == "ok" else main.status,
         message=" ".join(faults) or None,
     )
+    if budget:
+        needs = [each.needed_bytes for each in loaded]
+        least = sum(each.needed_bytes or each.weight_bytes for each in loaded)
+        is_known = None not in needs
+        row = row._replace(
+            needed_bytes=least if is_known else None, fits=least <= budget if is_known or least > budget else None
+        )
     if not find.pipeline:
         return row
-    fits = None
-    if budget and (row.weight_bytes > budget or not faults):
-        fits = row.weight_bytes <= budget
     location = find.location.rstrip("/").rpartition("/")[0]
-    return row._replace(path=find.pipeline, location=location, kind="pipeline", fits=fits)
+    return row._replace(path=find.pipeline, location=location, kind="pipeline")
 
 
 def _part_name(part: Reading) -> str:

@@ -37,6 +37,7 @@ class Row(NamedTuple):
     parameters: int | None = None
     quantisation: str | None = None
     weight_bytes: int = 0
+    needed_bytes: int | None = None  # of memory, where a budget was given
     fits: bool | None = None
     algorithm: str | None = None
     ranks: tuple[int, ...] = ()

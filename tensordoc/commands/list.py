@@ -9,6 +9,7 @@ from tensordoc.commands import console, delivery
 from tensordoc.commands.arguments import Parser, chosen_output
 from tensordoc.options import Options
 from tensordoc.report.json import dumps
+from tensordoc.sizes.typed import budget_bytes
 
 _DESCRIPTION = "List your models: what they are, which are doubled, and which adapters go with which bases."
 _EXAMPLES = """examples:
@@ -25,6 +26,8 @@ def _parser() -> Parser:
     add = parser.add_argument
     add("sources", nargs="*", metavar="FOLDER", help="default: this folder and the usual stores")
     add("--match", action="append", default=[], metavar="PATTERN", help="keep matching rows: a substring or a glob")
+    add("--budget", metavar="SIZE", help="mark what fits in this much memory, such as 8GB")
+    parser.add_memory()
     parser.add_strict()
     parser.add_outputs()
     return parser
@@ -36,7 +39,13 @@ def run(command_line: Sequence[str]) -> int:
     output = chosen_output(arguments)
     if output == "svg":
         parser.error("list draws no picture, so it cannot write an SVG file")
-    options = Options(match=arguments.match, redact=not arguments.no_redact)
+    options = Options(
+        match=arguments.match,
+        context=arguments.context,
+        cache_type=arguments.cache_type,
+        budget=budget_bytes(arguments.budget),
+        redact=not arguments.no_redact,
+    )
     delivery.check_destination(arguments, arguments.sources)
     progress = _show_progress if console.is_terminal(sys.stderr) else None
     catalogue = Catalogue(arguments.sources, options, usable_cores(), progress)

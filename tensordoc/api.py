@@ -106,11 +106,20 @@ def _checkpoint_of(model: _Model) -> Checkpoint:
 def list_models(
     *folders: str | os.PathLike[str],
     match: str | Sequence[str] = (),
+    budget: str | int | None = None,
+    context: int | None = None,
+    cache_type: str = "f16",
     redact: bool = True,
     workers: int = 1,
 ) -> "Catalogue":
     """What `tensordoc list` finds. More than one worker means that many processes."""
     from tensordoc.catalogue.catalogue import Catalogue
 
-    options = Options(match=[match] if isinstance(match, str) else match, redact=redact)
+    options = Options(
+        match=[match] if isinstance(match, str) else match,
+        budget=budget_bytes(budget),
+        context=context,
+        cache_type=cache_type,
+        redact=redact,
+    )
     return Catalogue([os.fspath(folder) for folder in folders], options, workers)

@@ -221,6 +221,21 @@ def test_the_text_fits_80_columns_and_stays_text(tmp_path, run):
     assert {len(row) for row in table_rows(run("list", tmp_path, "--markdown").out)} == {9}
 
 
+def test_the_budget_marks_what_fits(tmp_path, run):
+    for name, rank in {"a": 2, "b": 128, "c": 4}.items():
+        lora(tmp_path / f"{name}{'-long' * 20}.safetensors", rank)
+    for part in ("unet", "vae"):
+        (tmp_path / "pipe" / part).mkdir(parents=True)
+        write_layout(tmp_path / "pipe" / part / "model.safetensors", {"w": ("F16", 600, 600)})
+    (tmp_path / "pipe/model_index.json").write_text("{}")
+    assert [row.fits for row in tensordoc.list_models(tmp_path, budget="1MB")] == [True, False, True, False]
+    assert all(row.fits for row in tensordoc.list_models(tmp_path, budget="1GB"))
+    lines = run("list", tmp_path, "--budget", "1MB", "--text").out.splitlines()
+    assert [line.split()[-1] for line in lines[2:5]] == ["yes", "no", "yes"] and max(map(len, lines)) <= 80
+    assert [row[6] for row in table_rows(run("list", tmp_path, "--budget", "1MB").out)[:3]] == ["Fits", "yes", "no"]
+    assert "is not a size" in run("list", tmp_path, "--budget", "lots").err
+
+
 def test_match_filters_the_rows(tmp_path, run):
     llama(tmp_path / "a.gguf")
     lora(tmp_path / "b.safetensors")

@@ -1,0 +1,58 @@
+"""One row of a card: a file, or all the parts of a split one."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tensordoc.card.labels import read_file_name
+from tensordoc.report.report import Report
+
+_MAIN_TYPE_PERCENT = 5
+_DAMAGE = ("truncated", "missing_shard", "overlap", "size_mismatch")
+
+
+class Entry(NamedTuple):
+    report: Report
+    name: str
+    link: str
+    path: str  # in its repository
+    label: str
+    file_bytes: int
+    main_types: str
+    memory_bytes: int | None  # the weights and the cache
+    needed_bytes: int | None  # the same, with the compute buffer
+    cells: Sequence[str] = ()  # the publisher's own
+
+    @property
+    def folder(self) -> str:
+        return self.path.rpartition("/")[0]
+
+    @property
+    def file_name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def is_damaged(self) -> bool:
+        return any(warning.code in _DAMAGE for warning in self.report.warnings)
+
+    @property
+    def has_importance_matrix(self) -> bool:
+        return any(key.startswith("quantize.imatrix.") for key in self.report.checkpoint.values)
+
+
+def entry_of(report: Report, link: str, link_base: str) -> Entry:
+    """The link is the way from the card to the report's first file."""
+    checkpoint = report.checkpoint
+    main_types = [row for row in report.types if row.percent >= _MAIN_TYPE_PERCENT][:4]
+    is_url = "://" in link
+    name = checkpoint.files[0].name if is_url else link
+    return Entry(
+        report=report,
+        name=name,
+        link=link if is_url or not link_base else f"{link_base.rstrip('/')}/{link}",
+        path="/".join(step for step in name.split("/") if step != ".."),
+        label=read_file_name(checkpoint).label or report.quantisation or "unknown",
+        file_bytes=sum(file.bytes for file in checkpoint.files),
+        main_types=", ".join(f"{row.name} {row.percent:.0f}%" for row in main_types),
+        memory_bytes=report.memory.chosen.total_bytes if report.memory else None,
+        needed_bytes=report.memory.chosen.total_bytes if report.memory else None,
+    )

@@ -67,7 +67,7 @@ def label_notes(checkpoint: Checkpoint, types: Sequence[Share], totals: Totals) 
         return
     declared, named = recipe(checkpoint), file_label(checkpoint)
     label = declared or named
-    if label and (expected := _main_type(label)) and expected != types[0].name:
+    if label and (expected := main_type(label)) and expected != types[0].name:
         share = next((row.percent for row in types if row.name == expected), 0.0)
         is_for_experts = label.endswith("_MOE") and share
         if not is_for_experts:
@@ -77,7 +77,7 @@ def label_notes(checkpoint: Checkpoint, types: Sequence[Share], totals: Totals) 
                 f"The label is {label}, but {amount} of the weights are {expected}. "
                 f"The largest share, {types[0].percent:.1f}%, is {types[0].name}.",
             )
-    if declared and named and _main_type(declared) != _main_type(named):
+    if declared and named and main_type(declared) != main_type(named):
         yield Finding("label_mismatch", f"The file's name says {named}, but its metadata says {declared}.")
     count = checkpoint.values.get("general.parameter_count")
     if type(count) is int and abs(count - totals.parameters) > totals.parameters / 100:
@@ -85,6 +85,6 @@ def label_notes(checkpoint: Checkpoint, types: Sequence[Share], totals: Totals) 
         yield Finding("count_mismatch", message)
 
 
-def _main_type(label: str) -> str | None:
+def main_type(label: str) -> str | None:
     starts = [name for name in GGML_TYPES_BY_NAME if label.startswith(name)]
     return _MAIN_TYPES.get(label) or max(starts, key=len, default=None)

@@ -1,0 +1,126 @@
+"""The publisher's own columns, from a CSV file as a spreadsheet saves it."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tensordoc import wording
+from tensordoc.card.entries import Entry
+from tensordoc.card.labels import read_file_name
+from tensordoc.errors import TensordocError
+from tensordoc.identity import naming
+from tensordoc.model import Finding
+
+_DELIMITERS = ",;\t"
+_FIRST_HEADING = r"(?i)(?:file|file ?name|name|label|quant\w*|model|type)"
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]  # without the empty ones at its end
+
+
+class Columns(NamedTuple):
+    headings: list[str]
+    cells: dict[str, list[str]]  # by the entry's link
+    warnings: list[Finding]
+
+
+def read_columns(path: str, entries: Sequence[Entry]) -> Columns:
+    try:
+        with open(path, encoding="utf-8-sig", newline="") as file:
+            return _columns(file.read(), entries)
+    except UnicodeDecodeError as error:
+        raise TensordocError(f'{path}: it is not UTF-8 text. Save it as "CSV UTF-8".') from error
+    except OSError as error:
+        raise TensordocError(f"{path}: {(error.strerror or str(error)).lower()}. Check the path.") from error
+    except (csv.Error, TensordocError) as error:
+        raise TensordocError(f"{path}: {error}") from error
+
+
+def _columns(text: str, entries: Sequence[Entry]) -> Columns:
+    def merit(rows: list[_Row]) -> tuple[int, int]:
+        divided = [row for row in rows if len(row.cells) > 1]
+        return sum(bool(_matches(row.cells[0], entries)) for row in divided), len(divided)
+
+    # Titles and decimal commas mislead csv.Sniffer. The right delimiter sets our files' names apart.
+    delimiter = max(_DELIMITERS, key=lambda delimiter: merit(_rows(text, delimiter)))
+    try:
+        rows = _rows(text, delimiter, strict=True)
+    except csv.Error as error:
+        raise TensordocError("a quote is not closed at the end of its cell. Close it, or double it.") from error
+    header = _header(rows, entries)
+    cells: dict[str, list[str]] = {}
+    warnings = []
+    for row in rows[rows.index(header) + 1 :]:
+        name, *values = row.cells
+        found = _matches(name, entries)
+        if fault := _fault(found, cells):
+            message = f'Line {row.line}, "{wording.shorten(name, 100)}", {fault}, so it is left out.'
+            warnings.append(Finding("columns_row_unused", message))
+        elif len(row.cells) > len(header.cells):
+            raise TensordocError(
+                f"line {row.line} has more cells than the header on line {header.line}. "
+                "Give every column a heading, and put quotes around a cell that holds the separator."
+            )
+        else:
+            cells[found[0].link] = values + [""] * (len(header.cells) - len(row.cells))
+    return Columns(headings=header.cells[1:], cells=cells, warnings=warnings)
+
+
+def _fault(found: Sequence[Entry], taken: dict[str, list[str]]) -> str:
+    if not found:
+        return "matches no file"
+    if len(found) > 1:
+        return f"matches several files ({wording.some([entry.name for entry in found])})"
+    return f"is a second row for {found[0].name}" if found[0].link in taken else ""
+
+
+def _rows(text: str, delimiter: str, strict: bool = False) -> list[_Row]:
+    """Without empty rows and empty columns."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    rows = [
+        _Row(reader.line_num, [re.sub(r"\s*[\r\n]\s*", " ", cell.strip()) for cell in cells]) for cells in reader
+    ]
+    used = {position for row in rows for position, cell in enumerate(row.cells) if cell}
+    for row in rows:
+        row.cells[:] = [cell for position, cell in enumerate(row.cells) if position in used]
+        while row.cells and not row.cells[-1]:
+            row.cells.pop()
+    return [row for row in rows if row.cells]
+
+
+def _header(rows: Sequence[_Row], entries: Sequence[Entry]) -> _Row:
+    """Among the rows above the first file's, a title is narrower than the header, or else names no column."""
+    first = next((position for position, row in enumerate(rows) if _matches(row.cells[0], entries)), len(rows))
+    above = [row for row in rows[:first] if len(row.cells) > 1]
+    if not above:
+        raise TensordocError(
+            "it has no header above its rows. Begin with one such as File,Perplexity, "
+            "with commas, semicolons or tabs between the cells."
+        )
+    return max(above, key=lambda row: (bool(re.fullmatch(_FIRST_HEADING, row.cells[0])), len(row.cells)))
+
+
+def _matches(typed: str, entries: Sequence[Entry]) -> list[Entry]:
+    """By the most exact of the ways to name a file that fits any."""
+    wanted = typed.replace("\\", "/").removeprefix("./").casefold()
+    for ways in zip(*map(_ways_to_name, entries), strict=True):
+        if found := [entry for entry, way in zip(entries, ways, strict=True) if way and way.casefold() == wanted]:
+            return found
+    return []
+
+
+def _ways_to_name(entry: Entry) -> tuple[str | None, ...]:
+    checkpoint = entry.report.checkpoint
+    stem = naming.file_stem(checkpoint).rpartition("/")[2]
+    unsplit = re.sub(r"-\d+-of-\d+", "", entry.file_name)
+    # A label that two files have names both, even if the card adds a word to only one of them.
+    labels = (
+        read_file_name(checkpoint).label,
+        entry.label,
+        naming.file_label(checkpoint) or entry.report.quantisation,
+    )
+    return entry.name, entry.path, entry.file_name, unsplit, stem, *labels

@@ -1,0 +1,78 @@
+"""Where a card's files are published, and the command that fetches each."""
+
+import glob
+import re
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tensordoc.card.entries import Entry
+from tensordoc.errors import TensordocError
+from tensordoc.sources.hub_address import Address, parse_address
+from tensordoc.sources.locate import is_remote, without_credentials
+
+
+class Step(NamedTuple):
+    """A sentence, and the code that it introduces."""
+
+    text: str
+    code: str = ""
+    language: str = "sh"
+
+
+class Published(NamedTuple):
+    entry: Entry
+    address: Address | None
+
+    @property
+    def local_path(self) -> str:
+        """Where the reader has the file after downloading it. No program takes it for an option."""
+        path = self.entry.path if self.address else self.entry.file_name
+        return f"./{path}" if path.startswith("-") else path
+
+    @property
+    def is_split(self) -> bool:
+        return len(self.entry.report.checkpoint.files) > 1
+
+    def download(self) -> list[str]:
+        """The command, or none without a repository."""
+        if not self.address:
+            return []
+        path, checkpoint = self.entry.path, self.entry.report.checkpoint
+        words = ["hf", "download", self.address.repository]
+        if checkpoint.config or checkpoint.adapter_config:  # The files beside the weights are needed too.
+            words += ["--include", f"{glob.escape(self.entry.folder)}/*"] if self.entry.folder else []
+        elif self.is_split or path.startswith("-"):
+            pattern = re.sub(r"-\d+(-of-\d+\.\w+)$", r"-*\1", glob.escape(path))
+            words += ["--include", re.sub("^-", "[-]", pattern)]
+        else:
+            words.append(path)
+        if self.address.kind != "model":
+            words += ["--repo-type", self.address.kind]
+        if self.address.revision != "main":
+            words += ["--revision", self.address.revision]
+        return [shlex.join([*words, "--local-dir", "."])]
+
+
+class Repositories:
+    def __init__(self, repo: str | None, sources: Sequence[str]) -> None:
+        self._given = None if repo is None else _parse_repo(repo)
+        addresses = [_hub_address(source) for source in sources if is_remote(source)]
+        self._read = {address.repository: address for address in addresses if address}
+
+    def place(self, entry: Entry) -> Published:
+        return Published(entry, self._given or self._read.get(entry.report.checkpoint.repository or ""))
+
+
+def _hub_address(typed: str) -> Address | None:
+    try:
+        return parse_address(without_credentials(typed))
+    except (TensordocError, ValueError):
+        return None
+
+
+def _parse_repo(typed: str) -> Address:
+    address = _hub_address(typed if is_remote(typed) else f"hf://{typed}")
+    if not address or address.path or address.quant or address.repository.startswith(("-", ".")):
+        raise TensordocError(f"--repo {without_credentials(typed)}: this is no repository. Write it as OWNER/NAME.")
+    return address

@@ -22,7 +22,7 @@ REPORTS = {
     "pebble-Q4_0.md": ["pebble-Q4_0.gguf", "--markdown"],
     "pebble-Q4_0.html": ["pebble-Q4_0.gguf", "--html"],
     "mossfox-loha.md": ["mossfox-loha.safetensors", "--markdown"],
-    "pebble-card.md": ["card", "pebble-Q4_0.gguf", "pebble-Q8_0.gguf"],
+    "pebble-card.md": ["card", "pebble-Q4_0.gguf", "pebble-Q8_0.gguf", "--repo=example/pebble", "--prompt-format"],
     "pebble-diff.md": ["diff", "pebble-Q8_0.gguf", "pebble-Q4_0.gguf", "--markdown"],
 }
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 from tensordoc import wording
 from tensordoc.card.card import Card
+from tensordoc.card.downloads import Repositories
+from tensordoc.card.entries import entry_of
 from tensordoc.card.links import links_to
 from tensordoc.card.markers import with_section
 from tensordoc.commands import console, delivery
@@ -23,17 +25,24 @@ _EXAMPLES = """examples:
   tensordoc card                                        print a section on the models in this folder
   tensordoc card --readme README.md                     put it between the markers in README.md
   tensordoc card hf://owner/repo --readme README.md --check    fail if it is stale
+  tensordoc card --repo owner/repo --columns ppl.csv    with download commands and your own columns
 
 exit codes: 0 done; 1 the card is stale, or --strict met a warning; 2 not done."""
 
 
 def run(command_line: Sequence[str]) -> int:
     usage = "tensordoc card [SOURCE ...] [--readme FILE] [--check] [options]"
-    parser = Parser("card", usage, "Write a short section for a model card.", _EXAMPLES)
+    parser = Parser(
+        "card", usage, "Write a model card's section: which file to take, and how to run it.", _EXAMPLES
+    )
     parser.add_argument("sources", nargs="*", metavar="SOURCE", help=f"{SOURCE_HELP} (default: this folder)")
     parser.add_argument("--readme", metavar="FILE", help="update the section between tensordoc's markers in FILE")
     parser.add_argument("--check", action="store_true", help="write nothing; exit 1 with a diff if FILE is stale")
     parser.add_argument("--link-base", metavar="URL", help="put URL before each link, for a card kept elsewhere")
+    parser.add_argument("--repo", metavar="OWNER/NAME", help="the repository on the Hub, for download commands")
+    parser.add_argument("--columns", metavar="FILE.csv", help="more columns, each row led by a file name or label")
+    parser.add_argument("--prompt-format", action="store_true", help="show a prompt made by the chat template")
+    parser.add_argument("--summary", metavar="FILE", help="also append the section to FILE, such as a job summary")
     parser.add_memory()
     parser.add_strict()
     arguments = parser.parse(command_line)
@@ -42,12 +51,17 @@ def run(command_line: Sequence[str]) -> int:
         detail="folded",
         context=arguments.context,
         cache_type=arguments.cache_type,
+        prompt_format=arguments.prompt_format,
         redact=not arguments.no_redact,
         title_from_folder=False,  # A card must be the same wherever the repository is checked out.
     )
     options.check()
+    repositories = Repositories(arguments.repo, arguments.sources)
+    inputs = [*arguments.sources, *filter(None, [arguments.columns])]
     if readme:
-        _check_readme(readme, arguments.sources)
+        _check_readme(readme, inputs)
+    if arguments.summary:
+        refuse_to_replace_a_model(arguments.summary, [*inputs, *filter(None, [readme])])
 
     checkpoints, complete = delivery.load_all(arguments.sources)
     reports = delivery.describe_all(checkpoints, options)
@@ -56,20 +70,28 @@ def run(command_line: Sequence[str]) -> int:
         return console.NOT_DONE
     if readme and not all(_is_wholly_read(report, readme) for report in reports):
         return console.NOT_DONE
-    base = f"{arguments.link_base.rstrip('/')}/" if arguments.link_base else ""
     links = links_to([report.checkpoint for report in reports], readme, arguments.sources)
-    card = Card(reports, [link if "://" in link else base + link for link in links])
+    entries = [entry_of(report, link, arguments.link_base) for report, link in zip(reports, links, strict=True)]
+    card = Card(entries, repositories, arguments.columns)
     section = render_document("markdown", "card", {"card": card}, templates=arguments.templates, folder="card")
     for report in reports:
         _say_findings(report)
     console.say_findings(readme or "card", "warning", card.warnings)
+    console.say_findings(arguments.columns, "warning", card.columns.warnings)
+    for family in card.families:
+        if prompt := family.example.report.prompt:
+            console.say_findings(family.example.report.checkpoint.path, "note", prompt.notes)
+    if arguments.summary:
+        _append(arguments.summary, section)
 
     is_stale = False
     if readme:
         is_stale = _update(readme, section, arguments.check) and arguments.check
     else:
         console.write(section)
-    is_faulted = arguments.strict and (card.warnings or any(report.warnings for report in reports))
+    is_faulted = arguments.strict and (
+        card.warnings or card.columns.warnings or any(report.warnings for report in reports)
+    )
     return console.NOT_DONE if not complete else console.ANSWER_IS_NO if is_stale or is_faulted else console.DONE
 
 
@@ -93,6 +115,14 @@ def _is_wholly_read(report: Report, readme: str) -> bool:
 def _say_findings(report: Report) -> None:
     console.say_findings(report.checkpoint.path, "warning", report.warnings)
     console.say_findings(report.checkpoint.path, "note", report.checkpoint.notes)
+
+
+def _append(path: str, section: str) -> None:
+    try:
+        with open(path, "a", encoding="utf-8", newline="") as file:
+            file.write(section)
+    except OSError as error:
+        raise TensordocError(f"{path}: {(error.strerror or str(error)).lower()}. Choose another file.") from error
 
 
 def _update(readme: str, section: str, only_check: bool) -> bool:

@@ -23,6 +23,21 @@ inputs:
   link-base:
     description: A URL to put before each file's link, for a card that is kept apart from the files.
     default: ""
+  repo:
+    description: The repository on the Hub, as OWNER/NAME, for download commands. An hf:// source names its own.
+    default: ""
+  columns:
+    description: A CSV file of more columns for the table of files. Each row begins with a file name or a label.
+    default: ""
+  prompt-format:
+    description: With "true", show the prompt that the chat template makes.
+    default: "false"
+  context:
+    description: The number of tokens for the memory estimates.
+    default: ""
+  cache-type:
+    description: The type of the KV cache for the memory estimates, such as q8_0.
+    default: ""
   templates:
     description: A folder of templates that override tensordoc's.
     default: ""
@@ -50,6 +65,11 @@ runs:
         CARD_STRICT: ${{ inputs.strict }}
         CARD_SUMMARY: ${{ inputs.summary }}
         CARD_LINK_BASE: ${{ inputs.link-base }}
+        CARD_REPO: ${{ inputs.repo }}
+        CARD_COLUMNS: ${{ inputs.columns }}
+        CARD_PROMPT_FORMAT: ${{ inputs.prompt-format }}
+        CARD_CONTEXT: ${{ inputs.context }}
+        CARD_CACHE_TYPE: ${{ inputs.cache-type }}
         CARD_TEMPLATES: ${{ inputs.templates }}
         CARD_TOKEN: ${{ inputs.hf-token }}
       run: |
@@ -65,8 +85,12 @@ runs:
         card=("$RUNNER_TEMP/tensordoc/$scripts/tensordoc" card)
         if [ -n "$CARD_LINK_BASE" ]; then card+=("--link-base=$CARD_LINK_BASE"); fi
         if [ -n "$CARD_TEMPLATES" ]; then card+=("--templates=$CARD_TEMPLATES"); fi
-        if [ "$CARD_SUMMARY" = true ]; then "${card[@]}" -- "${sources[@]}" >> "$GITHUB_STEP_SUMMARY"; fi
-
+        if [ "$CARD_SUMMARY" = true ]; then card+=("--summary=$GITHUB_STEP_SUMMARY"); fi
+        if [ -n "$CARD_REPO" ]; then card+=("--repo=$CARD_REPO"); fi
+        if [ -n "$CARD_COLUMNS" ]; then card+=("--columns=$CARD_COLUMNS"); fi
+        if [ "$CARD_PROMPT_FORMAT" = true ]; then card+=(--prompt-format); fi
+        if [ -n "$CARD_CONTEXT" ]; then card+=("--context=$CARD_CONTEXT"); fi
+        if [ -n "$CARD_CACHE_TYPE" ]; then card+=("--cache-type=$CARD_CACHE_TYPE"); fi
         if [ -n "$CARD_README" ]; then card+=("--readme=$CARD_README"); fi
         if [ "$CARD_CHECK" = true ]; then card+=(--check); fi
         if [ "$CARD_STRICT" = true ]; then card+=(--strict); fi

@@ -15,11 +15,13 @@ jobs:
     steps:
       - uses: actions/checkout@v6
       - name: Update README.md and write the job summary
-        uses: OWNER/tensordoc@main
+        # Pin a release: a newer one may change the section.
+        uses: OWNER/tensordoc@COMMIT
         with:
           sources: hf://OWNER/MODEL
           readme: README.md
           link-base: https://huggingface.co/OWNER/MODEL/blob/main
+          prompt-format: true
           hf-token: ${{ secrets.HF_TOKEN }}
       - name: Commit the card if it changed
         run: |

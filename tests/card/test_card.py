@@ -154,3 +154,16 @@ def test_links_across_windows_drives(monkeypatch, card_folder, first):
     paths = ["c:\\work\\big\\a.gguf", "D:\\jo\\models\\q\\b.gguf", "\\\\nas\\share\\jo\\c.gguf"]
     found = links.local_links(paths, ["D:\\jo\\models"], card_folder, "C:\\work")
     assert [found[path] for path in paths] == [first, "q/b.gguf", "c.gguf"]
+
+
+def test_the_action_passes_every_input_in_one_run(tmp_path):
+    step = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][1]
+    program = tmp_path / "tensordoc/bin/tensordoc"
+    program.parent.mkdir(parents=True)
+    program.write_text('#!/bin/sh\necho "$@"\n')
+    program.chmod(0o755)
+    inputs = {"SOURCES": ".", "SUMMARY": "true", "REPO": "jo/m", "COLUMNS": "a.csv", "PROMPT_FORMAT": "true"}
+    runner = {"RUNNER_OS": "Linux", "RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": "s.md"}
+    env = os.environ | dict.fromkeys(step["env"], "") | {f"CARD_{key}": inputs[key] for key in inputs} | runner
+    calls = subprocess.check_output(["bash", "-ec", step["run"]], cwd=tmp_path, env=env, text=True)
+    assert calls == "card --summary=s.md --repo=jo/m --columns=a.csv --prompt-format -- .\n"

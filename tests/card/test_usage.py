@@ -5,11 +5,8 @@ import shlex
 
 import pytest
 
-from tensordoc import describe, read
-from tensordoc.card.downloads import Repositories
-from tensordoc.card.entries import entry_of
-
-from helpers.builders import LOHA, MARKDOWN, PEBBLE, ones, write_gguf, write_layout
+from helpers.builders import LOHA, MARKDOWN, PEBBLE, ones, run_process, write_gguf, write_layout
+from helpers.hub_server import COMMIT, Server
 
 FACTORS = {"base_model.model.q.lora_A.weight": (2, 8), "base_model.model.q.lora_B.weight": (8, 2)}
 
@@ -53,11 +50,16 @@ def test_split_files_and_projectors(quant, tmp_path, run):
     ]
 
 
-def test_a_source_on_the_hub_names_the_repository_and_its_revision():
-    entry = entry_of(describe(read(PEBBLE)._replace(repository="jo/m")), "q/m.gguf", "")
-    assert Repositories(None, ["hf://jo/m@v2/q"]).place(entry).download() == [
-        "hf download jo/m q/m.gguf --revision v2 --local-dir ."
-    ]
+@pytest.mark.parametrize(
+    ("source", "option"), [("owner/repo", ""), (f"owner/repo@{COMMIT}/q", f" --revision {COMMIT}")]
+)
+def test_a_source_on_the_hub_names_the_repository(tmp_path, source, option):
+    with Server() as server:
+        server.files["q/m-Q4_0.gguf"] = PEBBLE.read_bytes()
+        env = {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "0"}
+        card = run_process("card", f"hf://{source}", env=env, text=True).stdout
+        server.shutdown()
+    assert code(card)[0] == f"hf download owner/repo q/m-Q4_0.gguf{option} --local-dir ."
 
 
 def test_the_command_has_the_settings_of_the_estimate(run):

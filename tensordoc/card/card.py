@@ -72,6 +72,8 @@ class Card:
         return entry._replace(cells=self.columns.cells.get(entry.link, [""] * len(self.columns.headings)))
 
     def _quant_set(self, title: str, entries: list[Entry], is_only_model: bool) -> QuantSet:
+        if memory := entries[-1].report.memory:  # The card states one context, even if the files differ in theirs.
+            entries = [entry.at_context(memory.chosen.context) for entry in entries]
         example = example_of(entries)
         projector = self._projector_of(example, is_only_model)
         if example.report.adapter:

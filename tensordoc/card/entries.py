@@ -38,6 +38,13 @@ class Entry(NamedTuple):
     def has_importance_matrix(self) -> bool:
         return any(key.startswith("quantize.imatrix.") for key in self.report.checkpoint.values)
 
+    def at_context(self, tokens: int) -> "Entry":
+        memory = self.report.memory
+        if memory is None:
+            return self
+        estimate = memory.demand.at(tokens, memory.cache_type)
+        return self._replace(memory_bytes=estimate.total_bytes, needed_bytes=estimate.needed_bytes)
+
 
 def entry_of(report: Report, link: str, link_base: str) -> Entry:
     """The link is the way from the card to the report's first file."""
@@ -54,5 +61,5 @@ def entry_of(report: Report, link: str, link_base: str) -> Entry:
         file_bytes=sum(file.bytes for file in checkpoint.files),
         main_types=", ".join(f"{row.name} {row.percent:.0f}%" for row in main_types),
         memory_bytes=report.memory.chosen.total_bytes if report.memory else None,
-        needed_bytes=report.memory.chosen.total_bytes if report.memory else None,
+        needed_bytes=report.memory.chosen.needed_bytes if report.memory else None,
     )

@@ -5,6 +5,8 @@ import struct
 
 import pytest
 
+from tensordoc import wording
+
 from helpers.builders import EXAMPLES, PEBBLE, raw_gguf, table_rows, write_layout
 
 IMATRIX = {"quantize.imatrix.dataset": "/home/jo/wiki.txt", "quantize.imatrix.chunks_count": 12}
@@ -67,6 +69,13 @@ def test_each_size_of_memory_gets_the_largest_file_that_fits(tmp_path, run, cont
     assert [row[:2] for row in rows[1:4]] == [
         [f"{size} GiB", label] for size, label in zip(sizes, ("Q4_0", "Q8_0", "F16"), strict=True)
     ]
+
+
+def test_a_file_needs_what_a_budget_says_that_it_does(run):
+    budget = run(PEBBLE, "--budget", "1GB", "--json").json
+    rows = table_rows(run("card", PEBBLE, EXAMPLES / "pebble-Q8_0.gguf").out)
+    assert budget["memory"]["compute_bytes"] > 0
+    assert rows[1][5] == wording.size(budget["budget"]["needed_bytes"])
 
 
 def test_a_damaged_file_is_never_the_choice(quant, tmp_path, run):

@@ -80,6 +80,6 @@ def _rows_that_do_not_divide(entry: Entry, block: int) -> str:
         return ""
     lengths = wording.some([f"{length:,}" for length, _ in weights.most_common()])
     return (
-        f"{percent:.0f}% of the weights are in rows of {lengths}. Such quants need rows that are a multiple "
+        f"{percent:.0f}% of the weights are in rows of {lengths}, but such quants need rows that are a multiple "
         f"of {block}, so those weights fall back to wider types"
     )

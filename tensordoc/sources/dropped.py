@@ -1,6 +1,6 @@
 """Files that were dropped on a page. The browser keeps them, and sends the ranges that it is asked for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 
 from tensordoc.errors import MissingFileError
@@ -10,7 +10,7 @@ Ask = Callable[[int, Sequence[Range]], bytes]  # a file's position and ranges of
 _RANGES_AT_ONCE = 4096
 
 
-class _DroppedFile(Source):
+class DroppedFile(Source):
     is_slow = True
 
     def __init__(self, position: int, size: int, ask: Ask) -> None:
@@ -29,22 +29,46 @@ class _DroppedFile(Source):
         return pieces
 
 
-class DroppedFolder(Folder):
-    """Its names are only labels: none is ever opened on this machine."""
+class HeldFile(Source):
+    """A small file whose bytes are already here."""
 
-    def __init__(self, files: Sequence[tuple[str, int]], ask: Ask) -> None:
-        self._files: dict[str, Source] = {}
-        for position, (name, size) in enumerate(files):
-            unique = f"file {position + 1}/{name}" if name in self._files else name
-            self._files[unique] = _DroppedFile(position, size, ask)
+    def __init__(self, content: bytes) -> None:
+        self.size, self._content = len(content), content
+
+    def read(self, offset: int, length: int) -> bytes:
+        return self._content[offset : offset + length]
+
+
+class SortedFolder(Folder):
+    """Only its models are walked, and the other files are there for a model that asks for them.
+
+    Its names are only labels: none is ever opened on this machine.
+    """
+
+    def __init__(self, files: Mapping[str, Source], models: Sequence[str]) -> None:
+        self._files, self._models = files, models
+        self.asked_for: set[str] = set()
 
     def open(self, name: str) -> Source:
+        self.asked_for.add(name)
         if name not in self._files:
-            raise MissingFileError("it was not among the dropped files. Drop them all together.")
+            raise MissingFileError("it was not among the dropped files. Drop it too.")
         return self._files[name]
 
     def walk(self) -> list[str]:
-        return list(self._files)
+        return list(self._models)
+
+    def beside(self, name: str) -> list[str]:
+        parent = name.rpartition("/")[0]
+        return [other for other in self._files if other.rpartition("/")[0] == parent]
 
     def path_of(self, name: str) -> str:
         return name
+
+
+class DroppedFolder(SortedFolder):
+    """Names and sizes, any of which may be a model."""
+
+    def __init__(self, files: Sequence[tuple[str, int]], ask: Ask) -> None:
+        sources = {name: DroppedFile(position, size, ask) for position, (name, size) in enumerate(files)}
+        super().__init__(sources, list(sources))

@@ -7,23 +7,24 @@ from typing import Any
 
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
-from tensordoc.loading.discover import load_given
 from tensordoc.sources.base import Range
-from tensordoc.sources.dropped import DroppedFolder
+from tensordoc.sources.dropped import DroppedFile
+from tensordoc.viewer.joining import Listed, Shown, join
+from tensordoc.viewer.reading import read
 
 Step = dict[str, Any]  # what the page is told next: ranges to send, or the result
-Publish = Callable[[Sequence[Checkpoint]], str]  # renders models and returns the report's id
+Publish = Callable[[Sequence[Checkpoint], Shown], str]  # describes models and returns the report's id
 _PATIENCE = 60  # seconds
 
 
 class Drop:
-    def __init__(self, drop_id: str, files: Sequence[tuple[str, int]], publish: Publish) -> None:
+    def __init__(self, drop_id: str, files: Sequence[Listed], shown: Shown, publish: Publish) -> None:
         self.id = drop_id
         self.awaited_bytes: int | None = None
         self._steps: SimpleQueue[Step] = SimpleQueue()
         self._answers: SimpleQueue[bytes | None] = SimpleQueue()
         self._is_abandoned = False
-        Thread(target=self._read, args=(DroppedFolder(files, self._ask), publish), daemon=True).start()
+        Thread(target=self._read, args=(files, shown, publish), daemon=True).start()
 
     def next_step(self) -> Step:
         return self._steps.get()
@@ -49,13 +50,22 @@ class Drop:
             raise TensordocError("the page stopped sending the file. Drop it again.")
         return data
 
-    def _read(self, folder: DroppedFolder, publish: Publish) -> None:
+    def _read(self, files: Sequence[Listed], shown: Shown, publish: Publish) -> None:
         result: Step = {"report": None, "errors": ["tensordoc failed on this file. Its terminal has the details."]}
         try:
-            outcomes = list(load_given(folder))
-            checkpoints = [outcome for outcome in outcomes if isinstance(outcome, Checkpoint)]
-            errors = [str(outcome) for outcome in outcomes if isinstance(outcome, TensordocError)]
-            result = {"report": publish(checkpoints) if checkpoints else None, "errors": errors}
+            joined = join(files, shown)
+            sources = {
+                name: DroppedFile(position, files[position].size, self._ask)
+                for name, position in joined.positions.items()
+            }
+            reading = read({**joined.held, **sources})
+            now_shown = Shown(folders=reading.folders, wanted=reading.wanted, held=joined.held)
+            result = {
+                "report": publish(reading.checkpoints, now_shown) if reading.checkpoints else None,
+                "errors": reading.errors,
+                "notice": reading.notice,
+                "files": list(joined.positions.items()),
+            }
         except TensordocError as error:
             result["errors"] = [str(error)]
         finally:

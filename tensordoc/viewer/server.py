@@ -9,7 +9,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Lock
 from typing import Any, NamedTuple
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, quote
 
 from tensordoc import limits
 from tensordoc.checkpoint import Checkpoint
@@ -18,6 +18,8 @@ from tensordoc.render.documents import render_document, render_reports
 from tensordoc.render.environment import Language
 from tensordoc.report.report import Report
 from tensordoc.viewer.drops import Drop
+from tensordoc.viewer.joining import Listed, Shown
+from tensordoc.viewer.names import saved_name
 
 _LARGEST_FILE_LIST = 2**20  # bytes
 _KEPT = 4  # reports and drops, so that a few tabs can share one server
@@ -41,12 +43,23 @@ def _refusal(status: HTTPStatus, text: str) -> _Reply:
     return _Reply(text, status=status)
 
 
+def _attachment(file_name: str) -> str:
+    plain = re.sub(r"[^A-Za-z0-9.-]+", "_", file_name)
+    return f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(file_name)}"
+
+
+class _Published(NamedTuple):
+    reports: list[Report]
+    documents: dict[Language, str]  # The page asks for its HTML twice: to show it, and to keep it for saving.
+
+
 class Viewer(ThreadingHTTPServer):
     def __init__(self, port: int, options: Options, templates: str | None) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
         self.token = secrets.token_urlsafe(24)
         self.first_report = ""
-        self.reports: dict[str, list[Report]] = {}
+        self.reports: dict[str, _Published] = {}
+        self.shown: dict[str, Shown] = {}  # Small, so it outlives the report, which a tab may still be showing.
         self.drops: dict[str, Drop] = {}
         self.options, self.templates = options, templates
         self._lock = Lock()
@@ -55,17 +68,18 @@ class Viewer(ThreadingHTTPServer):
     def url(self) -> str:
         return f"http://127.0.0.1:{self.server_port}/?token={self.token}"
 
-    def publish(self, checkpoints: Sequence[Checkpoint]) -> str:
+    def publish(self, checkpoints: Sequence[Checkpoint], shown: Shown) -> str:
         reports = [Report(checkpoint, self.options) for checkpoint in checkpoints]
         report_id = secrets.token_hex(8)
         with self._lock:
-            self.reports[report_id] = reports
+            self.reports[report_id] = _Published(reports=reports, documents={})
+            self.shown[report_id] = shown
             for old in [key for key in self.reports if key != self.first_report][:-_KEPT]:
                 del self.reports[old]
         return report_id
 
-    def start_drop(self, files: Sequence[tuple[str, int]]) -> Drop:
-        drop = Drop(secrets.token_hex(8), files, self.publish)
+    def start_drop(self, files: Sequence[Listed], onto: str) -> Drop:
+        drop = Drop(secrets.token_hex(8), files, self.shown.get(onto, Shown()), self.publish)
         with self._lock:
             self.drops[drop.id] = drop
             for old in list(self.drops)[:-_KEPT]:
@@ -88,7 +102,7 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self._check_sender(query.get("token", "")) or answer(path, query)
         body = reply.text.encode()
         self.send_response(reply.status)
-        saving = {"Content-Disposition": f'attachment; filename="{reply.file_name}"'} if reply.file_name else {}
+        saving = {"Content-Disposition": _attachment(reply.file_name)} if reply.file_name else {}
         content = {"Content-Type": f"{reply.media_type}; charset=utf-8", "Content-Length": str(len(body))}
         for name, value in (_HEADERS | content | saving).items():
             self.send_header(name, value)
@@ -118,13 +132,14 @@ class _Handler(BaseHTTPRequestHandler):
                 "html", "page", {"shown": viewer.first_report}, templates=viewer.templates, folder="view"
             )
             return _Reply(page, "text/html")
-        reports = viewer.reports.get(query.get("report", ""))
-        if path not in _DOCUMENTS or not reports:
+        published = viewer.reports.get(query.get("report", ""))
+        if path not in _DOCUMENTS or not published:
             return _refusal(HTTPStatus.NOT_FOUND, "There is no such report. Drop the model again.")
-        stem = re.sub(r"[^A-Za-z0-9.-]+", "_", reports[0].title)[:80].strip("._") or "report"
-        file_name = f"{stem}.{path.rpartition('.')[2]}" if "save" in query else ""
-        text = render_reports(_DOCUMENTS[path], reports, templates=viewer.templates)
-        return _Reply(text, f"text/{_DOCUMENTS[path]}", file_name=file_name)
+        language, reports, documents = _DOCUMENTS[path], published.reports, published.documents
+        file_name = f"{saved_name(reports)}.{path.rpartition('.')[2]}" if "save" in query else ""
+        if language not in documents:
+            documents[language] = render_reports(language, reports, templates=viewer.templates)
+        return _Reply(documents[language], f"text/{language}", file_name=file_name)
 
     def _post(self, path: str, query: dict[str, str]) -> _Reply:
         declared = self.headers.get("Content-Length", "")
@@ -136,7 +151,7 @@ class _Handler(BaseHTTPRequestHandler):
             return _refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "The request is too large.")
         body = self.rfile.read(length)
         if path == "/drop" and (files := _file_list(body)):
-            drop = self.server.start_drop(files)
+            drop = self.server.start_drop(files, onto=query.get("onto", ""))
         elif drop and len(body) == awaited:
             drop.answer(body)
         else:
@@ -144,11 +159,21 @@ class _Handler(BaseHTTPRequestHandler):
         return _Reply(json.dumps(drop.next_step()), "application/json")
 
 
-def _file_list(body: bytes) -> list[tuple[str, int]]:
+def _file_list(body: bytes) -> list[Listed]:
     """Empty unless it is a list of names and sizes."""
     try:
-        files = [(entry["name"], entry["size"]) for entry in json.loads(body)]
+        files = [
+            Listed(
+                name=entry["name"],
+                size=entry["size"],
+                modified=entry.get("modified"),
+                is_earlier=entry.get("earlier") is True,
+            )
+            for entry in json.loads(body)
+        ]
     except (ValueError, LookupError, TypeError, RecursionError):
         return []
-    is_valid = all(isinstance(name, str) and type(size) is int and 0 <= size < 2**63 for name, size in files)
+    is_valid = all(
+        isinstance(file.name, str) and type(file.size) is int and 0 <= file.size < 2**63 for file in files
+    )
     return files if is_valid and len(files) <= limits.SHARDS.most else []

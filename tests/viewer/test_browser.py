@@ -1,13 +1,8 @@
-import signal
-import subprocess
-
-import pytest
 from playwright.sync_api import expect
 
 from helpers.builders import (
     LOHA,
     PEBBLE,
-    command,
     ones,
     write_gguf,
     write_layout,
@@ -18,32 +13,6 @@ DROP = """([name, bytes]) => {
   dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
   document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
 }"""
-
-
-@pytest.fixture
-def view(new_page):
-    processes = []
-
-    def start(*arguments):
-        # A background job inherits a deaf ear to Ctrl-C, so the handler is put back.
-        processes.append(
-            subprocess.Popen(
-                command("view", "--no-browser", *arguments),
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                text=True,
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
-            )
-        )
-        page = new_page()
-        page.goto(processes[-1].stdout.readline())
-        return page
-
-    yield start
-    for process in processes:
-        process.send_signal(signal.SIGINT)
-        assert "Traceback" not in process.communicate(timeout=10)[1]
-        assert process.returncode == 0
 
 
 def test_the_viewer_shows_one_drop_after_another_and_saves_them(view, run):

@@ -1,0 +1,58 @@
+"""What the name of a dropped file says about it, and the name that a report is saved under."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+from tensordoc.formats.table import EXTENSIONS
+from tensordoc.identity.naming import file_stem
+from tensordoc.loading.pieces import as_piece
+from tensordoc.report.report import Report
+
+# Each config, and the field of Checkpoint that holds it.
+CONFIGS = {
+    "config.json": "config",
+    "adapter_config.json": "adapter_config",
+    "tokenizer_config.json": "tokenizer_config",
+    "chat_template.jinja": "chat_template",
+}
+# What browsers and file managers add to a name that is taken. `join` adds the "file 3" kind.
+_COPY_MARK = r"(?: ?\((?:file )?\d+\)| (?:- )?[Cc]opy(?: \d+)?| \d{1,2}|(?<=config)-\d{1,2})(?=(?:\.\w+)+$)"
+_UNFINISHED = (".crdownload", ".part", ".partial", ".download", ".incomplete")
+_GENERIC_STEM = r"(?:\w+[_-])?model\b|model_|consolidated|(?:\w+_)?weights|sha256"
+_LONGEST_STEM = 120
+
+
+def original(name: str) -> str:
+    """The name without its copy mark: a/config.json for "a/config (1).json"."""
+    return re.sub(_COPY_MARK, "", name)
+
+
+def copy_mark(name: str) -> str:
+    found = re.search(_COPY_MARK, name)
+    return found[0].strip() if found else ""
+
+
+def own_name(name: str) -> str:
+    return posixpath.basename(original(name))
+
+
+def is_hidden(name: str) -> bool:
+    return "/." in f"/{name}"
+
+
+def is_named_as_weights(name: str) -> bool:
+    whole = piece.whole if (piece := as_piece(name)) else name
+    return whole.lower().endswith(EXTENSIONS + _UNFINISHED) and not is_hidden(name)
+
+
+def saved_name(reports: Sequence[Report]) -> str:
+    """Without an extension. The quants of a model share a title, so the file's name is preferred."""
+    folder, stem = posixpath.split(file_stem(reports[0].checkpoint))
+    parts = [stem]
+    if re.match(_GENERIC_STEM, stem):
+        parts = [reports[0].title, posixpath.basename(folder), stem]
+    if len(reports) > 1:
+        parts.append(f"and-{len(reports) - 1}-more")
+    name = "-".join(dict.fromkeys(part for part in parts if part))
+    return re.sub(r"[^\w.-]+", "_", name)[-_LONGEST_STEM:].strip("._-") or "report"

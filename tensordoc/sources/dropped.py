@@ -64,11 +64,3 @@ class SortedFolder(Folder):
 
     def path_of(self, name: str) -> str:
         return name
-
-
-class DroppedFolder(SortedFolder):
-    """Names and sizes, any of which may be a model."""
-
-    def __init__(self, files: Sequence[tuple[str, int]], ask: Ask) -> None:
-        sources = {name: DroppedFile(position, size, ask) for position, (name, size) in enumerate(files)}
-        super().__init__(sources, list(sources))

@@ -2,7 +2,7 @@ import json
 
 import tensordoc
 from tensordoc.loading.discover import load_given
-from tensordoc.sources.dropped import DroppedFolder
+from tensordoc.sources.dropped import DroppedFile, SortedFolder
 
 from helpers.builders import codes, document, ones, write_safetensors
 from helpers.onnx_files import external, onnx_bytes, write_onnx
@@ -59,5 +59,6 @@ def test_external_data_that_is_dropped_with_its_model():
     def ask(position, ranges):
         return b"".join(list(files.values())[position][start : start + length] for start, length in ranges)
 
-    (checkpoint,) = load_given(DroppedFolder([(name, len(content)) for name, content in files.items()], ask))
+    sources = {name: DroppedFile(position, len(files[name]), ask) for position, name in enumerate(files)}
+    (checkpoint,) = load_given(SortedFolder(sources, list(sources)))
     assert ([file.bytes for file in checkpoint.files[1:]], checkpoint.warnings) == ([8], ())

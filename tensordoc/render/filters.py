@@ -2,6 +2,7 @@
 
 import binascii
 import json
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -77,6 +78,11 @@ def _description(text: str) -> Markup:
     return Markup(parser.renderer.render(tokens, parser.options, {}))
 
 
+def _with_code(message: str) -> Markup:
+    """Messages put commands between backticks, as a terminal shows them."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(Markup.escape(escaping.block(message)))))
+
+
 def _exact_text(text: str) -> Markup:
     """An attribute for the Copy button, where the page cannot show the text as it is."""
     is_shown_whole = escaping.block(text) == text
@@ -144,6 +150,7 @@ _MARKDOWN: Filters = {
 }
 _HTML: Filters = {
     "exact_text": _exact_text,
+    "with_code": _with_code,
     "children": lambda node: node.items() if isinstance(node, dict) else enumerate(node),
     "description": _description,
     "histogram_path": _histogram_path,

@@ -217,3 +217,8 @@ def test_a_png_thumbnail_is_shown_in_html_and_only_described_in_markdown(show, r
     )
     assert show(path).evaluate("document.querySelector('img').naturalWidth") == 1
     assert pixel[:20] not in run(path).out
+
+
+def test_a_command_in_a_message_is_shown_as_code(tmp_path):
+    checkpoint = tensordoc.read(PEBBLE)._replace(notes=(tensordoc.Finding("x", "Run `a <b>` now."),))
+    assert "Run <code>a &lt;b&gt;</code> now." in tensordoc.describe(checkpoint).to_html()

@@ -16,6 +16,7 @@ import tensordoc
 from tensordoc.wording import counted
 
 BIN = Path(sys.executable).parent
+GGUF_VIEW = BIN.parent / "node_modules" / ".bin" / "gguf-view"  # run.py installs it where Node is present
 BASELINES = [sys.executable, Path(__file__).with_name("baselines.py")]
 TORCH_PYTHON = os.environ.get("TORCH_PYTHON", sys.executable)  # run.py leaves torch out where this is set
 LEAST_RUNS, MOST_RUNS, SECONDS_EACH = 3, 41, float(os.environ.get("BENCH_SECONDS", 20))
@@ -88,6 +89,8 @@ def against_peers(path: Path, skipped: list[str]) -> None:
             Job("gguf-dump --markdown", [BIN / "gguf-dump", "--markdown", path], last),
             Job("importing jinja2 and humanize", [sys.executable, "-c", "import argparse, jinja2, humanize"], ""),
         ]
+        if GGUF_VIEW.exists():
+            peers.append(Job("gguf-view --show-tensor", [GGUF_VIEW, "--show-tensor", path], last))
     elif checkpoint.format == "pytorch":
         peers = [Job("torch.load with mmap", [TORCH_PYTHON, BASELINES[1], "torch", path], "")]
     elif checkpoint.format == "onnx":

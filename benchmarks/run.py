@@ -21,4 +21,6 @@ if __name__ == "__main__":
         # Built from a copy, so that no file of an earlier build can get into the wheel.
         source = shutil.copytree(ROOT, Path(scratch, "source"), ignore=shutil.ignore_patterns(".*", "build"))
         subprocess.run([*install, f"{source}[stats]", *PEERS], check=True)
+    if npm := shutil.which("npm"):
+        subprocess.run([npm, "install", "--silent", "--prefix", ENVIRONMENT, "@huggingface/gguf"], check=True)
     sys.exit(subprocess.run([python, ROOT / "benchmarks" / "compare.py", *sys.argv[1:]]).returncode)

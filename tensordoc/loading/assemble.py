@@ -159,7 +159,11 @@ def _disagreements(
             lacking = [name for name, file in listed.items() if name not in found and file in present]
             unlisted = [name for name in found if name not in listed]
             moved = [name for name, file in found.items() if listed.get(name, file) != file]
-            cases = {"lists {}, which no shard holds": lacking, "leaves out {}": unlisted, "puts {} in the wrong shard": moved}
+            cases = {
+                "lists {}, which no shard holds": lacking,
+                "leaves out {}": unlisted,
+                "puts {} in the wrong shard": moved,
+            }
             faults += [fault.format(wording.some(names)) for fault, names in cases.items() if names]
         # Writers differ on whether headers count.
         totals = (sum(tensor.bytes for tensor in tensors), sum(part.bytes for part in parts))

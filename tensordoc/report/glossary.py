@@ -84,11 +84,12 @@ _GLOSSARY = {
         "Output", "The last projection of a layer, or of the model, where it gives the prediction."
     ),
 }
+_SIGNS = [(set(signs.split()), entry) for signs, entry in _GLOSSARY.items()]
 
 
 def entries_for(terms: Iterable[str]) -> list[Entry]:
     present = set(terms)
-    return [entry for signs, entry in _GLOSSARY.items() if not present.isdisjoint(signs.split())]
+    return [entry for signs, entry in _SIGNS if not present.isdisjoint(signs)]
 
 
 def glossary(layers: Iterable[Terms]) -> list[Entry]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 
 
 @cache
@@ -13,6 +13,11 @@ def _wordings() -> dict[str, str]:
 
 
 def english(terms: Iterable[str], remark: str = "") -> str:
+    return _joined(tuple(terms), remark)
+
+
+@lru_cache(maxsize=4096)  # Every block has the same layers.
+def _joined(terms: tuple[str, ...], remark: str) -> str:
     """Without the stutter where one term's words end as the next one's begin."""
     text = ""
     for phrase in filter(None, (*map(_wording, terms), remark)):

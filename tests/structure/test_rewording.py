@@ -10,7 +10,12 @@ from helpers.builders import PEBBLE, document, mixture_of_experts, ones, write_g
 @pytest.fixture
 def reword(monkeypatch):
     """Every term gets the words of every role at once, and then its own backwards."""
-    return lambda: monkeypatch.setattr(english, "_wording", lambda term: f"Expert Key Normalization {term[::-1]}")
+
+    def change():
+        monkeypatch.setattr(english, "_wording", lambda term: f"Expert Key Normalization {term[::-1]}")
+        monkeypatch.setattr(english, "_joined", english._joined.__wrapped__)  # Past its cache.
+
+    return change
 
 
 def meaning_of(report):

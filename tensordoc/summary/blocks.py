@@ -51,7 +51,15 @@ def how_it_is_built(subject: Subject) -> str:
         return _several(subject, [own])
     is_plain = len(clauses) == 2 and not any(clause.endswith(_OF_THEM) for clause in clauses)
     contents = " and ".join(clauses) if is_plain else wording.clauses(clauses)
-    return f"{_owner(own[0], stacks)} has {_blocks(subject, own, tower)}, with {contents}"
+    link = "the latter with" if tower and _has_unlike_encoder(subject, tower) else "with"
+    return f"{_owner(own[0], stacks)} has {_blocks(subject, own, tower)}, {link} {contents}"
+
+
+def _has_unlike_encoder(subject: Subject, tower: Tower) -> bool:
+    own = tower.hyperparameters
+    encoders = [each.hyperparameters for each in subject.design.towers if each.role == "encoder"]
+    is_unlike = any(each.layers and (each.width, each.heads) != (own.width, own.heads) for each in encoders)
+    return tower.role == "decoder" and is_unlike
 
 
 def _owner(group: Group, stacks: Sequence[list[Group]]) -> str:

@@ -99,3 +99,9 @@ def test_an_importance_matrix_gives_what_it_was_measured_on(tmp_path):
 def test_every_output_opens_with_it(run, tmp_path, arguments):
     path = write_layout(tmp_path / "model.safetensors", layouts.language_model(4), config=layouts.config(4))
     assert "This is a decoder-only language model with 228K parameters." in run(*arguments, path).out
+
+
+def test_heads_are_said_to_be_the_decoders_where_the_encoder_differs(tmp_path):
+    config = {"is_encoder_decoder": True, "d_model": 64, "encoder_layers": 2, "decoder_layers": 3}
+    config |= {"encoder_attention_heads": 4, "decoder_attention_heads": 8}
+    assert "the latter with multi-head attention (8 heads)" in summary(tmp_path, layouts.detector(), config=config)

@@ -134,7 +134,8 @@ def _document(
 
     share_colours(reports)
     settings = delivery.render_settings(arguments)
-    if unreadable:
+    # Of files named one by one, a lone survivor keeps its plain report: stderr has told of the rest.
+    if unreadable and (len(reports) > 1 or len(arguments.sources) <= 1):
         title = arguments.title or f"{len(reports) + len(unreadable)} Models"
         variables = {"reports": reports, "unreadable": unreadable, "title": title}
         return render_document(output, "document", variables, **settings)

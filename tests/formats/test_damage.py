@@ -161,8 +161,7 @@ def test_no_permission(run, monkeypatch):
 def test_one_bad_file_does_not_stop_the_others(path, run):
     path.write_bytes(b"")
     result = run(path, PEBBLE)
-    assert (result.status, "\n# Pebble\n" in result.out) == (2, True)
-    assert "**Unreadable:** the file is empty" in result.out
+    assert (result.status, result.out.startswith("# Pebble")) == (2, True)
 
 
 def test_every_finding_is_in_the_manual():

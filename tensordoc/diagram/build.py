@@ -10,12 +10,12 @@ from tensordoc.checkpoint import Checkpoint
 from tensordoc.diagram import boxes, ends
 from tensordoc.diagram.boxes import Setting
 from tensordoc.diagram.figure import Box, Diagram, Link, Panel, Part, Tier
-from tensordoc.diagram.layers import KEPT_FOR_TRAINING, Layer, add, layers_of, parameters_of
+from tensordoc.diagram.layers import Layer, add, layers_of, parameters_of
 from tensordoc.diagram.stacks import panels_of
 from tensordoc.identity.towers import Design
 from tensordoc.sizes.packing import Packing
 from tensordoc.structure import flow
-from tensordoc.structure.components import Component
+from tensordoc.structure.components import KEPT_FOR_TRAINING, Component
 from tensordoc.structure.flow import Phase, Rank, Step, is_bare
 from tensordoc.structure.groups import Group, Structure
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import combinations, groupby, pairwise
 from typing import NamedTuple
 
-from tensordoc.diagram.figure import Diagram, Link, Panel, Part, Tier
-from tensordoc.diagram.geometry import ARROW, GAP, PADDING, Node, Pen, Rect, Text, arrow, cut, figure_of
+from tensordoc.diagram.figure import Diagram, Link, Panel, Part, Tier, figure_of
+from tensordoc.diagram.geometry import ARROW, GAP, PADDING, Node, Pen, Rect, Text, arrow, cut
 
 _COLUMN, _GUTTER, _MARGIN = 360, 44, 2
 _FRAME_HEADING = 30

@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from tensordoc import wording
+
 # How a thing relates to the one above it: it takes that one's output, stands beside it, or nothing is known.
 Link = Literal["follows", "beside", ""]
 
@@ -51,3 +53,7 @@ class Part(NamedTuple):
 class Diagram(NamedTuple):
     parts: tuple[Part, ...]
     caption: str
+
+
+def figure_of(parameters: int | None) -> str:
+    return wording.short(parameters) if parameters else ""

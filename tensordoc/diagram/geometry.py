@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.diagram.figure import Box, Link, Panel, Tier
+from tensordoc.diagram.figure import Box, Link, Panel, Tier, figure_of
 from tensordoc.render.escaping import one_line
 
 ARROW, GAP, PADDING = 20, 8, 12  # the height of an arrow, of a plain gap, and the space inside a panel
@@ -146,10 +146,6 @@ class Pen:
 def arrow(start: str, x: float, y: float) -> Node:
     """A line that begins with this path, and ends pointing down at this place."""
     return Node("arrow", paths=[f"{start}V{y - 2:g}", f"M{x - 4:g} {y - 7:g}l4 5l4 -5"])
-
-
-def figure_of(parameters: int | None) -> str:
-    return wording.short(parameters) if parameters else ""
 
 
 def cut(text: str, room: float) -> str:

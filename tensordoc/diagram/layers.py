@@ -15,7 +15,6 @@ from tensordoc.structure.names import Name
 from tensordoc.structure.vocabulary import Terms
 from tensordoc.wording import natural_key
 
-KEPT_FOR_TRAINING = ("ema", "optimizer", "schedule")  # categories of component that no data flows through
 _SHAPED_PARTS = ("weight", "weight_v", "")
 
 

@@ -3,8 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 
-from tensordoc import wording
-from tensordoc.diagram.figure import Box, Diagram, Link, Panel, Part, Tier
+from tensordoc.diagram.figure import Box, Diagram, Link, Panel, Part, Tier, figure_of
 from tensordoc.render.escaping import one_line
 from tensordoc.render.tables import display_width
 
@@ -29,7 +28,7 @@ def as_text(diagram: Diagram) -> str:
 
 def _part(part: Part) -> Iterator[str]:
     if part.title:
-        yield _rule("══ ", part.title.upper(), _figure(part.parameters), "═", "══")
+        yield _rule("══ ", part.title.upper(), figure_of(part.parameters), "═", "══")
     for position, item in enumerate(part.items):
         link = part.link if position == 0 and not part.title else item.link
         if isinstance(item, Tier):
@@ -42,7 +41,7 @@ def _part(part: Part) -> Iterator[str]:
 def _panel(panel: Panel) -> Iterator[str]:
     title = f"{panel.letter}: {panel.title}" if panel.letter else panel.title
     title += f" {_TIMES} {panel.blocks:,}" if panel.blocks > 1 else ""
-    yield _rule("┌─ ", f"{title} ({panel.where})" if panel.where else title, _figure(panel.parameters), "─", "─┐")
+    yield _rule("┌─ ", f"{title} ({panel.where})" if panel.where else title, figure_of(panel.parameters), "─", "─┐")
     inner = _WIDTH - 4
     lines = [line for tier in panel.tiers for line in _tier(tier)]
     lines += textwrap.wrap(panel.remark, inner, initial_indent="  ", subsequent_indent="  ")
@@ -64,12 +63,8 @@ def _box(box: Box, mark: str) -> Iterator[str]:
     lines = [line for detail in box.details for line in textwrap.wrap(one_line(detail), room - _TITLE_END)]
     if lines and display_width(title) < _TITLE_END:
         title = _fit(title, _TITLE_END) + lines.pop(0)
-    yield _fit(title, room) + _figure(box.parameters).rjust(_FIGURE_WIDTH)
+    yield _fit(title, room) + figure_of(box.parameters).rjust(_FIGURE_WIDTH)
     yield from (_fit(" " * _TITLE_END + line, room) for line in lines)
-
-
-def _figure(parameters: int | None) -> str:
-    return wording.short(parameters) if parameters else ""
 
 
 def _rule(opening: str, title: str, figure: str, line: str, closing: str) -> str:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from tensordoc.structure.english import english
 from tensordoc.structure.vocabulary import Terms, Vocabulary, words_in
 
+KEPT_FOR_TRAINING = ("ema", "optimizer", "schedule")  # categories that no data flows through
+
 
 class Component(NamedTuple):
     id: str

@@ -11,7 +11,7 @@ from tensordoc.metadata.settings import Settings
 from tensordoc.model import Tensor
 from tensordoc.structure import flow
 from tensordoc.structure.areas import AREAS
-from tensordoc.structure.components import MAIN, Component, category_of_part, component_of
+from tensordoc.structure.components import KEPT_FOR_TRAINING, MAIN, Component, category_of_part, component_of
 from tensordoc.structure.copies import mark_copies
 from tensordoc.structure.english import english
 from tensordoc.structure.evidence import Evidence, gather
@@ -99,11 +99,7 @@ def _in_order_of_flow(groups: list[Group]) -> list[Group]:
         if group.component is MAIN and not has_own_body:
             rank = -1 if _is_base(group) else flow.Rank.AFTER
         elif rank is None:
-            rank = (
-                math.inf
-                if group.component.category in ("schedule", "ema", "optimizer")
-                else flow.Rank.DECODER + 0.5
-            )
+            rank = math.inf if group.component.category in KEPT_FOR_TRAINING else flow.Rank.DECODER + 0.5
         return rank, order[group.component], not _is_base(group), step
 
     return sorted(groups, key=place)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from tensordoc import wording
 from tensordoc.diagram import boxes
 from tensordoc.diagram.boxes import Setting
-from tensordoc.diagram.layers import KEPT_FOR_TRAINING, Layer, width_of
+from tensordoc.diagram.layers import Layer, width_of
 from tensordoc.identity.towers import Tower
+from tensordoc.structure.components import KEPT_FOR_TRAINING
 from tensordoc.structure.flow import is_bare, is_stage
 from tensordoc.structure.groups import Group, runs_of
 from tensordoc.structure.vocabulary import Terms

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.diagram.layers import KEPT_FOR_TRAINING
+from tensordoc.structure.components import KEPT_FOR_TRAINING
 from tensordoc.structure.groups import Series
 from tensordoc.structure.layers import area_of
 from tensordoc.summary.subject import Subject

@@ -154,13 +154,18 @@ def _part(title: str, placed: list[_Placed]) -> Part:
     is_doubtful = (_parameters(unknown) or 0) > _NOTABLE_SHARE * (whole or 0)
     items: list[Tier | Panel] = []
     for position, each in enumerate(known):
-        link = "" if is_doubtful or not position else _link(known[position - 1].step, each.step)
+        link = "" if not position else _link(known[position - 1].step, each.step)
         if link and _is_another_input(each):
             link = "beside"
-        items += [each.items[0]._replace(link=link), *each.items[1:]]
+        items += _unlinked(each.items) if is_doubtful else [each.items[0]._replace(link=link), *each.items[1:]]
     for each in placed:
-        items += [] if each.step else [each.items[0]._replace(link=""), *each.items[1:]]
+        items += [] if each.step else _unlinked(each.items)
     return Part(title, whole, tuple(items))
+
+
+def _unlinked(items: Sequence[Tier | Panel]) -> list[Tier | Panel]:
+    """Stacks with no known place may take turns with others, as SegFormer's patch embeddings do with its stages."""
+    return [item._replace(link="") if item.link == "follows" else item for item in items]
 
 
 def _is_another_input(placed: _Placed) -> bool:

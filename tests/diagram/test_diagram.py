@@ -114,3 +114,14 @@ def test_a_stack_of_empty_tensors_is_not_drawn(tmp_path):
     report = report_of(tmp_path, {f"h.{n}.weight": (2, 0) for n in range(2)})
     assert report.diagram is None
     assert "Diagram" not in report.to_markdown()
+
+
+def test_stacks_that_may_take_turns_have_no_arrows_between_their_blocks(tmp_path):
+    shapes = {}
+    for number, width in enumerate((8, 16, 32)):
+        shapes[f"encoder.patch_embeddings.{number}.proj.weight"] = (width, width, 3, 3)
+        shapes[f"encoder.patch_embeddings.{number}.layer_norm.weight"] = (width,)
+        shapes[f"encoder.block.{number}.attention.query.weight"] = (width, width)
+    lines = words(report_of(tmp_path, shapes))
+    assert sum("patch embedding block" in line for line in lines) == 3
+    assert "↓" not in lines

@@ -12,11 +12,9 @@ from tensordoc.formats.plain_types import PLAIN_TYPES
 from tensordoc.model import Finding, MetadataEntry, Tensor
 from tensordoc.sources.stream import Stream
 
-# JSON objects are parsed as tuples of pairs, because a dict would hide a repeated key.
-Pairs = tuple[tuple[str, Any], ...]
-
 NAME = "safetensors"
 _METADATA, _OFFSETS = "__metadata__", '"data_offsets"'
+_KEYS_OF_A_TENSOR = 4  # its name, dtype, shape and data_offsets
 _VALUE_TYPES = {str: "STRING", bool: "BOOL", int: "INT64", float: "FLOAT64"}
 
 
@@ -25,6 +23,17 @@ class _Measure(NamedTuple):
     shape: tuple[int, ...]
     elements: int
     bits: int | None  # None for an unknown type
+
+
+class _WithRepeats(dict[str, Any]):
+    """A JSON object whose items are all those that were written, even where two have one key."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self._pairs = pairs
+
+    def items(self) -> Any:
+        return self._pairs
 
 
 def sniff(start: bytes) -> bool:
@@ -44,24 +53,33 @@ def parse(stream: Stream) -> Header:
         text = stream.read_at(8, length).decode()
         if length > len(_OFFSETS) * limits.TENSORS.most:  # Counting takes a moment, and parsing seconds.
             limits.TENSORS.check(text.count(_OFFSETS))
-        pairs = json.loads(text, object_pairs_hook=tuple)
+        entries = json.loads(text)
+        if not isinstance(entries, dict):
+            raise damaged("it is not a JSON object")
+        if _may_have_lost_a_key(entries, text):
+            entries = json.loads(text, object_pairs_hook=_WithRepeats)
     except (ValueError, RecursionError) as error:
         raise damaged(f"it is not valid JSON ({error})") from error
-    if not isinstance(pairs, tuple):
-        raise damaged("it is not a JSON object")
-    limits.NAME_LENGTH.check(max(map(len, map(itemgetter(0), pairs)), default=0))
+    limits.NAME_LENGTH.check(max(map(len, entries), default=0))
 
     warnings: list[Finding] = []
     metadata: list[MetadataEntry] = []
-    tensors = _read_entries(pairs, data_offset, metadata, warnings)
+    tensors = _read_entries(entries, data_offset, metadata, warnings)
     warnings += check_placement(tensors, data_offset, stream.size)
     return Header(format=NAME, metadata=metadata, tensors=tensors, data_offset=data_offset, warnings=warnings)
+
+
+def _may_have_lost_a_key(entries: dict[str, Any], text: str) -> bool:
+    """Every key has a colon after it, so one that was written twice leaves the text with a colon too many."""
+    metadata = {_METADATA: entries[_METADATA]} if _METADATA in entries else {}
+    expected = _KEYS_OF_A_TENSOR * (len(entries) - len(metadata)) + json.dumps(metadata).count(":")
+    return text.count(":") != expected
 
 
 def _read_metadata(value: Any, warnings: list[Finding]) -> list[MetadataEntry]:
     if value is None:
         return []
-    pairs = value if isinstance(value, tuple) else ((_METADATA, value),)
+    pairs = value.items() if isinstance(value, dict) else [(_METADATA, value)]
     limits.METADATA_KEYS.check(len(pairs))
     if odd := [key for key, item in pairs if key == _METADATA or not isinstance(item, str)]:
         message = (
@@ -80,26 +98,25 @@ def _read_metadata(value: Any, warnings: list[Finding]) -> list[MetadataEntry]:
 def _as_dicts(value: Any, depth: int = 0) -> Any:
     if depth > limits.METADATA_JSON_DEPTH:
         raise damaged(f"its metadata is nested past the limit of {limits.METADATA_JSON_DEPTH} levels")
-    if isinstance(value, tuple):
-        return {key: _as_dicts(item, depth + 1) for key, item in value}
+    if isinstance(value, dict):
+        return {key: _as_dicts(item, depth + 1) for key, item in value.items()}
     return [_as_dicts(item, depth + 1) for item in value] if isinstance(value, list) else value
 
 
 def _read_entries(
-    pairs: Pairs, data_offset: int, metadata: list[MetadataEntry], warnings: list[Finding]
+    entries: dict[str, Any], data_offset: int, metadata: list[MetadataEntry], warnings: list[Finding]
 ) -> list[Tensor]:
     """Returns the tensors, and adds to the metadata and the warnings."""
     measures: dict[tuple[Any, ...], _Measure] = {}  # A large model has few distinct shapes.
     placed, missized = [], []
-    for name, entry in pairs:
+    for name, entry in entries.items():
         if name == _METADATA:
             metadata += _read_metadata(entry, warnings)
             continue
         try:
-            fields = dict(entry)
-            begin, end = fields["data_offsets"]
-            key = (fields["dtype"], *fields["shape"])
-            measure = measures.get(key) or measures.setdefault(key, _measure(fields["dtype"], fields["shape"]))
+            begin, end = entry["data_offsets"]
+            key = (entry["dtype"], *entry["shape"])
+            measure = measures.get(key) or measures.setdefault(key, _measure(entry["dtype"], entry["shape"]))
             if not (type(begin) is type(end) is int and 0 <= begin <= end < 2**64):
                 raise ValueError
         except (KeyError, TypeError, ValueError) as error:

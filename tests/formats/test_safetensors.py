@@ -65,3 +65,19 @@ def test_only_tensors_of_under_ten_elements_show_values(tmp_path, run):
 def test_order_comes_from_the_offsets(tmp_path):
     (tmp_path / "m").write_bytes(raw_safetensors({"second": entry(4, 8), "first": entry(0, 4)}, bytes(8)))
     assert list(document(tmp_path / "m")["tensors"]) == ["first", "second"]
+
+
+@pytest.mark.parametrize("value", ["plain", "a: b", r"{\"a\": 1}", r"\u003a"])
+@pytest.mark.parametrize("extra", ["", ', "note": "x:y"'])
+def test_a_repeated_key_is_found_whatever_colons_the_header_holds(tmp_path, value, extra):
+    def warnings(*names):
+        tensors = [
+            f'"{name}": {{"dtype": "U8", "shape": [1], "data_offsets": [{n}, {n + 1}]{extra}}}'
+            for n, name in enumerate(names)
+        ]
+        path = tmp_path / "m.safetensors"
+        path.write_bytes(raw_safetensors(f'{{"__metadata__": {{"k": "{value}"}}, {", ".join(tensors)}}}', bytes(2)))
+        return [warning["code"] for warning in document(path)["warnings"]]
+
+    assert warnings("a:0", "b") == warnings("a", "b") == []
+    assert warnings("a", "a") == ["duplicate_tensor"]

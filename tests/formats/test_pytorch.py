@@ -227,7 +227,7 @@ def test_a_pickle_that_breaks_after_such_an_import_still_names_it(path, run):
 
 
 def test_every_opcode_has_an_action():
-    assert pickles._ACTIONS.keys() == {opcode.name for opcode in pickletools.opcodes}
+    assert pickles._ACTIONS.keys() == {opcode.name for opcode in pickletools.opcodes} - {"STOP"}
 
 
 @pytest.mark.parametrize("write", [torch_zip, torch_legacy])

@@ -12,7 +12,7 @@ from tensordoc import limits, wording
 from tensordoc.errors import NotAModelError, TensordocError
 from tensordoc.formats.header import cut_short, damaged
 from tensordoc.formats.pytorch.layout import Layout, Stored
-from tensordoc.formats.pytorch.opcodes import read_pickle
+from tensordoc.formats.pytorch.opcodes import check_opcodes, read_pickle
 from tensordoc.formats.pytorch.pickles import Mentions, Node, load
 from tensordoc.model import Finding
 from tensordoc.sources.base import Source
@@ -49,14 +49,6 @@ class _DirectoryReader(Stream):
     def read(self, length: int | None = -1) -> bytes:
         limits.ZIP_DIRECTORY_BYTES.check(min(length or 0, self.size))
         return super().read(length)
-
-
-class _InMemory(Source):
-    def __init__(self, data: bytes) -> None:
-        self.size, self._data = len(data), data
-
-    def read(self, offset: int, length: int) -> bytes:
-        return self._data[offset : offset + length]
 
 
 def read_archive(stream: Stream, mentions: Mentions) -> Layout:
@@ -113,8 +105,9 @@ def _entries(listed: Sequence[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
 
 def _load(stream: Stream, entry: zipfile.ZipInfo, mentions: Mentions) -> Any:
     limits.PICKLE_BYTES.check(entry.file_size)
-    content = _InMemory(_content(stream, entry, entry.file_size))
-    return load(read_pickle(Stream(content), 0), mentions)
+    data = _content(stream, entry, entry.file_size)
+    check_opcodes(data)
+    return load(data, mentions)
 
 
 def _content(stream: Stream, entry: zipfile.ZipInfo, most: int) -> bytes:

@@ -162,10 +162,10 @@ class Contents:
             return for_json(value) if depth else value
         if self._views.get(value):
             return "<tensor>"
-        is_object = value.kind == "call" and not value.pairs
+        is_object = value.type == "call" and not value.pairs
         inner = self._members_of(value)
         if value in self._open or depth > _DEEPEST_VALUE or (is_object and inner and value in self._entered):
-            return f"<{class_name(value) or value.kind}>"
+            return f"<{class_name(value) or value.type}>"
         self._enter(value, min(len(inner), _MOST_ITEMS))
         self._open.add(value)
         plain = self._plain_members(value, inner, depth)
@@ -179,8 +179,8 @@ class Contents:
         self._spend(sum(map(len, shown)))
         if len(inner) > len(shown):
             shown["..."] = f"<{len(inner) - len(shown):,} more>"
-        if node.pairs or node.kind == "dict" or (inner and next(iter(inner)) != "0"):
+        if node.pairs or node.type == "dict" or (inner and next(iter(inner)) != "0"):
             return shown
-        if node.kind == "list" or node.name.startswith(("builtins.", "collections.", "torch.Size")):
+        if node.type == "list" or node.name.startswith(("builtins.", "collections.", "torch.Size")):
             return list(shown.values())
-        return {class_name(node): list(shown.values())} if shown else f"<{class_name(node) or node.kind}>"
+        return {class_name(node): list(shown.values())} if shown else f"<{class_name(node) or node.type}>"

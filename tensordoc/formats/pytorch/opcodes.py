@@ -37,6 +37,12 @@ def read_pickle(stream: Stream, start: int) -> bytes:
         data = stream.read_at(start, min(2 * needed, limits.PICKLE_BYTES.most))
 
 
+def check_opcodes(data: bytes) -> None:
+    """Refuse a pickle that has too many. Each takes a byte or more, so few pickles need counting."""
+    if len(data) > limits.PICKLE_OPCODES.most:
+        _skip(data, 0, 0)
+
+
 def _skip(data: bytes, position: int, count: int) -> tuple[int, int]:
     """Go on to the STOP, or as far as the data allows."""
     # Python alone would take seconds to count to the limit, but most pickles are too small to repay the pattern.

@@ -1,5 +1,6 @@
 """Walking a pickle's opcodes into inert values. Nothing that it names is imported or called."""
 
+import io
 import pickletools
 import warnings
 from collections.abc import Callable, Sequence
@@ -8,7 +9,8 @@ from typing import Any, Literal
 from tensordoc import limits, wording
 from tensordoc.formats.header import damaged
 
-Kind = Literal["list", "dict", "import", "call", "persistent"]
+NodeType = Literal["list", "dict", "import", "call", "persistent"]
+_STOP = b"."
 _LARGEST_INTEGER = 2**128
 _LONGEST_IMPORT = 200  # characters
 # Protocols 0 to 2 spell these as Python 2 did.
@@ -18,10 +20,10 @@ _RENAMED_MODULES = {"__builtin__": "builtins", "copy_reg": "copyreg"}
 class Node:
     """Any value but a number, a string, bytes or None. Tuples and sets are lists."""
 
-    __slots__ = ("arguments", "depth", "items", "kind", "name", "pairs", "state")
+    __slots__ = ("arguments", "depth", "items", "name", "pairs", "state", "type")
 
-    def __init__(self, kind: Kind, name: str = "", arguments: Sequence[Any] = (), depth: int = 1) -> None:
-        self.kind = kind
+    def __init__(self, node_type: NodeType, name: str = "", arguments: Sequence[Any] = (), depth: int = 1) -> None:
+        self.type = node_type
         self.name = name  # of what is imported or would be called; of a persistent id, its namespace
         self.arguments = arguments
         self.items: list[Any] | tuple[()] = ()
@@ -46,12 +48,13 @@ class Mentions:
 
 def load(data: bytes, mentions: Mentions) -> Any:
     """The pickle's value. Its mentions are added even if it then proves damaged."""
-    machine = _Machine(mentions)
+    machine, file = _Machine(mentions), io.BytesIO(data)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # Protocol 0's strings may have odd escapes.
-            for opcode, argument, _ in pickletools.genops(data):
-                _ACTIONS[opcode.name](machine, argument)
+            while (code := file.read(1)) != _STOP:
+                act, argument = _OPCODES[code]
+                act(machine, argument.reader(file) if argument else None)
                 if len(machine.stack) > limits.PICKLE_STACK.most:
                     limits.PICKLE_STACK.check(len(machine.stack))
         return machine.stack.pop()
@@ -181,7 +184,7 @@ _BY_OPCODES: dict[str, _Action] = {
     "NEWTRUE": lambda machine, _: machine.push(True),
     "NEWFALSE": lambda machine, _: machine.push(False),
     "NEXT_BUFFER": _Machine.push,
-    "PROTO FRAME STOP READONLY_BUFFER": lambda machine, _: None,
+    "PROTO FRAME READONLY_BUFFER": lambda machine, _: None,
     "MARK": _Machine.mark,
     "POP": _Machine.discard,
     "POP_MARK": lambda machine, _: machine.marked(),
@@ -210,3 +213,8 @@ _BY_OPCODES: dict[str, _Action] = {
     "BINPERSID": lambda machine, _: machine.persistent(machine.stack.pop()),
 }
 _ACTIONS = {name: action for names, action in _BY_OPCODES.items() for name in names.split()}
+_OPCODES = {
+    opcode.code.encode("latin-1"): (_ACTIONS[opcode.name], opcode.arg)
+    for opcode in pickletools.opcodes
+    if opcode.name in _ACTIONS
+}

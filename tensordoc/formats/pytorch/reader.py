@@ -54,7 +54,8 @@ def _parse(stream: Stream, mentions: Mentions) -> Header:
     unsafe = import_warnings(imports)
     if not unsafe and not any(each.subject == "model" for each in named):
         _refuse_unless_empty(layout, named, has_values=bool(contents.metadata))
-    tensors = _tie([_tensor(position, each, layout) for position, each in enumerate(named)], named)
+    sharing = _sharing_storage(named)
+    tensors = _tie([_tensor(position, each, layout) for position, each in enumerate(named)], sharing)
     keys = distinct((entry.key for entry in contents.metadata), "{} ({})")
     starts = [stored.start for stored in (layout.storages or {}).values()]
     return Header(
@@ -64,7 +65,7 @@ def _parse(stream: Stream, mentions: Mentions) -> Header:
         data_offset=min([*starts, stream.size]),
         warnings=[*unsafe, *layout.warnings, *_cut_short(layout, named, stream.size), *_faults(tensors)],
         endian="BIG" if layout.is_big_endian else "LITTLE",
-        notes=(*layout.notes, *_overlaps(tensors, named), *_unlisted(layout, named)),
+        notes=(*layout.notes, *_overlaps(tensors, sharing), *_unlisted(layout, named)),
         imports=imports,
     )
 
@@ -72,14 +73,14 @@ def _parse(stream: Stream, mentions: Mentions) -> Header:
 def _refuse_unless_empty(layout: Layout, named: Sequence[Named], has_values: bool) -> None:
     """An empty state dict is a model that failed to save, and gets a report that says so."""
     root = layout.root
-    is_mapping = type(root) is Node and (root.kind == "dict" or root.name == "collections.OrderedDict")
+    is_mapping = type(root) is Node and (root.type == "dict" or root.name == "collections.OrderedDict")
     if is_mapping and not named and not has_values:
         return
     if any(each.subject == "optimizer" for each in named):
         held = "an optimiser's state"
     elif named:
         held = "the state of a training run"
-    elif type(root) is Node and root.kind == "call" and not is_mapping:
+    elif type(root) is Node and root.type == "call" and not is_mapping:
         held = f"a {class_name(root)} object and no tensors"
     else:
         held = "settings or other values and no tensors"
@@ -124,31 +125,37 @@ def _end(view: View) -> int:
     return (view.offset + span(view.shape, view.strides)) * view.type.bytes
 
 
-def _tie(tensors: list[Tensor], named: Sequence[Named]) -> list[Tensor]:
+def _sharing_storage(named: Sequence[Named]) -> list[dict[int, View]]:
+    """For each storage that several tensors are views of, those views by tensor id."""
+    by_storage: dict[str, dict[int, View]] = defaultdict(dict)
+    for tensor_id, each in enumerate(named):
+        if each.view.storage and all(each.view.shape):
+            by_storage[each.view.storage.key][tensor_id] = each.view
+    return [views for views in by_storage.values() if len(views) > 1]
+
+
+def _tie(tensors: list[Tensor], sharing: Sequence[dict[int, View]]) -> list[Tensor]:
     """Views of the very same elements are one weight, even if one is the other's transpose."""
-    owners: dict[object, str] = {}
-    for tensor, each in zip(tensors, named, strict=True):
-        view = each.view
-        if view.storage and tensor.elements:
+    for views in sharing:
+        owners: dict[object, str] = {}
+        for tensor_id, view in views.items():
+            tensor = tensors[tensor_id]
             cover = tensor.elements if is_dense(view.shape, view.strides) else (view.shape, view.strides)
-            owner = owners.setdefault((view.storage.key, view.type, view.offset, cover), tensor.name)
+            owner = owners.setdefault((view.type, view.offset, cover), tensor.name)
             if owner != tensor.name:
-                tensors[tensor.id] = tensor._replace(details=tensor.details._replace(tied_to=owner))
+                tensors[tensor_id] = tensor._replace(details=tensor.details._replace(tied_to=owner))
     return tensors
 
 
-def _overlaps(tensors: Sequence[Tensor], named: Sequence[Named]) -> Iterator[Finding]:
-    by_storage: dict[str, list[tuple[int, int, str]]] = defaultdict(list)
-    for tensor, each in zip(tensors, named, strict=True):
-        view = each.view
-        if view.storage and tensor.elements and not tensor.details.tied_to and is_dense(view.shape, view.strides):
-            by_storage[view.storage.key].append((view.offset * view.type.bytes, _end(view), tensor.name))
-    pairs = [
-        f"{later} with {earlier}"
-        for views in by_storage.values()
-        for (_, end, earlier), (start, _, later) in pairwise(sorted(views))
-        if start < end
-    ]
+def _overlaps(tensors: Sequence[Tensor], sharing: Sequence[dict[int, View]]) -> Iterator[Finding]:
+    pairs = []
+    for views in sharing:
+        places = sorted(
+            (view.offset * view.type.bytes, _end(view), tensors[tensor_id].name)
+            for tensor_id, view in views.items()
+            if not tensors[tensor_id].details.tied_to and is_dense(view.shape, view.strides)
+        )
+        pairs += [f"{later} with {name}" for (_, end, name), (start, _, later) in pairwise(places) if start < end]
     if pairs:
         message = f"Some tensors share part of their values, and each is counted in full: {wording.some(pairs)}."
         yield Finding("shared_storage", message)

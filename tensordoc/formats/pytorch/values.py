@@ -34,7 +34,7 @@ def members(node: Node) -> dict[str, Any]:
             pairs = (item.items for item in inner.items if type(item) is Node)
             return {key_text(pair[0]): pair[1] for pair in pairs if len(pair) == 2}
         node = inner
-    return _by_position(node.arguments) if node.kind == "call" and node.name != "copyreg._reconstructor" else {}
+    return _by_position(node.arguments) if node.type == "call" and node.name != "copyreg._reconstructor" else {}
 
 
 def _content(node: Node) -> Node | None:
@@ -70,7 +70,7 @@ def key_text(key: Any) -> str:
     """Empty for an object, such as the parameter by which a pickled optimiser keeps its state."""
     if type(key) is not Node:
         return str(as_scalar(key))[: limits.NAME_LENGTH.most + 1]
-    parts = [as_scalar(part) for part in (key.items[:8] if key.kind == "list" else [key])]
+    parts = [as_scalar(part) for part in (key.items[:8] if key.type == "list" else [key])]
     if any(type(part) is Node for part in parts):
         return ""
     return ",".join(str(part)[:_LONGEST_PART] for part in parts)[:_LONGEST_PART]
@@ -87,7 +87,7 @@ def as_scalar(value: Any) -> Any:
     if type(value) is not Node or not value.name:
         return value
     name, arguments = value.name, value.arguments
-    if value.kind == "import":
+    if value.type == "import":
         return name
     if name == "_codecs.encode" and arguments and isinstance(arguments[0], str):
         return f"<{len(arguments[0]):,} bytes>"

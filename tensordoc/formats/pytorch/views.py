@@ -83,7 +83,7 @@ class View(NamedTuple):
 def as_view(node: Node) -> View | None:
     """None if the node is no tensor."""
     name, arguments = node.name, node.arguments
-    if node.kind != "call" or not name.startswith("torch."):
+    if node.type != "call" or not name.startswith("torch."):
         return None
     try:
         for _ in range(_MOST_WRAPPINGS):
@@ -114,7 +114,7 @@ def _view(function: str, arguments: Sequence[Any]) -> View | None:
 
 
 def as_storage(node: Node) -> Storage | None:
-    if node.kind != "persistent" or not node.arguments or not isinstance(first := node.arguments[0], str):
+    if node.type != "persistent" or not node.arguments or not isinstance(first := node.arguments[0], str):
         return None
     if spelled := re.match(_SPELLED_ID, first):
         return Storage(key=node.name + spelled[2], type=_type(spelled[1]), elements=int(spelled[3]))

@@ -65,7 +65,25 @@ PLAIN_TYPES = {
     # safetensors does not say how these are packed.
     "F6_E2M3": PlainType(6),
     "F6_E3M2": PlainType(6),
+    # Only ONNX or PyTorch has these.
+    "U4": PlainType(4, is_integer=True),
+    "I4": PlainType(4, is_integer=True),
+    "U2": PlainType(2, is_integer=True),
+    "I2": PlainType(2, is_integer=True),
+    "C32": PlainType(32),
+    "BC32": PlainType(32),
+    "C128": PlainType(128),
+    "BITS8": PlainType(8),
+    "BITS16": PlainType(16),
+    "BITS1X8": PlainType(8),
+    "BITS2X4": PlainType(8),
+    "BITS4X2": PlainType(8),
 }
+
+
+def bits_of(type_name: str) -> int:
+    """0 where it varies or is unknown."""
+    return PLAIN_TYPES[type_name].bits if type_name in PLAIN_TYPES else 0
 
 
 def decode(type_name: str, data: bytes, big_endian: bool = False) -> tuple[Number, ...]:

@@ -45,7 +45,7 @@ class Meanings:
     def is_layers_own(self, initializer: Initializer) -> bool:
         """Whether an operator takes it as its weight or bias."""
         use = self._uses[initializer.name]
-        return use is not None and bool(use.part) and initializer.type.name not in _NEVER_WEIGHTS
+        return use is not None and bool(use.part) and initializer.type not in _NEVER_WEIGHTS
 
     def details(self, initializers: Sequence[Initializer]) -> list[Details]:
         found = [self._details(initializer) for initializer in initializers]
@@ -96,7 +96,7 @@ class Meanings:
             return details
         if packed := _packed(initializer, use):
             return packed._replace(alias=details.alias)
-        type_name = initializer.type.name
+        type_name = initializer.type
         is_quantised = use.is_dequantised or use.part.endswith("weight") or _plain_name(name) != name
         scheme = "FP8" if type_name.startswith("F8") else _SCHEMES.get(type_name, "")
         is_matrix = len(initializer.shape) == 2 and use.part == "weight"
@@ -122,9 +122,9 @@ class Meanings:
             # A table to look things up in, or a filter bank, that the exporter worked out.
             is_lookup = use is not None and use.node.operator in ("Gather", "InstanceNormalization")
             return is_lookup and re.search(_COMPUTED, name) is not None
-        if initializer.type.name in _NEVER_WEIGHTS or re.search(_COMPUTED, name):
+        if initializer.type in _NEVER_WEIGHTS or re.search(_COMPUTED, name):
             return True
-        is_index = initializer.type.name == "I32" and name == initializer.name and len(initializer.shape) < 2
+        is_index = initializer.type == "I32" and name == initializer.name and len(initializer.shape) < 2
         is_scalar = math.prod(initializer.shape) == 1 and (not initializer.shape or _is_anonymous(name))
         return is_index or (is_scalar and not name.endswith(("weight", "bias")))
 
@@ -182,7 +182,7 @@ def _packed(initializer: Initializer, use: _Use) -> Details | None:
     """onnxruntime's operators that keep several weights in a byte."""
     operator, attributes = use.node.operator, use.node.integers
     bits = attributes.get("bits", 4)
-    if use.part != "weight" or initializer.type.name != "U8" or not initializer.shape or bits not in range(1, 9):
+    if use.part != "weight" or initializer.type != "U8" or not initializer.shape or bits not in range(1, 9):
         return None
     if operator == "GatherBlockQuantized":
         shape = (*initializer.shape[:-1], initializer.shape[-1] * 8 // bits)

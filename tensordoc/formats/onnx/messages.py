@@ -8,20 +8,11 @@ from tensordoc.formats.header import damaged
 from tensordoc.formats.onnx.protobuf import Reader, Span, Value, as_span, signed
 from tensordoc.model import Port
 
-
-class ElementType(NamedTuple):
-    name: str
-    bits: int  # 0 if it varies or is unknown
-
-
-_TYPE_ROWS = """
-    F32:32 U8:8 I8:8 U16:16 I16:16 I32:32 I64:64 STRING:0 BOOL:8 F16:16 F64:64 U32:32 U64:64 C64:64 C128:128 BF16:16
-    F8_E4M3:8 F8_E4M3FNUZ:8 F8_E5M2:8 F8_E5M2FNUZ:8 U4:4 I4:4 F4:4 F8_E8M0:8 U2:2 I2:2
-"""  # in the order of their numbers, from 1
-_TYPES = {
-    number: ElementType(row.partition(":")[0], int(row.partition(":")[2]))
-    for number, row in enumerate(_TYPE_ROWS.split(), 1)
-}
+_TYPE_NAMES = """
+    F32 U8 I8 U16 I16 I32 I64 STRING BOOL F16 F64 U32 U64 C64 C128 BF16
+    F8_E4M3 F8_E4M3FNUZ F8_E5M2 F8_E5M2FNUZ U4 I4 F4 F8_E8M0 U2 I2
+"""  # in the order of their numbers
+_TYPES = dict(enumerate(_TYPE_NAMES.split(), 1))
 _FIELD_ROWS = {
     "model": {1: "ir_version", 2: "producer", 3: "producer_version", 4: "domain", 5: "model_version"}
     | {6: "doc_string", 7: "graph", 8: "opset", 14: "property"},
@@ -44,7 +35,7 @@ _EXTERNAL = 1
 
 class Initializer(NamedTuple):
     name: str
-    type: ElementType
+    type: str
     shape: tuple[int, ...]
     data: Span | None  # from its first value to its last
     encoding: str  # plain, varints, strings, or scattered over many fields
@@ -195,7 +186,7 @@ class Model:
             raise damaged("a tensor has a negative length")
         return Initializer(
             name=name,
-            type=_element_type(type_number),
+            type=_type_name(type_number),
             shape=tuple(shape),
             data=data,
             encoding=encoding,
@@ -212,7 +203,7 @@ class Model:
         shape = None
         if tensor["shape"]:
             shape = tuple(map(self._dimension, self._gather("shape", tensor["shape"][-1])["dimension"]))
-        return Port(name=name, type=_element_type(_integer(tensor["type"])).name, shape=shape)
+        return Port(name=name, type=_type_name(_integer(tensor["type"])), shape=shape)
 
     def _dimension(self, span: Value) -> int | str:
         dimension = self._gather("dimension", span)
@@ -225,5 +216,5 @@ def _integer(values: list[Value]) -> int:
     return signed(values[-1]) if values else 0
 
 
-def _element_type(number: int) -> ElementType:
-    return _TYPES.get(number) or ElementType(f"TYPE_{number}", 0)
+def _type_name(number: int) -> str:
+    return _TYPES.get(number) or f"TYPE_{number}"

@@ -13,6 +13,7 @@ from tensordoc.formats.header import Header, damaged
 from tensordoc.formats.onnx.meanings import Meanings
 from tensordoc.formats.onnx.messages import Initializer, Model
 from tensordoc.formats.onnx.protobuf import CutShortError, Reader
+from tensordoc.formats.plain_types import bits_of
 from tensordoc.formats.sidecars import LEAVES_FOLDER
 from tensordoc.model import Details, Finding, Graph, MetadataEntry, Tensor
 from tensordoc.sources.stream import Stream
@@ -65,14 +66,15 @@ def parse(stream: Stream) -> Header:
 
 def _may_be_weights(constant: Initializer, meanings: Meanings) -> bool:
     """Some exporters keep every weight in a Constant node. Most such nodes hold an axis or a shape."""
-    is_sizeable = math.prod(constant.shape) >= limits.TINY_BELOW and constant.type.name != "I64"
+    is_sizeable = math.prod(constant.shape) >= limits.TINY_BELOW and constant.type != "I64"
     return is_sizeable or meanings.is_layers_own(constant)
 
 
 def _tensor(position: int, initializer: Initializer, details: Details, data_files: dict[str, int]) -> Tensor:
     elements = math.prod(initializer.shape)
     limits.ELEMENTS.check(elements)
-    size = -(-elements * initializer.type.bits // 8)
+    bits = bits_of(initializer.type)
+    size = -(-elements * bits // 8)
     file, start, length = 0, 0, 0
     if initializer.external is not None:
         location = _location(initializer.external)
@@ -82,19 +84,19 @@ def _tensor(position: int, initializer: Initializer, details: Details, data_file
     elif initializer.data:
         start, length = initializer.data.start, initializer.data.end - initializer.data.start
 
-    if not initializer.type.bits:
+    if not bits:
         size = length
     elif initializer.encoding == "scattered":
         details = details._replace(obstacle="each value is a field of its own")
     elif initializer.encoding == "varints" and not file:
-        is_possible = size // max(initializer.type.bits // 8, 1) <= length <= 10 * elements
+        is_possible = size // max(bits // 8, 1) <= length <= 10 * elements
         details = details._replace(varint_bytes=length) if is_possible else details._replace(obstacle=_MISSIZED)
     elif length != size:
         details = details._replace(obstacle=_MISSIZED)
     return Tensor(
         id=position,
         name=initializer.name,
-        type=initializer.type.name,
+        type=initializer.type,
         shape=initializer.shape,
         elements=elements,
         bytes=size,

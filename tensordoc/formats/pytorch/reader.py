@@ -32,7 +32,6 @@ _FAULTS = {
     ),
 }
 _NEGLIGIBLE_SHARE = 0.01
-_NARROW_BITS = {"U4": 4, "U2": 2}  # Their shapes count values, and not the bytes that hold them.
 
 
 def parse(stream: Stream) -> Header:
@@ -92,13 +91,14 @@ def _tensor(position: int, named: Named, layout: Layout) -> Tensor:
     elements = math.prod(view.shape)
     limits.NAME_LENGTH.check(len(named.name))
     limits.ELEMENTS.check(elements)
-    size = -(-elements * _NARROW_BITS.get(view.type.name, 8 * view.type.bytes) // 8)
+    size = -(-elements * view.type.bits // 8)
+    is_narrow = 0 < view.type.bits < 8  # Its shape counts values, and not the bytes that hold them.
     stored = layout.storages.get(view.storage.key) if view.storage and layout.storages else None
     if view.storage is None:
         details, size = details._replace(obstacle=_NO_DATA), 0
     elif stored is None:
         details = details._replace(obstacle=_CUT if layout.storages is None else _ABSENT)
-    elif elements and view.type.name not in _NARROW_BITS and _end(view) > stored.bytes:
+    elif elements and not is_narrow and _end(view) > stored.bytes:
         details = details._replace(obstacle=_TOO_SMALL)
     elif stored.is_compressed:
         details = details._replace(obstacle="the archive is compressed")

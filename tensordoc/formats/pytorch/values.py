@@ -5,13 +5,12 @@ import struct
 from typing import Any
 
 from tensordoc import limits
+from tensordoc.formats.plain_types import decode
 from tensordoc.formats.pytorch.pickles import Node
 
 # Calls whose first argument is their content.
 _COLLECTIONS = {"builtins.set", "builtins.frozenset", "builtins.list", "builtins.tuple", "collections.deque"}
 _COLLECTIONS |= {"torch.Size", "collections.Counter", "builtins.dict", "collections.OrderedDict"}
-_NUMPY_CODES = {"f2": "e", "f4": "f", "f8": "d", "b1": "?", "i1": "b", "i2": "h", "i4": "i", "i8": "q"}
-_NUMPY_CODES |= {"u1": "B", "u2": "H", "u4": "I", "u8": "Q"}
 _MOST_WRAPPINGS, _MOST_PATH_PARTS, _LONGEST_PART = 4, 100, 255
 _SPARSE_PARTS = {"torch.sparse_coo": ("indices", "values")}
 _COMPRESSED_PARTS = ("compressed_indices", "indices", "values")
@@ -110,10 +109,15 @@ def _numpy_scalar(node: Node) -> Any:
         if type(data) is Node:  # Before protocol 3, bytes are written as text to be encoded.
             data = data.arguments[0]
         data = data[:16].encode("latin-1") if isinstance(data, str) else data
-        order = ">" if dtype.state.items[1] == ">" else "<"
-        return struct.unpack(order + _NUMPY_CODES[dtype.arguments[0]], data)[0]
+        (value,) = decode(_numpy_type(dtype.arguments[0]), data[:16], big_endian=dtype.state.items[1] == ">")
+        return value
     except (AttributeError, LookupError, TypeError, ValueError, struct.error):
         return "<numpy value>"
+
+
+def _numpy_type(code: str) -> str:
+    """f4 is F32."""
+    return "BOOL" if code == "b1" else {"f": "F", "i": "I", "u": "U"}[code[0]] + str(8 * int(code[1:3]))
 
 
 def for_json(scalar: Any) -> Any:

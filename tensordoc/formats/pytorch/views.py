@@ -1,53 +1,63 @@
 """A pickled tensor: a view of a storage, described by the arguments of one of torch's rebuilding functions."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tensordoc import limits, wording
 from tensordoc.formats.header import damaged
+from tensordoc.formats.plain_types import bits_of
 from tensordoc.formats.pytorch.pickles import Node
 
 
 class ElementType(NamedTuple):
     name: str  # as safetensors spells it, where it has the type
-    bytes: int  # 0 if unknown
     values: int = 1  # that one element holds
     scheme: str = ""
+
+    @property
+    def bits(self) -> int:
+        """0 if unknown."""
+        return self.values * bits_of(self.name)
+
+    @property
+    def bytes(self) -> int:
+        """Of an element of its storage, which is never less than a byte."""
+        return math.ceil(self.bits / 8)
 
 
 # By torch's name for the dtype, and for its class of storage if it has one.
 _TYPE_ROWS = {
-    "float64 DoubleStorage": ElementType("F64", 8),
-    "float32 FloatStorage": ElementType("F32", 4),
-    "float16 HalfStorage": ElementType("F16", 2),
-    "bfloat16 BFloat16Storage": ElementType("BF16", 2),
-    "int64 LongStorage": ElementType("I64", 8),
-    "int32 IntStorage": ElementType("I32", 4),
-    "int16 ShortStorage": ElementType("I16", 2),
-    "int8 CharStorage": ElementType("I8", 1),
-    "uint8 ByteStorage UntypedStorage _UntypedStorage": ElementType("U8", 1),
-    "uint16": ElementType("U16", 2),
-    "uint32": ElementType("U32", 4),
-    "uint64": ElementType("U64", 8),
-    "bool BoolStorage": ElementType("BOOL", 1),
-    "complex32": ElementType("C32", 4),
-    "bcomplex32": ElementType("BC32", 4),
-    "complex64 ComplexFloatStorage": ElementType("C64", 8),
-    "complex128 ComplexDoubleStorage": ElementType("C128", 16),
-    "float8_e4m3fn": ElementType("F8_E4M3", 1),
-    "float8_e5m2": ElementType("F8_E5M2", 1),
-    "float8_e4m3fnuz": ElementType("F8_E4M3FNUZ", 1),
-    "float8_e5m2fnuz": ElementType("F8_E5M2FNUZ", 1),
-    "float8_e8m0fnu": ElementType("F8_E8M0", 1),
-    "float4_e2m1fn_x2": ElementType("F4", 1, values=2),
-    "qint8 QInt8Storage": ElementType("I8", 1, scheme="INT8"),
-    "quint8 QUInt8Storage": ElementType("U8", 1, scheme="INT8"),
-    "qint32 QInt32Storage": ElementType("I32", 4, scheme="INT32"),
-    "quint4x2 QUInt4x2Storage": ElementType("U4", 1, scheme="INT4"),
-    "quint2x4 QUInt2x4Storage": ElementType("U2", 1, scheme="INT2"),
-    "bits16": ElementType("BITS16", 2),
-    **{name: ElementType(name.upper(), 1) for name in ("bits8", "bits1x8", "bits2x4", "bits4x2")},
+    "float64 DoubleStorage": ElementType("F64"),
+    "float32 FloatStorage": ElementType("F32"),
+    "float16 HalfStorage": ElementType("F16"),
+    "bfloat16 BFloat16Storage": ElementType("BF16"),
+    "int64 LongStorage": ElementType("I64"),
+    "int32 IntStorage": ElementType("I32"),
+    "int16 ShortStorage": ElementType("I16"),
+    "int8 CharStorage": ElementType("I8"),
+    "uint8 ByteStorage UntypedStorage _UntypedStorage": ElementType("U8"),
+    "uint16": ElementType("U16"),
+    "uint32": ElementType("U32"),
+    "uint64": ElementType("U64"),
+    "bool BoolStorage": ElementType("BOOL"),
+    "complex32": ElementType("C32"),
+    "bcomplex32": ElementType("BC32"),
+    "complex64 ComplexFloatStorage": ElementType("C64"),
+    "complex128 ComplexDoubleStorage": ElementType("C128"),
+    "float8_e4m3fn": ElementType("F8_E4M3"),
+    "float8_e5m2": ElementType("F8_E5M2"),
+    "float8_e4m3fnuz": ElementType("F8_E4M3FNUZ"),
+    "float8_e5m2fnuz": ElementType("F8_E5M2FNUZ"),
+    "float8_e8m0fnu": ElementType("F8_E8M0"),
+    "float4_e2m1fn_x2": ElementType("F4", values=2),
+    "qint8 QInt8Storage": ElementType("I8", scheme="INT8"),
+    "quint8 QUInt8Storage": ElementType("U8", scheme="INT8"),
+    "qint32 QInt32Storage": ElementType("I32", scheme="INT32"),
+    "quint4x2 QUInt4x2Storage": ElementType("U4", scheme="INT4"),
+    "quint2x4 QUInt2x4Storage": ElementType("U2", scheme="INT2"),
+    **{name: ElementType(name.upper()) for name in ("bits8", "bits16", "bits1x8", "bits2x4", "bits4x2")},
 }
 _TYPES = {name: row for names, row in _TYPE_ROWS.items() for name in names.split()}
 _FROM_STORAGE = {"_rebuild_tensor", "_rebuild_tensor_v2", "_rebuild_tensor_v3", "_rebuild_qtensor"}
@@ -133,7 +143,7 @@ def as_storage(node: Node) -> Storage | None:
 
 def _type(name: str) -> ElementType:
     own = name.rpartition(".")[2]
-    return _TYPES.get(own) or ElementType(wording.shorten(own, 40).upper() or "UNKNOWN", 0)
+    return _TYPES.get(own) or ElementType(wording.shorten(own, 40).upper() or "UNKNOWN")
 
 
 def _count(value: Any) -> int:

@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.comparison.changes import Distance
@@ -13,11 +14,21 @@ from tensordoc.options import Meter
 from tensordoc.sizes.packing import Packing
 from tensordoc.sources.concurrent import concurrently
 from tensordoc.weights.decoding import chunks, decode, is_too_large_to_gather, obstacle, sum_of_products
-from tensordoc.weights.gathering import forget, read_bytes
+from tensordoc.weights.gathering import TensorReader
 from tensordoc.weights.measure import workers
 from tensordoc.weights.ranges import in_stored_order, in_torch_order, is_whole
 
 import numpy as np  # isort: skip  (after decoding, which explains a missing numpy)
+
+
+class _Sums(NamedTuple):
+    """Of the squares and products in one chunk."""
+
+    before: float
+    after: float
+    both: float
+    change: float
+    unlike: int  # places where only one side is NaN or infinite
 
 
 def distances(
@@ -38,6 +49,7 @@ def distances(
             opaque[pair] = reason
         else:
             not_compared[pair.after.name] = reason
+    readers = [TensorReader(side) for side in sides]
     remote = [side.files[0].source.remote for side in sides]
     counted = remote if any(remote) else [True, True]  # A download is announced by its own size.
 
@@ -47,10 +59,10 @@ def distances(
 
     advance = meter(sum(map(size, [*comparable, *opaque])), any(remote)) if meter else lambda _: None
 
-    def compare_chunk(job: tuple[Pair, int, int]) -> tuple[Pair, tuple[float, ...]]:
+    def compare_chunk(job: tuple[Pair, int, int]) -> tuple[Pair, _Sums]:
         pair, start, count = job
         before, after = (
-            decode(side, tensor, start, count) for side, tensor in zip(sides, _aligned(pair), strict=True)
+            decode(reader, tensor, start, count) for reader, tensor in zip(readers, _aligned(pair), strict=True)
         )
         advance(size(pair) * count // pair.before.elements)
         with np.errstate(all="ignore"):
@@ -60,14 +72,19 @@ def distances(
                 unlike = int(np.sum(~finite & (before != after) & ~(np.isnan(before) & np.isnan(after))))
                 before, after = before[finite], after[finite]
             change = after - before
-            factors = ((before, before), (after, after), (before, after), (change, change))
-            return pair, (*(sum_of_products(*each) for each in factors), unlike)
+            return pair, _Sums(
+                before=sum_of_products(before, before),
+                after=sum_of_products(after, after),
+                both=sum_of_products(before, after),
+                change=sum_of_products(change, change),
+                unlike=unlike,
+            )
 
     jobs = ((pair, *chunk) for pair in comparable for chunk in chunks(pair.before.elements, any(remote)))
     results = groupby(concurrently(compare_chunk, jobs, workers(any(remote))), lambda result: result[0])
-    found = [_distance(pair, *map(sum, zip(*(sums for _, sums in parts), strict=True))) for pair, parts in results]
+    found = [_distance(pair, [sums for _, sums in parts]) for pair, parts in results]
     for pair, reason in opaque.items():
-        if _have_same_bytes(sides, pair):
+        if _have_same_bytes(readers, pair):
             found.append(Distance(pair, 0.0, 1.0))
         else:
             not_compared[pair.after.name] = f"their bytes differ; {reason}"
@@ -76,9 +93,8 @@ def distances(
     for position, distance in enumerate(found):
         pair = distance.pair
         is_wide = pair.before.type == pair.after.type in ("I64", "U64") and sides[0].endian == sides[1].endian
-        if is_wide and not distance.relative_error and not _have_same_bytes(sides, pair):
+        if is_wide and not distance.relative_error and not _have_same_bytes(readers, pair):
             found[position] = Distance(pair, sys.float_info.epsilon, 1.0)
-    forget()
     return found, not_compared
 
 
@@ -105,16 +121,18 @@ def _have_like_bytes(sides: Sequence[Checkpoint], pair: Pair) -> bool:
     )
 
 
-def _have_same_bytes(sides: Sequence[Checkpoint], pair: Pair) -> bool:
+def _have_same_bytes(readers: Sequence[TensorReader], pair: Pair) -> bool:
     before, after = _aligned(pair)
     return all(
-        read_bytes(sides[0], before, start, length) == read_bytes(sides[1], after, start, length)
+        readers[0].read(before, start, length) == readers[1].read(after, start, length)
         for start, length in chunks(before.bytes, is_remote=True)
     )
 
 
-def _distance(pair: Pair, before: float, after: float, both: float, change: float, unlike: float) -> Distance:
-    """From the sums of squares and products. `unlike` counts the places where only one side is NaN or infinite."""
+def _distance(pair: Pair, parts: Sequence[_Sums]) -> Distance:
+    before, after = sum(part.before for part in parts), sum(part.after for part in parts)
+    both, change = sum(part.both for part in parts), sum(part.change for part in parts)
+    unlike = any(part.unlike for part in parts)
     if unlike or not math.isfinite(before + after + change):
         return Distance(pair, math.inf if unlike or change else 0.0, None if unlike or change else 1.0)
     if not change:

@@ -15,7 +15,7 @@ try:
     import numpy as np
     from numpy.typing import NDArray
 
-    from tensordoc.weights.gathering import read_bytes
+    from tensordoc.weights.gathering import TensorReader
 except ImportError as error:
     raise missing_extra("reading the weights", "stats") from error
 
@@ -60,7 +60,7 @@ def is_too_large_to_gather(tensor: Tensor) -> bool:
     """A view that repeats its values can be of any size, however small its file."""
     if is_row_by_row(tensor):
         return False
-    stored = extent(tensor)[1]
+    stored = extent(tensor).length
     return stored > _MOST_GATHERED_BYTES or tensor.bytes > max(8 * stored, _MOST_REPEATED_BYTES)
 
 
@@ -101,16 +101,16 @@ def chunks(elements: int, is_remote: bool) -> Iterator[tuple[int, int]]:
     return ((start, min(step, elements - start)) for start in range(0, elements, step))
 
 
-def decode(checkpoint: Checkpoint, tensor: Tensor, start: int, count: int) -> Numbers:
+def decode(reader: TensorReader, tensor: Tensor, start: int, count: int) -> Numbers:
     """A run of elements as float64. It must begin and end on the edges of blocks."""
     with np.errstate(all="ignore"):
-        return decode_narrow(checkpoint, tensor, start, count).astype(np.float64)
+        return decode_narrow(reader, tensor, start, count).astype(np.float64)
 
 
-def decode_narrow(checkpoint: Checkpoint, tensor: Tensor, start: int, count: int) -> Numbers:
+def decode_narrow(reader: TensorReader, tensor: Tensor, start: int, count: int) -> Numbers:
     """The same as float32, where that loses nothing, since it is quicker to scan."""
     block, block_bytes = _block(tensor.type)
-    data = read_bytes(checkpoint, tensor, start // block * block_bytes, count // block * block_bytes)
+    data = reader.read(tensor, start // block * block_bytes, count // block * block_bytes)
     if len(data) != count // block * block_bytes:
         raise TensordocError("the file became shorter while it was being read. Try again.")
     with np.errstate(all="ignore"):
@@ -119,7 +119,7 @@ def decode_narrow(checkpoint: Checkpoint, tensor: Tensor, start: int, count: int
         stored = np.frombuffer(data, f"u{block_bytes}")
         if tensor.type == "F4":
             stored = np.stack((stored & 15, stored >> 4), axis=1).ravel()
-        elif checkpoint.endian == "BIG":
+        elif reader.checkpoint.endian == "BIG":
             stored = stored.byteswap()
         is_exact = block_bytes <= 2 or tensor.type == "F32"
         return np.asarray(stored.view(_dtype(tensor.type)), np.float32 if is_exact else np.float64)

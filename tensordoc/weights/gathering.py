@@ -1,6 +1,5 @@
 """A tensor's bytes with its elements in order, for views and for ONNX's varints too."""
 
-from functools import lru_cache
 from threading import Lock
 
 import numpy as np
@@ -11,25 +10,31 @@ from tensordoc.model import Tensor
 from tensordoc.sources.base import Source
 from tensordoc.weights.ranges import extent, is_row_by_row
 
-_gathering = Lock()  # Every worker wants a chunk of the same tensor.
 _VARINTS_AT_ONCE = 2**20
+_KEPT = 2  # Workers may be on the last chunk of one tensor and the first of the next.
 
 
-def read_bytes(checkpoint: Checkpoint, tensor: Tensor, start: int, length: int) -> bytes:
-    source = checkpoint.files[tensor.file].source
-    if is_row_by_row(tensor):
-        return source.read(tensor.data_offset + start, length)
-    with _gathering:
-        return _gathered(source, tensor)[start : start + length]
+class TensorReader:
+    """Reads one checkpoint's tensors, and keeps the last that it had to gather."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint = checkpoint
+        self._gathered: dict[Tensor, bytes] = {}
+        self._lock = Lock()  # Every worker wants a chunk of the same tensor.
+
+    def read(self, tensor: Tensor, start: int, length: int) -> bytes:
+        source = self.checkpoint.files[tensor.file].source
+        if is_row_by_row(tensor):
+            return source.read(tensor.data_offset + start, length)
+        with self._lock:
+            if tensor not in self._gathered:
+                if len(self._gathered) == _KEPT:
+                    del self._gathered[next(iter(self._gathered))]
+                self._gathered[tensor] = _gather(source, tensor)
+            return self._gathered[tensor][start : start + length]
 
 
-def forget() -> None:
-    """Free the tensors that were last gathered."""
-    _gathered.cache_clear()
-
-
-@lru_cache(maxsize=2)  # A comparison reads two at a time.
-def _gathered(source: Source, tensor: Tensor) -> bytes:
+def _gather(source: Source, tensor: Tensor) -> bytes:
     """The whole tensor, since any run of a transposed matrix is spread over all of its bytes."""
     offset, length = extent(tensor)
     data, width = source.read(offset, length), max(tensor.bytes // tensor.elements, 1)

@@ -13,7 +13,7 @@ from tensordoc.sizes.packing import Packing
 from tensordoc.sources.concurrent import concurrently
 from tensordoc.structure.groups import Structure
 from tensordoc.weights.decoding import Numbers, chunks, decode_narrow, obstacle, sum_of_products
-from tensordoc.weights.gathering import forget
+from tensordoc.weights.gathering import TensorReader
 from tensordoc.weights.ranges import in_stored_order
 from tensordoc.weights.statistics import Measurements
 from tensordoc.weights.stats import Stats
@@ -37,7 +37,7 @@ def measure(
     selected = structure.tensors
     not_read = {tensor.id: reason for tensor in selected if (reason := obstacle(checkpoint, tensor, packing))}
     tensors = [tensor for tensor in selected if tensor.id not in not_read]
-    is_remote = checkpoint.files[0].source.remote
+    reader, is_remote = TensorReader(checkpoint), checkpoint.files[0].source.remote
     readable = {tensor.id for tensor in tensors}
     modules = [each for each in (adapter.modules if adapter else ()) if each.has_factors(readable)]
     again = sum(tensor.bytes for each in modules for tensor in each.module.parts.values())
@@ -45,7 +45,7 @@ def measure(
 
     def measure_chunk(job: tuple[Tensor, int, int]) -> tuple[Tensor, Stats, Numbers]:
         tensor, start, count = job
-        numbers = decode_narrow(checkpoint, in_stored_order(tensor), start, count)
+        numbers = decode_narrow(reader, in_stored_order(tensor), start, count)
         # An odd stride, so that the sample does not follow one column.
         with np.errstate(invalid="ignore"):
             sample = numbers[:: tensor.elements // _SAMPLE | 1].astype(np.float64)
@@ -62,8 +62,7 @@ def measure(
         _, parts, samples = zip(*results, strict=True)
         whole = Stats.merge(parts)
         stats[tensor.id] = whole._replace(histogram=_histogram(np.concatenate(samples), whole))
-    norms = update_norms(checkpoint, modules, advance)
-    forget()
+    norms = update_norms(reader, modules, advance)
     return Measurements(stats, not_read, norms)
 
 

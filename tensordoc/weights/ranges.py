@@ -1,17 +1,24 @@
 """Where in its file a tensor's bytes lie. Everything that reads weights asks here."""
 
+from typing import NamedTuple
+
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.formats.strides import is_dense, span
 from tensordoc.model import Tensor
-from tensordoc.sources.base import Range
 
 
-def extent(tensor: Tensor) -> Range:
+class Extent(NamedTuple):
+    offset: int
+    length: int
+
+
+def extent(tensor: Tensor) -> Extent:
     """From its first byte to its last. A view's has other tensors' values between its own."""
     details = tensor.details
     if details.strides:
-        return tensor.data_offset, span(tensor.shape, details.strides) * (tensor.bytes // tensor.elements)
-    return tensor.data_offset, details.varint_bytes or tensor.bytes
+        length = span(tensor.shape, details.strides) * (tensor.bytes // tensor.elements)
+        return Extent(offset=tensor.data_offset, length=length)
+    return Extent(offset=tensor.data_offset, length=details.varint_bytes or tensor.bytes)
 
 
 def is_row_by_row(tensor: Tensor) -> bool:

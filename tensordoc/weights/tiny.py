@@ -9,6 +9,7 @@ from tensordoc import limits, wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
 from tensordoc.formats.plain_types import PLAIN_TYPES, decode
+from tensordoc.formats.varints import varints
 from tensordoc.model import Finding, Tensor, TinyValues
 from tensordoc.weights.ranges import extent, is_whole
 
@@ -35,12 +36,7 @@ def read_tiny(checkpoint: Checkpoint, sparing: bool = True) -> tuple[TinyValues,
         and tensor.elements
         and _is_readable(checkpoint, tensor)
     ]
-    reads = [
-        _Read(file=tensor.file, start=offset, end=offset + length, tensors=[tensor])
-        for tensor in tiny
-        for offset, length in [extent(tensor)]
-    ]
-    reads = _merge(reads, _FREE_GAP)
+    reads = _merge(list(map(_read_of, tiny)), _FREE_GAP)
     if checkpoint.files[0].source.remote:
         reads = [
             read for read in reads if checkpoint.files[read.file].source.serves_ranges or read.end < _MOST_GAP_BYTES
@@ -68,12 +64,15 @@ def read_tiny(checkpoint: Checkpoint, sparing: bool = True) -> tuple[TinyValues,
     return values, [Finding("values_sampled", message)]
 
 
+def _read_of(tensor: Tensor) -> _Read:
+    offset, length = extent(tensor)
+    return _Read(file=tensor.file, start=offset, end=offset + length, tensors=[tensor])
+
+
 def _in_order(tensor: Tensor, data: bytes) -> bytes:
     """Its elements end to end, given its extent."""
     width = max(tensor.bytes // tensor.elements, 1)
     if tensor.details.varint_bytes:
-        from tensordoc.formats.onnx.protobuf import varints
-
         try:
             return b"".join(value.to_bytes(8, "little")[:width] for value in varints(data))
         except (IndexError, TensordocError):
@@ -91,7 +90,7 @@ def _is_marker(tensor: Tensor) -> bool:
 
 def _is_readable(checkpoint: Checkpoint, tensor: Tensor) -> bool:
     plain = PLAIN_TYPES.get(tensor.type)
-    if not plain or not plain.is_decodable or extent(tensor)[1] > _FREE_GAP:
+    if not plain or not plain.is_decodable or extent(tensor).length > _FREE_GAP:
         return False
     return tensor.bytes * 8 == tensor.elements * plain.bits and is_whole(checkpoint, tensor)
 

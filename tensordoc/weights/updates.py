@@ -6,31 +6,31 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tensordoc.adapters.modules import AdaptedModule
-from tensordoc.checkpoint import Checkpoint
 from tensordoc.weights.decoding import Numbers, decode
+from tensordoc.weights.gathering import TensorReader
 from tensordoc.weights.ranges import in_torch_order
 
 
 def update_norms(
-    checkpoint: Checkpoint, modules: Sequence[AdaptedModule], advance: Callable[[int], object]
+    reader: TensorReader, modules: Sequence[AdaptedModule], advance: Callable[[int], object]
 ) -> dict[str, float]:
     norms = {}
     for adapted in modules:
         with np.errstate(all="ignore"):
-            norm = _norm(checkpoint, adapted)
+            norm = _norm(reader, adapted)
         if norm is not None:
             norms[adapted.module.name] = abs(adapted.scale or 0) * norm
         advance(sum(tensor.bytes for tensor in adapted.module.parts.values()))
     return norms
 
 
-def _norm(checkpoint: Checkpoint, adapted: AdaptedModule) -> float | None:
+def _norm(reader: TensorReader, adapted: AdaptedModule) -> float | None:
     """The Frobenius norm of up @ down, whose square is the sum of (up.T @ up) * (down @ down.T)."""
     parts, rank = adapted.module.parts, adapted.rank or 0
 
     def factor(part: str) -> Numbers:
         tensor = in_torch_order(parts[part])
-        return decode(checkpoint, tensor, 0, tensor.elements).reshape(checkpoint.torch_shape(tensor))
+        return decode(reader, tensor, 0, tensor.elements).reshape(reader.checkpoint.torch_shape(tensor))
 
     try:
         up, down = (

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tensordoc import limits, wording
 from tensordoc.errors import TensordocError
 from tensordoc.formats.header import damaged
+from tensordoc.formats.varints import varint, varints
 from tensordoc.sources.stream import FIRST_FETCH, Stream
 
 _VARINT, _SIZED = 0, 2
@@ -109,26 +110,6 @@ class Reader:
             f"this ONNX file is cut short, with at least {missing} missing from the end. "
             "Resume or repeat the download."
         )
-
-
-def varint(data: bytes, at: int) -> tuple[int, int]:
-    """The number, and where it ends."""
-    if data[at] < 0x80:
-        return data[at], at + 1
-    value = 0
-    for place in range(10):
-        byte = data[at + place]
-        value |= (byte & 0x7F) << 7 * place
-        if byte < 0x80:
-            return value & (2**64 - 1), at + place + 1
-    raise damaged("its protobuf has a number of over ten bytes")
-
-
-def varints(data: bytes) -> Iterator[int]:
-    at = 0
-    while at < len(data):
-        value, at = varint(data, at)
-        yield value
 
 
 def signed(value: Value) -> int:

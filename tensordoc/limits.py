@@ -38,6 +38,7 @@ PICKLE_IMPORTS = Limit(10_000, "imports", "has at least")
 PICKLE_TEXT = Limit(64 * 2**20, "characters of names and metadata", "has at least")
 PROTOBUF_NESTING = Limit(100, "levels of nested protobuf messages", "has at least")
 PROTOBUF_FIELDS = Limit(5_000_000, "protobuf fields", "has at least")
+MESSAGE_FIELDS = Limit(300_000, "fields in one protobuf message", "has at least")
 GRAPH_NODES = Limit(500_000, "nodes", "has at least")
 PROTOBUF_TEXT = Limit(64 * 2**20, "bytes of names and metadata", "has at least")
 METADATA_JSON_DEPTH = 64

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import tensordoc
+from tensordoc import limits
 from tensordoc.model import Port
 
 from helpers.builders import codes, document, noise, ones, table_rows
@@ -185,6 +186,14 @@ def test_data_that_disagrees_with_its_shape(path):
     tensor = typed("a", "FLOAT", [1, 2])
     tensor.dims[0] = 3
     assert codes(document(write_onnx(path, tensors={"a": tensor}))["warnings"]) == ["size_mismatch"]
+
+
+def test_too_many_nodes_are_refused_before_any_is_read(tmp_path, run, monkeypatch):
+    monkeypatch.setattr(limits, "MESSAGE_FIELDS", limits.MESSAGE_FIELDS._replace(most=20))
+    malformed_node = b"\x0a\x01\x00"
+    for count, cause in ((20, "no valid field"), (21, "fields in one protobuf message, past the limit of 20")):
+        (tmp_path / "m.onnx").write_bytes(b"\x08\x07\x3a" + bytes([3 * count]) + malformed_node * count)
+        assert cause in run(tmp_path / "m.onnx").err
 
 
 def test_nesting_past_the_limit(tmp_path, run):

@@ -103,7 +103,7 @@ class Model:
         return self._text(pair["key"]), self._text(pair["value"])
 
     def _read_graph(self, span: Value, is_main: bool = False) -> None:
-        for number, value in self._reader.fields(span):
+        for number, value in self._reader.counted_fields(span):
             field = _FIELD_ROWS["graph"].get(number)
             if field == "node":
                 self._read_node(value)

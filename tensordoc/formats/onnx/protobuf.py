@@ -1,6 +1,6 @@
 """Protobuf's wire format, read in place so that a field which is skipped is never fetched."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tensordoc import limits, wording
@@ -40,7 +40,9 @@ class Reader:
         """The number and value of each field. Anything but a varint is given as its span."""
         position, end, depth = as_span(message)
         limits.PROTOBUF_NESTING.check(depth)
-        while position < end:
+        for _ in range(limits.MESSAGE_FIELDS.most):
+            if position == end:
+                return
             self._fields += 1
             if self._fields > limits.PROTOBUF_FIELDS.most:
                 limits.PROTOBUF_FIELDS.check(self._fields)
@@ -64,6 +66,12 @@ class Reader:
             if position > end:
                 raise self._overrun(position, depth)
             yield tag >> 3, value if wire_type == _VARINT else Span(start, position, depth + 1)
+        if position < end:
+            limits.MESSAGE_FIELDS.check(limits.MESSAGE_FIELDS.most + 1)
+
+    def counted_fields(self, message: Value) -> Iterable[tuple[int, Value]]:
+        """Too many are refused before any is looked into, unless that would mean fetching them twice."""
+        return self.fields(message) if self._stream.source.is_slow else list(self.fields(message))
 
     def text(self, value: Value) -> str:
         return self._bytes(as_span(value)).decode(errors="replace")

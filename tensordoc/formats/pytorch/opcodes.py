@@ -17,7 +17,7 @@ _LENGTH_BYTES = {
 }
 _OPCODES = {ord(opcode.code): opcode for opcode in pickletools.opcodes}
 _STOP = ord(".")
-_RUN = 256  # opcodes
+_RUN = 32  # opcodes; a long argument sends this many down the slow path
 _SHORT, _FIRST_READ, _LARGE = 256, 4096, 256 * 1024  # bytes
 
 
@@ -46,9 +46,9 @@ def check_opcodes(data: bytes) -> None:
 def _skip(data: bytes, position: int, count: int) -> tuple[int, int]:
     """Go on to the STOP, or as far as the data allows."""
     # Python alone would take seconds to count to the limit, but most pickles are too small to repay the pattern.
-    is_large = len(data) > _LARGE
+    match_run = _run_of_opcodes().match if len(data) > _LARGE else None
     while True:
-        while is_large and (run := _run_of_opcodes().match(data, position)):
+        while match_run and (run := match_run(data, position)):
             position, count = run.end(), count + _RUN
             limits.PICKLE_OPCODES.check(count)
         for _ in range(_RUN):

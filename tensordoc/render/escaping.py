@@ -65,4 +65,5 @@ def code_span(text: str, in_table: bool = True) -> str:
 
 def fenced(text: str, language: str = "") -> str:
     fence = "`" * max(_longest_backtick_run(text) + 1, 3)
-    return f"{fence}{language}\n{block(text).removesuffix(chr(10))}\n{fence}"
+    opening, body = fence + one_line(language).replace("`", ""), block(text).removesuffix("\n")
+    return f"{opening}\n{body}\n{fence}"

@@ -49,8 +49,11 @@ class _Quoted(str):
     """A string that the template's author wrote. Beside rendered text it is markup too."""
 
 
-class _JoinWithEscaping(NodeTransformer):
-    """Turns `a ~ b` into `[a, b]|join`, and marks the author's own strings in both."""
+class _MixWithEscaping(NodeTransformer):
+    """Turns `a ~ b` into `[a, b]|join`, and marks the author's own strings in both.
+
+    Jinja prints the result of a filter block as it is, and trusts `indent`'s prefix, so their arguments are escaped.
+    """
 
     def visit_Concat(self, node: nodes.Concat) -> nodes.Filter:
         pieces = [self._marked(self.visit(piece)) for piece in node.nodes]
@@ -59,7 +62,28 @@ class _JoinWithEscaping(NodeTransformer):
     def visit_Filter(self, node: nodes.Filter) -> nodes.Node:
         if node.name == "join":
             node.args = list(map(self._marked, node.args))
-        return self.generic_visit(node)
+        self.generic_visit(node)
+        if node.name == "indent":
+            self._escape_arguments(node)
+        return node
+
+    def visit_FilterBlock(self, node: nodes.FilterBlock) -> nodes.Node:
+        self.generic_visit(node)
+        step: nodes.Expr | None = node.filter
+        while isinstance(step, nodes.Filter):
+            self._escape_arguments(step)
+            step = step.node
+        return node
+
+    def _escape_arguments(self, node: nodes.Filter) -> None:
+        node.args = list(map(self._escaped, node.args))
+        for keyword in node.kwargs:
+            keyword.value = self._escaped(keyword.value)
+
+    def _escaped(self, node: nodes.Expr) -> nodes.Expr:
+        """An argument that holds no variable is the author's own."""
+        has_variable = isinstance(node, nodes.Name) or node.find(nodes.Name) is not None
+        return self._filtered(node, "escape_if_text") if has_variable else node
 
     def _marked(self, node: Any) -> Any:
         is_string = isinstance(node, nodes.Const) and isinstance(node.value, str)
@@ -77,6 +101,7 @@ class RenderedEnvironment(jinja2.Environment):
             safe=rendered,
             e=rendered.escape,
             escape=rendered.escape,
+            escape_if_text=self._escape_if_text,
             forceescape=self._force_escape,
             join=self._join,
             quoted=_Quoted,
@@ -88,11 +113,14 @@ class RenderedEnvironment(jinja2.Environment):
         return self.rendered("".join(pieces))
 
     def compile(self, source: Any, name: Any = None, filename: Any = None, *more: Any, **keywords: Any) -> Any:
-        tree = _JoinWithEscaping().visit(self.parse(source, name, filename))
+        tree = _MixWithEscaping().visit(self.parse(source, name, filename))
         return super().compile(tree.set_environment(self), name, filename, *more, **keywords)
 
     def _print(self, value: Any) -> Any:
         return value if type(value) is int or isinstance(value, Markup) else self.rendered.escape_text(str(value))
+
+    def _escape_if_text(self, value: Any) -> Any:
+        return self.rendered.escape(value) if isinstance(value, str) else value
 
     def _force_escape(self, value: Any) -> Any:
         return self.rendered.escape(str(value))

@@ -2,7 +2,7 @@ from itertools import cycle
 
 import pytest
 
-from helpers.builders import EXAMPLES, PEBBLE, run_process, write_gguf
+from helpers.builders import EXAMPLES, PEBBLE, ones, run_process, write_gguf
 
 
 @pytest.fixture
@@ -85,6 +85,8 @@ ESCAPED = r"a\|b \[c\](http\://d)"
         ("'*{}*'|safe ~ report.title|e", "*{}*TITLE"),
         ("('*{}*'|safe).format(report.title)", "*TITLE*"),
         ("report.title|tojson", '"TITLE"'),
+        ("bold()|indent(report.title, true)", "TITLE**b**"),
+        ("bold()|indent('> ', true)", "> **b**"),
     ],
 )
 def test_escaping_holds_where_text_meets_markup(tmp_path, run, override, expression, expected):
@@ -92,3 +94,25 @@ def test_escaping_holds_where_text_meets_markup(tmp_path, run, override, express
     folder = override("{% macro bold() %}**b**{% endmacro %}{{ " + expression + " }}\n")
     for _ in ("compiled", "cached"):
         assert run(path, "--templates", folder).out.partition("\n")[0] == expected.replace("TITLE", ESCAPED)
+
+
+@pytest.mark.parametrize(
+    ("block", "expected"),
+    [
+        ('{% filter replace("k", report.title) %}**k**{% endfilter %}', "**TITLE**"),
+        ('{% filter trim|replace("k", new=report.title)|trim %} k {% endfilter %}', "TITLE"),
+        ('{% filter replace("k", "*") %}kxk{% endfilter %}', "*x*"),
+        ("{% filter default(report.title, true) %}{% endfilter %}", "TITLE"),
+        ("{% filter center(report.totals.tensors + 2) %}x{% endfilter %}", " x "),
+    ],
+)
+def test_escaping_holds_in_the_arguments_of_a_filter_block(tmp_path, run, override, block, expected):
+    path = write_gguf(tmp_path / "m.gguf", {"w": ones(4)}, metadata={"general.name": HOSTILE})
+    printed = run(path, "--templates", override(block + "!\n")).out
+    assert printed.startswith(expected.replace("TITLE", ESCAPED) + "!")
+
+
+def test_a_fences_language_cannot_end_it(tmp_path, run, override):
+    path = write_gguf(tmp_path / "m.gguf", metadata={"general.name": "x\n```\n[a](b)"})
+    printed = run(path, "--templates", override("{{ 'text'|fenced(report.title) }}\n")).out
+    assert printed.splitlines()[1:3] == ["text", "```"]

@@ -9,8 +9,7 @@ from tensordoc.api import only
 from tensordoc.commands import console, delivery
 from tensordoc.commands.arguments import SOURCE_HELP, Output, Parser, chosen_output
 from tensordoc.options import Detail, GroupBy, Options
-from tensordoc.report.json import dumps, report_document
-from tensordoc.report.report import Report, share_colours
+from tensordoc.report.report import Report, on_one_page
 from tensordoc.sizes.typed import budget_bytes
 
 _USAGE = """tensordoc [SOURCE ...] [--markdown | --html | --json | --text | --svg] [-o FILE] [options]
@@ -127,12 +126,14 @@ def _document(
     if arguments.data_alignment and not arguments.format:
         return "".join(f"{report.checkpoint.alignment}\n" for report in reports)
     if output == "json":
+        from tensordoc.report.json import dumps, report_document
+
         return "".join(dumps(report_document(r, arguments.json_array, not arguments.no_tensors)) for r in reports)
     if output == "svg":
         return reports[0].to_svg(templates=arguments.templates)
     from tensordoc.render.documents import render_document, render_reports  # JSON needs no Jinja.
 
-    share_colours(reports)
+    reports = on_one_page(reports) if output == "html" else reports
     settings = delivery.render_settings(arguments)
     # Of files named one by one, a lone survivor keeps its plain report: stderr has told of the rest.
     if unreadable and (len(reports) > 1 or len(arguments.sources) <= 1):

@@ -13,7 +13,7 @@ from tensordoc.formats.gguf_values import read_array
 from tensordoc.metadata.redaction import redact_value
 from tensordoc.metadata.secrets import MASK, is_data_uri
 from tensordoc.model import Array, MetadataEntry, Tensor
-from tensordoc.report.landmarks import fold_names, pattern_of
+from tensordoc.report.folding import fold_names, pattern_of
 from tensordoc.report.metadata import scalar_text
 from tensordoc.structure.groups import Structure
 

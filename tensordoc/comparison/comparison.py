@@ -13,7 +13,7 @@ from tensordoc.identity.architectures import conversions_of
 from tensordoc.metadata.redaction import redact_value
 from tensordoc.model import Finding, Tensor
 from tensordoc.options import Meter
-from tensordoc.report.landmarks import fold_names, pattern_of
+from tensordoc.report.folding import fold_names, pattern_of
 from tensordoc.report.report import Path, Report
 
 if TYPE_CHECKING:

@@ -52,7 +52,7 @@ class _Quoted(str):
 class _MixWithEscaping(NodeTransformer):
     """Turns `a ~ b` into `[a, b]|join`, and marks the author's own strings in both.
 
-    Jinja prints the result of a filter block as it is, and trusts `indent`'s prefix, so their arguments are escaped.
+    Jinja trusts the result of a filter block, and the prefix of `indent`, so their arguments are escaped.
     """
 
     def visit_Concat(self, node: nodes.Concat) -> nodes.Filter:

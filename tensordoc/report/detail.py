@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 from tensordoc import limits
 from tensordoc.model import Finding
-from tensordoc.options import Detail
+from tensordoc.options import Detail, Options
 from tensordoc.report import folding
 from tensordoc.report.folding import Run
 from tensordoc.structure.groups import Structure
 
-_LEAST_ROW_BYTES = 130
+_FIXED_BYTES = 20_000  # what any report takes
+_LEAST_ROOM = 80_000  # Many models in one document still get a few pages each.
+_LEAST_ROW_BYTES, _STATS_ROW_BYTES, _MODULE_ROW_BYTES = 130, 90, 80
 _MOST_TENSORS_IN_A_MODULE = 6
 _LOWERED = {"folded": "blocks that are alike are shown once", "summary": "the tensor tables are left out"}
 
@@ -25,6 +27,15 @@ class Room(NamedTuple):
     bytes: int  # of Markdown, for the tensor tables
     extra_per_row: int  # for columns that not every report has
     modules_only: bool  # an adapter's modules get a row each, and their tensors none
+
+
+def room_for_tables(options: Options, taken: int, modules_only: bool) -> Room:
+    """`taken` is the bytes of the metadata and the configs."""
+    extra_per_row = _STATS_ROW_BYTES if options.stats else 0
+    if options.group_by == "module":
+        extra_per_row += _MODULE_ROW_BYTES
+    left = max(options.room, _LEAST_ROOM) - _FIXED_BYTES - taken
+    return Room(bytes=left, extra_per_row=extra_per_row, modules_only=modules_only)
 
 
 def lay_out(structure: Structure, asked: Detail | None, room: Room, sort_names: bool) -> Plan:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.model import Tensor
-from tensordoc.report.landmarks import fold_names, pattern_of
 from tensordoc.structure.english import english
 from tensordoc.structure.groups import Group, Structure, module_path
 from tensordoc.structure.names import Name
@@ -16,6 +15,7 @@ from tensordoc.structure.vocabulary import Terms
 
 # The last number that counts experts or inner blocks.
 _REPEAT = r"(.*(?:experts?|transformer_blocks|(?<![^._])(?:blocks|layers))[._])([0-9]{1,9})(?=[._])"
+_NUMBER = re.compile(r"(?<![^._])[0-9]{1,9}(?![^._])")
 _MOST_ADDED_CHARACTERS = 30
 _shape, _type = attrgetter("shape"), attrgetter("type")
 
@@ -69,6 +69,22 @@ def folded(structure: Structure, sort_names: bool) -> list[Run]:
 
 def braced(numbers: Sequence[int]) -> str:
     return str(numbers[0]) if len(numbers) == 1 else f"{{{wording.ranges(numbers, ',')}}}"
+
+
+def pattern_of(name: str) -> str:
+    """The same for names that differ only in their numbers."""
+    return _NUMBER.sub("\0", name)
+
+
+def fold_names(names: list[str]) -> str:
+    """One name for several that differ only in their numbers: blk.{0-29}.attn_q.weight."""
+    columns = iter(zip(*map(_NUMBER.findall, names), strict=False))
+
+    def span(match: re.Match[str]) -> str:
+        numbers = set(map(int, next(columns, ())))
+        return f"{{{wording.ranges(numbers, ',')}}}" if len(numbers) > 1 else match[0]
+
+    return _NUMBER.sub(span, names[0])
 
 
 def _run(groups: list[Group], sort_names: bool, fold_repeats: bool) -> Run:

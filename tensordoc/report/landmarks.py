@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from tensordoc import wording
+from tensordoc.report.folding import fold_names, pattern_of
 from tensordoc.structure.groups import Series, Structure
 from tensordoc.structure.suffixes import QUANTISATION_DATA
 
@@ -45,7 +46,6 @@ _LANDMARKS = (
         ),
     ),
 )
-_NUMBER = re.compile(r"(?<![^._])[0-9]{1,9}(?![^._])")
 
 
 class Mark(NamedTuple):
@@ -114,26 +114,3 @@ def _landmark(title: str, found: list[tuple[str, Series]], most: int) -> Landmar
         shape = wording.shape(tensors[0].shape) if len(shapes) == 1 else f"{len(shapes)} shapes"
         marks.append(Mark(fold_names([tensor.name for tensor in tensors]), len(tensors), shape))
     return Landmark(title, sum(len(series.tensors) for _, series in found), marks, max(len(patterns) - most, 0))
-
-
-def has_conv1d(structure: Structure) -> bool:
-    """GPT-2's Conv1D layers are linear layers stored as inputs x outputs. Those that widen give it away."""
-    widening = [each for each in structure.series if each.ending.endswith(("c_attn.weight", "c_fc.weight"))]
-    shapes = [series.tensors[0].shape for series in widening]
-    return any(len(shape) == 2 and 1 < shape[0] < shape[1] for shape in shapes)
-
-
-def pattern_of(name: str) -> str:
-    """The same for names that differ only in their numbers."""
-    return _NUMBER.sub("\0", name)
-
-
-def fold_names(names: list[str]) -> str:
-    """One name for several that differ only in their numbers: blk.{0-29}.attn_q.weight."""
-    columns = iter(zip(*map(_NUMBER.findall, names), strict=False))
-
-    def span(match: re.Match[str]) -> str:
-        numbers = set(map(int, next(columns, ())))
-        return f"{{{wording.ranges(numbers, ',')}}}" if len(numbers) > 1 else match[0]
-
-    return _NUMBER.sub(span, names[0])

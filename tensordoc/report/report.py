@@ -1,172 +1,47 @@
-"""Runs the passes over a Checkpoint, and holds everything that any output shows."""
+"""Everything that any output shows."""
 
 import os
 from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tensordoc import wording
-from tensordoc.adapters.adapter import describe_adapter
-from tensordoc.checkpoint import Checkpoint
-from tensordoc.checks.run import load_warnings
 from tensordoc.errors import TensordocError
 from tensordoc.identity import naming, titles
-from tensordoc.identity.families import settle_family
-from tensordoc.identity.kinds import kind_of
-from tensordoc.identity.towers import describe_design
-from tensordoc.metadata import redaction
-from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding, Tensor
-from tensordoc.options import Detail, Options
+from tensordoc.options import Detail
 from tensordoc.report import glance
 from tensordoc.report.configuration import Sidecar, sidecars
 from tensordoc.report.container import Container, describe_container
 from tensordoc.report.contents import Part, parts_of
-from tensordoc.report.design import TowerFacts, design_facts, special_tokens, tower_facts
-from tensordoc.report.detail import Plan, Room, lay_out
-from tensordoc.report.facts import Fact, fact
+from tensordoc.report.design import TowerFacts, design_facts, tower_facts
+from tensordoc.report.detail import Plan, lay_out, room_for_tables
+from tensordoc.report.facts import Fact
 from tensordoc.report.glance import Figure
 from tensordoc.report.glossary import Entry, glossary
-from tensordoc.report.json import report_document
-from tensordoc.report.landmarks import Landmark, has_conv1d, landmarks
+from tensordoc.report.landmarks import Landmark, landmarks
 from tensordoc.report.metadata import MetadataRow, metadata_rows
-from tensordoc.report.pictures import Pictures, draw
-from tensordoc.report.sections import ModuleListing, ModuleRow, Row, Section, Tables, row_anchors
-from tensordoc.report.selection import Selection, select
+from tensordoc.report.passes import Passes
+from tensordoc.report.sections import ModuleListing, ModuleRow, Row, Section, Tables, has_conv1d, row_anchors
 from tensordoc.report.training import About, Training, describe_about, describe_training
-from tensordoc.sizes import totals
-from tensordoc.sizes.memory import estimate_memory
-from tensordoc.sizes.packing import unpack
-from tensordoc.sizes.parameters import leave_out_buffers
-from tensordoc.structure.grouping import build_structure
 from tensordoc.summary.sentences import Summary, summarise
 from tensordoc.summary.subject import Subject
-from tensordoc.weights import statistics
-from tensordoc.weights.statistics import BlockMagnitude, Measurements
-from tensordoc.weights.tiny import read_tiny
 
 if TYPE_CHECKING:
-    from tensordoc.fit.check import Fit
-    from tensordoc.fit.sides import Side
-    from tensordoc.prompt.render import Prompt
     from tensordoc.report.drawing import Drawing
     from tensordoc.report.ollama import Ollama
+    from tensordoc.report.pictures import Pictures
 
 Path = str | os.PathLike[str]
-_FIXED_MARKDOWN_BYTES = 20_000
 _DRAWN_KINDS = ("model", "multimodal projector")
-_LEAST_ROOM = 80_000
-_STATS_ROW_BYTES, _MODULE_ROW_BYTES = 90, 80
 
 
-class Report:
+class Report(Passes):
     """Made by `tensordoc.describe`. Its documented attributes are what templates receive."""
 
-    def __init__(self, checkpoint: Checkpoint, options: Options, bases: Sequence["Report"] = ()) -> None:
-        options.check()
-        self.options = options
-        self.original = checkpoint  # for comparing models, and never for showing
-        masked, secrets = redaction.mask_secrets(checkpoint)
-        self.with_paths = masked if options.redact else checkpoint  # for JSON's metadata alone
-        # Every pass sees only the redacted checkpoint, so none can forget to redact.
-        self.checkpoint = checkpoint = redaction.cut_paths(masked) if options.redact else checkpoint
-        self.warnings = [*checkpoint.warnings, *secrets]
-        self.tiny_values, tiny_notes = read_tiny(checkpoint, sparing=not options.stats or bool(options.match))
-        notes = [*checkpoint.notes, *tiny_notes]
-
-        self.settings = Settings(self.checkpoint)
-        self.special_tokens = special_tokens(self.checkpoint, self.settings)
-        self.structure = build_structure(checkpoint, self.settings)
-        self.adapter = describe_adapter(self.checkpoint, self.structure, self.tiny_values)
-        unpacked = unpack(checkpoint, self.structure, self.tiny_values)
-        self.packing = leave_out_buffers(unpacked, self.structure, self.adapter is not None)
-        self._cells = totals.tally(self.structure, self.packing)
-        self.family, family_notes = settle_family(self.checkpoint, self.structure, self.adapter is not None)
-        self.kind = kind_of(checkpoint, self.adapter is not None)
-        self.design = describe_design(checkpoint, self.structure, self.settings, self.kind == "model")
-        self.warnings += load_warnings(
-            checkpoint, self.structure, self.settings, self.design, self.adapter, self.tiny_values
-        )
-        self.hyperparameters = self.design.main.hyperparameters
-        self.totals, expert_notes = totals.totals(
-            self._cells, self.structure, self.packing, self.settings, checkpoint.partial, self.kind
-        )
-        self.types, self.roles, self.components = (
-            totals.shares(self._cells, by) for by in ("type", "role", "component")
-        )
-        self.page_types = [row.name for row in self.types]  # in the order in which they get colours
-        self.quantisation = naming.quantisation(checkpoint, self.packing.scheme, self.types)
-        loaded = self.totals._replace(bytes=totals.model_bytes(self._cells))
-        self.memory = None
-        if self.design.generates_text:
-            rule = self.design.architecture.cache if self.design.architecture else None
-            self.memory = estimate_memory(
-                self.settings, rule, self.design.main.blocks, loaded, options, self.hyperparameters.vocabulary
-            )
-        self.budget = None
-        if options.budget:
-            from tensordoc.sizes.budget import judge_budget
-
-            self.budget = judge_budget(
-                options.budget, self.memory, loaded, self.structure, self.design.main.stack, self.kind
-            )
-        notes += [
-            *self.design.notes,
-            *naming.label_notes(checkpoint, self.types, self.totals),
-            *self.packing.notes,
-            *expert_notes,
-            *family_notes,
-        ]
-        notes += [note for part in (self.adapter, self.memory) if part for note in part.notes]
-
-        self.selected = self.structure
-        self.selection: Selection | None = None
-        if options.match:
-            self.selected, self.selection, selection_notes = select(
-                self.structure, checkpoint.tensors, options.match
-            )
-            notes += selection_notes
-        self.measured: Measurements | None = None
-        self.magnitudes: list[BlockMagnitude] = []
-        self.update_norms: list[BlockMagnitude] = []
-        self._measured_facts: list[Fact] = []
-        self.model_notes = notes
-        if options.stats:
-            self._measure()
-        self.prompt = self._render_prompt() if options.prompt_format else None
-        self.fit = self._check_fit(bases) if bases else None
-
-    def _render_prompt(self) -> "Prompt":
-        from tensordoc.prompt.render import render_prompt
-
-        prompt = render_prompt(self.original, redact=self.options.redact)
-        self.model_notes += prompt.notes
-        return prompt
-
-    def _check_fit(self, bases: Sequence["Report"]) -> "Fit":
-        from tensordoc.fit.check import check_fit
-
-        if self.adapter is None:
-            raise TensordocError("this is not an adapter, so it has no base to fit. Give the adapter first.")
-        return check_fit(self._side(), [base._side() for base in bases])
-
-    def _side(self) -> "Side":
-        from tensordoc.fit.sides import Side
-
-        return Side(self.checkpoint, self.structure, self.packing, self.adapter, self.family)
-
-    def _measure(self) -> None:
-        from tensordoc.checks.zeros import zeroed_matrices
-        from tensordoc.weights.measure import measure  # It needs numpy.
-
-        self.measured = measure(self.checkpoint, self.selected, self.packing, self.adapter, self.options.meter)
-        warnings, notes = statistics.findings(self.checkpoint, self.measured, self.adapter)
-        self.warnings += warnings + zeroed_matrices(self.selected, self.measured.stats, self.kind)
-        self.model_notes += notes
-        self.magnitudes = statistics.magnitudes(self.selected, self.measured)
-        self.update_norms = statistics.update_norms(self.selected, self.measured)
-        self._measured_facts = [fact("weights_read", statistics.overall(self.measured))]
+    page_types: Sequence[str] = ()  # of all the models on its page, in the order in which they get colours
 
     def to_markdown(self, *, anchors: bool = True, templates: Path | None = None) -> str:
         from tensordoc.render.documents import render_reports
@@ -194,6 +69,8 @@ class Report:
 
     def to_dict(self, *, arrays: bool = False) -> dict[str, Any]:
         """What `--json` prints. With `arrays`, GGUF arrays are decoded whole, as with `--json-array`."""
+        from tensordoc.report.json import report_document
+
         return report_document(self, arrays=arrays)
 
     def parts(self, language: str) -> list[Part]:
@@ -206,7 +83,7 @@ class Report:
     def __repr__(self) -> str:
         return f"<Report of {self.title!r}: {wording.counted(self.totals.tensors, 'tensor')}>"
 
-    # The rest reads no file, and is worked out when an output first asks for it.
+    # The rest is worked out when an output first asks for it. What only one output needs is imported then too.
 
     @cached_property
     def title(self) -> str:
@@ -353,20 +230,9 @@ class Report:
 
     @cached_property
     def _plan(self) -> Plan:
-        options = self.options
-        whole = max(options.room, _LEAST_ROOM)  # Many models in one document still get a few pages each.
-        extra_per_row = _STATS_ROW_BYTES if options.stats else 0
-        if options.group_by == "module":
-            extra_per_row += _MODULE_ROW_BYTES
-        taken = sum(row.markdown_bytes for row in self.metadata) + sum(
-            each.markdown_bytes for each in self.sidecars
-        )
-        room = Room(
-            bytes=whole - _FIXED_MARKDOWN_BYTES - taken,
-            extra_per_row=extra_per_row,
-            modules_only=self._shows_modules and not self.lists_adapted_tensors,
-        )
-        return lay_out(self.selected, options.detail, room, sort_names=not self.checkpoint.traits.is_ordered)
+        taken = sum(each.markdown_bytes for each in self.metadata + self.sidecars)
+        room = room_for_tables(self.options, taken, self._shows_modules and not self.lists_adapted_tensors)
+        return lay_out(self.selected, self.options.detail, room, sort_names=not self.checkpoint.traits.is_ordered)
 
     @property
     def detail(self) -> Detail:
@@ -435,14 +301,20 @@ class Report:
         return anchor if any(section.anchor == anchor for section in self.sections) else ""
 
     @cached_property
-    def pictures(self) -> Pictures:
-        return draw(self._cells, self.selected, self.adapter, self._row_anchors, self.page_types)
+    def pictures(self) -> "Pictures":
+        from tensordoc.report.pictures import draw
+
+        types = self.page_types or [row.name for row in self.types]
+        return draw(self._cells, self.selected, self.adapter, self._row_anchors, types)
 
 
-def share_colours(reports: Sequence[Report]) -> None:
-    """For reports that go on one page. The types with the most weights get the colours."""
+def on_one_page(reports: Sequence[Report]) -> list[Report]:
+    """Copies that give a type the same colour. The types with the most weights get the colours."""
     weights: Counter[str] = Counter()
     for row in (row for report in reports for row in report.types):
         weights[row.name] += row.weights
-    for report in reports:
+    copies = list(map(copy, reports))
+    for report in copies:
         report.page_types = [name for name, _ in weights.most_common()]
+        vars(report).pop("pictures", None)  # It may have been drawn for another page.
+    return copies

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import cycle
 from operator import attrgetter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tensordoc import limits, wording
 from tensordoc.adapters.modules import AdaptedModule
@@ -14,10 +14,12 @@ from tensordoc.model import Tensor, TinyValues
 from tensordoc.report.anchors import group_anchors, row_anchor
 from tensordoc.report.folding import Fold, Run
 from tensordoc.report.glossary import entries_for
-from tensordoc.structure.groups import Group
+from tensordoc.structure.groups import Group, Structure
 from tensordoc.structure.vocabulary import Terms
-from tensordoc.weights.statistics import Measurements
 from tensordoc.weights.stats import Stats
+
+if TYPE_CHECKING:
+    from tensordoc.weights.statistics import Measurements
 
 _MOST_VALUES = 6
 _bytes = attrgetter("bytes")
@@ -100,14 +102,12 @@ class Tables:
         groups: Sequence[Group],
         tiny_values: TinyValues,
         parameters: Mapping[int, int | None],
-        measured: Measurements | None,
+        measured: "Measurements | None",
     ) -> None:
-        self._checkpoint, self._tiny_values, self._parameters, self._measured = (
-            checkpoint,
-            tiny_values,
-            parameters,
-            measured,
-        )
+        self._checkpoint = checkpoint
+        self._tiny_values = tiny_values
+        self._parameters = parameters
+        self._measured = measured
         self.group_anchors = group_anchors(groups)
         self._taken = set(self.group_anchors.values())
 
@@ -251,6 +251,13 @@ class Tables:
 def row_anchors(rows: Iterable[Row | ModuleRow]) -> dict[int, str]:
     """The anchor of the last of these rows that shows a tensor, by its id."""
     return {tensor.id: row.anchor for row in rows for fold in row.folds for tensor in fold.tensors}
+
+
+def has_conv1d(structure: Structure) -> bool:
+    """GPT-2's Conv1D layers are linear layers stored as inputs x outputs. Those that widen give it away."""
+    widening = [each for each in structure.series if each.ending.endswith(("c_attn.weight", "c_fc.weight"))]
+    shapes = [series.tensors[0].shape for series in widening]
+    return any(len(shape) == 2 and 1 < shape[0] < shape[1] for shape in shapes)
 
 
 def _by_module(folds: Iterable[Fold]) -> dict[str, list[Fold]]:

@@ -83,7 +83,8 @@ def spelled(name: str) -> str:
 def with_article(noun: str) -> str:
     """By how it is said: an audio tower, an OFT, a LoRA, an f16 cache, a q8_0 cache."""
     is_spelled_out = re.match(r"[A-Za-z][A-Z]{0,2}(?:[0-9]|\b)|rsLoRA", noun)
-    return f"{'an' if noun[:1].lower() in ('aefhilmnorsx' if is_spelled_out else 'aeiou') and noun else 'a'} {noun}"
+    vowel_sounds = "aefhilmnorsx" if is_spelled_out else "aeiou"
+    return f"an {noun}" if noun.lower().startswith(tuple(vowel_sounds)) else f"a {noun}"
 
 
 def some(items: Sequence[str], most: int = 3) -> str:

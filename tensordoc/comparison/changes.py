@@ -61,7 +61,9 @@ class Change(NamedTuple):
         return " to ".join(filter(None, (self.before, self.after))) + (f" in {self.extent}" if self.extent else "")
 
 
-def metadata_changes(raw: Sequence[Checkpoint], shown: Sequence[Checkpoint]) -> list[MetadataChange]:
+def metadata_changes(
+    raw: Sequence[Checkpoint], shown: Sequence[Checkpoint], is_redacted: bool
+) -> list[MetadataChange]:
     """Compares what the files hold, and shows it as it may be published."""
     shared_configs = set.intersection(*({e.key.partition(":")[0] for e in side.config_entries} for side in raw))
 
@@ -71,7 +73,6 @@ def metadata_changes(raw: Sequence[Checkpoint], shown: Sequence[Checkpoint]) -> 
         return {entry.key: entry for entry in (*own, *configs) if not _BOOKKEEPING.search(entry.key)}
 
     (old, new), (shown_old, shown_new) = map(entries, raw), map(entries, shown)
-    is_redacted = shown[0] is not raw[0]  # With --no-redact they are one object.
     changes = []
     for key in old | new:
         remark: str | None = ""
@@ -81,10 +82,16 @@ def metadata_changes(raw: Sequence[Checkpoint], shown: Sequence[Checkpoint]) -> 
                 continue
         first, second = shown_old.get(key), shown_new.get(key)
         if not (first or second):  # The key itself was redacted.
-            changes.append(MetadataChange(MASK, MASK if key in old else None, MASK if key in new else None))
+            changes.append(
+                MetadataChange(key=MASK, before=MASK if key in old else None, after=MASK if key in new else None)
+            )
             continue
         lines = _text_diff(first.value, second.value) if first and second else []
-        changes.append(MetadataChange(key, _summary(first), _summary(second), remark or "", lines))
+        changes.append(
+            MetadataChange(
+                key=key, before=_summary(first), after=_summary(second), remark=remark or "", text_diff=lines
+            )
+        )
     return changes
 
 
@@ -139,7 +146,10 @@ def fold_changes(action: str, changes: Iterable[tuple[Tensor, str, str]], struct
     for (_, before, after), tensors in alike.items():
         group = places[tensors[0].id]
         name, blocks = fold_names([tensor.name for tensor in tensors]), {places[t.id].id for t in tensors}
-        is_simple = has_one_stack and group.stack is not None and len(blocks) == len(tensors) > 1
+        is_in_block = group.stack is not None and tensors[0].name.startswith(
+            group.id
+        )  # An alias may have put it there.
+        is_simple = has_one_stack and is_in_block and len(blocks) == len(tensors) > 1
         ending = tensors[0].name[len(group.id) + 1 :]
         layer = (ending.removesuffix(".weight") or name) if is_simple else name
         extent = wording.counted(len(tensors), "block" if len(blocks) == len(tensors) else "tensor")

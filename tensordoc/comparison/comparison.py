@@ -38,14 +38,15 @@ def _ends_of_paths(sides: Sequence[Report]) -> list[str]:
 
 
 class Comparison:
-    def __init__(self, before: Report, after: Report, values: bool = False, meter: Meter | None = None) -> None:
+    def __init__(
+        self, before: Report, after: Report, reads_weights: bool = False, meter: Meter | None = None
+    ) -> None:
         self.before, self.after, self.sides = before, after, (before, after)
         raw = before.original, after.original
         self.across_formats = raw[0].traits.naming != raw[1].traits.naming
         # The formats have no keys in common, so their metadata would only be listed twice.
-        self.metadata = (
-            [] if self.across_formats else metadata_changes(raw, [side.checkpoint for side in self.sides])
-        )
+        shown = before.checkpoint, after.checkpoint
+        self.metadata = [] if self.across_formats else metadata_changes(raw, shown, before.options.redact)
         self.pairing = pair_tensors(*raw, (before.structure, after.structure))
         self.warnings = [
             warning._replace(message=f"{letter}: {warning.message}")
@@ -59,10 +60,10 @@ class Comparison:
         self.retyped = [pair for pair in self.pairing.pairs if pair.before.type != pair.after.type]
         self.changes = self._changes()
 
-        self.has_values = values
+        self.has_values = reads_weights
         self.distances: list[Distance] = []
         self.not_compared: dict[str, str] = {}
-        if values:
+        if reads_weights:
             from tensordoc.comparison.distances import distances
 
             found, self.not_compared = distances(raw, (before.packing, after.packing), pairs, meter)
@@ -137,10 +138,10 @@ class Comparison:
             layers[pattern_of(distance.pair.after.name)].append(distance)
         return [
             LayerDistance(
-                fold_names([distance.pair.after.name for distance in members]),
-                len(members),
-                sum(distance.relative_error for distance in members) / len(members),
-                members[0],
+                name=fold_names([distance.pair.after.name for distance in members]),
+                tensors=len(members),
+                mean_error=sum(distance.relative_error for distance in members) / len(members),
+                worst=members[0],
             )
             for members in layers.values()
         ]

@@ -7,7 +7,7 @@ from tensordoc.distinct import distinct
 from tensordoc.report.contents import ANCHORS
 from tensordoc.structure.groups import Group
 
-# No group may take the anchor of a report's part, nor of the page around it.
+# No group may take the anchor of a report's chapter, nor of the page around it.
 _RESERVED = {*ANCHORS, "models", "filter", "filter-count", "content"}
 _NOT_IN_ANCHOR = re.compile(r"[^A-Za-z0-9_-]")
 

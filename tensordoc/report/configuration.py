@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.report.metadata import Details, json_details
+from tensordoc.report.metadata import LongValue, json_details
 
 _LONGEST = 64_000  # characters of one config
 _MOST_ITEMS = 200  # of a list or an object, such as a classifier's thousand labels
@@ -11,7 +11,7 @@ _MOST_ITEMS = 200  # of a list or an object, such as a classifier's thousand lab
 
 class Sidecar(NamedTuple):
     name: str
-    details: Details
+    details: LongValue
 
     @property
     def markdown_bytes(self) -> int:
@@ -28,5 +28,5 @@ def sidecars(checkpoint: Checkpoint) -> list[Sidecar]:
     ]
     for place, template in checkpoint.chat_templates.items():
         if place not in checkpoint.values:
-            found.append(Sidecar(place, Details(template, "jinja")))
+            found.append(Sidecar(place, LongValue(template, "jinja")))
     return found

@@ -1,15 +1,18 @@
-"""The one list of a report's parts: their anchors, their titles, when each is there, and in which order."""
+"""The one list of a report's chapters, in order: their templates, anchors and titles, and when each is there."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+_MARKDOWN, _HTML = ("markdown",), ("html",)
 
-class Part(NamedTuple):
-    template: str  # its file, without folder or extension; "" where another part's template prints it
+
+class Chapter(NamedTuple):
+    template: str  # its file, without folder or extension; "" where another chapter's template prints it
     anchor: str
     title: str  # in the table of contents; "" to stay out of it
     is_present: Callable[[Any], object]  # given the report
-    is_narrow: bool = False  # on a wide page it stands beside the next narrow part
+    languages: tuple[str, ...] = ("markdown", "html")
+    is_narrow: bool = False  # on a wide page it stands beside the next narrow chapter
 
 
 def _always(report: Any) -> bool:
@@ -20,58 +23,48 @@ def _has_map(report: Any) -> object:
     return report.types[1:] and (report.pictures.maps or report.pictures.maps_left_out)
 
 
-_PARTS = {
-    "glance": Part("glance", "top", "", _always),
-    "findings": Part("findings", "findings", "", lambda report: report.warnings or report.notes),
-    "fit": Part("fit", "fit", "Fit", lambda report: report.fit),
-    "diagram": Part("diagram", "diagram", "Diagram", lambda report: report.diagram),
-    "budget": Part("budget", "budget", "Budget", lambda report: report.budget),
-    "about": Part("about", "about", "About", lambda report: report.about),
-    "adapter": Part("adapter", "adapter", "Adapter", lambda report: report.adapter),
-    "training": Part("training", "training", "Training", lambda report: report.training),
-    "shares": Part("shares", "structure", "Where the weights are", lambda report: report.types),
-    "types": Part("", "types", "Tensor types", lambda report: report.types[1:]),
-    "map": Part("map", "map", "Quantisation map", _has_map),
-    "magnitudes": Part(
-        "magnitudes", "statistics", "Magnitudes", lambda report: report.magnitudes or report.update_norms
-    ),
-    "updates": Part("updates", "statistics", "", lambda report: report.update_norms),
-    "architecture": Part(
-        "architecture",
-        "architecture",
-        "Architecture",
-        lambda report: report.architecture or report.special_tokens,
-        is_narrow=True,
-    ),
-    "memory": Part("memory", "memory", "Memory", lambda report: report.memory, is_narrow=True),
-    "imports": Part("container", "container", "Imports", lambda report: report.checkpoint.imports),
-    "graph": Part("container", "container", "Graph", lambda report: report.checkpoint.graph),
-    "configuration": Part("configuration", "configuration", "Configuration", lambda report: report.sidecars),
-    "prompt": Part("prompt", "prompt-format", "Prompt format", lambda report: report.prompt and report.prompt.text),
-    "metadata": Part("metadata", "metadata", "Metadata", _always),
-    "landmarks": Part("landmarks", "landmarks", "Landmarks", lambda report: report.landmarks),
-    "overview": Part("overview", "tensors", "", _always),
-    "offsets": Part("offsets", "offsets", "Data offsets", lambda report: report.options.offsets),
-    "groups": Part("groups", "tensors", "", lambda report: report.has_sections),
-    "tensors": Part("tensors", "tensors", "Tensors", lambda report: report.sections),
-    "module_list": Part("", "modules", "Modules", lambda report: report.modules),
-    "modules": Part("modules", "modules", "", lambda report: report.modules),
-    "glossary": Part("glossary", "glossary", "Glossary", lambda report: report.glossary),
-}
-# Markdown keeps gguf-dump's order, and the page opens with its pictures.
-_ORDERS = {
-    "markdown": """
-        glance findings fit budget diagram about adapter training architecture memory shares updates prompt imports
-        graph configuration metadata landmarks overview offsets groups modules glossary
-    """,
-    "html": """
-        glance fit budget diagram about adapter training shares types map magnitudes architecture memory prompt
-        imports graph configuration metadata landmarks offsets module_list tensors glossary
-    """,
-}
-ANCHORS = {part.anchor for part in _PARTS.values()}
+def _has_magnitudes(report: Any) -> object:
+    return report.magnitudes or report.update_norms
 
 
-def parts_of(report: Any, language: str) -> list[Part]:
-    parts = (_PARTS[name] for name in _ORDERS[language].split())
-    return [part for part in parts if part.is_present(report)]
+def _has_architecture(report: Any) -> object:
+    return report.architecture_facts or report.special_tokens
+
+
+# Markdown keeps gguf-dump's order, and the page has its pictures early.
+_CHAPTERS = (
+    Chapter("glance", "top", "", _always),
+    Chapter("findings", "findings", "", lambda report: report.warnings or report.notes, _MARKDOWN),
+    Chapter("fit", "fit", "Fit", lambda report: report.fit),
+    Chapter("budget", "budget", "Budget", lambda report: report.budget),
+    Chapter("diagram", "diagram", "Diagram", lambda report: report.diagram),
+    Chapter("about", "about", "About", lambda report: report.about),
+    Chapter("adapter", "adapter", "Adapter", lambda report: report.adapter),
+    Chapter("training", "training", "Training", lambda report: report.training),
+    Chapter("shares", "structure", "Where the weights are", lambda report: report.types, _HTML),
+    Chapter("", "types", "Tensor types", lambda report: report.types[1:], _HTML),
+    Chapter("map", "map", "Quantisation map", _has_map, _HTML),
+    Chapter("magnitudes", "statistics", "Magnitude by block", _has_magnitudes, _HTML),
+    Chapter("architecture", "architecture", "Architecture", _has_architecture, is_narrow=True),
+    Chapter("memory", "memory", "Memory", lambda report: report.memory, is_narrow=True),
+    Chapter("shares", "structure", "", lambda report: report.types, _MARKDOWN),
+    Chapter("updates", "statistics", "", lambda report: report.update_norms, _MARKDOWN),
+    Chapter("prompt", "prompt-format", "Prompt format", lambda report: report.prompt and report.prompt.text),
+    Chapter("container", "container", "Imports", lambda report: report.checkpoint.imports),
+    Chapter("container", "container", "Graph", lambda report: report.checkpoint.graph),
+    Chapter("configuration", "configuration", "Configuration", lambda report: report.sidecars),
+    Chapter("metadata", "metadata", "Metadata", _always),
+    Chapter("landmarks", "landmarks", "Landmarks", lambda report: report.landmarks),
+    Chapter("overview", "tensors", "", _always, _MARKDOWN),
+    Chapter("offsets", "offsets", "Data offsets", lambda report: report.options.offsets),
+    Chapter("groups", "tensors", "", lambda report: report.has_sections, _MARKDOWN),
+    Chapter("modules", "modules", "", lambda report: report.modules, _MARKDOWN),
+    Chapter("", "modules", "Modules", lambda report: report.modules, _HTML),
+    Chapter("tensors", "tensors", "Tensors", lambda report: report.sections, _HTML),
+    Chapter("glossary", "glossary", "Glossary", lambda report: report.glossary),
+)
+ANCHORS = {chapter.anchor for chapter in _CHAPTERS}
+
+
+def chapters_of(report: Any, language: str) -> list[Chapter]:
+    return [chapter for chapter in _CHAPTERS if language in chapter.languages and chapter.is_present(report)]

@@ -90,7 +90,8 @@ def figures(
     if totals.expert_bytes is not None:
         remark = f"for each token; experts take {wording.size(totals.expert_bytes)}"
         found.append(Figure("Active parameters", wording.short(totals.active_parameters), remark))
-    found.append(Figure("Size", wording.size(totals.bytes), wording.counted(totals.tensors, "tensor") + partial))
+    size = Figure("Size", wording.size(totals.bytes), wording.counted(totals.tensors, "tensor") + partial)
+    found.append(size)
     if adapter:
         alpha = f"alpha {_listed(adapter.alphas)}" if adapter.alphas else ""
         ranks = [Figure("Rank", _listed(adapter.ranks), alpha)] if adapter.ranks else []
@@ -104,7 +105,7 @@ def figures(
             *found,
         ]
     if kind == "importance matrix":
-        return [*(Figure(fact.name, fact.value) for fact in facts(_calibration(checkpoint))), found[-1]]
+        return [*(Figure(fact.name, fact.value) for fact in facts(_calibration(checkpoint))), size]
     if quantisation:
         found.append(Figure("Quantisation", quantisation))
     found.append(Figure("Bits per weight", wording.bits(totals.bits_per_weight)))

@@ -3,8 +3,8 @@
 import json
 import re
 import struct
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import count, islice
 from typing import Any, NamedTuple
 
 from tensordoc import wording
@@ -21,12 +21,12 @@ _PRUNED_WIDTHS = (50, 20, 8, 3, 1)  # items kept in each object and array, tried
 _DATA_URI = r"data:([\w.+-]+/[\w.+-]+)((?:;[\w=-]+)*),"
 
 
-class Piece(NamedTuple):
+class Snippet(NamedTuple):
     text: str
     literal: bool = False  # a string from the file, to be shown as code
 
 
-class Details(NamedTuple):
+class LongValue(NamedTuple):
     text: str
     language: str  # jinja, json or text
     tree: Any = None  # the parsed JSON
@@ -38,8 +38,8 @@ class MetadataRow(NamedTuple):
     type: str
     length: int
     key: str
-    pieces: list[Piece]
-    details: Details | None
+    pieces: list[Snippet]
+    details: LongValue | None
 
     @property
     def markdown_bytes(self) -> int:
@@ -60,7 +60,7 @@ def metadata_rows(entries: Sequence[MetadataEntry]) -> list[MetadataRow]:
             pieces, details = _string(key, value, room)
             room -= len(details.text) if details else 0
         else:
-            pieces = [Piece(scalar_text(value, type_name))]
+            pieces = [Snippet(scalar_text(value, type_name))]
         length = value.length if isinstance(value, Array) else 1
         rows.append(
             MetadataRow(position=position, type=type_name, length=length, key=key, pieces=pieces, details=details)
@@ -76,69 +76,73 @@ def scalar_text(value: Any, type_name: str) -> str:
     return str(next((short for short in spellings if struct.pack("f", short) == struct.pack("f", value)), value))
 
 
-def _array(array: Array, whole: bool) -> list[Piece]:
+def _array(array: Array, whole: bool) -> list[Snippet]:
     item_type = array.item_types[0]
     most = _PREVIEW_STRINGS if item_type in ("STRING", "ARRAY") else _PREVIEW_NUMBERS
     if whole and len(array.preview) == array.length <= _PER_LAYER and item_type != "ARRAY":
         most = array.length
-    pieces = [Piece("[")]
+    pieces = [Snippet("[")]
     for position, item in enumerate(array.preview[:most]):
-        pieces.append(Piece(", " if position else " "))
+        pieces.append(Snippet(", " if position else " "))
         if isinstance(item, Array):
-            pieces += _array(item, whole=False) if len(array.item_types) <= 3 else [Piece("[ ... ]")]
+            pieces += _array(item, whole=False) if len(array.item_types) <= 3 else [Snippet("[ ... ]")]
         elif isinstance(item, str):
-            pieces.append(Piece(wording.shorten(item, _CELL), literal=True))
+            pieces.append(Snippet(wording.shorten(item, _CELL), literal=True))
         else:
-            pieces.append(Piece(scalar_text(item, item_type)))
-    return [*pieces, Piece(", ... ]" if array.length > most else " ]")]
+            pieces.append(Snippet(scalar_text(item, item_type)))
+    return [*pieces, Snippet(", ... ]" if array.length > most else " ]")]
 
 
-def _string(key: str, text: str, room: int) -> tuple[list[Piece], Details | None]:
+def _string(key: str, text: str, room: int) -> tuple[list[Snippet], LongValue | None]:
     if len(text) > _CELL and text.startswith("data:") and (uri := re.match(_DATA_URI, text)):
         size = (len(text) - uri.end()) * 3 // 4 if "base64" in uri[2] else len(text) - uri.end()
-        return [Piece(f"embedded {uri[1]}, about {wording.size(size)}")], None
+        return [Snippet(f"embedded {uri[1]}, about {wording.size(size)}")], None
     is_template = "chat_template" in key
     if room < _LEAST_ROOM and len(text) > _CELL and not is_template:
-        return [Piece(text[: _CELL // 2], literal=True), Piece(f" ... ({len(text):,} characters)")], None
+        return [Snippet(text[: _CELL // 2], literal=True), Snippet(f" ... ({len(text):,} characters)")], None
     document = None if is_template else parse_embedded(text)
     if document and (isinstance(document, dict) or len(text) > _CELL):
         noun = "key" if isinstance(document, dict) else "item"
-        return [Piece(f"JSON with {wording.counted(len(document), noun)}, below")], _json(document, text, room)
+        return [Snippet(f"JSON with {wording.counted(len(document), noun)}, below")], _json(document, text, room)
     if len(text) <= _CELL and "\n" not in text:
-        return [Piece(text, literal=True)], None
+        return [Snippet(text, literal=True)], None
     most = len(text) if is_template else min(room, _LONGEST_TEXT)
     omission = f"The first {most:,} of {len(text):,} characters; --json has them all." if len(text) > most else ""
     opening = text.lstrip().partition("\n")[0][: _CELL // 2]
-    pieces = [Piece(opening, literal=True), Piece(f" ... ({wording.counted(len(text), 'character')}, below)")]
-    return pieces, Details(text[:most], "jinja" if is_template else "text", omission=omission)
+    pieces = [Snippet(opening, literal=True), Snippet(f" ... ({wording.counted(len(text), 'character')}, below)")]
+    return pieces, LongValue(text[:most], "jinja" if is_template else "text", omission=omission)
 
 
-def _json(document: Any, text: str, room: int) -> Details:
+def _json(document: Any, text: str, room: int) -> LongValue:
     most = min(room, _LONGEST_JSON)
-    return Details(_pretty(document), "json", document) if len(text) <= most else json_details(document, most)
+    return LongValue(_pretty(document), "json", document) if len(text) <= most else json_details(document, most)
 
 
-def json_details(document: Any, most: int, most_items: int = _PRUNED_WIDTHS[0]) -> Details:
+def json_details(document: Any, most: int, most_items: int = _PRUNED_WIDTHS[0]) -> LongValue:
     """With as many items of each list and object as fit in so many characters."""
     for width in (most_items, *_PRUNED_WIDTHS):
-        pruned = _prune(document, width, [most])
+        pruned = _prune(document, width, count(1), most)
         if len(json.dumps(pruned, ensure_ascii=False)) <= most:
             break
     whole = json.dumps(document, ensure_ascii=False)
     is_whole = json.dumps(pruned, ensure_ascii=False) == whole
     omission = "" if is_whole else f"Shortened from {len(whole):,} characters; --json has it whole."
-    return Details(_pretty(pruned), "json", pruned, omission)
+    return LongValue(_pretty(pruned), "json", pruned, omission)
 
 
-def _prune(node: Any, width: int, budget: list[int]) -> Any:
-    budget[0] -= 1
+def _prune(node: Any, width: int, visited: Iterator[int], most_nodes: int) -> Any:
+    kept = width if next(visited) < most_nodes else 0
     if not isinstance(node, dict | list):
         return wording.shorten(node, 40 * width) if isinstance(node, str) else node
-    kept = width if budget[0] > 0 else 0
     more = f"{len(node) - kept:,} more" if len(node) > kept else ""
     if isinstance(node, list):
-        return [_prune(item, width, budget) for item in node[:kept]] + ([f"... {more}"] if more else [])
-    items = {wording.shorten(key, 200): _prune(item, width, budget) for key, item in islice(node.items(), kept)}
+        return [_prune(item, width, visited, most_nodes) for item in node[:kept]] + (
+            [f"... {more}"] if more else []
+        )
+    items = {
+        wording.shorten(key, 200): _prune(item, width, visited, most_nodes)
+        for key, item in islice(node.items(), kept)
+    }
     return items | ({"...": more} if more else {})
 
 

@@ -9,7 +9,7 @@ from tensordoc.metadata.embedded_json import embedded_object
 from tensordoc.metadata.redaction import redact_value
 from tensordoc.report.configuration import Sidecar
 from tensordoc.report.facts import Fact, facts
-from tensordoc.report.metadata import Details
+from tensordoc.report.metadata import LongValue
 
 _LONGEST_FACT = 300
 
@@ -32,11 +32,11 @@ class Ollama(NamedTuple):
     def sidecars(self) -> list[Sidecar]:
         has_parameters = isinstance(self.parameters, dict)
         texts = {
-            "Ollama's template": Details(self.template or "", "text"),
-            "Ollama's parameters": Details(
+            "Ollama's template": LongValue(self.template or "", "text"),
+            "Ollama's parameters": LongValue(
                 json.dumps(self.parameters, indent=2, ensure_ascii=False) if has_parameters else "", "json"
             ),
-            "Ollama's system prompt": Details(self.system or "", "text"),
+            "Ollama's system prompt": LongValue(self.system or "", "text"),
         }
         return [Sidecar(name, details) for name, details in texts.items() if details.text]
 

@@ -108,7 +108,9 @@ def _segments(rows: Sequence[Share], palette: Mapping[str, int], scale: float = 
     result, start = [], 0.0
     for row in rows:
         percent = row.percent * scale / 100
-        result.append(Segment(row.name, palette[row.name], start, percent, row.weights))
+        result.append(
+            Segment(name=row.name, colour=palette[row.name], start=start, percent=percent, weights=row.weights)
+        )
         start += percent
     return result
 
@@ -117,9 +119,9 @@ def _component_bars(cells: Sequence[Cell], palette: Mapping[str, int]) -> list[B
     """A bar for each component, as long as its share of the model and divided by role."""
     return [
         Bar(
-            component.name,
-            component.percent,
-            _segments(
+            title=component.name,
+            percent=component.percent,
+            segments=_segments(
                 shares([cell for cell in cells if cell.component == component.name], "role"),
                 palette,
                 component.percent,
@@ -171,10 +173,12 @@ def _type_map(stack: list[Group], palette: Mapping[str, int], anchors: Mapping[i
             colour = palette[types[0]] if len(types) == 1 else _COLOURS
             anchor = anchors.get(group.tensors[positions[0]].id, "")
             title = f"{group.title} {layer}: {', '.join(types)}"
-            rows[layer].append(MapCell(f"{100 * column / len(stack):.5g}", colour, group.id, anchor, title))
+            start = f"{100 * column / len(stack):.5g}"
+            rows[layer].append(MapCell(start=start, colour=colour, group=group.id, anchor=anchor, title=title))
     numbers = [group.number or 0 for group in stack]
     tick = -(-len(stack) // _MOST_TICKS)
-    return TypeMap(f"{stack[0].noun}s", numbers, tick, [MapRow(*row) for row in sorted(rows.items())])
+    map_rows = [MapRow(layer=layer, cells=cells) for layer, cells in sorted(rows.items())]
+    return TypeMap(title=f"{stack[0].noun}s", numbers=numbers, tick=tick, rows=map_rows)
 
 
 def _rank_charts(modules: Sequence[AdaptedModule], structure: Structure) -> list[RankChart]:

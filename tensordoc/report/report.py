@@ -15,12 +15,12 @@ from tensordoc.options import Detail
 from tensordoc.report import glance
 from tensordoc.report.configuration import Sidecar, sidecars
 from tensordoc.report.container import Container, describe_container
-from tensordoc.report.contents import Part, parts_of
+from tensordoc.report.contents import Chapter, chapters_of
 from tensordoc.report.design import TowerFacts, design_facts, tower_facts
 from tensordoc.report.detail import Plan, lay_out, room_for_tables
 from tensordoc.report.facts import Fact
 from tensordoc.report.glance import Figure
-from tensordoc.report.glossary import Entry, glossary
+from tensordoc.report.glossary import Definition, glossary
 from tensordoc.report.landmarks import Landmark, landmarks
 from tensordoc.report.metadata import MetadataRow, metadata_rows
 from tensordoc.report.passes import Passes
@@ -73,9 +73,9 @@ class Report(Passes):
 
         return report_document(self, arrays=arrays)
 
-    def parts(self, language: str) -> list[Part]:
+    def chapters(self, language: str) -> list[Chapter]:
         """What the report has to show in "markdown" or "html", in order."""
-        return parts_of(self, language)
+        return chapters_of(self, language)
 
     def _repr_markdown_(self) -> str:
         return self.to_markdown()
@@ -158,6 +158,12 @@ class Report(Passes):
         )
         return found + self._measured_facts + (self.ollama.facts if self.ollama else [])
 
+    @property
+    def subtitle(self) -> list[str]:
+        """What stands under a page's title."""
+        keys = ("format", "architecture", "files") if self.architecture_name else ("format", "files")
+        return [fact.value for fact in self.glance if fact.key in keys]
+
     @cached_property
     def figures(self) -> list[Figure]:
         return glance.figures(
@@ -169,9 +175,13 @@ class Report(Passes):
         return glance.adapter_facts(self.checkpoint, self.adapter, self.family) if self.adapter else []
 
     @cached_property
-    def architecture(self) -> list[Fact]:
-        """The facts of the Architecture section. The architecture itself is `settings.architecture`."""
+    def architecture_facts(self) -> list[Fact]:
         return design_facts(self.design)
+
+    @property
+    def architecture(self) -> list[Fact]:
+        """The same, under the name that released templates use."""
+        return self.architecture_facts
 
     @cached_property
     def tower_facts(self) -> list[TowerFacts]:
@@ -218,7 +228,7 @@ class Report(Passes):
         return not self.checkpoint.traits.innermost_first and has_conv1d(self.structure)
 
     @cached_property
-    def glossary(self) -> list[Entry]:
+    def glossary(self) -> list[Definition]:
         return glossary(series.name.terms for series in self.selected.series)
 
     @cached_property
@@ -279,6 +289,11 @@ class Report(Passes):
     def modules(self) -> list[ModuleListing]:
         is_wanted = self.options.group_by == "module" and self.detail != "summary"
         return self._tables.listing(self._plan.runs) if is_wanted else []
+
+    @property
+    def loose_rows(self) -> list[Row]:
+        """Those of `modules` that belong to no module."""
+        return [row for module in self.modules if not module.name for row in module.rows]
 
     @cached_property
     def _rows(self) -> list[Row | ModuleRow]:

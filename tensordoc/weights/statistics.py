@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from tensordoc import wording
@@ -88,26 +88,32 @@ def overall(measured: Measurements) -> str:
 def magnitudes(structure: Structure, measured: Measurements) -> list[BlockMagnitude]:
     """The root mean square of each block's matrices."""
 
-    def each() -> Iterator[tuple[str, str, float]]:
-        for group in structure.groups:
-            matrices = [measured.stats[t.id] for t in group.tensors if t.id in measured.stats and len(t.shape) > 1]
-            whole = Stats.merge(matrices)
-            if whole.finite:
-                yield group.id, group.title, math.hypot(whole.mean, whole.std)
-
-    return _against_largest(list(each()))
+    values = {}
+    for group in structure.groups:
+        whole = Stats.merge(
+            measured.stats[t.id] for t in group.tensors if t.id in measured.stats and len(t.shape) > 1
+        )
+        if whole.finite:
+            values[group.id] = math.hypot(whole.mean, whole.std)
+    return _against_largest(values, structure)
 
 
 def update_norms(structure: Structure, measured: Measurements) -> list[BlockMagnitude]:
     """The Frobenius norm of all of a block's LoRA updates together."""
-    norms: dict[tuple[str, str], list[float]] = defaultdict(list)
+    norms: dict[str, list[float]] = defaultdict(list)
     for module in structure.modules if measured.update_norms else ():
         if module.name in measured.update_norms:
-            norms[module.group.id, module.group.title].append(measured.update_norms[module.name])
-    return _against_largest([(*group, math.hypot(*values)) for group, values in norms.items()])
+            norms[module.group.id].append(measured.update_norms[module.name])
+    return _against_largest({group: math.hypot(*values) for group, values in norms.items()}, structure)
 
 
-def _against_largest(rows: Sequence[tuple[str, str, float]]) -> list[BlockMagnitude]:
-    finite = [row for row in rows if math.isfinite(row[2])]
-    largest = max((value for _, _, value in finite), default=0.0)
-    return [BlockMagnitude(*row, 100 * (row[2] / largest) if largest else 0.0) for row in finite]
+def _against_largest(by_group: Mapping[str, float], structure: Structure) -> list[BlockMagnitude]:
+    titles = {group.id: group.title for group in structure.groups}
+    finite = {group: value for group, value in by_group.items() if math.isfinite(value)}
+    largest = max(finite.values(), default=0.0)
+    return [
+        BlockMagnitude(
+            group=group, title=titles[group], value=value, percent=100 * (value / largest) if largest else 0.0
+        )
+        for group, value in finite.items()
+    ]

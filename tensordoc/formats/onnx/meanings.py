@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensordoc.distinct import distinct
-from tensordoc.formats.onnx.messages import Initializer, Node
+from tensordoc.formats.onnx.messages import GraphNode, Initializer
 from tensordoc.formats.onnx.operators import INPUTS_FIRST, PASSING, QUANTISATION_PARTS, part_at
 from tensordoc.model import Details
 
@@ -24,17 +24,17 @@ _MOST_HOPS, _MOST_READERS, _LONGEST_SCOPE = 4, 8, 1000
 
 
 class _Use(NamedTuple):
-    node: Node
+    node: GraphNode
     part: str  # "" where the operator does not say
     is_transposed: bool
     is_dequantised: bool
 
 
 class Meanings:
-    def __init__(self, nodes: Sequence[Node], initializers: Sequence[Initializer]) -> None:
+    def __init__(self, nodes: Sequence[GraphNode], initializers: Sequence[Initializer]) -> None:
         self._stored = {initializer.name: initializer for initializer in initializers}
         self._by_plain_name = {_plain_name(name): name for name in self._stored if _plain_name(name) != name}
-        self._readers: dict[str, list[tuple[Node, int]]] = defaultdict(list)
+        self._readers: dict[str, list[tuple[GraphNode, int]]] = defaultdict(list)
         for node in nodes:
             for position, name in enumerate(node.inputs):
                 if len(self._readers[name]) < _MOST_READERS:
@@ -138,7 +138,7 @@ class Meanings:
             f"{module[:_LONGEST_SCOPE]}.{part or use.part or ('bias' if use.node.operator == 'Add' else 'weight')}"
         )
 
-    def _module(self, node: Node) -> str:
+    def _module(self, node: GraphNode) -> str:
         """Where a node is in the model, by its own path or by the name of the bias that goes with it."""
         scope, of_bias = _scope(node), self._module_of_bias(node)
         # A path leaves out any container that is never called, and a bias's name does not.
@@ -146,7 +146,7 @@ class Meanings:
             return of_bias
         return self._prefixes.get(scope.partition(".")[0], "") + scope
 
-    def _module_of_bias(self, node: Node) -> str:
+    def _module_of_bias(self, node: GraphNode) -> str:
         for _ in range(_MOST_HOPS):
             for name in map(_plain_name, node.inputs[:_MOST_READERS]):
                 if name.endswith(".bias"):
@@ -166,7 +166,7 @@ def _is_anonymous(name: str) -> bool:
     return re.match(_ANONYMOUS, name) is not None
 
 
-def _scope(node: Node) -> str:
+def _scope(node: GraphNode) -> str:
     """/layer1/layer1.0/conv1/Conv is in layer1.0.conv1."""
     if node.scopes:
         modules = re.findall(r"'([^']*)'", node.scopes[:_LONGEST_SCOPE])

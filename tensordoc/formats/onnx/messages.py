@@ -43,7 +43,7 @@ class Initializer(NamedTuple):
     is_constant: bool = False  # the value of a Constant node
 
 
-class Node(NamedTuple):
+class GraphNode(NamedTuple):
     name: str
     operator: str
     domain: str
@@ -58,7 +58,7 @@ class Model:
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self.nodes: list[Node] = []
+        self.nodes: list[GraphNode] = []
         self.initializers: list[Initializer] = []
         self.inputs: list[Port] = []
         self.outputs: list[Port] = []
@@ -129,7 +129,7 @@ class Model:
                 scopes = self._text(pair["value"]) if self._text(pair["key"]) == _SCOPES_KEY else scopes
             elif field:
                 texts[field].append(self._reader.text(value))
-        node = Node(
+        node = GraphNode(
             name="".join(texts["name"]),
             operator="".join(texts["operator"]),
             domain="".join(texts["domain"]),

@@ -11,9 +11,9 @@ from typing import Any
 from tensordoc import limits, wording
 from tensordoc.errors import NotAModelError, TensordocError
 from tensordoc.formats.header import cut_short, damaged
-from tensordoc.formats.pytorch.layout import Layout, Stored
 from tensordoc.formats.pytorch.opcodes import check_opcodes, read_pickle
 from tensordoc.formats.pytorch.pickles import Mentions, Node, load
+from tensordoc.formats.pytorch.unpickled import Stored, Unpickled
 from tensordoc.model import Finding
 from tensordoc.sources.base import Source
 from tensordoc.sources.stream import Stream
@@ -51,7 +51,7 @@ class _DirectoryReader(Stream):
         return super().read(length)
 
 
-def read_archive(stream: Stream, mentions: Mentions) -> Layout:
+def read_archive(stream: Stream, mentions: Mentions) -> Unpickled:
     try:
         archive = zipfile.ZipFile(_DirectoryReader(stream.source))
     except _ZIP_ERRORS:
@@ -75,7 +75,7 @@ def read_archive(stream: Stream, mentions: Mentions) -> Layout:
         for (key, entry), start in zip(wanted.items(), starts, strict=True)
     }
     is_joined = min(entry.header_offset for entry in archive.infolist()) > 0
-    return Layout(
+    return Unpickled(
         root=root,
         storages=storages,
         is_big_endian="byteorder" in entries and _content(stream, entries["byteorder"], 3) == b"big",
@@ -173,7 +173,7 @@ def _descriptor_bytes(entry: zipfile.ZipInfo) -> int:
     return 24 if max(entry.file_size, entry.header_offset) >= 0xFFFFFFFF else 16
 
 
-def _without_directory(stream: Stream, mentions: Mentions) -> Layout:
+def _without_directory(stream: Stream, mentions: Mentions) -> Unpickled:
     """The directory comes last, so a cut file lacks it. The pickle comes first, and still has the names."""
     header = stream.read_at(0, _LOCAL_HEADER.size)
     if len(header) < _LOCAL_HEADER.size:
@@ -184,4 +184,4 @@ def _without_directory(stream: Stream, mentions: Mentions) -> Layout:
         raise TensordocError(
             "this zip archive lacks the directory at its end, so it is cut short or damaged. Download it again."
         )
-    return Layout(root=load(read_pickle(stream, _data_start(0, header)), mentions), storages=None)
+    return Unpickled(root=load(read_pickle(stream, _data_start(0, header)), mentions), storages=None)

@@ -9,7 +9,7 @@ from tensordoc.formats.pytorch.values import as_scalar, class_name, for_json, me
 from tensordoc.formats.pytorch.views import View, as_view
 from tensordoc.model import MetadataEntry
 
-Path = tuple[str, ...]
+Keys = tuple[str, ...]
 _VALUE_TYPES = {str: "STRING", bool: "BOOL", int: "INT64", float: "FLOAT64"}
 _MOST_ITEMS = 1000  # of one list or mapping in the metadata
 _DEEPEST_VALUE = 32
@@ -22,25 +22,25 @@ _OMEGACONF_CONTENT = ("_content", "_val")
 
 
 class Found(NamedTuple):
-    path: Path
+    path: Keys
     view: View
     is_buffer: bool  # a pickled module holds it, and not as a parameter
     is_optimizers: bool
-    holders: Path  # the keys that lead to its state dict or its pickled module
+    holders: Keys  # the keys that lead to its state dict or its pickled module
 
 
-class _Place(NamedTuple):
-    path: Path = ()
+class _Position(NamedTuple):
+    path: Keys = ()
     depth: int = 0
     module_start: int | None = None
     is_buffer: bool = False
     is_optimizers: bool = False
     keeps_values: bool = True
 
-    def inside(self, key: str) -> "_Place":
+    def inside(self, key: str) -> "_Position":
         return self._replace(path=(*self.path, key), depth=self.depth + 1)
 
-    def in_module(self) -> "_Place":
+    def in_module(self) -> "_Position":
         start = len(self.path) if self.module_start is None else self.module_start
         return self._replace(module_start=start, keeps_values=False)
 
@@ -56,9 +56,9 @@ class Contents:
         self._open: set[Node] = set()  # those that are being walked, to which a cycle leads back
         self._repeats = self._characters = 0
         if self._holds_tensors(root, 0):
-            self._walk(root, _Place())
+            self._walk(root, _Position())
         elif type(root) is Node:
-            self._walk_members(self._members_of(root), _Place())
+            self._walk_members(self._members_of(root), _Position())
 
     def _members_of(self, node: Node) -> dict[str, Any]:
         if node not in self._members:
@@ -91,7 +91,7 @@ class Contents:
             self._holders[value] = bool(view) or any(found)
         return self._holders[value]
 
-    def _walk(self, node: Node, place: _Place) -> None:
+    def _walk(self, node: Node, place: _Position) -> None:
         if view := self._views.get(node):
             self._spend(sum(map(len, place.path)))
             self.tensors.append(
@@ -118,7 +118,7 @@ class Contents:
             self._walk_members(inner, place._replace(is_optimizers=True) if "param_groups" in inner else place)
         self._open.remove(node)
 
-    def _walk_members(self, inner: dict[str, Any], place: _Place) -> None:
+    def _walk_members(self, inner: dict[str, Any], place: _Position) -> None:
         for key, value in inner.items():
             if self._holds_tensors(value, place.depth) and key not in _SETTINGS:
                 is_per_parameter = place.is_optimizers and key == "state"
@@ -127,7 +127,7 @@ class Contents:
             elif place.keeps_values:
                 self._keep((*place.path, key), value)
 
-    def _walk_module(self, node: Node, inner: dict[str, Any], place: _Place) -> None:
+    def _walk_module(self, node: Node, inner: dict[str, Any], place: _Position) -> None:
         """Its tensors get the names that its state dict would give them."""
         below = place.in_module()
         for register in _REGISTERS:
@@ -145,7 +145,7 @@ class Contents:
                 if not self._holds_tensors(value, place.depth):
                     self._keep((*place.path, key), value)
 
-    def _keep(self, path: Path, value: Any) -> None:
+    def _keep(self, path: Keys, value: Any) -> None:
         key, plain = ".".join(path), self._plain(value, 0)
         self._spend(len(key))
         if type(plain) in _VALUE_TYPES:

@@ -1,9 +1,9 @@
 """The layout before PyTorch 1.6: five pickles, then each storage after a count of its elements."""
 
 from tensordoc.formats.header import damaged
-from tensordoc.formats.pytorch.layout import Layout, Stored
 from tensordoc.formats.pytorch.opcodes import read_pickle
 from tensordoc.formats.pytorch.pickles import Mentions, Node, load
+from tensordoc.formats.pytorch.unpickled import Stored, Unpickled
 from tensordoc.formats.pytorch.values import key_text
 from tensordoc.formats.pytorch.views import as_storage
 from tensordoc.sources.stream import Stream
@@ -12,7 +12,7 @@ _PICKLES = ("magic", "protocol", "system", "root", "keys")
 _COUNT_BYTES = 8
 
 
-def read_legacy(stream: Stream, mentions: Mentions) -> Layout:
+def read_legacy(stream: Stream, mentions: Mentions) -> Unpickled:
     position, values = 0, {}
     for name in _PICKLES:
         data = read_pickle(stream, position)
@@ -27,4 +27,4 @@ def read_legacy(stream: Stream, mentions: Mentions) -> Layout:
             raise damaged("it lists a storage that nothing uses")
         storages[key] = Stored(start=position + _COUNT_BYTES, bytes=sizes[key])
         position += _COUNT_BYTES + sizes[key]
-    return Layout(root=values["root"], storages=storages)
+    return Unpickled(root=values["root"], storages=storages)

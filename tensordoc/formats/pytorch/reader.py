@@ -12,10 +12,10 @@ from tensordoc.formats.header import Header
 from tensordoc.formats.pytorch.archive import read_archive
 from tensordoc.formats.pytorch.contents import Contents
 from tensordoc.formats.pytorch.imports import import_warnings, judge
-from tensordoc.formats.pytorch.layout import Layout
 from tensordoc.formats.pytorch.legacy import read_legacy
 from tensordoc.formats.pytorch.pickles import Mentions, Node
 from tensordoc.formats.pytorch.subjects import Named, name_tensors
+from tensordoc.formats.pytorch.unpickled import Unpickled
 from tensordoc.formats.pytorch.values import class_name
 from tensordoc.formats.pytorch.views import View
 from tensordoc.formats.strides import is_dense, is_row_by_row, span
@@ -46,32 +46,32 @@ def parse(stream: Stream) -> Header:
 
 
 def _parse(stream: Stream, mentions: Mentions) -> Header:
-    layout = (read_archive if stream.read_at(0, 2) == b"PK" else read_legacy)(stream, mentions)
-    contents = Contents(layout.root)
+    unpickled = (read_archive if stream.read_at(0, 2) == b"PK" else read_legacy)(stream, mentions)
+    contents = Contents(unpickled.root)
     named = name_tensors(contents.tensors)
     imports = judge(mentions.imports)
     unsafe = import_warnings(imports)
     if not unsafe and not any(each.subject == "model" for each in named):
-        _refuse_unless_empty(layout, named, has_values=bool(contents.metadata))
+        _refuse_unless_empty(unpickled, named, has_values=bool(contents.metadata))
     sharing = _sharing_storage(named)
-    tensors = _tie([_tensor(position, each, layout) for position, each in enumerate(named)], sharing)
+    tensors = _tie([_tensor(position, each, unpickled) for position, each in enumerate(named)], sharing)
     keys = distinct((entry.key for entry in contents.metadata), "{} ({})")
-    starts = [stored.start for stored in (layout.storages or {}).values()]
+    starts = [stored.start for stored in (unpickled.storages or {}).values()]
     return Header(
         format="pytorch",
         metadata=[entry._replace(key=key) for entry, key in zip(contents.metadata, keys, strict=True)],
         tensors=tensors,
         data_offset=min([*starts, stream.size]),
-        warnings=[*unsafe, *layout.warnings, *_cut_short(layout, named, stream.size), *_faults(tensors)],
-        endian="BIG" if layout.is_big_endian else "LITTLE",
-        notes=(*layout.notes, *_overlaps(tensors, sharing), *_unlisted(layout, named)),
+        warnings=[*unsafe, *unpickled.warnings, *_cut_short(unpickled, named, stream.size), *_faults(tensors)],
+        endian="BIG" if unpickled.is_big_endian else "LITTLE",
+        notes=(*unpickled.notes, *_overlaps(tensors, sharing), *_unlisted(unpickled, named)),
         imports=imports,
     )
 
 
-def _refuse_unless_empty(layout: Layout, named: Sequence[Named], has_values: bool) -> None:
+def _refuse_unless_empty(unpickled: Unpickled, named: Sequence[Named], has_values: bool) -> None:
     """An empty state dict is a model that failed to save, and gets a report that says so."""
-    root = layout.root
+    root = unpickled.root
     is_mapping = type(root) is Node and (root.type == "dict" or root.name == "collections.OrderedDict")
     if is_mapping and not named and not has_values:
         return
@@ -86,18 +86,18 @@ def _refuse_unless_empty(layout: Layout, named: Sequence[Named], has_values: boo
     raise NotAModelError(f"this PyTorch file holds {held}, so it is not a model. Give the file with the weights.")
 
 
-def _tensor(position: int, named: Named, layout: Layout) -> Tensor:
+def _tensor(position: int, named: Named, unpickled: Unpickled) -> Tensor:
     view, details = named.view, named.details
     elements = math.prod(view.shape)
     limits.NAME_LENGTH.check(len(named.name))
     limits.ELEMENTS.check(elements)
     size = -(-elements * view.type.bits // 8)
     is_narrow = 0 < view.type.bits < 8  # Its shape counts values, and not the bytes that hold them.
-    stored = layout.storages.get(view.storage.key) if view.storage and layout.storages else None
+    stored = unpickled.storages.get(view.storage.key) if view.storage and unpickled.storages else None
     if view.storage is None:
         details, size = details._replace(obstacle=_NO_DATA), 0
     elif stored is None:
-        details = details._replace(obstacle=_CUT if layout.storages is None else _ABSENT)
+        details = details._replace(obstacle=_CUT if unpickled.storages is None else _ABSENT)
     elif elements and not is_narrow and _end(view) > stored.bytes:
         details = details._replace(obstacle=_TOO_SMALL)
     elif stored.is_compressed:
@@ -161,9 +161,9 @@ def _overlaps(tensors: Sequence[Tensor], sharing: Sequence[dict[int, View]]) -> 
         yield Finding("shared_storage", message)
 
 
-def _unlisted(layout: Layout, named: Sequence[Named]) -> Iterator[Finding]:
+def _unlisted(unpickled: Unpickled, named: Sequence[Named]) -> Iterator[Finding]:
     listed = {each.view.storage.key for each in named if each.view.storage}
-    sizes = {key: stored.bytes for key, stored in (layout.storages or {}).items()}
+    sizes = {key: stored.bytes for key, stored in (unpickled.storages or {}).items()}
     unlisted = sum(size for key, size in sizes.items() if key not in listed)
     if unlisted > _NEGLIGIBLE_SHARE * sum(sizes.values()):
         message = (
@@ -173,14 +173,14 @@ def _unlisted(layout: Layout, named: Sequence[Named]) -> Iterator[Finding]:
         yield Finding("unlisted_data", message)
 
 
-def _cut_short(layout: Layout, named: Sequence[Named], file_size: int) -> Iterator[Finding]:
-    if layout.storages is None:
+def _cut_short(unpickled: Unpickled, named: Sequence[Named], file_size: int) -> Iterator[Finding]:
+    if unpickled.storages is None:
         needed = sum(
             {each.view.storage.key: each.view.storage.bytes for each in named if each.view.storage}.values()
         )
         missing = f"over {wording.size(needed - file_size)}" if needed > file_size else "the zip directory"
     else:
-        ends = [stored.start + stored.bytes for stored in layout.storages.values() if not stored.is_compressed]
+        ends = [stored.start + stored.bytes for stored in unpickled.storages.values() if not stored.is_compressed]
         if max(ends, default=0) <= file_size:
             return
         missing = wording.size(max(ends) - file_size)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from tensordoc.distinct import distinct
-from tensordoc.formats.pytorch.contents import Found, Path
+from tensordoc.formats.pytorch.contents import Found, Keys
 from tensordoc.formats.pytorch.views import View
 from tensordoc.model import Details
 
-Subject = Literal["model", "ema", "optimizer", "training"]
+Purpose = Literal["model", "ema", "optimizer", "training"]
 # Keys that say only that the model is inside, likeliest first.
 _WRAPPERS = (
     *("state_dict", "model_state_dict", "model_state", "model", "module", "params", "net", "network"),
@@ -32,7 +32,7 @@ class Named(NamedTuple):
     name: str
     view: View
     details: Details
-    subject: Subject
+    subject: Purpose
 
 
 def name_tensors(found: Sequence[Found]) -> list[Named]:
@@ -54,7 +54,7 @@ def name_tensors(found: Sequence[Found]) -> list[Named]:
     ]
 
 
-def _subject(found: Found) -> Subject:
+def _subject(found: Found) -> Purpose:
     first = found.path[0] if found.path else ""
     is_nested = bool(found.holders)
     if found.is_optimizers or (is_nested and re.search(_OPTIMIZER, first)):
@@ -64,8 +64,8 @@ def _subject(found: Found) -> Subject:
     return "ema" if is_nested and re.search(_EMA, first) else "model"
 
 
-def _wrapper(holders: Sequence[Path]) -> Path:
-    wrapper: Path = ()
+def _wrapper(holders: Sequence[Keys]) -> Keys:
+    wrapper: Keys = ()
     while True:
         keys = dict.fromkeys(path[0] for path in holders if path)
         known = [key for key in _WRAPPERS if key in keys] or [key for key in keys if re.search(_EMA, key)]
@@ -75,14 +75,14 @@ def _wrapper(holders: Sequence[Path]) -> Path:
         holders = [path[1:] for path in holders if path[:1] == (known[0],)]
 
 
-def _is_training_state(found: Found, wrapper: Path) -> bool:
+def _is_training_state(found: Found, wrapper: Keys) -> bool:
     if not found.path or (wrapper and found.path[0] == wrapper[0]):
         return False
     is_single_number = len(found.path) == 1 and all(length == 1 for length in found.view.shape)
     return is_single_number or ("." not in found.path[0] and re.search(_TRAINING, found.path[0]) is not None)
 
 
-def _named(found: Found, subject: Subject, wrapper: Path) -> Named:
+def _named(found: Found, subject: Purpose, wrapper: Keys) -> Named:
     path = found.path or ("tensor",)
     alias = ""
     if subject == "model":
@@ -105,7 +105,7 @@ def _named(found: Found, subject: Subject, wrapper: Path) -> Named:
     return Named(name=".".join(path), view=found.view, details=details, subject=subject)
 
 
-def _optimizer_alias(path: Path) -> str:
+def _optimizer_alias(path: Keys) -> str:
     """optimizer_states.0.state.7.exp_avg is optimizer_state.slot.7.first_moment."""
     ending = _MOMENTS.get(path[-1], path[-1])
     if len(path) < 3 or path[-3] != "state" or not path[-2].isdecimal():

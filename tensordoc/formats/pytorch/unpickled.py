@@ -13,7 +13,7 @@ class Stored(NamedTuple):
     is_compressed: bool = False
 
 
-class Layout(NamedTuple):
+class Unpickled(NamedTuple):
     root: Any  # what was saved
     storages: dict[str, Stored] | None  # by key; None if the file ends before it says where they are
     is_big_endian: bool = False

@@ -54,6 +54,59 @@ def test_other_signs_of_where_a_weight_belongs(path):
     assert [tensor.path for tensor in tensors[:4]] == paths
 
 
+def scoped(operator, inputs, *modules):
+    """As torch's newer exporter writes a node."""
+    made = node(operator, inputs, [f"{operator}_{len(modules)}"], f"node_{operator}")
+    made.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=str(["", *modules, operator.lower()]))
+    return made
+
+
+@pytest.mark.parametrize(
+    ("name", "reader", "expected"),
+    [
+        (
+            "Attention_0_qkv_weight",
+            node(
+                "Attention",
+                ["x", "Attention_0_qkv_weight"],
+                ["/layer.0/attention/self/Reshape_output_0"],
+                "Attention_0",
+            ),
+            "layer.0.attention.self.qkv.weight",
+        ),
+        (
+            "reorder_token_2",
+            node("Conv", ["x", "reorder_token_2"], ["y"], "/layer1/layer1.0/relu/Relu_output_0_nchwc"),
+            "layer1.0.conv.weight",
+        ),
+        ("onnx::Conv_5", node("Conv", ["x", "onnx::Conv_5"], ["y"], "/actor/Conv"), "actor.weight"),
+        ("conv1.weight_bias", node("Conv", ["x", "w", "conv1.weight_bias"], ["y"]), "conv1.bias"),
+        ("fc.weight_Transposed", node("MatMul", ["x", "fc.weight_Transposed"], ["y"]), "fc.weight"),
+        ("val_1", node("Gemm", ["x", "val_1", "attn.in_proj_bias"], ["y"], "/attn/Gemm"), "attn.in_proj_weight"),
+        ("lm_head.weight", scoped("Gather", ["lm_head.weight", "x"], "embed_tokens"), "embed_tokens.weight"),
+    ],
+)
+def test_what_exporters_and_optimisers_rename(path, name, reader, expected):
+    assert tensordoc.read(write_onnx(path, [reader], {name: ones(4, 4)})).tensors[0].path == expected
+
+
+def test_what_the_newer_exporter_works_out_is_no_parameter(path):
+    nodes = [
+        *(scoped("Mul", ["x", "unsqueeze_2"], f"layers.{n}.self_attn") for n in range(2)),
+        scoped("Add", ["x", "zeros"], "layers.0.self_attn"),
+        scoped("LSTM", ["x", "w", "r", "b", "", "val_15", "val_15"], "lstm"),
+        scoped("Concat", ["expand", "x"]),  # a class token
+    ]
+    tensors = {"unsqueeze_2": ones(4, 4), "zeros": ones(4, 4), "val_15": ones(4, 4), "expand": ones(1, 1, 12)}
+    totals = document(write_onnx(path, nodes, tensors))["totals"]
+    assert (totals["parameters"], totals["buffers"]) == (12, 48)
+
+
+def test_coefficients_in_attributes_are_said_to_be_left_out(path):
+    classifier = node("LinearClassifier", ["x"], ["y"], domain="ai.onnx.ml", coefficients=[0.5] * 8)
+    assert codes(document(write_onnx(path, [classifier]))["notes"]) == ["unlisted_data"]
+
+
 BYTES, SCALE, ZERO = ones(32, 2, dtype=np.int8), np.float32(1), np.int8(0)
 DYNAMIC = {"7_quantized": BYTES, "7_scale": SCALE, "7_zero_point": ZERO}
 QUANTISED = {

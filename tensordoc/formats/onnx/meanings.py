@@ -8,16 +8,27 @@ from typing import NamedTuple
 
 from tensordoc.distinct import distinct
 from tensordoc.formats.onnx.messages import GraphNode, Initializer
-from tensordoc.formats.onnx.operators import INPUTS_FIRST, PASSING, QUANTISATION_PARTS, part_at
+from tensordoc.formats.onnx.operators import FUSED_ATTENTION, INPUTS_FIRST, PASSING, QUANTISATION_PARTS, part_at
 from tensordoc.model import Details
 
 _SCALES, _CONSTANTS = "quantisation data", "the graph's constants"
 # What exporters and optimisers call a tensor that they made.
-_ANONYMOUS = r"onnx::|/|(?:_?v(?:al)?|t|permute|transpose|const(?:ant)?|const_fold_opt_?)?_?[0-9]+$|ortshared_"
+_ANONYMOUS = (
+    r"onnx::|/|(?:_?v(?:al)?|t|permute|transpose|const(?:ant)?|const_fold_opt_?)?_?[0-9]+$|ortshared_"
+    r"|Attention_[0-9]+_qkv_|reorder(?:_token_[0-9]+)?$"
+)
+# torch's newer exporter names what it works out in advance after the last operation. These need no weights.
+_MADE_FROM_NOTHING = (
+    r"(?:new_)?(?:zeros|ones|full|arange|eye|tri[lu]|cos|sin|where|masked_fill)(?:_like)?(?:_[0-9]+)?$"
+)
+# These may have been applied to a parameter, or to a constant.
+_REARRANGED = r"(?:unsqueeze|expand|view|reshape|slice|cat|mul|clone|_to_copy|convert_element_type)(?:_[0-9]+)?$"
 _COMPUTED = r"(?i)(?:^|[/_.])constants?(?:[/_.0-9]|$)|_output_[0-9]|^ortshared_|(?:cos|sin)_cache"
 _QUANTISED_ENDING = r"(?:_quantized|_Q[248]|_Bnb4|_DQ_Q[248])$"
 _SCALE_ENDING = r"(?:_DQ)?(_scale|_zero_point)s?$"
 _OPERATOR_IN_NAME = r"\.(?:MatMul|MatMulNBits|Add)(?=\.(?:weight|qweight|bias)$)"
+_RESPELLINGS = {r"\.weight_bias$": ".bias", r"(?<=weight)_Transposed$": "", _OPERATOR_IN_NAME: ""}
+_ACTIVATION_AT_END = r"(?<![^.])(?:relu|act|activation)_?[0-9]*$"
 _SCHEMES = {"I8": "INT8", "U8": "INT8", "I4": "INT4", "U4": "INT4", "I2": "INT2", "U2": "INT2", "F4": "FP4"}
 _NEVER_WEIGHTS = ("I64", "U64", "BOOL", "STRING")
 _MOST_HOPS, _MOST_READERS, _LONGEST_SCOPE = 4, 8, 1000
@@ -45,7 +56,7 @@ class Meanings:
     def is_layers_own(self, initializer: Initializer) -> bool:
         """Whether an operator takes it as its weight or bias."""
         use = self._uses[initializer.name]
-        return use is not None and bool(use.part) and initializer.type not in _NEVER_WEIGHTS
+        return use is not None and use.part not in ("", "initial_state") and initializer.type not in _NEVER_WEIGHTS
 
     def details(self, initializers: Sequence[Initializer]) -> list[Details]:
         found = [self._details(initializer) for initializer in initializers]
@@ -116,14 +127,17 @@ class Meanings:
         return f"{module}.{use.part}" if (module := self._module(use.node)) else name
 
     def _is_constant(self, initializer: Initializer) -> bool:
-        name = _plain_name(initializer.name)
+        name, use = _plain_name(initializer.name), self._uses[initializer.name]
         if self.is_layers_own(initializer):
-            use = self._uses[initializer.name]
             # A table to look things up in, or a filter bank, that the exporter worked out.
             is_lookup = use is not None and use.node.operator in ("Gather", "InstanceNormalization")
             return is_lookup and re.search(_COMPUTED, name) is not None
-        if initializer.type in _NEVER_WEIGHTS or re.search(_COMPUTED, name):
+        if initializer.type in _NEVER_WEIGHTS or re.search(_COMPUTED, name) or re.match(_MADE_FROM_NOTHING, name):
             return True
+        if _is_anonymous(name) and use and use.part == "initial_state":
+            return True
+        if re.match(_REARRANGED, name):  # A parameter belongs to one module, and a table of positions serves many.
+            return len({_scope(node) for node, _ in self._readers.get(name, ())}) > 1
         is_index = initializer.type == "I32" and name == initializer.name and len(initializer.shape) < 2
         is_scalar = math.prod(initializer.shape) == 1 and (not initializer.shape or _is_anonymous(name))
         return is_index or (is_scalar and not name.endswith(("weight", "bias")))
@@ -131,26 +145,35 @@ class Meanings:
     def _alias(self, name: str, part: str = "") -> str:
         plain, use = _plain_name(name), self._uses[name]
         if not _is_anonymous(plain):
-            return re.sub(_OPERATOR_IN_NAME, "", plain)
-        if use is None or not (module := self._module(use.node)):
+            return self._as_embedding(name) or _respelled(plain)
+        if use is None:
             return plain
-        return (
-            f"{module[:_LONGEST_SCOPE]}.{part or use.part or ('bias' if use.node.operator == 'Add' else 'weight')}"
-        )
+        part = part or use.part or ("bias" if use.node.operator == "Add" else "weight")
+        if part == "weight" and (bias := self._bias_beside(use.node)).endswith("_bias"):
+            return bias.removesuffix("bias") + part  # MultiheadAttention's in_proj_bias
+        return f"{module[:_LONGEST_SCOPE]}.{part}" if (module := self._module(use.node)) else plain
+
+    def _as_embedding(self, name: str) -> str:
+        """A table that is tied to the output is stored once, and may be under the output's name."""
+        use = self._uses[name]
+        if use and use.node.operator == "Gather" and name.endswith("lm_head.weight") and _scope(use.node):
+            return f"{self._module(use.node)}.weight"
+        return ""
 
     def _module(self, node: GraphNode) -> str:
         """Where a node is in the model, by its own path or by the name of the bias that goes with it."""
-        scope, of_bias = _scope(node), self._module_of_bias(node)
+        scope, bias = _scope(node), self._bias_beside(node)
+        of_bias = bias.removesuffix(".bias") if bias.endswith(".bias") else ""
         # A path leaves out any container that is never called, and a bias's name does not.
         if not scope or scope.rpartition(".")[2] == of_bias.rpartition(".")[2]:
             return of_bias
         return self._prefixes.get(scope.partition(".")[0], "") + scope
 
-    def _module_of_bias(self, node: GraphNode) -> str:
+    def _bias_beside(self, node: GraphNode) -> str:
         for _ in range(_MOST_HOPS):
             for name in map(_plain_name, node.inputs[:_MOST_READERS]):
-                if name.endswith(".bias"):
-                    return name.removesuffix(".bias")
+                if name.endswith((".bias", ".in_proj_bias")):
+                    return name
             readers = self._readers.get(node.outputs[0]) if node.outputs else None
             if not readers or node.operator == "Add" or readers[0][0].operator not in ("Add", "Cast", "Mul"):
                 break
@@ -162,6 +185,13 @@ def _plain_name(name: str) -> str:
     return re.sub(_QUANTISED_ENDING, "", name)
 
 
+def _respelled(name: str) -> str:
+    """Without what exporters add to a parameter's name."""
+    for pattern, spelling in _RESPELLINGS.items():
+        name = re.sub(pattern, spelling, name)
+    return name
+
+
 def _is_anonymous(name: str) -> bool:
     return re.match(_ANONYMOUS, name) is not None
 
@@ -171,11 +201,16 @@ def _scope(node: GraphNode) -> str:
     if node.scopes:
         modules = re.findall(r"'([^']*)'", node.scopes[:_LONGEST_SCOPE])
         return str(modules[-2]) if len(modules) > 1 else ""
-    if not node.name.startswith("/"):
-        return ""
-    steps = node.name[:_LONGEST_SCOPE].split("/")[1:-1]
+    # A node that an optimiser fused from several has a name of its own, and the output of the last.
+    path = next((name for name in (node.name, *node.outputs[:1]) if name.startswith("/")), "")
+    steps = path[:_LONGEST_SCOPE].split("/")[1:-1]
     following = [*steps[1:], ""]
-    return ".".join(step for step, after in zip(steps, following, strict=False) if not after.startswith(f"{step}."))
+    scope = ".".join(
+        step for step, after in zip(steps, following, strict=False) if not after.startswith(f"{step}.")
+    )
+    if scope and node.operator in FUSED_ATTENTION:
+        return f"{scope}.qkv"
+    return re.sub(_ACTIVATION_AT_END, "conv", scope) if node.operator.endswith("Conv") else scope
 
 
 def _packed(initializer: Initializer, use: _Use) -> Details | None:

@@ -9,7 +9,7 @@ _INPUT_ROWS = {
     "SkipLayerNormalization SkipSimplifiedLayerNormalization": "- - weight bias input_bias",
     "BatchNormalization": "- weight bias running_mean running_var",
     "Gather": "weight",
-    "LSTM GRU RNN": "- input_weight recurrent_weight bias",
+    "LSTM GRU RNN": "- input_weight recurrent_weight bias - initial_state initial_state",
     "BiasGelu FastGelu": "- bias",
     "QuantizeLinear DequantizeLinear": "- input_scale input_zero_point",
     "MatMulInteger ConvInteger": "- weight input_zero_point weight_zero_point",
@@ -22,7 +22,7 @@ _INPUT_ROWS = {
     "output_scale output_zero_point",
     "QLinearAdd QLinearMul": "- input_scale input_zero_point - input_scale input_zero_point "
     "output_scale output_zero_point",
-    "DynamicQuantizeLSTM": "- input_weight recurrent_weight bias - - - - "
+    "DynamicQuantizeLSTM": "- input_weight recurrent_weight bias - initial_state initial_state - "
     "weight_scale weight_zero_point weight_scale weight_zero_point",
     "MatMulNBits": "- weight weight_scale weight_zero_point weight_g_idx bias",
     "MatMulBnb4": "- weight weight_scale",
@@ -34,6 +34,7 @@ PASSING = {"DequantizeLinear", "QuantizeLinear", "Cast", "Identity", "Transpose"
 # Their matrix has a row for each input, where PyTorch's has one for each output.
 INPUTS_FIRST = {"MatMul", "FusedMatMul", "MatMulInteger", "DynamicQuantizeMatMul", "MatMulIntegerToFloat"}
 INPUTS_FIRST |= {"QLinearMatMul", "Gemm", "FusedGemm", "QGemm", "Attention", "QAttention"}
+FUSED_ATTENTION = {"Attention", "QAttention"}  # Their matrix is the query's, the key's and the value's together.
 QUANTISATION_PARTS = ("_scale", "_zero_point", "_g_idx")  # how they end
 
 

@@ -11,7 +11,7 @@ from tensordoc.distinct import distinct
 from tensordoc.errors import TensordocError
 from tensordoc.formats.header import Header, damaged
 from tensordoc.formats.onnx.meanings import Meanings
-from tensordoc.formats.onnx.messages import Initializer, Model
+from tensordoc.formats.onnx.messages import GraphNode, Initializer, Model
 from tensordoc.formats.onnx.protobuf import CutShortError, Reader
 from tensordoc.formats.plain_types import bits_of
 from tensordoc.formats.sidecars import LEAVES_FOLDER
@@ -21,6 +21,10 @@ from tensordoc.sources.stream import Stream
 _MISSIZED = "its size disagrees with its shape"
 _CUT_AFTER_GRAPH = Finding(
     "truncated", "The file is cut short after its graph, where its opsets and metadata belong. Repeat the download."
+)
+_IN_ATTRIBUTES = Finding(
+    "unlisted_data",
+    "The totals leave out the coefficients and trees of its ai.onnx.ml operators, which are not stored as tensors.",
 )
 _FIRST_IR_WITH_OPSETS = 3
 
@@ -59,9 +63,14 @@ def parse(stream: Stream) -> Header:
         tensors=_tie(tensors),
         data_offset=min(inside, default=stream.size),
         warnings=[*([_CUT_AFTER_GRAPH] if is_cut else []), *_faults(tensors)],
+        notes=(_IN_ATTRIBUTES,) if any(map(_keeps_own_weights, model.nodes)) else (),
         graph=_graph(model),
         data_files=tuple(data_files),
     )
+
+
+def _keeps_own_weights(node: GraphNode) -> bool:
+    return node.domain == "ai.onnx.ml" and node.operator.startswith(("Linear", "SVM", "TreeEnsemble"))
 
 
 def _may_be_weights(constant: Initializer, meanings: Meanings) -> bool:

@@ -166,7 +166,6 @@ def test_a_training_checkpoint(path):
         ({"params_ema": {"w": ones(2)}}, ["w"]),
         ({"model": {"state_dict": {"model.w": ones(2)}}}, ["model.w"]),
         ({"model": {"w": ones(2)}, "critic": {"w": ones(2)}}, ["w", "critic.w"]),
-        ({"model": {"w": ones(2)}, "w": ones(2)}, ["w", "w (2)"]),
         ({"model": None, "ema": module("a.Net", modules={"model": module("a.Fc", {"w": ones(2)})})}, ["model.w"]),
     ],
 )
@@ -317,3 +316,48 @@ def test_other_formats_do_not_import_these_parsers():
     script = f"import sys, tensordoc; tensordoc.describe({str(PEBBLE)!r}).to_dict(); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert loaded.isdisjoint({"pickletools", "tensordoc.formats.pytorch", "tensordoc.formats.onnx"})
+
+
+def state(seed=0):
+    return {"fc.weight": noise(4, 4, seed=seed), "fc.bias": noise(4, seed=seed)}
+
+
+def test_an_average_under_flattened_names_is_an_ema_copy(path):
+    averages = {f"ema_{name.replace('.', '_')}": weights for name, weights in state(1).items()}
+    report = tensordoc.describe(write_torch(path, {"state_dict": state() | averages, "meta": {}}))
+    assert {row.name: row.weights for row in report.components} == {"Main Model": 20, "EMA Copy": 20}
+
+
+def test_networks_of_the_same_shapes_get_a_note(path):
+    report = document(write_torch(path, {"teacher": state(), "student": state(1), "head": {"w": ones(3, 3)}}))
+    assert message(report["notes"], "several_copies").startswith(
+        "teacher and student hold networks of the same shapes, with 20 elements each."
+    )
+
+
+def test_tensors_beside_the_state_dict_are_no_parameters(path):
+    report = document(write_torch(path, {"model": state(), "class_weights": ones(10), "fc.bias": ones(2)}))
+    assert list(report["tensors"]) == ["fc.weight", "fc.bias", "class_weights", "fc.bias (2)"]
+    assert (report["totals"]["parameters"], report["totals"]["buffers"]) == (20, 12)
+
+
+def test_a_callbacks_settings_stay_out_of_a_tensors_name(path):
+    callbacks = {"ModelCheckpoint{'monitor': None, 'dirpath': '/a/b'}": {"kth_value": ones(1)}}
+    report = document(write_torch(path, {"state_dict": state(), "callbacks": callbacks}))
+    assert list(report["tensors"])[-1] == "callbacks.ModelCheckpoint.kth_value"
+
+
+def test_a_whole_quantised_lstm_keeps_its_weights(path):
+    packed = module("torch.ao.nn.quantized.dynamic.modules.rnn.PackedParameter", param=[ones(8, 4, dtype=np.int8)])
+    report = document(write_torch(path, module("torch.nn.Module", modules={"lstm": packed})))
+    assert report["totals"]["parameters"] == 32
+
+
+def test_an_import_has_the_name_that_loading_would_use(path):
+    report = document(write_torch(path, {"model": state(), "hook": Named("commands.check_output")}))
+    assert "import subprocess.check_output" in message(report["warnings"], "unsafe_import")
+
+
+def test_numpy_arrays_are_not_called_settings(path, run):
+    write_torch(path, {"model": {"fc.weight": Named("numpy.core.multiarray._reconstruct")(1)}})
+    assert "holds NumPy arrays and no tensors" in run(path).err

@@ -15,7 +15,7 @@ _MOST_ITEMS = 1000  # of one list or mapping in the metadata
 _DEEPEST_VALUE = 32
 # These may hold tensors and are metadata even so: a textual inversion's token ids, and an optimiser's settings.
 _SETTINGS = ("string_to_token", "param_groups")
-_PACKED = "_packed_params"  # where a quantised layer keeps its weights
+_PACKED = ("_packed_params", "param")  # where a quantised layer, and a quantised LSTM, keep their weights
 _REGISTERS = ("_parameters", "_buffers", "_modules")
 # OmegaConf wraps every value, and links it to its parent.
 _OMEGACONF_CONTENT = ("_content", "_val")
@@ -137,8 +137,7 @@ class Contents:
         attributes = {key: value for key, value in inner.items() if not key.startswith("_") and key != "training"}
         loose = {key: value for key, value in attributes.items() if type(value) is Node and self._views.get(value)}
         self._walk_members(loose, below._replace(is_buffer=True))
-        if _PACKED in inner:
-            self._walk_members({_PACKED: inner[_PACKED]}, below)
+        self._walk_members({key: inner[key] for key in _PACKED if key in inner and key not in loose}, below)
         if place.keeps_values:
             self._keep((*place.path, "class"), class_name(node))
             for key, value in attributes.items():

@@ -3,6 +3,7 @@
 import io
 import pickletools
 import warnings
+from _compat_pickle import IMPORT_MAPPING
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -13,8 +14,6 @@ NodeType = Literal["list", "dict", "import", "call", "persistent"]
 _STOP = b"."
 _LARGEST_INTEGER = 2**128
 _LONGEST_IMPORT = 200  # characters
-# Protocols 0 to 2 spell these as Python 2 did.
-_RENAMED_MODULES = {"__builtin__": "builtins", "copy_reg": "copyreg"}
 
 
 class Node:
@@ -146,7 +145,7 @@ class _Machine:
     def name_import(self, module: Any, name: Any) -> Node:
         if not (isinstance(module, str) and isinstance(name, str)):
             raise TypeError
-        parts = (_RENAMED_MODULES.get(module, module), name)
+        parts = (IMPORT_MAPPING.get(module, module), name)  # Protocols 0 to 2 spell modules as Python 2 did.
         whole = ".".join(wording.shorten(part, _LONGEST_IMPORT) for part in parts)
         self._mentions.imports.add(whole)
         limits.PICKLE_IMPORTS.check(len(self._mentions.imports))

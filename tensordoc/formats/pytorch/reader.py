@@ -16,10 +16,10 @@ from tensordoc.formats.pytorch.legacy import read_legacy
 from tensordoc.formats.pytorch.pickles import Mentions, Node
 from tensordoc.formats.pytorch.subjects import Named, name_tensors
 from tensordoc.formats.pytorch.unpickled import Unpickled
-from tensordoc.formats.pytorch.values import class_name
+from tensordoc.formats.pytorch.values import NUMPY_ARRAY, class_name
 from tensordoc.formats.pytorch.views import View
 from tensordoc.formats.strides import is_dense, is_row_by_row, span
-from tensordoc.model import Finding, Tensor
+from tensordoc.model import Finding, MetadataEntry, Tensor
 from tensordoc.sources.stream import Stream
 
 _CUT, _ABSENT, _TOO_SMALL, _NO_DATA = "cut short", "its storage is missing", "its storage is too small", "no data"
@@ -52,7 +52,7 @@ def _parse(stream: Stream, mentions: Mentions) -> Header:
     imports = judge(mentions.imports)
     unsafe = import_warnings(imports)
     if not unsafe and not any(each.subject == "model" for each in named):
-        _refuse_unless_empty(unpickled, named, has_values=bool(contents.metadata))
+        _refuse_unless_empty(unpickled, named, contents.metadata)
     sharing = _sharing_storage(named)
     tensors = _tie([_tensor(position, each, unpickled) for position, each in enumerate(named)], sharing)
     keys = distinct((entry.key for entry in contents.metadata), "{} ({})")
@@ -64,17 +64,27 @@ def _parse(stream: Stream, mentions: Mentions) -> Header:
         data_offset=min([*starts, stream.size]),
         warnings=[*unsafe, *unpickled.warnings, *_cut_short(unpickled, named, stream.size), *_faults(tensors)],
         endian="BIG" if unpickled.is_big_endian else "LITTLE",
-        notes=(*unpickled.notes, *_overlaps(tensors, sharing), *_unlisted(unpickled, named)),
+        notes=(
+            *unpickled.notes,
+            *_overlaps(tensors, sharing),
+            *_unlisted(unpickled, named),
+            *_copies(tensors, named),
+        ),
         imports=imports,
     )
 
 
-def _refuse_unless_empty(unpickled: Unpickled, named: Sequence[Named], has_values: bool) -> None:
+def _refuse_unless_empty(unpickled: Unpickled, named: Sequence[Named], metadata: Sequence[MetadataEntry]) -> None:
     """An empty state dict is a model that failed to save, and gets a report that says so."""
     root = unpickled.root
     is_mapping = type(root) is Node and (root.type == "dict" or root.name == "collections.OrderedDict")
-    if is_mapping and not named and not has_values:
+    if is_mapping and not named and not metadata:
         return
+    if not named and any(entry.type in ("STRING", "JSON") and NUMPY_ARRAY in entry.value for entry in metadata):
+        raise NotAModelError(
+            "this PyTorch file holds NumPy arrays and no tensors, and tensordoc does not read those. "
+            "If they are weights, save them as tensors."
+        )
     if any(each.subject == "optimizer" for each in named):
         held = "an optimiser's state"
     elif named:
@@ -159,6 +169,24 @@ def _overlaps(tensors: Sequence[Tensor], sharing: Sequence[dict[int, View]]) -> 
     if pairs:
         message = f"Some tensors share part of their values, and each is counted in full: {wording.some(pairs)}."
         yield Finding("shared_storage", message)
+
+
+def _copies(tensors: Sequence[Tensor], named: Sequence[Named]) -> Iterator[Finding]:
+    """A model beside its best copy so far, say, or a student beside its teacher."""
+    shapes: dict[str, list[tuple[int, ...]]] = defaultdict(list)
+    for tensor, each in zip(tensors, named, strict=True):
+        if each.subject == "model" and each.holder and tensor.shape and not tensor.details.tied_to:
+            shapes[each.holder].append(tensor.shape)
+    holders: dict[tuple[tuple[int, ...], ...], list[str]] = defaultdict(list)
+    for holder, listed in shapes.items():
+        holders[tuple(listed)].append(holder)
+    for held, alike in holders.items():
+        if len(alike) > 1 and len(held) > 1:
+            message = (
+                f"{wording.some(alike)} hold networks of the same shapes, with "
+                f"{wording.counted(sum(map(math.prod, held)), 'element')} each. The totals count them all."
+            )
+            yield Finding("several_copies", message)
 
 
 def _unlisted(unpickled: Unpickled, named: Sequence[Named]) -> Iterator[Finding]:

@@ -30,6 +30,7 @@ _PACKED_PARAMS = {"0": "weight", "1": "bias"}
 
 class Named(NamedTuple):
     name: str
+    holder: str  # the key of the outermost mapping, where that holds a state dict
     view: View
     details: Details
     subject: Purpose
@@ -46,11 +47,22 @@ def name_tensors(found: Sequence[Found]) -> list[Named]:
             "training" if subject == "model" and _is_training_state(each, wrapper) else subject
             for each, subject in zip(found, subjects, strict=True)
         ]
-    named = [_named(each, subject, wrapper) for each, subject in zip(found, subjects, strict=True)]
+    named = _with_flat_ema([_named(each, subject, wrapper) for each, subject in zip(found, subjects, strict=True)])
     named.sort(key=lambda each: each.subject != "model")
     names = distinct((each.name for each in named), "{} ({})")
     return [
         each if name == each.name else each._replace(name=name) for each, name in zip(named, names, strict=True)
+    ]
+
+
+def _with_flat_ema(named: list[Named]) -> list[Named]:
+    """MMDetection keeps the average of `a.weight` beside it, as `ema_a_weight`."""
+    originals = {f"ema_{each.name.replace('.', '_')}": each.name for each in named if each.subject == "model"}
+    return [
+        each._replace(subject="ema", details=each.details._replace(alias=f"ema.{originals[each.name]}"))
+        if each.name in originals and each.subject == "model"
+        else each
+        for each in named
     ]
 
 
@@ -95,14 +107,18 @@ def _named(found: Found, subject: Purpose, wrapper: Keys) -> Named:
     elif subject == "optimizer":
         alias = _optimizer_alias(path)
     else:
-        # Lightning keys its best scores by the paths of checkpoints, and a tensor's name is never redacted.
-        path = tuple(re.split(r"[/\\]", key)[-1] for key in path)
+        # Lightning's keys hold paths and a callback's settings, and a tensor's name is never redacted.
+        path = tuple(re.split(r"[/\\]", key.partition("{")[0])[-1] for key in path)
         alias = ".".join(("training_state", *path))
     buffer = "the module's buffers" if found.is_buffer else ""
+    if subject == "model" and wrapper and len(found.path) == 1:
+        buffer = "tensors that were saved beside the model"
     if found.holders and path[-1] in ("indices", "compressed_indices") and found.view.type.name in ("I32", "I64"):
         buffer = "indices"
     details = Details(alias=alias, buffer=buffer, scheme=found.view.type.scheme)
-    return Named(name=".".join(path), view=found.view, details=details, subject=subject)
+    return Named(
+        name=".".join(path), holder="".join(found.holders[:1]), view=found.view, details=details, subject=subject
+    )
 
 
 def _optimizer_alias(path: Keys) -> str:

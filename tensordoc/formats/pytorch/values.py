@@ -8,6 +8,7 @@ from tensordoc import limits
 from tensordoc.formats.plain_types import decode
 from tensordoc.formats.pytorch.pickles import Node
 
+NUMPY_ARRAY = "<numpy array>"
 # Calls whose first argument is their content.
 _COLLECTIONS = {"builtins.set", "builtins.frozenset", "builtins.list", "builtins.tuple", "collections.deque"}
 _COLLECTIONS |= {"torch.Size", "collections.Counter", "builtins.dict", "collections.OrderedDict"}
@@ -99,7 +100,7 @@ def as_scalar(value: Any) -> Any:
     if name.startswith("numpy") and name.endswith(".scalar"):
         return _numpy_scalar(value)
     if name.startswith("numpy") and name.endswith(("._reconstruct", "._frombuffer")):
-        return "<numpy array>"
+        return NUMPY_ARRAY
     return value
 
 

@@ -25,7 +25,9 @@ class Stack:
 
     def __init__(self, checkpoint: Checkpoint, groups: list[Group], series: list[Series]) -> None:
         self._checkpoint, self.groups, self.series = checkpoint, groups, series
-        self.head, category = groups[0].head, groups[0].component.category
+        self.head = groups[0].head
+        self.path = groups[0].stack or ""  # model.layers
+        category = groups[0].component.category
         self.category = "main" if category == "part" else category
         self.areas = {area_of(each.name.layer) for each in series}
         self.elements = sum(each.tensors[0].elements * len(each.tensors) for each in series)
@@ -33,7 +35,7 @@ class Stack:
     @cached_property
     def side(self) -> str:
         """encoder, decoder or neither."""
-        sides = re.findall("encoder|decoder", self.head)
+        sides = re.findall("encoder|decoder", self.path)
         return str(sides[0]) if sides else ""
 
     @cached_property
@@ -69,7 +71,7 @@ class Stack:
         """None where blocks are missing, or each holds several layers."""
         numbers = sorted(group.number or 0 for group in self.groups)
         is_whole = not self._checkpoint.partial and numbers == list(range(len(numbers)))
-        is_reused = "layer_groups" in self.head  # ALBERT runs the same few layers many times.
+        is_reused = "layer_groups" in self.path  # ALBERT runs the same few layers many times.
         return len(numbers) - self.drafts if is_whole and not (self._holds_layers or is_reused) else None
 
     @cached_property
@@ -229,12 +231,14 @@ class Shapes:
         if not embeddings or not stacks:
             return None
 
-        def affinity(pair: tuple[Stack, Series]) -> tuple[bool, bool, int, int, int]:
+        def affinity(pair: tuple[Stack, Series]) -> tuple[bool, bool, int, int, int, int]:
+            """Size comes before the path, or a draft module with an embedding of its own would be chosen."""
             stack, embedding = pair
             tensor = embedding.tensors[0]
-            shared_path = _shared_depth(stack.head, tensor.name)
+            shared_path = _shared_depth(stack.path, tensor.name)
+            detour = tensor.name.count(".") - shared_path
             fits = self._checkpoint.torch_shape(tensor)[-1] == stack.width
-            return fits, stack.side == "decoder", shared_path, stack.elements, tensor.elements
+            return fits, stack.side == "decoder", stack.elements, shared_path, -detour, tensor.elements
 
         stack, embedding = max(((stack, each) for stack in stacks for each in embeddings[:8]), key=affinity)
         rows, *_, columns = self._checkpoint.torch_shape(embedding.tensors[0])

@@ -142,3 +142,11 @@ def test_a_projector_file_with_two_towers(tmp_path):
 def test_each_blocks_kind_of_attention(tmp_path, config, kinds):
     blocks = report_of(tmp_path, config=TEXT | {"sliding_window": 16} | config).design.main.blocks
     assert [block.attention for block in blocks] == kinds
+
+
+@pytest.mark.parametrize(("large", "small"), [("big", "small"), ("model", "model.draft")])
+def test_the_vocabulary_is_that_of_the_main_stacks_own_embedding(tmp_path, large, small):
+    shapes = stack(f"{large}.layers", 4, 16) | {f"{large}.embed_tokens.weight": (10, 16)}
+    shapes |= stack(f"{small}.layers", 2, 16) | {f"{small}.embed_tokens.weight": (500, 16)}
+    figures = document(write_layout(tmp_path / "m", shapes))["hyperparameters"]
+    assert (figures["layers"], figures["vocabulary"]) == (4, 10)

@@ -10,6 +10,7 @@ from tensordoc.identity.shapes import Shapes
 from tensordoc.identity.towers import Design
 from tensordoc.metadata.settings import Settings
 from tensordoc.model import Tensor, TinyValues
+from tensordoc.sizes.schemes.clues import INTEGER_TYPES
 from tensordoc.structure.groups import Series, Structure
 
 shape_of = attrgetter("shape")
@@ -70,5 +71,4 @@ class Subject(NamedTuple):
 
 def is_packed(tensor: Tensor) -> bool:
     """Integers may each hold several weights, and a single column may be a flattened matrix."""
-    is_integer = tensor.type[:1] in ("U", "I") and tensor.type[1:].isdigit()
-    return is_integer or tensor.type.startswith("F4") or 1 in tensor.shape[1:]
+    return tensor.type in INTEGER_TYPES or tensor.type.startswith("F4") or 1 in tensor.shape[1:]

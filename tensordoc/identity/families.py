@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity.family_rules import CLASSES, DECLARED, HINTS, RULES, Rule, Width
 from tensordoc.model import Finding
+from tensordoc.sizes.schemes.clues import INTEGER_TYPES
 from tensordoc.structure.groups import Structure
 
 
@@ -25,7 +26,6 @@ _LOKR_FACTORS = (
     (("lokr_w1", "lokr_w1_a"), ("lokr_w2", "lokr_w2_a")),
     (("lokr_w1", "lokr_w1_b"), ("lokr_w2", "lokr_w2_b")),
 )
-_PACKED = ("U8", "U32", "I32")  # Their shapes are not the layer's.
 _DENOISER = ("main", "part", "controlnet")
 _IN_A_BLOCK = r"(?:blocks|layers|refiner)_\d"
 # Trainers declare these under the name of the family that they grew from.
@@ -71,7 +71,8 @@ class _Layers:
         for series in matches:
             tensor = series.tensors[0]
             shape = self._checkpoint.torch_shape(tensor)
-            if series.name.part in _PARTS_BY_AXIS[wanted.axis] and len(shape) == 2 and tensor.type not in _PACKED:
+            is_packed = tensor.type in INTEGER_TYPES and tensor.type != "I8"  # INT8 keeps a weight to a byte.
+            if series.name.part in _PARTS_BY_AXIS[wanted.axis] and len(shape) == 2 and not is_packed:
                 return shape[wanted.axis]
         siblings = {
             series.name.part: series.tensors[0]

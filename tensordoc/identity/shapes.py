@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from tensordoc.checkpoint import Checkpoint
+from tensordoc.sizes.schemes.clues import INTEGER_TYPES
 from tensordoc.structure.groups import Group, Series, Structure
 from tensordoc.structure.layers import area_of
 
@@ -13,7 +14,6 @@ Shape = tuple[int, ...]
 
 _MIXING = {"attention", "recurrent", "parallel"}
 _SIDE_CATEGORIES = ("vision", "audio", "projector", "vae", "audio_vae", "vocoder", "ema")
-_PACKED_TYPE = r"[UI]\d+$"  # Integers, whose columns may each hold several weights.
 _DRAFT_SIGNS = ("eh_proj", "nextn")
 _OF_HEADS = {"query", "key"}
 _LEAST_SHARE = 0.7  # of a component's blocks, for one stack to stand for it
@@ -54,7 +54,7 @@ class Stack:
             shape = self._checkpoint.torch_shape(tensor)
             if each.name.layer == "norm" and len(shape) == 1 and _OF_HEADS.isdisjoint(each.name.terms):
                 norms.update(shape)
-            elif len(shape) == 2 and not re.match(_PACKED_TYPE, tensor.type):
+            elif len(shape) == 2 and tensor.type not in INTEGER_TYPES:
                 matrices.update(set(shape))
         scores = {length: (votes, norms[length]) for length, votes in (norms + matrices).items()}
         highest = max(scores.values(), default=None)
@@ -123,7 +123,7 @@ class Stack:
 
     def _plain_matrix(self, layer: str) -> Shape | None:
         shape = self._only_shape(layer)
-        if shape is None or re.match(_PACKED_TYPE, self._matrices(layer)[0].tensors[0].type):
+        if shape is None or self._matrices(layer)[0].tensors[0].type in INTEGER_TYPES:
             return None
         return shape if len(shape) == 2 and self.width in shape else None
 

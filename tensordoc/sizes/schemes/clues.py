@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tensordoc.checkpoint import Checkpoint
+from tensordoc.formats.plain_types import PLAIN_TYPES
 from tensordoc.model import Tensor, TinyValues
 from tensordoc.structure.groups import Module
 
 UNKNOWN_SCHEME = "unknown packing"
+# An element of one of these may hold several weights, so its tensor's shape need not be the layer's.
+INTEGER_TYPES = {name for name, plain in PLAIN_TYPES.items() if plain.is_integer}
 
 
 class Clues(NamedTuple):

@@ -6,10 +6,9 @@ from operator import attrgetter
 
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.model import Tensor
-from tensordoc.sizes.schemes.clues import Unpacked
+from tensordoc.sizes.schemes.clues import INTEGER_TYPES, Unpacked
 from tensordoc.structure.groups import Structure
 
-_CONTAINERS = {"U8", "I8", "U16", "I16", "U32", "I32", "U64", "I64"}
 _LOOKUP_TABLE = r"index|indices|idx|ids$|mask|tid2eid|(?:^|\.)(?:masked_)?bias$"
 _PACKED_NAME = r"pack|quantized|q_?weight|qdata|codes$"
 _SCALE_NAME = r"scale|zero|absmax|codebook"
@@ -23,7 +22,7 @@ def unrecognised(
     method: str,
 ) -> Iterator[Tensor]:
     """`outcomes` are the rules' answers, `counted` the scales that they left out, and `method` the config's."""
-    if checkpoint.traits.has_ggml_types or _CONTAINERS.isdisjoint(map(attrgetter("type"), checkpoint.tensors)):
+    if checkpoint.traits.has_ggml_types or INTEGER_TYPES.isdisjoint(map(attrgetter("type"), checkpoint.tensors)):
         return
     # The modules that hold a scale which no rule has explained.
     oddly_scaled = {
@@ -40,7 +39,7 @@ def unrecognised(
             continue
         for tensor in series.tensors:
             if (
-                tensor.type not in _CONTAINERS
+                tensor.type not in INTEGER_TYPES
                 or len(tensor.shape) < 2
                 or tensor.shape[0] < 2
                 or tensor.id in counted

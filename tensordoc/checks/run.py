@@ -6,7 +6,7 @@ from tensordoc.adapters.adapter import Adapter
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.checks import blocks, dimensions, factors, gaps, saving, tokenizer
 from tensordoc.checks.subject import Subject
-from tensordoc.identity.kinds import kind_of
+from tensordoc.identity.kinds import Kind, kind_of
 from tensordoc.identity.shapes import Shapes
 from tensordoc.identity.towers import Design
 from tensordoc.metadata.settings import Settings
@@ -17,7 +17,7 @@ _Check = Callable[[Subject], Iterator[Finding]]
 
 # After one of these, every other check would only repeat it.
 _FIRST: Sequence[_Check] = (saving.no_tensors, saving.ungathered)
-_BY_KIND: dict[str, Sequence[_Check]] = {
+_BY_KIND: dict[Kind, Sequence[_Check]] = {
     "model": (
         saving.wrapped_names,
         blocks.missing_blocks,

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from tensordoc import wording
+from tensordoc.identity.kinds import Kind
 from tensordoc.model import Finding
 from tensordoc.structure.groups import Structure
 from tensordoc.structure.suffixes import PACKED_WEIGHTS
@@ -23,7 +24,7 @@ _LAYERS = {
 }
 
 
-def zeroed_matrices(structure: Structure, stats: Mapping[int, Stats], kind: str) -> list[Finding]:
+def zeroed_matrices(structure: Structure, stats: Mapping[int, Stats], kind: Kind) -> list[Finding]:
     """`stats` is by tensor id. An adapter starts at zero, so it is never at fault."""
     names = [
         wording.shorten(tensor.name, 200)

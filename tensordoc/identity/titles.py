@@ -5,6 +5,7 @@ import re
 
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
+from tensordoc.identity.kinds import Kind
 from tensordoc.identity.naming import file_stem
 from tensordoc.metadata.redaction import redact_value
 from tensordoc.sources.local import LocalFile
@@ -24,7 +25,7 @@ _INNER_FOLDER = (
 _SHARED_FOLDERS = {"downloads", "desktop", "documents", "tmp", "temp", "models", "loras", "content", "workspace"}
 
 
-def title(checkpoint: Checkpoint, architecture: str, kind: str, from_folder: bool) -> str:
+def title(checkpoint: Checkpoint, architecture: str, kind: Kind, from_folder: bool) -> str:
     """`from_folder` allows the name of the folder that the model happens to be in."""
     for key in _NAME_KEYS:
         name = checkpoint.text(key).strip()

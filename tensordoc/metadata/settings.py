@@ -62,7 +62,7 @@ class Settings:
     def fill(self, key: str, value: Any) -> None:
         """Take from the tensors' shapes a value that the file does not declare."""
         if value and key not in self._values:
-            self._values[key] = SETTINGS[key].kind.read(value)
+            self._values[key] = SETTINGS[key].type.read(value)
             self.from_shapes.add(key)
 
     def get(self, key: str) -> Any:
@@ -82,9 +82,9 @@ class Settings:
         return numbers[0] if numbers else None
 
     def _read(self, key: str) -> None:
-        kind = SETTINGS[key].kind
+        value_type = SETTINGS[key].type
         for written in self._in_config(key) if self.from_config else self._in_metadata(key):
-            value, expected = kind.read(written.value), kind.description
+            value, expected = value_type.read(written.value), value_type.description
             layers = self._values.get("block_count", 0)
             if key in _BY_LAYER and value and 1 < len(value) < layers:
                 value, expected = None, f"a value for each of {wording.counted(layers, 'layer')}"

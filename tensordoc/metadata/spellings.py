@@ -1,12 +1,12 @@
-"""Every setting that is read: its kind, and what configs call it."""
+"""Every setting that is read: its type, and what configs call it."""
 
 from typing import NamedTuple
 
-from tensordoc.metadata.values import COUNT, COUNTS, FLAG, LIMIT, LIMITS, PATTERN, REAL, WORD, WORDS, Kind
+from tensordoc.metadata.values import COUNT, COUNTS, FLAG, LIMIT, LIMITS, PATTERN, REAL, WORD, WORDS, ValueType
 
 
 class Setting(NamedTuple):
-    kind: Kind
+    type: ValueType
     names: str = ""  # the first that a config has wins; a dot leads into a nested object
     loose_names: str = ""  # tried last, and passed over in silence, since some configs mean another thing by them
 

@@ -1,6 +1,6 @@
 """Reading a setting however it was typed: 2, 2.0 and "2" are one count.
 
-Each reader gives None for a value that is not of its kind.
+Each reader gives None for a value that is not of its type.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ _LARGEST = 2**40  # No real setting comes near, and a damaged one must not overf
 _FLAGS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 
 
-class Kind(NamedTuple):
+class ValueType(NamedTuple):
     read: Callable[[Any], Any]
     description: str  # ends "is not ..."
 
@@ -69,12 +69,12 @@ def _as_pattern(value: Any) -> int | list[bool] | None:
     return as_count(value)
 
 
-COUNT = Kind(as_count, "a whole number")
-COUNTS = Kind(_as_counts, "a whole number or a list of them")
-LIMIT = Kind(_as_limit, COUNT.description)
-LIMITS = Kind(_as_limits, COUNTS.description)
-REAL = Kind(as_real, "a positive number")
-FLAG = Kind(_as_flag, "true or false")
-WORD = Kind(_as_word, "text")
-WORDS = Kind(_as_words, "a list of names")
-PATTERN = Kind(_as_pattern, "a period or a flag for each layer")
+COUNT = ValueType(as_count, "a whole number")
+COUNTS = ValueType(_as_counts, "a whole number or a list of them")
+LIMIT = ValueType(_as_limit, COUNT.description)
+LIMITS = ValueType(_as_limits, COUNTS.description)
+REAL = ValueType(as_real, "a positive number")
+FLAG = ValueType(_as_flag, "true or false")
+WORD = ValueType(_as_word, "text")
+WORDS = ValueType(_as_words, "a list of names")
+PATTERN = ValueType(_as_pattern, "a period or a flag for each layer")

@@ -6,6 +6,7 @@ from tensordoc.adapters.adapter import Adapter
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.diagram.layers import Layer, layers_of
 from tensordoc.identity.families import Family
+from tensordoc.identity.kinds import Kind
 from tensordoc.identity.towers import Design
 from tensordoc.sizes.packing import Packing
 from tensordoc.sizes.totals import Share, Totals
@@ -13,7 +14,7 @@ from tensordoc.structure.groups import Group, Structure
 
 
 class Subject(NamedTuple):
-    kind: str
+    kind: Kind
     checkpoint: Checkpoint
     structure: Structure
     packing: Packing

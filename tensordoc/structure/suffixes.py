@@ -50,27 +50,31 @@ PACKED_WEIGHTS = {
     **_labelled(qweight="Packed (W)", weight_packed="Packed (W)", q_weight="Packed (W)", W_q="Packed (W)"),
     **_labelled(blocks="Packed (W)", trellis="Trellis-Coded (W)"),
 }
-# Never parameters.
-QUANTISATION_DATA = {
+# The scales of quantised weights and inputs, and what stands only beside such scales.
+_SCALES = {
     **_labelled(
         weight_scale="Weight Scale", weight_scale_2="Weight Scale 2", weight_scale_inv="Weight Block Scale"
     ),
     **_labelled(scale_inv="Block Scale", weight_global_scale="Global Weight Scale", scale_weight="Weight Scale"),
     **_labelled(input_scale="Input Scale", input_global_scale="Global Input Scale", scale_input="Input Scale"),
+    **_labelled(SCB="Row Scales", pre_quant_scale="Smoothing Scale", scaled_fp8="Scaled FP8 Marker"),
+    **_labelled(q_scale_max="Largest Scales", scaled_zeros="Scaled Zero Points"),
+    **_labelled(weight_s_rel="Group Scales", weight_s_channel="Channel Scales"),
+    **_rows("weight_scale", "Weight Scale", "weight_scales"),
+    **_rows("absmax", "Block Scales", "weight.absmax"),
+    **_rows("nested_absmax", "Nested Block Scales", "weight.nested_absmax"),
+}
+SCALE_PARTS = {suffix.part for suffix in _SCALES.values()} | {"scales"}
+# Never parameters.
+QUANTISATION_DATA = {
+    **_SCALES,
     **_labelled(weight_zero_point="Zero Points", input_zero_point="Input Zero Points", qzeros="Zero Points"),
     **_labelled(g_idx="Group Indices", weight_g_idx="Group Indices", weight_shape="Unpacked Shape"),
-    **_labelled(SCB="Row Scales", weight_format="Weight Format", pre_quant_scale="Smoothing Scale"),
-    **_labelled(comfy_quant="Quantization Settings", scaled_fp8="Scaled FP8 Marker"),
+    **_labelled(weight_format="Weight Format", comfy_quant="Quantization Settings"),
     **_labelled(q_invperm="Inverse Permutation", q_perm="Permutation", q_groups="Quantization Groups"),
-    **_labelled(q_scale_max="Largest Scales", scaled_zeros="Scaled Zero Points"),
-    **_rows("weight_scale", "Weight Scale", "weight_scales"),
-    **_labelled(
-        weight_s_rel="Group Scales", weight_s_channel="Channel Scales", weight_codebook="Quantization Levels"
-    ),
+    **_labelled(weight_codebook="Quantization Levels"),
     **_labelled(weight_correction="Group Corrections", weight_zero="Zero Points"),
-    **_rows("absmax", "Block Scales", "weight.absmax"),
     **_rows("quant_map", "Quantization Levels", "weight.quant_map"),
-    **_rows("nested_absmax", "Nested Block Scales", "weight.nested_absmax"),
     **_rows("nested_quant_map", "Nested Quantization Levels", "weight.nested_quant_map"),
     **_rows("nf4", "Quantization Settings", "weight.quant_state.bitsandbytes__nf4"),
     **_rows("fp4", "Quantization Settings", "weight.quant_state.bitsandbytes__fp4"),

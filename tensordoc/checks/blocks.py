@@ -39,9 +39,9 @@ def missing_blocks(subject: Subject) -> Iterator[Finding]:
 
 
 def _may_be_counted_otherwise(subject: Subject, stack: Stack, declared: int) -> bool:
-    if subject.is_regular and not subject.settings.from_config:
-        # DeciLM's blocks may have neither attention nor a feed-forward network, and so no tensors.
-        return subject.settings.architecture == "deci"
+    architecture = subject.design.architecture
+    if architecture and subject.is_regular and not subject.settings.from_config:
+        return architecture.blocks_differ
     width = subject.declared("embedding_length")
     if subject.is_regular:  # Beside a config, the file may hold one tower alone.
         return not subject.embeddings and stack.width != width
@@ -54,5 +54,5 @@ def _may_be_counted_otherwise(subject: Subject, stack: Stack, declared: int) -> 
         or declared in others
         or alike >= declared
         or declared % len(stack.groups) == 0
-        or "block_configs" in subject.settings.config  # DeciLM again
+        or "block_configs" in subject.settings.config  # as in DeciLM, whose blocks may be empty
     )

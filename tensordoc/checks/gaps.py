@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tensordoc import wording
 from tensordoc.checks.subject import Subject
 from tensordoc.identity.shapes import Stack
+from tensordoc.identity.towers import has_generating_class
 from tensordoc.model import Finding
 from tensordoc.sizes.blocks import layer_count
 from tensordoc.structure.groups import Group, runs_of
@@ -24,12 +25,9 @@ _ESSENTIAL = {
     *("attention.query", "attention.key", "attention.value", "attention.query_key_value", "attention.output"),
     *("feed_forward.up", "feed_forward.gate_up", "feed_forward.down"),
 }
-# Modules that known architectures have in only some blocks, and those that the first block does without.
+# Modules that known architectures have in only some blocks.
 _IN_SOME_BLOCKS = r"rel(?:ative)?_|indexer|pre_ln|ln0|rope_|rotary|nextn"
-_NOT_IN_FIRST_BLOCK = {"modern-bert": r"attn_norm", "rwkv7": r"v_lora|v[012]$", "arwkv7": r"v_lora|v[012]$"}
-_SHARES_KEYS_AND_VALUES = ("gemma3n", "gemma4")
 _LEAST_WITNESSES = 4  # like blocks, to speak for an architecture that is not known
-_GENERATORS = ("CausalLM", "LMHead", "ConditionalGeneration")
 
 _Slot = tuple[str, bool]  # a module, and whether this is its bias
 
@@ -120,17 +118,18 @@ def _like_forms(runs: list[list[Group]], telling_areas: set[str]) -> list[list[_
 
 
 def _is_by_design(subject: Subject, block: Group, name: Name, own_layers: set[str | None]) -> bool:
-    architecture = subject.design.architecture.gguf if subject.design.architecture else ""
-    if re.search(_IN_SOME_BLOCKS, name.module) or architecture == "deci":  # DeciLM's blocks all differ.
+    architecture = subject.design.architecture
+    if re.search(_IN_SOME_BLOCKS, name.module) or (architecture and architecture.blocks_differ):
         return True
-    if block.number == 0 and architecture in _NOT_IN_FIRST_BLOCK:
-        return re.search(_NOT_IN_FIRST_BLOCK[architecture], name.module) is not None
+    if block.number == 0 and architecture and architecture.not_in_first_block:
+        return re.search(architecture.not_in_first_block, name.module) is not None
     if name.part == "bias" and "qweight" in subject.structure.parts:
         return True  # GPTQ gives a bias to each layer that it quantises.
     if not {"key", "value", "key_value"}.isdisjoint(name.terms):
         reuses_a_cache = own_layers.isdisjoint(("attention.key", "attention.value")) and not subject.is_regular
         keys_are_values = subject.settings.get("attention.keys_are_values")
-        return architecture in _SHARES_KEYS_AND_VALUES or reuses_a_cache or bool(keys_are_values)
+        are_shared = architecture is not None and architecture.shares_keys_and_values
+        return are_shared or reuses_a_cache or bool(keys_are_values)
     return False
 
 
@@ -140,8 +139,7 @@ def missing_head(subject: Subject) -> Iterator[Finding]:
     is_untied = subject.settings.get("tied_embeddings") is False and not checkpoint.config.get(
         "tie_word_embeddings"
     )
-    classes = str(checkpoint.config.get("architectures"))
-    if not is_untied or not any(head in classes for head in _GENERATORS) or not embeddings:
+    if not is_untied or not has_generating_class(checkpoint) or not embeddings:
         return
     stack, embedding = subject.shapes.main, embeddings[0]
     if checkpoint.partial or subject.shapes.has_output or subject.is_draft or not stack or stack.side == "encoder":

@@ -15,8 +15,6 @@ from tensordoc.structure.groups import Series, Structure
 
 shape_of = attrgetter("shape")
 
-# These read or write something other than their own tokens, so their shapes follow other rules.
-_IRREGULAR = ("eagle3", "qwen3tts", "pockettts", "kokoro", "tiny-voca", "wavtokenizer-dec", "clef")
 # A draft model for speculative decoding takes in another model's states, and borrows its head.
 _DRAFT_INPUTS = ("fc.weight", "model.fc.weight", "d2t")
 
@@ -34,7 +32,7 @@ class Subject(NamedTuple):
     def is_regular(self) -> bool:
         """Whether its main stack is of a known architecture, with the usual layout."""
         architecture = self.design.architecture
-        if architecture is None or architecture.cache.is_rough or architecture.gguf in _IRREGULAR:
+        if architecture is None or architecture.cache.is_rough or architecture.is_irregular:
             return False
         return not self.is_draft
 

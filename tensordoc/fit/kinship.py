@@ -9,14 +9,13 @@ from tensordoc.identity.families import Family
 from tensordoc.identity.family_rules import RULES
 from tensordoc.metadata.settings import Settings
 
-# Families, and llama.cpp's architectures, that share their blocks, so that only the shapes can part them.
+# Families that share their blocks, so that only the shapes can part them.
 _KIN = (
     {"SD3", "SD3.5 Medium", "SD3.5 Large"},
     {"Flux.1", "Chroma"},
     {"LTX-Video", "LTX-Video 13B"},
     {"HunyuanVideo", "FramePack"},
     {"Anima", "Cosmos"},
-    {"llama", "mistral3"},
 )
 _DECLARING_KEYS = ("ss_base_model_version", "modelspec.architecture")
 
@@ -35,7 +34,7 @@ def difference_between(adapter: Side, base: Side) -> Difference | None:
     if adapter.family and base.family:
         return _of_families(adapter, adapter.family, base.family)
     made_for, actual = _made_for(adapter), architecture_of(Settings(base.checkpoint))
-    if not made_for or not actual or _are_kin(made_for.gguf, actual.gguf):
+    if not made_for or not actual or (made_for.kin or made_for.gguf) == (actual.kin or actual.gguf):
         return None
     # llama.cpp refuses an adapter of another architecture, and PEFT goes by the names alone.
     is_refused = adapter.has_llama_cpp_names or base.has_llama_cpp_names

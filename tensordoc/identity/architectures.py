@@ -20,6 +20,11 @@ class Architecture(NamedTuple):
     cache: CacheRule = CacheRule()
     conversion: Conversion | None = None
     norm: str | None = None  # where the name of its config's epsilon misleads
+    kin: str = ""  # the GGUF name of an architecture with the same blocks, whose adapters may fit it
+    is_irregular: bool = False  # it reads or writes more than its own tokens, so its shapes follow other rules
+    blocks_differ: bool = False  # any block may lack any layer, or have no tensors at all
+    not_in_first_block: str = ""  # a pattern for the modules that only its later blocks have
+    shares_keys_and_values: bool = False  # some blocks use another's, and have none of their own
 
 
 def _sliding(period: int) -> CacheRule:
@@ -40,12 +45,14 @@ _TRANSPOSES = Conversion(r"\.(?:attn_qkv|attn_output|ffn_up|ffn_down)\.weight$",
 _REORDERS = Conversion(r"\.attn_qkv\.", "reorders the query, key and value rows")
 _NEGATES_DECAY = Conversion(r"\.ssm_a$", "stores the state-space decay as the negated exponential of its logarithm")
 
+_VALUE_RESIDUAL = r"v_lora|v[012]$"  # RWKV-7 mixes each block's values with those of the first.
+
 ARCHITECTURES = (
     # The plain formula.
     Architecture("Llama", "llama", "llama", conversion=_PERMUTES),
     Architecture("Mistral", "llama", "mistral ministral", conversion=_PERMUTES),
     Architecture("Mixtral", "llama", "mixtral", conversion=_PERMUTES),
-    Architecture("Mistral 3", "mistral3", "mistral3 ministral3", conversion=_PERMUTES),
+    Architecture("Mistral 3", "mistral3", "mistral3 ministral3", conversion=_PERMUTES, kin="llama"),
     Architecture("Llama Embed", "llama-embed", "llama_bidirec"),
     Architecture("Apertus", "apertus", "apertus"),
     Architecture("Arcee", "arcee", "arcee"),
@@ -59,7 +66,7 @@ ARCHITECTURES = (
     Architecture("CogVLM", "cogvlm", "cogvlm"),
     Architecture("Command R", "command-r", "cohere"),
     Architecture("DBRX", "dbrx", "dbrx"),
-    Architecture("DeciLM", "deci", conversion=_PERMUTES),
+    Architecture("DeciLM", "deci", conversion=_PERMUTES, blocks_differ=True),
     Architecture("DeepSeek", "deepseek", "deepseek", conversion=_PERMUTES),
     Architecture("DeepSeek-OCR", "deepseek2-ocr"),
     Architecture("dots.llm1", "dots1", "dots1"),
@@ -105,7 +112,7 @@ ARCHITECTURES = (
     Architecture("Phi-3", "phi3", "phi3"),
     Architecture("Phi MoE", "phimoe", "phimoe"),
     Architecture("PLaMo", "plamo", "plamo"),
-    Architecture("Pocket TTS", "pockettts"),
+    Architecture("Pocket TTS", "pockettts", is_irregular=True),
     Architecture("Qwen", "qwen", "qwen"),
     Architecture("Qwen2", "qwen2", "qwen2"),
     Architecture("Qwen2 MoE", "qwen2moe", "qwen2_moe"),
@@ -114,7 +121,7 @@ ARCHITECTURES = (
     Architecture("Qwen2.5-Omni", "qwen2vl", "qwen2_5_omni"),
     Architecture("Qwen3", "qwen3", "qwen3"),
     Architecture("Qwen3 MoE", "qwen3moe", "qwen3_moe"),
-    Architecture("Qwen3-TTS", "qwen3tts"),
+    Architecture("Qwen3-TTS", "qwen3tts", is_irregular=True),
     Architecture("Qwen3-VL", "qwen3vl", "qwen3_vl"),
     Architecture("Qwen3-VL MoE", "qwen3vlmoe", "qwen3_vl_moe"),
     Architecture("Qwen3-Omni", "qwen3vlmoe", "qwen3_omni_moe"),
@@ -128,7 +135,7 @@ ARCHITECTURES = (
     Architecture("T5 encoder", "t5encoder"),
     Architecture("Talkie", "talkie"),
     Architecture("XVERSE", "xverse", "xverse", conversion=_PERMUTES),
-    Architecture("EAGLE-3", "eagle3"),
+    Architecture("EAGLE-3", "eagle3", is_irregular=True),
     # Latent attention, which the file describes.
     Architecture("DeepSeek-V2 or V3", "deepseek2"),
     Architecture("DeepSeek-V2", "deepseek2", "deepseek_v2"),
@@ -147,8 +154,14 @@ ARCHITECTURES = (
         "Gemma 2", "gemma2", "gemma2", CacheRule(slides=True, period=2, window=4096), conversion=_ADDS_ONE
     ),
     Architecture("Gemma 3", "gemma3", "gemma3", _sliding(6), conversion=_ADDS_ONE),
-    Architecture("Gemma 3n", "gemma3n", "gemma3n", CacheRule(slides=True, period=5, cached_layers=20)),
-    Architecture("Gemma 4", "gemma4", "gemma4 gemma4_unified", _sliding(6)),
+    Architecture(
+        "Gemma 3n",
+        "gemma3n",
+        "gemma3n",
+        CacheRule(slides=True, period=5, cached_layers=20),
+        shares_keys_and_values=True,
+    ),
+    Architecture("Gemma 4", "gemma4", "gemma4 gemma4_unified", _sliding(6), shares_keys_and_values=True),
     Architecture("gpt-oss", "gpt-oss", "gpt_oss", _sliding(2)),
     Architecture(
         "Llama 4",
@@ -186,8 +199,8 @@ ARCHITECTURES = (
     Architecture("Mamba-2", "mamba2", "mamba2", _RECURRENT, norm="RMSNorm"),
     Architecture("RWKV-6", "rwkv6", "rwkv6", _RECURRENT),
     Architecture("RWKV-6 Qwen2", "rwkv6qwen2", "rwkv6qwen2", _RECURRENT),
-    Architecture("RWKV-7", "rwkv7", "rwkv7", _RECURRENT),
-    Architecture("ARWKV-7", "arwkv7", cache=_RECURRENT),
+    Architecture("RWKV-7", "rwkv7", "rwkv7", _RECURRENT, not_in_first_block=_VALUE_RESIDUAL),
+    Architecture("ARWKV-7", "arwkv7", cache=_RECURRENT, not_in_first_block=_VALUE_RESIDUAL),
     Architecture("Falcon-H1", "falcon-h1", "falcon_h1", CacheRule(recurrent="beside_attention")),
     Architecture("Granite hybrid", "granitehybrid", "granitemoehybrid", _HYBRID),
     Architecture("Bamba", "granitehybrid", "bamba", _HYBRID),
@@ -212,23 +225,29 @@ ARCHITECTURES = (
     Architecture("EuroBERT", "eurobert", "eurobert", _NO_CACHE),
     Architecture("Jina BERT v2", "jina-bert-v2", cache=_NO_CACHE),
     Architecture("Jina BERT v3", "jina-bert-v3", "jina_embeddings_v3", _NO_CACHE),
-    Architecture("ModernBERT", "modern-bert", "modernbert", _NO_CACHE._replace(period=3, full_first=True)),
+    Architecture(
+        "ModernBERT",
+        "modern-bert",
+        "modernbert",
+        _NO_CACHE._replace(period=3, full_first=True),
+        not_in_first_block="attn_norm",
+    ),
     Architecture("NeoBERT", "neo-bert", "neobert", _NO_CACHE),
     Architecture("Nomic BERT", "nomic-bert", "nomic_bert", _NO_CACHE),
     Architecture("Nomic BERT MoE", "nomic-bert-moe", cache=_NO_CACHE),
     Architecture("EmbeddingGemma", "gemma-embedding", cache=_NO_CACHE._replace(period=6), conversion=_ADDS_ONE),
     Architecture("EmbeddingGemma 2", "gemma-embedding2", "embedding_gemma2", _NO_CACHE._replace(period=6)),
-    Architecture("Clef", "clef", cache=_NO_CACHE),
+    Architecture("Clef", "clef", cache=_NO_CACHE, is_irregular=True),
     Architecture("Dream", "dream", "Dream", _NO_CACHE),
     Architecture("LLaDA", "llada", "llada", _NO_CACHE),
     Architecture("LLaDA MoE", "llada-moe", cache=_NO_CACHE),
     Architecture("RND1", "rnd1", "rnd1", _NO_CACHE),
-    Architecture("Kokoro", "kokoro", cache=_NO_CACHE),
-    Architecture("Tiny Voca", "tiny-voca", cache=_NO_CACHE),
-    Architecture("WavTokenizer decoder", "wavtokenizer-dec", cache=_NO_CACHE),
+    Architecture("Kokoro", "kokoro", cache=_NO_CACHE, is_irregular=True),
+    Architecture("Tiny Voca", "tiny-voca", cache=_NO_CACHE, is_irregular=True),
+    Architecture("WavTokenizer decoder", "wavtokenizer-dec", cache=_NO_CACHE, is_irregular=True),
     # Designs of their own.
     # DeciLM's config gives its heads block by block, in a form that is not read.
-    Architecture("DeciLM", "deci", "deci nemotron-nas", _OWN_DESIGN, conversion=_PERMUTES),
+    Architecture("DeciLM", "deci", "deci nemotron-nas", _OWN_DESIGN, conversion=_PERMUTES, blocks_differ=True),
     Architecture("DeepSeek-V4", "deepseek4", "deepseek_v4", _OWN_DESIGN),
     Architecture("DeepSeek-V4.1", "deepseek41", cache=_OWN_DESIGN),
     Architecture("dots3.note", "dots3note", "dots3_note", _OWN_DESIGN),

@@ -102,8 +102,12 @@ def _generates_text(checkpoint: Checkpoint, settings: Settings, architecture: Ar
         return False
     if "_class_name" in settings.config or settings.section.side == "encoder":
         return False
-    classes = _classes(checkpoint)
-    return any(head in classes for head in _GENERATORS) if classes else architecture is not None
+    return has_generating_class(checkpoint) if _classes(checkpoint) else architecture is not None
+
+
+def has_generating_class(checkpoint: Checkpoint) -> bool:
+    """Whether its config names a class that writes text."""
+    return any(head in _classes(checkpoint) for head in _GENERATORS)
 
 
 def _classes(checkpoint: Checkpoint) -> str:

@@ -62,6 +62,7 @@ FAULTS = {
         "2 tensors",
     ),
     "head": (without(llama(), HEAD), {}, "missing_head", "90 tokens"),
+    "chat model's head": (without(llama(), HEAD), {"architectures": ["AChatModel"]}, "missing_head", "90 tokens"),
     "width": (llama(), {"hidden_size": 32}, "width_mismatch", "90 x 16 where config.json declares a width of 32"),
     "width, unknown": (llama(), UNKNOWN | {"hidden_size": 32}, "width_mismatch", "width of 32"),
     "one matrix": (llama() | block(1, {"mlp.down_proj.weight": (24, 16)}), {}, "width_mismatch", "1.mlp.down_proj"),

@@ -86,12 +86,12 @@ class Adapter(NamedTuple):
     notes: list[Finding]
 
 
-def describe_adapter(checkpoint: Checkpoint, structure: Structure, values: TinyValues) -> Adapter | None:
+def describe_adapter(checkpoint: Checkpoint, structure: Structure, tiny_values: TinyValues) -> Adapter | None:
     is_prefixed = all(tensor.name.startswith("base_model.") for tensor in checkpoint.tensors)
     if _PARTS.isdisjoint(structure.parts) and not is_prefixed:
         return _textual_inversion(checkpoint.tensors) or _without_modules(checkpoint, is_prefixed)
     settings = AdapterSettings(checkpoint, "alpha" in structure.parts)
-    outcomes = [(module, adapt(checkpoint, module, settings, values)) for module in structure.modules]
+    outcomes = [(module, adapt(checkpoint, module, settings, tiny_values)) for module in structure.modules]
     adapted = [outcome for _, outcome in outcomes if outcome]
     others = [module for module, outcome in outcomes if not outcome]
     norms = [module for module in others if "w_norm" in module.parts]

@@ -150,7 +150,7 @@ def _algorithm_with(parts: tuple[str, ...]) -> _Algorithm | None:
 
 
 def adapt(
-    checkpoint: Checkpoint, module: Module, settings: AdapterSettings, values: TinyValues
+    checkpoint: Checkpoint, module: Module, settings: AdapterSettings, tiny_values: TinyValues
 ) -> AdaptedModule | None:
     parts = module.parts
     found = _algorithm_with(tuple(parts))
@@ -172,7 +172,7 @@ def adapt(
         return AdaptedModule(module, algorithm, None, None, None, has_scale=False)
 
     if "alpha" in parts:
-        stored = values.get(parts["alpha"].id)
+        stored = tiny_values.get(parts["alpha"].id)
         alpha = as_number(stored[0]) if stored else None
         defaults_to_rank = alpha == 0
         # LyCORIS has already multiplied the stored alpha by the root of the rank, except in GLoRA.

@@ -85,8 +85,11 @@ def _loaded_shape(side: Side, module: Module, holder: str) -> Shape:
 
 
 def _packed_outputs(side: Side, module: Module, tensor: Tensor, stored: tuple[int, ...]) -> int | None:
-    is_ternary = "BitNet" in (side.packing.scheme or "")  # It packs rows together, and not columns.
-    if len(stored) < 2 or is_ternary or any(part in module.parts for part in _FLATTENING):
+    if (
+        len(stored) < 2
+        or tensor.id in side.packing.packed_by_row
+        or any(part in module.parts for part in _FLATTENING)
+    ):
         return None
     if "qweight" not in module.parts:
         return stored[-2]

@@ -23,6 +23,7 @@ class Packing(NamedTuple):
     scheme: str | None
     parameters: dict[int, int | None]  # by tensor id, where it differs from the elements; None is unknown
     notes: list[Finding]
+    packed_by_row: frozenset[int] = frozenset()  # the ids of the tensors whose rows are packed together
 
 
 def _qweight(clues: Clues, weight: Tensor) -> Unpacked:
@@ -46,7 +47,7 @@ _RULES: dict[str, _Rule] = {
 _SIGNS_OF_PACKING = _NEVER_PARAMETERS | BESIDE_QUANTISED | (_RULES.keys() - {"weight"})
 
 
-def unpack(checkpoint: Checkpoint, structure: Structure, values: TinyValues) -> Packing:
+def unpack(checkpoint: Checkpoint, structure: Structure, tiny_values: TinyValues) -> Packing:
     if checkpoint.traits.declares_packing:
         return _as_declared(checkpoint)
     settings = _settings(checkpoint)
@@ -55,7 +56,7 @@ def unpack(checkpoint: Checkpoint, structure: Structure, values: TinyValues) -> 
     if settings or not _SIGNS_OF_PACKING.isdisjoint(structure.parts):
         for module in structure.modules:
             held = next((part for part in _RULES if part in module.parts), None)
-            clues = Clues(checkpoint=checkpoint, module=module, settings=settings, values=values)
+            clues = Clues(checkpoint=checkpoint, module=module, settings=settings, tiny_values=tiny_values)
             unpacked = _RULES[held](clues, module.parts[held]) if held else None
             for part, tensor in module.parts.items():
                 if part in _NEVER_PARAMETERS or (unpacked and part in BESIDE_QUANTISED):
@@ -76,7 +77,12 @@ def unpack(checkpoint: Checkpoint, structure: Structure, values: TinyValues) -> 
         if unpacked.parameters != weight.elements:
             parameters[weight.id] = unpacked.parameters
     scheme = _scheme(outcomes, settings)
-    return Packing(scheme=scheme, parameters=parameters, notes=_notes(checkpoint, scheme, outcomes))
+    return Packing(
+        scheme=scheme,
+        parameters=parameters,
+        notes=_notes(checkpoint, scheme, outcomes),
+        packed_by_row=frozenset(weight.id for weight, unpacked in outcomes.items() if unpacked.packs_rows),
+    )
 
 
 def _declared(checkpoint: Checkpoint) -> dict[Tensor, Unpacked]:
@@ -127,10 +133,9 @@ def _notes(checkpoint: Checkpoint, scheme: str | None, outcomes: Mapping[Tensor,
             f"the shapes do not say how many weights are packed into {wording.some(undecided, 1)} ({scheme}), "
             f"and {remedy}"
         )
-    elif scheme and "EXL2" in scheme:
-        return [
-            Finding("parameters_estimated", "EXL2 pads its matrices, so the number of parameters is an estimate.")
-        ]
+    elif padded := [unpacked.scheme for unpacked in outcomes.values() if unpacked.is_estimate]:
+        message = f"{padded[0]} pads its matrices, so the number of parameters is an estimate."
+        return [Finding("parameters_estimated", message)]
     else:
         return []
     message = f"The number of parameters is unknown: {cause}. Shares are of stored elements."

@@ -106,3 +106,10 @@ def test_a_textual_inversion_needs_an_embedding_of_its_width(fit):
 @pytest.mark.parametrize("parts", [{"lora_A.weight": (2, 16)}, {"lora_A.weight": (), "lora_B.weight": ()}])
 def test_damaged_factors_prove_nothing(fit, parts):
     assert fit(under(LAYER, parts), weights({LAYER: (32, 16)})).verdict == "unknown"
+
+
+def test_a_ternary_base_packs_rows_and_is_compared_by_number_of_weights(fit, write):
+    shapes = under(LAYER, {"weight": ("U8", 16, 128), "weight_scale": (1,)})
+    base = write(shapes, config={"quantization_config": {"quant_method": "bitnet"}})
+    assert fit(lora({LAYER: (64, 128)}), base).verdict == "fits"
+    assert fit(lora({LAYER: (16, 128)}), base).verdict == "no"

@@ -308,3 +308,10 @@ def test_an_unknown_packing_has_no_bits_per_weight_in_its_row(tmp_path):
         "x.weight": (None, True),
         "x.scales": (16, False),
     }
+
+
+def test_a_count_that_takes_in_padding_is_called_an_estimate(tmp_path):
+    shapes = {"x.q_weight": ("I32", 32, OUT), "x.q_invperm": ("I32", IN)}
+    report = document(write_layout(tmp_path / "m", shapes))
+    assert report["totals"]["parameters"] == OUT * IN
+    assert "parameters_estimated" in codes(report["notes"])

@@ -18,7 +18,7 @@ class Clues(NamedTuple):
     checkpoint: Checkpoint
     module: Module
     settings: Mapping[str, Any]  # the quantisation config
-    values: TinyValues
+    tiny_values: TinyValues
 
     @property
     def method(self) -> str:
@@ -30,14 +30,19 @@ class Clues(NamedTuple):
     def integers(self, part: str) -> list[int]:
         """The values of a tiny tensor. Zeros alone say nothing."""
         tensor = self.get(part)
-        values = [value for value in self.values.get(tensor.id, ()) if isinstance(value, int)] if tensor else []
+        values = (
+            [value for value in self.tiny_values.get(tensor.id, ()) if isinstance(value, int)] if tensor else []
+        )
         return values if any(values) else []
 
 
 class Unpacked(NamedTuple):
-    scheme: str
+    scheme: str  # for display
     parameters: int | None
     is_damaged: bool = False  # The module's tensors contradict each other, or the config.
+    is_estimate: bool = False  # The count takes in padding.
+    packs_rows: bool = False  # Rows share its elements, where most schemes pack columns.
+    is_plain_int8: bool = False  # Narrower weights can look the same, but for a further scale.
 
 
 def damaged(scheme: str) -> Unpacked:

@@ -34,7 +34,7 @@ def declared_format(clues: Clues, weight: Tensor) -> Unpacked | None:
         return None if weight.type.startswith("F8") else Unpacked(f"ComfyUI {declared[:40]}", None)
     name, bits = _FORMATS[declared]
     count, left_over = divmod(weight.bytes * 8, bits)
-    return damaged(name) if left_over else Unpacked(name, count)
+    return damaged(name) if left_over else Unpacked(name, count, is_plain_int8=declared == "int8_tensorwise")
 
 
 def _in_metadata(clues: Clues) -> dict[str, object]:

@@ -60,14 +60,16 @@ def _signed_bytes(clues: Clues, weight: Tensor, scale: Tensor) -> Unpacked:
     is_narrower = clues.method != "compressed-tensors" and any(
         clues.settings.get(key) in range(1, 8) for key in _WIDTHS
     )
-    return Unpacked(clues.method or UNKNOWN_SCHEME, None) if is_narrower else Unpacked("INT8", weight.elements)
+    if is_narrower:
+        return Unpacked(clues.method or UNKNOWN_SCHEME, None)
+    return Unpacked("INT8", weight.elements, is_plain_int8=True)
 
 
 def _unsigned_bytes(clues: Clues, weight: Tensor, scale: Tensor) -> Unpacked:
     if floats := block_float(weight, scale):
         return floats
     if clues.method == "bitnet":
-        return Unpacked("BitNet ternary", weight.elements * 4)
+        return Unpacked("BitNet ternary", weight.elements * 4, packs_rows=True)
     if scale.elements == 1 and (clues.get("comfy_quant", "scale_weight") or "comfy_layers" in clues.settings):
         return Unpacked("FP8", weight.elements)
     return Unpacked(clues.method or UNKNOWN_SCHEME, None)

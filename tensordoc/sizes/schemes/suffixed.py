@@ -22,8 +22,8 @@ def gptq_or_awq(clues: Clues, weight: Tensor) -> Unpacked:
     if not scales or not len(scales.shape) == len(weight.shape) == 2 or not scales.elements:
         return by_bits(scheme, weight, declared)
     outputs = scales.shape[1]
-    if not is_named:
-        scheme = "GPTQ" if weight.shape[1] == outputs else "AWQ"
+    is_awq = clues.method == "awq" if is_named else weight.shape[1] != outputs
+    scheme = "AWQ" if is_awq else "GPTQ"
 
     # Each of these tells the width on its own, so they must agree.
     widths: list[float] = []
@@ -31,7 +31,7 @@ def gptq_or_awq(clues: Clues, weight: Tensor) -> Unpacked:
         widths.append(32 * zeros.shape[1] / outputs)
     if groups and groups.elements and weight.shape[1] == outputs:
         widths.append(32 * weight.shape[0] / groups.elements)
-    if scheme == "AWQ" and weight.type == "I32" and weight.shape[0] != scales.shape[0]:
+    if is_awq and weight.type == "I32" and weight.shape[0] != scales.shape[0]:
         widths.append(32 * weight.shape[1] / outputs)
     if type(declared) is int and not (widths and any(map(clues.settings.get, _OVERRIDES))):
         widths.append(declared)
@@ -73,7 +73,8 @@ def exl3(clues: Clues, weight: Tensor) -> Unpacked:
 
 def exl2(clues: Clues, weight: Tensor) -> Unpacked:
     order = clues.get("q_invperm")
-    return Unpacked("EXL2", order.elements * weight.shape[1] if order and len(weight.shape) == 2 else None)
+    count = order.elements * weight.shape[1] if order and len(weight.shape) == 2 else None
+    return Unpacked("EXL2", count, is_estimate=True)
 
 
 def mxfp4_blocks(clues: Clues, weight: Tensor) -> Unpacked | None:

@@ -49,7 +49,7 @@ def unrecognised(
                 continue
             module, _, tail = tensor.name.rpartition(".")
             if tensor in outcomes:
-                looks_packed = outcomes[tensor].scheme == "INT8" and module in oddly_scaled
+                looks_packed = outcomes[tensor].is_plain_int8 and module in oddly_scaled
             elif tensor.type == "I64" or re.search(_LOOKUP_TABLE, ".".join(tensor.name.split(".")[-2:])):
                 looks_packed = is_all_unknown
             else:

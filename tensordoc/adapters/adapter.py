@@ -26,6 +26,7 @@ _PARENTS = ("attention", "self_attention", "cross_attention", "feed_forward", "r
 _EMBEDDING_NAME = re.compile(r"emb_params|clip_[lg]|t5(?:xxl)?|string_to_param\..*|<[^<>]+>(?:_\d+)?")
 _EMBEDDING_OR_HEAD = r"(?:emb|head|wte|shared|output|proj_out|predictions\.decoder)\w*\.base_layer$"
 _PEFT = "PEFT (transformers, vLLM)"
+_ONE_TRAINER = "OneTrainer (kohya's keys on diffusers' layer names)"
 # The first pattern found in a tensor's name wins.
 _DIALECTS = (
     (r"\.weight\.lora_[ab]$", "GGUF (llama.cpp)"),
@@ -33,7 +34,7 @@ _DIALECTS = (
     (r"^base_model\.", _PEFT),
     (r"\.processor\.(?:qkv|proj)_lora\d?\.(?:down|up)\.", "XLabs (x-flux)"),
     (r"\.(?:down|up)$", "Control-LoRA (ComfyUI)"),
-    (r"^lora_transformer_", "OneTrainer (kohya's keys on diffusers' layer names)"),
+    (r"^lora_transformer_", _ONE_TRAINER),
     (
         r"^lycoris_|\.(?:hada_|lokr_|on_input|diff$|[ab][12]\.weight$|oft_blocks|lora_mid|lambda_layer)",
         "LyCORIS (ComfyUI, A1111)",
@@ -227,7 +228,7 @@ def _dialect(checkpoint: Checkpoint, adapted: list[AdaptedModule]) -> str:
     samples = {(module.module.group.component, *module.module.parts): module.module for module in adapted}
     names = "\n".join(tensor.name for module in samples.values() for tensor in module.parts.values())
     dialect = next((name for pattern, name in _DIALECTS if re.search(pattern, names, re.MULTILINE)), "unknown")
-    is_one_trainer = "ot_branch" in checkpoint.values and not dialect.startswith("OneTrainer")
+    is_one_trainer = "ot_branch" in checkpoint.values and dialect != _ONE_TRAINER
     return f"{dialect}, written by OneTrainer" if is_one_trainer else dialect
 
 

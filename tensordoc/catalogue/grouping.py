@@ -6,16 +6,16 @@ from typing import Any
 
 from tensordoc import wording
 from tensordoc.catalogue.rows import Row
+from tensordoc.identity.families import candidates
 
 _OTHERS, _UNKNOWN_BASE, _UNREADABLE = "Other models", "Adapters for an unknown base", "Unreadable"
-_LAST_GROUPS = (_OTHERS, _UNKNOWN_BASE, _UNREADABLE)
 
 
 def with_groups(rows: Sequence[Row]) -> list[Row]:
     bases = [row for row in rows if row.is_base]
     groups = {}  # by each name that an adapter may call a base's family
     for base in bases:
-        names = [base.architecture or "", *(base.base_family or "").split(" or ")]
+        names = [base.architecture or "", *candidates(base.base_family or "")]
         groups.update({name: base.group for name in names if name and name not in groups})
     declared = {name: _base_called(name, bases) for name in {row.declared_base for row in rows} if name}
 
@@ -24,7 +24,7 @@ def with_groups(rows: Sequence[Row]) -> list[Row]:
             return row._replace(group=_UNREADABLE)
         if row.kind != "adapter":
             return row._replace(group=row.group or _OTHERS)
-        for family in (row.base_family or "").split(" or "):
+        for family in candidates(row.base_family or ""):
             if family in groups:
                 return row._replace(group=groups[family], has_base=True)
         base = declared.get(row.declared_base or "")
@@ -38,10 +38,18 @@ def with_groups(rows: Sequence[Row]) -> list[Row]:
 
 
 def order(row: Row) -> tuple[Any, ...]:
-    rank = _LAST_GROUPS.index(row.group) if row.group in _LAST_GROUPS else -1
     # Without its extension, so that "x" comes before "x (1)" and "x copy", and is taken for the original.
     stem = re.sub(r"\.[a-z]+$", "", row.name.lower())
-    return (rank, row.group.lower(), row.group, row.kind == "adapter", wording.natural_key(stem), row.path)
+    return (_rank(row), row.group.lower(), row.group, row.kind == "adapter", wording.natural_key(stem), row.path)
+
+
+def _rank(row: Row) -> int:
+    """The groups that are named for no family come last."""
+    if row.status == "unreadable":
+        return 3
+    if row.kind == "adapter" and row.has_base is None:
+        return 2
+    return 1 if row.group == _OTHERS else 0
 
 
 def _base_called(declared: str, bases: Sequence[Row]) -> Row | None:

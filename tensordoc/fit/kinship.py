@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from tensordoc.adapters.peft import PeftConfig
 from tensordoc.fit.sides import Side
 from tensordoc.identity.architectures import ARCHITECTURES, Architecture, architecture_of
-from tensordoc.identity.families import Family
+from tensordoc.identity.families import Family, candidates
 from tensordoc.identity.family_rules import RULES
 from tensordoc.metadata.settings import Settings
 
@@ -46,7 +46,7 @@ def _are_kin(first: str, second: str) -> bool:
 
 
 def _of_families(adapter: Side, made_for: Family, actual: Family) -> Difference | None:
-    own, others = made_for.name.split(" or "), actual.name.split(" or ")
+    own, others = candidates(made_for.name), candidates(actual.name)
     if any(_are_kin(name, other) for name in own for other in others):
         return None
     if not made_for.is_confirmed:

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.identity.family_rules import CLASSES, DECLARED, HINTS, RULES, Rule, Width
+from tensordoc.identity.family_rules import CLASSES, DECLARED, EITHER, HINTS, RULES, Rule, Width
 from tensordoc.model import Finding
 from tensordoc.sizes.schemes.clues import INTEGER_TYPES
 from tensordoc.structure.groups import Structure
@@ -38,6 +38,11 @@ _VARIANTS = {
     "FramePack": "HunyuanVideo",
     "Chroma": "Flux.1",
 }
+
+
+def candidates(name: str) -> tuple[str, ...]:
+    """The families that a model with this family's name may be of."""
+    return EITHER.get(name, (name,))
 
 
 def _flat(name: str) -> str:
@@ -145,7 +150,7 @@ def settle_family(
         return found, []
     if declared.name in rule.alike:
         return declared, []
-    for name in found.name.split(" or "):
+    for name in candidates(found.name):
         if name == declared.name or _VARIANTS.get(name) == declared.name:
             evidence = found.evidence if name == found.name else f"{found.evidence}, and its metadata"
             return Family(name, evidence), []

@@ -12,7 +12,7 @@ class Width(NamedTuple):
 class Rule(NamedTuple):
     """Patterns are searched for in names whose dots have become underscores."""
 
-    name: str  # "A or B" where the tensors cannot tell two families apart
+    name: str  # of a family, or one in EITHER
     evidence: str
     has: tuple[str, ...]
     width: Width | None = None
@@ -21,6 +21,14 @@ class Rule(NamedTuple):
     stem: str = ""
     alike: tuple[str, ...] = ()  # rarer families that the rule fits as well, if the metadata names one
 
+
+_FLUX_1_OR_2, _ANIMA_OR_COSMOS, _LTX_2_OR_13B = "Flux.1 or Flux.2", "Anima or Cosmos", "LTX-2 or LTX-Video 13B"
+# The families that a name stands for, where the tensors cannot tell them apart.
+EITHER = {
+    _FLUX_1_OR_2: ("Flux.1", "Flux.2"),
+    _ANIMA_OR_COSMOS: ("Anima", "Cosmos"),
+    _LTX_2_OR_13B: ("LTX-2", "LTX-Video 13B"),
+}
 
 _UNET = r"(?:input|output|down|up)_blocks_|mid(?:dle)?_block_"
 _NOT_SD = (
@@ -165,7 +173,7 @@ RULES = (
         alike=_LIKE_FLUX_1,
     ),
     Rule(
-        "Flux.1 or Flux.2",
+        _FLUX_1_OR_2,
         "five double-stream blocks of width {width}",
         has=("double_blocks_4_",),
         width=_wide(3072),
@@ -287,7 +295,7 @@ RULES = (
     ),
     Rule("Anima", "Cosmos's blocks and an adapter for its language model", has=(_COSMOS, "llm_adapter")),
     Rule(
-        "Anima or Cosmos", "Cosmos's blocks at width {width}", has=(_COSMOS,), width=_wide(2048), stem="llm_adapter"
+        _ANIMA_OR_COSMOS, "Cosmos's blocks at width {width}", has=(_COSMOS,), width=_wide(2048), stem="llm_adapter"
     ),
     Rule(
         "Cosmos",
@@ -300,7 +308,7 @@ RULES = (
     Rule("LTX-2", "audio-video cross-attention", has=("av_ca_|audio_to_video_attn|audio_attn1",)),
     Rule("LTX-Video", "patchify_proj and adaln_single", has=("patchify_proj", "adaln_single")),
     Rule(
-        "Anima or Cosmos",
+        _ANIMA_OR_COSMOS,
         "cross-attention that reads width {width}",
         has=("transformer_blocks_27_attn2",),
         width=Width(_CROSS_KEY, (1024,)),
@@ -316,7 +324,7 @@ RULES = (
         stem="caption_projection",
     ),
     Rule(
-        "LTX-2 or LTX-Video 13B",
+        _LTX_2_OR_13B,
         "48 transformer blocks of width {width}",
         has=("transformer_blocks_47_attn[12]",),
         width=_wide(4096),

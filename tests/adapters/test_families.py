@@ -1,5 +1,7 @@
 import pytest
 
+from tensordoc.identity.family_rules import EITHER, RULES
+
 from helpers.builders import codes, document, write_layout
 
 
@@ -87,3 +89,9 @@ def test_a_model_that_only_copies_a_familys_blocks_is_not_of_it(tmp_path, stem, 
         "family"
     ]
     assert (found and found["name"]) == family
+
+
+def test_a_name_that_stands_for_two_families_lists_them():
+    names = {rule.name for rule in RULES}
+    assert {name for name in names if " or " in name} == EITHER.keys()
+    assert all(name == " or ".join(families) for name, families in EITHER.items())

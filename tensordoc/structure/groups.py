@@ -128,10 +128,12 @@ class Structure:
 
     def select(self, wanted: Callable[[str], object]) -> "Structure":
         groups = []
+        forms: dict[tuple[int, ...], int] = {}  # Blocks that were alike may keep different tensors.
         for group in self.groups:
             if kept := [n for n, tensor in enumerate(group.tensors) if wanted(tensor.name)]:
                 tensors, endings = [group.tensors[n] for n in kept], [group.endings[n] for n in kept]
-                groups.append(group._replace(tensors=tensors, endings=endings))
+                form = forms.setdefault((group.form, *kept), len(forms))
+                groups.append(group._replace(form=form, tensors=tensors, endings=endings))
         return Structure(groups, self._has_details)
 
 

@@ -5,6 +5,8 @@ from pathlib import Path
 import gguf
 import pytest
 
+import tensordoc
+
 from helpers.builders import document, write_layout
 
 PARAGRAPHS = (Path(__file__).parent / "labels.txt").read_text().strip().split("\n\n")[1:]
@@ -71,3 +73,13 @@ def test_groups_stand_in_the_order_in_which_data_flows(describe):
     names = [f"{stack}.{n}.fc.weight" for stack in stacks for n in (0, 1)]
     found = dict.fromkeys(group["stack"] for group in describe([*names, "model.query_embed.weight"])["groups"])
     assert list(found) == [None, *reversed(stacks)]
+
+
+@pytest.mark.parametrize("second", ["*.1.*", "*.1.mlp.up_proj.*"])
+def test_a_selection_may_keep_different_tensors_of_like_blocks(tmp_path, second):
+    layers = ("self_attn.q_proj", "mlp.up_proj")
+    shapes = {f"model.layers.{n}.{layer}.weight": (8, 8) for n in range(3) for layer in layers}
+    report = tensordoc.describe(write_layout(tmp_path / "m", shapes), match=["*.0.self_attn.*", second])
+    assert "model.layers.1.mlp.up_proj.weight" in report.to_markdown()
+    assert all(tensor.name.endswith(each.ending) for each in report.selected.series for tensor in each.tensors)
+    assert {each.name.layer for each in report.selected.series} == {"attention.query", "feed_forward.up"}

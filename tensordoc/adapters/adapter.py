@@ -12,7 +12,7 @@ from tensordoc.adapters.peft import MOST_EXPRESSIONS, PeftConfig
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.model import Finding, Tensor, TinyValues
 from tensordoc.structure.english import english
-from tensordoc.structure.groups import Module, Structure
+from tensordoc.structure.groups import Group, Module, Structure
 from tensordoc.structure.suffixes import ADAPTER_PARTS
 from tensordoc.structure.vocabulary import Terms
 
@@ -245,20 +245,23 @@ def _grouped(layers: set[Terms]) -> list[str]:
 
 
 def _targets(modules: Iterable[Module]) -> list[Target]:
-    by_part: dict[str, list[Module]] = defaultdict(list)
+    by_stack: dict[str, list[Module]] = defaultdict(list)
     for module in modules:
-        group = module.group
-        title = group.title if group.number is None else f"{group.noun}s"
-        by_part[title if group.component.category != "main" else f"{group.component.title} {title}"].append(module)
+        by_stack[module.group.head].append(module)
     return [
         Target(
-            part,
-            wording.ranges(module.group.number for module in members if module.group.number is not None),
-            _grouped({module.meaning.general_terms for module in members}),
-            len(members),
+            part=_title_of_stack(members[0].group),
+            blocks=wording.ranges(module.group.number for module in members if module.group.number is not None),
+            layers=_grouped({module.meaning.general_terms for module in members}),
+            modules=len(members),
         )
-        for part, members in by_part.items()
+        for members in by_stack.values()
     ]
+
+
+def _title_of_stack(group: Group) -> str:
+    title = group.title if group.number is None else f"{group.noun}s"
+    return f"{group.component.title} {title}" if group.component.category == "main" else title
 
 
 def _disagreements(

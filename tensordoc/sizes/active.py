@@ -1,14 +1,13 @@
 """How many parameters one token uses: all but the experts that it passes by and the draft blocks."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding, Tensor
 from tensordoc.sizes.blocks import layer_count, of_layer
 from tensordoc.sizes.packing import Packing
 from tensordoc.structure.groups import Group, Structure
-from tensordoc.structure.layers import ROUTED_EXPERTS
 from tensordoc.structure.names import Name
 
 _DRAFT_MODULE = r"(?:^|\.)mtp(?:_layers|_blocks?)?\."
@@ -18,13 +17,9 @@ def active_parameters(
     structure: Structure, packing: Packing, settings: Settings, parameters: int, routed: int
 ) -> tuple[int | None, list[Finding]]:
     """`routed` is the parameters of all the routed experts."""
-
-    def weights(tensors: Iterable[Tensor]) -> int:
-        return sum(packing.parameters.get(tensor.id, tensor.elements) or 0 for tensor in tensors)
-
     drafts = list(_draft_tensors(structure, settings))
-    active = parameters - weights(tensor for tensor, _ in drafts)
-    routed -= weights(tensor for tensor, name in drafts if name.role == ROUTED_EXPERTS)
+    active = parameters - packing.parameters_in(tensor for tensor, _ in drafts)
+    routed -= packing.parameters_in(tensor for tensor, name in drafts if name.area == "expert")
     if not routed:
         return active, []
 
@@ -37,7 +32,7 @@ def active_parameters(
         draft_ids = {tensor.id for tensor, _ in drafts}
         shares = [
             (
-                weights(tensor for tensor in _routed_in(group) if tensor.id not in draft_ids),
+                packing.parameters_in(tensor for tensor in _routed_in(group) if tensor.id not in draft_ids),
                 of_layer(counts, group.number or 0),
                 of_layer(used, group.number or 0),
             )
@@ -63,7 +58,7 @@ def _unknown(settings: Settings, experts: int, chosen: int) -> Finding:
 
 
 def _routed_in(group: Group) -> Iterator[Tensor]:
-    return (tensor for tensor, name in group.members() if name.role == ROUTED_EXPERTS)
+    return (tensor for tensor, name in group.members() if name.area == "expert")
 
 
 def _draft_tensors(structure: Structure, settings: Settings) -> Iterator[tuple[Tensor, Name]]:

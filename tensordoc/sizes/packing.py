@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from tensordoc import wording
@@ -24,6 +24,10 @@ class Packing(NamedTuple):
     parameters: dict[int, int | None]  # by tensor id, where it differs from the elements; None is unknown
     notes: list[Finding]
     packed_by_row: frozenset[int] = frozenset()  # the ids of the tensors whose rows are packed together
+
+    def parameters_in(self, tensors: Iterable[Tensor]) -> int:
+        """Those that are unknown count for none."""
+        return sum(self.parameters.get(tensor.id, tensor.elements) or 0 for tensor in tensors)
 
 
 def _qweight(clues: Clues, weight: Tensor) -> Unpacked:

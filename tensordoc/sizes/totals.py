@@ -5,12 +5,14 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
+from tensordoc.distinct import distinct
 from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding, Tensor
 from tensordoc.sizes.active import active_parameters
 from tensordoc.sizes.packing import Packing
+from tensordoc.structure.components import Component
 from tensordoc.structure.groups import Series, Structure
-from tensordoc.structure.layers import ROUTED_EXPERTS
+from tensordoc.structure.layers import role_of
 from tensordoc.wording import percent_of
 
 _elements, _bytes, _type = attrgetter("elements"), attrgetter("bytes"), attrgetter("type")
@@ -25,13 +27,14 @@ class Amount(NamedTuple):
 
 
 class Cell(NamedTuple):
-    """The tensors of one component, role and type. Every total is a sum of these."""
+    """The tensors of one component, area and type. Every total is a sum of these."""
 
-    component: str
-    role: str
+    component: str  # its title, which no other has
+    category: str  # of its component
+    area: str
+    role: str  # for display
     type: str
     amount: Amount
-    category: str = ""  # of its component
 
 
 class Share(NamedTuple):
@@ -56,34 +59,52 @@ class Totals(NamedTuple):
 
 
 def add(amounts: Iterable[Amount]) -> Amount:
-    return Amount(*map(sum, zip(*amounts, strict=True)))
+    listed = list(amounts)
+    return Amount(
+        tensors=sum(amount.tensors for amount in listed),
+        elements=sum(amount.elements for amount in listed),
+        weights=sum(amount.weights for amount in listed),
+        bytes=sum(amount.bytes for amount in listed),
+        buffers=sum(amount.buffers for amount in listed),
+    )
 
 
 def tally(structure: Structure, packing: Packing) -> list[Cell]:
     is_known = None not in packing.parameters.values()
-    amounts: dict[tuple[str, str, str], list[Amount]] = defaultdict(list)
-    titles = {group.component: group.component.title for group in structure.groups}
-    categories = {title: component.category for component, title in titles.items()}
+    amounts: dict[tuple[Component, str, str], list[Amount]] = defaultdict(list)
     for series in structure.series:
         for type_name, tensors in _by_type(series).items():
-            elements = weights = sum(map(_elements, tensors))
-            recounted = [tensor for tensor in tensors if tensor.id in packing.parameters]
-            if is_known:
-                weights += sum((packing.parameters[tensor.id] or 0) - tensor.elements for tensor in recounted)
-            buffers = sum(tensor.elements for tensor in recounted if packing.parameters[tensor.id] == 0)
-            amount = Amount(
-                tensors=len(tensors),
-                elements=elements,
-                weights=weights,
-                bytes=sum(map(_bytes, tensors))
-                - sum(tensor.bytes for tensor in recounted if tensor.details.tied_to),
-                buffers=buffers,
-            )
-            amounts[titles[series.group.component], series.name.role, type_name].append(amount)
+            amounts[series.group.component, series.name.area, type_name].append(_amount(tensors, packing, is_known))
+    components = dict.fromkeys(group.component for group in structure.groups)
+    # Shares go by title, so two components must not have the same one.
+    titles = dict(zip(components, distinct((each.title for each in components), "{} ({})"), strict=True))
     return [
-        Cell(component=component, role=role, type=type_name, amount=add(parts), category=categories[component])
-        for (component, role, type_name), parts in amounts.items()
+        Cell(
+            component=titles[component],
+            category=component.category,
+            area=area,
+            role=role_of(area),
+            type=type_name,
+            amount=add(parts),
+        )
+        for (component, area, type_name), parts in amounts.items()
     ]
+
+
+def _amount(tensors: Sequence[Tensor], packing: Packing, is_known: bool) -> Amount:
+    elements = weights = sum(map(_elements, tensors))
+    stored = sum(map(_bytes, tensors))
+    buffers = 0
+    for tensor in tensors:
+        if tensor.id in packing.parameters:
+            count = packing.parameters[tensor.id]
+            if is_known:
+                weights += (count or 0) - tensor.elements
+            if count == 0:
+                buffers += tensor.elements
+            if tensor.details.tied_to:
+                stored -= tensor.bytes
+    return Amount(tensors=len(tensors), elements=elements, weights=weights, bytes=stored, buffers=buffers)
 
 
 def _by_type(series: Series) -> dict[str, list[Tensor]]:
@@ -123,7 +144,7 @@ def totals(
     cells: Sequence[Cell], structure: Structure, packing: Packing, settings: Settings, partial: bool, kind: str
 ) -> tuple[Totals, list[Finding]]:
     whole = add(cell.amount for cell in cells)
-    routed = add(cell.amount for cell in cells if cell.role == ROUTED_EXPERTS and kind == "model")
+    routed = add(cell.amount for cell in cells if cell.area == "expert" and kind == "model")
     parameters = None if None in packing.parameters.values() else whole.weights
     active = parameters
     notes: list[Finding] = []

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from tensordoc.structure.areas import AREAS
 from tensordoc.structure.vocabulary import Terms
 
-ROUTED_EXPERTS = "Experts"
 _OTHER = "Other"
 # The first half of a layer id, and its role.
 _ROLES = {
@@ -20,7 +19,7 @@ _ROLES = {
     "feed_forward": "Feed-forward",
     "router": "Feed-forward",
     "shared_expert": "Feed-forward",
-    "expert": ROUTED_EXPERTS,
+    "expert": "Experts",
     "recurrent": "Recurrent",
     "convolution": "Convolution",
     "projector": "Projection",

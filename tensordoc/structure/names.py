@@ -10,7 +10,7 @@ from tensordoc.model import Tensor
 from tensordoc.structure.buffers import FROZEN, as_buffer, is_in_backbone
 from tensordoc.structure.english import english
 from tensordoc.structure.evidence import Evidence
-from tensordoc.structure.layers import Place, role_of
+from tensordoc.structure.layers import Place, area_of, role_of
 from tensordoc.structure.readings import OLD_EXPERT, read_modules
 from tensordoc.structure.suffixes import split_suffix
 from tensordoc.structure.vocabulary import Terms, Vocabulary, words_in
@@ -33,6 +33,10 @@ class Name(NamedTuple):
     remark: str  # (W), the English that follows the terms
     stands: str = ""  # "before" or "after" the layer that it is named for, of a norm whose name says so
     buffer: str = ""  # what it is, if it is no parameter; see buffers.py
+
+    @property
+    def area(self) -> str:
+        return area_of(self.layer)
 
     @property
     def role(self) -> str:

@@ -68,7 +68,7 @@ def _traits(subject: Subject, layers: set[str], categories: set[str], terms: set
     has_tokens = "embedding.token" in layers
     has_time = "embedding.time" in layers and (not has_tokens or "text_encoder" in categories)
     denoiser = [group for group in subject.structure.groups if group.component.category == "main"]
-    convolutional = sum(row.percent for row in subject.roles if row.name == "Convolution")
+    convolutional = _convolutional_percent(subject)
     found = {
         "tokens": has_tokens,
         "denoises": has_time or (subject.family is not None and "main" in categories),
@@ -87,6 +87,14 @@ def _traits(subject: Subject, layers: set[str], categories: set[str], terms: set
         or (has_no_cache and "output" not in layers),
     }
     return [trait for trait, is_there in found.items() if is_there]
+
+
+def _convolutional_percent(subject: Subject) -> float:
+    series = subject.structure.series
+    kernels = [tensor for each in series if each.name.area == "convolution" for tensor in each.tensors]
+    if subject.totals.parameters is None:
+        return wording.percent_of(sum(tensor.elements for tensor in kernels), subject.totals.elements)
+    return wording.percent_of(subject.packing.parameters_in(kernels), subject.totals.parameters)
 
 
 def _senses(subject: Subject, series: list[Series], categories: set[str], terms: set[str]) -> Iterator[str]:

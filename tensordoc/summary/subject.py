@@ -1,5 +1,6 @@
 """What the summary is written from."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensordoc.adapters.adapter import Adapter
@@ -20,11 +21,11 @@ class Subject(NamedTuple):
     packing: Packing
     design: Design
     totals: Totals
-    roles: list[Share]
     quantisation: str | None
     family: Family | None
     adapter: Adapter | None
     tags: list[str]  # the commonest in its training captions
+    roles: Sequence[Share] = ()  # not read
 
     def layers_of(self, group: Group) -> list[Layer]:
         return layers_of(group, self.checkpoint, self.packing)

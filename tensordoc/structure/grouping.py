@@ -267,10 +267,12 @@ def _name_after_originals(names: dict[str, Name], groups: list[Group]) -> None:
 
 def _drop_repeated_opening(names: dict[str, Name], opening: Terms) -> None:
     """`tracker_model.tracker.weight` is not the tracker's tracker."""
-    labels = {name.label() for name in names.values()}
+    taken = {name.key for name in names.values()}
     for ending, name in names.items():
-        if name.terms and name.terms[:1] == opening[-1:] and name.label(name.terms[1:]) not in labels | {""}:
-            names[ending] = name._replace(terms=name.terms[1:])
+        if name.terms and name.terms[:1] == opening[-1:]:
+            shorter = name._replace(terms=name.terms[1:])
+            if (shorter.terms or shorter.part) and shorter.key not in taken:
+                names[ending] = shorter
 
 
 def _opening_terms(component: Component) -> Terms:

@@ -43,6 +43,11 @@ class Name(NamedTuple):
         return role_of(self.layer)
 
     @property
+    def key(self) -> tuple[Terms, str]:
+        """What tells it from the other tensors of its block."""
+        return self.terms, self.part
+
+    @property
     def general_terms(self) -> Terms:
         """The same whichever inner block or expert the layer is in."""
         kept: list[str] = []
@@ -92,13 +97,13 @@ def name_all(tensors: Mapping[str, Tensor], context: set[str], place: Place, evi
 
 
 def _tell_apart(names: dict[str, Name], vocabulary: Vocabulary) -> None:
-    """Where two would share a label, a later one is read word by word, and failing that it is numbered."""
+    """Where two would mean the same, a later one is read word by word. Labels that still repeat are numbered."""
     taken = set()
     for pattern, name in names.items():
-        if name.label() in taken:
+        if name.key in taken:
             literal = name._replace(terms=vocabulary.read_literally(name.module))
-            names[pattern] = name if literal.label() in taken else literal
-        taken.add(names[pattern].label())
+            names[pattern] = name if literal.key in taken else literal
+        taken.add(names[pattern].key)
     labels = [name.label() for name in names.values()]
     for (pattern, name), label, unique in zip(names.items(), labels, distinct(labels, "{} ({})"), strict=True):
         if unique != label:

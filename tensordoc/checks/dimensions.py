@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tensordoc import wording
-from tensordoc.checks.subject import Subject, is_packed, shape_of
+from tensordoc.checks.subject import Subject, is_packed
 from tensordoc.identity.shapes import Stack
 from tensordoc.model import Array, Finding, Tensor
 from tensordoc.structure.groups import Series
@@ -48,7 +48,7 @@ def _not_of_width(subject: Subject, stack: Stack, width: int) -> Iterator[Tensor
         axes = _width_axes(subject, series)
         if not axes:
             continue
-        examples = dict(zip(map(shape_of, series.tensors), series.tensors, strict=True))
+        examples = {batch[-1].shape: batch[-1] for batch in series.batches}
         for shape, example in examples.items():
             if len(shape) < -min(axes) or len(shape) > 2 or is_packed(example):
                 continue

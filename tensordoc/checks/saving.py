@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.checks.subject import Subject, is_packed, shape_of
+from tensordoc.checks.subject import Subject, is_packed
 from tensordoc.model import Finding, Tensor
 from tensordoc.structure.groups import Series
 
@@ -62,11 +62,12 @@ def ungathered(subject: Subject) -> Iterator[Finding]:
         is_matrix = _is_always_matrix(series)
         if series.group.component.category == "optimizer" or not (is_matrix or series.name.part == "weight"):
             continue
-        shapes = set(map(shape_of, series.tensors))
-        if (0,) in shapes:
-            empty += [tensor for tensor in series.tensors if tensor.shape == (0,)]
-        if is_matrix and subject.settings.from_config and 1 in map(len, shapes):
-            flat += [t for t in series.tensors if len(t.shape) == 1 and t.elements and not is_packed(t)]
+        for batch in series.batches:
+            tensor = batch[0]
+            if tensor.shape == (0,):
+                empty += batch
+            elif len(tensor.shape) == 1 and is_matrix and subject.settings.from_config and not is_packed(tensor):
+                flat += batch
     if flat:
         found, cause, remedy = flat + empty, "flat, as in one process's shard under FSDP", _GATHER_FSDP
     elif empty:

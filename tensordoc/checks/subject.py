@@ -1,7 +1,6 @@
 """What the checks look at, and how far its layout is known."""
 
 from collections.abc import Iterator
-from operator import attrgetter
 from typing import NamedTuple
 
 from tensordoc.adapters.adapter import Adapter
@@ -12,8 +11,6 @@ from tensordoc.metadata.settings import Settings
 from tensordoc.model import Tensor, TinyValues
 from tensordoc.sizes.schemes.clues import INTEGER_TYPES
 from tensordoc.structure.groups import Series, Structure
-
-shape_of = attrgetter("shape")
 
 # A draft model for speculative decoding takes in another model's states, and borrows its head.
 _DRAFT_INPUTS = ("fc.weight", "model.fc.weight", "d2t")

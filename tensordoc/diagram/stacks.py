@@ -81,9 +81,9 @@ def _open_all(
     has_windows = any(block.window for block in declared.values())
     known: dict[object, _Opened] = {}
     blocks = []
-    for group in stack:
+    for group, shapes in zip(stack, _shape_numbers(stack), strict=True):
         block = declared.get(group.number or 0)
-        key = (group.form, *map(_shape, group.tensors), block and block._replace(number=0))
+        key = (shapes, block and block._replace(number=0))
         if key not in known and len(known) == _MOST_OPENED:
             layers = layers_of(group)
             blocks.append(_Opened(group, (), 0, parameters_of(layers), has_shortcut=False))
@@ -104,6 +104,16 @@ def _open_all(
             )
         blocks.append(known[key]._replace(group=group))
     return blocks
+
+
+def _shape_numbers(stack: Sequence[Group]) -> list[int]:
+    """A number for each block, the same for those with the same names and shapes, whatever their types."""
+    numbers: dict[object, int] = {}
+    by_variant: dict[int, int] = {}
+    for group in stack:
+        if group.variant not in by_variant:
+            by_variant[group.variant] = numbers.setdefault((group.form, *map(_shape, group.tensors)), len(numbers))
+    return [by_variant[group.variant] for group in stack]
 
 
 def _tier_words(tier: Tier) -> object:

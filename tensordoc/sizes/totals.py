@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from operator import attrgetter
 from typing import NamedTuple
 
 from tensordoc.distinct import distinct
@@ -11,11 +10,9 @@ from tensordoc.model import Finding, Tensor
 from tensordoc.sizes.active import active_parameters
 from tensordoc.sizes.packing import Packing
 from tensordoc.structure.components import Component
-from tensordoc.structure.groups import Series, Structure
+from tensordoc.structure.groups import Structure
 from tensordoc.structure.layers import role_of
 from tensordoc.wording import percent_of
-
-_elements, _bytes, _type = attrgetter("elements"), attrgetter("bytes"), attrgetter("type")
 
 
 class Amount(NamedTuple):
@@ -73,8 +70,9 @@ def tally(structure: Structure, packing: Packing) -> list[Cell]:
     is_known = None not in packing.parameters.values()
     amounts: dict[tuple[Component, str, str], list[Amount]] = defaultdict(list)
     for series in structure.series:
-        for type_name, tensors in _by_type(series).items():
-            amounts[series.group.component, series.name.area, type_name].append(_amount(tensors, packing, is_known))
+        component, area = series.group.component, series.name.area
+        for batch in series.batches:
+            amounts[component, area, batch[0].type].append(_amount(batch, packing, is_known))
     components = dict.fromkeys(group.component for group in structure.groups)
     # Shares go by title, so two components must not have the same one.
     titles = dict(zip(components, distinct((each.title for each in components), "{} ({})"), strict=True))
@@ -91,11 +89,11 @@ def tally(structure: Structure, packing: Packing) -> list[Cell]:
     ]
 
 
-def _amount(tensors: Sequence[Tensor], packing: Packing, is_known: bool) -> Amount:
-    elements = weights = sum(map(_elements, tensors))
-    stored = sum(map(_bytes, tensors))
+def _amount(batch: Sequence[Tensor], packing: Packing, is_known: bool) -> Amount:
+    elements = weights = batch[0].elements * len(batch)
+    stored = batch[0].bytes * len(batch)
     buffers = 0
-    for tensor in tensors:
+    for tensor in batch:
         if tensor.id in packing.parameters:
             count = packing.parameters[tensor.id]
             if is_known:
@@ -104,14 +102,7 @@ def _amount(tensors: Sequence[Tensor], packing: Packing, is_known: bool) -> Amou
                 buffers += tensor.elements
             if tensor.details.tied_to:
                 stored -= tensor.bytes
-    return Amount(tensors=len(tensors), elements=elements, weights=weights, bytes=stored, buffers=buffers)
-
-
-def _by_type(series: Series) -> dict[str, list[Tensor]]:
-    types = dict.fromkeys(map(_type, series.tensors))
-    if len(types) == 1:
-        return {series.tensors[0].type: series.tensors}
-    return {name: [tensor for tensor in series.tensors if tensor.type == name] for name in types}
+    return Amount(tensors=len(batch), elements=elements, weights=weights, bytes=stored, buffers=buffers)
 
 
 def shares(cells: Sequence[Cell], by: str) -> list[Share]:

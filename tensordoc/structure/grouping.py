@@ -4,6 +4,8 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import groupby
+from operator import attrgetter
 
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.distinct import distinct
@@ -33,6 +35,7 @@ _BLOCK_NOUNS = (
 )
 _HEAD_TERMS = {"head", "heads", "classifier", "predictor"}
 _FIRST_FEW = 16
+_storage = attrgetter("type", "shape", "bytes")
 _NEVER_A_TRUNK = r"^(?:enc|dec|)$|(?:en|de)coder$"
 _DENOISER_TERMS = {"time_embedding", "modulation"}
 _DENOISER_NAMES = re.compile(r"diffusion_model|unet|_blocks[._].*attn[12]|single_(?:transformer_)?blocks")
@@ -151,39 +154,42 @@ def _stack_groups(
     context = context | {"@block", f"@{component.category}", *(f"in:{word}" for word in words_in([head]))}
     place = Place(noun=terms[-1], area=_area_of_stack(terms, component))
     noun = english(terms)
-    forms: dict[
-        tuple[str, ...], tuple[int, list[str], dict[str, Name]]
-    ] = {}  # Blocks with the same names are read once.
+    forms: dict[tuple[str, ...], tuple[int, dict[str, Name]]] = {}  # Blocks with the same names are read once.
     groups: list[Group] = []
-    for block in sorted(blocks, key=lambda block: (block.number or 0, block.prefix)):
-        cut = len(block.prefix)
-        own = [tensor.name[cut:] for tensor in block.tensors]
+    in_order = sorted(blocks, key=lambda block: (block.number or 0, block.prefix))
+    for variant, ((endings, _), run) in enumerate(groupby(in_order, _contents)):
+        alike = list(run)
+        tensors = alike[0].tensors
         # In a Sequential the names are alike whatever the steps are.
-        form = (*own, *(str(len(tensor.shape)) for tensor in block.tensors[:_FIRST_FEW]))
-        if form not in forms:
-            forms[form] = (
-                len(forms),
-                own,
-                name_all(dict(zip(own, block.tensors, strict=True)), context, place, evidence),
+        key = (*endings, *(str(len(tensor.shape)) for tensor in tensors[:_FIRST_FEW]))
+        if key not in forms:
+            forms[key] = len(forms), name_all(dict(zip(endings, tensors, strict=True)), context, place, evidence)
+        form, names = forms[key]
+        for block in alike:
+            title = noun if block.number is None else f"{noun} {block.number}"
+            group = Group(
+                id=block.prefix,
+                title=title,
+                component=component,
+                stack=block.stack,
+                number=block.number,
+                head=f"stack {head}",
+                form=form,
+                variant=variant,
+                terms=terms,
+                label=title,
+                tensors=block.tensors,
+                endings=endings,
+                names=names,
             )
-        form_number, endings, names = forms[form]
-        title = noun if block.number is None else f"{noun} {block.number}"
-        group = Group(
-            id=block.prefix,
-            title=title,
-            component=component,
-            stack=block.stack,
-            number=block.number,
-            head=f"stack {head}",
-            form=form_number,
-            terms=terms,
-            label=title,
-            tensors=block.tensors,
-            endings=endings,
-            names=names,
-        )
-        groups.append(group)
+            groups.append(group)
     return groups
+
+
+def _contents(block: Block) -> tuple[list[str], list[object]]:
+    """The ends of its names, and how its tensors are stored. Later passes look at one of the blocks that agree."""
+    cut = len(block.prefix)
+    return [tensor.name[cut:] for tensor in block.tensors], list(map(_storage, block.tensors))
 
 
 def _stack_terms(name: str, block: Block, component: Component, context: set[str], literally: bool) -> Terms:
@@ -245,6 +251,7 @@ def _base_group(
         number=None,
         head=f"base {component.category} {component.id}",
         form=0,
+        variant=0,
         terms=terms,
         label=english(terms),
         tensors=tensors,

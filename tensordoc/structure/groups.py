@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ class Group(NamedTuple):
     number: int | None
     head: str  # what all the groups of one stack share, and no other has
     form: int  # the same for the blocks of a stack that have the same names
+    variant: int  # the same for neighbouring blocks whose tensors also have the same types and shapes
     terms: Terms  # of its title, without the number
     label: str  # how its tensors' labels begin
     tensors: list[Tensor]
@@ -57,6 +59,7 @@ class Series(NamedTuple):
     ending: str
     name: Name
     tensors: list[Tensor]
+    batches: list[tuple[Tensor, ...]]  # the same tensors, in runs that have one type, shape and size
 
 
 class Module(NamedTuple):
@@ -77,12 +80,17 @@ class Structure:
         for groups in self.stacks:
             found: dict[tuple[str, Name], Series] = {}
             for run in runs_of(groups):
-                columns = zip(*(group.tensors for group in run), strict=True)
-                for ending, column in zip(run[0].endings, columns, strict=True):
-                    name = run[0].names[ending]
+                first, own = run[0], []
+                for ending in first.endings:
+                    name = first.names[ending]
                     if (ending, name) not in found:
-                        found[ending, name] = Series(group=run[0], ending=ending, name=name, tensors=[])
-                    found[ending, name].tensors.extend(column)
+                        found[ending, name] = Series(group=first, ending=ending, name=name, tensors=[], batches=[])
+                    own.append(found[ending, name])
+                for _, alike in groupby(run, attrgetter("variant")):
+                    columns = zip(*(group.tensors for group in alike), strict=True)
+                    for series, column in zip(own, columns, strict=True):
+                        series.tensors.extend(column)
+                        series.batches.append(column)
             all_series += found.values()
         return all_series
 

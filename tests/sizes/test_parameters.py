@@ -79,3 +79,13 @@ def test_a_buffer_is_labelled_as_what_it_is(tmp_path):
         report["notes"][0]["message"]
         == "Parameters leave out 1,056 stored elements: copies of tied tensors and causal masks."
     )
+
+
+def test_blocks_with_the_same_names_may_differ_in_type_and_shape(tmp_path):
+    stored = [("F16", 4, 4), ("F16", 4, 4), ("F32", 4, 4), ("F16", 4, 8), ("F16", 4, 4)]
+    shapes = {f"model.layers.{n}.mlp.up_proj.weight": shape for n, shape in enumerate(stored)}
+    report = document(write_layout(tmp_path / "m", shapes))
+    assert [(row["name"], row["tensors"], row["weights"], row["bytes"]) for row in report["types"]] == [
+        ("F16", 4, 80, 160),
+        ("F32", 1, 16, 64),
+    ]

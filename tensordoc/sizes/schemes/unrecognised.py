@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from operator import attrgetter
 
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.model import Tensor
@@ -22,7 +21,8 @@ def unrecognised(
     method: str,
 ) -> Iterator[Tensor]:
     """`outcomes` are the rules' answers, `counted` the scales that they left out, and `method` the config's."""
-    if checkpoint.traits.has_ggml_types or INTEGER_TYPES.isdisjoint(map(attrgetter("type"), checkpoint.tensors)):
+    types = (batch[0].type for series in structure.series for batch in series.batches)
+    if checkpoint.traits.has_ggml_types or INTEGER_TYPES.isdisjoint(types):
         return
     # The modules that hold a scale which no rule has explained.
     oddly_scaled = {

@@ -46,13 +46,21 @@ class Design(NamedTuple):
     generates_text: bool  # as a decoder alone
     main: Tower  # the language model if there is one, and the decoder of an encoder-decoder
     towers: list[Tower]  # the others
+    settings: Settings  # of the main tower, with what its shapes add
     notes: list[Finding]
 
 
 def describe_design(
     checkpoint: Checkpoint, structure: Structure, settings: Settings, is_whole_model: bool
 ) -> Design:
-    """Fills the gaps in `settings` from the shapes. Those of an adapter say nothing of its model."""
+    """`design_of`, for a caller that goes on to read `settings` in place of the design's."""
+    design = design_of(checkpoint, structure, settings, is_whole_model)
+    vars(settings).update(vars(design.settings))
+    return design
+
+
+def design_of(checkpoint: Checkpoint, structure: Structure, settings: Settings, is_whole_model: bool) -> Design:
+    """The shapes of an adapter say nothing of its model."""
     shapes = Shapes(checkpoint, structure if is_whole_model else Structure([]))
     others = settings.towers()
     architecture = architecture_of(settings)
@@ -63,10 +71,10 @@ def describe_design(
     else:
         # A config that only lists towers has no main stack of its own, unless one reads tokens.
         stack = shapes.main if shapes.vocabulary or not others else None
-    _fill(settings, stack)
+    settings = _completed(settings, stack)
     tokens = checkpoint.values.get("tokenizer.ggml.tokens")
     if stack is shapes.main and not isinstance(tokens, Array):
-        settings.fill("vocab_size", shapes.vocabulary)
+        settings = settings.completed({"vocab_size": shapes.vocabulary})
 
     is_nested_decoder = any(key.startswith("decoder") for key in settings.section.path)
     role: Role = "decoder" if is_nested_decoder else settings.section.side or "main"
@@ -91,6 +99,7 @@ def describe_design(
         generates_text=generates_text,
         main=main,
         towers=towers,
+        settings=settings,
         notes=list(dict.fromkeys(findings)),
     )
 
@@ -141,9 +150,9 @@ def _stack_of(settings: Settings, role: Role, shapes: Shapes) -> Stack | None:
     return fitting[0] if len(fitting) == 1 else None
 
 
-def _fill(settings: Settings, stack: Stack | None) -> None:
+def _completed(settings: Settings, stack: Stack | None) -> Settings:
     if stack is None or settings.get("stage_depths"):
-        return
+        return settings
     heads, size = settings.number("attention.head_count"), settings.number("attention.key_length")
     width = settings.number("embedding_length")
     measured = stack.settings(heads, size)
@@ -156,9 +165,9 @@ def _fill(settings: Settings, stack: Stack | None) -> None:
         and "attention.head_count_kv" not in settings.unusable
     ):
         del measured["attention.head_count_kv"]
-    for key, value in measured.items():
-        if settings.from_config or key in _OPEN_IN_METADATA:
-            settings.fill(key, value)
+    if not settings.from_config:
+        measured = {key: measured[key] for key in _OPEN_IN_METADATA}
+    return settings.completed(measured)
 
 
 def _tower(settings: Settings, role: Role, stack: Stack | None) -> Tower:
@@ -182,8 +191,7 @@ def _declared_tower(settings: Settings, shapes: Shapes) -> Tower:
     where = " ".join(settings.section.path) or settings.section.side
     role: Role = next((role for role, words in _ROLES if re.search(words, where)), "other")
     stack = _stack_of(settings, role, shapes)
-    _fill(settings, stack)
-    tower = _tower(settings, role, stack)
+    tower = _tower(_completed(settings, stack), role, stack)
     return tower._replace(hyperparameters=tower.hyperparameters._replace(tied_embeddings=None))
 
 
@@ -196,6 +204,5 @@ def _measured_towers(checkpoint: Checkpoint, shapes: Shapes) -> list[Tower]:
     for role, stack in stacks.items():
         if stack:
             settings = Settings(checkpoint, Section((role,)))
-            _fill(settings, stack)
-            towers.append(_tower(settings, role, stack))
+            towers.append(_tower(_completed(settings, stack), role, stack))
     return towers

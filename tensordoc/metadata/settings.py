@@ -26,7 +26,10 @@ class _Written(NamedTuple):
 class Settings:
     """Of one tower: the main one, unless a section is given. Keys are those of `spellings.SETTINGS`."""
 
-    def __init__(self, checkpoint: Checkpoint, section: Section | None = None) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, section: Section | None = None, measured: Mapping[str, Any] | None = None
+    ) -> None:
+        """`measured` is what the tensors' shapes give, which counts where the file declares nothing."""
         self._checkpoint = checkpoint
         self.from_config = checkpoint.traits.uses_configs
         self.section, *self._others = [section] if section else sections_of(checkpoint)
@@ -42,10 +45,11 @@ class Settings:
 
         self._values: dict[str, Any] = {}
         self.unusable: dict[str, Finding] = {}
-        self.from_shapes: set[str] = set()
         if checkpoint.config or not self.from_config:
             for key in SETTINGS:
                 self._read(key)
+        self.from_shapes: dict[str, Any] = self._undeclared(measured or {})
+        self._values |= {key: SETTINGS[key].type.read(value) for key, value in self.from_shapes.items()}
 
     def towers(self) -> list["Settings"]:
         """Those of the model's other towers."""
@@ -59,11 +63,15 @@ class Settings:
             return None
         return Settings(self._checkpoint, Section((*self.section.path, "per_layer_config", key)))
 
-    def fill(self, key: str, value: Any) -> None:
-        """Take from the tensors' shapes a value that the file does not declare."""
-        if value and key not in self._values:
-            self._values[key] = SETTINGS[key].type.read(value)
-            self.from_shapes.add(key)
+    def completed(self, measured: Mapping[str, Any]) -> "Settings":
+        """These settings, with those values from the tensors' shapes that the file does not declare."""
+        added = self._undeclared(measured)
+        if not added:
+            return self
+        return Settings(self._checkpoint, None if self._is_main else self.section, self.from_shapes | added)
+
+    def _undeclared(self, measured: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in measured.items() if value and key not in self._values}
 
     def get(self, key: str) -> Any:
         """None where it is absent or cannot be used."""

@@ -1,8 +1,11 @@
 import pytest
 
 import tensordoc
+from tensordoc.identity.towers import design_of
+from tensordoc.metadata.settings import Settings
 from tensordoc.options import Options
 from tensordoc.report.report import Report
+from tensordoc.structure.grouping import build_structure
 
 from helpers.builders import document, ones, write_gguf, write_layout
 
@@ -150,3 +153,11 @@ def test_the_vocabulary_is_that_of_the_main_stacks_own_embedding(tmp_path, large
     shapes |= stack(f"{small}.layers", 2, 16) | {f"{small}.embed_tokens.weight": (500, 16)}
     figures = document(write_layout(tmp_path / "m", shapes))["hyperparameters"]
     assert (figures["layers"], figures["vocabulary"]) == (4, 10)
+
+
+def test_the_design_carries_what_the_shapes_add_and_leaves_the_declared_settings_alone(tmp_path):
+    checkpoint = tensordoc.read(write_layout(tmp_path / "m", gemma_3()))
+    declared = Settings(checkpoint)
+    design = design_of(checkpoint, build_structure(checkpoint, declared), declared, is_whole_model=True)
+    assert (design.settings.number("block_count"), design.settings.number("vocab_size")) == (3, 100)
+    assert (declared.number("block_count"), declared.from_shapes) == (None, {})

@@ -7,7 +7,7 @@ from itertools import pairwise, takewhile
 from tensordoc.diagram import boxes
 from tensordoc.diagram.boxes import Setting
 from tensordoc.diagram.figure import Box, Tier
-from tensordoc.diagram.layers import Layer, width_of
+from tensordoc.identity.anatomy import Layer, expert_count, width_of
 from tensordoc.structure.areas import AREAS
 from tensordoc.structure.vocabulary import Terms
 
@@ -161,7 +161,7 @@ def _experts(
     routed: list[Layer], dense: tuple[Box, ...], by_area: dict[str, list[Layer]], setting: Setting
 ) -> Iterator[Tier]:
     if router := by_area.pop("router", None):
-        yield Tier((boxes.router(router, boxes.expert_count(routed, setting), setting),))
+        yield Tier((boxes.router(router, expert_count(routed, setting.figures), setting),))
     beside = [boxes.shared_expert(by_area.pop("shared_expert"), setting)] if "shared_expert" in by_area else []
     yield Tier((boxes.experts(routed, setting), *beside, *dense))
 

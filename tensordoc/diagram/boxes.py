@@ -5,25 +5,29 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.diagram.figure import Box
-from tensordoc.diagram.layers import Layer, parameters_of
+from tensordoc.identity.anatomy import (
+    Layer,
+    attention_design,
+    expert_count,
+    head_counts,
+    is_gated,
+    matrix_of,
+    parameters_of,
+    recurrent_design,
+)
 from tensordoc.identity.hyperparameters import Hyperparameters
 from tensordoc.sizes.blocks import Block
-from tensordoc.structure.english import english
+from tensordoc.structure.english import in_sentence_case
 from tensordoc.structure.vocabulary import Terms
 
-
-class Recurrence(NamedTuple):
-    title: str
-    phrase: str  # in a sentence
-
-
 _RECURRENT = {
-    "linear_attention": Recurrence("Linear attention", "linear attention"),
-    "time_mixing": Recurrence("Time-mixing", "time-mixing"),
-    "state_space": Recurrence("State-space layer", "a state-space layer"),
-    "lstm": Recurrence("LSTM", "an LSTM"),
-    "mlstm": Recurrence("mLSTM", "an mLSTM"),
-    "gru": Recurrence("GRU", "a GRU"),
+    "linear_attention": "Linear attention",
+    "time_mixing": "Time-mixing",
+    "state_space": "State-space layer",
+    "lstm": "LSTM",
+    "mlstm": "mLSTM",
+    "gru": "GRU",
+    "recurrent": "Recurrent layer",
 }
 _ACTIVATIONS = {"silu": "SiLU", "swish": "SiLU", "gelu": "GELU", "relu2": "squared ReLU", "relu": "ReLU"}
 _WINDOWS = {"sliding": "Sliding-window", "chunked": "Chunked"}
@@ -51,49 +55,14 @@ def box(title: str, details: Iterable[str], layers: Sequence[Layer], area: str =
     )
 
 
-def in_sentence_case(terms: Terms) -> str:
-    """Pooled text embedding, and VAE encoder."""
-    first, *others = english(terms).replace('"', "").split(" ")
-    words = [
-        "-".join(part.lower() if part[1:].islower() else part for part in word.split("-"))
-        for word in (first, *others)
-    ]
-    text = " ".join(words)
-    return text[:1].upper() + text[1:] if first[:1].isupper() else text
-
-
-def head_counts(setting: Setting) -> tuple[int | None, int | None]:
-    """Of queries, and of keys and values."""
-    figures = setting.figures
-    if figures is None or not figures.heads or "heads" in figures.ranges:
-        return None, None
-    return figures.heads, (setting.block and setting.block.kv_heads) or figures.kv_heads
-
-
-def attention_kind(layers: Sequence[Layer], setting: Setting) -> str:
-    """grouped-query, latent and so on, or "" where nothing tells."""
-    if any(layer.has("key_value") and layer.has("compression") for layer in layers):
-        return "latent"
-    if any(layer.has("text") and layer.has("query", "query_key_value") for layer in layers):
-        return "joint"
-    if any(layer.has("offsets") for layer in layers):
-        return "deformable"
-    heads, shared = head_counts(setting)
-    if heads and shared:
-        return "multi-head" if shared == heads else "multi-query" if shared == 1 else "grouped-query"
-    rows = {layer.name.layer: layer.shape[0] for layer in layers if len(layer.shape) == 2}
-    keys, queries = rows.get("attention.key"), rows.get("attention.query")
-    # Queries twice as wide as keys may only hold a gate.
-    return "grouped-query" if keys and queries and queries > 2 * keys else ""
-
-
 def attention(layers: Sequence[Layer], norms: Sequence[Layer], setting: Setting) -> Box:
-    kind, figures, block = attention_kind(layers, setting), setting.figures, setting.block
-    title = f"{kind} attention".capitalize() if kind else "Self-attention"
-    details = [_heads(setting, shares=kind not in ("latent", "multi-head"))]
-    if kind == "latent" and figures and figures.latent_rank:
+    figures, block = setting.figures, setting.block
+    design = attention_design(layers, figures, block)
+    title = in_sentence_case((design, "attention")) if design else "Self-attention"
+    details = [_heads(setting, shares=design not in ("latent", "multi_head"))]
+    if design == "latent" and figures and figures.latent_rank:
         details.append(f"keys and values compressed to {figures.latent_rank:,}")
-    elif kind == "joint":
+    elif design == "joint":
         details.append("over image and text together")
     if block and block.attention in _WINDOWS:
         title = f"{_WINDOWS[block.attention]} attention"
@@ -106,7 +75,7 @@ def attention(layers: Sequence[Layer], norms: Sequence[Layer], setting: Setting)
 
 
 def _heads(setting: Setting, shares: bool) -> str:
-    heads, shared = head_counts(setting)
+    heads, shared = head_counts(setting.figures, setting.block)
     if not heads or setting.figures is None:
         return f"width {setting.width:,}" if setting.width else ""
     size = setting.figures.head_size
@@ -136,39 +105,18 @@ def cross_attention(layers: Sequence[Layer], norms: Sequence[Layer], setting: Se
     return box("Cross-attention", [_heads(setting, shares=True), source], [*layers, *norms], "cross_attention")
 
 
-def recurrent_kind(layers: Sequence[Layer]) -> Recurrence:
-    kinds = (kind for term, kind in _RECURRENT.items() if any(layer.has(term) for layer in layers))
-    return next(kinds, Recurrence("Recurrent layer", "a recurrent layer"))
-
-
 def recurrent(layers: Sequence[Layer], norms: Sequence[Layer], setting: Setting) -> Box:
-    kind = recurrent_kind(layers)
-    state = setting.figures.state_size if setting.figures and kind == _RECURRENT["state_space"] else None
+    design = recurrent_design(layers)
+    state = setting.figures.state_size if setting.figures and design == "state_space" else None
     details = [f"state of size {state:,}" if state else "a state, no cache"]
     if any(layer.has("convolution") for layer in layers):
         details.append("short convolution")
-    return box(kind.title, details, [*layers, *norms], "recurrent")
-
-
-def is_gated(layers: Sequence[Layer]) -> bool:
-    """By name, or by a first matrix that is twice as wide as the second."""
-    if any(layer.has("gate_projection") for layer in layers):
-        return True
-    up, down = (_matrix(layers, term) for term in ("up_projection", "down_projection"))
-    return bool(up and down) and up[0] * up[1] == 2 * down[0] * down[1]
-
-
-def _matrix(layers: Sequence[Layer], term: str) -> tuple[int, ...]:
-    shapes = [layer.shape for layer in layers if layer.has(term) and len(layer.shape) > 1]
-    if not shapes:
-        return ()
-    is_kernel = len(shapes[0]) > 2 and layers[0].area != "expert"
-    return shapes[0][:2] if is_kernel else shapes[0][-2:]
+    return box(_RECURRENT[design], details, [*layers, *norms], "recurrent")
 
 
 def _widths(layers: Sequence[Layer], setting: Setting, declared: int | None) -> str:
     """576 → 1,536 → 576"""
-    down, width, inner = _matrix(layers, "down_projection"), setting.width, declared
+    down, width, inner = matrix_of(layers, "down_projection"), setting.width, declared
     if down:
         width, inner = down[::-1] if down[1] == width else down
     return f"{width:,} → {inner:,} → {width:,}" if width and inner else ""
@@ -186,23 +134,13 @@ def feed_forward(layers: Sequence[Layer], stream: Terms, setting: Setting) -> Bo
     return box(title, [detail], layers, "feed_forward")
 
 
-def expert_count(layers: Sequence[Layer], setting: Setting) -> int | None:
-    stacked = [layer.shape[0] for layer in layers if len(layer.shape) == 3]
-    apart = max(layer.copies for layer in layers)
-    if apart > 1:
-        return apart
-    if stacked:
-        return stacked[0]
-    return setting.figures.experts if setting.figures else None
-
-
 def router(layers: Sequence[Layer], count: int | None, setting: Setting) -> Box:
     used = setting.figures.experts_used if setting.figures else None
     return box("Router", [f"picks {used:,} of {count:,} experts for each token" if used and count else ""], layers)
 
 
 def experts(layers: Sequence[Layer], setting: Setting) -> Box:
-    count = expert_count(layers, setting)
+    count = expert_count(layers, setting.figures)
     widths = _widths(layers, setting, setting.figures.expert_width if setting.figures else None)
     return box(wording.counted(count, "expert") if count else "Experts", [widths], layers, "expert")
 

@@ -10,12 +10,13 @@ from tensordoc.checkpoint import Checkpoint
 from tensordoc.diagram import boxes, ends
 from tensordoc.diagram.boxes import Setting
 from tensordoc.diagram.figure import Box, Diagram, Link, Panel, Part, Tier
-from tensordoc.diagram.layers import Layer, add, layers_of, parameters_of
 from tensordoc.diagram.stacks import panels_of
+from tensordoc.identity.anatomy import Layer, add, layers_of, parameters_of
 from tensordoc.identity.towers import Design
 from tensordoc.sizes.packing import Packing
 from tensordoc.structure import flow
 from tensordoc.structure.components import KEPT_FOR_TRAINING, Component
+from tensordoc.structure.english import in_sentence_case
 from tensordoc.structure.flow import Phase, Rank, Step, is_bare
 from tensordoc.structure.groups import Group, Structure
 
@@ -76,7 +77,7 @@ class _Drawer:
         setting = Setting(figures=tower.hyperparameters if tower else None)
         loose = [layer for base in bases for layer in self._layers_of(base)]
         if component.category == "projector" and not blocks and loose:
-            projector = ends.projector(loose)._replace(title=boxes.in_sentence_case(component.terms))
+            projector = ends.projector(loose)._replace(title=in_sentence_case(component.terms))
             return [(Rank.BRIDGE, Part("", None, (Tier((projector,), ""),)))]
         placed += _ends(loose, setting)
         has_head = self._design.main.stack is None or any(layer.name.layer == "output" for layer in loose)
@@ -85,7 +86,7 @@ class _Drawer:
 
         has_body = any(each.step is None or each.step.phase < Phase.PROJECTOR for each in placed[: len(blocks)])
         if component.category != "main" or has_body or is_alone:
-            title = "" if is_alone else boxes.in_sentence_case(component.terms)
+            title = "" if is_alone else in_sentence_case(component.terms)
             return [(flow.rank_of(component), _part(title, placed))]
         before = [each for each in placed if each.step and each.step.phase < Phase.BODY]
         after = [each for each in placed if each.step and each.step.phase >= Phase.BODY]
@@ -106,7 +107,7 @@ class _Drawer:
         found = tuple(boxes.contents(side.capitalize(), sides[side]) for side in _SIDES if side in sides)
         everything = [layer for layers in sides.values() for layer in layers]
         items = (Tier(found or (boxes.contents("Layers", everything),), ""),) if everything else ()
-        return Part(boxes.in_sentence_case(component.terms), parameters_of(everything), items)
+        return Part(in_sentence_case(component.terms), parameters_of(everything), items)
 
     def _stack(self, stack: list[Group]) -> Sequence[Tier | Panel]:
         if is_bare(stack):
@@ -124,7 +125,7 @@ class _Drawer:
                 if panels:  # A stack of empty tensors has nothing to draw.
                     placed.append(_Placed(step, panels))
         if left_out := largest[_MOST_STACKS:]:
-            names = wording.some([boxes.in_sentence_case(stack[0].own_terms).lower() for stack in left_out])
+            names = wording.some([in_sentence_case(stack[0].own_terms).lower() for stack in left_out])
             rest = Box(wording.counted(len(left_out), "more stack"), (names,), "other", group=left_out[0][0].id)
             placed.append(_Placed(None, [Tier((rest,))]))
         return placed

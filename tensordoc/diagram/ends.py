@@ -8,9 +8,10 @@ from tensordoc import wording
 from tensordoc.diagram import boxes
 from tensordoc.diagram.boxes import Setting
 from tensordoc.diagram.figure import Box, Tier
-from tensordoc.diagram.layers import Layer
+from tensordoc.identity.anatomy import Layer
 from tensordoc.structure.areas import AREAS
 from tensordoc.structure.buffers import COPY
+from tensordoc.structure.english import in_sentence_case
 from tensordoc.structure.flow import Phase
 from tensordoc.structure.vocabulary import Terms
 
@@ -40,7 +41,7 @@ def tier_of(phase: Phase, layers: Sequence[Layer], setting: Setting) -> Tier:
     shown = largest if len(largest) <= _MOST_BOXES else largest[: _MOST_BOXES - 1]
     found = [draw(name, by_name[name]) for name in shown]
     if rest := largest[len(shown) :]:
-        names = wording.some([boxes.in_sentence_case(name).lower() for name in rest])
+        names = wording.some([in_sentence_case(name).lower() for name in rest])
         found.append(boxes.box(f"{len(rest)} more", [names], [layer for name in rest for layer in by_name[name]]))
     return Tier(tuple(found))
 
@@ -57,7 +58,7 @@ def chain(layers: Sequence[Layer], terms: Terms) -> Box:
     count = wording.counted(len(matrices) or len(layers), "layer")
     if not name:
         return boxes.box(count, [_widths(layers)], layers)
-    return boxes.box(boxes.in_sentence_case(name), [count, _widths(layers)], layers)
+    return boxes.box(in_sentence_case(name), [count, _widths(layers)], layers)
 
 
 def _widths(layers: Sequence[Layer]) -> str:
@@ -87,7 +88,7 @@ def _embedding(name: Terms, layers: list[Layer]) -> Box:
         detail = f"{boxes.kernel_of(largest)} patches → {shape[0]:,}"
     elif largest.has(*_PROJECTIONS):
         detail = _widths(layers)
-    return boxes.box(boxes.in_sentence_case(name), [detail], layers, "embedding")
+    return boxes.box(in_sentence_case(name), [detail], layers, "embedding")
 
 
 def _head_name(layer: Layer) -> Terms:
@@ -100,5 +101,5 @@ def _head(name: Terms, layers: list[Layer]) -> Box:
     detail = _widths(layers)
     if any(layer.name.buffer == COPY for layer in layers):
         detail = TIED_HEAD.details[0]
-    drawn = boxes.box(boxes.in_sentence_case(name), [detail], layers, "output")
+    drawn = boxes.box(in_sentence_case(name), [detail], layers, "output")
     return drawn._replace(parameters=drawn.parameters or None)

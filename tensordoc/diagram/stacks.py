@@ -8,13 +8,13 @@ from string import ascii_uppercase
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.diagram import boxes
 from tensordoc.diagram.block import open_block
 from tensordoc.diagram.boxes import Setting
 from tensordoc.diagram.figure import Box, Panel, Tier
-from tensordoc.diagram.layers import Layer, add, parameters_of
 from tensordoc.diagram.stages import open_stage
+from tensordoc.identity.anatomy import Layer, add, parameters_of
 from tensordoc.identity.towers import Tower
+from tensordoc.structure.english import in_sentence_case
 from tensordoc.structure.groups import Group
 
 _MOST_OPENED = 64  # blocks of different shapes
@@ -38,7 +38,7 @@ def panels_of(
     terms = tuple(dropwhile(str.isdigit, stack[0].own_terms)) or ("block",)
     if "stage" in terms and "decoder" not in terms:  # What comes before is only the path to it.
         terms = terms[terms.index("stage") :]
-    noun = boxes.in_sentence_case(terms)
+    noun = in_sentence_case(terms)
     for likeness in (_words, _titles):
         runs = [list(run) for _, run in groupby(blocks, likeness)]
         kinds: dict[object, list[_Opened]] = defaultdict(list)

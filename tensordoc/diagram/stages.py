@@ -10,7 +10,7 @@ from tensordoc.diagram import boxes
 from tensordoc.diagram.block import open_block
 from tensordoc.diagram.boxes import Setting
 from tensordoc.diagram.figure import Box, Tier
-from tensordoc.diagram.layers import Layer, width_of
+from tensordoc.identity.anatomy import Layer, width_of
 from tensordoc.structure.vocabulary import Terms
 
 _INNER_NOUNS = ("block", "layer", "stage", "residual_block", "attention_stage", "transformer_block", "part", "unit")

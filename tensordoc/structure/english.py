@@ -16,6 +16,23 @@ def english(terms: Iterable[str], remark: str = "") -> str:
     return _joined(tuple(terms), remark)
 
 
+def in_sentence_case(terms: Iterable[str]) -> str:
+    """Pooled text embedding, and VAE encoder."""
+    first, *others = english(terms).replace('"', "").split(" ")
+    words = [
+        "-".join(part.lower() if part[1:].islower() else part for part in word.split("-"))
+        for word in (first, *others)
+    ]
+    text = " ".join(words)
+    return text[:1].upper() + text[1:] if first[:1].isupper() else text
+
+
+def mid_sentence(terms: Iterable[str]) -> str:
+    """pooled text embedding, and VAE encoder"""
+    text = in_sentence_case(terms)
+    return text[0].lower() + text[1:] if text[1:2].islower() else text
+
+
 @lru_cache(maxsize=4096)  # Every block has the same layers.
 def _joined(terms: tuple[str, ...], remark: str) -> str:
     """Without the stutter where one term's words end as the next one's begin."""

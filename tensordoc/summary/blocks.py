@@ -5,19 +5,28 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.diagram import boxes
-from tensordoc.diagram.boxes import Setting
-from tensordoc.diagram.layers import Layer, width_of
+from tensordoc.identity import anatomy
+from tensordoc.identity.anatomy import Layer, width_of
+from tensordoc.identity.hyperparameters import Hyperparameters
 from tensordoc.identity.towers import Tower
 from tensordoc.structure.components import KEPT_FOR_TRAINING
+from tensordoc.structure.english import mid_sentence
 from tensordoc.structure.flow import is_bare, is_stage
 from tensordoc.structure.groups import Group, runs_of
-from tensordoc.structure.vocabulary import Terms
 from tensordoc.summary.subject import Subject
 
 _MOST_STACKS = 3
 _NOTABLE_SHARE = 0.1
 _OF_THEM = "of them"
+_RECURRENT = {
+    "linear_attention": "linear attention",
+    "time_mixing": "time-mixing",
+    "state_space": "a state-space layer",
+    "lstm": "an LSTM",
+    "mlstm": "an mLSTM",
+    "gru": "a GRU",
+    "recurrent": "a recurrent layer",
+}
 
 
 class _Form(NamedTuple):
@@ -69,7 +78,7 @@ def _owner(group: Group, stacks: Sequence[list[Group]]) -> str:
     is_alone = all(stack[0].component == component for stack in stacks)
     if is_alone or component.category == "part" or "main" in component.terms or not component.terms:
         return "It"
-    return f"Its {_in_a_sentence(component.terms)}"
+    return f"Its {mid_sentence(component.terms)}"
 
 
 def _blocks(subject: Subject, stack: list[Group], tower: Tower | None) -> str:
@@ -100,14 +109,9 @@ def _several(subject: Subject, stacks: Sequence[list[Group]]) -> str:
         return f"It has {len(stacks)} stages, of {wording.some([str(len(stack)) for stack in stacks], 8)} blocks"
     if not notable or len(notable) > _MOST_STACKS:
         return ""
-    counts = [wording.counted(len(stack), _in_a_sentence(stack[0].terms)) for stack in notable]
+    counts = [wording.counted(len(stack), mid_sentence(stack[0].terms)) for stack in notable]
     width = _one_width(subject, notable)
     return f"It has {wording.some(counts)}" + (f", of width {width:,}" if width else "")
-
-
-def _in_a_sentence(terms: Terms) -> str:
-    noun = boxes.in_sentence_case(terms)
-    return noun[0].lower() + noun[1:] if noun[1:2].islower() else noun
 
 
 def _in_area(layers: Sequence[Layer], area: str) -> list[Layer]:
@@ -120,12 +124,12 @@ def _where(words: str, count: int, total: int) -> str:
 
 def _mixers(forms: list[_Form], tower: Tower | None) -> Iterator[str]:
     counts: Counter[str] = Counter()
-    setting = Setting(figures=tower.hyperparameters if tower else None)
+    figures = tower.hyperparameters if tower else None
     for form in forms:
         if recurrent := _in_area(form.layers, "recurrent"):
-            counts[boxes.recurrent_kind(recurrent).phrase] += form.blocks
+            counts[_RECURRENT[anatomy.recurrent_design(recurrent)]] += form.blocks
         if attention := _in_area(form.layers, "attention"):
-            counts[_attention(attention, setting)] += form.blocks
+            counts[_attention(attention, figures)] += form.blocks
     for words, count in counts.most_common(2):
         yield _where(words, count, sum(form.blocks for form in forms))
 
@@ -137,22 +141,23 @@ def _windows(tower: Tower | None) -> Iterator[str]:
         yield _where(f"a {kind} window of {windowed[0].window:,} tokens", len(windowed), len(tower.blocks))
 
 
-def _attention(layers: list[Layer], setting: Setting) -> str:
-    kind, (heads, shared) = boxes.attention_kind(layers, setting), boxes.head_counts(setting)
-    words = f"{kind} attention" if kind else "self-attention"
+def _attention(layers: list[Layer], figures: Hyperparameters | None) -> str:
+    design = anatomy.attention_design(layers, figures)
+    heads, shared = anatomy.head_counts(figures)
+    words = mid_sentence((design, "attention")) if design else "self-attention"
     if not heads:
         return words
-    sharing = f" sharing {shared:,}" if kind in ("grouped-query", "multi-query") and shared else ""
+    sharing = f" sharing {shared:,}" if design in ("grouped_query", "multi_query") and shared else ""
     return f"{words} ({wording.counted(heads, 'head')}{sharing})"
 
 
 def _feed_forward(forms: list[_Form], tower: Tower | None) -> Iterator[str]:
-    setting = Setting(figures=tower.hyperparameters if tower else None)
+    figures = tower.hyperparameters if tower else None
     if routed := [form for form in forms if _in_area(form.layers, "expert")]:
-        experts = boxes.expert_count(_in_area(routed[0].layers, "expert"), setting)
+        experts = anatomy.expert_count(_in_area(routed[0].layers, "expert"), figures)
         words = wording.counted(experts, "expert") if experts else "routed experts"
-        if setting.figures and setting.figures.experts_used:
-            words += f" ({setting.figures.experts_used:,} used for each token)"
+        if figures and figures.experts_used:
+            words += f" ({figures.experts_used:,} used for each token)"
         yield _where(words, sum(form.blocks for form in routed), sum(form.blocks for form in forms))
     elif dense := [layer for form in forms for layer in _in_area(form.layers, "feed_forward")]:
-        yield "a gated feed-forward network" if boxes.is_gated(dense) else "a feed-forward network"
+        yield "a gated feed-forward network" if anatomy.is_gated(dense) else "a feed-forward network"

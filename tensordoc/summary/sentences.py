@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.adapters.adapter import Adapter
-from tensordoc.diagram.boxes import in_sentence_case
 from tensordoc.identity.naming import declared_base
 from tensordoc.metadata.calibration import calibration
 from tensordoc.model import Array
@@ -16,7 +15,14 @@ from tensordoc.summary.blocks import how_it_is_built
 from tensordoc.summary.nature import nature_of
 from tensordoc.summary.subject import Subject
 
-_COMPANIONS = ("vision", "audio", "text_encoder", "vae", "audio_vae", "vocoder")
+_COMPANIONS = {
+    "vision": "vision tower",
+    "audio": "audio tower",
+    "text_encoder": "text encoder",
+    "vae": "VAE",
+    "audio_vae": "audio VAE",
+    "vocoder": "vocoder",
+}
 _MOST_AREAS, _MOST_NAMES, _MOST_TAGS = 3, 8, 3
 _ADAPTED_AREAS = {
     "attention": "attention",
@@ -96,10 +102,9 @@ def _companions(structure: Structure) -> list[str]:
     if len(components) == 1:
         return []
     counts = Counter(component.category for component in components if component.category in _COMPANIONS)
-    nouns = {"vision": "vision tower", "audio": "audio tower", "vae": "VAE", "audio_vae": "audio VAE"}
     found = []
     for category, count in counts.items():
-        noun = nouns.get(category) or in_sentence_case((category,)).lower()
+        noun = _COMPANIONS[category]
         found.append(wording.counted(count, noun) if count > 1 else wording.with_article(noun))
     return found
 

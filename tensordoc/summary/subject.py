@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tensordoc.adapters.adapter import Adapter
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.diagram.layers import Layer, layers_of
+from tensordoc.identity.anatomy import Layer, layers_of
 from tensordoc.identity.families import Family
 from tensordoc.identity.kinds import Kind
 from tensordoc.identity.towers import Design

@@ -1,9 +1,11 @@
 """Every line of the vocabulary can fire, and every term of terms.txt is in use."""
 
 import re
+from typing import get_args
 
 import pytest
 
+from tensordoc.identity.anatomy import AttentionDesign
 from tensordoc.structure import english
 from tensordoc.structure.suffixes import split_suffix, suffix_table
 from tensordoc.structure.vocabulary import Section, Vocabulary, sections
@@ -75,4 +77,5 @@ def test_no_wording_is_left_for_a_term_that_is_gone():
     meanings = {
         term for section in sections() for line in section.lines for term in line.partition(" =")[2].split()
     }
+    meanings |= set(get_args(AttentionDesign))
     assert [term for term in english._wordings() if "_" in term and term not in meanings] == []

@@ -70,8 +70,10 @@ def attention(layers: Sequence[Layer], norms: Sequence[Layer], setting: Setting)
     elif block and block.attention == "full" and setting.has_windows:
         title = "Full attention"
         details.append("sees the whole context")
-    details.append(", ".join(_attention_extras(layers, norms, setting)))
-    return box(title, details, [*layers, *norms], "attention")
+    # T5 keeps in its first block the relative positions that all its blocks use.
+    positions = "relative positions" if any(layer.has("relative_position") for layer in layers) else ""
+    details.append(", ".join(filter(None, (positions, *_attention_extras(layers, norms)))))
+    return box(title, details, [*layers, *norms], "attention")._replace(incidental=positions)
 
 
 def _heads(setting: Setting, shares: bool) -> str:
@@ -87,9 +89,7 @@ def _heads(setting: Setting, shares: bool) -> str:
     return text
 
 
-def _attention_extras(layers: Sequence[Layer], norms: Sequence[Layer], setting: Setting) -> Iterator[str]:
-    if any(layer.has("relative_position") for layer in layers):
-        yield "relative positions"
+def _attention_extras(layers: Sequence[Layer], norms: Sequence[Layer]) -> Iterator[str]:
     if any(norm.has("query", "key") and not norm.has("compression") for norm in norms):
         yield "query and key norms"
     for term, words in (("sinks", "sinks"), ("gate", "a gate"), ("indexer", "a sparse indexer")):
@@ -160,13 +160,9 @@ def norm(layers: Sequence[Layer], setting: Setting, remark: str = "") -> Box:
 def kernel_of(layer: Layer) -> str:
     """3x3, or "" for a layer that has none."""
     kernel = layer.shape[2:]
-    return (
-        "\N{MULTIPLICATION SIGN}".join(map(str, kernel))
-        if len(kernel) > 1
-        else f"{kernel[0]}-wide"
-        if kernel
-        else ""
-    )
+    if len(kernel) == 1:
+        return f"{kernel[0]}-wide"
+    return "\N{MULTIPLICATION SIGN}".join(map(str, kernel))
 
 
 def convolution(layer: Layer) -> Box:

@@ -17,6 +17,7 @@ class Box(NamedTuple):
     group: str = ""  # the id of that tensor's group
     layer: str | None = None  # the id of its largest
     letter: str = ""  # in its panel's pattern, where it is one of several alternatives
+    incidental: str = ""  # one of its details, which does not make its block another kind
 
 
 class Tier(NamedTuple):
@@ -39,6 +40,7 @@ class Panel(NamedTuple):
     letter: str = ""
     pattern: str = ""  # a letter for each block of the stack, where kinds of block take turns
     remark: str = ""
+    numbers: str = ""  # 3-60, for where there is no room for `where`
 
 
 class Part(NamedTuple):

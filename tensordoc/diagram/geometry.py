@@ -115,7 +115,7 @@ class Pen:
         title = f"{panel.title} {panel.letter}".strip()
         figure = " · ".join(filter(None, (panel.where, figure_of(panel.parameters))))
         if _TITLE_CHARACTER * len(title) + _DETAIL_CHARACTER * len(figure) > right - left:
-            figure = figure.removeprefix("blocks ")
+            figure = " · ".join(filter(None, (panel.numbers, figure_of(panel.parameters))))
         room = right - left - _DETAIL_CHARACTER * len(figure) - 6
         texts += [Text(left, top + 21, cut(title, room), "title"), Text(right, top + 21, figure, "soft end")]
         return Node("heading", rects, texts, group=panel.group)

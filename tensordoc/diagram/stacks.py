@@ -16,9 +16,11 @@ from tensordoc.identity.anatomy import Layer, add, parameters_of
 from tensordoc.identity.towers import Tower
 from tensordoc.structure.english import in_sentence_case
 from tensordoc.structure.groups import Group
+from tensordoc.structure.vocabulary import Terms
 
 _MOST_OPENED = 64  # blocks of different shapes
 _MOST_RUNS, _MOST_KINDS, _LONGEST_PATTERN = 8, 4, 160
+_BY_NETWORK = {"expert": "Expert", "feed_forward": "Dense"}
 _shape = attrgetter("shape")
 
 
@@ -38,7 +40,6 @@ def panels_of(
     terms = tuple(dropwhile(str.isdigit, stack[0].own_terms)) or ("block",)
     if "stage" in terms and "decoder" not in terms:  # What comes before is only the path to it.
         terms = terms[terms.index("stage") :]
-    noun = in_sentence_case(terms)
     for likeness in (_words, _titles):
         runs = [list(run) for _, run in groupby(blocks, likeness)]
         kinds: dict[object, list[_Opened]] = defaultdict(list)
@@ -47,16 +48,16 @@ def panels_of(
         take_turns = len(runs) > 1 and len(runs) >= 2 * len(kinds) - 1
         if len(runs) <= _MOST_RUNS and not take_turns:
             if len(runs) > 1 and (
-                merged := _with_alternatives(noun, list(kinds.values()), blocks, only_mixers=True)
+                merged := _with_alternatives(terms, list(kinds.values()), blocks, only_mixers=True)
             ):
                 return [merged]
-            return _told_apart([_panel(noun, run, is_whole=len(runs) == 1) for run in runs])
+            return _told_apart([_panel(terms, run, is_whole=len(runs) == 1) for run in runs])
         if len(kinds) <= _MOST_KINDS:
             break
     commonest = sorted(kinds.values(), key=len, reverse=True)[:_MOST_KINDS]
     shown = [kind for kind in kinds.values() if any(kind is other for other in commonest)]
-    merged = _with_alternatives(noun, shown, blocks, only_mixers=False)
-    return [merged] if merged else _told_apart(_taking_turns(noun, shown, blocks))
+    merged = _with_alternatives(terms, shown, blocks, only_mixers=False)
+    return [merged] if merged else _told_apart(_taking_turns(terms, shown, blocks))
 
 
 def _told_apart(panels: list[Panel]) -> list[Panel]:
@@ -68,7 +69,7 @@ def _told_apart(panels: list[Panel]) -> list[Panel]:
         return panels
     named = []
     for panel, own in zip(panels, areas, strict=True):
-        kind = "Expert" if "expert" in own else "Dense" if "feed_forward" in own else ""
+        kind = next((word for area, word in _BY_NETWORK.items() if area in own), "")
         named.append(panel._replace(title=f"{kind} {panel.title.lower()}") if kind else panel)
     return named
 
@@ -86,7 +87,9 @@ def _open_all(
         key = (shapes, block and block._replace(number=0))
         if key not in known and len(known) == _MOST_OPENED:
             layers = layers_of(group)
-            blocks.append(_Opened(group, (), 0, parameters_of(layers), has_shortcut=False))
+            blocks.append(
+                _Opened(group=group, tiers=(), repeats=0, parameters=parameters_of(layers), has_shortcut=False)
+            )
             continue
         if key not in known:
             layers = layers_of(group)
@@ -118,7 +121,7 @@ def _shape_numbers(stack: Sequence[Group]) -> list[int]:
 
 def _tier_words(tier: Tier) -> object:
     return tuple(
-        (box.title, tuple(detail for detail in box.details if detail != "relative positions")) for box in tier.boxes
+        (box.title, tuple(detail for detail in box.details if detail != box.incidental)) for box in tier.boxes
     )
 
 
@@ -149,13 +152,16 @@ def _common(blocks: Sequence[_Opened]) -> tuple[Tier, ...]:
     )
 
 
-def _panel(noun: str, blocks: Sequence[_Opened], is_whole: bool) -> Panel:
+def _panel(terms: Terms, blocks: Sequence[_Opened], is_whole: bool) -> Panel:
+    noun = in_sentence_case(terms)
     first, numbers = blocks[0], [block.group.number or 0 for block in blocks]
     title, count, where = noun, len(blocks), "" if is_whole else _where(numbers)
     if len(blocks) == 1 and first.group.number is not None and not is_whole:
         title, where = f"{noun} {first.group.number}", ""
     if first.repeats and len(blocks) == 1:
-        title, count = f"{title} block" if "block" not in title.lower() else title, first.repeats
+        count = first.repeats
+        if not any("block" in term for term in terms):
+            title += " block"
     with_shortcut = [block.group.number or 0 for block in blocks if block.has_shortcut]
     remarks = [f"each repeats this {first.repeats} times" if first.repeats > 1 and len(blocks) > 1 else ""]
     remarks.append(f"a shortcut convolution in {_where(with_shortcut)}" if with_shortcut else "")
@@ -164,6 +170,7 @@ def _panel(noun: str, blocks: Sequence[_Opened], is_whole: bool) -> Panel:
         title=title,
         blocks=count,
         where=where,
+        numbers=_listed(numbers) if where else "",
         parameters=add(block.parameters for block in blocks),
         tiers=_common(blocks),
         group=first.group.id,
@@ -172,14 +179,16 @@ def _panel(noun: str, blocks: Sequence[_Opened], is_whole: bool) -> Panel:
 
 
 def _where(numbers: Sequence[int]) -> str:
-    """blocks 3-60, or blocks 5, 11, … 29"""
-    if len(numbers) == 1:
-        return f"block {numbers[0]}"
+    return f"{'block' if len(numbers) == 1 else 'blocks'} {_listed(numbers)}"
+
+
+def _listed(numbers: Sequence[int]) -> str:
+    """3-60, or 5, 11, … 29"""
     steps = {later - earlier for earlier, later in pairwise(numbers)}
     if len(steps) == 1 and steps != {1} and len(numbers) > 4:
-        return f"blocks {numbers[0]}, {numbers[1]}, … {numbers[-1]}"
+        return f"{numbers[0]}, {numbers[1]}, … {numbers[-1]}"
     runs = wording.ranges(numbers).split(", ")
-    return f"blocks {', '.join(runs if len(runs) <= 4 else [*runs[:2], f'… {runs[-1]}'])}"
+    return ", ".join(runs if len(runs) <= 4 else [*runs[:2], f"… {runs[-1]}"])
 
 
 def _pattern(kinds: Sequence[list[_Opened]], blocks: Sequence[_Opened]) -> str:
@@ -190,7 +199,7 @@ def _pattern(kinds: Sequence[list[_Opened]], blocks: Sequence[_Opened]) -> str:
 
 
 def _with_alternatives(
-    noun: str, kinds: list[list[_Opened]], blocks: Sequence[_Opened], only_mixers: bool
+    terms: Terms, kinds: list[list[_Opened]], blocks: Sequence[_Opened], only_mixers: bool
 ) -> Panel | None:
     """One panel for kinds of block that differ in a single box."""
     all_tiers = [_common(kind) for kind in kinds]
@@ -210,7 +219,7 @@ def _with_alternatives(
     tiers = list(all_tiers[0])
     tiers[differing[0]] = tiers[differing[0]]._replace(boxes=alternatives)
     return Panel(
-        title=noun,
+        title=in_sentence_case(terms),
         blocks=len(blocks),
         where="",
         parameters=add(block.parameters for block in blocks),
@@ -221,13 +230,13 @@ def _with_alternatives(
 
 
 def _share(kind: Sequence[_Opened]) -> str:
-    where = _where([block.group.number or 0 for block in kind])
-    return f"in {where}" if len(kind) == 1 else f"in {len(kind):,} {where.replace(' ', ': ', 1)}"
+    numbers = [block.group.number or 0 for block in kind]
+    return f"in {_where(numbers)}" if len(kind) == 1 else f"in {len(kind):,} blocks: {_listed(numbers)}"
 
 
-def _taking_turns(noun: str, kinds: list[list[_Opened]], blocks: Sequence[_Opened]) -> list[Panel]:
+def _taking_turns(terms: Terms, kinds: list[list[_Opened]], blocks: Sequence[_Opened]) -> list[Panel]:
     panels = [
-        _panel(noun, kind, is_whole=False)._replace(letter=letter, link="beside")
+        _panel(terms, kind, is_whole=False)._replace(letter=letter, link="beside")
         for letter, kind in zip(ascii_uppercase, kinds, strict=False)
     ]
     panels[0] = panels[0]._replace(link="follows", pattern=_pattern(kinds, blocks))

@@ -11,6 +11,7 @@ from tensordoc.diagram.block import open_block
 from tensordoc.diagram.boxes import Setting
 from tensordoc.diagram.figure import Box, Tier
 from tensordoc.identity.anatomy import Layer, width_of
+from tensordoc.structure.english import in_sentence_case, mid_sentence
 from tensordoc.structure.vocabulary import Terms
 
 _INNER_NOUNS = ("block", "layer", "stage", "residual_block", "attention_stage", "transformer_block", "part", "unit")
@@ -32,7 +33,7 @@ def open_stage(layers: Sequence[Layer]) -> Stage | None:
     loose = units.pop((), [])
     if not any(len(members) > 1 for members in units.values()) or len(loose) > len(layers) / 2:
         return None
-    kinds: dict[str, list[list[Layer]]] = defaultdict(list)
+    kinds: dict[Terms, list[list[Layer]]] = defaultdict(list)
     for unit, members in units.items():
         inside = [layer._replace(terms=layer.terms[len(unit) :]) for layer in members]
         kinds[_kind_of(unit, inside)].append(inside)
@@ -42,13 +43,13 @@ def open_stage(layers: Sequence[Layer]) -> Stage | None:
     extras = [_sampler(samplers)] if samplers else []
     extras += [boxes.others(rest)] if rest else []
     (first_kind, first_units), *other_kinds = kinds.items()
-    if not other_kinds and first_kind == "block":
+    if not other_kinds and first_kind == ("block",):
         opened = open_block(first_units[-1], Setting())
         # What the stage has only once would seem to be repeated if it were drawn in the block.
         once = wording.some([extra.title.lower() for extra in extras])
-        return Stage(opened, len(first_units), f"once in the stage: {once}" if once else "")
-    summaries = [_summary(kind, kinds[kind]) for kind in sorted(kinds, key=lambda kind: "attention" in kind)]
-    return Stage([Tier((each,), "") for each in (*summaries, *extras)], 0)
+        return Stage(tiers=opened, repeats=len(first_units), remark=f"once in the stage: {once}" if once else "")
+    summaries = [_summary(kind, kinds[kind]) for kind in sorted(kinds, key=lambda kind: "attention_stage" in kind)]
+    return Stage(tiers=[Tier((each,), "") for each in (*summaries, *extras)], repeats=0)
 
 
 def _unit_of(terms: Terms) -> Terms:
@@ -61,18 +62,18 @@ def _unit_of(terms: Terms) -> Terms:
     return ()
 
 
-def _kind_of(unit: Terms, layers: Sequence[Layer]) -> str:
-    qualifiers = "".join(f"{term} " for term in unit if term in ("temporal", "motion"))
+def _kind_of(unit: Terms, layers: Sequence[Layer]) -> Terms:
+    qualifiers = tuple(term for term in unit if term in ("temporal", "motion"))
     if "residual_block" in unit or any(layer.has("residual") for layer in layers):
-        return f"{qualifiers}residual block"
+        return (*qualifiers, "residual_block")
     if "attention_stage" in unit or ("part" in unit and any(layer.area == "attention" for layer in layers)):
-        return f"{qualifiers}attention stage"
-    return "block"
+        return (*qualifiers, "attention_stage")
+    return ("block",)
 
 
-def _summary(kind: str, units: list[list[Layer]]) -> Box:
+def _summary(kind: Terms, units: list[list[Layer]]) -> Box:
     everything, last = [layer for unit in units for layer in unit], units[-1]
-    title = wording.counted(len(units), kind) if units[1:] else kind.capitalize()
+    title = wording.counted(len(units), mid_sentence(kind)) if units[1:] else in_sentence_case(kind)
     contents = [words for area, words in _CONTENTS.items() if any(layer.area == area for layer in last)]
     if not contents:
         return boxes.convolutions(title, last)._replace(parameters=boxes.box("", [], everything).parameters)

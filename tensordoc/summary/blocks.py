@@ -17,7 +17,6 @@ from tensordoc.summary.subject import Subject
 
 _MOST_STACKS = 3
 _NOTABLE_SHARE = 0.1
-_OF_THEM = "of them"
 _RECURRENT = {
     "linear_attention": "linear attention",
     "time_mixing": "time-mixing",
@@ -34,6 +33,14 @@ class _Form(NamedTuple):
 
     blocks: int
     layers: list[Layer]
+
+
+class _Clause(NamedTuple):
+    words: str
+    blocks: int | None = None  # that it holds for, if not all
+
+    def __str__(self) -> str:
+        return self.words if self.blocks is None else f"{self.words} in {self.blocks:,} of them"
 
 
 def how_it_is_built(subject: Subject) -> str:
@@ -59,8 +66,9 @@ def how_it_is_built(subject: Subject) -> str:
     clauses = [*_mixers(forms, tower), *_windows(tower), *_feed_forward(forms, tower)]
     if not clauses:
         return _several(subject, [own])
-    is_plain = len(clauses) == 2 and not any(clause.endswith(_OF_THEM) for clause in clauses)
-    contents = " and ".join(clauses) if is_plain else wording.clauses(clauses)
+    is_plain = len(clauses) == 2 and all(clause.blocks is None for clause in clauses)
+    phrases = list(map(str, clauses))
+    contents = " and ".join(phrases) if is_plain else wording.clauses(phrases)
     link = "the latter with" if tower and _has_unlike_encoder(subject, tower) else "with"
     return f"{_owner(own[0], stacks)} has {_blocks(subject, own, tower)}, {link} {contents}"
 
@@ -118,11 +126,11 @@ def _in_area(layers: Sequence[Layer], area: str) -> list[Layer]:
     return [layer for layer in layers if layer.area == area]
 
 
-def _where(words: str, count: int, total: int) -> str:
-    return words if count == total else f"{words} in {count:,} {_OF_THEM}"
+def _where(words: str, count: int, total: int) -> _Clause:
+    return _Clause(words, blocks=None if count == total else count)
 
 
-def _mixers(forms: list[_Form], tower: Tower | None) -> Iterator[str]:
+def _mixers(forms: list[_Form], tower: Tower | None) -> Iterator[_Clause]:
     counts: Counter[str] = Counter()
     figures = tower.hyperparameters if tower else None
     for form in forms:
@@ -134,7 +142,7 @@ def _mixers(forms: list[_Form], tower: Tower | None) -> Iterator[str]:
         yield _where(words, count, sum(form.blocks for form in forms))
 
 
-def _windows(tower: Tower | None) -> Iterator[str]:
+def _windows(tower: Tower | None) -> Iterator[_Clause]:
     windowed = [block for block in tower.blocks if block.window] if tower else []
     if tower and windowed:
         kind = "sliding" if windowed[0].attention == "sliding" else "fixed"
@@ -151,7 +159,7 @@ def _attention(layers: list[Layer], figures: Hyperparameters | None) -> str:
     return f"{words} ({wording.counted(heads, 'head')}{sharing})"
 
 
-def _feed_forward(forms: list[_Form], tower: Tower | None) -> Iterator[str]:
+def _feed_forward(forms: list[_Form], tower: Tower | None) -> Iterator[_Clause]:
     figures = tower.hyperparameters if tower else None
     if routed := [form for form in forms if _in_area(form.layers, "expert")]:
         experts = anatomy.expert_count(_in_area(routed[0].layers, "expert"), figures)
@@ -160,4 +168,4 @@ def _feed_forward(forms: list[_Form], tower: Tower | None) -> Iterator[str]:
             words += f" ({figures.experts_used:,} used for each token)"
         yield _where(words, sum(form.blocks for form in routed), sum(form.blocks for form in forms))
     elif dense := [layer for form in forms for layer in _in_area(form.layers, "feed_forward")]:
-        yield "a gated feed-forward network" if anatomy.is_gated(dense) else "a feed-forward network"
+        yield _Clause("a gated feed-forward network" if anatomy.is_gated(dense) else "a feed-forward network")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.adapters.adapter import Adapter
-from tensordoc.identity.naming import declared_base
+from tensordoc.identity.naming import declared_base, recipe
 from tensordoc.metadata.calibration import calibration
 from tensordoc.model import Array
 from tensordoc.structure.groups import Structure
@@ -177,9 +177,18 @@ def _storage(subject: Subject) -> str:
     if not totals.tensors:
         return sentence
     if subject.quantisation and subject.kind != "importance matrix":
-        is_mixed = subject.quantisation.startswith("mixed")
-        sentence += ", in several types" if is_mixed else f"{',' if is_sharded else ''} in {subject.quantisation}"
+        sentence += (
+            ", in several types" if _is_mixed(subject) else f"{',' if is_sharded else ''} in {subject.quantisation}"
+        )
     size = wording.size(totals.bytes)
     if totals.bits_per_weight:
         return f"{sentence}, and takes {size} at {wording.number(round(totals.bits_per_weight, 2))} bits per weight"
     return f"{sentence}, and takes {size}"
+
+
+def _is_mixed(subject: Subject) -> bool:
+    """Whether no recipe, scheme or single type stands for the whole."""
+    if recipe(subject.checkpoint) or subject.packing.scheme:
+        return False
+    types = {batch[0].type for series in subject.structure.series for batch in series.batches}
+    return subject.quantisation not in types

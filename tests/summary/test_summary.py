@@ -105,3 +105,9 @@ def test_heads_are_said_to_be_the_decoders_where_the_encoder_differs(tmp_path):
     config = {"is_encoder_decoder": True, "d_model": 64, "encoder_layers": 2, "decoder_layers": 3}
     config |= {"encoder_attention_heads": 4, "decoder_attention_heads": 8}
     assert "the latter with multi-head attention (8 heads)" in summary(tmp_path, layouts.detector(), config=config)
+
+
+def test_only_a_model_with_no_leading_type_or_scheme_is_in_several_types(tmp_path):
+    assert "in several types" in summary(tmp_path / "a", {"a.weight": ("F16", 8, 8), "b.weight": ("F32", 8, 8)})
+    config = {"quantization_config": {"quant_method": "mixedbits"}}
+    assert "in mixedbits" in summary(tmp_path / "b", {"a.codes": ("I16", 8, 8)}, config=config)

@@ -10,6 +10,7 @@ from tensordoc.model import Finding, Tensor
 from tensordoc.sizes.active import active_parameters
 from tensordoc.sizes.packing import Packing
 from tensordoc.structure.components import Component
+from tensordoc.structure.english import english
 from tensordoc.structure.groups import Structure
 from tensordoc.structure.layers import role_of
 from tensordoc.wording import percent_of
@@ -26,7 +27,7 @@ class Amount(NamedTuple):
 class Cell(NamedTuple):
     """The tensors of one component, area and type. Every total is a sum of these."""
 
-    component: str  # its title, which no other has
+    component: str  # its title
     category: str  # of its component
     area: str
     role: str  # for display
@@ -73,12 +74,12 @@ def tally(structure: Structure, packing: Packing) -> list[Cell]:
         component, area = series.group.component, series.name.area
         for batch in series.batches:
             amounts[component, area, batch[0].type].append(_amount(batch, packing, is_known))
-    components = dict.fromkeys(group.component for group in structure.groups)
-    # Shares go by title, so two components must not have the same one.
-    titles = dict(zip(components, distinct((each.title for each in components), "{} ({})"), strict=True))
+    # Shares go by title, so only components with the same terms may have the same one.
+    all_terms = dict.fromkeys(group.component.terms for group in structure.groups)
+    titles = dict(zip(all_terms, distinct(map(english, all_terms), "{} ({})"), strict=True))
     return [
         Cell(
-            component=titles[component],
+            component=titles[component.terms],
             category=component.category,
             area=area,
             role=role_of(area),

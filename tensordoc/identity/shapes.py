@@ -77,6 +77,8 @@ class Stack:
     @cached_property
     def _holds_layers(self) -> bool:
         """Whether its blocks are stages, with numbered layers inside."""
+        if self.groups[0].terms[-1] == "stage":
+            return True
         return any(re.search(r"(?:layers|blocks)\.\d+\.", each.ending) for each in self._of("attention"))
 
     @property

@@ -20,7 +20,7 @@ from tensordoc.structure.evidence import Evidence, gather
 from tensordoc.structure.groups import Group, Structure
 from tensordoc.structure.layers import Place
 from tensordoc.structure.names import Name, name_all
-from tensordoc.structure.stacks import Block, find_blocks
+from tensordoc.structure.stacks import Block, are_stages, find_blocks
 from tensordoc.structure.vocabulary import Terms, Vocabulary, tidy, words_in
 from tensordoc.wording import natural_key
 
@@ -34,6 +34,8 @@ _BLOCK_NOUNS = (
     "shared_expert",
 )
 _HEAD_TERMS = {"head", "heads", "classifier", "predictor"}
+# A UNet's levels are called blocks whatever they hold, and heads stand side by side.
+_NEVER_STAGES = {"down", "up", "input", "output", *_HEAD_TERMS}
 _FIRST_FEW = 16
 _storage = attrgetter("type", "shape", "bytes")
 _NEVER_A_TRUNK = r"^(?:enc|dec|)$|(?:en|de)coder$"
@@ -64,11 +66,10 @@ def _groups(checkpoint: Checkpoint, settings: Settings) -> list[Group]:
     groups: list[Group] = []
     taken: set[Terms] = set()
     for head in sorted(stacks, key=natural_key):
-        first = stacks[head][0]
-        component, start = placer.place(first.tensors[0].name)
-        terms = _stack_terms(head[start:], first, component, context, literally=False)
+        component, start = placer.place(stacks[head][0].tensors[0].name)
+        terms = _stack_terms(head[start:], stacks[head], component, context, literally=False)
         if terms in taken:
-            terms = _stack_terms(head, first, component, context, literally=True)
+            terms = _stack_terms(head, stacks[head], component, context, literally=True)
         if terms in taken:
             terms = ("other", *terms)
         taken.add(terms)
@@ -192,8 +193,9 @@ def _contents(block: Block) -> tuple[list[str], list[object]]:
     return [tensor.name[cut:] for tensor in block.tensors], list(map(_storage, block.tensors))
 
 
-def _stack_terms(name: str, block: Block, component: Component, context: set[str], literally: bool) -> Terms:
+def _stack_terms(name: str, blocks: list[Block], component: Component, context: set[str], literally: bool) -> Terms:
     """What a stack's blocks are called. Its name is what follows the component's."""
+    block = blocks[0]
     holds_blocks = any(
         tensor.name.startswith(".blocks.", len(block.prefix)) for tensor in block.tensors[:_FIRST_FEW]
     )
@@ -206,6 +208,8 @@ def _stack_terms(name: str, block: Block, component: Component, context: set[str
     is_one_layer = all(tensor.name[len(block.prefix) :] in (".weight", ".bias") for tensor in block.tensors)
     if is_one_layer and own[-1] == "block" and block.number is not None:
         own = (*own[:-1], "layer")
+    elif own[-1] == "block" and _NEVER_STAGES.isdisjoint(own) and block.number is not None and are_stages(blocks):
+        own = (*own[:-1], "stage")
     return tidy((*_opening_terms(component), *own))
 
 

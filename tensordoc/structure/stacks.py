@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tensordoc.model import Tensor
 from tensordoc.structure.components import component_of
 from tensordoc.structure.suffixes import Suffixes, split_suffix
+from tensordoc.wording import natural_key
 
 # A number between separators, or glued to a word for a block. A UNet's middle block has no number.
 _MARK = re.compile(
@@ -17,6 +18,8 @@ _MARK = re.compile(
     r"|(?<![^._/])mid(?:dle)?(?:_block|(?=[._](?:block|attn)_))(?![._](?:weight|bias)$))(?=[._/]|$)"
 )
 _BLOCK_WORD = re.compile(r"(?:blocks?|blks?|(?<!in_)(?<!out_)(?<!emb_)layers?|stages?|(?<![^._/])h)[._/]?$", re.I)
+# What follows a stage's number: its own blocks' numbers, bare or after a word for them.
+_INNER_BLOCK = r"\.((?:(?:\w+\.)?(?:block|layer)s?\.)?[0-9]{1,9})\.(.+)\.\w+$"
 _DEEPEST_MARK = 6
 _SAMPLE = 64
 
@@ -84,3 +87,23 @@ def _is_stack(head: str, blocks: list[Block], suffixes: Suffixes) -> bool:
         if any(map(str.isalpha, module))
     )
     return any(count > 1 for count in inner_modules.values())
+
+
+def are_stages(blocks: list[Block]) -> bool:
+    """Whether each holds numbered blocks of its own. The numbered sublayers of a T5 block are not alike."""
+    repeats = False
+    for block in blocks[:_SAMPLE]:
+        inner = _inner_blocks(block)
+        if not inner:
+            return False
+        repeats = repeats or (len(inner) > 1 and inner[-1] == inner[-2] and len(inner[-1]) > 1)
+    return repeats
+
+
+def _inner_blocks(block: Block) -> list[set[str]]:
+    """The modules of each, in order."""
+    modules: dict[str, set[str]] = defaultdict(set)
+    for tensor in block.tensors:
+        if found := re.match(_INNER_BLOCK, tensor.name[len(block.prefix) :]):
+            modules[found[1]].add(found[2])
+    return [modules[path] for path in sorted(modules, key=natural_key)]

@@ -54,8 +54,8 @@ def how_it_is_built(subject: Subject) -> str:
     ]
     main = subject.design.main
     own = next((stack for stack in stacks if stack[0].head == main.stack), None)
-    if own is None:
-        core = [stack for stack in stacks if stack[0].component.category in ("main", "part")] or stacks
+    core = [stack for stack in stacks if stack[0].component.category in ("main", "part")] or stacks
+    if own is None or _follows_stages(subject, own, core):
         if len(core) != 1:
             return _several(subject, core)
         own = core[0]
@@ -71,6 +71,13 @@ def how_it_is_built(subject: Subject) -> str:
     contents = " and ".join(phrases) if is_plain else wording.clauses(phrases)
     link = "the latter with" if tower and _has_unlike_encoder(subject, tower) else "with"
     return f"{_owner(own[0], stacks)} has {_blocks(subject, own, tower)}, {link} {contents}"
+
+
+def _follows_stages(subject: Subject, stack: list[Group], core: Sequence[list[Group]]) -> bool:
+    """Whether it decodes for an encoder of stages that is no backbone. It does not stand for the model then."""
+    if "decoder" not in stack[0].terms or any(tower.role == "encoder" for tower in subject.design.towers):
+        return False
+    return any(other[0].terms == ("encoder", "stage") for other in core)
 
 
 def _has_unlike_encoder(subject: Subject, tower: Tower) -> bool:

@@ -111,3 +111,31 @@ def test_only_a_model_with_no_leading_type_or_scheme_is_in_several_types(tmp_pat
     assert "in several types" in summary(tmp_path / "a", {"a.weight": ("F16", 8, 8), "b.weight": ("F32", 8, 8)})
     config = {"quantization_config": {"quant_method": "mixedbits"}}
     assert "in mixedbits" in summary(tmp_path / "b", {"a.codes": ("I16", 8, 8)}, config=config)
+
+
+@pytest.mark.parametrize("pattern", ["encoder.block.{}.{}", "encoder.blocks.{}.{}", "encoder.layer.{}.layer.{}"])
+def test_blocks_that_hold_like_blocks_are_stages(tmp_path, pattern):
+    places = [pattern.format(stage, block) for stage in range(4) for block in range(2)]
+    layers = ("attention.query", "attention.key", "mlp.fc1")
+    shapes = {f"{place}.{layer}.weight": (8, 8) for place in places for layer in layers}
+    report = document(write_layout(tmp_path / "m", shapes))
+    assert "It has 4 encoder stages" in report["summary"]
+    assert report["hyperparameters"]["layers"] is None
+    assert report["tensors"][f"{places[2]}.attention.key.weight"]["label"].startswith("Encoder Stage 1 Layer 0")
+
+
+def test_numbered_sublayers_make_no_stage(tmp_path):
+    layers = ("0.SelfAttention.q", "0.layer_norm", "1.DenseReluDense.wi", "1.layer_norm")
+    shapes = {f"encoder.block.{n}.layer.{layer}.weight": (8, 8) for n in range(4) for layer in layers}
+    assert "It has 4 blocks" in summary(tmp_path, shapes)
+
+
+def test_a_decoder_does_not_stand_for_the_stages_before_it(tmp_path):
+    places = [
+        *(f"encoder.blocks.{s}.{n}" for s in range(3) for n in range(2)),
+        "decoder.layers.0",
+        "decoder.layers.1",
+    ]
+    layers = ("attention.query", "attention.key")
+    shapes = {f"{place}.{layer}.weight": (8, 8) for place in places for layer in layers}
+    assert "3 encoder stages and 2 decoder blocks" in summary(tmp_path, shapes | {"embed_tokens.weight": (9, 8)})

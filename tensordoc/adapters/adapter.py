@@ -66,7 +66,7 @@ _DECLARED_AS = {
 }
 
 
-class Target(NamedTuple):
+class AdaptedStack(NamedTuple):
     part: str  # Text Encoder 1
     blocks: str  # 0-11
     layers: list[str]
@@ -83,7 +83,7 @@ class Adapter(NamedTuple):
     dialect: str
     modules: list[AdaptedModule]
     module_count: int
-    targets: list[Target]
+    targets: list[AdaptedStack]
     notes: list[Finding]
 
 
@@ -244,12 +244,12 @@ def _grouped(layers: set[Terms]) -> list[str]:
     ]
 
 
-def _targets(modules: Iterable[Module]) -> list[Target]:
+def _targets(modules: Iterable[Module]) -> list[AdaptedStack]:
     by_stack: dict[str, list[Module]] = defaultdict(list)
     for module in modules:
         by_stack[module.group.head].append(module)
     return [
-        Target(
+        AdaptedStack(
             part=_title_of_stack(members[0].group),
             blocks=wording.ranges(module.group.number for module in members if module.group.number is not None),
             layers=_grouped({module.meaning.general_terms for module in members}),

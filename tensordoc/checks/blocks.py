@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tensordoc import wording
-from tensordoc.checks.subject import Subject
+from tensordoc.checks.subject import CheckSubject
 from tensordoc.identity.shapes import Stack
 from tensordoc.model import Finding
 from tensordoc.sizes.blocks import layer_count
@@ -11,7 +11,7 @@ from tensordoc.sizes.blocks import layer_count
 _MOST_BLOCKS = 100_000  # A damaged count must not be counted out.
 
 
-def missing_blocks(subject: Subject) -> Iterator[Finding]:
+def missing_blocks(subject: CheckSubject) -> Iterator[Finding]:
     declared, stack = subject.declared("block_count"), subject.shapes.main
     if not declared or stack is None or subject.checkpoint.partial or subject.is_draft:
         return
@@ -38,7 +38,7 @@ def missing_blocks(subject: Subject) -> Iterator[Finding]:
     )
 
 
-def _may_be_counted_otherwise(subject: Subject, stack: Stack, declared: int) -> bool:
+def _may_be_counted_otherwise(subject: CheckSubject, stack: Stack, declared: int) -> bool:
     architecture = subject.design.architecture
     if architecture and subject.is_regular and not subject.settings.from_config:
         return architecture.blocks_differ

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tensordoc import wording
-from tensordoc.checks.subject import Subject, is_packed
+from tensordoc.checks.subject import CheckSubject, is_packed
 from tensordoc.identity.shapes import Stack
 from tensordoc.model import Array, Finding, Tensor
 from tensordoc.structure.groups import Series
@@ -22,7 +22,7 @@ _HEADS = ("output.weight", "lm_head.weight")
 _PADDINGS = tuple(2**power for power in range(3, 11))  # An embedding may be padded to a multiple of one of these.
 
 
-def wrong_width(subject: Subject) -> Iterator[Finding]:
+def wrong_width(subject: CheckSubject) -> Iterator[Finding]:
     width, stack = subject.declared("embedding_length"), subject.shapes.main
     if not width or stack is None:
         return
@@ -36,7 +36,7 @@ def wrong_width(subject: Subject) -> Iterator[Finding]:
         yield _mismatch(subject, "width_mismatch", f"a width of {width:,}", wrong)
 
 
-def _not_of_width(subject: Subject, stack: Stack, width: int) -> Iterator[Tensor]:
+def _not_of_width(subject: CheckSubject, stack: Stack, width: int) -> Iterator[Tensor]:
     torch_shape = subject.checkpoint.torch_shape
     embeddings = [tensor for tensor in subject.embeddings if not is_packed(tensor)]
     if len(embeddings) == len(subject.embeddings) and all(torch_shape(t)[_COLUMNS] != width for t in embeddings):
@@ -56,7 +56,7 @@ def _not_of_width(subject: Subject, stack: Stack, width: int) -> Iterator[Tensor
                 yield from (tensor for tensor in series.tensors if tensor.shape == shape)
 
 
-def _width_axes(subject: Subject, series: Series) -> tuple[int, ...]:
+def _width_axes(subject: CheckSubject, series: Series) -> tuple[int, ...]:
     """One of these must be the width."""
     name = series.name
     if name.part != "weight":
@@ -72,7 +72,7 @@ def _width_axes(subject: Subject, series: Series) -> tuple[int, ...]:
     return (_WIDTH_AXES[name.layer],)
 
 
-def wrong_vocabulary(subject: Subject) -> Iterator[Finding]:
+def wrong_vocabulary(subject: CheckSubject) -> Iterator[Finding]:
     tokens = subject.checkpoint.values.get("tokenizer.ggml.tokens")
     # llama.cpp counts the token list, and ignores vocab_size where there is one.
     vocabulary = tokens.length if isinstance(tokens, Array) else subject.declared("vocab_size")
@@ -93,7 +93,7 @@ def wrong_vocabulary(subject: Subject) -> Iterator[Finding]:
         yield _mismatch(subject, "vocabulary_mismatch", f"a vocabulary of {vocabulary:,}", wrong)
 
 
-def _is_surely_short(subject: Subject, vocabulary: int) -> bool:
+def _is_surely_short(subject: CheckSubject, vocabulary: int) -> bool:
     """An architecture that is not known may add rows of its own, split the table, or have one for each tower."""
     embedding, *others = subject.embeddings
     rows, columns = subject.checkpoint.torch_shape(embedding)
@@ -101,7 +101,7 @@ def _is_surely_short(subject: Subject, vocabulary: int) -> bool:
     return is_main and rows < vocabulary and not subject.has_dimension(vocabulary)
 
 
-def _heads(subject: Subject) -> list[Tensor]:
+def _heads(subject: CheckSubject) -> list[Tensor]:
     """A model that is wrapped in another may have been given a head for something else."""
     if subject.settings.section.path or not subject.design.generates_text:
         return []
@@ -109,7 +109,7 @@ def _heads(subject: Subject) -> list[Tensor]:
     return [head for head in tensors if head.name in _HEADS and len(head.shape) == 2 and not is_packed(head)]
 
 
-def _mismatch(subject: Subject, code: str, declared: str, wrong: list[Tensor]) -> Finding:
+def _mismatch(subject: CheckSubject, code: str, declared: str, wrong: list[Tensor]) -> Finding:
     if subject.settings.from_config:
         advice = "Loading fails with a size mismatch. Use the config that these weights were saved with"
     else:

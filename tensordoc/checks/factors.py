@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.adapters.modules import as_number
-from tensordoc.checks.subject import Subject
+from tensordoc.checks.subject import CheckSubject
 from tensordoc.model import Finding
 from tensordoc.structure.groups import Module
 
@@ -32,13 +32,13 @@ _PAIRS = (
 _FUSED = ("attention.query_key_value", "attention.key_value")
 
 
-def _pairs(subject: Subject) -> Iterator[tuple[Module, _Pair]]:
+def _pairs(subject: CheckSubject) -> Iterator[tuple[Module, _Pair]]:
     pairs = [pair for pair in _PAIRS if not subject.structure.parts.isdisjoint((pair.down, pair.up))]
     for adapted in subject.adapter.modules if subject.adapter else ():
         yield from ((adapted.module, pair) for pair in pairs)
 
 
-def wrong_ranks(subject: Subject) -> Iterator[Finding]:
+def wrong_ranks(subject: CheckSubject) -> Iterator[Finding]:
     faults = []
     for module, pair in _pairs(subject):
         if pair.down in module.parts and pair.up in module.parts:
@@ -70,7 +70,7 @@ def _share_a_rank(module: Module, down: Shape, up: Shape) -> bool:
     return is_grouped and up[1] > 0 and down[0] % up[1] == 0
 
 
-def missing_factors(subject: Subject) -> Iterator[Finding]:
+def missing_factors(subject: CheckSubject) -> Iterator[Finding]:
     if subject.checkpoint.partial:
         return
     halves = [
@@ -90,7 +90,7 @@ def missing_factors(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def bad_alphas(subject: Subject) -> Iterator[Finding]:
+def bad_alphas(subject: CheckSubject) -> Iterator[Finding]:
     checkpoint = subject.checkpoint
     alphas = {
         "lora_alpha in adapter_config.json": checkpoint.adapter_config.get("lora_alpha"),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.checks.subject import Subject
+from tensordoc.checks.subject import CheckSubject
 from tensordoc.identity.shapes import Stack
 from tensordoc.identity.towers import has_generating_class
 from tensordoc.model import Finding
@@ -32,14 +32,14 @@ _LEAST_WITNESSES = 4  # like blocks, to speak for an architecture that is not kn
 _Slot = tuple[str, bool]  # a module, and whether this is its bias
 
 
-class _Form(NamedTuple):
+class _Inventory(NamedTuple):
     """The blocks that hold the same tensors."""
 
     endings: dict[_Slot, str]
     blocks: list[Group]
 
 
-def missing_tensors(subject: Subject) -> Iterator[Finding]:
+def missing_tensors(subject: CheckSubject) -> Iterator[Finding]:
     if subject.checkpoint.partial or subject.is_draft:
         return
     gaps = [gap for stack in subject.shapes.stacks for gap in _gaps_in(subject, stack)]
@@ -58,7 +58,7 @@ def missing_tensors(subject: Subject) -> Iterator[Finding]:
     )
 
 
-def _gaps_in(subject: Subject, stack: Stack) -> Iterator[str]:
+def _gaps_in(subject: CheckSubject, stack: Stack) -> Iterator[str]:
     is_main = stack is subject.shapes.main
     layers = (layer_count(subject.settings) if is_main else None) or len(stack.groups)
     runs = runs_of([group for group in stack.groups if (group.number or 0) < layers])  # Drafts have their own form.
@@ -87,7 +87,7 @@ def _gaps_in(subject: Subject, stack: Stack) -> Iterator[str]:
                     yield block.tensors[0].path.removesuffix(block.endings[0]) + ending
 
 
-def _telling_areas(subject: Subject, stack: Stack) -> set[str]:
+def _telling_areas(subject: CheckSubject, stack: Stack) -> set[str]:
     """Pruning may take out a block's attention or feed-forward network, which llama.cpp allows only in hybrids."""
     is_strict = subject.is_regular and not subject.settings.from_config and stack is subject.shapes.main
     if (
@@ -99,12 +99,12 @@ def _telling_areas(subject: Subject, stack: Stack) -> set[str]:
     return _AREAS
 
 
-def _like_forms(runs: list[list[Group]], telling_areas: set[str]) -> list[list[_Form]]:
+def _like_forms(runs: list[list[Group]], telling_areas: set[str]) -> list[list[_Inventory]]:
     """The forms of each kind of block."""
     by_endings: dict[frozenset[str], list[Group]] = defaultdict(list)
     for run in runs:  # Shards put the same names in different orders.
         by_endings[frozenset(run[0].endings)] += run
-    kinds: dict[frozenset[str], dict[frozenset[_Slot], _Form]] = defaultdict(dict)
+    kinds: dict[frozenset[str], dict[frozenset[_Slot], _Inventory]] = defaultdict(dict)
     for blocks in by_endings.values():
         names = blocks[0].names
         endings = {
@@ -113,11 +113,11 @@ def _like_forms(runs: list[list[Group]], telling_areas: set[str]) -> list[list[_
             if name.part not in _OPTIONAL_PARTS and not name.buffer
         }
         areas = frozenset(telling_areas.intersection(map(area_of, {name.layer for name in names.values()})))
-        kinds[areas].setdefault(frozenset(endings), _Form(endings=endings, blocks=[])).blocks.extend(blocks)
+        kinds[areas].setdefault(frozenset(endings), _Inventory(endings=endings, blocks=[])).blocks.extend(blocks)
     return [list(forms.values()) for forms in kinds.values()]
 
 
-def _is_by_design(subject: Subject, block: Group, name: Name, own_layers: set[str | None]) -> bool:
+def _is_by_design(subject: CheckSubject, block: Group, name: Name, own_layers: set[str | None]) -> bool:
     architecture = subject.design.architecture
     if re.search(_IN_SOME_BLOCKS, name.module) or (architecture and architecture.blocks_differ):
         return True
@@ -133,7 +133,7 @@ def _is_by_design(subject: Subject, block: Group, name: Name, own_layers: set[st
     return False
 
 
-def missing_head(subject: Subject) -> Iterator[Finding]:
+def missing_head(subject: CheckSubject) -> Iterator[Finding]:
     checkpoint, embeddings = subject.checkpoint, subject.embeddings
     # A multimodal model's own setting overrides that of its language model.
     is_untied = subject.settings.get("tied_embeddings") is False and not checkpoint.config.get(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from tensordoc.adapters.adapter import Adapter
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.checks import blocks, dimensions, factors, gaps, saving, tokenizer
-from tensordoc.checks.subject import Subject
+from tensordoc.checks.subject import CheckSubject
 from tensordoc.identity.kinds import Kind, kind_of
 from tensordoc.identity.shapes import Shapes
 from tensordoc.identity.towers import Design
@@ -13,7 +13,7 @@ from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding, TinyValues
 from tensordoc.structure.groups import Structure
 
-_Check = Callable[[Subject], Iterator[Finding]]
+_Check = Callable[[CheckSubject], Iterator[Finding]]
 
 # After one of these, every other check would only repeat it.
 _FIRST: Sequence[_Check] = (saving.no_tensors, saving.ungathered)
@@ -45,7 +45,7 @@ def load_warnings(
     """Where a file contradicts itself or its config. None at all is no proof that it loads."""
     if checkpoint.graph:  # It runs without the config, and its exporter folds, shares and drops weights.
         return []
-    subject = Subject(
+    subject = CheckSubject(
         checkpoint=checkpoint,
         structure=structure,
         settings=settings,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.checks.subject import Subject, is_packed
+from tensordoc.checks.subject import CheckSubject, is_packed
 from tensordoc.model import Finding, Tensor
 from tensordoc.structure.groups import Series
 
@@ -30,7 +30,7 @@ _WRAPPERS = {
 }
 
 
-def no_tensors(subject: Subject) -> Iterator[Finding]:
+def no_tensors(subject: CheckSubject) -> Iterator[Finding]:
     checkpoint = subject.checkpoint
     if checkpoint.tensors or checkpoint.partial or not _should_hold_weights(checkpoint):
         return
@@ -53,7 +53,7 @@ def _should_hold_weights(checkpoint: Checkpoint) -> bool:
     return bool(checkpoint.config or checkpoint.adapter_config or is_named_so or is_from_trainer)
 
 
-def ungathered(subject: Subject) -> Iterator[Finding]:
+def ungathered(subject: CheckSubject) -> Iterator[Finding]:
     if "on_input" in subject.structure.parts:  # IA3's weights are vectors.
         return
     empty: list[Tensor] = []
@@ -90,7 +90,7 @@ def _is_always_matrix(series: Series) -> bool:
     return name.part in _FACTORS or _FLAT_PARAMETER in series.ending
 
 
-def wrapped_names(subject: Subject) -> Iterator[Finding]:
+def wrapped_names(subject: CheckSubject) -> Iterator[Finding]:
     """Without a config, the file is for its author's own code, which may expect the wrapper."""
     checkpoint = subject.checkpoint
     if not (checkpoint.config or checkpoint.adapter_config):

@@ -16,7 +16,7 @@ from tensordoc.structure.groups import Series, Structure
 _DRAFT_INPUTS = ("fc.weight", "model.fc.weight", "d2t")
 
 
-class Subject(NamedTuple):
+class CheckSubject(NamedTuple):
     checkpoint: Checkpoint
     structure: Structure
     settings: Settings

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tensordoc import wording
-from tensordoc.checks.subject import Subject
+from tensordoc.checks.subject import CheckSubject
 from tensordoc.metadata.values import as_count
 from tensordoc.model import Array, Finding
 
@@ -14,13 +14,13 @@ _NO_TOKEN = 2**32 - 1  # -1, as older converters wrote it
 _BPE_MODELS = ("gpt2",)
 
 
-def _tokens(subject: Subject) -> Array | None:
+def _tokens(subject: CheckSubject) -> Array | None:
     """Other programs keep tokenizers in GGUF too, under rules of their own."""
     tokens = subject.checkpoint.values.get(f"{_PREFIX}tokens")
     return tokens if isinstance(tokens, Array) and subject.is_regular else None
 
 
-def wrong_token_count(subject: Subject) -> Iterator[Finding]:
+def wrong_token_count(subject: CheckSubject) -> Iterator[Finding]:
     tokens, rows = _tokens(subject), list(map(subject.rows, subject.embeddings))
     if tokens and rows and subject.shapes.main and tokens.length not in rows:
         yield Finding(
@@ -39,7 +39,7 @@ def wrong_token_count(subject: Subject) -> Iterator[Finding]:
             )
 
 
-def incomplete_bpe(subject: Subject) -> Iterator[Finding]:
+def incomplete_bpe(subject: CheckSubject) -> Iterator[Finding]:
     checkpoint, tokens = subject.checkpoint, _tokens(subject)
     if not tokens or checkpoint.text(f"{_PREFIX}model") not in _BPE_MODELS:
         return
@@ -60,11 +60,11 @@ def incomplete_bpe(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def special_tokens_outside(subject: Subject) -> Iterator[Finding]:
+def special_tokens_outside(subject: CheckSubject) -> Iterator[Finding]:
     yield from _in_config(subject) if subject.settings.from_config else _in_metadata(subject)
 
 
-def _in_metadata(subject: Subject) -> Iterator[Finding]:
+def _in_metadata(subject: CheckSubject) -> Iterator[Finding]:
     tokens = _tokens(subject)
     if not tokens:
         return
@@ -79,7 +79,7 @@ def _in_metadata(subject: Subject) -> Iterator[Finding]:
         yield _outside(wording.some(outside), tokens.length, effect)
 
 
-def _in_config(subject: Subject) -> Iterator[Finding]:
+def _in_config(subject: CheckSubject) -> Iterator[Finding]:
     """Only padding counts. generation_config.json overrides the other ids, and sound models leave them stale."""
     padding = as_count(subject.settings.config.get("pad_token_id"))
     if not (padding and subject.is_regular and subject.design.generates_text and subject.embeddings):

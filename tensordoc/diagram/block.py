@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise, takewhile
 
 from tensordoc.diagram import boxes
-from tensordoc.diagram.boxes import Setting
+from tensordoc.diagram.boxes import Givens
 from tensordoc.diagram.figure import Box, Tier
 from tensordoc.identity.anatomy import Layer, expert_count, width_of
 from tensordoc.structure.areas import AREAS
@@ -39,16 +39,16 @@ _STREAMS = ("image", "text", "audio", "video", "vision", "language")
 _MOST_CONVOLUTIONS, _MOST_SIDE_BY_SIDE = 5, 4
 
 
-def open_block(layers: Sequence[Layer], setting: Setting, runs_in_parallel: bool = False) -> list[Tier]:
-    setting = setting._replace(width=width_of(layers) or (setting.figures and setting.figures.width) or None)
+def open_block(layers: Sequence[Layer], givens: Givens, runs_in_parallel: bool = False) -> list[Tier]:
+    givens = givens._replace(width=width_of(layers) or (givens.figures and givens.figures.width) or None)
     by_area: dict[str, list[Layer]] = defaultdict(list)
     for layer in layers:
         by_area[layer.area].append(layer)
     norms = [layer for layer in by_area.pop("norm", ()) if not layer.has("layer_scale")]
     if by_area.keys().isdisjoint({*_SUBLAYERS, "parallel", "expert"}) and "convolution" in by_area:
-        tiers = _convolutions(by_area.pop("convolution"), norms, setting)
+        tiers = _convolutions(by_area.pop("convolution"), norms, givens)
     else:
-        tiers = _sublayers(by_area, norms, setting, runs_in_parallel)
+        tiers = _sublayers(by_area, norms, givens, runs_in_parallel)
     if modulation := by_area.pop("modulation", None):
         tiers.append(Tier((boxes.box("Modulation", ["scales and shifts from the conditioning"], modulation),), ""))
     if rest := [layer for area in by_area.values() for layer in area]:
@@ -57,15 +57,15 @@ def open_block(layers: Sequence[Layer], setting: Setting, runs_in_parallel: bool
 
 
 def _sublayers(
-    by_area: dict[str, list[Layer]], norms: list[Layer], setting: Setting, in_parallel: bool
+    by_area: dict[str, list[Layer]], norms: list[Layer], givens: Givens, in_parallel: bool
 ) -> list[Tier]:
     """Takes what it draws out of `by_area`."""
     inner = [norm for norm in norms if norm.has(*_INSIDE_A_LAYER) and not norm.name.stands]
     outer = [norm for norm in norms if norm not in inner]
-    first_network, networks = _feed_forward(by_area, setting)
+    first_network, networks = _feed_forward(by_area, givens)
     drawn = {
-        "mixer": _mixers(by_area, inner, setting),
-        "cross_attention": _cross_attention(by_area, inner, setting),
+        "mixer": _mixers(by_area, inner, givens),
+        "cross_attention": _cross_attention(by_area, inner, givens),
         "feed_forward": networks,
     }
     places: dict[tuple[str, str], list[Layer]] = defaultdict(list)
@@ -83,11 +83,11 @@ def _sublayers(
     tiers = first_network
     for sublayer, own in drawn.items():
         before, after = (places.pop((sublayer, side), None) if own else None for side in ("before", "after"))
-        tiers += [Tier((boxes.norm(before, setting),))] if before else []
+        tiers += [Tier((boxes.norm(before, givens),))] if before else []
         tiers += own
-        tiers += [Tier((boxes.norm(after, setting),))] if after else []
+        tiers += [Tier((boxes.norm(after, givens),))] if after else []
     if unplaced := [norm for members in places.values() for norm in members]:
-        tiers.append(Tier((boxes.norm(unplaced, setting),), ""))
+        tiers.append(Tier((boxes.norm(unplaced, givens),), ""))
     return tiers
 
 
@@ -106,18 +106,18 @@ def _place(norm: Layer) -> tuple[str, str]:
     return named[0] if named else "mixer" if side == "before" else "", side
 
 
-def _mixers(by_area: dict[str, list[Layer]], inner: list[Layer], setting: Setting) -> list[Tier]:
+def _mixers(by_area: dict[str, list[Layer]], inner: list[Layer], givens: Givens) -> list[Tier]:
     if joined := by_area.pop("parallel", None):
         joined += by_area.pop("attention", []) + by_area.pop("feed_forward", [])
-        details = ["computed side by side", f"width {setting.width:,}" if setting.width else ""]
+        details = ["computed side by side", f"width {givens.width:,}" if givens.width else ""]
         return [Tier((boxes.box("Attention and feed-forward", details, joined, "attention"),))]
     found = []
     in_recurrence = [norm for norm in inner if any(AREAS.get(term) == "recurrent" for term in norm.terms)]
     if recurrent := by_area.pop("recurrent", None):
-        found.append(boxes.recurrent(recurrent, in_recurrence, setting))
+        found.append(boxes.recurrent(recurrent, in_recurrence, givens))
     if attention := by_area.pop("attention", None):
         own = [norm for norm in inner if norm not in in_recurrence and not norm.has("cross_attention")]
-        found.append(boxes.attention(attention, own, setting))
+        found.append(boxes.attention(attention, own, givens))
     tiers = [Tier(tuple(found))] if found else []
     # A convolution is a mixer where there is no other, and follows attention in a Conformer.
     if "convolution" in by_area and (not found or len(by_area["convolution"]) > 1):
@@ -125,13 +125,13 @@ def _mixers(by_area: dict[str, list[Layer]], inner: list[Layer], setting: Settin
     return tiers
 
 
-def _cross_attention(by_area: dict[str, list[Layer]], inner: list[Layer], setting: Setting) -> list[Tier]:
+def _cross_attention(by_area: dict[str, list[Layer]], inner: list[Layer], givens: Givens) -> list[Tier]:
     layers = by_area.pop("cross_attention", None)
     norms = [norm for norm in inner if norm.has("cross_attention")]
-    return [Tier((boxes.cross_attention(layers, norms, setting),))] if layers else []
+    return [Tier((boxes.cross_attention(layers, norms, givens),))] if layers else []
 
 
-def _feed_forward(by_area: dict[str, list[Layer]], setting: Setting) -> tuple[list[Tier], list[Tier]]:
+def _feed_forward(by_area: dict[str, list[Layer]], givens: Givens) -> tuple[list[Tier], list[Tier]]:
     """The tiers that open a Conformer's block, and those that close any block."""
     if "parallel" in by_area:
         return [], []
@@ -139,11 +139,11 @@ def _feed_forward(by_area: dict[str, list[Layer]], setting: Setting) -> tuple[li
     for layer in by_area.pop("feed_forward", ()):
         networks[_network_of(layer)].append(layer)
     dense = tuple(
-        boxes.feed_forward(layers, tuple(term for term in terms if term in _STREAMS), setting)
+        boxes.feed_forward(layers, tuple(term for term in terms if term in _STREAMS), givens)
         for terms, layers in networks.items()
     )[:_MOST_SIDE_BY_SIDE]
     if routed := by_area.pop("expert", None):
-        return [], list(_experts(routed, dense, by_area, setting))
+        return [], list(_experts(routed, dense, by_area, givens))
     if len(dense) == 2 and "convolution" in by_area and "attention" in by_area:
         return [Tier(dense[:1])], [Tier(dense[1:])]
     return [], [Tier(dense)] if dense else []
@@ -158,15 +158,15 @@ def _network_of(layer: Layer) -> Terms:
 
 
 def _experts(
-    routed: list[Layer], dense: tuple[Box, ...], by_area: dict[str, list[Layer]], setting: Setting
+    routed: list[Layer], dense: tuple[Box, ...], by_area: dict[str, list[Layer]], givens: Givens
 ) -> Iterator[Tier]:
     if router := by_area.pop("router", None):
-        yield Tier((boxes.router(router, expert_count(routed, setting.figures), setting),))
-    beside = [boxes.shared_expert(by_area.pop("shared_expert"), setting)] if "shared_expert" in by_area else []
-    yield Tier((boxes.experts(routed, setting), *beside, *dense))
+        yield Tier((boxes.router(router, expert_count(routed, givens.figures), givens),))
+    beside = [boxes.shared_expert(by_area.pop("shared_expert"), givens)] if "shared_expert" in by_area else []
+    yield Tier((boxes.experts(routed, givens), *beside, *dense))
 
 
-def _convolutions(layers: list[Layer], norms: list[Layer], setting: Setting) -> list[Tier]:
+def _convolutions(layers: list[Layer], norms: list[Layer], givens: Givens) -> list[Tier]:
     """A shortcut is left to the panel's remark, since it stands beside the others."""
     chain = [layer for layer in layers if not layer.has("shortcut")] or layers
     if len(chain) > _MOST_CONVOLUTIONS or any(len(layer.shape) < 2 for layer in chain):
@@ -176,5 +176,5 @@ def _convolutions(layers: list[Layer], norms: list[Layer], setting: Setting) -> 
         fits = all(later.shape[1] in (earlier.shape[0], 1) for earlier, later in pairwise(chain))
         tiers = [Tier((boxes.convolution(layer),), "follows" if fits else "") for layer in chain]
     if own := [norm for norm in norms if not norm.has("shortcut")]:
-        tiers.append(Tier((boxes.norm(own, setting),), ""))
+        tiers.append(Tier((boxes.norm(own, givens),), ""))
     return tiers

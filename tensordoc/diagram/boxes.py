@@ -16,7 +16,7 @@ from tensordoc.identity.anatomy import (
     recurrent_design,
 )
 from tensordoc.identity.hyperparameters import Hyperparameters
-from tensordoc.sizes.blocks import Block
+from tensordoc.sizes.blocks import DeclaredBlock
 from tensordoc.structure.english import in_sentence_case
 from tensordoc.structure.vocabulary import Terms
 
@@ -33,11 +33,11 @@ _ACTIVATIONS = {"silu": "SiLU", "swish": "SiLU", "gelu": "GELU", "relu2": "squar
 _WINDOWS = {"sliding": "Sliding-window", "chunked": "Chunked"}
 
 
-class Setting(NamedTuple):
+class Givens(NamedTuple):
     """What is declared of the block that is being drawn."""
 
     figures: Hyperparameters | None = None
-    block: Block | None = None
+    block: DeclaredBlock | None = None
     has_windows: bool = False  # some block of its stack has one
     width: int | None = None
 
@@ -55,11 +55,11 @@ def box(title: str, details: Iterable[str], layers: Sequence[Layer], area: str =
     )
 
 
-def attention(layers: Sequence[Layer], norms: Sequence[Layer], setting: Setting) -> Box:
-    figures, block = setting.figures, setting.block
+def attention(layers: Sequence[Layer], norms: Sequence[Layer], givens: Givens) -> Box:
+    figures, block = givens.figures, givens.block
     design = attention_design(layers, figures, block)
     title = in_sentence_case((design, "attention")) if design else "Self-attention"
-    details = [_heads(setting, shares=design not in ("latent", "multi_head"))]
+    details = [_heads(givens, shares=design not in ("latent", "multi_head"))]
     if design == "latent" and figures and figures.latent_rank:
         details.append(f"keys and values compressed to {figures.latent_rank:,}")
     elif design == "joint":
@@ -67,7 +67,7 @@ def attention(layers: Sequence[Layer], norms: Sequence[Layer], setting: Setting)
     if block and block.attention in _WINDOWS:
         title = f"{_WINDOWS[block.attention]} attention"
         details.append(f"sees {wording.counted(block.window, 'token')}" if block.window else "")
-    elif block and block.attention == "full" and setting.has_windows:
+    elif block and block.attention == "full" and givens.has_windows:
         title = "Full attention"
         details.append("sees the whole context")
     # T5 keeps in its first block the relative positions that all its blocks use.
@@ -76,14 +76,14 @@ def attention(layers: Sequence[Layer], norms: Sequence[Layer], setting: Setting)
     return box(title, details, [*layers, *norms], "attention")._replace(incidental=positions)
 
 
-def _heads(setting: Setting, shares: bool) -> str:
-    heads, shared = head_counts(setting.figures, setting.block)
-    if not heads or setting.figures is None:
-        return f"width {setting.width:,}" if setting.width else ""
-    size = setting.figures.head_size
-    if "head_size" in setting.figures.ranges:
-        size = setting.block.key_length if setting.block else None
-    text = wording.counted(heads, "head") + (f" of {size:,}" if size and not setting.figures.latent_rank else "")
+def _heads(givens: Givens, shares: bool) -> str:
+    heads, shared = head_counts(givens.figures, givens.block)
+    if not heads or givens.figures is None:
+        return f"width {givens.width:,}" if givens.width else ""
+    size = givens.figures.head_size
+    if "head_size" in givens.figures.ranges:
+        size = givens.block.key_length if givens.block else None
+    text = wording.counted(heads, "head") + (f" of {size:,}" if size and not givens.figures.latent_rank else "")
     if shares and shared and shared < heads:
         text += f", {wording.counted(shared, 'key-value head')}"
     return text
@@ -97,60 +97,60 @@ def _attention_extras(layers: Sequence[Layer], norms: Sequence[Layer]) -> Iterat
             yield words
 
 
-def cross_attention(layers: Sequence[Layer], norms: Sequence[Layer], setting: Setting) -> Box:
+def cross_attention(layers: Sequence[Layer], norms: Sequence[Layer], givens: Givens) -> Box:
     keys = [
         layer.shape[1] for layer in layers if layer.name.layer == "cross_attention.key" and len(layer.shape) == 2
     ]
-    source = f"reads vectors of width {keys[0]:,}" if keys and keys[0] != setting.width else ""
-    return box("Cross-attention", [_heads(setting, shares=True), source], [*layers, *norms], "cross_attention")
+    source = f"reads vectors of width {keys[0]:,}" if keys and keys[0] != givens.width else ""
+    return box("Cross-attention", [_heads(givens, shares=True), source], [*layers, *norms], "cross_attention")
 
 
-def recurrent(layers: Sequence[Layer], norms: Sequence[Layer], setting: Setting) -> Box:
+def recurrent(layers: Sequence[Layer], norms: Sequence[Layer], givens: Givens) -> Box:
     design = recurrent_design(layers)
-    state = setting.figures.state_size if setting.figures and design == "state_space" else None
+    state = givens.figures.state_size if givens.figures and design == "state_space" else None
     details = [f"state of size {state:,}" if state else "a state, no cache"]
     if any(layer.has("convolution") for layer in layers):
         details.append("short convolution")
     return box(_RECURRENT[design], details, [*layers, *norms], "recurrent")
 
 
-def _widths(layers: Sequence[Layer], setting: Setting, declared: int | None) -> str:
+def _widths(layers: Sequence[Layer], givens: Givens, declared: int | None) -> str:
     """576 → 1,536 → 576"""
-    down, width, inner = matrix_of(layers, "down_projection"), setting.width, declared
+    down, width, inner = matrix_of(layers, "down_projection"), givens.width, declared
     if down:
         width, inner = down[::-1] if down[1] == width else down
     return f"{width:,} → {inner:,} → {width:,}" if width and inner else ""
 
 
-def _activation(setting: Setting) -> str:
-    declared = str(setting.figures.activation).lower() if setting.figures else ""
+def _activation(givens: Givens) -> str:
+    declared = str(givens.figures.activation).lower() if givens.figures else ""
     return next((name for spelling, name in _ACTIVATIONS.items() if spelling in declared), "")
 
 
-def feed_forward(layers: Sequence[Layer], stream: Terms, setting: Setting) -> Box:
+def feed_forward(layers: Sequence[Layer], stream: Terms, givens: Givens) -> Box:
     title = in_sentence_case((*stream, *(["gated"] if is_gated(layers) else []), "feed_forward"))
-    declared = setting.figures.feed_forward_width if setting.figures else None
-    detail = ", ".join(filter(None, (_widths(layers, setting, declared), _activation(setting))))
+    declared = givens.figures.feed_forward_width if givens.figures else None
+    detail = ", ".join(filter(None, (_widths(layers, givens, declared), _activation(givens))))
     return box(title, [detail], layers, "feed_forward")
 
 
-def router(layers: Sequence[Layer], count: int | None, setting: Setting) -> Box:
-    used = setting.figures.experts_used if setting.figures else None
+def router(layers: Sequence[Layer], count: int | None, givens: Givens) -> Box:
+    used = givens.figures.experts_used if givens.figures else None
     return box("Router", [f"picks {used:,} of {count:,} experts for each token" if used and count else ""], layers)
 
 
-def experts(layers: Sequence[Layer], setting: Setting) -> Box:
-    count = expert_count(layers, setting.figures)
-    widths = _widths(layers, setting, setting.figures.expert_width if setting.figures else None)
+def experts(layers: Sequence[Layer], givens: Givens) -> Box:
+    count = expert_count(layers, givens.figures)
+    widths = _widths(layers, givens, givens.figures.expert_width if givens.figures else None)
     return box(wording.counted(count, "expert") if count else "Experts", [widths], layers, "expert")
 
 
-def shared_expert(layers: Sequence[Layer], setting: Setting) -> Box:
-    return box("Shared expert", [_widths(layers, setting, None), "runs for every token"], layers)
+def shared_expert(layers: Sequence[Layer], givens: Givens) -> Box:
+    return box("Shared expert", [_widths(layers, givens, None), "runs for every token"], layers)
 
 
-def norm(layers: Sequence[Layer], setting: Setting, remark: str = "") -> Box:
-    title = (setting.figures and setting.figures.norm) or "Norm"
+def norm(layers: Sequence[Layer], givens: Givens, remark: str = "") -> Box:
+    title = (givens.figures and givens.figures.norm) or "Norm"
     if all(layer.has("batch_normalization") for layer in layers):
         title = "Batch norm"
     counted = title if len(layers) == 1 else f"{len(layers)} \N{MULTIPLICATION SIGN} {title}"

@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeVar
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.diagram import boxes, ends
-from tensordoc.diagram.boxes import Setting
-from tensordoc.diagram.figure import Box, Diagram, Link, Panel, Part, Tier
+from tensordoc.diagram.boxes import Givens
+from tensordoc.diagram.figure import Box, Diagram, Link, Panel, Region, Tier
 from tensordoc.diagram.stacks import panels_of
 from tensordoc.identity.anatomy import Layer, add, layers_of, parameters_of
 from tensordoc.identity.towers import Design
@@ -17,10 +17,10 @@ from tensordoc.sizes.packing import Packing
 from tensordoc.structure import flow
 from tensordoc.structure.components import KEPT_FOR_TRAINING, Component
 from tensordoc.structure.english import in_sentence_case
-from tensordoc.structure.flow import Phase, Rank, Step, is_bare
+from tensordoc.structure.flow import FlowStep, Phase, Rank, is_bare
 from tensordoc.structure.groups import Group, Structure
 
-Item = TypeVar("Item", Tier, Panel, Part)
+Item = TypeVar("Item", Tier, Panel, Region)
 _MOST_PARTS, _MOST_STACKS, _MOST_ITEMS = 10, 12, 48
 _NOTABLE_SHARE = 0.1  # of a component, for something with no known place to cast doubt on the order of the rest
 _CLOSED = ("vae", "audio_vae", "vocoder")  # Beside a denoiser, their many stages would crowd it out.
@@ -30,7 +30,7 @@ _UNKNOWN = "A checkpoint does not record its wiring, and the order of these part
 
 
 class _Placed(NamedTuple):
-    step: Step | None
+    step: FlowStep | None
     items: Sequence[Tier | Panel]
 
 
@@ -42,7 +42,7 @@ def draw_model(
     for stack in structure.stacks:
         by_component[stack[0].component].append(stack)
     drawer = _Drawer(checkpoint, packing, design, in_parallel)
-    ranked: list[tuple[Rank | None, Part]] = []
+    ranked: list[tuple[Rank | None, Region]] = []
     for component, stacks in list(by_component.items())[:_MOST_PARTS]:
         if component.category not in KEPT_FOR_TRAINING:
             ranked += drawer.parts(component, stacks, is_alone=len(by_component) == 1)
@@ -66,7 +66,7 @@ class _Drawer:
 
     def parts(
         self, component: Component, stacks: list[list[Group]], is_alone: bool
-    ) -> list[tuple[Rank | None, Part]]:
+    ) -> list[tuple[Rank | None, Region]]:
         """The main component falls in two where other components hold the stacks between its ends."""
         if component.category in _CLOSED and not is_alone:
             return [(flow.rank_of(component), self._closed(component, stacks))]
@@ -74,15 +74,15 @@ class _Drawer:
         blocks = [stack for stack in stacks if stack[0] not in bases]
         placed = self._stacks(blocks)
         tower = next((self._towers[stack[0].head] for stack in blocks if stack[0].head in self._towers), None)
-        setting = Setting(figures=tower.hyperparameters if tower else None)
+        givens = Givens(figures=tower.hyperparameters if tower else None)
         loose = [layer for base in bases for layer in self._layers_of(base)]
         if component.category == "projector" and not blocks and loose:
             projector = ends.projector(loose)._replace(title=in_sentence_case(component.terms))
-            return [(Rank.BRIDGE, Part("", None, (Tier((projector,), ""),)))]
-        placed += _ends(loose, setting)
+            return [(Rank.BRIDGE, Region("", None, (Tier((projector,), ""),)))]
+        placed += _ends(loose, givens)
         has_head = self._design.main.stack is None or any(layer.name.layer == "output" for layer in loose)
         if tower is self._design.main and tower.hyperparameters.tied_embeddings and not has_head:
-            placed.append(_Placed(Step(side=1, phase=Phase.OUTPUT), [Tier((ends.TIED_HEAD,))]))
+            placed.append(_Placed(FlowStep(side=1, phase=Phase.OUTPUT), [Tier((ends.TIED_HEAD,))]))
 
         has_body = any(each.step is None or each.step.phase < Phase.PROJECTOR for each in placed[: len(blocks)])
         if component.category != "main" or has_body or is_alone:
@@ -98,7 +98,7 @@ class _Drawer:
             (None if is_notable else Rank.ASIDE, aside),
         ]
 
-    def _closed(self, component: Component, stacks: list[list[Group]]) -> Part:
+    def _closed(self, component: Component, stacks: list[list[Group]]) -> Region:
         """Its encoder and its decoder as a box each."""
         sides: dict[str, list[Layer]] = defaultdict(list)
         for group in (group for stack in stacks for group in stack):
@@ -107,7 +107,7 @@ class _Drawer:
         found = tuple(boxes.contents(side.capitalize(), sides[side]) for side in _SIDES if side in sides)
         everything = [layer for layers in sides.values() for layer in layers]
         items = (Tier(found or (boxes.contents("Layers", everything),), ""),) if everything else ()
-        return Part(in_sentence_case(component.terms), parameters_of(everything), items)
+        return Region(in_sentence_case(component.terms), parameters_of(everything), items)
 
     def _stack(self, stack: list[Group]) -> Sequence[Tier | Panel]:
         if is_bare(stack):
@@ -121,7 +121,9 @@ class _Drawer:
         for stack in stacks:
             if any(stack is other for other in largest[:_MOST_STACKS]):
                 panels = self._stack(stack)
-                step = flow.step_of_stack(stack[0].own_terms) or (Step(0, Phase.BODY) if len(stacks) == 1 else None)
+                step = flow.step_of_stack(stack[0].own_terms) or (
+                    FlowStep(0, Phase.BODY) if len(stacks) == 1 else None
+                )
                 if panels:  # A stack of empty tensors has nothing to draw.
                     placed.append(_Placed(step, panels))
         if left_out := largest[_MOST_STACKS:]:
@@ -131,12 +133,12 @@ class _Drawer:
         return placed
 
 
-def _ends(layers: list[Layer], setting: Setting) -> list[_Placed]:
-    by_step: dict[Step | None, list[Layer]] = defaultdict(list)
+def _ends(layers: list[Layer], givens: Givens) -> list[_Placed]:
+    by_step: dict[FlowStep | None, list[Layer]] = defaultdict(list)
     for layer in layers:
         by_step[flow.step_of_layer(layer.name)].append(layer)
     return [
-        _Placed(step, [ends.tier_of(step.phase, members, setting) if step else Tier((boxes.others(members),))])
+        _Placed(step, [ends.tier_of(step.phase, members, givens) if step else Tier((boxes.others(members),))])
         for step, members in by_step.items()
     ]
 
@@ -148,8 +150,8 @@ def _parameters(items: Sequence[Tier | Panel]) -> int | None:
     )
 
 
-def _part(title: str, placed: list[_Placed]) -> Part:
-    known = sorted((each for each in placed if each.step), key=lambda each: each.step or Step(0, Phase.BODY))
+def _part(title: str, placed: list[_Placed]) -> Region:
+    known = sorted((each for each in placed if each.step), key=lambda each: each.step or FlowStep(0, Phase.BODY))
     unknown = [item for each in placed if not each.step for item in each.items]
     whole = _parameters([item for each in placed for item in each.items])
     is_doubtful = (_parameters(unknown) or 0) > _NOTABLE_SHARE * (whole or 0)
@@ -161,7 +163,7 @@ def _part(title: str, placed: list[_Placed]) -> Part:
         items += _unlinked(each.items) if is_doubtful else [each.items[0]._replace(link=link), *each.items[1:]]
     for each in placed:
         items += [] if each.step else _unlinked(each.items)
-    return Part(title, whole, tuple(items))
+    return Region(title, whole, tuple(items))
 
 
 def _unlinked(items: Sequence[Tier | Panel]) -> list[Tier | Panel]:
@@ -184,7 +186,7 @@ def _link(earlier: object, later: object) -> Link:
     return "beside" if earlier == later else "follows"
 
 
-def _in_order(ranked: list[tuple[Rank | None, Part]]) -> list[Part]:
+def _in_order(ranked: list[tuple[Rank | None, Region]]) -> list[Region]:
     """One component with no known place may lie between any two, so then there are no arrows."""
     known = sorted(((rank, part) for rank, part in ranked if rank is not None), key=lambda pair: pair[0])
     unknown = [part._replace(link="") for rank, part in ranked if rank is None]
@@ -195,7 +197,7 @@ def _in_order(ranked: list[tuple[Rank | None, Part]]) -> list[Part]:
     return parts + unknown
 
 
-def _within_bounds(parts: list[Part], components: int) -> list[Part]:
+def _within_bounds(parts: list[Region], components: int) -> list[Region]:
     room, kept = _MOST_ITEMS, []
     for part in parts:
         if len(part.items) > max(room, 1):
@@ -205,5 +207,5 @@ def _within_bounds(parts: list[Part], components: int) -> list[Part]:
         kept.append(part)
     if components > _MOST_PARTS:
         rest = Box(wording.counted(components - _MOST_PARTS, "more component"), ("not drawn",), "other")
-        kept.append(Part("", None, (Tier((rest,), ""),), ""))
+        kept.append(Region("", None, (Tier((rest,), ""),), ""))
     return kept

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import combinations, groupby, pairwise
 from typing import NamedTuple
 
-from tensordoc.diagram.figure import Diagram, Link, Panel, Part, Tier, figure_of
-from tensordoc.diagram.geometry import ARROW, GAP, PADDING, Node, Pen, Rect, Text, arrow, cut
+from tensordoc.diagram.figure import Diagram, Link, Panel, Region, Tier, figure_of
+from tensordoc.diagram.geometry import ARROW, GAP, PADDING, Drawn, Pen, Rect, Text, arrow, cut
 
 _COLUMN, _GUTTER, _MARGIN = 360, 44, 2
 _FRAME_HEADING = 30
@@ -17,7 +17,7 @@ class Canvas(NamedTuple):
     width: float
     height: float
     columns: int
-    nodes: list[Node]
+    nodes: list[Drawn]
 
 
 class _Piece(NamedTuple):
@@ -51,7 +51,7 @@ def lay_out(diagram: Diagram, most_columns: int = 3) -> Canvas:
     )
 
 
-def _columns(pieces: list[_Piece], parts: Sequence[Part], most: int) -> list[list[_Piece]]:
+def _columns(pieces: list[_Piece], parts: Sequence[Region], most: int) -> list[list[_Piece]]:
     """As even as they can be, breaking between components where that costs little."""
     heights = [_column([piece], parts, 0, 0, framed=False).y + ARROW for piece in pieces]
     heights = [
@@ -76,7 +76,7 @@ def _columns(pieces: list[_Piece], parts: Sequence[Part], most: int) -> list[lis
     return [pieces[start:end] for start, end in pairwise((0, *best, len(pieces)))]
 
 
-def _column(pieces: Sequence[_Piece], parts: Sequence[Part], x: float, y: float, framed: bool = True) -> Pen:
+def _column(pieces: Sequence[_Piece], parts: Sequence[Region], x: float, y: float, framed: bool = True) -> Pen:
     pen = Pen(x, y, _COLUMN)
     for position, (number, group) in enumerate(groupby(pieces, lambda piece: piece.part)):
         own, part = list(group), parts[number]
@@ -101,7 +101,7 @@ def _column(pieces: Sequence[_Piece], parts: Sequence[Part], x: float, y: float,
     return pen
 
 
-def _frame(part: Part, is_start: bool, rect: Rect) -> Node:
+def _frame(part: Region, is_start: bool, rect: Rect) -> Drawn:
     title = cut(part.title if is_start else f"{part.title}, continued", _COLUMN - 90)
     figure = figure_of(part.parameters) if is_start else ""
     baseline = rect.y + 20
@@ -109,10 +109,10 @@ def _frame(part: Part, is_start: bool, rect: Rect) -> Node:
         Text(rect.x + PADDING, baseline, title, "large"),
         Text(rect.x + _COLUMN - PADDING, baseline, figure, "soft end"),
     ]
-    return Node("frame", [rect], texts)
+    return Drawn("frame", [rect], texts)
 
 
-def _connector(earlier: Pen, later: Pen, top: float) -> Node:
+def _connector(earlier: Pen, later: Pen, top: float) -> Drawn:
     """From the foot of one column to the head of the next."""
     start, gutter, end = earlier.x + _COLUMN / 2, later.x - _GUTTER / 2, later.x + _COLUMN / 2
     foot, head = earlier.y + ARROW - 4, top - ARROW + 2

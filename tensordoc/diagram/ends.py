@@ -6,7 +6,7 @@ from itertools import pairwise, takewhile
 
 from tensordoc import wording
 from tensordoc.diagram import boxes
-from tensordoc.diagram.boxes import Setting
+from tensordoc.diagram.boxes import Givens
 from tensordoc.diagram.figure import Box, Tier
 from tensordoc.identity.anatomy import Layer
 from tensordoc.structure.areas import AREAS
@@ -23,9 +23,9 @@ _ROWS = {"embedding.token": "token", "embedding.position": "position", "embeddin
 TIED_HEAD = Box("Output", ("uses the token embedding's matrix",), "output")
 
 
-def tier_of(phase: Phase, layers: Sequence[Layer], setting: Setting) -> Tier:
+def tier_of(phase: Phase, layers: Sequence[Layer], givens: Givens) -> Tier:
     if phase in (Phase.INPUT_NORM, Phase.OUTPUT_NORM):
-        return Tier((boxes.norm(layers, setting),))
+        return Tier((boxes.norm(layers, givens),))
     if phase == Phase.FEATURES:
         kernels = [layer for layer in layers if len(layer.shape) > 2]
         if len(kernels) == 1:

@@ -43,7 +43,7 @@ class Panel(NamedTuple):
     numbers: str = ""  # 3-60, for where there is no room for `where`
 
 
-class Part(NamedTuple):
+class Region(NamedTuple):
     """A component. It has no title where it needs no frame."""
 
     title: str
@@ -53,7 +53,7 @@ class Part(NamedTuple):
 
 
 class Diagram(NamedTuple):
-    parts: tuple[Part, ...]
+    parts: tuple[Region, ...]
     caption: str
 
 

@@ -32,7 +32,7 @@ class Text(NamedTuple):
     style: str
 
 
-class Node(NamedTuple):
+class Drawn(NamedTuple):
     """Shapes that belong together, and link to one place."""
 
     style: str
@@ -48,7 +48,7 @@ class Pen:
 
     def __init__(self, x: float, y: float, width: float) -> None:
         self.x, self.y, self.width = x, y, width
-        self.nodes: list[Node] = []
+        self.nodes: list[Drawn] = []
 
     def link(self, link: Link) -> None:
         centre = self.x + self.width / 2
@@ -71,7 +71,7 @@ class Pen:
             self._row(tier.boxes[start : start + across])
 
     def _joint(self, word: str) -> None:
-        self.nodes.append(Node("joint", texts=[Text(self.x + self.width / 2, self.y + 14, word, "soft middle")]))
+        self.nodes.append(Drawn("joint", texts=[Text(self.x + self.width / 2, self.y + 14, word, "soft middle")]))
         self.y += ARROW
 
     def _row(self, row: Sequence[Box]) -> None:
@@ -92,7 +92,7 @@ class Pen:
         for line in _wrapped(panel.remark, inner.width, _DETAIL_CHARACTER):
             inner.y += _LINE + 2
             inner.nodes.append(
-                Node("joint", texts=[Text(inner.x + inner.width / 2, inner.y - 1, line, "soft middle")])
+                Drawn("joint", texts=[Text(inner.x + inner.width / 2, inner.y - 1, line, "soft middle")])
             )
         if panel.pattern:
             inner.pattern(panel.pattern)
@@ -101,10 +101,10 @@ class Pen:
             Rect(self.x + 2 * n * _SHADOW, top + n * _SHADOW, self.width - 4 * n * _SHADOW, height, "card", 11)
             for n in ((2, 1, 0) if is_repeated else (0,))
         ]
-        self.nodes += [Node("panel", rects=cards), self._heading(panel, top), *inner.nodes]
+        self.nodes += [Drawn("panel", rects=cards), self._heading(panel, top), *inner.nodes]
         self.y = top + height + (2 * _SHADOW if is_repeated else 0)
 
-    def _heading(self, panel: Panel, top: float) -> Node:
+    def _heading(self, panel: Panel, top: float) -> Drawn:
         left, right, rects, texts = self.x + PADDING, self.x + self.width - PADDING, [], []
         if panel.blocks > 1:
             count = f"{panel.blocks:,} \N{MULTIPLICATION SIGN}"
@@ -118,7 +118,7 @@ class Pen:
             figure = " · ".join(filter(None, (panel.numbers, figure_of(panel.parameters))))
         room = right - left - _DETAIL_CHARACTER * len(figure) - 6
         texts += [Text(left, top + 21, cut(title, room), "title"), Text(right, top + 21, figure, "soft end")]
-        return Node("heading", rects, texts, group=panel.group)
+        return Drawn("heading", rects, texts, group=panel.group)
 
     def pattern(self, letters: str) -> None:
         """A cell for each block, in the colour of its kind."""
@@ -139,13 +139,13 @@ class Pen:
             Text(self.x, self.y + 26, "first block", "soft"),
             Text(self.x + self.width, self.y + 26, "last", "soft end"),
         ]
-        self.nodes.append(Node("pattern", cells, labels))
+        self.nodes.append(Drawn("pattern", cells, labels))
         self.y += 26
 
 
-def arrow(start: str, x: float, y: float) -> Node:
+def arrow(start: str, x: float, y: float) -> Drawn:
     """A line that begins with this path, and ends pointing down at this place."""
-    return Node("arrow", paths=[f"{start}V{y - 2:g}", f"M{x - 4:g} {y - 7:g}l4 5l4 -5"])
+    return Drawn("arrow", paths=[f"{start}V{y - 2:g}", f"M{x - 4:g} {y - 7:g}l4 5l4 -5"])
 
 
 def cut(text: str, room: float) -> str:
@@ -176,7 +176,7 @@ def _box_height(box: Box, lines: Sequence[object]) -> float:
     return _LINE * len(lines) + (6 if box.area == "norm" else 13)
 
 
-def _box(box: Box, lines: list[tuple[str, str]], rect: Rect) -> Node:
+def _box(box: Box, lines: list[tuple[str, str]], rect: Rect) -> Drawn:
     top = rect.y + (rect.height - _LINE * len(lines)) / 2 + 11.5
     if box.area == "norm":
         narrow = min(rect.width, max(120, len(box.title) * _TITLE_CHARACTER + 24))
@@ -190,4 +190,4 @@ def _box(box: Box, lines: list[tuple[str, str]], rect: Rect) -> Node:
         if _has_figure_beside(box, rect.width):
             texts.append(Text(rect.x + rect.width - 9, top, figure_of(box.parameters), "soft end"))
     style = f"kind-{box.letter}" if box.letter else box.area
-    return Node(style, [rect], [text for text in texts if text.text], tensor=box.tensor, group=box.group)
+    return Drawn(style, [rect], [text for text in texts if text.text], tensor=box.tensor, group=box.group)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.diagram.block import open_block
-from tensordoc.diagram.boxes import Setting
+from tensordoc.diagram.boxes import Givens
 from tensordoc.diagram.figure import Box, Panel, Tier
 from tensordoc.diagram.stages import open_stage
 from tensordoc.identity.anatomy import Layer, add, parameters_of
@@ -94,12 +94,10 @@ def _open_all(
         if key not in known:
             layers = layers_of(group)
             stage = open_stage(layers)
-            setting = Setting(
-                figures=tower.hyperparameters if tower else None, block=block, has_windows=has_windows
-            )
+            givens = Givens(figures=tower.hyperparameters if tower else None, block=block, has_windows=has_windows)
             known[key] = _Opened(
                 group=group,
-                tiers=tuple(stage.tiers if stage else open_block(layers, setting, runs_in_parallel)),
+                tiers=tuple(stage.tiers if stage else open_block(layers, givens, runs_in_parallel)),
                 repeats=stage.repeats if stage else 0,
                 remark=stage.remark if stage else "",
                 parameters=parameters_of(layers),

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 
-from tensordoc.diagram.figure import Box, Diagram, Link, Panel, Part, Tier, figure_of
+from tensordoc.diagram.figure import Box, Diagram, Link, Panel, Region, Tier, figure_of
 from tensordoc.render.escaping import one_line
 from tensordoc.render.tables import display_width
 
@@ -26,7 +26,7 @@ def as_text(diagram: Diagram) -> str:
     return "\n".join(line.rstrip() for line in lines)
 
 
-def _part(part: Part) -> Iterator[str]:
+def _part(part: Region) -> Iterator[str]:
     if part.title:
         yield _rule("══ ", part.title.upper(), figure_of(part.parameters), "═", "══")
     for position, item in enumerate(part.items):

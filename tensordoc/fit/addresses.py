@@ -14,13 +14,13 @@ _ONE_TRAINER = "lora_transformer_"
 _HALVES = ("encoder", "decoder")
 
 
-class Address(NamedTuple):
+class ModuleAddress(NamedTuple):
     component: Component
     path: str  # flat: layers_0_self_attn_q_proj
     shorter: str  # without a first word that may be the model's own name, as in bert.encoder.layer.0
 
 
-def address_of(name: str) -> Address:
+def address_of(name: str) -> ModuleAddress:
     name = re.sub(_WRAPPED_LAYER, "", name.removeprefix(_PEFT_PREFIX))
     name = re.sub(_OLD_PROCESSOR, lambda found: ".to_out.0" if found[1] == "to_out" else f".{found[1]}", name)
     component, start = component_of(name)
@@ -29,11 +29,11 @@ def address_of(name: str) -> Address:
     if name.startswith(
         f"{_ONE_TRAINER}blocks_"
     ):  # Whether "transformer" is the prefix's word, only the base tells.
-        return Address(component, path=name.removeprefix(_ONE_TRAINER), shorter=name.removeprefix("lora_"))
+        return ModuleAddress(component, path=name.removeprefix(_ONE_TRAINER), shorter=name.removeprefix("lora_"))
     rest = name[start:]
     first, _, after = rest.partition(".")
     has_trunk = after and first not in _HALVES and not after[0].isdigit()
-    return Address(component, path=_flat(rest), shorter=_flat(after if has_trunk else rest))
+    return ModuleAddress(component, path=_flat(rest), shorter=_flat(after if has_trunk else rest))
 
 
 def _flat(path: str) -> str:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensordoc.adapters.peft import PeftConfig
-from tensordoc.fit.addresses import Address, address_of
+from tensordoc.fit.addresses import ModuleAddress, address_of
 from tensordoc.fit.matching import Match, find_target
 from tensordoc.fit.needs import Need
 from tensordoc.fit.pools import Pool
 from tensordoc.fit.sides import Side
 from tensordoc.structure.components import MAIN, Component
 
-_Members = list[tuple[Need, Address]]
+_Members = list[tuple[Need, ModuleAddress]]
 
 
 class _Merit(NamedTuple):

@@ -3,9 +3,9 @@
 import re
 from typing import Literal, NamedTuple
 
-from tensordoc.fit.addresses import Address
+from tensordoc.fit.addresses import ModuleAddress
 from tensordoc.fit.needs import Need
-from tensordoc.fit.pools import Index, Piece, Pool
+from tensordoc.fit.pools import Index, Pool, WeightPiece
 from tensordoc.fit.shapes import Shape
 from tensordoc.fit.translations import AFTER_QUERY, pieces_of
 from tensordoc.fit.weights import Weight
@@ -24,7 +24,7 @@ class Target(NamedTuple):
 
 class Match(NamedTuple):
     need: Need
-    address: Address
+    address: ModuleAddress
     pool: Pool | None  # None where the base lacks the module's component
     target: Target | None
 
@@ -53,7 +53,7 @@ class Match(NamedTuple):
         return self.target is not None and self.target.shape.is_known and self.need.shapes[0].is_known
 
 
-def find_target(need: Need, address: Address, pool: Pool, by_meaning: bool) -> Target | None:
+def find_target(need: Need, address: ModuleAddress, pool: Pool, by_meaning: bool) -> Target | None:
     """Any two blocks have a query, so meaning counts only where the names are known to differ for one model."""
     named = (
         pool.by_path.get(address.path)
@@ -80,7 +80,7 @@ def find_target(need: Need, address: Address, pool: Pool, by_meaning: bool) -> T
     return _assemble(need, pool.layer_key(group, need.layer), pool.by_layer, "meaning")
 
 
-def _tied(address: Address, pool: Pool) -> Weight | None:
+def _tied(address: ModuleAddress, pool: Pool) -> Weight | None:
     """A file holds a tied matrix once, and PyTorch loads it under each name. llama.cpp does not."""
     is_whispers_head = address.path == "proj_out" and pool.has_both_halves
     if not (is_whispers_head or re.fullmatch(_TIED, address.path)):
@@ -107,7 +107,7 @@ def _assemble(need: Need, key: str, index: Index, route: Route) -> Target | None
     return Target(weights=weights, shape=shape, route=route, is_regrouped=True)
 
 
-def _slice(key: str, piece: Piece, index: Index, inputs: int | None) -> Shape:
+def _slice(key: str, piece: WeightPiece, index: Index, inputs: int | None) -> Shape:
     whole = piece.weight.shape.unfolded(inputs)
     if len(piece.siblings) == 1 or whole.outputs is None or whole.inputs is None:
         return whole if len(piece.siblings) == 1 else whole._replace(outputs=None)

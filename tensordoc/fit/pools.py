@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from tensordoc.fit.addresses import Address, address_of
+from tensordoc.fit.addresses import ModuleAddress, address_of
 from tensordoc.fit.sides import Side
 from tensordoc.fit.translations import pieces_of, translate
 from tensordoc.fit.weights import Weight, weights_of
@@ -19,18 +19,18 @@ _USUAL_RESIDUAL_BLOCKS = 2
 _HALVES = {"encoder", "decoder"}
 
 
-class Piece(NamedTuple):
+class WeightPiece(NamedTuple):
     """A weight, or some rows of a fused one."""
 
     weight: Weight
     siblings: tuple[str, ...]  # the keys of all the weight's pieces, in order
 
 
-Index = dict[str, Piece]
+Index = dict[str, WeightPiece]
 
 
 class Pool:
-    def __init__(self, side: Side, component: Component, weights: list[tuple[Address, Weight]]) -> None:
+    def __init__(self, side: Side, component: Component, weights: list[tuple[ModuleAddress, Weight]]) -> None:
         self.side = side
         self.weights = [weight for _, weight in weights]
         self.by_path = {address.path: weight for address, weight in weights}
@@ -130,7 +130,7 @@ def _block_of(path: str) -> str:
 def _index(keyed: Iterable[tuple[str, Weight]]) -> Index:
     index = {}
     for key, weight in keyed:
-        piece = Piece(weight, siblings=pieces_of(key))
+        piece = WeightPiece(weight, siblings=pieces_of(key))
         index.update(dict.fromkeys(piece.siblings, piece))
     return index
 
@@ -142,7 +142,7 @@ def _unique(weights: list[Weight], key_of: Callable[[Weight], str]) -> Index:
 
 
 def pools_of(side: Side) -> list[Pool]:
-    members: dict[Component, list[tuple[Address, Weight]]] = defaultdict(list)
+    members: dict[Component, list[tuple[ModuleAddress, Weight]]] = defaultdict(list)
     for weight in weights_of(side):
         address = address_of(weight.name)
         members[address.component].append((address, weight))

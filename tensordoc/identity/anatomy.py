@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity.hyperparameters import Hyperparameters
 from tensordoc.model import Tensor
-from tensordoc.sizes.blocks import Block
+from tensordoc.sizes.blocks import DeclaredBlock
 from tensordoc.sizes.packing import Packing
 from tensordoc.structure.buffers import COPY, FROZEN
 from tensordoc.structure.groups import Group
@@ -100,7 +100,9 @@ def width_of(layers: Sequence[Layer]) -> int | None:
     return ranked[0][0]
 
 
-def head_counts(figures: Hyperparameters | None, block: Block | None = None) -> tuple[int | None, int | None]:
+def head_counts(
+    figures: Hyperparameters | None, block: DeclaredBlock | None = None
+) -> tuple[int | None, int | None]:
     """Of queries, and of keys and values."""
     if figures is None or not figures.heads or "heads" in figures.ranges:
         return None, None
@@ -108,7 +110,7 @@ def head_counts(figures: Hyperparameters | None, block: Block | None = None) -> 
 
 
 def attention_design(
-    layers: Sequence[Layer], figures: Hyperparameters | None, block: Block | None = None
+    layers: Sequence[Layer], figures: Hyperparameters | None, block: DeclaredBlock | None = None
 ) -> AttentionDesign | None:
     """None where nothing tells."""
     if any(layer.has("key_value") and layer.has("compression") for layer in layers):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tensordoc.identity.architectures import Architecture
 from tensordoc.identity.shapes import Stack
 from tensordoc.metadata.settings import Settings
-from tensordoc.sizes.blocks import Block, head_size, kv_heads, layer_count
+from tensordoc.sizes.blocks import DeclaredBlock, head_size, kv_heads, layer_count
 
 # The fields that are one setting each.
 _SETTING_OF = {
@@ -69,7 +69,7 @@ class Hyperparameters(NamedTuple):
 
 
 def hyperparameters_of(
-    settings: Settings, architecture: Architecture | None, blocks: Sequence[Block], stack: Stack | None
+    settings: Settings, architecture: Architecture | None, blocks: Sequence[DeclaredBlock], stack: Stack | None
 ) -> Hyperparameters:
     stages = settings.numbers("stage_depths")
     attending = [block for block in blocks if block.attention]
@@ -151,7 +151,7 @@ def _stage_widths(settings: Settings, stages: int) -> list[int]:
     return [first, *widths] if first and stages > len(widths) else widths
 
 
-def _window(settings: Settings, blocks: Sequence[Block]) -> int | None:
+def _window(settings: Settings, blocks: Sequence[DeclaredBlock]) -> int | None:
     if blocks and not any(block.attention == "unknown" for block in blocks):
         return next((block.window for block in blocks if block.window), None)
     return (

@@ -10,7 +10,7 @@ from tensordoc.sizes.schemes.clues import INTEGER_TYPES
 from tensordoc.structure.groups import Group, Series, Structure
 from tensordoc.structure.layers import area_of
 
-Shape = tuple[int, ...]
+_Lengths = tuple[int, ...]
 
 _MIXING = {"attention", "recurrent", "parallel"}
 _SIDE_CATEGORIES = ("vision", "audio", "projector", "vae", "audio_vae", "vocoder", "ema")
@@ -118,12 +118,12 @@ class Stack:
             if each.name.layer == layer and each.name.part == "weight" and len(each.tensors[0].shape) == 2
         ]
 
-    def _only_shape(self, layer: str) -> Shape | None:
+    def _only_shape(self, layer: str) -> _Lengths | None:
         """That of every matrix of this layer, if they all have one."""
         shapes = {self._checkpoint.torch_shape(tensor) for each in self._matrices(layer) for tensor in each.tensors}
         return shapes.pop() if len(shapes) == 1 else None
 
-    def _plain_matrix(self, layer: str) -> Shape | None:
+    def _plain_matrix(self, layer: str) -> _Lengths | None:
         shape = self._only_shape(layer)
         if shape is None or self._matrices(layer)[0].tensors[0].type in INTEGER_TYPES:
             return None

@@ -9,16 +9,16 @@ from tensordoc.identity.architectures import Architecture, architecture_of
 from tensordoc.identity.hyperparameters import Hyperparameters, hyperparameters_of
 from tensordoc.identity.layouts import layout_of
 from tensordoc.identity.shapes import Shapes, Stack
-from tensordoc.metadata.sections import Section
+from tensordoc.metadata.sections import TowerSection
 from tensordoc.metadata.settings import Settings
 from tensordoc.model import Array, Finding
-from tensordoc.sizes.blocks import Block, blocks_of, layer_count
+from tensordoc.sizes.blocks import DeclaredBlock, blocks_of, layer_count
 from tensordoc.structure.groups import Structure
 
-Role = Literal["main", "encoder", "decoder", "text", "vision", "audio", "other"]
+TowerRole = Literal["main", "encoder", "decoder", "text", "vision", "audio", "other"]
 
 # A role, and what the keys that lead to a tower's config may hold. The first that fits wins.
-_ROLES: tuple[tuple[Role, str], ...] = (
+_ROLES: tuple[tuple[TowerRole, str], ...] = (
     ("vision", "vision|visual|image|video|backbone"),
     ("audio", "audio|speech|acoustic|codec"),
     ("text", "text"),
@@ -32,12 +32,12 @@ _OPEN_IN_METADATA = ("block_count", "embedding_length", "expert_count")
 
 
 class Tower(NamedTuple):
-    role: Role
+    role: TowerRole
     title: str  # Vision
     model_type: str | None
     stack: str | None  # the `head` of its groups, where one stack is known to be it
     hyperparameters: Hyperparameters
-    blocks: list[Block]
+    blocks: list[DeclaredBlock]
 
 
 class Design(NamedTuple):
@@ -77,7 +77,7 @@ def design_of(checkpoint: Checkpoint, structure: Structure, settings: Settings, 
         settings = settings.completed({"vocab_size": shapes.vocabulary})
 
     is_nested_decoder = any(key.startswith("decoder") for key in settings.section.path)
-    role: Role = "decoder" if is_nested_decoder else settings.section.side or "main"
+    role: TowerRole = "decoder" if is_nested_decoder else settings.section.side or "main"
     main = _tower(settings, role, stack)
     figures = main.hyperparameters
     if isinstance(tokens, Array) and tokens.length:
@@ -134,7 +134,7 @@ def _is_tied(checkpoint: Checkpoint, figures: Hyperparameters, shapes: Shapes, n
     return True if _classes(checkpoint) or not checkpoint.traits.uses_configs else None
 
 
-def _stack_of(settings: Settings, role: Role, shapes: Shapes) -> Stack | None:
+def _stack_of(settings: Settings, role: TowerRole, shapes: Shapes) -> Stack | None:
     """The one stack that has a tower's depth and width."""
     layers, width = layer_count(settings), settings.number("embedding_length")
     fitting = [stack for stack in shapes.stacks if stack.layers in (layers, None) and width in (stack.width, None)]
@@ -170,7 +170,7 @@ def _completed(settings: Settings, stack: Stack | None) -> Settings:
     return settings.completed(measured)
 
 
-def _tower(settings: Settings, role: Role, stack: Stack | None) -> Tower:
+def _tower(settings: Settings, role: TowerRole, stack: Stack | None) -> Tower:
     architecture = architecture_of(settings)
     blocks = (
         [] if settings.get("stage_depths") else blocks_of(settings, architecture.cache if architecture else None)
@@ -189,20 +189,23 @@ def _tower(settings: Settings, role: Role, stack: Stack | None) -> Tower:
 
 def _declared_tower(settings: Settings, shapes: Shapes) -> Tower:
     where = " ".join(settings.section.path) or settings.section.side
-    role: Role = next((role for role, words in _ROLES if re.search(words, where)), "other")
+    role: TowerRole = next((role for role, words in _ROLES if re.search(words, where)), "other")
     stack = _stack_of(settings, role, shapes)
     tower = _tower(_completed(settings, stack), role, stack)
     return tower._replace(hyperparameters=tower.hyperparameters._replace(tied_embeddings=None))
 
 
 def _measured_towers(checkpoint: Checkpoint, shapes: Shapes) -> list[Tower]:
-    stacks: dict[Role, Stack | None] = {"vision": shapes.principal("vision"), "audio": shapes.principal("audio")}
+    stacks: dict[TowerRole, Stack | None] = {
+        "vision": shapes.principal("vision"),
+        "audio": shapes.principal("audio"),
+    }
     if shapes.main and shapes.main.side == "decoder":
         encoders = [stack for stack in shapes.stacks if stack.side == "encoder" and stack.category == "main"]
         stacks["encoder"] = encoders[0] if len(encoders) == 1 and encoders[0].width else None
     towers = []
     for role, stack in stacks.items():
         if stack:
-            settings = Settings(checkpoint, Section((role,)))
+            settings = Settings(checkpoint, TowerSection((role,)))
             towers.append(_tower(_completed(settings, stack), role, stack))
     return towers

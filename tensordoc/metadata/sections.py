@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.metadata.spellings import SETTINGS
 
-Side = Literal["", "encoder", "decoder"]
+TowerSide = Literal["", "encoder", "decoder"]
 Config = Mapping[str, Any]
 
 LANGUAGE_SECTIONS = ("text_config", "llm_config", "language_config")
@@ -17,12 +17,12 @@ _DEEPEST = 4
 _MOST_TOWERS = 12
 
 
-class Section(NamedTuple):
+class TowerSection(NamedTuple):
     path: tuple[str, ...] = ()  # the keys that lead to it
-    side: Side = ""  # where one object describes two towers, as encoder_layers and decoder_layers
+    side: TowerSide = ""  # where one object describes two towers, as encoder_layers and decoder_layers
 
 
-def sections_of(checkpoint: Checkpoint) -> list[Section]:
+def sections_of(checkpoint: Checkpoint) -> list[TowerSection]:
     """The main one, which is the language model if there is one, and then the others."""
     found = _in_config(checkpoint.config) if checkpoint.traits.uses_configs else _in_metadata(checkpoint)
     return found[: _MOST_TOWERS + 1]
@@ -35,26 +35,26 @@ def object_at(config: Config, path: tuple[str, ...]) -> Config:
     return config
 
 
-def sided(name: str, side: Side) -> tuple[str, ...]:
+def sided(name: str, side: TowerSide) -> tuple[str, ...]:
     """num_layers as decoder_num_layers and num_decoder_layers."""
     if not side:
         return ()
     return (f"{side}_{name}", name.replace("num_", f"num_{side}_")) if "num_" in name else (f"{side}_{name}",)
 
 
-def _in_metadata(checkpoint: Checkpoint) -> list[Section]:
+def _in_metadata(checkpoint: Checkpoint) -> list[TowerSection]:
     def has(key: str) -> bool:
         return f"{checkpoint.text('general.architecture')}.{key}" in checkpoint.values
 
-    towers = [Section((name,)) for name in _GGUF_TOWERS if has(f"{name}.block_count")]
+    towers = [TowerSection((name,)) for name in _GGUF_TOWERS if has(f"{name}.block_count")]
     if has("decoder_block_count") or checkpoint.text("general.architecture") == "t5":
-        return [Section(side="decoder"), Section(side="encoder"), *towers]
-    return towers if towers and not has("block_count") else [Section(), *towers]
+        return [TowerSection(side="decoder"), TowerSection(side="encoder"), *towers]
+    return towers if towers and not has("block_count") else [TowerSection(), *towers]
 
 
-def _in_config(config: Config) -> list[Section]:
+def _in_config(config: Config) -> list[TowerSection]:
     path = _main_path(config)
-    main = [Section(path, side) for side in _sides(object_at(config, path), str(config.get("architectures")))]
+    main = [TowerSection(path, side) for side in _sides(object_at(config, path), str(config.get("architectures")))]
     return [*main, *(section for section in _nested(config, ()) if section.path != path)]
 
 
@@ -70,7 +70,7 @@ def _main_path(config: Config) -> tuple[str, ...]:
     return path
 
 
-def _sides(config: Config, classes: str) -> list[Side]:
+def _sides(config: Config, classes: str) -> list[TowerSide]:
     has_encoder, has_decoder = _has_layers(config, "encoder"), _has_layers(config, "decoder")
     if "EncoderModel" in classes:  # T5's encoder is often saved alone, with the whole model's config.
         return ["encoder"]
@@ -85,20 +85,20 @@ def _sides(config: Config, classes: str) -> list[Side]:
     return ["decoder" if has_decoder else "encoder" if has_encoder else ""]
 
 
-def _nested(config: Config, path: tuple[str, ...]) -> Iterator[Section]:
+def _nested(config: Config, path: tuple[str, ...]) -> Iterator[TowerSection]:
     for key, inner in config.items():
         if not isinstance(inner, dict) or len(path) >= _DEEPEST:
             continue
         if _has_layers(inner, "encoder"):
-            yield Section((*path, key), "encoder")
+            yield TowerSection((*path, key), "encoder")
         elif _has_layers(inner) or "depths" in inner:
-            yield Section((*path, key))
+            yield TowerSection((*path, key))
         elif _has_layers(inner, "decoder"):
-            yield Section((*path, key), "decoder")
+            yield TowerSection((*path, key), "decoder")
         yield from _nested(inner, (*path, key))
 
 
-def _has_layers(config: Config, side: Side = "") -> bool:
+def _has_layers(config: Config, side: TowerSide = "") -> bool:
     setting = SETTINGS["block_count"]
     names = f"{setting.names} {setting.loose_names}".split()
     if side:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.metadata.sections import LANGUAGE_SECTIONS, Config, Section, object_at, sections_of, sided
+from tensordoc.metadata.sections import LANGUAGE_SECTIONS, Config, TowerSection, object_at, sections_of, sided
 from tensordoc.metadata.spellings import SETTINGS
 from tensordoc.model import Array, Finding
 
@@ -27,7 +27,7 @@ class Settings:
     """Of one tower: the main one, unless a section is given. Keys are those of `spellings.SETTINGS`."""
 
     def __init__(
-        self, checkpoint: Checkpoint, section: Section | None = None, measured: Mapping[str, Any] | None = None
+        self, checkpoint: Checkpoint, section: TowerSection | None = None, measured: Mapping[str, Any] | None = None
     ) -> None:
         """`measured` is what the tensors' shapes give, which counts where the file declares nothing."""
         self._checkpoint = checkpoint
@@ -61,7 +61,7 @@ class Settings:
         key = next((key for key in layers if key.lstrip("0") == str(number).lstrip("0")), None)
         if key is None:
             return None
-        return Settings(self._checkpoint, Section((*self.section.path, "per_layer_config", key)))
+        return Settings(self._checkpoint, TowerSection((*self.section.path, "per_layer_config", key)))
 
     def completed(self, measured: Mapping[str, Any]) -> "Settings":
         """These settings, with those values from the tensors' shapes that the file does not declare."""

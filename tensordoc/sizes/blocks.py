@@ -29,7 +29,7 @@ class CacheRule(NamedTuple):
     is_rough: bool = False  # the cache has a design of its own, which the formula only comes near
 
 
-class Block(NamedTuple):
+class DeclaredBlock(NamedTuple):
     number: int
     attention: Attention | None  # None in a block that has none; "unknown" where nothing tells its kind
     window: int | None  # of sliding or chunked attention
@@ -37,6 +37,9 @@ class Block(NamedTuple):
     kv_heads: int  # 0 where unknown, like the lengths
     key_length: int
     value_length: int
+
+
+Block = DeclaredBlock
 
 
 class _Mixers(NamedTuple):
@@ -57,7 +60,7 @@ _LAYER_TYPES = {
 _LAYER_LETTERS = {"M": "mamba", "*": "attention", "-": "mlp", "E": "moe"}
 
 
-def blocks_of(settings: Settings, rule: CacheRule | None) -> list[Block]:
+def blocks_of(settings: Settings, rule: CacheRule | None) -> list[DeclaredBlock]:
     """The blocks that each token runs, as the model defines them. An unknown architecture has no rule."""
     count = layer_count(settings) or 0
     if count > _MOST_BLOCKS:
@@ -75,7 +78,7 @@ def blocks_of(settings: Settings, rule: CacheRule | None) -> list[Block]:
             attention = "full"
         if attention == "full" and rule is None and "block_count" in settings.from_shapes:
             attention = "unknown"  # Shapes do not show a window.
-        block = Block(
+        block = DeclaredBlock(
             number=number,
             attention=attention,
             window=window if attention in ("sliding", "chunked") else None,
@@ -194,7 +197,7 @@ def _by_pattern(number: int, count: int, settings: Settings, rule: CacheRule | N
     return "chunked" if rule and rule.chunked else "sliding"
 
 
-def _with_heads(block: Block, settings: Settings) -> Block:
+def _with_heads(block: DeclaredBlock, settings: Settings) -> DeclaredBlock:
     heads = of_layer(kv_heads(settings), block.number)
     key, value = head_size(settings), settings.number("attention.value_length")
     if block.window:

@@ -45,7 +45,7 @@ class Phase(IntEnum):
     OUTPUT = 9
 
 
-class Step(NamedTuple):
+class FlowStep(NamedTuple):
     """A place within a component. Things with equal steps stand side by side."""
 
     side: int  # -1 in an encoder, 1 in a decoder
@@ -112,25 +112,25 @@ def rank_of(component: Component) -> Rank | None:
     return _BY_CATEGORY.get(component.category)
 
 
-def step_of_stack(terms: Terms) -> Step | None:
+def step_of_stack(terms: Terms) -> FlowStep | None:
     """From the terms that follow its component's."""
     phases = [_STACK_PHASES[term] for term in terms if term in _STACK_PHASES]
     if phases and phases[-1] >= Phase.PROJECTOR and "position" not in terms:
-        return Step(side=1, phase=phases[-1])
+        return FlowStep(side=1, phase=phases[-1])
     if not all(term in _STACK_PHASES or term in _PLAIN_TERMS or term in _SIDES or term.isdigit() for term in terms):
         return None
     numbers = [int(term) for term in terms if term.isdigit()]
     phase = phases[-1] if phases else Phase.BODY
     side = -1 if phase == Phase.FEATURES else _side(terms)
-    return Step(side=side, phase=phase, number=numbers[0] if numbers else 0)
+    return FlowStep(side=side, phase=phase, number=numbers[0] if numbers else 0)
 
 
-def step_of_layer(name: Name) -> Step | None:
+def step_of_layer(name: Name) -> FlowStep | None:
     """For a layer that is in no block."""
     phase = _phase_of_layer(area_of(name.layer), set(name.terms))
     if phase is None:
         return None
-    return Step(side=_side(name.terms) or (-1 if phase < Phase.BODY else 1), phase=phase)
+    return FlowStep(side=_side(name.terms) or (-1 if phase < Phase.BODY else 1), phase=phase)
 
 
 def _phase_of_layer(area: str, terms: set[str]) -> Phase | None:

@@ -18,7 +18,7 @@ from tensordoc.structure.copies import mark_copies
 from tensordoc.structure.english import english
 from tensordoc.structure.evidence import Evidence, gather
 from tensordoc.structure.groups import Group, Structure
-from tensordoc.structure.layers import Place
+from tensordoc.structure.layers import ModulePlace
 from tensordoc.structure.names import Name, name_all
 from tensordoc.structure.stacks import Block, are_stages, find_blocks
 from tensordoc.structure.vocabulary import Terms, Vocabulary, tidy, words_in
@@ -97,8 +97,8 @@ def _in_order_of_flow(groups: list[Group]) -> list[Group]:
         group.component is MAIN and not _is_base(group) and not _is_head(steps[group.head]) for group in groups
     )
 
-    def place(group: Group) -> tuple[float, int, bool, flow.Step]:
-        step = steps[group.head] or flow.Step(side=1, phase=flow.Phase.UP)
+    def place(group: Group) -> tuple[float, int, bool, flow.FlowStep]:
+        step = steps[group.head] or flow.FlowStep(side=1, phase=flow.Phase.UP)
         rank: float | None = flow.rank_of(group.component)
         if group.component is MAIN and not has_own_body:
             rank = -1 if _is_base(group) else flow.Rank.AFTER
@@ -109,7 +109,7 @@ def _in_order_of_flow(groups: list[Group]) -> list[Group]:
     return sorted(groups, key=place)
 
 
-def _is_head(step: flow.Step | None) -> bool:
+def _is_head(step: flow.FlowStep | None) -> bool:
     return step is not None and step.phase >= flow.Phase.PROJECTOR
 
 
@@ -153,7 +153,7 @@ def _stack_groups(
     head: str, blocks: list[Block], terms: Terms, component: Component, context: set[str], evidence: Evidence
 ) -> list[Group]:
     context = context | {"@block", f"@{component.category}", *(f"in:{word}" for word in words_in([head]))}
-    place = Place(noun=terms[-1], area=_area_of_stack(terms, component))
+    place = ModulePlace(noun=terms[-1], area=_area_of_stack(terms, component))
     noun = english(terms)
     forms: dict[tuple[str, ...], tuple[int, dict[str, Name]]] = {}  # Blocks with the same names are read once.
     groups: list[Group] = []
@@ -238,7 +238,7 @@ def _base_group(
     names = name_all(
         dict(zip(endings, tensors, strict=True)),
         context | {"@top", f"@{component.category}"},
-        Place(area="projector" if component.category == "projector" else ""),
+        ModulePlace(area="projector" if component.category == "projector" else ""),
         evidence,
     )
     if component.category == "ema":

@@ -76,14 +76,14 @@ _PROJECTION_TERMS = {"projection", "downsampler", "upsampler", "subsampler", "re
 _NOT_NORMS = {"activation", "sinks", "scale", "scales"}
 
 
-class Place(NamedTuple):
+class ModulePlace(NamedTuple):
     """Where a module is, as far as its own name does not say."""
 
     noun: str = ""  # the last term of its block's title; "" outside any block
     area: str = ""  # that its stack or component is named for
 
 
-def layer_of(terms: Terms, weight: tuple[int, ...] | None, place: Place) -> str | None:
+def layer_of(terms: Terms, weight: tuple[int, ...] | None, place: ModulePlace) -> str | None:
     """None where nothing tells. `weight` is the shape of the module's weight, if that means anything."""
     area = _area(terms, weight, place)
     table = _DETAILS.get(area or "", {})
@@ -93,7 +93,7 @@ def layer_of(terms: Terms, weight: tuple[int, ...] | None, place: Place) -> str 
     return f"{area}.{details[-1]}" if details else area
 
 
-def _area(terms: Terms, weight: tuple[int, ...] | None, place: Place) -> str | None:
+def _area(terms: Terms, weight: tuple[int, ...] | None, place: ModulePlace) -> str | None:
     entered = [AREAS[term] for term in terms if term in AREAS]
     if any(term == "expert" and following.isdigit() for term, following in pairwise(terms)):
         entered.insert(0, "expert")
@@ -132,7 +132,7 @@ def _area_of_kernel(terms: Terms, shape: tuple[int, ...], around: str) -> str:
     return "convolution"
 
 
-def _area_by_hint(terms: Terms, place: Place, around: str) -> str | None:
+def _area_by_hint(terms: Terms, place: ModulePlace, around: str) -> str | None:
     for area, hints in _HINTS:
         if any(hint in terms for hint in hints.split()):
             return area

@@ -10,7 +10,7 @@ from tensordoc.model import Tensor
 from tensordoc.structure.buffers import FROZEN, as_buffer, is_in_backbone
 from tensordoc.structure.english import english
 from tensordoc.structure.evidence import Evidence
-from tensordoc.structure.layers import Place, area_of, role_of
+from tensordoc.structure.layers import ModulePlace, area_of, role_of
 from tensordoc.structure.readings import OLD_EXPERT, read_modules
 from tensordoc.structure.suffixes import split_suffix
 from tensordoc.structure.vocabulary import Terms, Vocabulary, words_in
@@ -64,7 +64,9 @@ class Name(NamedTuple):
         return english(self.terms if terms is None else terms, self.remark)
 
 
-def name_all(tensors: Mapping[str, Tensor], context: set[str], place: Place, evidence: Evidence) -> dict[str, Name]:
+def name_all(
+    tensors: Mapping[str, Tensor], context: set[str], place: ModulePlace, evidence: Evidence
+) -> dict[str, Name]:
     """A Name for each ending of one block, given with a tensor that has it. No two get the same label."""
     # Experts differ only in their number, so one is read for all.
     patterns = {ending: _EXPERT_NUMBER.sub(_ANY_EXPERT, ending, 1) for ending in tensors}

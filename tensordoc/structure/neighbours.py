@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tensordoc.structure.areas import AREAS
 from tensordoc.structure.vocabulary import Terms, Vocabulary
 
-Shapes = Mapping[str, tuple[int, ...] | None]  # of each module's weight, by the module's name
+WeightShapes = Mapping[str, tuple[int, ...] | None]  # of each module's weight, by the module's name
 
 
 class _Holder(NamedTuple):
@@ -35,7 +35,7 @@ _VAGUE = {"mixer", "attention", "self_attention", "block", "layer"}
 _LEAST_EXPERTS = 2
 
 
-def respell(weights: Shapes, vocabulary: Vocabulary, area: str) -> dict[str, str]:
+def respell(weights: WeightShapes, vocabulary: Vocabulary, area: str) -> dict[str, str]:
     """Each module's name, with the holders in it called what they are. `area` is the one that the block lies in."""
     children: dict[str, set[str]] = defaultdict(set)
     for module in weights:
@@ -73,7 +73,7 @@ def _spelling(holder: str, children: set[str], vocabulary: Vocabulary, outer_are
     return found.spelling if _VAGUE.issuperset(vocabulary.read(own)) else f"{own}.{found.spelling}"
 
 
-def _stacked_experts(weights: Shapes, vocabulary: Vocabulary) -> set[str]:
+def _stacked_experts(weights: WeightShapes, vocabulary: Vocabulary) -> set[str]:
     """Matrices with one more dimension, as long as the side of a matrix beside them, which is their router."""
     stacked = set()
     for module, shape in weights.items():
@@ -93,13 +93,13 @@ def _stacked_experts(weights: Shapes, vocabulary: Vocabulary) -> set[str]:
     return stacked
 
 
-def _borrows_attention(weights: Shapes) -> bool:
+def _borrows_attention(weights: WeightShapes) -> bool:
     """llama.cpp keeps a linear attention's projections under attention's names, beside its state-space tensors."""
     modules = {module.strip(".") for module in weights}
     return "ssm_a" in modules and not {"ssm_in", "ssm_out"} <= modules
 
 
-def feed_forward_pairs(undecided: Shapes, width: int) -> dict[str, Terms]:
+def feed_forward_pairs(undecided: WeightShapes, width: int) -> dict[str, Terms]:
     """Among matrices that no name explains, those that widen the block's vector and narrow it again."""
     matrices = {module: shape for module, shape in undecided.items() if shape and len(shape) == 2}
     shapes = set(matrices.values())

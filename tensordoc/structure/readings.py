@@ -9,7 +9,7 @@ from tensordoc.model import Tensor
 from tensordoc.structure import neighbours
 from tensordoc.structure.areas import AREAS, scope_of
 from tensordoc.structure.evidence import Evidence
-from tensordoc.structure.layers import Place, layer_of
+from tensordoc.structure.layers import ModulePlace, layer_of
 from tensordoc.structure.vocabulary import Terms, Vocabulary, words_in
 
 OLD_EXPERT = re.compile(r"ffn_(gate|up|down)\.([0-9]{1,8})$")  # GGUF, before it stacked them
@@ -19,7 +19,7 @@ _NOUNS = {"norm": "normalization", "convolution": "convolution"}
 _WEIGHTS = ("weight", "weight_v", "w_norm", "diff", "down")
 
 
-class Reading(NamedTuple):
+class ModuleReading(NamedTuple):
     terms: Terms
     layer: str | None
     stands: str = ""  # "before" or "after", of a norm whose name says so
@@ -29,9 +29,9 @@ def read_modules(
     parts: Mapping[str, Mapping[str, Tensor]],
     vocabulary: Vocabulary,
     context: set[str],
-    place: Place,
+    place: ModulePlace,
     evidence: Evidence,
-) -> dict[str, Reading]:
+) -> dict[str, ModuleReading]:
     weights = {module: _weight_shape(module, own, evidence) for module, own in parts.items()}
     with_bare = {
         module: weights[module] or (evidence.shape_of(own[""]) if "" in own else None)
@@ -48,7 +48,7 @@ def read_modules(
         if not terms and not place.noun:
             terms = vocabulary.read_literally(spelling)
         layer = layer_of(terms, weights[module], place)
-        readings[module] = Reading(_completed(terms, layer, weights[module], place), layer, stands)
+        readings[module] = ModuleReading(_completed(terms, layer, weights[module], place), layer, stands)
 
     if place.noun:
         undecided = {
@@ -58,7 +58,7 @@ def read_modules(
         width = max(norms, key=norms.count, default=0)
         for module, terms in neighbours.feed_forward_pairs(undecided, width).items():
             terms = _without_generic_end(readings[module].terms) + terms
-            readings[module] = Reading(terms, layer_of(terms, weights[module], place))
+            readings[module] = ModuleReading(terms, layer_of(terms, weights[module], place))
     return readings
 
 
@@ -75,7 +75,7 @@ def _weight_shape(module: str, parts: Mapping[str, Tensor], evidence: Evidence) 
     return shape if is_modules_own and not weight.name.endswith("_weight") else None
 
 
-def _completed(terms: Terms, layer: str | None, weight: tuple[int, ...] | None, place: Place) -> Terms:
+def _completed(terms: Terms, layer: str | None, weight: tuple[int, ...] | None, place: ModulePlace) -> Terms:
     """With what the shape told and the name did not: `resample.1` is a convolution."""
     if len(weight or ()) == 1 and "normalization" in terms:
         terms = _with_norm_last(terms)

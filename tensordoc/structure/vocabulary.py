@@ -22,13 +22,13 @@ class Word(NamedTuple):
     follows_dot: bool
 
 
-class Match(NamedTuple):
+class PhraseMatch(NamedTuple):
     phrase: str  # as it is written; "" for a word that is in no phrase
     terms: Terms
     words: int
 
 
-class Section(NamedTuple):
+class PhraseSection(NamedTuple):
     conditions: list[str]
     scope: str  # the area of its `under:` condition
     lines: list[str]
@@ -41,14 +41,14 @@ class Section(NamedTuple):
 
 
 @cache
-def sections() -> list[Section]:
-    found: list[Section] = []
+def sections() -> list[PhraseSection]:
+    found: list[PhraseSection] = []
     with open(os.path.join(os.path.dirname(__file__), "vocabulary.txt"), encoding="utf-8") as table:
         for line in table:
             if line.startswith("["):
                 conditions = line.strip("[]\n").split()
                 scope = conditions.pop(0).removeprefix("under:") if line.startswith("[under:") else ""
-                found.append(Section(conditions, scope, []))
+                found.append(PhraseSection(conditions, scope, []))
             elif "=" in line and not line.startswith("#"):
                 found[-1].lines.append(line)
     return found
@@ -114,7 +114,7 @@ class Vocabulary:
         meanings = ((self._phrases_under("").get(word.spelling.lower()), word) for word in words_of(name))
         return tuple(term for found, word in meanings for term in (found and found[1]) or _as_term(word.spelling))
 
-    def matches(self, name: str, scope: str = "") -> list[Match]:
+    def matches(self, name: str, scope: str = "") -> list[PhraseMatch]:
         words = [Word("^", False), *words_of(name), Word("$", False)]
         found = []
         phrases, position = self._phrases_under(scope), 0
@@ -137,15 +137,15 @@ class Vocabulary:
         return found
 
 
-def _longest_phrase(phrases: Phrases, words: list[Word]) -> Match:
+def _longest_phrase(phrases: Phrases, words: list[Word]) -> PhraseMatch:
     lowered = [word.spelling.lower() for word in words]
     for length in range(len(words), 0, -1):
         if found := phrases.get(" ".join(lowered[:length])):
             written, terms = found
             joints = [mark for mark in written if mark in " ."]
             if all(joint == "." or not word.follows_dot for joint, word in zip(joints, words[1:], strict=False)):
-                return Match(written, terms, length)
-    return Match("", () if lowered[0] in ("^", "$") else _as_term(words[0].spelling), 1)
+                return PhraseMatch(written, terms, length)
+    return PhraseMatch("", () if lowered[0] in ("^", "$") else _as_term(words[0].spelling), 1)
 
 
 def _as_term(word: str) -> Terms:

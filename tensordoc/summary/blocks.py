@@ -28,7 +28,7 @@ _RECURRENT = {
 }
 
 
-class _Form(NamedTuple):
+class _AlikeBlocks(NamedTuple):
     """Blocks that have the same layers."""
 
     blocks: int
@@ -62,7 +62,7 @@ def how_it_is_built(subject: Subject) -> str:
     if "stage" in own[0].terms:
         return _several(subject, [own])
     tower = next((each for each in (main, *subject.design.towers) if each.stack == own[0].head), None)
-    forms = [_Form(blocks=len(run), layers=subject.layers_of(run[0])) for run in runs_of(own)]
+    forms = [_AlikeBlocks(blocks=len(run), layers=subject.layers_of(run[0])) for run in runs_of(own)]
     clauses = [*_mixers(forms, tower), *_windows(tower), *_feed_forward(forms, tower)]
     if not clauses:
         return _several(subject, [own])
@@ -137,7 +137,7 @@ def _where(words: str, count: int, total: int) -> _Clause:
     return _Clause(words, blocks=None if count == total else count)
 
 
-def _mixers(forms: list[_Form], tower: Tower | None) -> Iterator[_Clause]:
+def _mixers(forms: list[_AlikeBlocks], tower: Tower | None) -> Iterator[_Clause]:
     counts: Counter[str] = Counter()
     figures = tower.hyperparameters if tower else None
     for form in forms:
@@ -166,7 +166,7 @@ def _attention(layers: list[Layer], figures: Hyperparameters | None) -> str:
     return f"{words} ({wording.counted(heads, 'head')}{sharing})"
 
 
-def _feed_forward(forms: list[_Form], tower: Tower | None) -> Iterator[_Clause]:
+def _feed_forward(forms: list[_AlikeBlocks], tower: Tower | None) -> Iterator[_Clause]:
     figures = tower.hyperparameters if tower else None
     if routed := [form for form in forms if _in_area(form.layers, "expert")]:
         experts = anatomy.expert_count(_in_area(routed[0].layers, "expert"), figures)

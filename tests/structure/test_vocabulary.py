@@ -8,7 +8,7 @@ import pytest
 from tensordoc.identity.anatomy import AttentionDesign
 from tensordoc.structure import english
 from tensordoc.structure.suffixes import split_suffix, suffix_table
-from tensordoc.structure.vocabulary import Section, Vocabulary, sections
+from tensordoc.structure.vocabulary import PhraseSection, Vocabulary, sections
 
 OPENERS = {
     "attention": "attn",
@@ -64,7 +64,7 @@ def test_every_phrase_can_fire():
 )
 def test_a_phrase_that_cannot_fire_is_found(line):
     phrase, _, terms = line.partition(" = ")
-    assert not fires(phrase, (terms,), Section([], "", [line]))
+    assert not fires(phrase, (terms,), PhraseSection([], "", [line]))
 
 
 def test_a_phrase_crosses_a_dot_only_where_it_is_written_with_one():

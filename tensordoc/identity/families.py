@@ -141,9 +141,9 @@ def settle_family(
     fitting = _fitting_rule(checkpoint, structure, is_adapter)
     declared = _family_from_metadata(checkpoint) if is_adapter else None
     if not fitting:
-        architecture = checkpoint.text("general.architecture")
-        if is_adapter and architecture and not declared:
-            declared = Family(architecture, "declared in general.architecture", is_confirmed=False)
+        architecture_name = checkpoint.text("general.architecture")
+        if is_adapter and architecture_name and not declared:
+            declared = Family(architecture_name, "declared in general.architecture", is_confirmed=False)
         return declared, []
     rule, found = fitting
     if not declared:

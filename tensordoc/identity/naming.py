@@ -27,8 +27,8 @@ def declared_base(checkpoint: Checkpoint) -> str:
 
 def architecture_title(design: Design, settings: Settings) -> str:
     """Gemma 3, or Gemma 3-style where only the tensors' names tell."""
-    if design.layout:
-        return f"{design.layout}-style"
+    if design.style:
+        return f"{design.style}-style"
     is_whole = settings.model_type == settings.architecture
     return design.architecture.name if design.architecture and is_whole else settings.architecture
 

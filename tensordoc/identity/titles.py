@@ -25,7 +25,7 @@ _INNER_FOLDER = (
 _SHARED_FOLDERS = {"downloads", "desktop", "documents", "tmp", "temp", "models", "loras", "content", "workspace"}
 
 
-def title(checkpoint: Checkpoint, architecture: str, kind: Kind, from_folder: bool) -> str:
+def title(checkpoint: Checkpoint, architecture_name: str, kind: Kind, from_folder: bool) -> str:
     """`from_folder` allows the name of the folder that the model happens to be in."""
     for key in _NAME_KEYS:
         name = checkpoint.text(key).strip()
@@ -45,7 +45,7 @@ def title(checkpoint: Checkpoint, architecture: str, kind: Kind, from_folder: bo
     declared = classes[0] if isinstance(classes, list) and classes else checkpoint.config.get("_class_name")
     if isinstance(declared, str) and declared and kind == "model":
         return wording.shorten(declared, _LONGEST)
-    return f"{wording.shorten(architecture, _LONGEST)} {kind}" if architecture else stem
+    return f"{wording.shorten(architecture_name, _LONGEST)} {kind}" if architecture_name else stem
 
 
 def _folders_above(checkpoint: Checkpoint) -> list[str]:

@@ -7,8 +7,8 @@ from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity.architectures import Architecture, architecture_of
 from tensordoc.identity.hyperparameters import Hyperparameters, hyperparameters_of
-from tensordoc.identity.layouts import layout_of
 from tensordoc.identity.shapes import Shapes, Stack
+from tensordoc.identity.styles import style_of
 from tensordoc.metadata.sections import TowerSection
 from tensordoc.metadata.settings import Settings
 from tensordoc.model import Array, Finding
@@ -42,12 +42,16 @@ class Tower(NamedTuple):
 
 class Design(NamedTuple):
     architecture: Architecture | None  # the row of the main tower
-    layout: str | None  # what its blocks are laid out like, where nothing declares an architecture
+    style: str | None  # what its blocks are laid out like, where nothing declares an architecture
     generates_text: bool  # as a decoder alone
     main: Tower  # the language model if there is one, and the decoder of an encoder-decoder
     towers: list[Tower]  # the others
     settings: Settings  # of the main tower, with what its shapes add
     notes: list[Finding]
+
+    @property
+    def layout(self) -> str | None:
+        return self.style
 
 
 def describe_design(
@@ -95,7 +99,7 @@ def design_of(checkpoint: Checkpoint, structure: Structure, settings: Settings, 
     findings = [finding for each in (settings, *others) for finding in each.unusable.values()]
     return Design(
         architecture=architecture,
-        layout=layout_of(stack, shapes) if stack and not settings.architecture else None,
+        style=style_of(stack, shapes) if stack and not settings.architecture else None,
         generates_text=generates_text,
         main=main,
         towers=towers,

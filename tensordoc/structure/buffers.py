@@ -78,16 +78,16 @@ for _row in _BUFFERS:
         _BY_NAME.setdefault(_name, []).append(_row)
 
 
-def as_buffer(tensor: Tensor, architecture: str) -> Buffer | None:
+def as_buffer(tensor: Tensor, architecture_name: str) -> Buffer | None:
     holder, _, last = tensor.name.rpartition(".")
     for row in _BY_NAME.get(last, ()):
-        has_its_shape = len(tensor.shape) >= row.least_dimensions and tensor.elements <= (
-            row.most_elements or tensor.elements
-        )
-        is_in_its_family = architecture not in row.except_in.split() and architecture in (
-            row.only_in.split() or [architecture]
-        )
-        if has_its_shape and is_in_its_family and re.search(row.within, f"{holder}." if holder else ""):
+        if len(tensor.shape) < row.least_dimensions or (row.most_elements and tensor.elements > row.most_elements):
+            continue
+        if architecture_name in row.except_in.split() or (
+            row.only_in and architecture_name not in row.only_in.split()
+        ):
+            continue
+        if re.search(row.within, f"{holder}." if holder else ""):
             return row
     return None
 

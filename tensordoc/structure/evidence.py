@@ -12,7 +12,7 @@ from tensordoc.structure.suffixes import Suffixes, suffix_table
 
 
 class Evidence(NamedTuple):
-    architecture: str  # as declared; "" if it is not
+    architecture_name: str  # as declared; "" if it is not
     naming: Naming
     suffixes: Suffixes
     shape_of: Callable[[Tensor], tuple[int, ...]]  # outermost first
@@ -23,7 +23,7 @@ class Evidence(NamedTuple):
 def gather(checkpoint: Checkpoint, settings: Settings) -> Evidence:
     names = [tensor.name for tensor in checkpoint.tensors]
     return Evidence(
-        architecture=settings.architecture,
+        architecture_name=settings.architecture,
         naming=checkpoint.traits.naming,
         suffixes=suffix_table(names),
         shape_of=checkpoint.torch_shape,

@@ -57,7 +57,7 @@ def build_structure(checkpoint: Checkpoint, settings: Settings) -> Structure:
 
 def _groups(checkpoint: Checkpoint, settings: Settings) -> list[Group]:
     evidence = gather(checkpoint, settings)
-    context = {f"arch:{evidence.architecture}"}
+    context = {f"arch:{evidence.architecture_name}"}
     blocks, loose = find_blocks(checkpoint.tensors, evidence.suffixes)
     stacks: dict[str, list[Block]] = defaultdict(list)
     for block in blocks:

@@ -27,7 +27,7 @@ _NOUNS = (
     ("recurrent -attention", "a recurrent network{for_inputs}"),
     ("attention images -audio -partly_convolutional", "a vision transformer"),
     ("attention tokens encodes", "a text encoder"),
-    ("only_text layout", "a language model"),
+    ("only_text style", "a language model"),
     ("attention -partly_convolutional", "a transformer{for_inputs}"),
     ("", "a model{for_inputs}"),
 )
@@ -81,7 +81,7 @@ def _traits(subject: Subject, layers: set[str], categories: set[str], terms: set
         "convolutional": convolutional >= _MOSTLY,
         "partly_convolutional": convolutional >= _PARTLY,
         "no_cache": has_no_cache,
-        "layout": subject.design.layout,
+        "style": subject.design.style,
         "encodes": "embedding.token_type" in layers
         or "text_encoder" in categories
         or (has_no_cache and "output" not in layers),

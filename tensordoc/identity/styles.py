@@ -11,7 +11,7 @@ _NORMS = "input_layernorm post_attention_layernorm"
 _OUTER_NORMS = "pre_feedforward_layernorm post_feedforward_layernorm"
 _LATENT = "kv_a_proj_with_mqa kv_a_layernorm kv_b_proj o_proj"
 # The last word of every module in a block that has a weight.
-_LAYOUTS = (
+_STYLES = (
     ("Llama", f"{_ATTENTION} {_GATED} {_NORMS}"),
     ("Qwen3", f"{_ATTENTION} {_GATED} {_NORMS} q_norm k_norm"),
     ("Qwen3 MoE", f"{_ATTENTION} {_GATED} {_NORMS} q_norm k_norm gate"),
@@ -37,10 +37,10 @@ _WEIGHTS = ("weight", "qweight", "weight_packed")
 _OF_DRAFT_BLOCKS = {"eh_proj", "enorm", "hnorm", "embed_tokens", "norm", "head"}
 
 
-def layout_of(stack: Stack, shapes: Shapes) -> str | None:
+def style_of(stack: Stack, shapes: Shapes) -> str | None:
     words = {series.name.module.rpartition(".")[2] for series in stack.series if series.name.part in _WEIGHTS}
     if stack.drafts:
         words -= _OF_DRAFT_BLOCKS
-    layout = next((name for name, modules in _LAYOUTS if words == set(modules.split())), None)
+    style = next((name for name, modules in _STYLES if words == set(modules.split())), None)
     hears = any(series.tensors[0].name.endswith("encoder.conv1.weight") for series in shapes.loose)
-    return "Whisper" if layout == "BART" and hears else layout
+    return "Whisper" if style == "BART" and hears else style

@@ -103,7 +103,9 @@ def _place(norm: Layer) -> tuple[str, str]:
         side = "before"
     elif named and norm.has("post_normalization", "output"):
         side = "after"
-    return named[0] if named else "mixer" if side == "before" else "", side
+    if named:
+        return named[0], side
+    return ("mixer" if side == "before" else ""), side
 
 
 def _mixers(by_area: dict[str, list[Layer]], inner: list[Layer], givens: Givens) -> list[Tier]:

@@ -47,14 +47,16 @@ def draw_model(
         if component.category not in KEPT_FOR_TRAINING:
             ranked += drawer.parts(component, stacks, is_alone=len(by_component) == 1)
     parts = _within_bounds(_in_order([(rank, part) for rank, part in ranked if part.items]), len(by_component))
-    has_arrows = any(item.link == "follows" for part in parts for item in (part, *part.items)) or any(
-        tier.link == "follows"
-        for part in parts
-        for item in part.items
-        if isinstance(item, Panel)
-        for tier in item.tiers
-    )
-    return Diagram(tuple(parts), _USUAL if has_arrows else _UNKNOWN)
+    return Diagram(parts=tuple(parts), caption=_USUAL if any(map(_has_arrow, parts)) else _UNKNOWN)
+
+
+def _has_arrow(part: Region) -> bool:
+    links = [part.link]
+    for item in part.items:
+        links.append(item.link)
+        if isinstance(item, Panel):
+            links += [tier.link for tier in item.tiers]
+    return "follows" in links
 
 
 class _Drawer:

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from tensordoc.structure.components import MAIN, Component, component_of
+from tensordoc.structure.components import MAIN, Component, component_of, has_tower_letter
 
 _PEFT_PREFIX = "base_model.model."
 # These come and go with the class that a model was loaded in, and with the version of its library.
@@ -24,11 +24,10 @@ def address_of(name: str) -> ModuleAddress:
     name = re.sub(_WRAPPED_LAYER, "", name.removeprefix(_PEFT_PREFIX))
     name = re.sub(_OLD_PROCESSOR, lambda found: ".to_out.0" if found[1] == "to_out" else f".{found[1]}", name)
     component, start = component_of(name)
-    if start == 2 and not name.startswith(("v.blk", "a.blk")):
+    if has_tower_letter(name) and not name.partition(".")[2].startswith("blk"):
         component, start = MAIN, 0
-    if name.startswith(
-        f"{_ONE_TRAINER}blocks_"
-    ):  # Whether "transformer" is the prefix's word, only the base tells.
+    # Whether "transformer" is the prefix's word, only the base tells.
+    if name.startswith(f"{_ONE_TRAINER}blocks_"):
         return ModuleAddress(component, path=name.removeprefix(_ONE_TRAINER), shorter=name.removeprefix("lora_"))
     rest = name[start:]
     first, _, after = rest.partition(".")

@@ -163,7 +163,9 @@ def _norm(settings: Settings, architecture: Architecture | None, stack: Stack | 
     """GGUF's key for the epsilon tells the kind. A config's does not always, but only LayerNorm has a bias."""
     is_rms = settings.get("attention.layer_norm_rms_epsilon") is not None
     if not settings.from_config:
-        return "RMSNorm" if is_rms else "LayerNorm" if settings.get("attention.layer_norm_epsilon") else None
+        if is_rms:
+            return "RMSNorm"
+        return "LayerNorm" if settings.get("attention.layer_norm_epsilon") else None
     if architecture and architecture.norm:
         return architecture.norm
     if stack and stack.has_norm_biases:

@@ -81,6 +81,11 @@ def component_of(name: str) -> tuple[Component, int]:
     return MAIN, start
 
 
+def has_tower_letter(name: str) -> bool:
+    """llama.cpp's v. and a. begin a tower's names, but mean nothing in a model that has no such blocks."""
+    return name.startswith(("v.", "a."))
+
+
 def category_of_part(name: str) -> str:
     """For a component that only this model's own stacks reveal."""
     words = words_in([name])

@@ -13,7 +13,14 @@ from tensordoc.metadata.settings import Settings
 from tensordoc.model import Tensor
 from tensordoc.structure import flow
 from tensordoc.structure.areas import AREAS
-from tensordoc.structure.components import KEPT_FOR_TRAINING, MAIN, Component, category_of_part, component_of
+from tensordoc.structure.components import (
+    KEPT_FOR_TRAINING,
+    MAIN,
+    Component,
+    category_of_part,
+    component_of,
+    has_tower_letter,
+)
 from tensordoc.structure.copies import mark_copies
 from tensordoc.structure.english import english
 from tensordoc.structure.evidence import Evidence, gather
@@ -79,9 +86,8 @@ def _groups(checkpoint: Checkpoint, settings: Settings) -> list[Group]:
     for tensor in loose:
         component, start = placer.place(tensor.name)
         bases[component].append((tensor, tensor.name[start:]))
-    for component in sorted(
-        bases, key=lambda component: component.category == "ema"
-    ):  # An EMA copy borrows its names, so it comes last.
+    # An EMA copy borrows its names, so it comes last.
+    for component in sorted(bases, key=lambda component: component.category == "ema"):
         groups.append(_base_group(component, bases[component], groups, context, evidence))
 
     mark_copies([group for group in groups if _is_base(group)], evidence)
@@ -122,12 +128,14 @@ class _Placer:
 
     def __init__(self, heads: Iterable[str]) -> None:
         placed = [(*component_of(f"{head}."), head) for head in heads]
-        self._stacked = {head[:2] for _, _, head in placed}
+        self._stacked = {head.partition(".")[0] for _, _, head in placed if has_tower_letter(head)}
         paths = [head[start:].split(".")[:-1] for component, start, head in placed if component is MAIN]
         firsts = {path[0] if path else "" for path in paths}
         # A name that every stack begins with, like `bert`, tells nothing apart.
         self._trunk = f"{paths[0][0]}." if len(firsts) == 1 and not re.search(_NEVER_A_TRUNK, min(firsts)) else ""
-        parents = {"".join(path[bool(self._trunk) :][:1]) for path in paths}
+        if self._trunk:
+            paths = [path[1:] for path in paths]
+        parents = {path[0] if path else "" for path in paths}
         terms = {parent: Vocabulary({"@title"}).read(parent) or (parent,) for parent in parents}
         self._parts = {
             name: Component(name, terms[name], category_of_part(name))
@@ -137,8 +145,8 @@ class _Placer:
 
     def place(self, name: str) -> tuple[Component, int]:
         component, start = component_of(name)
-        if start == 2 and name[:2] not in self._stacked:
-            component, start = MAIN, 0  # llama.cpp's v. and a. are towers only where they have blocks.
+        if has_tower_letter(name) and name.partition(".")[0] not in self._stacked:
+            component, start = MAIN, 0
         if component is not MAIN:
             return component, start
         if name.startswith(self._trunk, start):
@@ -300,10 +308,8 @@ def _finish(groups: list[Group]) -> list[Group]:
         main = MAIN._replace(terms=("denoiser",))
     elif "token_embedding" in terms and any(group.stack for group in own):
         main = MAIN._replace(terms=("language_model",))
-    ids, titles = (
-        distinct((group.id for group in groups), "{}_{}"),
-        distinct((group.title for group in groups), "{} ({})"),
-    )
+    ids = distinct((group.id for group in groups), "{}_{}")
+    titles = distinct((group.title for group in groups), "{} ({})")
     return [
         group._replace(
             id=group_id,

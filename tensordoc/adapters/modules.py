@@ -141,7 +141,7 @@ def _by_name_alone(module: Module, peft: PeftConfig, has_known_parts: bool) -> A
     if not method or not module.name.startswith("base_model.model."):  # The rest are shared by all the modules.
         return None
     rank = peft.rank(module.name) if method == peft.other_method else None
-    return AdaptedModule(module, method, rank=rank, alpha=None, scale=None, has_scale=False)
+    return AdaptedModule(module=module, algorithm=method, rank=rank, alpha=None, scale=None, has_scale=False)
 
 
 @lru_cache(maxsize=64)  # A thousand modules have two or three sets of parts between them.
@@ -169,7 +169,7 @@ def adapt(
     elif len(shapes.get("oft_blocks", ())) == 4:
         algorithm = "BOFT"
     if algorithm in _WITHOUT_SCALE:
-        return AdaptedModule(module, algorithm, None, None, None, has_scale=False)
+        return AdaptedModule(module=module, algorithm=algorithm, rank=None, alpha=None, scale=None, has_scale=False)
 
     if "alpha" in parts:
         stored = tiny_values.get(parts["alpha"].id)
@@ -190,4 +190,6 @@ def adapt(
         scale = alpha / (math.sqrt(divisor) if is_stabilised else divisor)
     elif scale is None and (defaults_to_rank or (algorithm == "LoKr" and rank is None)):
         scale = 1.0
-    return AdaptedModule(module, algorithm, rank, alpha or None, scale, has_scale=True)
+    return AdaptedModule(
+        module=module, algorithm=algorithm, rank=rank, alpha=alpha or None, scale=scale, has_scale=True
+    )

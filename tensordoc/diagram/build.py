@@ -80,7 +80,7 @@ class _Drawer:
         loose = [layer for base in bases for layer in self._layers_of(base)]
         if component.category == "projector" and not blocks and loose:
             projector = ends.projector(loose)._replace(title=in_sentence_case(component.terms))
-            return [(Rank.BRIDGE, Region("", None, (Tier((projector,), ""),)))]
+            return [(Rank.BRIDGE, Region(title="", parameters=None, items=(Tier((projector,), ""),)))]
         placed += _ends(loose, givens)
         has_head = self._design.main.stack is None or any(layer.name.layer == "output" for layer in loose)
         if tower is self._design.main and tower.hyperparameters.tied_embeddings and not has_head:
@@ -109,7 +109,7 @@ class _Drawer:
         found = tuple(boxes.contents(side.capitalize(), sides[side]) for side in _SIDES if side in sides)
         everything = [layer for layers in sides.values() for layer in layers]
         items = (Tier(found or (boxes.contents("Layers", everything),), ""),) if everything else ()
-        return Region(in_sentence_case(component.terms), parameters_of(everything), items)
+        return Region(title=in_sentence_case(component.terms), parameters=parameters_of(everything), items=items)
 
     def _stack(self, stack: list[Group]) -> Sequence[Tier | Panel]:
         if is_bare(stack):
@@ -130,7 +130,12 @@ class _Drawer:
                     placed.append(_Placed(step, panels))
         if left_out := largest[_MOST_STACKS:]:
             names = wording.some([in_sentence_case(stack[0].own_terms).lower() for stack in left_out])
-            rest = Box(wording.counted(len(left_out), "more stack"), (names,), "other", group=left_out[0][0].id)
+            rest = Box(
+                title=wording.counted(len(left_out), "more stack"),
+                details=(names,),
+                area="other",
+                group=left_out[0][0].id,
+            )
             placed.append(_Placed(None, [Tier((rest,))]))
         return placed
 
@@ -165,7 +170,7 @@ def _part(title: str, placed: list[_Placed]) -> Region:
         items += _unlinked(each.items) if is_doubtful else [each.items[0]._replace(link=link), *each.items[1:]]
     for each in placed:
         items += [] if each.step else _unlinked(each.items)
-    return Region(title, whole, tuple(items))
+    return Region(title=title, parameters=whole, items=tuple(items))
 
 
 def _unlinked(items: Sequence[Tier | Panel]) -> list[Tier | Panel]:
@@ -203,11 +208,13 @@ def _within_bounds(parts: list[Region], components: int) -> list[Region]:
     room, kept = _MOST_ITEMS, []
     for part in parts:
         if len(part.items) > max(room, 1):
-            rest = Box(f"{len(part.items) - max(room, 0):,} more parts", ("not drawn",), "other")
+            rest = Box(title=f"{len(part.items) - max(room, 0):,} more parts", details=("not drawn",), area="other")
             part = part._replace(items=(*part.items[: max(room, 0)], Tier((rest,), "")))
         room -= len(part.items)
         kept.append(part)
     if components > _MOST_PARTS:
-        rest = Box(wording.counted(components - _MOST_PARTS, "more component"), ("not drawn",), "other")
-        kept.append(Region("", None, (Tier((rest,), ""),), ""))
+        rest = Box(
+            title=wording.counted(components - _MOST_PARTS, "more component"), details=("not drawn",), area="other"
+        )
+        kept.append(Region(title="", parameters=None, items=(Tier((rest,), ""),), link=""))
     return kept

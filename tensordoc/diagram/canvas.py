@@ -109,7 +109,7 @@ def _frame(part: Region, is_start: bool, rect: Rect) -> Drawn:
         Text(rect.x + PADDING, baseline, title, "large"),
         Text(rect.x + _COLUMN - PADDING, baseline, figure, "soft end"),
     ]
-    return Drawn("frame", [rect], texts)
+    return Drawn(style="frame", rects=[rect], texts=texts)
 
 
 def _connector(earlier: Pen, later: Pen, top: float) -> Drawn:

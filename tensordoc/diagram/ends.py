@@ -20,7 +20,7 @@ _PROJECTIONS = ("linear", "projection", "patch_projection", "text_input_projecti
 _PLACE_TERMS = {"encoder", "decoder", "backbone", "shared", "bert"}
 # What the rows of each table are.
 _ROWS = {"embedding.token": "token", "embedding.position": "position", "embedding.token_type": "type"}
-TIED_HEAD = Box("Output", ("uses the token embedding's matrix",), "output")
+TIED_HEAD = Box(title="Output", details=("uses the token embedding's matrix",), area="output")
 
 
 def tier_of(phase: Phase, layers: Sequence[Layer], givens: Givens) -> Tier:

@@ -118,7 +118,7 @@ class Pen:
             figure = " · ".join(filter(None, (panel.numbers, figure_of(panel.parameters))))
         room = right - left - _DETAIL_CHARACTER * len(figure) - 6
         texts += [Text(left, top + 21, cut(title, room), "title"), Text(right, top + 21, figure, "soft end")]
-        return Drawn("heading", rects, texts, group=panel.group)
+        return Drawn(style="heading", rects=rects, texts=texts, group=panel.group)
 
     def pattern(self, letters: str) -> None:
         """A cell for each block, in the colour of its kind."""
@@ -139,7 +139,7 @@ class Pen:
             Text(self.x, self.y + 26, "first block", "soft"),
             Text(self.x + self.width, self.y + 26, "last", "soft end"),
         ]
-        self.nodes.append(Drawn("pattern", cells, labels))
+        self.nodes.append(Drawn(style="pattern", rects=cells, texts=labels))
         self.y += 26
 
 
@@ -190,4 +190,6 @@ def _box(box: Box, lines: list[tuple[str, str]], rect: Rect) -> Drawn:
         if _has_figure_beside(box, rect.width):
             texts.append(Text(rect.x + rect.width - 9, top, figure_of(box.parameters), "soft end"))
     style = f"kind-{box.letter}" if box.letter else box.area
-    return Drawn(style, [rect], [text for text in texts if text.text], tensor=box.tensor, group=box.group)
+    return Drawn(
+        style=style, rects=[rect], texts=[text for text in texts if text.text], tensor=box.tensor, group=box.group
+    )

@@ -125,7 +125,9 @@ class Settings:
             for name in names:
                 value = _value_at(holder, name)
                 if value is not None:
-                    yield _Written(f"config.json's {'.'.join((*path, name))}", value, name in certain)
+                    yield _Written(
+                        name=f"config.json's {'.'.join((*path, name))}", value=value, is_certain=name in certain
+                    )
 
 
 def _value_at(config: Config, name: str) -> Any:

@@ -19,7 +19,7 @@ class Component(NamedTuple):
         return english(self.terms)
 
 
-MAIN = Component("base", ("main", "model"), "main")
+MAIN = Component(id="base", terms=("main", "model"), category="main")
 _OF_TRAINING = ("optimizer_state.", "training_state.")  # how the PyTorch reader's aliases for such state begin
 # Prefixes that say only that this is the model itself.
 _WRAPPER = re.compile(
@@ -67,17 +67,19 @@ def component_of(name: str) -> tuple[Component, int]:
     """A name's component, and how many of its characters said so."""
     if name.startswith(_OF_TRAINING):
         opening = name.partition(".")[0]
-        return Component(opening, tuple(opening.split("_")), "optimizer"), len(opening) + 1
+        return Component(id=opening, terms=tuple(opening.split("_")), category="optimizer"), len(opening) + 1
     wrapper = _WRAPPER.match(name)
     start = wrapper.end() if wrapper else 0
     for category, terms, pattern in _PATTERNS:
         if match := pattern.match(name, start):
             which = "".join(filter(None, match.groups()))
             if not which:
-                return Component(category, terms, category), match.end()
+                return Component(id=category, terms=terms, category=category), match.end()
             if "embedders" in match[0]:
                 which = str(int(which) + 1)  # Everyone else counts encoders from 1.
-            return Component(f"{category}_{which}", terms + Vocabulary(set()).read(which), category), match.end()
+            return Component(
+                id=f"{category}_{which}", terms=terms + Vocabulary(set()).read(which), category=category
+            ), match.end()
     return MAIN, start
 
 

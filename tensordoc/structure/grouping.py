@@ -138,7 +138,7 @@ class _Placer:
         parents = {path[0] if path else "" for path in paths}
         terms = {parent: Vocabulary({"@title"}).read(parent) or (parent,) for parent in parents}
         self._parts = {
-            name: Component(name, terms[name], category_of_part(name))
+            name: Component(id=name, terms=terms[name], category=category_of_part(name))
             for name in parents
             if name and len(parents) > 1
         }

@@ -48,7 +48,9 @@ def read_modules(
         if not terms and not place.noun:
             terms = vocabulary.read_literally(spelling)
         layer = layer_of(terms, weights[module], place)
-        readings[module] = ModuleReading(_completed(terms, layer, weights[module], place), layer, stands)
+        readings[module] = ModuleReading(
+            terms=_completed(terms, layer, weights[module], place), layer=layer, stands=stands
+        )
 
     if place.noun:
         undecided = {

@@ -64,7 +64,9 @@ def _by_next_mark(tensors: Iterable[Tensor], start: int, loose: list[Tensor]) ->
             prefix, head, digits = name[: mark.end()], name[: mark.start()], mark[1] or mark[2]
             if prefix not in by_prefix:
                 stack = head.rstrip("._/") if digits else None
-                by_prefix[prefix] = Block(prefix, stack, int(digits) if digits else None, [])
+                by_prefix[prefix] = Block(
+                    prefix=prefix, stack=stack, number=int(digits) if digits else None, tensors=[]
+                )
                 by_head[head if digits else prefix].append(by_prefix[prefix])
             members = by_prefix[prefix].tensors
             opening = (prefix + ".", prefix + "_") if mark[1] else ()

@@ -48,7 +48,7 @@ def sections() -> list[PhraseSection]:
             if line.startswith("["):
                 conditions = line.strip("[]\n").split()
                 scope = conditions.pop(0).removeprefix("under:") if line.startswith("[under:") else ""
-                found.append(PhraseSection(conditions, scope, []))
+                found.append(PhraseSection(conditions=conditions, scope=scope, lines=[]))
             elif "=" in line and not line.startswith("#"):
                 found[-1].lines.append(line)
     return found
@@ -144,8 +144,8 @@ def _longest_phrase(phrases: Phrases, words: list[Word]) -> PhraseMatch:
             written, terms = found
             joints = [mark for mark in written if mark in " ."]
             if all(joint == "." or not word.follows_dot for joint, word in zip(joints, words[1:], strict=False)):
-                return PhraseMatch(written, terms, length)
-    return PhraseMatch("", () if lowered[0] in ("^", "$") else _as_term(words[0].spelling), 1)
+                return PhraseMatch(phrase=written, terms=terms, words=length)
+    return PhraseMatch(phrase="", terms=() if lowered[0] in ("^", "$") else _as_term(words[0].spelling), words=1)
 
 
 def _as_term(word: str) -> Terms:

@@ -7,16 +7,9 @@ from tensordoc.errors import MissingFileError, TensordocError
 from tensordoc.formats.header import Header
 from tensordoc.loading.files import stop_if_server_failed
 from tensordoc.model import File, Finding
-from tensordoc.sources.base import Folder, Source
+from tensordoc.sources.base import Folder, InMemory, Source
 
 _CONCURRENT_FILES = 8
-
-
-class _Absent(Source):
-    size = 0
-
-    def read(self, offset: int, length: int) -> bytes:
-        return b""
 
 
 def data_names(model: str, header: Header) -> list[str]:
@@ -43,7 +36,7 @@ def open_data(folder: Folder, model: str, header: Header) -> tuple[list[File], l
     for name, outcome in zip(names, outcomes, strict=True):
         if isinstance(outcome, TensordocError):
             failures[name] = outcome
-        source = _Absent() if isinstance(outcome, TensordocError) else outcome
+        source = InMemory(b"") if isinstance(outcome, TensordocError) else outcome
         files.append(File(name=name, bytes=source.size, data_offset=0, source=source))
     return files, [*_unread(failures), *_short(header, files, failures)]
 

@@ -25,6 +25,16 @@ class Source(ABC):
         return [self.read(*wanted) for wanted in ranges]
 
 
+class InMemory(Source):
+    """Bytes that are already here."""
+
+    def __init__(self, content: bytes) -> None:
+        self.size, self._content = len(content), content
+
+    def read(self, offset: int, length: int) -> bytes:
+        return self._content[offset : offset + length]
+
+
 class Folder(ABC):
     """Files side by side. Names are relative to it and use forward slashes."""
 

@@ -29,16 +29,6 @@ class DroppedFile(Source):
         return pieces
 
 
-class HeldFile(Source):
-    """A small file whose bytes are already here."""
-
-    def __init__(self, content: bytes) -> None:
-        self.size, self._content = len(content), content
-
-    def read(self, offset: int, length: int) -> bytes:
-        return self._content[offset : offset + length]
-
-
 class SortedFolder(Folder):
     """Only its models are walked, and the other files are there for a model that asks for them.
 

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.sources.base import Source
-from tensordoc.sources.dropped import HeldFile
+from tensordoc.sources.base import InMemory, Source
 from tensordoc.viewer.names import CONFIGS, is_named_as_weights, own_name
 from tensordoc.viewer.reading import is_companion, read
 
@@ -43,7 +42,7 @@ def shown_at_start(checkpoints: Sequence[Checkpoint]) -> Shown:
     for name, field in CONFIGS.items():
         if config := getattr(checkpoint, field):
             text = config if isinstance(config, str) else json.dumps(config)
-            held[posixpath.join(folder, name)] = HeldFile(text.encode())
+            held[posixpath.join(folder, name)] = InMemory(text.encode())
     lacks_files = checkpoint.partial or any(not file.bytes for file in checkpoint.files)
     return Shown(folders=frozenset([folder]), wanted=read(held).wanted if lacks_files else frozenset(), held=held)
 

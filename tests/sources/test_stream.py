@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from tensordoc.sources.base import Source
+from tensordoc.sources.base import InMemory, Source
 from tensordoc.sources.stream import FIRST_FETCH, Stream
 
 
@@ -58,3 +58,9 @@ def test_the_standard_library_can_use_it():
     source = Counted(archive.getvalue())
     assert zipfile.ZipFile(Stream(source)).read("small") == b"found"
     assert sum(source.fetched) < 2 * FIRST_FETCH
+
+
+def test_bytes_in_memory_are_a_source():
+    source = InMemory(b"abcdef")
+    assert source.size == 6 and source.read_many([(1, 2), (4, 9), (7, 1)]) == [b"bc", b"ef", b""]
+    assert Stream(source).read() == b"abcdef"

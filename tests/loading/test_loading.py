@@ -157,3 +157,11 @@ def test_a_chat_template_is_found_wherever_it_is_kept(sharded):
     assert list(tensordoc.read(sharded).chat_templates.values()) == ["{{ plain }}", "{{ tools }}"]
     (sharded / "chat_template.jinja").write_bytes(b"\xef\xbb\xbf{{ a }}\r\n{{ b }}")
     assert next(iter(tensordoc.read(sharded).chat_templates.items())) == ("chat_template.jinja", "{{ a }}\n{{ b }}")
+
+
+def test_a_folder_report_says_what_lies_too_deep(tmp_path, run):
+    write_safetensors(tmp_path / "a/b/c/d/deep.safetensors", {"w": ones(4)})
+    assert "a/b/c/d" in run(tmp_path).err and "tensordoc list" in run(tmp_path).err
+    write_safetensors(tmp_path / "top.safetensors", {"w": ones(4)})
+    (note,) = [note for note in run(tmp_path, "--json").json["notes"] if note["code"] == "left_out"]
+    assert "a/b/c/d" in note["message"] and "tensordoc list" in note["message"]

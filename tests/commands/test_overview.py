@@ -3,14 +3,6 @@ import pytest
 from helpers.builders import ones, table_rows, write_safetensors
 
 
-def test_a_folder_report_says_what_lies_too_deep(tmp_path, run):
-    write_safetensors(tmp_path / "a/b/c/d/deep.safetensors", {"w": ones(4)})
-    assert "a/b/c/d" in run(tmp_path).err and "tensordoc list" in run(tmp_path).err
-    write_safetensors(tmp_path / "top.safetensors", {"w": ones(4)})
-    (note,) = [note for note in run(tmp_path, "--json").json["notes"] if note["code"] == "left_out"]
-    assert "a/b/c/d" in note["message"] and "tensordoc list" in note["message"]
-
-
 @pytest.fixture
 def mixed(tmp_path):
     whole = write_safetensors(tmp_path / "good.safetensors", {"w": ones(64)}).read_bytes()

@@ -8,6 +8,11 @@ from collections.abc import Iterator
 class TensordocError(Exception):
     """Something could not be done. The message is one line with the cause and the remedy."""
 
+    def __init__(self, cause: object = "", *, path: str = "") -> None:
+        super().__init__(f"{path}: {cause}" if path else cause)
+        self.path = path  # of the file at fault, where the loader has named it
+        self.cause = str(cause)  # the rest of the message
+
 
 class MissingFileError(TensordocError):
     """A file is not there, which is no fault when it was optional."""

@@ -11,7 +11,7 @@ from tensordoc.commands import console
 from tensordoc.commands.files import descriptor_named, refuse_if_read_only, write_atomically
 from tensordoc.commands.protection import refuse_to_replace_a_model
 from tensordoc.errors import TensordocError
-from tensordoc.loading.discover import load, path_and_cause
+from tensordoc.loading.discover import load
 from tensordoc.metadata.redaction import redact_value
 from tensordoc.options import Options
 from tensordoc.report.report import Report
@@ -43,10 +43,10 @@ def load_each(sources: Sequence[str]) -> tuple[list[Checkpoint], list[Unreadable
 
 
 def _unreadable(error: TensordocError, sources: Sequence[str]) -> Unreadable:
-    path, cause = path_and_cause(error)
+    path = error.path
     folders = (os.path.join(source, "") for source in sources)
     inside = next((path.removeprefix(folder) for folder in folders if path.startswith(folder)), "")
-    return Unreadable(name=inside or os.path.basename(os.path.normpath(path)), cause=redact_value("", cause))
+    return Unreadable(name=inside or os.path.basename(os.path.normpath(path)), cause=redact_value("", error.cause))
 
 
 def describe_all(checkpoints: Sequence[Checkpoint], options: Options, bases: Sequence[Report] = ()) -> list[Report]:

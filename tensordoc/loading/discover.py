@@ -176,12 +176,6 @@ def _extension(name: str) -> str:
 
 
 def _named(path: str, error: TensordocError) -> TensordocError:
-    named = type(error)(f"{path}: {error}")
+    named = type(error)(str(error), path=path)
     named.__cause__ = error
     return named
-
-
-def path_and_cause(error: TensordocError) -> tuple[str, str]:
-    """The two halves of an error that `load` gave."""
-    cause = str(error.__cause__)
-    return str(error).removesuffix(f": {cause}"), cause

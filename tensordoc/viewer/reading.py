@@ -52,14 +52,14 @@ def read(dropped: Mapping[str, Source]) -> Reading:
     outcomes = list(load_given(folder))
     checkpoints = [_with_remedies(outcome) for outcome in outcomes if isinstance(outcome, Checkpoint)]
     failures = [outcome for outcome in outcomes if isinstance(outcome, TensordocError)]
-    errors = [
-        _remedied(str(error)) for error in failures if not (checkpoints and isinstance(error, NotAModelError))
-    ]
+    if checkpoints:
+        failures = [error for error in failures if not isinstance(error, NotAModelError)]
+    errors = [_remedied(str(error)) for error in failures]
 
     damaged = {name for checkpoint in checkpoints for name in _damaged_parts(checkpoint)}
     used = {file.name for checkpoint in checkpoints for file in checkpoint.files}
     used |= {name for name in folder.asked_for if is_companion(name)} | damaged
-    used |= {name for name in folder.walk() if any(error.startswith(f"{name}: ") for error in errors)}
+    used |= {error.path for error in failures}
     checkpoints, considered = pair_configs(checkpoints, dropped)
     unused = [name for name in dropped if names[name] not in used and name not in considered]
 

@@ -1,3 +1,4 @@
+import copy
 import json
 
 import pytest
@@ -165,3 +166,13 @@ def test_a_folder_report_says_what_lies_too_deep(tmp_path, run):
     write_safetensors(tmp_path / "top.safetensors", {"w": ones(4)})
     (note,) = [note for note in run(tmp_path, "--json").json["notes"] if note["code"] == "left_out"]
     assert "a/b/c/d" in note["message"] and "tensordoc list" in note["message"]
+
+
+def test_an_error_holds_its_path_and_cause_apart(tmp_path):
+    path = tmp_path / "a: b.gguf"
+    path.touch()
+    with pytest.raises(tensordoc.TensordocError) as caught:
+        tensordoc.read(path)
+    for error in (caught.value, copy.copy(caught.value)):
+        assert error.path == str(path) and error.cause.startswith("the file is empty")
+        assert str(error) == f"{path}: {error.cause}"

@@ -92,15 +92,16 @@ def _readable_parts(files: Files, shards: ShardSet) -> tuple[list[File], list[He
 
     absent = [name for name, error in failures.items() if isinstance(error, MissingFileError)]
     broken = [name for name, error in failures.items() if not isinstance(error, MissingFileError)]
+    remedies = files.folder.remedies
     if not headers:
         if broken:
             raise TensordocError(f"none of its shards can be read. {broken[0]}: {failures[broken[0]]}")
-        raise MissingFileError(f"all of its shards are missing ({wording.some(absent)}). Download them beside it.")
+        raise MissingFileError(f"all of its shards are missing ({wording.some(absent)}). {remedies['all_shards']}")
     messages = []
     if absent:
         messages.append(
             f"Missing {len(absent)} of {len(shards.names)} shards: {wording.some(absent)}. "
-            f"{_PARTIAL} Download the rest into the same folder."
+            f"{_PARTIAL} {remedies['some_shards']}"
         )
     if broken:
         messages.append(f"Cannot read {wording.some(broken)}: {failures[broken[0]]} {_PARTIAL}")

@@ -38,12 +38,12 @@ def open_data(folder: Folder, model: str, header: Header) -> tuple[list[File], l
             failures[name] = outcome
         source = InMemory(b"") if isinstance(outcome, TensordocError) else outcome
         files.append(File(name=name, bytes=source.size, data_offset=0, source=source))
-    return files, [*_unread(failures), *_short(header, files, failures)]
+    return files, [*_unread(folder, failures), *_short(header, files, failures)]
 
 
-def _unread(failures: dict[str, TensordocError]) -> Iterator[Finding]:
+def _unread(folder: Folder, failures: dict[str, TensordocError]) -> Iterator[Finding]:
     if absent := [name for name, error in failures.items() if isinstance(error, MissingFileError)]:
-        message = f"The weights in {wording.some(absent)} are missing. Download them into the model's folder."
+        message = f"The weights in {wording.some(absent)} are missing. {folder.remedies['data_files']}"
         yield Finding("missing_data", message)
     if broken := [name for name in failures if not isinstance(failures[name], MissingFileError)]:
         yield Finding("missing_data", f"Cannot read the weights in {wording.some(broken)}: {failures[broken[0]]}")

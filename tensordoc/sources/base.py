@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from tensordoc.errors import TensordocError
 
 Range = tuple[int, int]  # offset, length
+Lack = Literal["some_shards", "all_shards", "data_files"]
 HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
 
 
@@ -40,6 +42,12 @@ class Folder(ABC):
 
     remote = False
     repository: str | None = None
+    # How the user supplies files that a model names and the folder lacks.
+    remedies: Mapping[Lack, str] = {
+        "some_shards": "Download the rest into the same folder.",
+        "all_shards": "Download them beside it.",
+        "data_files": "Download them into the model's folder.",
+    }
 
     @abstractmethod
     def open(self, name: str) -> Source:

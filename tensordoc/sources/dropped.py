@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 
 from tensordoc.errors import MissingFileError
-from tensordoc.sources.base import Folder, Range, Source
+from tensordoc.sources.base import Folder, Lack, Range, Source
 
 Ask = Callable[[int, Sequence[Range]], bytes]  # a file's position and ranges of it, to their bytes end to end
 _RANGES_AT_ONCE = 4096
@@ -34,6 +34,13 @@ class SortedFolder(Folder):
 
     Its names are only labels: none is ever opened on this machine.
     """
+
+    # The files may well be downloaded already.
+    remedies: Mapping[Lack, str] = {
+        "some_shards": "Drop the rest on the page to add them.",
+        "all_shards": "Drop them on the page to add them.",
+        "data_files": "Drop them on the page to add them.",
+    }
 
     def __init__(self, files: Mapping[str, Source], models: Sequence[str]) -> None:
         self._files, self._models = files, models

@@ -24,12 +24,6 @@ _COMPANION = (
     r"|(?:^|/)(?:licen[cs]e|notice|readme|copying)(?:-\w+)?$"
 )
 _TRAINER_STATE = ("training_args", "optimizer", "scheduler", "scaler", "rng_state", "random_states")
-# The loader's remedies suit a folder on disk. Here the files may well be downloaded already.
-_REMEDIES = {
-    "Download the rest into the same folder.": "Drop the rest on the page to add them.",
-    "Download them beside it.": "Drop them on the page to add them.",
-    "Download them into the model's folder.": "Drop them on the page to add them.",
-}
 
 
 class Reading(NamedTuple):
@@ -50,11 +44,11 @@ def read(dropped: Mapping[str, Source]) -> Reading:
     files = {names[name]: source for name, source in dropped.items()}
     folder = SortedFolder(files, _models_among(files))
     outcomes = list(load_given(folder))
-    checkpoints = [_with_remedies(outcome) for outcome in outcomes if isinstance(outcome, Checkpoint)]
+    checkpoints = [outcome for outcome in outcomes if isinstance(outcome, Checkpoint)]
     failures = [outcome for outcome in outcomes if isinstance(outcome, TensordocError)]
     if checkpoints:
         failures = [error for error in failures if not isinstance(error, NotAModelError)]
-    errors = [_remedied(str(error)) for error in failures]
+    errors = [str(error) for error in failures]
 
     damaged = {name for checkpoint in checkpoints for name in _damaged_parts(checkpoint)}
     used = {file.name for checkpoint in checkpoints for file in checkpoint.files}
@@ -125,14 +119,3 @@ def _damaged_parts(checkpoint: Checkpoint) -> list[str]:
 def _listed(names: list[str]) -> str:
     in_order = sorted(names, key=lambda name: (is_hidden(name), wording.natural_key(name)))
     return wording.some([posixpath.basename(name) for name in in_order], 4)
-
-
-def _remedied(message: str) -> str:
-    for on_disk, on_the_page in _REMEDIES.items():
-        message = message.replace(on_disk, on_the_page)
-    return message
-
-
-def _with_remedies(checkpoint: Checkpoint) -> Checkpoint:
-    warnings = (warning._replace(message=_remedied(warning.message)) for warning in checkpoint.warnings)
-    return checkpoint._replace(warnings=tuple(warnings))

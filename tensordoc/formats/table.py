@@ -49,6 +49,8 @@ class Format(NamedTuple):
     parse: Callable[[Stream], Header]
     shard_count_key: str | None = None  # the metadata that counts its shards; without one, an index lists them
     innermost_first: bool = False  # the order of a shape's dimensions
+    has_torch_shapes: bool = False  # its shapes are those that PyTorch would print
+    matrix_shape: str = ""  # a clause on which way round its matrices are, if it has a rule
     shown_dimensions: int = 0  # a shape with fewer is padded with ones
     naming: Naming = "pytorch"  # whose conventions its tensors' names follow
     is_ordered: bool = False  # tensors stand in the order that their writer chose
@@ -57,9 +59,19 @@ class Format(NamedTuple):
     is_preferred: bool = True  # where a folder has such files, those of other formats are read only by name
     has_details: bool = False  # its tensors may have Details
     declares_packing: bool = False  # those details say which tensors are quantised, so names need not
+    has_data_files: bool = False  # a model's files after the first hold bare weights, and are no shards
+    is_exported: bool = False  # it runs without a config, and its exporter folds, shares and drops weights
     pseudo_keys: Callable[[int | None, int, int], list[MetadataEntry]] = _no_pseudo_keys
 
+    @property
+    def shape_order(self) -> str:
+        """What follows "Shapes are written"."""
+        manner = "PyTorch does" if self.has_torch_shapes else f"{self.title} stores them"
+        first = "innermost" if self.innermost_first else "outermost"
+        return f"as {manner}, {first} dimension first"
 
+
+_TORCH_MATRIX = "a linear layer is usually outputs x inputs"
 _ROWS = (
     Format(
         name=gguf.NAME,
@@ -69,6 +81,7 @@ _ROWS = (
         parse=gguf.parse,
         shard_count_key="split.count",
         innermost_first=True,
+        matrix_shape="a linear layer is inputs x outputs",
         shown_dimensions=4,
         naming="llama.cpp",
         is_ordered=True,
@@ -82,6 +95,8 @@ _ROWS = (
         extensions=(".safetensors", ".sft"),
         sniff=safetensors.sniff,
         parse=safetensors.parse,
+        has_torch_shapes=True,
+        matrix_shape=_TORCH_MATRIX,
     ),
     Format(
         name="pytorch",
@@ -89,6 +104,8 @@ _ROWS = (
         extensions=(".bin", ".pt", ".pth", ".ckpt", ".pth.tar"),
         sniff=_is_pytorch,
         parse=_parse_pytorch,
+        has_torch_shapes=True,
+        matrix_shape=_TORCH_MATRIX,
         is_ordered=True,
         is_preferred=False,
         has_details=True,
@@ -99,9 +116,12 @@ _ROWS = (
         extensions=(".onnx",),
         sniff=_is_onnx,
         parse=_parse_onnx,
+        matrix_shape="a MatMul's matrix is inputs x outputs",
         is_preferred=False,
         has_details=True,
         declares_packing=True,
+        has_data_files=True,
+        is_exported=True,
     ),
 )
 FORMATS = {row.name: row for row in _ROWS}

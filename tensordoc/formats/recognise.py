@@ -74,9 +74,7 @@ _DIAGNOSES = (
     (rb"\x1f\x8b|\x28\xb5\x2f\xfd|\xfd7zXZ|7z\xbc\xaf|Rar!", "this is a compressed archive. Unpack it first."),
     (rb"(?s).{1,8}\Z", "the file ends before any header could: the download is incomplete. Download it again."),
 )
-_UNRECOGNISED = (
-    "this is neither GGUF, safetensors, PyTorch nor ONNX. Check that it is the model itself, and complete."
-)
+_UNRECOGNISED = f"this is neither {table.titles('nor')}. Check that it is the model itself, and complete."
 
 
 def parse(stream: Stream) -> Header | Index:

@@ -131,3 +131,9 @@ PREFERRED_EXTENSIONS = tuple(extension for row in _ROWS if row.is_preferred for 
 
 def sniff(start: bytes) -> Format | None:
     return next((row for row in _ROWS if row.sniff(start)), None)
+
+
+def titles(conjunction: str = "or") -> str:
+    """Every format, for a sentence."""
+    *others, last = (row.title for row in _ROWS)
+    return f"{', '.join(others)} {conjunction} {last}"

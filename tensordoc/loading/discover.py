@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import MissingFileError, NotAModelError, ServerError, TensordocError, UnreadableError
-from tensordoc.formats import recognise
+from tensordoc.formats import recognise, table
 from tensordoc.formats.table import EXTENSIONS, PREFERRED_EXTENSIONS
 from tensordoc.loading.assemble import assemble
 from tensordoc.loading.files import Files, Progress
@@ -84,7 +84,7 @@ def _load_folder(files: Files, seen: set[str]) -> Iterator[Outcome]:
         remedy = "Give one of those by name to learn what it is." if unused else "Give a model's file or folder."
         if left_out:
             raise TensordocError(f"found no model near the top of this folder. {left_out}")
-        raise TensordocError(f"this folder holds no GGUF, safetensors, PyTorch or ONNX model{found}. {remedy}")
+        raise TensordocError(f"this folder holds no {table.titles()} model{found}. {remedy}")
     first = next((outcome for outcome in outcomes if isinstance(outcome, Checkpoint)), None)
     for outcome in outcomes:
         if first is not None and outcome is first:

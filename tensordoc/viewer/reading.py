@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import NotAModelError, TensordocError
-from tensordoc.formats import recognise
+from tensordoc.formats import recognise, table
 from tensordoc.formats.table import PREFERRED_EXTENSIONS
 from tensordoc.loading.discover import load_given
 from tensordoc.loading.shards import INDEX_NAME, SHARD_NUMBER, is_preferred_index
@@ -61,7 +61,7 @@ def read(dropped: Mapping[str, Source]) -> Reading:
     if not outcomes and any(own_name(name) in CONFIGS for name in dropped):
         notice = f"Got {_listed(unused)}. Now drop the model's weights."
     elif not outcomes:
-        errors = [f"There is no GGUF, safetensors, PyTorch or ONNX model in what you dropped: {_listed(unused)}."]
+        errors = [f"There is no {table.titles()} model in what you dropped: {_listed(unused)}."]
     elif unused:
         notice = f"Passed over {_listed(unused)}."
     return Reading(
@@ -88,7 +88,7 @@ def _names_for_the_loader(dropped: Mapping[str, Source]) -> dict[str, str]:
 
 def _models_among(files: Mapping[str, Source]) -> list[str]:
     models = [name for name, source in files.items() if _may_be_model(name, source)]
-    # As on the command line, a folder's other formats give way to GGUF and safetensors.
+    # As on the command line, a folder's other formats give way to the preferred ones.
     with_preferred = {name.partition("/")[0] for name in models if "/" in name and _is_preferred(name)}
     models = [name for name in models if _is_preferred(name) or name.partition("/")[0] not in with_preferred]
     proper = [name for name in models if not own_name(name).startswith(_TRAINER_STATE)]

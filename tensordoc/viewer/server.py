@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl, quote
 
 from tensordoc import limits
 from tensordoc.checkpoint import Checkpoint
+from tensordoc.formats import table
 from tensordoc.options import Options
 from tensordoc.render.documents import render_document, render_reports
 from tensordoc.render.environment import Language
@@ -128,9 +129,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _get(self, path: str, query: dict[str, str]) -> _Reply:
         viewer = self.server
         if path == "/":
-            page = render_document(
-                "html", "page", {"shown": viewer.first_report}, templates=viewer.templates, folder="view"
-            )
+            variables = {"shown": viewer.first_report, "formats": table.titles()}
+            page = render_document("html", "page", variables, templates=viewer.templates, folder="view")
             return _Reply(page, "text/html")
         published = viewer.reports.get(query.get("report", ""))
         if path not in _DOCUMENTS or not published:

@@ -13,3 +13,9 @@ def test_each_format_says_how_its_shapes_are_written():
 def test_a_new_format_claims_nothing_of_pytorch():
     new = Format(name="npz", title="NumPy", extensions=(".npz",), sniff=None, parse=None)
     assert (new.shape_order, new.matrix_shape) == ("as NumPy stores them, outermost dimension first", "")
+
+
+def test_messages_name_every_format(tmp_path, run):
+    assert "holds no GGUF, safetensors, PyTorch or ONNX model" in run(tmp_path).err
+    (tmp_path / "a.gguf").write_text("some other kind of file")
+    assert "neither GGUF, safetensors, PyTorch nor ONNX." in run(tmp_path).err

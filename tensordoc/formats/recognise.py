@@ -108,7 +108,7 @@ def _explain_joined(header: Header, stream: Stream) -> Header:
     row, starts = table.FORMATS[header.format], (end, end + -end % header.alignment)
     if not any(row.sniff(stream.read_at(start, _SNIFF_BYTES)) for start in starts):
         return header
-    merging = ", or merge them with `llama-gguf-split --merge`" if row.has_ggml_types else ""
+    merging = f", or merge them with `{row.merge_command}`" if row.merge_command else ""
     joined = Finding(
         "joined_files",
         f"Another {row.title} file begins after the last tensor, as when shards are joined with cat. Loaders "

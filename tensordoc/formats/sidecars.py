@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from tensordoc import limits, wording
 from tensordoc.errors import TensordocError
+from tensordoc.formats.table import INDEXED_FORMATS
 from tensordoc.sources.stream import Stream
 
 LEAVES_FOLDER = r"^[/\\]|^[A-Za-z]:|://|(?:^|[/\\])\.\.(?:[/\\]|$)|\0|^$"
@@ -40,7 +41,8 @@ def read_text(stream: Stream) -> str:
 def parse_index(stream: Stream) -> Index:
     limits.JSON_BYTES.check(stream.size)
     text = stream.read_at(0, stream.size)
-    limits.TENSORS.check(text.count(b'.safetensors"') + text.count(b'.bin"'))  # Before the slow parse.
+    mentions = sum(text.count(f'{extension}"'.encode()) for extension in INDEXED_FORMATS)
+    limits.TENSORS.check(mentions)  # Before the slow parse.
     document = read_json(stream)
     files = document.get("weight_map")
     if not isinstance(files, dict) or set(map(type, files.values())) != {str}:

@@ -1,7 +1,8 @@
 """The table of formats. Code outside this package asks a format for these traits, never for its name."""
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
 from tensordoc.formats import gguf, safetensors
@@ -47,7 +48,10 @@ class Format(NamedTuple):
     extensions: tuple[str, ...]
     sniff: Callable[[bytes], bool]  # given the first bytes of a file
     parse: Callable[[Stream], Header]
+    shard_pattern: str = ""  # how its writers name a shard
     shard_count_key: str | None = None  # the metadata that counts its shards; without one, an index lists them
+    tensor_count_key: str | None = None  # the metadata that counts the tensors of all its shards
+    merge_command: str = ""  # makes one file of its shards
     innermost_first: bool = False  # the order of a shape's dimensions
     has_torch_shapes: bool = False  # its shapes are those that PyTorch would print
     matrix_shape: str = ""  # a clause on which way round its matrices are, if it has a rule
@@ -62,6 +66,11 @@ class Format(NamedTuple):
     has_data_files: bool = False  # a model's files after the first hold bare weights, and are no shards
     is_exported: bool = False  # it runs without a config, and its exporter folds, shares and drops weights
     pseudo_keys: Callable[[int | None, int, int], list[MetadataEntry]] = _no_pseudo_keys
+
+    @property
+    def indexed_extension(self) -> str:
+        """That of its shards, if an index lists them. The index's name holds it too."""
+        return "" if self.shard_count_key else os.path.splitext(self.shard_pattern)[1]
 
     @property
     def shape_order(self) -> str:
@@ -79,7 +88,10 @@ _ROWS = (
         extensions=(".gguf",),
         sniff=gguf.sniff,
         parse=gguf.parse,
+        shard_pattern="{name}-{number:05}-of-{count:05}.gguf",
         shard_count_key="split.count",
+        tensor_count_key="split.tensors.count",
+        merge_command="llama-gguf-split --merge",
         innermost_first=True,
         matrix_shape="a linear layer is inputs x outputs",
         shown_dimensions=4,
@@ -95,6 +107,7 @@ _ROWS = (
         extensions=(".safetensors", ".sft"),
         sniff=safetensors.sniff,
         parse=safetensors.parse,
+        shard_pattern="{name}-{number:05}-of-{count:05}.safetensors",
         has_torch_shapes=True,
         matrix_shape=_TORCH_MATRIX,
     ),
@@ -104,6 +117,7 @@ _ROWS = (
         extensions=(".bin", ".pt", ".pth", ".ckpt", ".pth.tar"),
         sniff=_is_pytorch,
         parse=_parse_pytorch,
+        shard_pattern="{name}-{number:05}-of-{count:05}.bin",
         has_torch_shapes=True,
         matrix_shape=_TORCH_MATRIX,
         is_ordered=True,
@@ -127,6 +141,12 @@ _ROWS = (
 FORMATS = {row.name: row for row in _ROWS}
 EXTENSIONS = tuple(extension for row in _ROWS for extension in row.extensions)
 PREFERRED_EXTENSIONS = tuple(extension for row in _ROWS if row.is_preferred for extension in row.extensions)
+INDEXED_FORMATS = {row.indexed_extension: row for row in _ROWS if row.indexed_extension}
+
+
+def any_of(extensions: Iterable[str]) -> str:
+    """A regular expression."""
+    return f"(?:{'|'.join(map(re.escape, extensions))})"
 
 
 def sniff(start: bytes) -> Format | None:

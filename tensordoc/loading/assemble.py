@@ -7,7 +7,7 @@ from tensordoc import limits, wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import MissingFileError, TensordocError
 from tensordoc.formats.header import Header
-from tensordoc.formats.table import FORMATS
+from tensordoc.formats.table import FORMATS, Format
 from tensordoc.loading.configs import Configs
 from tensordoc.loading.external import open_data
 from tensordoc.loading.files import Files, stop_if_server_failed
@@ -26,6 +26,8 @@ def assemble(files: Files, shards: ShardSet, path: str) -> Checkpoint:
         where = f"{part.name}: " if len(shards.names) > 1 else ""
         warnings += [warning._replace(message=where + warning.message) for warning in header.warnings]
 
+    first = headers[0]
+    traits = FORMATS[first.format]
     limits.TENSORS.check(sum(len(header.tensors) for header in headers))
     tensors = list(headers[0].tensors)
     for position, header in enumerate(headers[1:], 1):
@@ -34,18 +36,17 @@ def assemble(files: Files, shards: ShardSet, path: str) -> Checkpoint:
             for tensor_id, tensor in enumerate(header.tensors, len(tensors))
         ]
     metadata = _merge_metadata(headers, warnings)
-    warnings += _disagreements(shards, parts, tensors, metadata, partial)
+    warnings += _disagreements(traits, shards, parts, tensors, metadata, partial)
     for position, name in _rename_repeats([tensor.name for tensor in tensors], "tensor", warnings):
         tensors[position] = tensors[position]._replace(name=name)
 
-    first = headers[0]
     if first.data_files:
         data_files, faults = open_data(files.folder, parts[0].name, first)
         parts += data_files
         warnings += faults
     configs = Configs(files.folder)
-    if FORMATS[first.format].uses_configs:
-        configs.read_for(shards.index_name or parts[0].name, shards.names, FORMATS[first.format])
+    if traits.uses_configs:
+        configs.read_for(shards.index_name or parts[0].name, shards.names, traits)
     return Checkpoint(
         path=path,
         format=first.format,
@@ -106,9 +107,11 @@ def _readable_parts(files: Files, shards: ShardSet) -> tuple[list[File], list[He
     if broken:
         messages.append(f"Cannot read {wording.some(broken)}: {failures[broken[0]]} {_PARTIAL}")
     if shards.unnamed and not _is_joined(headers[0]):
+        count = shards.unnamed + 1
+        first_name = FORMATS[headers[0].format].shard_pattern.format(name="NAME", number=1, count=count)
         messages.append(
-            f"This is one of {shards.unnamed + 1} shards, and its name does not lead to the others. {_PARTIAL} "
-            f"Name them NAME-00001-of-{shards.unnamed + 1:05}.gguf and so on."
+            f"This is one of {count} shards, and its name does not lead to the others. {_PARTIAL} "
+            f"Name them {first_name} and so on."
         )
     return parts, headers, broken, [Finding("missing_shard", message) for message in messages]
 
@@ -149,9 +152,14 @@ def _rename_repeats(names: list[str], noun: str, warnings: list[Finding]) -> lis
 
 
 def _disagreements(
-    shards: ShardSet, parts: list[File], tensors: list[Tensor], metadata: list[MetadataEntry], partial: bool
+    traits: Format,
+    shards: ShardSet,
+    parts: list[File],
+    tensors: list[Tensor],
+    metadata: list[MetadataEntry],
+    partial: bool,
 ) -> Iterator[Finding]:
-    """Where the shards are not what their index, or GGUF's split keys, say they are."""
+    """Where the shards are not what their index, or their own metadata, says they are."""
     faults = []
     if shards.listing:
         listed, present = shards.listing.files, {part.name for part in parts}
@@ -172,12 +180,12 @@ def _disagreements(
         if declared and not partial and not faults and not 0.99 * min(totals) <= declared <= 1.01 * max(totals):
             faults.append(f"gives a total_size of {declared:,} bytes where the tensors have {totals[0]:,}")
     elif len(parts) > 1 and not partial:
-        declared = next((entry.value for entry in metadata if entry.key == "split.tensors.count"), None)
+        declared = next((entry.value for entry in metadata if entry.key == traits.tensor_count_key), None)
         if type(declared) is int and declared != len(tensors):
             faults.append(f"is {declared:,} where the shards hold {len(tensors):,} tensors")
     if faults:
         yield Finding(
             "index_mismatch",
-            f"{shards.index_name or 'split.tensors.count'} disagrees with the shards: it {'; it '.join(faults)}. "
+            f"{shards.index_name or traits.tensor_count_key} disagrees with the shards: it {'; it '.join(faults)}. "
             "They may come from different revisions: download them together.",
         )

@@ -8,13 +8,14 @@ from tensordoc import limits
 from tensordoc.errors import DeniedError, MissingFileError, TensordocError
 from tensordoc.formats.header import Header
 from tensordoc.formats.sidecars import Index
-from tensordoc.formats.table import FORMATS
+from tensordoc.formats.table import FORMATS, INDEXED_FORMATS, any_of
 from tensordoc.loading.files import Files, stop_if_server_failed
 from tensordoc.model import Finding
 from tensordoc.wording import natural_key
 
 SHARD_NUMBER = re.compile(r"-(\d{4,6})-of-(\d{4,6})(?=(?:\.\w+)*$)", re.IGNORECASE)
-INDEX_NAME = re.compile(r"\.(?:safetensors|bin)\.index(?:\.\w+)?\.json$", re.IGNORECASE)
+_INDEXED = any_of(INDEXED_FORMATS)
+INDEX_NAME = re.compile(rf"({_INDEXED})\.index(?:\.\w+)?\.json$", re.IGNORECASE)
 
 
 class ShardSet(NamedTuple):
@@ -27,7 +28,8 @@ class ShardSet(NamedTuple):
 
 
 def is_preferred_index(name: str) -> bool:
-    return ".bin.index." not in name.lower()
+    found = INDEX_NAME.search(name.casefold())
+    return found is not None and INDEXED_FORMATS[found[1]].is_preferred
 
 
 def find_shards(files: Files, name: str, content: Header | Index) -> ShardSet:
@@ -87,7 +89,7 @@ def _numbered_siblings(name: str, listing: Container[str] = ()) -> list[str]:
 def _own_index(name: str) -> str:
     """The index that a name suggests: x.fp16-00001-of-00002.safetensors has x.safetensors.index.fp16.json."""
     whole = SHARD_NUMBER.sub("", name)
-    if variant := re.search(r"(\.(?:fp\d+|bf16|(?:non_)?ema))(\.safetensors|\.bin)$", whole, re.IGNORECASE):
+    if variant := re.search(rf"(\.(?:fp\d+|bf16|(?:non_)?ema))({_INDEXED})$", whole, re.IGNORECASE):
         return f"{whole[: variant.start()]}{variant[2]}.index{variant[1]}.json"
     return f"{whole}.index.json"
 

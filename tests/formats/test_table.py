@@ -1,4 +1,7 @@
+import pytest
+
 from tensordoc.formats.table import FORMATS, Format
+from tensordoc.loading.shards import INDEX_NAME, SHARD_NUMBER, is_preferred_index
 
 
 def test_each_format_says_how_its_shapes_are_written():
@@ -19,3 +22,13 @@ def test_messages_name_every_format(tmp_path, run):
     assert "holds no GGUF, safetensors, PyTorch or ONNX model" in run(tmp_path).err
     (tmp_path / "a.gguf").write_text("some other kind of file")
     assert "neither GGUF, safetensors, PyTorch nor ONNX." in run(tmp_path).err
+
+
+@pytest.mark.parametrize("row", [row for row in FORMATS.values() if row.shard_pattern], ids=lambda row: row.name)
+def test_the_loader_knows_each_format_s_shards_and_index(row):
+    shard = row.shard_pattern.format(name="m", number=2, count=3)
+    whole = SHARD_NUMBER.sub("", shard)
+    assert whole in [f"m{extension}" for extension in row.extensions]
+    index = f"{whole}.index.json".upper()
+    assert bool(INDEX_NAME.search(index)) == (row.shard_count_key is None)
+    assert is_preferred_index(index) == (row.name == "safetensors")

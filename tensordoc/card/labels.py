@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensordoc.checkpoint import Checkpoint
+from tensordoc.formats.table import without_extension
 from tensordoc.identity import naming
 
 # What publishers write beside a label for a recipe of their own, or for an importance matrix.
@@ -29,7 +30,8 @@ def read_file_name(checkpoint: Checkpoint) -> FileName:
 
 def told_apart(labels: Sequence[str], paths: Sequence[str]) -> list[str]:
     """A label that several files have gains the words of each one's path that they do not all share."""
-    words = [re.findall(r"[^-./ ()]+", re.sub(r"-\d+-of-\d+|\.(?:gguf|safetensors)$", "", path)) for path in paths]
+    stems = [re.sub(r"-\d+-of-\d+", "", without_extension(path)) for path in paths]
+    words = [re.findall(r"[^-./ ()]+", stem) for stem in stems]
     distinct = []
     for label, own in zip(labels, words, strict=True):
         alike = [set(map(str.casefold, other)) for each, other in zip(labels, words, strict=True) if each == label]

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 
 from tensordoc import wording
 from tensordoc.catalogue.rows import Row
+from tensordoc.formats.table import EXTENSIONS
 from tensordoc.render.escaping import one_line
 from tensordoc.render.tables import display_width
 
 FITS = {True: "yes", False: "no", None: "unknown"}
 _SHORT_KINDS = {"multimodal projector": "projector", "importance matrix": "imatrix"}
 _WIDEST_CELL, _NARROWEST_NAME = 14, 12
+_LONGEST_EXTENSION = max(EXTENSIONS, key=len)  # The others take little room.
 _TO_THE_RIGHT = ("Params", "Size")
 
 
@@ -51,7 +53,7 @@ class TextTable:
     def line(self, row: Row) -> str:
         name, *others = self._cells(row)
         if display_width(name) > self._widths[0]:
-            name = name.removesuffix(".safetensors")
+            name = name.removesuffix(_LONGEST_EXTENSION)
         return self._line([name, *others])
 
     def _cells(self, row: Row) -> list[str]:

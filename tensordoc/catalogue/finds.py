@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tensordoc.errors import TensordocError
 from tensordoc.formats import recognise, sidecars
-from tensordoc.formats.table import EXTENSIONS, PREFERRED_EXTENSIONS
+from tensordoc.formats.table import DATA_EXTENSIONS, EXTENSIONS, FORMATS
 from tensordoc.loading.discover import is_weights, may_be_other_weights
 from tensordoc.loading.pieces import as_piece
 from tensordoc.loading.shards import INDEX_NAME, SHARD_NUMBER
@@ -17,8 +17,10 @@ from tensordoc.sources.local import LocalFolder
 from tensordoc.sources.ollama import Manifest, OllamaFolder
 from tensordoc.sources.stream import Stream
 
-# Formats that are not read, but whose files are surely models.
-_UNREAD = (".h5", ".keras", ".tflite", ".mlmodel", ".nemo", ".pte", ".pt2", ".pdparams", ".ggml", ".llamafile")
+# Of the models that may claim a config in place of another.
+_RIVAL_EXTENSIONS = tuple(
+    extension for row in FORMATS.values() if row.is_preferred and row.uses_configs for extension in row.extensions
+)
 _NAMED_AS_A_MODEL = r"(?:ggml.*|.*model)\.(?:bin|msgpack|ot|pb)"
 _UNFINISHED = r"(.+)(?:\.(?:incomplete|crdownload|part|partial|download)|-partial)"
 _HASH = r"(?:sha256-)?[0-9a-f]{40,64}"
@@ -60,7 +62,7 @@ def finds_in(path: str, location: str, listing: list[str]) -> tuple[list[Find], 
             finds.append(Find(folder=path, names=(name,), location=location, fault=fault))
         elif _may_be_a_model(folder, name):
             weights.append(name)
-        elif name.lower().endswith(recognise.OTHER_WEIGHTS) and not name.endswith(".onnx_data"):
+        elif name.lower().endswith(recognise.OTHER_WEIGHTS) and not name.endswith(DATA_EXTENSIONS):
             passed_over.append(name)
 
     indexes = [name for name in listing if INDEX_NAME.search(name)]
@@ -68,7 +70,7 @@ def finds_in(path: str, location: str, listing: list[str]) -> tuple[list[Find], 
     taken = {name for names in sets for name in names}
     sets += _by_name(name for name in weights if name not in taken)
     # Whether a config is a model's own depends on whether it has any rival, so a few of them will do.
-    rivals = [name for name in weights if name.lower().endswith(PREFERRED_EXTENSIONS) and ".gguf" not in name]
+    rivals = [name for name in weights if name.lower().endswith(_RIVAL_EXTENSIONS)]
     neighbours = (*indexes, *set(_CONFIGS).intersection(listing), *rivals[:1], *rivals[-1:], *weights[:2])
     finds += [Find(folder=path, names=names, location=location, neighbours=neighbours) for names in sets]
     return finds, [name for name in passed_over if name not in taken]
@@ -91,7 +93,7 @@ def _is_unfinished(name: str) -> bool:
 
 
 def _may_be_a_model(folder: Folder, name: str) -> bool:
-    if name.lower().endswith(_UNREAD) or re.fullmatch(_NAMED_AS_A_MODEL, name.lower()):
+    if name.lower().endswith(recognise.UNREAD_MODELS) or re.fullmatch(_NAMED_AS_A_MODEL, name.lower()):
         return True
     if (piece := as_piece(name)) and piece.whole.lower().endswith(EXTENSIONS):
         return True

@@ -12,11 +12,26 @@ from tensordoc.model import Finding
 from tensordoc.sources.base import Source
 from tensordoc.sources.stream import Stream
 
+# Extensions of formats that are not read: those whose files are surely models, and those whose files may be.
+UNREAD_MODELS = (
+    ".h5",
+    ".keras",
+    ".tflite",
+    ".mlmodel",
+    ".nemo",
+    ".pte",
+    ".pt2",
+    ".pdparams",
+    ".ggml",
+    ".llamafile",
+)
+_UNREAD_DATA = (".pkl", ".pickle", ".joblib", ".npy", ".npz", ".msgpack", ".hdf5", ".pb", ".ot")
 # Extensions of weights, other than those of the preferred formats.
 OTHER_WEIGHTS = (
-    *(".bin", ".ckpt", ".pt", ".pth", ".pt2", ".pte", ".pkl", ".pickle", ".joblib", ".npy", ".npz", ".msgpack"),
-    *(".onnx", ".onnx_data", ".h5", ".hdf5", ".keras", ".pb", ".tflite", ".mlmodel", ".pdparams", ".nemo", ".ot"),
-    *(".ggml", ".llamafile"),
+    *(extension for extension in table.EXTENSIONS if extension not in table.PREFERRED_EXTENSIONS),
+    *table.DATA_EXTENSIONS,
+    *UNREAD_MODELS,
+    *_UNREAD_DATA,
 )
 _SNIFF_BYTES = 4096
 _FETCH_POINTER = "Fetch the real file with `git lfs pull`, or read it in place as hf://OWNER/REPO/FILE."

@@ -48,6 +48,9 @@ class Format(NamedTuple):
     extensions: tuple[str, ...]
     sniff: Callable[[bytes], bool]  # given the first bytes of a file
     parse: Callable[[Stream], Header]
+    vague_extension: str = ""  # one that files of any other kind have too
+    telling_name: str = ""  # a pattern that marks a file with that extension as weights
+    data_extensions: tuple[str, ...] = ()  # of the files beside a model that hold its bare weights
     shard_pattern: str = ""  # how its writers name a shard
     shard_count_key: str | None = None  # the metadata that counts its shards; without one, an index lists them
     tensor_count_key: str | None = None  # the metadata that counts the tensors of all its shards
@@ -117,6 +120,8 @@ _ROWS = (
         extensions=(".bin", ".pt", ".pth", ".ckpt", ".pth.tar"),
         sniff=_is_pytorch,
         parse=_parse_pytorch,
+        vague_extension=".bin",
+        telling_name=r"pytorch_|adapter_model|learned_embeds",
         shard_pattern="{name}-{number:05}-of-{count:05}.bin",
         has_torch_shapes=True,
         matrix_shape=_TORCH_MATRIX,
@@ -130,6 +135,7 @@ _ROWS = (
         extensions=(".onnx",),
         sniff=_is_onnx,
         parse=_parse_onnx,
+        data_extensions=(".onnx_data",),
         matrix_shape="a MatMul's matrix is inputs x outputs",
         is_preferred=False,
         has_details=True,
@@ -141,12 +147,18 @@ _ROWS = (
 FORMATS = {row.name: row for row in _ROWS}
 EXTENSIONS = tuple(extension for row in _ROWS for extension in row.extensions)
 PREFERRED_EXTENSIONS = tuple(extension for row in _ROWS if row.is_preferred for extension in row.extensions)
+DATA_EXTENSIONS = tuple(extension for row in _ROWS for extension in row.data_extensions)
+VAGUE_FORMATS = {row.vague_extension: row for row in _ROWS if row.vague_extension}
 INDEXED_FORMATS = {row.indexed_extension: row for row in _ROWS if row.indexed_extension}
 
 
 def any_of(extensions: Iterable[str]) -> str:
     """A regular expression."""
     return f"(?:{'|'.join(map(re.escape, extensions))})"
+
+
+def without_extension(name: str) -> str:
+    return re.sub(rf"(?i){any_of(EXTENSIONS)}$", "", name)
 
 
 def sniff(start: bytes) -> Format | None:

@@ -8,7 +8,7 @@ from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import MissingFileError, NotAModelError, ServerError, TensordocError, UnreadableError
 from tensordoc.formats import recognise, table
-from tensordoc.formats.table import EXTENSIONS, PREFERRED_EXTENSIONS
+from tensordoc.formats.table import EXTENSIONS, PREFERRED_EXTENSIONS, VAGUE_FORMATS
 from tensordoc.loading.assemble import assemble
 from tensordoc.loading.files import Files, Progress
 from tensordoc.loading.pieces import as_piece
@@ -22,8 +22,6 @@ Outcome = Checkpoint | TensordocError
 _EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]*$")
 # What trainers save beside a model.
 _NO_MODEL = r"(?:training_args|optimizer|scheduler|scaler|rng_state|random_states)(?:_\d+)?\.\w+$"
-# Anything may be called .bin, so a name or the first bytes must say more.
-_VAGUE_EXTENSION, _TELLING_NAME = ".bin", r"pytorch_|adapter_model|learned_embeds"
 _MOST_GUESSES = 16
 _SEE_LIST = "`tensordoc list` finds every format at any depth."
 
@@ -151,7 +149,9 @@ def may_be_other_weights(folder: Folder, name: str) -> bool:
     own_name = name.rpartition("/")[2].lower()
     if not own_name.endswith(EXTENSIONS) or re.match(_NO_MODEL, own_name):
         return False
-    if not own_name.endswith(_VAGUE_EXTENSION) or re.search(_TELLING_NAME, own_name):
+    # Where anything may have the extension, the name or the first bytes must say more.
+    vague = VAGUE_FORMATS.get(_extension(own_name))
+    if vague is None or (vague.telling_name and re.search(vague.telling_name, own_name)):
         return True
     try:
         return not folder.remote and recognise.format_of(folder.open(name)) is not None
@@ -166,7 +166,7 @@ def _first_pieces(listing: list[str]) -> list[str]:
 
 def _remote_guesses(folder: Folder, listing: list[str]) -> list[str]:
     """Each costs a request, so these are tried only where nothing else is."""
-    vague = [name for name in listing if _extension(name) == _VAGUE_EXTENSION]
+    vague = [name for name in listing if _extension(name) in VAGUE_FORMATS]
     return vague[:_MOST_GUESSES] if folder.remote else []
 
 

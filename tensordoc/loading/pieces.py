@@ -6,14 +6,15 @@ from typing import NamedTuple
 from tensordoc.errors import TensordocError
 from tensordoc.formats.header import Header
 from tensordoc.formats.recognise import format_of
+from tensordoc.formats.table import EXTENSIONS, any_of
 from tensordoc.sources.base import Folder, Source
 
 # The whole file's name, what leads up to the piece's mark, the mark, and what follows it.
 _PIECE_NAMES = (
     r"(.+)(\.part)([0-9]{1,2})(of[0-9]{1,2})",
     r"(.+)([-.]split-)([a-z]{1,2})()",
-    r"(.+\.(?:gguf|safetensors|bin|pth?|ckpt|onnx))([-._]part[-._]?)(a[a-z]|[0-9]{1,3})()",
-    r"(.+\.(?:gguf|safetensors|bin|pth?|ckpt|onnx))([-._])(a[a-z]|0[0-9]{1,2})()",  # wget names a second copy .1
+    rf"(.+{any_of(EXTENSIONS)})([-._]part[-._]?)(a[a-z]|[0-9]{{1,3}})()",
+    rf"(.+{any_of(EXTENSIONS)})([-._])(a[a-z]|0[0-9]{{1,2}})()",  # wget names a second copy .1
 )
 _FAILED_DOWNLOAD = rb"(?i)\Z|version https://git-lfs|# xet version|\s*<(?:!doctype|html|\?xml)"
 _MOST_NAMED = 4

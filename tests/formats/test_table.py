@@ -1,6 +1,7 @@
 import pytest
 
-from tensordoc.formats.table import FORMATS, Format
+from tensordoc.formats.table import EXTENSIONS, FORMATS, Format, without_extension
+from tensordoc.loading.pieces import as_piece
 from tensordoc.loading.shards import INDEX_NAME, SHARD_NUMBER, is_preferred_index
 
 
@@ -32,3 +33,9 @@ def test_the_loader_knows_each_format_s_shards_and_index(row):
     index = f"{whole}.index.json".upper()
     assert bool(INDEX_NAME.search(index)) == (row.shard_count_key is None)
     assert is_preferred_index(index) == (row.name == "safetensors")
+
+
+@pytest.mark.parametrize("extension", EXTENSIONS)
+def test_every_extension_is_known_wherever_names_are_read(extension):
+    assert without_extension(f"m.v2{extension.upper()}") == "m.v2"
+    assert [as_piece(f"m{extension}{mark}").whole for mark in (".001", ".part1")] == [f"m{extension}"] * 2

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tensordoc import wording
+from tensordoc.adapters.adapter import TEXTUAL_INVERSION
 from tensordoc.catalogue.rows import Row
 from tensordoc.formats.table import EXTENSIONS
 from tensordoc.render.escaping import one_line
 from tensordoc.render.tables import display_width
 
 FITS = {True: "yes", False: "no", None: "unknown"}
-_SHORT_KINDS = {"multimodal projector": "projector", "importance matrix": "imatrix"}
+_SHORT_KINDS = {"multimodal projector": "projector", "importance matrix": "imatrix", TEXTUAL_INVERSION: "embedding"}
 _WIDEST_CELL, _NARROWEST_NAME = 14, 12
 _LONGEST_EXTENSION = max(EXTENSIONS, key=len)  # The others take little room.
 _TO_THE_RIGHT = ("Params", "Size")
@@ -57,7 +58,7 @@ class TextTable:
         return self._line([name, *others])
 
     def _cells(self, row: Row) -> list[str]:
-        what = _SHORT_KINDS.get(kind(row), kind(row)).replace("Textual Inversion", "embedding")
+        what = _SHORT_KINDS.get(kind(row), kind(row))
         texts = [
             row.name,
             f"{what} r{rank(row)}" if row.ranks else what,

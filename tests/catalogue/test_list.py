@@ -290,3 +290,9 @@ def test_the_page_sorts_and_filters(tmp_path, new_page):
         assert names() == expected
     page.fill("#filter", "flux b.safe")
     assert names() == "b"
+
+
+def test_the_text_calls_a_textual_inversion_an_embedding(tmp_path):
+    write_safetensors(tmp_path / "fox.safetensors", {"emb_params": ones(2, 768)})
+    found = tensordoc.list_models(tmp_path)
+    assert "fox.safetensors  embedding" in found.to_text() and "Textual Inversion" in found.to_markdown()

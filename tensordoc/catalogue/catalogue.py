@@ -1,6 +1,5 @@
 """Runs the search, and holds everything that any output of the catalogue shows."""
 
-import contextlib
 import fnmatch
 import os
 from collections.abc import Iterator, Sequence
@@ -13,18 +12,16 @@ from tensordoc.catalogue import grouping
 from tensordoc.catalogue.copies import mark_copies
 from tensordoc.catalogue.naming import entries_of
 from tensordoc.catalogue.places import places_for
-from tensordoc.catalogue.reading import Reader, load
+from tensordoc.catalogue.reading import Reader
 from tensordoc.catalogue.rows import Row
 from tensordoc.catalogue.search import Search
+from tensordoc.catalogue.thumbnails import read_thumbnails
 from tensordoc.catalogue.workers import Progress, in_parallel
-from tensordoc.errors import TensordocError
 from tensordoc.metadata.redaction import redact_value
 from tensordoc.options import Options
-from tensordoc.report.training import describe_about
 
 Path = str | os.PathLike[str]
 _FEWEST_FOR_PROCESSES = 24
-_THUMBNAIL_BUDGET = 8 * 2**20  # characters, for the whole page
 
 
 class Group(NamedTuple):
@@ -37,10 +34,15 @@ class Group(NamedTuple):
 
 
 class Catalogue:
-    """Made by `tensordoc.list_models`. Iterating over it gives its rows."""
+    """Made by `tensordoc.list_models`. Iterating over it gives its rows. Once made, it reads no file."""
 
     def __init__(
-        self, folders: Sequence[str], options: Options, workers: int = 1, progress: Progress | None = None
+        self,
+        folders: Sequence[str],
+        options: Options,
+        workers: int = 1,
+        progress: Progress | None = None,
+        with_thumbnails: bool = True,
     ) -> None:
         options.check()
         self.options = options
@@ -61,8 +63,9 @@ class Catalogue:
         entries = [
             entry._replace(row=row) for entry, row in zip(entries, rows, strict=True) if self._is_wanted(row)
         ]
-        self._entries = sorted(entries, key=lambda entry: grouping.order(entry.row))
-        self.rows = mark_copies(self._entries, workers, progress)
+        entries = sorted(entries, key=lambda entry: grouping.order(entry.row))
+        self.rows = mark_copies(entries, workers, progress)
+        self.thumbnails = read_thumbnails(entries) if with_thumbnails else {}
         self.disk_bytes = sum(blob.bytes for blob in {blob for row in self.rows for blob in row.blobs})
         self.copied_bytes = sum(row.copied_bytes for row in self.rows)
 
@@ -135,18 +138,6 @@ class Catalogue:
             yield f"Not taken for models: {wording.some(self._passed_over)}."
         if self._unsearched:
             yield f"Not searched unless named: {wording.some(self._unsearched)}."
-
-    @cached_property
-    def thumbnails(self) -> dict[str, str]:
-        """By the row's path: the smallest, as many as the budget allows. They are read late, to spare memory."""
-        pictures, room = {}, _THUMBNAIL_BUDGET
-        for row, parts in sorted(self._entries, key=lambda entry: entry.row.thumbnail_length):
-            if 0 < row.thumbnail_length <= room:
-                with contextlib.suppress(TensordocError):
-                    if about := describe_about(load(parts[0].find)):
-                        pictures[row.path] = about.thumbnail
-                        room -= len(about.thumbnail)
-        return pictures
 
     @property
     def thumbnails_left_out(self) -> int:

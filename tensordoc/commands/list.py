@@ -48,7 +48,7 @@ def run(command_line: Sequence[str]) -> int:
     )
     delivery.check_destination(arguments, arguments.sources)
     progress = _show_progress if console.is_terminal(sys.stderr) else None
-    catalogue = Catalogue(arguments.sources, options, usable_cores(), progress)
+    catalogue = Catalogue(arguments.sources, options, usable_cores(), progress, with_thumbnails=output == "html")
 
     if output == "json":
         document = "".join(dumps(row.to_dict()) for row in catalogue)

@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import save
 
 import tensordoc
-from tensordoc.catalogue import catalogue
+from tensordoc.catalogue import thumbnails
 from tensordoc.commands import console
 from tensordoc.render.tables import display_width
 
@@ -269,7 +269,7 @@ def test_a_wrong_folder_is_one_line(tmp_path, run):
 
 
 def test_thumbnails_keep_within_their_budget(tmp_path, monkeypatch):
-    monkeypatch.setattr(catalogue, "_THUMBNAIL_BUDGET", 2 * len(THUMBNAIL))
+    monkeypatch.setattr(thumbnails, "_THUMBNAIL_BUDGET", 2 * len(THUMBNAIL))
     for number in range(3):
         lora(tmp_path / f"{number}.safetensors", metadata={"modelspec.thumbnail": THUMBNAIL})
     page = tensordoc.list_models(tmp_path).to_html()
@@ -296,3 +296,11 @@ def test_the_text_calls_a_textual_inversion_an_embedding(tmp_path):
     write_safetensors(tmp_path / "fox.safetensors", {"emb_params": ones(2, 768)})
     found = tensordoc.list_models(tmp_path)
     assert "fox.safetensors  embedding" in found.to_text() and "Textual Inversion" in found.to_markdown()
+
+
+def test_a_page_is_made_without_the_files(tmp_path, run):
+    path = lora(tmp_path / "a.safetensors", metadata={"modelspec.thumbnail": THUMBNAIL})
+    assert THUMBNAIL in run("list", tmp_path, "--html").out
+    found = tensordoc.list_models(tmp_path)
+    path.unlink()
+    assert THUMBNAIL in found.to_html()

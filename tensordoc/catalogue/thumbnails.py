@@ -1,0 +1,26 @@
+"""The pictures that adapters carry in their metadata."""
+
+import contextlib
+from collections.abc import Sequence
+
+from tensordoc.catalogue.naming import Entry
+from tensordoc.catalogue.reading import load
+from tensordoc.errors import TensordocError
+from tensordoc.report.training import describe_about
+
+_THUMBNAIL_BUDGET = 8 * 2**20  # characters, for the whole page
+
+
+def read_thumbnails(entries: Sequence[Entry]) -> dict[str, str]:
+    """By the row's path: the smallest, as many as the budget allows.
+
+    Their files are read a second time, because keeping every picture from the first would fill the memory.
+    """
+    pictures, room = {}, _THUMBNAIL_BUDGET
+    for entry in sorted(entries, key=lambda entry: entry.row.thumbnail_length):
+        if 0 < entry.row.thumbnail_length <= room:
+            with contextlib.suppress(TensordocError):
+                if about := describe_about(load(entry.parts[0].find)):
+                    pictures[entry.row.path] = about.thumbnail
+                    room -= len(about.thumbnail)
+    return pictures

@@ -1,7 +1,5 @@
 """Adapters from one trainer at one rank differ only in their metadata, so their table of tensors is parsed once."""
 
-import json
-import re
 from typing import NamedTuple
 
 from tensordoc.catalogue.analysis import TELLING_KEYS
@@ -10,12 +8,9 @@ from tensordoc.catalogue.rows import Row
 from tensordoc.catalogue.samples import first_few
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
-from tensordoc.formats import safetensors
+from tensordoc.formats import recognise
 from tensordoc.loading.shards import SHARD_NUMBER
 from tensordoc.model import File, MetadataEntry
-
-_OPENING = r'"__metadata__"\s*:\s*(?=\{)'
-_SNIFF_BYTES, _LONGEST_HEADER = 64, 16 * 2**20
 
 
 class Glance(NamedTuple):
@@ -55,27 +50,17 @@ def glance_at(find: Find) -> Glance | None:
     has_sidecars = any(other.endswith((".json", ".jinja")) for other in find.neighbours)
     if find.manifest or find.fault or find.names[1:] or has_sidecars or SHARD_NUMBER.search(name):
         return None
-    pairs: list[tuple[str, str]] = []
     try:
         source = find.open_folder().open(name)
-        start = source.read(0, _SNIFF_BYTES)
-        length = int.from_bytes(start[:8], "little")
-        if not safetensors.sniff(start) or length > _LONGEST_HEADER:
-            return None
-        table = source.read(8, length).decode()
-        if opening := re.search(_OPENING, table):
-            pairs, end = json.JSONDecoder(object_pairs_hook=list).raw_decode(table, opening.end())
-            table = table[: opening.start()] + table[end:]
-    except (TensordocError, ValueError, RecursionError):
+        traits = recognise.format_of(source)
+        skim = traits.skim(source) if traits and traits.skim else None
+    except TensordocError:
         return None
-    values = dict(pairs)
-    if len(values) < len(pairs) or not all(type(value) is str for value in values.values()):
+    if skim is None:
         return None
-    if "__metadata__" in table:
-        return None
-    file = File(name=name, bytes=source.size, data_offset=8 + length, source=source)
+    values = {entry.key: entry.value for entry in skim.metadata}
     return Glance(
-        file=file,
-        metadata=tuple(MetadataEntry(key=key, type="STRING", value=value) for key, value in pairs),
-        key=hash((table.rstrip(" "), file.bytes - file.data_offset, *map(values.get, TELLING_KEYS))),
+        file=File(name=name, bytes=source.size, data_offset=skim.data_offset, source=source),
+        metadata=skim.metadata,
+        key=hash((skim.table, source.size - skim.data_offset, *map(values.get, TELLING_KEYS))),
     )

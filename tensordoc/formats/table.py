@@ -3,12 +3,16 @@
 import os
 import re
 from collections.abc import Callable, Iterable
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from tensordoc.formats import gguf, safetensors
 from tensordoc.formats.header import Header
 from tensordoc.model import MetadataEntry
+from tensordoc.sources.base import Source
 from tensordoc.sources.stream import Stream
+
+if TYPE_CHECKING:
+    from tensordoc.formats.skim import Skim
 
 Naming = Literal["llama.cpp", "pytorch"]
 
@@ -42,12 +46,19 @@ def _parse_onnx(stream: Stream) -> Header:
     return parse(stream)
 
 
+def _skim_safetensors(source: Source) -> "Skim | None":
+    from tensordoc.formats.skim import skim_safetensors  # Only a catalogue skims.
+
+    return skim_safetensors(source)
+
+
 class Format(NamedTuple):
     name: str  # in JSON
     title: str  # in sentences
     extensions: tuple[str, ...]
     sniff: Callable[[bytes], bool]  # given the first bytes of a file
     parse: Callable[[Stream], Header]
+    skim: "Callable[[Source], Skim | None] | None" = None  # reads the metadata alone, faster than `parse`
     vague_extension: str = ""  # one that files of any other kind have too
     telling_name: str = ""  # a pattern that marks a file with that extension as weights
     data_extensions: tuple[str, ...] = ()  # of the files beside a model that hold its bare weights
@@ -110,6 +121,7 @@ _ROWS = (
         extensions=(".safetensors", ".sft"),
         sniff=safetensors.sniff,
         parse=safetensors.parse,
+        skim=_skim_safetensors,
         shard_pattern="{name}-{number:05}-of-{count:05}.safetensors",
         has_torch_shapes=True,
         matrix_shape=_TORCH_MATRIX,

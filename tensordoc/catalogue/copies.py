@@ -7,10 +7,10 @@ from tensordoc.catalogue.finds import Find
 from tensordoc.catalogue.naming import Entry
 from tensordoc.catalogue.reading import Reading, load
 from tensordoc.catalogue.rows import Blob, Row
-from tensordoc.catalogue.samples import sample_digest, sample_offsets
-from tensordoc.catalogue.search import paths_of
 from tensordoc.catalogue.workers import Progress, in_parallel
 from tensordoc.errors import TensordocError
+from tensordoc.sources.base import Range
+from tensordoc.weights.samples import sample_digest, sample_ranges
 
 _BATCH = 32  # files that share one parse of their header
 
@@ -67,17 +67,16 @@ def _sample_all(finds: list[Find]) -> list[bytes]:
     by_file = defaultdict(list)
     for tensor in checkpoint.tensors:
         by_file[tensor.file].append(tensor)
-    offsets = [sample_offsets(by_file[position]) for position in range(len(checkpoint.files))]
-    return [_sample(find, offsets) for find in finds]
+    ranges = [sample_ranges(by_file[position]) for position in range(len(checkpoint.files))]
+    return [_sample(find, ranges) for find in finds]
 
 
-def _sample(find: Find, offsets: list[list[int]]) -> bytes:
+def _sample(find: Find, ranges_by_file: list[list[Range]]) -> bytes:
     """Empty where a file has gone or cannot be read."""
     try:
-        if len(find.names) == len(offsets) == 1:
-            paths = paths_of(find)
-        else:
-            paths = [find.open_folder().path_of(file.name) for file in load(find).files]
-        return b"".join(map(sample_digest, paths, offsets))
-    except (OSError, TensordocError):
+        is_one_file = len(find.names) == len(ranges_by_file) == 1
+        names = list(find.names) if is_one_file else [file.name for file in load(find).files]
+        sources = map(find.open_folder().open, names)
+        return b"".join(map(sample_digest, sources, ranges_by_file))
+    except TensordocError:
         return b""

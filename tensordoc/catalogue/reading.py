@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tensordoc.catalogue.analysis import Analyst
+from tensordoc.catalogue.digests import first_digest
 from tensordoc.catalogue.finds import Find
 from tensordoc.catalogue.rows import Blob, Row
-from tensordoc.catalogue.samples import first_digest
 from tensordoc.catalogue.search import paths_of
 from tensordoc.catalogue.twins import Twins, glance_at
 from tensordoc.checkpoint import Checkpoint

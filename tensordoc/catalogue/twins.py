@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from tensordoc.catalogue.analysis import TELLING_KEYS
+from tensordoc.catalogue.digests import first_few
 from tensordoc.catalogue.finds import Find
 from tensordoc.catalogue.rows import Row
-from tensordoc.catalogue.samples import first_few
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
 from tensordoc.formats import recognise

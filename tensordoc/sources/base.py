@@ -26,6 +26,10 @@ class Source(ABC):
     def read_many(self, ranges: Sequence[Range]) -> list[bytes]:
         return [self.read(*wanted) for wanted in ranges]
 
+    def read_scattered(self, ranges: Sequence[Range]) -> list[bytes]:
+        """For short ranges all over the file, where reading ahead would read most of it."""
+        return self.read_many(ranges)
+
 
 class InMemory(Source):
     """Bytes that are already here."""

@@ -57,9 +57,17 @@ class LocalFile(Source):
         return self.read_many([(offset, length)])[0]
 
     def read_many(self, ranges: Sequence[Range]) -> list[bytes]:
+        return self._read(ranges, reads_ahead=True)
+
+    def read_scattered(self, ranges: Sequence[Range]) -> list[bytes]:
+        return self._read(ranges, reads_ahead=False)
+
+    def _read(self, ranges: Sequence[Range], reads_ahead: bool) -> list[bytes]:
         pieces = []
         try:
-            with open(self.path, "rb") as file:
+            with open(self.path, "rb", buffering=-1 if reads_ahead else 0) as file:
+                if not reads_ahead and hasattr(os, "posix_fadvise"):
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
                 for offset, length in ranges:
                     start = file.seek(min(offset, self.size))
                     pieces.append(file.read(min(length, self.size - start)))

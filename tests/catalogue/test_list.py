@@ -15,7 +15,7 @@ from tensordoc.render.tables import display_width
 from helpers.builders import noise, ones, run_process, table_rows, write_gguf, write_layout, write_safetensors
 from helpers.onnx_files import node, write_onnx
 from helpers.stores import write_cached, write_ollama
-from helpers.torch_files import write_sparse_torch
+from helpers.torch_files import Storage, View, write_sparse_torch, write_torch
 
 THUMBNAIL = "data:image/png;base64," + base64.b64encode(b"\x89PNG" + bytes(20)).decode()
 
@@ -304,3 +304,11 @@ def test_a_page_is_made_without_the_files(tmp_path, run):
     found = tensordoc.list_models(tmp_path)
     path.unlink()
     assert THUMBNAIL in found.to_html()
+
+
+def test_a_view_is_sampled_at_its_true_end(tmp_path):
+    for name, last in {"a": 1, "b": 2, "c": 1}.items():
+        values = ones(1000)
+        values[900] = last
+        write_torch(tmp_path / f"{name}.pt", {"w": View(Storage(values), 0, (10,), (100,))})
+    assert [row.same_as_name for row in tensordoc.list_models(tmp_path)] == [None, None, "a.pt"]

@@ -150,7 +150,7 @@ def test_paths_that_hold_no_model(tmp_path, run):
 
 
 def test_no_permission(run, monkeypatch):
-    def refuse(*arguments):
+    def refuse(*arguments, **options):
         raise PermissionError(13, "Permission denied")
 
     # Root may read anything, so a file's mode cannot show this.

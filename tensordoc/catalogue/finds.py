@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from tensordoc.errors import TensordocError
 from tensordoc.formats import recognise, sidecars
-from tensordoc.formats.table import DATA_EXTENSIONS, EXTENSIONS, FORMATS
+from tensordoc.formats.table import DATA_EXTENSIONS, EXTENSIONS, FORMATS, any_of
+from tensordoc.loading.configs import CONFIG_FIELDS
 from tensordoc.loading.discover import is_weights, may_be_other_weights
-from tensordoc.loading.pieces import as_piece
+from tensordoc.loading.pieces import UNFINISHED_EXTENSIONS, as_piece
 from tensordoc.loading.shards import INDEX_NAME, SHARD_NUMBER
 from tensordoc.sources.base import Folder
 from tensordoc.sources.local import LocalFolder
@@ -22,9 +23,8 @@ _RIVAL_EXTENSIONS = tuple(
     extension for row in FORMATS.values() if row.is_preferred and row.uses_configs for extension in row.extensions
 )
 _NAMED_AS_A_MODEL = r"(?:ggml.*|.*model)\.(?:bin|msgpack|ot|pb)"
-_UNFINISHED = r"(.+)(?:\.(?:incomplete|crdownload|part|partial|download)|-partial)"
+_UNFINISHED = rf"(.+)(?:{any_of(UNFINISHED_EXTENSIONS)}|-partial)"
 _HASH = r"(?:sha256-)?[0-9a-f]{40,64}"
-_CONFIGS = ("config.json", "adapter_config.json", "tokenizer_config.json", "chat_template.jinja")
 
 
 class Find(NamedTuple):
@@ -71,7 +71,7 @@ def finds_in(path: str, location: str, listing: list[str]) -> tuple[list[Find], 
     sets += _by_name(name for name in weights if name not in taken)
     # Whether a config is a model's own depends on whether it has any rival, so a few of them will do.
     rivals = [name for name in weights if name.lower().endswith(_RIVAL_EXTENSIONS)]
-    neighbours = (*indexes, *set(_CONFIGS).intersection(listing), *rivals[:1], *rivals[-1:], *weights[:2])
+    neighbours = (*indexes, *set(CONFIG_FIELDS).intersection(listing), *rivals[:1], *rivals[-1:], *weights[:2])
     finds += [Find(folder=path, names=names, location=location, neighbours=neighbours) for names in sets]
     return finds, [name for name in passed_over if name not in taken]
 

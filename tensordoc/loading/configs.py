@@ -47,6 +47,7 @@ _SIDECARS = (
         read=sidecars.read_text,
     ),
 )
+CONFIG_FIELDS = {sidecar.name: sidecar.field for sidecar in _SIDECARS}
 
 
 class Configs:

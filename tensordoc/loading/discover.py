@@ -20,8 +20,7 @@ from tensordoc.sources.locate import locate, without_credentials
 Outcome = Checkpoint | TensordocError
 
 _EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]*$")
-# What trainers save beside a model.
-_NO_MODEL = r"(?:training_args|optimizer|scheduler|scaler|rng_state|random_states)(?:_\d+)?\.\w+$"
+_TRAINER_STATE = r"(?:training_args|optimizer|scheduler|scaler|rng_state|random_states)(?:_\d+)?(?:\.\w+)+$"
 _MOST_GUESSES = 16
 _SEE_LIST = "`tensordoc list` finds every format at any depth."
 
@@ -145,9 +144,14 @@ def is_weights(folder: Folder, name: str) -> bool:
         return False
 
 
+def is_trainer_state(own_name: str) -> bool:
+    """What trainers save beside a model."""
+    return re.match(_TRAINER_STATE, own_name.lower()) is not None
+
+
 def may_be_other_weights(folder: Folder, name: str) -> bool:
     own_name = name.rpartition("/")[2].lower()
-    if not own_name.endswith(EXTENSIONS) or re.match(_NO_MODEL, own_name):
+    if not own_name.endswith(EXTENSIONS) or is_trainer_state(own_name):
         return False
     # Where anything may have the extension, the name or the first bytes must say more.
     vague = VAGUE_FORMATS.get(_extension(own_name))

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tensordoc.checkpoint import Checkpoint
+from tensordoc.loading.configs import CONFIG_FIELDS
 from tensordoc.sources.base import InMemory, Source
-from tensordoc.viewer.names import CONFIGS, is_named_as_weights, own_name
+from tensordoc.viewer.names import is_named_as_weights, own_name
 from tensordoc.viewer.reading import is_companion, read
 
 
@@ -39,7 +40,7 @@ def shown_at_start(checkpoints: Sequence[Checkpoint]) -> Shown:
     checkpoint = checkpoints[0]
     held = {file.name: file.source for file in checkpoint.files if file.source.size}
     folder = posixpath.dirname(checkpoint.files[0].name)
-    for name, field in CONFIGS.items():
+    for name, field in CONFIG_FIELDS.items():
         if config := getattr(checkpoint, field):
             text = config if isinstance(config, str) else json.dumps(config)
             held[posixpath.join(folder, name)] = InMemory(text.encode())

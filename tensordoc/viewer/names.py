@@ -6,19 +6,11 @@ from collections.abc import Sequence
 
 from tensordoc.formats.table import EXTENSIONS
 from tensordoc.identity.naming import file_stem
-from tensordoc.loading.pieces import as_piece
+from tensordoc.loading.pieces import UNFINISHED_EXTENSIONS, as_piece
 from tensordoc.report.report import Report
 
-# Each config, and the field of Checkpoint that holds it.
-CONFIGS = {
-    "config.json": "config",
-    "adapter_config.json": "adapter_config",
-    "tokenizer_config.json": "tokenizer_config",
-    "chat_template.jinja": "chat_template",
-}
 # What browsers and file managers add to a name that is taken. `join` adds the "file 3" kind.
 _COPY_MARK = r"(?: ?\((?:file )?\d+\)| (?:- )?[Cc]opy(?: \d+)?| \d{1,2}|(?<=config)-\d{1,2})(?=(?:\.\w+)+$)"
-_UNFINISHED = (".crdownload", ".part", ".partial", ".download", ".incomplete")
 _GENERIC_STEM = r"(?:\w+[_-])?model\b|model_|consolidated|(?:\w+_)?weights|sha256"
 _LONGEST_STEM = 120
 
@@ -43,7 +35,7 @@ def is_hidden(name: str) -> bool:
 
 def is_named_as_weights(name: str) -> bool:
     whole = piece.whole if (piece := as_piece(name)) else name
-    return whole.lower().endswith(EXTENSIONS + _UNFINISHED) and not is_hidden(name)
+    return whole.lower().endswith(EXTENSIONS + UNFINISHED_EXTENSIONS) and not is_hidden(name)
 
 
 def saved_name(reports: Sequence[Report]) -> str:

@@ -8,10 +8,11 @@ from typing import Any
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
 from tensordoc.formats import sidecars
+from tensordoc.loading.configs import CONFIG_FIELDS
 from tensordoc.model import Finding
 from tensordoc.sources.base import Source
 from tensordoc.sources.stream import Stream
-from tensordoc.viewer.names import CONFIGS, copy_mark, original, own_name
+from tensordoc.viewer.names import copy_mark, original, own_name
 
 
 def pair_configs(
@@ -20,13 +21,13 @@ def pair_configs(
     """The loader gave one config to every model that might own it. Also returns the configs that were weighed."""
     copies = defaultdict(list)
     for name in files:
-        if own_name(name) in CONFIGS:
+        if own_name(name) in CONFIG_FIELDS:
             copies[original(name)].append(name)
 
     models = {checkpoint.files[0].name: checkpoint for checkpoint in checkpoints}
     considered: set[str] = set()
     for path, names in copies.items():
-        field, folder = CONFIGS[own_name(path)], posixpath.dirname(path)
+        field, folder = CONFIG_FIELDS[own_name(path)], posixpath.dirname(path)
         owners = {
             name: model
             for name, model in models.items()

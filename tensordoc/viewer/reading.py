@@ -11,11 +11,12 @@ from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import NotAModelError, TensordocError
 from tensordoc.formats import recognise, table
 from tensordoc.formats.table import PREFERRED_EXTENSIONS
-from tensordoc.loading.discover import load_given
+from tensordoc.loading.configs import CONFIG_FIELDS
+from tensordoc.loading.discover import is_trainer_state, load_given
 from tensordoc.loading.shards import INDEX_NAME, SHARD_NUMBER, is_preferred_index
 from tensordoc.sources.base import Source
 from tensordoc.sources.dropped import SortedFolder
-from tensordoc.viewer.names import CONFIGS, is_hidden, is_named_as_weights, original, own_name
+from tensordoc.viewer.names import is_hidden, is_named_as_weights, original, own_name
 from tensordoc.viewer.pairing import pair_configs
 
 # Known by name, because looking inside a file costs a round trip to the browser.
@@ -23,7 +24,6 @@ _COMPANION = (
     r"(?i)\.(?:jsonl?|jinja|md|txt|pdf|ya?ml|toml|csv|log|info|py|ipynb|model|tiktoken|png|jpe?g|gif|webp|svg|mp4|wav)$"
     r"|(?:^|/)(?:licen[cs]e|notice|readme|copying)(?:-\w+)?$"
 )
-_TRAINER_STATE = ("training_args", "optimizer", "scheduler", "scaler", "rng_state", "random_states")
 
 
 class Reading(NamedTuple):
@@ -58,7 +58,7 @@ def read(dropped: Mapping[str, Source]) -> Reading:
     unused = [name for name in dropped if names[name] not in used and name not in considered]
 
     notice = ""
-    if not outcomes and any(own_name(name) in CONFIGS for name in dropped):
+    if not outcomes and any(own_name(name) in CONFIG_FIELDS for name in dropped):
         notice = f"Got {_listed(unused)}. Now drop the model's weights."
     elif not outcomes:
         errors = [f"There is no {table.titles()} model in what you dropped: {_listed(unused)}."]
@@ -80,7 +80,7 @@ def _names_for_the_loader(dropped: Mapping[str, Source]) -> dict[str, str]:
     for name in dropped:
         plain = original(name)
         is_part = bool(SHARD_NUMBER.search(plain) or INDEX_NAME.search(plain)) or plain.endswith("data")
-        is_looked_for = own_name(name) in CONFIGS or (is_part and copies[plain] == 1)
+        is_looked_for = own_name(name) in CONFIG_FIELDS or (is_part and copies[plain] == 1)
         names[name] = plain if is_looked_for and plain not in taken else name
         taken.add(names[name])
     return names
@@ -91,7 +91,7 @@ def _models_among(files: Mapping[str, Source]) -> list[str]:
     # As on the command line, a folder's other formats give way to the preferred ones.
     with_preferred = {name.partition("/")[0] for name in models if "/" in name and _is_preferred(name)}
     models = [name for name in models if _is_preferred(name) or name.partition("/")[0] not in with_preferred]
-    proper = [name for name in models if not own_name(name).startswith(_TRAINER_STATE)]
+    proper = [name for name in models if not is_trainer_state(own_name(name))]
     # With no model in sight, the loader says what each doubtful file is.
     return proper or models or [name for name in files if not is_companion(name)]
 

@@ -1,11 +1,14 @@
 import json
 
+import pytest
 from safetensors.numpy import save
 
+import tensordoc
 from tensordoc.sources.base import InMemory
 from tensordoc.viewer.reading import read
 
 from helpers.builders import ones
+from helpers.torch_files import torch_zip
 
 WEIGHTS = InMemory(save({"w": ones(4)}))
 
@@ -23,3 +26,15 @@ def test_a_name_that_reads_like_a_message_is_left_alone():
     found = read({name: InMemory(b""), "a.txt": InMemory(b""), "m.safetensors": WEIGHTS})
     assert found.errors[0].startswith(f"{name}: the file is empty")
     assert found.notice == "Passed over a.txt."
+
+
+@pytest.mark.parametrize(
+    ("name", "is_model"),
+    [("optimizer.pt", False), ("Optimizer.pth.tar", False), ("rng_state_0.pth", False), ("scaler_net.pt", True)],
+)
+def test_the_page_and_the_command_agree_on_a_trainer_s_state(tmp_path, name, is_model):
+    content = torch_zip({"w": ones(4)})
+    for each in ("model.pt", name):
+        (tmp_path / each).write_bytes(content)
+    dropped = read(dict.fromkeys(("model.pt", name), InMemory(content))).checkpoints
+    assert len(dropped) == len(list(tensordoc.read_all(tmp_path))) == (2 if is_model else 1)

@@ -9,13 +9,10 @@ from typing import NamedTuple
 from tensordoc.catalogue.reading import Reading
 from tensordoc.catalogue.rows import Row
 from tensordoc.formats.table import FORMATS
+from tensordoc.identity.titles import _GENERIC_FILE, _INNER_FOLDER
 from tensordoc.loading.shards import SHARD_NUMBER
 
 _IN_THE_CACHE = r"models--([^/]+)/snapshots/([^/]+)/?(.*)"
-_GENERIC_FILE = (
-    r"(?:(?:adapter_|diffusion_pytorch_|open_clip_|pytorch_)*model|consolidated|pytorch_lora_weights)\..*"
-)
-_INNER_FOLDER = r"unet|transformer|vae|text_encoder(?:_\d)?|onnx|original|checkpoint-\d+|final|best|last"
 _DENOISERS = ("unet", "transformer", "prior", "decoder")
 
 

@@ -312,3 +312,13 @@ def test_a_view_is_sampled_at_its_true_end(tmp_path):
         values[900] = last
         write_torch(tmp_path / f"{name}.pt", {"w": View(Storage(values), 0, (10,), (100,))})
     assert [row.same_as_name for row in tensordoc.list_models(tmp_path)] == [None, None, "a.pt"]
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [("fox/weights.safetensors", "fox"), ("fox/image_encoder/model.safetensors", "fox/image_encoder")],
+)
+def test_a_generic_name_gives_way_as_in_a_title(tmp_path, path, name):
+    file = write_safetensors(tmp_path / path, {"w": ones(4)})
+    assert list(listed(tmp_path)) == [name]
+    assert tensordoc.describe(file).title == name.replace("/", " ")

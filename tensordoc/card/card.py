@@ -1,5 +1,6 @@
 """Several reports as one model card: the quants of each model together, and everything else apart."""
 
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ from tensordoc.report.facts import Fact, facts
 from tensordoc.report.report import Report
 
 _SHARED_FACTS = ("architecture", "parameters", "active_parameters")
+# The templates on the way to the table of files. A user's own may leave it out, or list the other files itself.
+_WAY_TO_FILES = ("card.md", "model.md", "quants.md", "files.md")
 
 
 class QuantSet(NamedTuple):
@@ -42,7 +45,9 @@ class QuantSet(NamedTuple):
 
 
 class Card:
-    def __init__(self, entries: Sequence[Entry], repositories: Repositories, columns_file: str | None) -> None:
+    def __init__(
+        self, entries: Sequence[Entry], repositories: Repositories, columns_file: str | None, templates: str | None
+    ) -> None:
         entries = sorted(entries, key=lambda entry: (entry.file_bytes, entry.name))
         is_alone = len(entries) == 1
         main = [entry for entry in entries if entry.report.kind == "model" or is_alone]
@@ -62,6 +67,9 @@ class Card:
             self._quant_set(title, list(map(self._with_cells, members)), len(models) == 1)
             for title, members in zip(_titles(models), models, strict=True)
         ]
+        has_one_table = len(models) == 1 and not models[0][-1].report.adapter
+        # The other files follow a lone model's table, and otherwise come last.
+        self.others_follow_files = bool(others) and has_one_table and not _is_rearranged(templates)
         self.warnings = [warning for quants in self.families for warning in odd_ones_out(quants.entries)]
         adapters = [entry for entry in others if entry.report.adapter]
         self.example_adapter = adapters[0] if adapters else None
@@ -107,6 +115,12 @@ class Card:
         if not found or not model.report.checkpoint.traits.has_ggml_types:
             return None
         return next((entry for entry in found if entry.label == "F16"), found[0])
+
+
+def _is_rearranged(templates: str | None) -> bool:
+    return templates is not None and any(
+        os.path.isfile(os.path.join(templates, "card", name)) for name in _WAY_TO_FILES
+    )
 
 
 def _with_distinct_labels(entries: list[Entry]) -> list[Entry]:

@@ -72,7 +72,7 @@ def run(command_line: Sequence[str]) -> int:
         return console.NOT_DONE
     links = links_to([report.checkpoint for report in reports], readme, arguments.sources)
     entries = [entry_of(report, link, arguments.link_base) for report, link in zip(reports, links, strict=True)]
-    card = Card(entries, repositories, arguments.columns)
+    card = Card(entries, repositories, arguments.columns, arguments.templates)
     section = render_document("markdown", "card", {"card": card}, templates=arguments.templates, folder="card")
     for report in reports:
         _say_findings(report)

@@ -101,11 +101,14 @@ class Catalogue:
     def _repr_markdown_(self) -> str:
         return self.to_markdown()
 
-    def render(self, language: Any, **settings: Any) -> str:
+    def render(self, language: Any, width: int = 80, **settings: Any) -> str:
         from tensordoc.catalogue import cells
         from tensordoc.render.documents import render_document
 
-        return render_document(language, "list", {"catalogue": self, "cells": cells}, **settings)
+        variables: dict[str, object] = {"catalogue": self, "cells": cells}
+        if language == "text":
+            variables["table"] = cells.TextTable(self.rows, width, has_budget=self.budget is not None)
+        return render_document(language, "list", variables, width=width, **settings)
 
     @cached_property
     def groups(self) -> list[Group]:

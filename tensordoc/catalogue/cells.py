@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tensordoc import wording
 from tensordoc.adapters.adapter import TEXTUAL_INVERSION
+from tensordoc.catalogue.places import Place
 from tensordoc.catalogue.rows import Row
 from tensordoc.formats.table import EXTENSIONS
 from tensordoc.render.escaping import one_line
@@ -37,6 +38,13 @@ def notes(row: Row) -> Iterator[str]:
         yield f"Shares its files with {row.same_as_name}."
     elif row.same_as:
         yield f"Likely a copy of {row.same_as_name}, taking {wording.size(row.copied_bytes)}."
+
+
+def labelled_path(place: Place) -> str:
+    if place.path.rstrip("/").endswith(place.label):
+        return place.path
+    label = place.label if place.exists else f"{place.label}, not there"
+    return f"{place.path} ({label})"
 
 
 class TextTable:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from tensordoc.card import remarks
 from tensordoc.card.choice import Choice, choose
 from tensordoc.card.columns import Columns, read_columns
-from tensordoc.card.downloads import Repositories, Step
-from tensordoc.card.entries import Entry
+from tensordoc.card.downloads import Repositories, UsageStep
+from tensordoc.card.entries import CardEntry
 from tensordoc.card.labels import read_file_name, told_apart
 from tensordoc.card.layers import LayerTypes, Table, layer_matrix, layer_tables
 from tensordoc.card.loading import steps_to_load
@@ -28,14 +28,14 @@ class QuantSet(NamedTuple):
     """One model, in one or more quantisations."""
 
     title: str
-    entries: list[Entry]  # smallest first
+    entries: list[CardEntry]  # smallest first
     facts: list[Fact]
     credits: list[Credit]
     choice: Choice
     remarks: list[str]
-    example: Entry  # the file that the steps name
-    projector: Entry | None
-    steps: list[Step]
+    example: CardEntry  # the file that the steps name
+    projector: CardEntry | None
+    steps: list[UsageStep]
     matrix: list[LayerTypes]
     layer_tables: list[Table]
 
@@ -46,7 +46,11 @@ class QuantSet(NamedTuple):
 
 class Card:
     def __init__(
-        self, entries: Sequence[Entry], repositories: Repositories, columns_file: str | None, templates: str | None
+        self,
+        entries: Sequence[CardEntry],
+        repositories: Repositories,
+        columns_file: str | None,
+        templates: str | None,
     ) -> None:
         entries = sorted(entries, key=lambda entry: (entry.file_bytes, entry.name))
         is_alone = len(entries) == 1
@@ -76,10 +80,10 @@ class Card:
         self.adapter_credits = [] if models else credits_of(entry.report.checkpoint for entry in adapters)
         self.adapter_steps = list(steps_to_load(repositories.place(adapters[0]))) if adapters else []
 
-    def _with_cells(self, entry: Entry) -> Entry:
+    def _with_cells(self, entry: CardEntry) -> CardEntry:
         return entry._replace(cells=self.columns.cells.get(entry.link, [""] * len(self.columns.headings)))
 
-    def _quant_set(self, title: str, entries: list[Entry], is_only_model: bool) -> QuantSet:
+    def _quant_set(self, title: str, entries: list[CardEntry], is_only_model: bool) -> QuantSet:
         if memory := entries[-1].report.memory:  # The card states one context, even if the files differ in theirs.
             entries = [entry.at_context(memory.chosen.context) for entry in entries]
         example = example_of(entries)
@@ -103,7 +107,7 @@ class Card:
             layer_tables=layer_tables([entry.label for entry in entries], matrix),
         )
 
-    def _projector_of(self, model: Entry, is_only_model: bool) -> Entry | None:
+    def _projector_of(self, model: CardEntry, is_only_model: bool) -> CardEntry | None:
         """Among several models, a projector goes with the one whose name it bears or whose subfolder it is in."""
         name = read_file_name(model.report.checkpoint).model.casefold()
         found = [
@@ -123,12 +127,12 @@ def _is_rearranged(templates: str | None) -> bool:
     )
 
 
-def _with_distinct_labels(entries: list[Entry]) -> list[Entry]:
+def _with_distinct_labels(entries: list[CardEntry]) -> list[CardEntry]:
     labels = told_apart([entry.label for entry in entries], [entry.path for entry in entries])
     return [entry._replace(label=label) for entry, label in zip(entries, labels, strict=True)]
 
 
-def _titles(models: Sequence[list[Entry]]) -> list[str]:
+def _titles(models: Sequence[list[CardEntry]]) -> list[str]:
     """A fine-tune often keeps its base's name in the metadata, and then its files' names tell it apart."""
     titles, places = [], []
     for entries in models:
@@ -140,7 +144,7 @@ def _titles(models: Sequence[list[Entry]]) -> list[str]:
     return told_apart(titles, places)
 
 
-def _shared_facts(entries: list[Entry]) -> list[Fact]:
+def _shared_facts(entries: list[CardEntry]) -> list[Fact]:
     if len(entries) == 1:
         return [fact for fact in entries[0].report.glance if fact.key != "files"]
     everyone = [fact for entry in entries for fact in entry.report.glance]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tensordoc.card.entries import Entry
+from tensordoc.card.entries import CardEntry
 
 _GIB = 2**30
 _COMMON_GIBIBYTES = (1, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 80, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
@@ -11,7 +11,7 @@ _COMMON_GIBIBYTES = (1, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 80, 96, 128, 192, 25
 
 class Pick(NamedTuple):
     gibibytes: int
-    entry: Entry
+    entry: CardEntry
     needed_bytes: int
 
 
@@ -20,7 +20,7 @@ class Choice(NamedTuple):
     all_fit: bool  # in the first of them
 
 
-def choose(entries: Sequence[Entry]) -> Choice:
+def choose(entries: Sequence[CardEntry]) -> Choice:
     """As --budget does, it compares the weights alone where the model has no estimate of its memory."""
     has_estimate = entries[-1].report.memory is not None
     needs = [(entry.needed_bytes if has_estimate else entry.report.totals.bytes, entry) for entry in entries]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.card.entries import Entry
+from tensordoc.card.entries import CardEntry
 from tensordoc.card.labels import read_file_name
 from tensordoc.errors import TensordocError
 from tensordoc.identity import naming
@@ -28,7 +28,7 @@ class Columns(NamedTuple):
     warnings: list[Finding]
 
 
-def read_columns(path: str, entries: Sequence[Entry]) -> Columns:
+def read_columns(path: str, entries: Sequence[CardEntry]) -> Columns:
     try:
         with open(path, encoding="utf-8-sig", newline="") as file:
             return _columns(file.read(), entries)
@@ -40,7 +40,7 @@ def read_columns(path: str, entries: Sequence[Entry]) -> Columns:
         raise TensordocError(f"{path}: {error}") from error
 
 
-def _columns(text: str, entries: Sequence[Entry]) -> Columns:
+def _columns(text: str, entries: Sequence[CardEntry]) -> Columns:
     def merit(rows: list[_Row]) -> tuple[int, int]:
         divided = [row for row in rows if len(row.cells) > 1]
         return sum(bool(_matches(row.cells[0], entries)) for row in divided), len(divided)
@@ -70,7 +70,7 @@ def _columns(text: str, entries: Sequence[Entry]) -> Columns:
     return Columns(headings=header.cells[1:], cells=cells, warnings=warnings)
 
 
-def _fault(found: Sequence[Entry], taken: dict[str, list[str]]) -> str:
+def _fault(found: Sequence[CardEntry], taken: dict[str, list[str]]) -> str:
     if not found:
         return "matches no file"
     if len(found) > 1:
@@ -92,7 +92,7 @@ def _rows(text: str, delimiter: str, strict: bool = False) -> list[_Row]:
     return [row for row in rows if row.cells]
 
 
-def _header(rows: Sequence[_Row], entries: Sequence[Entry]) -> _Row:
+def _header(rows: Sequence[_Row], entries: Sequence[CardEntry]) -> _Row:
     """Among the rows above the first file's, a title is narrower than the header, or else names no column."""
     first = next((position for position, row in enumerate(rows) if _matches(row.cells[0], entries)), len(rows))
     above = [row for row in rows[:first] if len(row.cells) > 1]
@@ -104,7 +104,7 @@ def _header(rows: Sequence[_Row], entries: Sequence[Entry]) -> _Row:
     return max(above, key=lambda row: (bool(re.fullmatch(_FIRST_HEADING, row.cells[0])), len(row.cells)))
 
 
-def _matches(typed: str, entries: Sequence[Entry]) -> list[Entry]:
+def _matches(typed: str, entries: Sequence[CardEntry]) -> list[CardEntry]:
     """By the most exact of the ways to name a file that fits any."""
     wanted = typed.replace("\\", "/").removeprefix("./").casefold()
     for ways in zip(*map(_ways_to_name, entries), strict=True):
@@ -113,7 +113,7 @@ def _matches(typed: str, entries: Sequence[Entry]) -> list[Entry]:
     return []
 
 
-def _ways_to_name(entry: Entry) -> tuple[str | None, ...]:
+def _ways_to_name(entry: CardEntry) -> tuple[str | None, ...]:
     checkpoint = entry.report.checkpoint
     stem = naming.file_stem(checkpoint).rpartition("/")[2]
     unsplit = re.sub(r"-\d+-of-\d+", "", entry.file_name)

@@ -6,13 +6,13 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tensordoc.card.entries import Entry
+from tensordoc.card.entries import CardEntry
 from tensordoc.errors import TensordocError
-from tensordoc.sources.hub_address import Address, parse_address
+from tensordoc.sources.hub_address import HubAddress, parse_address
 from tensordoc.sources.locate import is_remote, without_credentials
 
 
-class Step(NamedTuple):
+class UsageStep(NamedTuple):
     """A sentence, and the code that it introduces."""
 
     text: str
@@ -21,8 +21,8 @@ class Step(NamedTuple):
 
 
 class Published(NamedTuple):
-    entry: Entry
-    address: Address | None
+    entry: CardEntry
+    address: HubAddress | None
 
     @property
     def local_path(self) -> str:
@@ -60,18 +60,18 @@ class Repositories:
         addresses = [_hub_address(source) for source in sources if is_remote(source)]
         self._read = {address.repository: address for address in addresses if address}
 
-    def place(self, entry: Entry) -> Published:
+    def place(self, entry: CardEntry) -> Published:
         return Published(entry, self._given or self._read.get(entry.report.checkpoint.repository or ""))
 
 
-def _hub_address(typed: str) -> Address | None:
+def _hub_address(typed: str) -> HubAddress | None:
     try:
         return parse_address(without_credentials(typed))
     except (TensordocError, ValueError):
         return None
 
 
-def _parse_repo(typed: str) -> Address:
+def _parse_repo(typed: str) -> HubAddress:
     address = _hub_address(typed if is_remote(typed) else f"hf://{typed}")
     if not address or address.path or address.quant or address.repository.startswith(("-", ".")):
         raise TensordocError(f"--repo {without_credentials(typed)}: this is no repository. Write it as OWNER/NAME.")

@@ -10,7 +10,7 @@ _MAIN_TYPE_PERCENT = 5
 _DAMAGE = ("truncated", "missing_shard", "overlap", "size_mismatch")
 
 
-class Entry(NamedTuple):
+class CardEntry(NamedTuple):
     report: Report
     name: str
     link: str
@@ -38,7 +38,7 @@ class Entry(NamedTuple):
     def has_importance_matrix(self) -> bool:
         return any(key.startswith("quantize.imatrix.") for key in self.report.checkpoint.values)
 
-    def at_context(self, tokens: int) -> "Entry":
+    def at_context(self, tokens: int) -> "CardEntry":
         memory = self.report.memory
         if memory is None:
             return self
@@ -46,13 +46,13 @@ class Entry(NamedTuple):
         return self._replace(memory_bytes=estimate.total_bytes, needed_bytes=estimate.needed_bytes)
 
 
-def entry_of(report: Report, link: str, link_base: str) -> Entry:
+def entry_of(report: Report, link: str, link_base: str) -> CardEntry:
     """The link is the way from the card to the report's first file."""
     checkpoint = report.checkpoint
     main_types = [row for row in report.types if row.percent >= _MAIN_TYPE_PERCENT][:4]
     is_url = "://" in link
     name = checkpoint.files[0].name if is_url else link
-    return Entry(
+    return CardEntry(
         report=report,
         name=name,
         link=link if is_url or not link_base else f"{link_base.rstrip('/')}/{link}",

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tensordoc.card.entries import Entry
+from tensordoc.card.entries import CardEntry
 from tensordoc.report.report import Report
 from tensordoc.structure.english import english
 
@@ -23,7 +23,7 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-def layer_matrix(entries: Sequence[Entry]) -> list[LayerTypes]:
+def layer_matrix(entries: Sequence[CardEntry]) -> list[LayerTypes]:
     columns = [_types_by_layer(entry.report) for entry in entries]
     layers = list(dict.fromkeys(layer for column in columns for layer in column))[:_MOST_LAYERS]
     return [LayerTypes(layer, [column.get(layer, "-") for column in columns]) for layer in layers]

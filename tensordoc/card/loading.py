@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 
 from tensordoc.adapters.adapter import TEXTUAL_INVERSION
-from tensordoc.card.downloads import Published, Step
+from tensordoc.card.downloads import Published, UsageStep
 from tensordoc.identity.naming import declared_base
 
 _PLACEHOLDER = "BASE_MODEL"
@@ -23,7 +23,7 @@ _DIFFUSERS_LOADERS = {
 }
 
 
-def steps_to_load(file: Published) -> Iterator[Step]:
+def steps_to_load(file: Published) -> Iterator[UsageStep]:
     report = file.entry.report
     checkpoint = report.checkpoint
     algorithm = report.adapter.algorithm if report.adapter else ""
@@ -38,17 +38,17 @@ def steps_to_load(file: Published) -> Iterator[Step]:
         yield _comfy_ui(file, algorithm)
     elif checkpoint.traits.has_ggml_types:
         command = shlex.join(["llama-cli", "-m", f"{_PLACEHOLDER}.gguf", "--lora", file.local_path])
-        yield Step(
+        yield UsageStep(
             f"With llama.cpp, where `{_PLACEHOLDER}.gguf` is the base model:", "\n".join([*downloads, command])
         )
     elif "lora_parameters" in checkpoint.adapter_config:
         base = checkpoint.adapter_config.get("model") or _PLACEHOLDER
         words = ["mlx_lm.generate", "--model", str(base), "--adapter-path", f"./{file.entry.folder}"]
-        yield Step("With mlx-lm:", "\n".join([*downloads, shlex.join([*words, "--prompt", "Hello"])]))
+        yield UsageStep("With mlx-lm:", "\n".join([*downloads, shlex.join([*words, "--prompt", "Hello"])]))
     elif checkpoint.adapter_config:
         yield _peft(file)
     elif downloads:
-        yield Step("Download it with the Hugging Face CLI:", "\n".join(downloads))
+        yield UsageStep("Download it with the Hugging Face CLI:", "\n".join(downloads))
 
 
 def _literal(text: str) -> str:
@@ -74,7 +74,7 @@ def _introduction(library: str, base: str) -> str:
     )
 
 
-def _peft(file: Published) -> Step:
+def _peft(file: Published) -> UsageStep:
     checkpoint = file.entry.report.checkpoint
     config, base = checkpoint.adapter_config, declared_base(checkpoint)
     loader = _CLASSES_BY_TASK.get(str(config.get("task_type")), "AutoModel")
@@ -89,22 +89,22 @@ def _peft(file: Published) -> Step:
         f"base = {loader}.from_pretrained({_literal(base or _PLACEHOLDER)})",
         f"model = PeftModel.from_pretrained(base, {_arguments(file)})",
     ]
-    return Step(_introduction("PEFT", base), "\n".join(lines), "python")
+    return UsageStep(_introduction("PEFT", base), "\n".join(lines), "python")
 
 
-def _diffusers(file: Published, loader: str) -> Step:
+def _diffusers(file: Published, loader: str) -> UsageStep:
     lines = [
         "from diffusers import DiffusionPipeline",
         "",
         f"pipeline = DiffusionPipeline.from_pretrained({_literal(_PLACEHOLDER)})",
         f"pipeline.{loader}({_arguments(file, weight_name=file.entry.file_name)})",
     ]
-    return Step(_introduction("diffusers", base=""), "\n".join(lines), "python")
+    return UsageStep(_introduction("diffusers", base=""), "\n".join(lines), "python")
 
 
-def _comfy_ui(file: Published, algorithm: str) -> Step:
+def _comfy_ui(file: Published, algorithm: str) -> UsageStep:
     folder, use = "loras", "choose it in a Load LoRA node"
     if algorithm == TEXTUAL_INVERSION:
         folder, use = "embeddings", "write `embedding:` and its name in the prompt"
     copy = shlex.join(["cp", file.local_path, f"ComfyUI/models/{folder}/"])
-    return Step(f"With ComfyUI, put it in `models/{folder}` and {use}:", "\n".join([*file.download(), copy]))
+    return UsageStep(f"With ComfyUI, put it in `models/{folder}` and {use}:", "\n".join([*file.download(), copy]))

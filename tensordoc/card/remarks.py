@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from tensordoc import wording
-from tensordoc.card.entries import Entry
+from tensordoc.card.entries import CardEntry
 from tensordoc.formats.ggml_types import GGML_TYPES_BY_NAME, GgmlType
 from tensordoc.identity import naming
 from tensordoc.metadata.calibration import Calibration, calibration
@@ -16,7 +16,7 @@ _NOTICEABLE_RATIO = 1.1
 _NOTICEABLE_PERCENT = 20
 
 
-def importance_matrices(entries: Sequence[Entry]) -> str:
+def importance_matrices(entries: Sequence[CardEntry]) -> str:
     made_with: dict[Calibration, list[str]] = defaultdict(list)
     for entry in entries:
         if entry.has_importance_matrix:
@@ -35,13 +35,13 @@ def importance_matrices(entries: Sequence[Entry]) -> str:
     return " ".join(sentences)
 
 
-def surprising_sizes(entries: Sequence[Entry]) -> str:
+def surprising_sizes(entries: Sequence[CardEntry]) -> str:
     return " ".join(_explanations(entries))
 
 
-def _explanations(entries: Sequence[Entry]) -> Iterator[str]:
-    by_rows: dict[str, list[Entry]] = defaultdict(list)
-    by_mix: list[Entry] = []
+def _explanations(entries: Sequence[CardEntry]) -> Iterator[str]:
+    by_rows: dict[str, list[CardEntry]] = defaultdict(list)
+    by_mix: list[CardEntry] = []
     for entry in entries:
         expected, bits = _expected_type(entry), entry.report.totals.bits_per_weight
         if not expected or not bits or entry.is_damaged:
@@ -64,13 +64,13 @@ def _explanations(entries: Sequence[Entry]) -> Iterator[str]:
         yield f"{entry.label} takes {bits_text} bits per weight, because its weights are {entry.main_types}."
 
 
-def _expected_type(entry: Entry) -> GgmlType | None:
+def _expected_type(entry: CardEntry) -> GgmlType | None:
     checkpoint = entry.report.checkpoint
     name = naming.main_type(naming.file_label(checkpoint) or naming.recipe(checkpoint) or "")
     return GGML_TYPES_BY_NAME[name] if name and GGML_TYPES_BY_NAME[name].block else None
 
 
-def _rows_that_do_not_divide(entry: Entry, block: int) -> str:
+def _rows_that_do_not_divide(entry: CardEntry, block: int) -> str:
     weights: Counter[int] = Counter()
     for tensor in entry.report.checkpoint.tensors:
         if len(tensor.shape) > 1 and tensor.shape[0] % block:

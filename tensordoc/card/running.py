@@ -4,8 +4,8 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
-from tensordoc.card.downloads import Published, Repositories, Step
-from tensordoc.card.entries import Entry
+from tensordoc.card.downloads import Published, Repositories, UsageStep
+from tensordoc.card.entries import CardEntry
 from tensordoc.formats.ggml_types import GGML_TYPES_BY_NAME, RECIPES
 from tensordoc.identity import naming
 from tensordoc.report.report import Report
@@ -15,7 +15,7 @@ _OLLAMA_TAG = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}"
 _LONGEST_OLLAMA_NAME = 80
 
 
-def example_of(entries: Sequence[Entry]) -> Entry:
+def example_of(entries: Sequence[CardEntry]) -> CardEntry:
     """The file that the commands name."""
     sound = [entry for entry in entries if not entry.is_damaged and _has_mainline_types(entry.report)] or entries
     defaults = [entry for entry in sound if naming.file_label(entry.report.checkpoint) == _DEFAULT_LABEL]
@@ -23,15 +23,15 @@ def example_of(entries: Sequence[Entry]) -> Entry:
 
 
 def steps_to_run(
-    entry: Entry, projector: Entry | None, everything: Sequence[Entry], repositories: Repositories
-) -> Iterator[Step]:
+    entry: CardEntry, projector: CardEntry | None, everything: Sequence[CardEntry], repositories: Repositories
+) -> Iterator[UsageStep]:
     model = repositories.place(entry)
     files = [model, repositories.place(projector)] if projector else [model]
     downloads = [command for file in files for command in file.download()]
     command = _llama_cpp(entry.report)
     if not command:
         if downloads:
-            yield Step("Download it with the Hugging Face CLI:", "\n".join(downloads))
+            yield UsageStep("Download it with the Hugging Face CLI:", "\n".join(downloads))
         return
 
     program, *options = command
@@ -42,7 +42,7 @@ def steps_to_run(
         text += ", and `hf` from `pip install huggingface_hub` for the download"
     if model.is_split:
         text += ". Keep the parts in one folder, and name the first"
-    yield Step(f"{text}:", "\n".join([*downloads, shlex.join([program, "-m", model.local_path, *options])]))
+    yield UsageStep(f"{text}:", "\n".join([*downloads, shlex.join([program, "-m", model.local_path, *options])]))
     if program != "llama-embedding":
         yield _ollama(files, everything)
 
@@ -78,13 +78,13 @@ def _memory_options(report: Report) -> list[str]:
     return ["-c", str(report.memory.chosen.context), *cache]
 
 
-def _ollama(files: Sequence[Published], everything: Sequence[Entry]) -> Step:
+def _ollama(files: Sequence[Published], everything: Sequence[CardEntry]) -> UsageStep:
     model, text = files[0], "With [Ollama](https://ollama.com)"
     if len(files) > 1:
         text += " (which uses a separate projector for some architectures only)"
     address, tag = model.address, _ollama_tag(model.entry, everything)
     if address and (address.kind, address.revision) == ("model", "main") and tag and not model.is_split:
-        return Step(f"{text}:", shlex.join(["ollama", "run", f"hf.co/{address.repository}:{tag}"]))
+        return UsageStep(f"{text}:", shlex.join(["ollama", "run", f"hf.co/{address.repository}:{tag}"]))
 
     paths, commands = [file.local_path for file in files], []
     if model.is_split:
@@ -98,10 +98,10 @@ def _ollama(files: Sequence[Published], everything: Sequence[Entry]) -> Step:
         commands.append(f"echo {line} {'>>' if position else '>'} Modelfile")
     stem = naming.file_stem(model.entry.report.checkpoint).rpartition("/")[2]
     name = "-".join(re.findall(r"[a-z0-9_]+(?:\.[a-z0-9_]+)*", stem.lower()))[:_LONGEST_OLLAMA_NAME] or "model"
-    return Step(f"{text}:", "\n".join([*commands, f"ollama create {name} -f Modelfile", f"ollama run {name}"]))
+    return UsageStep(f"{text}:", "\n".join([*commands, f"ollama create {name} -f Modelfile", f"ollama run {name}"]))
 
 
-def _ollama_tag(entry: Entry, everything: Sequence[Entry]) -> str | None:
+def _ollama_tag(entry: CardEntry, everything: Sequence[CardEntry]) -> str | None:
     """The Hub takes a standard label or a file's name. A label must be in no other model's name."""
     holders = [each for each in everything if each.report.kind == "model" and entry.label in each.file_name.upper()]
     if entry.label in RECIPES.values() and [each.link for each in holders] == [entry.link]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tensordoc import wording
-from tensordoc.card.entries import Entry
+from tensordoc.card.entries import CardEntry
 from tensordoc.card.labels import read_file_name
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.formats.gguf_values import array_bytes
@@ -30,8 +30,8 @@ _MATTERS = (
 )
 
 
-def by_model(entries: Sequence[Entry]) -> list[list[Entry]]:
-    models: list[list[Entry]] = []
+def by_model(entries: Sequence[CardEntry]) -> list[list[CardEntry]]:
+    models: list[list[CardEntry]] = []
     for entry in entries:
         homes = [model for model in models if all(_are_one_model(member, entry) for member in model)]
         nearby = [model for model in homes if any(member.folder == entry.folder for member in model)]
@@ -42,7 +42,7 @@ def by_model(entries: Sequence[Entry]) -> list[list[Entry]]:
     return models
 
 
-def _are_one_model(first: Entry, second: Entry) -> bool:
+def _are_one_model(first: CardEntry, second: CardEntry) -> bool:
     ours, theirs = _names(first.report.checkpoint), _names(second.report.checkpoint)
     if any(ours[key] != theirs[key] for key in ours.keys() & theirs.keys()):
         return False
@@ -65,7 +65,7 @@ def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, text.casefold()))
 
 
-def _are_the_same_quant(first: Entry, second: Entry) -> bool:
+def _are_the_same_quant(first: CardEntry, second: CardEntry) -> bool:
     """Nobody publishes one quant of one model twice, so these hold different weights."""
     if first.label != second.label or first.has_importance_matrix != second.has_importance_matrix:
         return False
@@ -91,7 +91,7 @@ def _are_built_alike(first: Report, second: Report) -> bool:
     return bool(first.outline) and blocks(first) == blocks(second)
 
 
-def odd_ones_out(entries: Sequence[Entry]) -> Iterator[Finding]:
+def odd_ones_out(entries: Sequence[CardEntry]) -> Iterator[Finding]:
     def settings(checkpoint: Checkpoint) -> dict[str, object]:
         # An array is compared by its bytes, since a vocabulary may differ anywhere.
         return {

@@ -4,7 +4,7 @@ import json
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.catalogue.rows import Row
+from tensordoc.catalogue.rows import ModelRow
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity.naming import architecture_title, declared_base
 from tensordoc.metadata.redaction import redact_value
@@ -26,7 +26,7 @@ _MOST_TAGS, _LONGEST_TEXT = 3, 100
 
 
 class _Analysis(NamedTuple):
-    row: Row
+    row: ModelRow
     warnings: list[Finding]  # beyond those of its files
     elements: int
 
@@ -36,7 +36,7 @@ class Analyst:
         self._options = options
         self._by_layout: dict[tuple[int, int | None], _Analysis] = {}  # None stands for any rank.
 
-    def row_of(self, checkpoint: Checkpoint) -> Row:
+    def row_of(self, checkpoint: Checkpoint) -> ModelRow:
         """With no name, path or blobs."""
         row, warnings, _ = self._analyse(checkpoint)
         if warnings := [*checkpoint.warnings, *warnings]:
@@ -74,7 +74,7 @@ class Analyst:
     def _from_report(self, report: Report, elements: int) -> _Analysis:
         family = self._shown(report.family.name) if report.family else None
         categories = {group.component.category for group in report.structure.groups}
-        row = Row(
+        row = ModelRow(
             name="",
             path="",
             location="",
@@ -96,7 +96,7 @@ class Analyst:
         warnings = [each for each in report.warnings if each.code not in (*of_files, *_UNLISTED_WARNINGS)]
         return _Analysis(row=row, warnings=warnings, elements=elements)
 
-    def with_own_words(self, row: Row, checkpoint: Checkpoint) -> Row:
+    def with_own_words(self, row: ModelRow, checkpoint: Checkpoint) -> ModelRow:
         """What an adapter's metadata says of it alone."""
         training, about = describe_training(checkpoint), describe_about(checkpoint)
         phrase = checkpoint.text("modelspec.trigger_phrase").strip()

@@ -12,8 +12,8 @@ from tensordoc.catalogue import grouping
 from tensordoc.catalogue.copies import mark_copies
 from tensordoc.catalogue.naming import entries_of
 from tensordoc.catalogue.places import places_for
-from tensordoc.catalogue.reading import Reader
-from tensordoc.catalogue.rows import Row
+from tensordoc.catalogue.reading import FindReader
+from tensordoc.catalogue.rows import ModelRow
 from tensordoc.catalogue.search import Search
 from tensordoc.catalogue.thumbnails import read_thumbnails
 from tensordoc.catalogue.workers import Progress, in_parallel
@@ -24,9 +24,9 @@ Path = str | os.PathLike[str]
 _FEWEST_FOR_PROCESSES = 24
 
 
-class Group(NamedTuple):
+class RowGroup(NamedTuple):
     title: str
-    rows: list[Row]
+    rows: list[ModelRow]
 
     @property
     def lacks_base(self) -> bool:
@@ -48,7 +48,7 @@ class Catalogue:
         self.options = options
         self.places = places_for(folders)
         search = Search(self.places)
-        reader = Reader(options._replace(match=()))
+        reader = FindReader(options._replace(match=()))
         readers = workers if len(search.finds) >= _FEWEST_FOR_PROCESSES else 1
         readings = [
             each for some in in_parallel(reader, search.finds, readers, progress, "Reading") for each in some
@@ -69,10 +69,10 @@ class Catalogue:
         self.disk_bytes = sum(blob.bytes for blob in {blob for row in self.rows for blob in row.blobs})
         self.copied_bytes = sum(row.copied_bytes for row in self.rows)
 
-    def _redacted(self, row: Row) -> Row:
+    def _redacted(self, row: ModelRow) -> ModelRow:
         return row._replace(message=redact_value("", row.message)) if row.message and self.options.redact else row
 
-    def _is_wanted(self, row: Row) -> bool:
+    def _is_wanted(self, row: ModelRow) -> bool:
         if not self.options.match:
             return True
         fields = (row.name, row.location, row.format, row.kind, row.architecture, row.base_family, row.group)
@@ -80,7 +80,7 @@ class Catalogue:
         patterns = [pattern.lower() for pattern in self.options.match]
         return any(pattern in text or fnmatch.fnmatchcase(text, pattern) for pattern in patterns for text in texts)
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[ModelRow]:
         return iter(self.rows)
 
     def __len__(self) -> int:
@@ -111,8 +111,8 @@ class Catalogue:
         return render_document(language, "list", variables, width=width, **settings)
 
     @cached_property
-    def groups(self) -> list[Group]:
-        return [Group(title, list(rows)) for title, rows in groupby(self.rows, lambda row: row.group)]
+    def groups(self) -> list[RowGroup]:
+        return [RowGroup(title, list(rows)) for title, rows in groupby(self.rows, lambda row: row.group)]
 
     @property
     def headline(self) -> str:

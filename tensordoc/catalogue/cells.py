@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from tensordoc import wording
 from tensordoc.adapters.adapter import TEXTUAL_INVERSION
-from tensordoc.catalogue.places import Place
-from tensordoc.catalogue.rows import Row
+from tensordoc.catalogue.places import SearchPlace
+from tensordoc.catalogue.rows import ModelRow
 from tensordoc.formats.table import EXTENSIONS
 from tensordoc.render.escaping import one_line
 from tensordoc.render.tables import display_width
@@ -18,20 +18,20 @@ _LONGEST_EXTENSION = max(EXTENSIONS, key=len)  # The others take little room.
 _TO_THE_RIGHT = ("Params", "Size")
 
 
-def rank(row: Row) -> str:
+def rank(row: ModelRow) -> str:
     return f"{row.ranks[0]}-{row.ranks[-1]}" if len(row.ranks) > 1 else "".join(map(str, row.ranks))
 
 
-def kind(row: Row) -> str:
+def kind(row: ModelRow) -> str:
     return row.algorithm or row.kind or "unknown"
 
 
-def triggers(row: Row) -> str:
+def triggers(row: ModelRow) -> str:
     words = ", ".join(row.trigger_words)
     return words if row.triggers_are_declared or not words else f"{words} (likely)"
 
 
-def notes(row: Row) -> Iterator[str]:
+def notes(row: ModelRow) -> Iterator[str]:
     if row.message:
         yield f"{row.status.capitalize()}: {row.message}"
     if row.is_linked:
@@ -40,7 +40,7 @@ def notes(row: Row) -> Iterator[str]:
         yield f"Likely a copy of {row.same_as_name}, taking {wording.size(row.copied_bytes)}."
 
 
-def labelled_path(place: Place) -> str:
+def labelled_path(place: SearchPlace) -> str:
     if place.path.rstrip("/").endswith(place.label):
         return place.path
     label = place.label if place.exists else f"{place.label}, not there"
@@ -50,7 +50,7 @@ def labelled_path(place: Place) -> str:
 class TextTable:
     """Columns that line up across all the groups. The name takes the room that the others leave."""
 
-    def __init__(self, rows: Sequence[Row], width: int, has_budget: bool) -> None:
+    def __init__(self, rows: Sequence[ModelRow], width: int, has_budget: bool) -> None:
         self._headings = ["Name", "Kind", "Params", "Quant", "Size", *(["Fits"] if has_budget else [])]
         columns = zip(self._headings, *map(self._cells, rows), strict=True)
         longest_name, *others = (max(map(display_width, column)) for column in columns)
@@ -59,13 +59,13 @@ class TextTable:
         self._widths = [min(longest_name, max(room, _NARROWEST_NAME)), *others]
         self.heading = self._line(self._headings)
 
-    def line(self, row: Row) -> str:
+    def line(self, row: ModelRow) -> str:
         name, *others = self._cells(row)
         if display_width(name) > self._widths[0]:
             name = name.removesuffix(_LONGEST_EXTENSION)
         return self._line([name, *others])
 
-    def _cells(self, row: Row) -> list[str]:
+    def _cells(self, row: ModelRow) -> list[str]:
         what = _SHORT_KINDS.get(kind(row), kind(row))
         texts = [
             row.name,

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from tensordoc.catalogue.finds import Find
-from tensordoc.catalogue.naming import Entry
-from tensordoc.catalogue.reading import Reading, load
-from tensordoc.catalogue.rows import Blob, Row
+from tensordoc.catalogue.naming import ListedModel
+from tensordoc.catalogue.reading import FindResult, load
+from tensordoc.catalogue.rows import Blob, ModelRow
 from tensordoc.catalogue.workers import Progress, in_parallel
 from tensordoc.errors import TensordocError
 from tensordoc.sources.base import Range
@@ -15,16 +15,16 @@ from tensordoc.weights.samples import sample_digest, sample_ranges
 _BATCH = 32  # files that share one parse of their header
 
 
-def mark_copies(entries: Sequence[Entry], workers: int, progress: Progress | None) -> list[Row]:
+def mark_copies(entries: Sequence[ListedModel], workers: int, progress: Progress | None) -> list[ModelRow]:
     samples = _samples([part for entry in entries for part in entry.parts], workers, progress)
 
-    def content(part: Reading) -> Hashable:
+    def content(part: FindResult) -> Hashable:
         sample = samples.get(part.row.blobs)
         return (part.digest, sample) if sample else part.row.blobs or part.find
 
     rows = []
-    by_blobs: dict[tuple[Blob, ...], Row] = {}
-    by_content: dict[Hashable, Row] = {}
+    by_blobs: dict[tuple[Blob, ...], ModelRow] = {}
+    by_content: dict[Hashable, ModelRow] = {}
     counted: set[Blob] = set()
     for row, parts in entries:
         first = by_content.setdefault(tuple(map(content, parts)), row)
@@ -40,9 +40,9 @@ def mark_copies(entries: Sequence[Entry], workers: int, progress: Progress | Non
     return rows
 
 
-def _samples(parts: list[Reading], workers: int, progress: Progress | None) -> dict[tuple[Blob, ...], bytes]:
+def _samples(parts: list[FindResult], workers: int, progress: Progress | None) -> dict[tuple[Blob, ...], bytes]:
     """Every tensor is sampled only in files that agree so far, and only once in files that are linked."""
-    alike: dict[bytes, dict[tuple[Blob, ...], Reading]] = defaultdict(dict)
+    alike: dict[bytes, dict[tuple[Blob, ...], FindResult]] = defaultdict(dict)
     for part in parts:
         if part.digest:
             alike[part.digest].setdefault(part.row.blobs, part)

@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from tensordoc.catalogue.reading import Reading
-from tensordoc.catalogue.rows import Row
+from tensordoc.catalogue.reading import FindResult
+from tensordoc.catalogue.rows import ModelRow
 from tensordoc.formats.table import FORMATS
 from tensordoc.identity.titles import _GENERIC_FILE, _INNER_FOLDER
 from tensordoc.loading.shards import SHARD_NUMBER
@@ -16,16 +16,16 @@ _IN_THE_CACHE = r"models--([^/]+)/snapshots/([^/]+)/?(.*)"
 _DENOISERS = ("unet", "transformer", "prior", "decoder")
 
 
-class Entry(NamedTuple):
-    row: Row
-    parts: list[Reading]  # the components of a pipeline, the layers of an Ollama model, or just the one
+class ListedModel(NamedTuple):
+    row: ModelRow
+    parts: list[FindResult]  # the components of a pipeline, the layers of an Ollama model, or just the one
 
 
-def entries_of(readings: Sequence[Reading], budget: int | None) -> list[Entry]:
-    wholes: dict[Hashable, list[Reading]] = defaultdict(list)
+def entries_of(readings: Sequence[FindResult], budget: int | None) -> list[ListedModel]:
+    wholes: dict[Hashable, list[FindResult]] = defaultdict(list)
     for reading in readings:
         wholes[reading.find.manifest or reading.find.pipeline or reading.row.path].append(reading)
-    entries = [Entry(_joined(parts, budget), parts) for parts in wholes.values()]
+    entries = [ListedModel(_joined(parts, budget), parts) for parts in wholes.values()]
 
     choices = [_names(entry) for entry in entries]
     # A name gives way to the next longer one for as long as another row has it too.
@@ -36,7 +36,7 @@ def entries_of(readings: Sequence[Reading], budget: int | None) -> list[Entry]:
     return [entry._replace(row=entry.row._replace(name=names[0])) for entry, names in named]
 
 
-def _names(entry: Entry) -> list[str]:
+def _names(entry: ListedModel) -> list[str]:
     """Shortest first."""
     find = entry.parts[0].find
     if find.manifest:
@@ -59,7 +59,7 @@ def _names(entry: Entry) -> list[str]:
     return [file, find.location + file if find.location.count("/") < 2 else names[0], *names]
 
 
-def _joined(parts: list[Reading], budget: int | None) -> Row:
+def _joined(parts: list[FindResult], budget: int | None) -> ModelRow:
     find = parts[0].find
     if not find.pipeline and (len(parts) == 1 or not find.manifest):
         return parts[0].row
@@ -87,22 +87,22 @@ def _joined(parts: list[Reading], budget: int | None) -> Row:
     return row._replace(path=find.pipeline, location=location, kind="pipeline")
 
 
-def _part_name(part: Reading) -> str:
+def _part_name(part: FindResult) -> str:
     if part.find.manifest:
         return part.find.names[0][:19]
     return f"{os.path.basename(part.find.folder)}/{part.find.names[0]}"
 
 
-def _one_of_each_component(parts: list[Reading]) -> list[Row]:
+def _one_of_each_component(parts: list[FindResult]) -> list[ModelRow]:
     """The denoiser first. A component may be there in several precisions and formats, and only one is loaded."""
 
-    def preference(part: Reading) -> tuple[bool, bool, bool, int]:
+    def preference(part: FindResult) -> tuple[bool, bool, bool, int]:
         row = part.row
         is_preferred = row.format is not None and FORMATS[row.format].is_preferred
         is_denoiser = os.path.basename(part.find.folder) in _DENOISERS
         return (not is_denoiser, row.status != "ok", not is_preferred, row.weight_bytes)
 
-    chosen: dict[str, Row] = {}
+    chosen: dict[str, ModelRow] = {}
     for part in sorted(parts, key=preference):
         chosen.setdefault(part.find.folder, part.row)
     return list(chosen.values())

@@ -11,17 +11,17 @@ from tensordoc.sources.locate import is_ollama, is_remote, without_credentials
 _HERE = "the current folder"
 
 
-class Place(NamedTuple):
+class SearchPlace(NamedTuple):
     path: str
     label: str  # holds no absolute path
     exists: bool = True
 
 
-def places_for(folders: Sequence[str]) -> list[Place]:
+def places_for(folders: Sequence[str]) -> list[SearchPlace]:
     return [_typed(folder) for folder in folders] if folders else list(_usual())
 
 
-def _typed(folder: str) -> Place:
+def _typed(folder: str) -> SearchPlace:
     if is_remote(folder) or is_ollama(folder):
         shown = without_credentials(folder)
         raise TensordocError(f"{shown}: list reads folders on this machine. For a report, leave out `list`.")
@@ -29,11 +29,11 @@ def _typed(folder: str) -> Place:
         raise MissingFileError(f"{folder}: no such folder. Check the path, and that it is not a broken link.")
     absolute = os.path.abspath(folder)
     known = {os.getcwd(): _HERE, os.path.expanduser("~"): "the home folder"}
-    return Place(folder, known.get(absolute) or os.path.basename(absolute) or "the root folder")
+    return SearchPlace(folder, known.get(absolute) or os.path.basename(absolute) or "the root folder")
 
 
-def _usual() -> Iterator[Place]:
-    yield Place(os.curdir, _HERE)
+def _usual() -> Iterator[SearchPlace]:
+    yield SearchPlace(os.curdir, _HERE)
     stores = {
         "Ollama's store": ollama.stores(),
         "the Hugging Face cache": [_hub_cache()],
@@ -41,7 +41,7 @@ def _usual() -> Iterator[Place]:
     }
     for label, paths in stores.items():
         present = [path for path in dict.fromkeys(paths) if os.path.isdir(path)]
-        yield from (Place(path, label, exists=bool(present)) for path in present or paths[:1])
+        yield from (SearchPlace(path, label, exists=bool(present)) for path in present or paths[:1])
 
 
 def _variable(name: str) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tensordoc.catalogue.analysis import Analyst
 from tensordoc.catalogue.digests import first_digest
 from tensordoc.catalogue.finds import Find
-from tensordoc.catalogue.rows import Blob, Row
+from tensordoc.catalogue.rows import Blob, ModelRow
 from tensordoc.catalogue.search import paths_of
 from tensordoc.catalogue.twins import Twins, glance_at
 from tensordoc.checkpoint import Checkpoint
@@ -20,26 +20,26 @@ from tensordoc.loading.files import Files
 from tensordoc.options import Options
 
 
-class Reading(NamedTuple):
+class FindResult(NamedTuple):
     find: Find
-    row: Row
+    row: ModelRow
     digest: bytes = b""  # Copies share it. It is empty where nothing could be read.
     is_bystander: bool = False  # sound, and no model
 
 
-class Reader:
+class FindReader:
     def __init__(self, options: Options) -> None:
         self._analyst = Analyst(options)
         self._twins = Twins()
 
-    def __call__(self, find: Find) -> list[Reading]:
+    def __call__(self, find: Find) -> list[FindResult]:
         """One reading, unless files that are named as shards of one model turn out not to be."""
         readings = list(self._read(find))
         if not gc.isenabled():
             gc.collect(0)  # Reports and errors hold cycles, which would pile up over thousands of files.
         return readings
 
-    def _read(self, find: Find) -> Iterator[Reading]:
+    def _read(self, find: Find) -> Iterator[FindResult]:
         waiting = list(find.names)
         while waiting:
             try:
@@ -51,17 +51,19 @@ class Reader:
                     waiting.pop(0)
                     continue
                 is_vague = not find.manifest and not find.names[0].lower().endswith(PREFERRED_EXTENSIONS)
-                row = Row(name="", path="", location="", status="unreadable", message=str(error))
-                yield Reading(find, _placed(row, find), is_bystander=is_vague and isinstance(error, NotAModelError))
+                row = ModelRow(name="", path="", location="", status="unreadable", message=str(error))
+                yield FindResult(
+                    find, _placed(row, find), is_bystander=is_vague and isinstance(error, NotAModelError)
+                )
                 return
             used = [file.name for file in checkpoint.files]
             others = [name for name in waiting[1:] if name not in used and name not in checkpoint.unread]
             own = [name for name in dict.fromkeys([*find.names, *used]) if name not in others]
             readable_first = _with_first(find._replace(names=tuple(own)), waiting[0])
-            yield Reading(readable_first, _placed(row, readable_first), digest)
+            yield FindResult(readable_first, _placed(row, readable_first), digest)
             find, waiting = find._replace(names=tuple(others)), others
 
-    def _describe(self, find: Find) -> tuple[Row, Checkpoint]:
+    def _describe(self, find: Find) -> tuple[ModelRow, Checkpoint]:
         glance = glance_at(find)
         if glance and (twin := self._twins.recall(glance)):
             return self._analyst.with_own_words(twin.row, twin.checkpoint), twin.checkpoint
@@ -82,7 +84,7 @@ def load(find: Find) -> Checkpoint:
     return load_model(Files(find.open_folder()), find.names[0], find.names[0], set())
 
 
-def _placed(row: Row, find: Find) -> Row:
+def _placed(row: ModelRow, find: Find) -> ModelRow:
     paths = paths_of(find)
     weights = [path for path in paths if not path.endswith(".json")]
     return row._replace(

@@ -19,7 +19,7 @@ class Blob(NamedTuple):
     bytes: int
 
 
-class Row(NamedTuple):
+class ModelRow(NamedTuple):
     """None is unknown, or does not apply."""
 
     name: str
@@ -59,3 +59,6 @@ class Row(NamedTuple):
         """A line of `tensordoc list --json`."""
         values = {key: getattr(self, key) for key in _IN_JSON}
         return {"schema": _SCHEMA, **values, "ranks": list(self.ranks), "trigger_words": list(self.trigger_words)}
+
+
+Row = ModelRow  # as grouping.py imports it

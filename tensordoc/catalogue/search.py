@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tensordoc import wording
 from tensordoc.catalogue.finds import Find, finds_in, finds_of
-from tensordoc.catalogue.places import Place
+from tensordoc.catalogue.places import SearchPlace
 from tensordoc.errors import TensordocError
 from tensordoc.sources import ollama
 from tensordoc.sources.local import SKIPPED_FOLDERS, LocalFile, LocalFolder, explain
@@ -18,7 +18,7 @@ _PIPELINE_INDEX, _LONGEST_INDEX = "model_index.json", 2**20
 
 
 class Search:
-    def __init__(self, places: Sequence[Place]) -> None:
+    def __init__(self, places: Sequence[SearchPlace]) -> None:
         self.finds: list[Find] = []
         self.passed_over: list[str] = []  # files that hold no model
         self.unsearched: list[str] = []  # folders of programs and of the system

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 
-from tensordoc.catalogue.naming import Entry
+from tensordoc.catalogue.naming import ListedModel
 from tensordoc.catalogue.reading import load
 from tensordoc.errors import TensordocError
 from tensordoc.report.training import describe_about
@@ -11,7 +11,7 @@ from tensordoc.report.training import describe_about
 _THUMBNAIL_BUDGET = 8 * 2**20  # characters, for the whole page
 
 
-def read_thumbnails(entries: Sequence[Entry]) -> dict[str, str]:
+def read_thumbnails(entries: Sequence[ListedModel]) -> dict[str, str]:
     """By the row's path: the smallest, as many as the budget allows.
 
     Their files are read a second time, because keeping every picture from the first would fill the memory.

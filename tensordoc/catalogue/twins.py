@@ -5,7 +5,7 @@ from typing import NamedTuple
 from tensordoc.catalogue.analysis import TELLING_KEYS
 from tensordoc.catalogue.digests import first_few
 from tensordoc.catalogue.finds import Find
-from tensordoc.catalogue.rows import Row
+from tensordoc.catalogue.rows import ModelRow
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
 from tensordoc.formats import recognise
@@ -22,7 +22,7 @@ class Glance(NamedTuple):
 
 
 class Twin(NamedTuple):
-    row: Row
+    row: ModelRow
     checkpoint: Checkpoint  # with only the tensors that the first digest samples
 
 
@@ -30,7 +30,7 @@ class Twins:
     def __init__(self) -> None:
         self._known: dict[int, Twin] = {}
 
-    def remember(self, glance: Glance, row: Row, checkpoint: Checkpoint) -> None:
+    def remember(self, glance: Glance, row: ModelRow, checkpoint: Checkpoint) -> None:
         if row.kind == "adapter" and row.status == "ok" and glance.metadata == checkpoint.metadata:
             self._known[glance.key] = Twin(row, checkpoint._replace(metadata=(), tensors=first_few(checkpoint)))
 

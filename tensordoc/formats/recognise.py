@@ -7,7 +7,7 @@ from tensordoc import limits
 from tensordoc.errors import TensordocError
 from tensordoc.formats import sidecars, table
 from tensordoc.formats.header import Header
-from tensordoc.formats.sidecars import Index
+from tensordoc.formats.sidecars import ShardIndex
 from tensordoc.model import Finding
 from tensordoc.sources.base import Source
 from tensordoc.sources.stream import Stream
@@ -92,7 +92,7 @@ _DIAGNOSES = (
 _UNRECOGNISED = f"this is neither {table.titles('nor')}. Check that it is the model itself, and complete."
 
 
-def parse(stream: Stream) -> Header | Index:
+def parse(stream: Stream) -> Header | ShardIndex:
     start = stream.read_at(0, _SNIFF_BYTES)
     if found := table.sniff(start):
         return _explain_joined(found.parse(stream), stream)

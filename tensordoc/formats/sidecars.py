@@ -13,7 +13,7 @@ from tensordoc.sources.stream import Stream
 LEAVES_FOLDER = r"^[/\\]|^[A-Za-z]:|://|(?:^|[/\\])\.\.(?:[/\\]|$)|\0|^$"
 
 
-class Index(NamedTuple):
+class ShardIndex(NamedTuple):
     files: dict[str, str]  # by tensor name
     total_bytes: int | None
 
@@ -38,7 +38,7 @@ def read_text(stream: Stream) -> str:
         raise TensordocError("it is not UTF-8 text. Save it as UTF-8.") from error
 
 
-def parse_index(stream: Stream) -> Index:
+def parse_index(stream: Stream) -> ShardIndex:
     limits.JSON_BYTES.check(stream.size)
     text = stream.read_at(0, stream.size)
     mentions = sum(text.count(f'{extension}"'.encode()) for extension in INDEXED_FORMATS)
@@ -57,4 +57,4 @@ def parse_index(stream: Stream) -> Index:
         )
     metadata = document.get("metadata")
     total = metadata.get("total_size") if isinstance(metadata, dict) else None
-    return Index(files, total if type(total) is int else None)
+    return ShardIndex(files, total if type(total) is int else None)

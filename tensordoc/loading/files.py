@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tensordoc.errors import DeniedError, ServerError, TensordocError, UnreadableError
 from tensordoc.formats import recognise
 from tensordoc.formats.header import Header
-from tensordoc.formats.sidecars import Index
+from tensordoc.formats.sidecars import ShardIndex
 from tensordoc.loading import pieces
 from tensordoc.sources.base import Folder, Source
 from tensordoc.sources.stream import Stream
@@ -17,7 +17,7 @@ _CONCURRENT_FILES = 8
 
 class Parsed(NamedTuple):
     source: Source
-    content: Header | Index
+    content: Header | ShardIndex
 
 
 class Files:

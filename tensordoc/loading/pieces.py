@@ -22,7 +22,7 @@ _MOST_NAMED = 4
 UNFINISHED_EXTENSIONS = (".crdownload", ".part", ".partial", ".download", ".incomplete")
 
 
-class Piece(NamedTuple):
+class FilePiece(NamedTuple):
     whole: str
     before: str  # its mark
     mark: str  # 1, 001, a or aa
@@ -42,10 +42,10 @@ class Piece(NamedTuple):
         return self.named(self.mark[:-1] + chr(ord(self.mark[-1]) + 1))
 
 
-def as_piece(name: str) -> Piece | None:
+def as_piece(name: str) -> FilePiece | None:
     for pattern in _PIECE_NAMES:
         if found := re.fullmatch(pattern, name.rpartition("/")[2]):
-            return Piece(whole=found[1], before=found[1] + found[2], mark=found[3], after=found[4])
+            return FilePiece(whole=found[1], before=found[1] + found[2], mark=found[3], after=found[4])
     return None
 
 
@@ -78,13 +78,13 @@ def explain(folder: Folder, name: str, error: TensordocError, source: Source) ->
     return TensordocError(f"{cause} {_how_to_join(folder, name, piece)}")
 
 
-def _has_earlier(folder: Folder, name: str, piece: Piece) -> bool:
+def _has_earlier(folder: Folder, name: str, piece: FilePiece) -> bool:
     """Some tools count from 0."""
     zeroth = name[: name.rfind("/") + 1] + piece.named("0" * len(piece.mark))
     return zeroth != name and zeroth in (folder.beside(name) or ())
 
 
-def _how_to_join(folder: Folder, name: str, piece: Piece) -> str:
+def _how_to_join(folder: Folder, name: str, piece: FilePiece) -> str:
     import shlex
 
     def quoted(text: str) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tensordoc import limits
 from tensordoc.errors import DeniedError, MissingFileError, TensordocError
 from tensordoc.formats.header import Header
-from tensordoc.formats.sidecars import Index
+from tensordoc.formats.sidecars import ShardIndex
 from tensordoc.formats.table import FORMATS, INDEXED_FORMATS, any_of
 from tensordoc.loading.files import Files, stop_if_server_failed
 from tensordoc.model import Finding
@@ -21,7 +21,7 @@ INDEX_NAME = re.compile(rf"({_INDEXED})\.index(?:\.\w+)?\.json$", re.IGNORECASE)
 class ShardSet(NamedTuple):
     names: list[str]
     index_name: str | None = None
-    listing: Index | None = None
+    listing: ShardIndex | None = None
     unnamed: int = 0  # shards that the file declares but whose names cannot be worked out
     warnings: tuple[Finding, ...] = ()
     unread: tuple[str, ...] = ()
@@ -32,8 +32,8 @@ def is_preferred_index(name: str) -> bool:
     return found is not None and INDEXED_FORMATS[found[1]].is_preferred
 
 
-def find_shards(files: Files, name: str, content: Header | Index) -> ShardSet:
-    if isinstance(content, Index):
+def find_shards(files: Files, name: str, content: Header | ShardIndex) -> ShardSet:
+    if isinstance(content, ShardIndex):
         return _from_index(name, content)
     if len(declared := files.folder.declared_shards(name)) > 1:
         return ShardSet(declared)
@@ -50,7 +50,7 @@ def find_shards(files: Files, name: str, content: Header | Index) -> ShardSet:
                 unread.append(index_name)
                 if not isinstance(outcome, DeniedError):  # The numbers in the names lead to the shards anyway.
                     warnings.append(Finding("index_unreadable", f"{index_name} was not used: {outcome}"))
-        elif isinstance(outcome.content, Index):
+        elif isinstance(outcome.content, ShardIndex):
             indexed = _from_index(index_name, outcome.content)
             if name in indexed.names:
                 return indexed
@@ -61,7 +61,7 @@ def find_shards(files: Files, name: str, content: Header | Index) -> ShardSet:
     return ShardSet(names, warnings=tuple(warnings), unread=tuple(unread))
 
 
-def _from_index(name: str, index: Index) -> ShardSet:
+def _from_index(name: str, index: ShardIndex) -> ShardSet:
     parent = name[: name.rfind("/") + 1]
     files = {tensor: parent + shard.removeprefix("./") for tensor, shard in index.files.items()}
     return ShardSet(sorted(set(files.values()), key=natural_key), name, index._replace(files=files))

@@ -13,7 +13,7 @@ from urllib.parse import quote, urljoin
 from tensordoc.errors import MissingFileError, ServerError, TensordocError, missing_extra
 from tensordoc.sources.base import Folder, Source
 from tensordoc.sources.http import Answer, Credentials, request
-from tensordoc.sources.hub_address import Address, file_of_quant
+from tensordoc.sources.hub_address import HubAddress, file_of_quant
 from tensordoc.sources.local import LocalFolder
 from tensordoc.sources.web import RemoteFile
 
@@ -23,7 +23,7 @@ _MOST_PAGES = 200  # of 1,000 files each
 _LARGEST_PAGE = 2**26  # bytes
 
 
-def locate(address: Address) -> tuple[Folder, str | None]:
+def locate(address: HubAddress) -> tuple[Folder, str | None]:
     try:
         from huggingface_hub import constants, hf_hub_url
     except ImportError as error:
@@ -38,7 +38,7 @@ def locate(address: Address) -> tuple[Folder, str | None]:
     return folder, name
 
 
-def _on_hub(address: Address) -> tuple[Folder, str | None]:
+def _on_hub(address: HubAddress) -> tuple[Folder, str | None]:
     folder = HubFolder(address)
     if address.path in folder.names:
         return folder, address.path
@@ -47,7 +47,7 @@ def _on_hub(address: Address) -> tuple[Folder, str | None]:
     return folder, None
 
 
-def _in_cache(address: Address) -> tuple[Folder, str | None]:
+def _in_cache(address: HubAddress) -> tuple[Folder, str | None]:
     from huggingface_hub import snapshot_download
 
     not_cached = TensordocError("offline mode is on, and this is not in the Hub's cache. Unset HF_HUB_OFFLINE.")
@@ -74,7 +74,7 @@ class HubFolder(Folder):
 
     remote = True
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: HubAddress) -> None:
         from huggingface_hub import constants, get_token
 
         self.repository = address.repository

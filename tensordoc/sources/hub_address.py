@@ -19,7 +19,7 @@ _NO_BUCKETS = "tensordoc does not read the Hub's buckets. Download the file, or 
 _LATEST = "Q4_K_M"  # what the tag `latest` stands for
 
 
-class Address(NamedTuple):
+class HubAddress(NamedTuple):
     kind: str
     repository: str
     revision: str
@@ -27,7 +27,7 @@ class Address(NamedTuple):
     quant: str = ""  # the tag after a colon, as Ollama and llama.cpp take it
 
 
-def parse_address(typed: str) -> Address | None:
+def parse_address(typed: str) -> HubAddress | None:
     """None for a URL that is not the Hub's."""
     if typed.lower().startswith("hf://"):
         place, _, shown_file = typed[5:].partition("?show_file_info=")
@@ -49,7 +49,7 @@ def parse_address(typed: str) -> Address | None:
         if not match or url.path.startswith("/buckets/"):
             return None
         path = parse_qs(url.query).get("show_file_info", [unquote(match["path"] or "")])[0]
-    return Address(
+    return HubAddress(
         kind=match["kind"] or "model",
         repository=match["repository"],
         revision=unquote(match["revision"] or "main"),

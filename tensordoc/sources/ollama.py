@@ -18,7 +18,7 @@ _SETTINGS = {"template": "template", "params": "parameters", "system": "system"}
 _LONGEST_TEXT = 4 * 2**20
 
 
-class Layer(NamedTuple):
+class ManifestLayer(NamedTuple):
     kind: str  # model, tensor, projector, template, params and so on
     blob: str  # its file's name
 
@@ -28,11 +28,11 @@ class Manifest(NamedTuple):
     store: str
     path: str
 
-    def layers(self) -> list[Layer]:
+    def layers(self) -> list[ManifestLayer]:
         text = LocalFile(self.path).read(0, _LONGEST_TEXT)
         try:
             layers = [
-                Layer(kind=layer["mediaType"].rpartition(".")[2], blob=layer["digest"].replace(":", "-"))
+                ManifestLayer(kind=layer["mediaType"].rpartition(".")[2], blob=layer["digest"].replace(":", "-"))
                 for layer in json.loads(text)["layers"] or ()
             ]
             if not all(re.fullmatch(r"sha256-\w+", layer.blob) for layer in layers):

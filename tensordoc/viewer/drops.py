@@ -12,7 +12,7 @@ from tensordoc.sources.dropped import DroppedFile
 from tensordoc.viewer.joining import Listed, Shown, join
 from tensordoc.viewer.reading import read
 
-Step = dict[str, Any]  # what the page is told next: ranges to send, or the result
+PageStep = dict[str, Any]  # what the page is told next: ranges to send, or the result
 Publish = Callable[[Sequence[Checkpoint], Shown], str]  # describes models and returns the report's id
 _PATIENCE = 60  # seconds
 
@@ -21,12 +21,12 @@ class Drop:
     def __init__(self, drop_id: str, files: Sequence[Listed], shown: Shown, publish: Publish) -> None:
         self.id = drop_id
         self.awaited_bytes: int | None = None
-        self._steps: SimpleQueue[Step] = SimpleQueue()
+        self._steps: SimpleQueue[PageStep] = SimpleQueue()
         self._answers: SimpleQueue[bytes | None] = SimpleQueue()
         self._is_abandoned = False
         Thread(target=self._read, args=(files, shown, publish), daemon=True).start()
 
-    def next_step(self) -> Step:
+    def next_step(self) -> PageStep:
         return self._steps.get()
 
     def answer(self, data: bytes) -> None:
@@ -51,7 +51,10 @@ class Drop:
         return data
 
     def _read(self, files: Sequence[Listed], shown: Shown, publish: Publish) -> None:
-        result: Step = {"report": None, "errors": ["tensordoc failed on this file. Its terminal has the details."]}
+        result: PageStep = {
+            "report": None,
+            "errors": ["tensordoc failed on this file. Its terminal has the details."],
+        }
         try:
             joined = join(files, shown)
             sources = {

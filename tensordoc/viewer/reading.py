@@ -26,7 +26,7 @@ _COMPANION = (
 )
 
 
-class Reading(NamedTuple):
+class DropResult(NamedTuple):
     checkpoints: list[Checkpoint]
     errors: list[str]
     notice: str  # one quiet line
@@ -39,7 +39,7 @@ def is_companion(name: str) -> bool:
     return is_hidden(name) or re.search(_COMPANION, name) is not None
 
 
-def read(dropped: Mapping[str, Source]) -> Reading:
+def read(dropped: Mapping[str, Source]) -> DropResult:
     names = _names_for_the_loader(dropped)
     files = {names[name]: source for name, source in dropped.items()}
     folder = SortedFolder(files, _models_among(files))
@@ -64,7 +64,7 @@ def read(dropped: Mapping[str, Source]) -> Reading:
         errors = [f"There is no {table.titles()} model in what you dropped: {_listed(unused)}."]
     elif unused:
         notice = f"Passed over {_listed(unused)}."
-    return Reading(
+    return DropResult(
         checkpoints=checkpoints,
         errors=errors,
         notice=notice,

@@ -255,7 +255,7 @@ def test_a_terminal_gets_a_progress_bar(tmp_path, monkeypatch, run):
         lora(tmp_path / f"{name}.safetensors")
     monkeypatch.setattr(console, "is_terminal", lambda stream: stream is sys.stderr)
     err = run("list", tmp_path).err
-    assert "] 1 of 2" in err and err.endswith("\r\x1b[K")
+    assert "Reading [" in err and "] 1 of 2" in err and err.endswith("\r\x1b[K")
 
 
 def test_a_report_imports_none_of_this(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from tensordoc import TensordocError
 from tensordoc.sources import hub
-from tensordoc.sources.hub_address import Address, file_of_quant, parse_address
+from tensordoc.sources.hub_address import HubAddress, file_of_quant, parse_address
 from tensordoc.sources.locate import locate
 
 QUANTS = [
@@ -33,13 +33,13 @@ QUANTS = [
     ],
 )
 def test_addresses(typed, address):
-    assert parse_address(typed) == (address and Address(*address))
+    assert parse_address(typed) == (address and HubAddress(*address))
 
 
 @pytest.mark.parametrize("host", ["hf.co", "huggingface.co", "WWW.HuggingFace.co"])
 def test_the_scheme_may_be_left_out(monkeypatch, host):
     monkeypatch.setattr(hub, "locate", lambda address: address)
-    assert locate(f"{host}/a/b:Q8_0") == Address("model", "a/b", "main", "", "Q8_0")
+    assert locate(f"{host}/a/b:Q8_0") == HubAddress("model", "a/b", "main", "", "Q8_0")
 
 
 def test_a_folder_named_like_the_hub_is_a_folder(tmp_path, monkeypatch):

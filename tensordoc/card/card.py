@@ -67,18 +67,23 @@ class Card:
         self.others = sorted(map(self._with_cells, others), key=lambda entry: entry.report.kind)
         self.adapter = entries[0].report if is_alone and entries[0].report.adapter else None
         self.damaged = [entry for entry in entries if entry.is_damaged]
-        self.families = [  # as templates know them
+        self.quant_sets = [
             self._quant_set(title, list(map(self._with_cells, members)), len(models) == 1)
             for title, members in zip(_titles(models), models, strict=True)
         ]
         has_one_table = len(models) == 1 and not models[0][-1].report.adapter
         # The other files follow a lone model's table, and otherwise come last.
         self.others_follow_files = bool(others) and has_one_table and not _is_rearranged(templates)
-        self.warnings = [warning for quants in self.families for warning in odd_ones_out(quants.entries)]
+        self.warnings = [warning for quants in self.quant_sets for warning in odd_ones_out(quants.entries)]
         adapters = [entry for entry in others if entry.report.adapter]
         self.example_adapter = adapters[0] if adapters else None
         self.adapter_credits = [] if models else credits_of(entry.report.checkpoint for entry in adapters)
         self.adapter_steps = list(steps_to_load(repositories.place(adapters[0]))) if adapters else []
+
+    @property
+    def families(self) -> list[QuantSet]:
+        """The name that released templates use."""
+        return self.quant_sets
 
     def _with_cells(self, entry: CardEntry) -> CardEntry:
         return entry._replace(cells=self.columns.cells.get(entry.link, [""] * len(self.columns.headings)))

@@ -1,4 +1,4 @@
-"""What a row says of a checkpoint. Most adapters share a layout, so each layout is analysed once."""
+"""What a row says of a checkpoint. Adapters that are built alike share a signature, and are analysed once."""
 
 import json
 from typing import NamedTuple
@@ -20,7 +20,7 @@ TELLING_KEYS = (
 )
 _RANK_FIRST = (".lora_down.weight", ".lora_A.weight", ".hada_w1_b")
 _HIGHEST_RANK = 256  # A higher one could be taken for the width that tells a family.
-# These come from metadata and values, which a layout does not cover. A report has them.
+# These come from metadata and values, which a signature does not cover. A report has them.
 _UNLISTED_WARNINGS = ("secret", "alpha_not_a_number")
 _MOST_TAGS, _LONGEST_TEXT = 3, 100
 
@@ -34,7 +34,7 @@ class _Analysis(NamedTuple):
 class Analyst:
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._by_layout: dict[tuple[int, int | None], _Analysis] = {}  # None stands for any rank.
+        self._by_signature: dict[tuple[int, int | None], _Analysis] = {}  # None stands for any rank.
 
     def row_of(self, checkpoint: Checkpoint) -> ModelRow:
         """With no name, path or blobs."""
@@ -51,10 +51,10 @@ class Analyst:
         if not checkpoint.traits.uses_configs or checkpoint.traits.has_details or checkpoint.partial:
             return self._from_report(Report(checkpoint, self._options), elements)
         rank = _first_rank(checkpoint)
-        layout = _layout(checkpoint, rank)
-        if known := self._by_layout.get((layout, rank)):
+        signature = _signature(checkpoint, rank)
+        if known := self._by_signature.get((signature, rank)):
             return known
-        if rank and (known := self._by_layout.get((layout, None))):
+        if rank and (known := self._by_signature.get((signature, None))):
             parameters = (known.row.parameters or 0) + elements - known.elements
             weight_bytes = sum(tensor.bytes for tensor in tensors)
             row = known.row._replace(ranks=(rank,), parameters=parameters, weight_bytes=weight_bytes)
@@ -65,10 +65,10 @@ class Analyst:
         report = Report(checkpoint, self._options)
         analysis = self._from_report(report, elements)
         if report.adapter and not report.packing.scheme:
-            self._by_layout[layout, rank] = analysis
+            self._by_signature[signature, rank] = analysis
             has_one_type = len({tensor.type for tensor in tensors if tensor.elements > 1}) == 1
             if analysis.row.ranks == (rank,) and analysis.row.parameters and has_one_type and not analysis.warnings:
-                self._by_layout[layout, None] = analysis
+                self._by_signature[signature, None] = analysis
         return analysis
 
     def _from_report(self, report: Report, elements: int) -> _Analysis:
@@ -118,7 +118,7 @@ def _first_rank(checkpoint: Checkpoint) -> int | None:
     return factor.shape[0] if factor and 1 < factor.shape[0] <= _HIGHEST_RANK else None
 
 
-def _layout(checkpoint: Checkpoint, rank: int | None) -> int:
+def _signature(checkpoint: Checkpoint, rank: int | None) -> int:
     """A hash of all that the analysis sees, in whatever order the tensors lie, and with the rank left blank."""
     blanked = {
         shape: (*(None if length == rank else length for length in shape[:2]), *shape[2:])

@@ -78,9 +78,9 @@ def run(command_line: Sequence[str]) -> int:
         _say_findings(report)
     console.say_findings(readme or "card", "warning", card.warnings)
     console.say_findings(arguments.columns, "warning", card.columns.warnings)
-    for family in card.families:
-        if prompt := family.example.report.prompt:
-            console.say_findings(family.example.report.checkpoint.path, "note", prompt.notes)
+    for quants in card.quant_sets:
+        if prompt := quants.example.report.prompt:
+            console.say_findings(quants.example.report.checkpoint.path, "note", prompt.notes)
     if arguments.summary:
         _append(arguments.summary, section)
 

@@ -4,6 +4,7 @@ import json
 import os
 from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.catalogue.finds import Find, finds_in, finds_of
@@ -17,6 +18,14 @@ _UNSEARCHED = {".git", *SKIPPED_FOLDERS}
 _PIPELINE_INDEX, _LONGEST_INDEX = "model_index.json", 2**20
 
 
+class _Visit(NamedTuple):
+    """A folder that is to be searched."""
+
+    path: str
+    location: str  # from the place that was searched, with a slash at its end
+    pipeline: str = ""  # the folder of the pipeline that it is a component of
+
+
 class Search:
     def __init__(self, places: Sequence[SearchPlace]) -> None:
         self.finds: list[Find] = []
@@ -24,24 +33,26 @@ class Search:
         self.unsearched: list[str] = []  # folders of programs and of the system
         self._visited: set[str] = set()
         self._blobs: list[Find] = []
-        self._waiting: deque[tuple[str, str, str]] = deque()  # a path, its location and its pipeline
-        links: deque[tuple[str, str, str]] = deque()
+        waiting: deque[_Visit] = deque()
+        links: deque[_Visit] = deque()
         for place in places:
             if os.path.isdir(place.path):
-                self._waiting.append((place.path, f"{place.label}/" if len(places) > 1 else "", ""))
+                waiting.append(_Visit(path=place.path, location=f"{place.label}/" if len(places) > 1 else ""))
             elif place.exists:
                 folder, name = os.path.split(place.path)
-                beside = finds_in(folder, "", sorted(LocalFolder(folder).beside(name) or ()))[0]
+                beside, _ = finds_in(folder, "", sorted(LocalFolder(folder).beside(name) or ()))
                 self.finds += [find for find in beside if name in find.names] or [
                     Find(folder=folder, names=(name,), location="")
                 ]
         # Links come last, so that a folder is met under its own name if it is met at all.
-        while self._waiting or links:
-            for subfolder in self._visit(*(self._waiting or links).popleft()):
-                (links if os.path.islink(subfolder[0]) else self._waiting).append(subfolder)
+        while waiting or links:
+            visit = waiting.popleft() if waiting else links.popleft()
+            for subfolder in self._visit(visit.path, visit.location, visit.pipeline):
+                queue = links if os.path.islink(subfolder.path) else waiting
+                queue.append(subfolder)
         self._add_unnamed_blobs()
 
-    def _visit(self, path: str, location: str, pipeline: str) -> list[tuple[str, str, str]]:
+    def _visit(self, path: str, location: str, pipeline: str) -> list[_Visit]:
         """Returns its subfolders."""
         real = os.path.realpath(path)
         if real in self._visited and not pipeline:  # Pipelines may share a component.
@@ -65,7 +76,11 @@ class Search:
             self.finds += [find for manifest in ollama.manifests(path) for find in finds_of(manifest)]
         components = _components(path, folders) if _PIPELINE_INDEX in is_folder and not pipeline else []
         return [
-            (os.path.join(path, name), f"{location}{name}/", path if name in components else "")
+            _Visit(
+                path=os.path.join(path, name),
+                location=f"{location}{name}/",
+                pipeline=path if name in components else "",
+            )
             for name in folders
             if name not in _UNSEARCHED
         ]

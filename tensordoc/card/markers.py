@@ -32,6 +32,15 @@ def _find_markers(card: str) -> list[re.Match[str]]:
     return markers
 
 
+def _gap_after(card: str, newline: str) -> str:
+    """What it takes to end the card with a blank line."""
+    if not card.lstrip("\ufeff") or card.endswith(newline + newline):
+        return ""
+    if card.endswith(("\n", "\r")):
+        return newline
+    return newline + newline
+
+
 def with_section(card: str, section: str) -> str:
     """The card with this section between its markers, which are added at the end if it has none."""
     line_ends = re.findall(r"\r\n|\r|\n", card)
@@ -47,9 +56,7 @@ def with_section(card: str, section: str) -> str:
             f"Keep one {START} and, after it, one {END}."
         )
     else:
-        is_at_a_break = not card.lstrip("\ufeff") or card.endswith(2 * newline)
-        gap = "" if is_at_a_break else newline * (2 - card.endswith(("\n", "\r")))
-        updated = f"{card}{gap}{START}{inner}{END}{newline}"
+        updated = f"{card}{_gap_after(card, newline)}{START}{inner}{END}{newline}"
     if [marker[1] for marker in _find_markers(updated)] != ["start", "end"]:
         raise TensordocError(
             "the markers could not be found again after the update: an unclosed code fence hides them, "

@@ -1,0 +1,11 @@
+import pytest
+
+from tensordoc.card.markers import START, with_section
+
+
+@pytest.mark.parametrize(
+    ("card", "before"),
+    [("", ""), ("\ufeff", "\ufeff"), ("a", "a\n\n"), ("a\n", "a\n\n"), ("a\n\n", "a\n\n"), ("a\r\n", "a\r\n\r\n")],
+)
+def test_new_markers_follow_one_blank_line(card, before):
+    assert with_section(card, "section").partition(START)[0] == before

@@ -4,6 +4,7 @@ import json
 from typing import NamedTuple
 
 from tensordoc import wording
+from tensordoc.catalogue.bases import own_names
 from tensordoc.catalogue.rows import ModelRow
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity.naming import architecture_title, declared_base
@@ -74,6 +75,7 @@ class Analyst:
     def _from_report(self, report: Report, elements: int) -> _Analysis:
         family = self._shown(report.family.name) if report.family else None
         categories = {group.component.category for group in report.structure.groups}
+        is_base = report.kind == "model" and "controlnet" not in categories
         row = ModelRow(
             name="",
             path="",
@@ -83,7 +85,8 @@ class Analyst:
             architecture=self._shown(report.settings.architecture),
             base_family=family,
             group=family or self._shown(architecture_title(report.design, report.settings)) or "",
-            is_base=report.kind == "model" and "controlnet" not in categories,
+            is_base=is_base,
+            own_names=own_names(report.checkpoint) if is_base else (),
             parameters=report.totals.parameters,
             quantisation=report.quantisation,
             weight_bytes=report.totals.bytes,

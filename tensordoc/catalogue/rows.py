@@ -34,6 +34,7 @@ class ModelRow(NamedTuple):
     base_family: str | None = None
     group: str = ""  # the title of the rows that it stands with
     is_base: bool = False  # adapters of its family could go with it
+    own_names: tuple[str, ...] = ()  # of a base, from its metadata; only ever compared
     parameters: int | None = None
     quantisation: str | None = None
     weight_bytes: int = 0
@@ -45,6 +46,7 @@ class ModelRow(NamedTuple):
     triggers_are_declared: bool = False  # and not just the commonest tags of its captions
     declared_base: str | None = None
     has_base: bool | None = None
+    likely_base: str | None = None  # the name of a row whose metadata alone says that it is the declared base
     thumbnail_length: int = 0
     same_as: str | None = None  # the path of an earlier row
     same_as_name: str | None = None

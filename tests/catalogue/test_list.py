@@ -322,3 +322,27 @@ def test_a_generic_name_gives_way_as_in_a_title(tmp_path, path, name):
     file = write_safetensors(tmp_path / path, {"w": ones(4)})
     assert list(listed(tmp_path)) == [name]
     assert tensordoc.describe(file).title == name.replace("/", " ")
+
+
+@pytest.mark.parametrize(
+    ("declared", "metadata", "is_found"),
+    [
+        ("owner/Tiny-Llama-1.5B", {"general.name": "Tiny Llama 1.5B"}, True),
+        ("owner/Tiny-Llama", {"general.source.repo_url": "https://huggingface.co/owner/tiny-llama/"}, True),
+        ("owner/Tiny-Llama-15B", {"general.name": "Tiny Llama 1.5B"}, False),
+        ("owner/Tiny-Llama", {"general.name": "Tiny Llama Instruct"}, False),
+        ("owner/Tiny-Llama", {"general.base_model.0.repo_url": "https://huggingface.co/owner/Tiny-Llama"}, False),
+        ("./model", {"general.name": "Model"}, False),
+    ],
+)
+def test_a_renamed_base_is_found_by_its_metadata(tmp_path, declared, metadata, is_found):
+    write_gguf(tmp_path / "mine.gguf", {"token_embd.weight": ones(4, 8)}, metadata)
+    factors = {f"base_model.model.model.layers.0.self_attn.q_proj.lora_{side}.weight": (4, 4) for side in "AB"}
+    (tmp_path / "tuned").mkdir()
+    config = {"base_model_name_or_path": declared}
+    write_layout(tmp_path / "tuned/adapter_model.safetensors", factors, adapter_config=config)
+    found = tensordoc.list_models(tmp_path)
+    (adapter,) = [row for row in found if row.kind == "adapter"]
+    assert (adapter.has_base, adapter.group) == ((True, "Llama") if is_found else (False, declared))
+    assert ("Its base is likely mine.gguf" in found.to_text()) == is_found
+    assert ("no base found" in found.to_text()) != is_found

@@ -13,6 +13,8 @@ const address = (path, query = {}) => `${path}?${new URLSearchParams({ token: in
 
 // Each report's documents, so that saving one and going back to it need no server.
 const copies = new Map();
+// How far down each report was read, for going back to it.
+const scrolled = new Map();
 // What is on screen. It is also the state of the history entry. Its files are { name, file }.
 let shown = NOTHING;
 // Only the latest drop or step through the history may change the page.
@@ -119,16 +121,22 @@ function show(view, source = address("/report.html", { report: view.report })) {
   frame.hidden = !view.report;
   if (view.report) frame.src = source;
   else frame.removeAttribute("src");
-  frame.addEventListener("load", () => view.report && adopt(frame));
+  frame.addEventListener("load", () => view.report && adopt(frame, view.report));
   element("report").replaceWith(frame);
   document.title = "tensordoc";
 }
 
-function adopt(frame) {
+function adopt(frame, report) {
   if (!frame.contentDocument) return;
   acceptDrops(frame.contentWindow);
   document.title = `${frame.contentDocument.title} · tensordoc`;
   frame.contentWindow.focus();
+  keepPlace(frame.contentWindow, report);
+}
+
+function keepPlace(view, report) {
+  if (scrolled.has(report)) view.scrollTo({ top: scrolled.get(report), behavior: "instant" });
+  view.addEventListener("scroll", () => scrolled.set(report, view.scrollY), { passive: true });
 }
 
 function remember(view, method) {

@@ -227,3 +227,17 @@ def test_back_passes_through_links_inside_a_report(view):
     page.evaluate("history.back()")
     expect(report(page, "h1")).to_have_text("Pebble")
     assert save(page)[0] == "pebble-Q4_0.md"
+
+
+def test_back_returns_to_the_place_in_a_report(view):
+    page = view(PEBBLE)
+    last = report(page, "h2").last
+    expect(report(page, "h1")).to_be_in_viewport()
+    expect(page).to_have_title("Pebble · tensordoc")
+    last.scroll_into_view_if_needed()
+    expect(report(page, "h1")).not_to_be_in_viewport()
+    drop(page, LOHA)
+    expect(report(page, "h1")).to_be_in_viewport()
+    page.evaluate("history.back()")
+    expect(report(page, "h1")).to_have_text("Pebble")
+    expect(last).to_be_in_viewport()

@@ -20,8 +20,6 @@ from tensordoc.report.facts import Fact, facts
 from tensordoc.report.report import Report
 
 _SHARED_FACTS = ("architecture", "parameters", "active_parameters")
-# The templates on the way to the table of files. A user's own may leave it out, or list the other files itself.
-_WAY_TO_FILES = ("card.md", "model.md", "quants.md", "files.md")
 
 
 class QuantSet(NamedTuple):
@@ -71,9 +69,9 @@ class Card:
             self._quant_set(title, list(map(self._with_cells, members)), len(models) == 1)
             for title, members in zip(_titles(models), models, strict=True)
         ]
-        has_one_table = len(models) == 1 and not models[0][-1].report.adapter
+        has_one_table = len(models) == 1 and _has_our_table_of_files(models[0], templates)
         # The other files follow a lone model's table, and otherwise come last.
-        self.others_follow_files = bool(others) and has_one_table and not _is_rearranged(templates)
+        self.others_follow_files = bool(others) and has_one_table
         self.warnings = [warning for quants in self.quant_sets for warning in odd_ones_out(quants.entries)]
         adapters = [entry for entry in others if entry.report.adapter]
         self.example_adapter = adapters[0] if adapters else None
@@ -126,9 +124,13 @@ class Card:
         return next((entry for entry in found if entry.label == "F16"), found[0])
 
 
-def _is_rearranged(templates: str | None) -> bool:
-    return templates is not None and any(
-        os.path.isfile(os.path.join(templates, "card", name)) for name in _WAY_TO_FILES
+def _has_our_table_of_files(entries: list[CardEntry], templates: str | None) -> bool:
+    """A user's own template on the way to that table may leave it out, or list the other files itself."""
+    if entries[-1].report.adapter:
+        return False
+    on_the_way = ("card.md", "model.md" if len(entries) == 1 else "quants.md", "files.md")
+    return templates is None or not any(
+        os.path.isfile(os.path.join(templates, "card", name)) for name in on_the_way
     )
 
 

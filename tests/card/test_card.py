@@ -173,6 +173,7 @@ def test_the_action_passes_every_input_in_one_run(tmp_path):
     ("name", "text", "comes_last"),
     [
         ("usage.md", "USAGE\n", False),
+        ("model.md", "", False),
         ("quants.md", "### Types by layer\n", True),
         ("files.md", "", True),
         (

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tensordoc.catalogue.rows import ModelRow
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.identity.titles import _GENERIC_FILE
+from tensordoc.identity.titles import GENERIC_FILE
 
 # Not general.base_model, which names the model's parent: a fine-tune is not the base that an adapter asks for.
 _OWN_NAME_KEYS = (
@@ -16,7 +16,7 @@ _OWN_NAME_KEYS = (
 
 def own_names(checkpoint: Checkpoint) -> tuple[str, ...]:
     names = (_comparable(checkpoint.text(key)) for key in _OWN_NAME_KEYS)
-    return tuple(name for name in names if name and not re.fullmatch(_GENERIC_FILE, name))
+    return tuple(name for name in names if name and not re.fullmatch(GENERIC_FILE, name))
 
 
 def with_renamed_bases(rows: Sequence[ModelRow]) -> list[ModelRow]:

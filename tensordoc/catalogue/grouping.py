@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensordoc import wording
-from tensordoc.catalogue.rows import Row
+from tensordoc.catalogue.rows import ModelRow
 from tensordoc.identity.families import candidates
 
 _OTHERS, _UNKNOWN_BASE, _UNREADABLE = "Other models", "Adapters for an unknown base", "Unreadable"
 
 
-def with_groups(rows: Sequence[Row]) -> list[Row]:
+def with_groups(rows: Sequence[ModelRow]) -> list[ModelRow]:
     bases = [row for row in rows if row.is_base]
     groups = {}  # by each name that an adapter may call a base's family
     for base in bases:
@@ -19,7 +19,7 @@ def with_groups(rows: Sequence[Row]) -> list[Row]:
         groups.update({name: base.group for name in names if name and name not in groups})
     declared = {name: _base_called(name, bases) for name in {row.declared_base for row in rows} if name}
 
-    def grouped(row: Row) -> Row:
+    def grouped(row: ModelRow) -> ModelRow:
         if row.status == "unreadable":
             return row._replace(group=_UNREADABLE)
         if row.kind != "adapter":
@@ -37,13 +37,13 @@ def with_groups(rows: Sequence[Row]) -> list[Row]:
     return list(map(grouped, rows))
 
 
-def order(row: Row) -> tuple[Any, ...]:
+def order(row: ModelRow) -> tuple[Any, ...]:
     # Without its extension, so that "x" comes before "x (1)" and "x copy", and is taken for the original.
     stem = re.sub(r"\.[a-z]+$", "", row.name.lower())
     return (_rank(row), row.group.lower(), row.group, row.kind == "adapter", wording.natural_key(stem), row.path)
 
 
-def _rank(row: Row) -> int:
+def _rank(row: ModelRow) -> int:
     """The groups that are named for no family come last."""
     if row.status == "unreadable":
         return 3
@@ -52,7 +52,7 @@ def _rank(row: Row) -> int:
     return 1 if row.group == _OTHERS else 0
 
 
-def _base_called(declared: str, bases: Sequence[Row]) -> Row | None:
+def _base_called(declared: str, bases: Sequence[ModelRow]) -> ModelRow | None:
     """A PEFT adapter names its base's repository, and downloads and conversions keep that name."""
     wanted = _squeezed(declared.rstrip("/").rpartition("/")[2])
     alike = [base for base in bases if wanted and wanted in _squeezed(base.name)]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tensordoc.catalogue.reading import FindResult
 from tensordoc.catalogue.rows import ModelRow
 from tensordoc.formats.table import FORMATS
-from tensordoc.identity.titles import _GENERIC_FILE, _INNER_FOLDER
+from tensordoc.identity.titles import GENERIC_FILE, INNER_FOLDER
 from tensordoc.loading.shards import SHARD_NUMBER
 
 _IN_THE_CACHE = r"models--([^/]+)/snapshots/([^/]+)/?(.*)"
@@ -47,14 +47,14 @@ def _names(entry: ListedModel) -> list[str]:
         repository, revision, inner = cached[1].replace("--", "/"), cached[2][:7], cached[3].rstrip("/")
         return [repository, f"{repository}/{inner}".rstrip("/"), f"{repository}@{revision}/{inner}".rstrip("/")]
     above, _, parent = folder.rpartition("/")
-    if re.fullmatch(_INNER_FOLDER, parent):
+    if re.fullmatch(INNER_FOLDER, parent):
         parent = f"{above.rpartition('/')[2]}/{parent}"
     if folder == os.path.expanduser("~").replace(os.sep, "/"):
         parent = "~"
     if not file:
         return [parent, entry.row.location or parent]
     names = [f"{parent}/{file}", entry.row.location]
-    if re.fullmatch(_GENERIC_FILE, file) and parent != "~":
+    if re.fullmatch(GENERIC_FILE, file) and parent != "~":
         return [parent, *names]
     return [file, find.location + file if find.location.count("/") < 2 else names[0], *names]
 

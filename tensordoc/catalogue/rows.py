@@ -61,6 +61,3 @@ class ModelRow(NamedTuple):
         """A line of `tensordoc list --json`."""
         values = {key: getattr(self, key) for key in _IN_JSON}
         return {"schema": _SCHEMA, **values, "ranks": list(self.ranks), "trigger_words": list(self.trigger_words)}
-
-
-Row = ModelRow  # as grouping.py imports it

@@ -43,7 +43,7 @@ def load_warnings(
     tiny_values: TinyValues,
 ) -> list[Finding]:
     """Where a file contradicts itself or its config. None at all is no proof that it loads."""
-    if checkpoint.graph:  # It runs without the config, and its exporter folds, shares and drops weights.
+    if checkpoint.traits.is_exported:
         return []
     subject = CheckSubject(
         checkpoint=checkpoint,

@@ -8,6 +8,7 @@ from typing import get_args
 from tensordoc.api import only
 from tensordoc.commands import console, delivery
 from tensordoc.commands.arguments import SOURCE_HELP, Output, Parser, chosen_output
+from tensordoc.formats import table
 from tensordoc.options import Detail, GroupBy, Options
 from tensordoc.report.report import Report, on_one_page
 from tensordoc.sizes.typed import budget_bytes
@@ -17,7 +18,7 @@ _USAGE = """tensordoc [SOURCE ...] [--markdown | --html | --json | --text | --sv
        tensordoc diff A B [--values]
        tensordoc list [FOLDER ...] [--budget SIZE]
        tensordoc view [SOURCE ...]"""
-_PURPOSE = "Turn a GGUF, safetensors, PyTorch or ONNX checkpoint into a document people can read."
+_PURPOSE = f"Turn a {table.titles()} checkpoint into a document people can read."
 _EXAMPLES = """examples:
   tensordoc model.gguf                             a summary on one screen
   tensordoc model.gguf --markdown > MODEL.md       the whole report

@@ -12,12 +12,12 @@ from tensordoc.sources.local import LocalFile
 
 _LONGEST = 200
 _NAME_KEYS = ("general.name", "modelspec.title", "ss_output_name", "general.basename")
-_GENERIC_FILE = (
+GENERIC_FILE = (
     r"(?:(?:adapter_|diffusion_pytorch_|open_clip_|pytorch_|open_clip_pytorch_)?model"
     r"|consolidated|weights|pytorch_lora_weights)(?:\.\w+)*"
 )
 # Folders that hold a part or a version of a model, and so are named with the folder above.
-_INNER_FOLDER = (
+INNER_FOLDER = (
     r"unet|transformer(?:_\d)?|vae|text_encoder(?:_\d)?|image_encoder|safety_checker|onnx|original"
     r"|checkpoints?(?:[-_]\d+)?|final|best|last|merged|adapter|model"
 )
@@ -34,7 +34,7 @@ def title(checkpoint: Checkpoint, architecture_name: str, kind: Kind, from_folde
         if name.strip(".") and name != "None":
             return wording.shorten(name, _LONGEST)
     subfolder, _, stem = file_stem(checkpoint).rpartition("/")
-    if not re.fullmatch(_GENERIC_FILE, stem):
+    if not re.fullmatch(GENERIC_FILE, stem):
         return stem or "Model"
     if checkpoint.repository:
         is_at_top = not subfolder or "snapshots/" in subfolder
@@ -65,6 +65,6 @@ def _folder_title(folders: list[str]) -> str:
         if name.lower() in _SHARED_FOLDERS:
             break
         names.insert(0, name)
-        if not re.fullmatch(_INNER_FOLDER, name):
+        if not re.fullmatch(INNER_FOLDER, name):
             break
     return " ".join(names)

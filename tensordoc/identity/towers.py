@@ -49,19 +49,6 @@ class Design(NamedTuple):
     settings: Settings  # of the main tower, with what its shapes add
     notes: list[Finding]
 
-    @property
-    def layout(self) -> str | None:
-        return self.style
-
-
-def describe_design(
-    checkpoint: Checkpoint, structure: Structure, settings: Settings, is_whole_model: bool
-) -> Design:
-    """`design_of`, for a caller that goes on to read `settings` in place of the design's."""
-    design = design_of(checkpoint, structure, settings, is_whole_model)
-    vars(settings).update(vars(design.settings))
-    return design
-
 
 def design_of(checkpoint: Checkpoint, structure: Structure, settings: Settings, is_whole_model: bool) -> Design:
     """The shapes of an adapter say nothing of its model."""

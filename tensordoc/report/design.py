@@ -7,7 +7,7 @@ from tensordoc import wording
 from tensordoc.identity.hyperparameters import Hyperparameters, Rope
 from tensordoc.identity.towers import Design, Tower
 from tensordoc.report.facts import Fact, caption, facts
-from tensordoc.sizes.blocks import Block
+from tensordoc.sizes.blocks import DeclaredBlock
 
 _ATTENTION_KINDS = {
     "full": "full attention",
@@ -124,7 +124,7 @@ def _layers(figures: Hyperparameters) -> str | None:
     return text
 
 
-def _layer_kinds(blocks: Sequence[Block]) -> str | None:
+def _layer_kinds(blocks: Sequence[DeclaredBlock]) -> str | None:
     """22 sliding, 4 full attention"""
     is_all_unknown = all(block.attention in (None, "unknown") for block in blocks)
     words = {"unknown": "attention"} if is_all_unknown else _ATTENTION_KINDS

@@ -42,7 +42,7 @@ def glance_facts(
     if checkpoint.version:
         stored_as += f" v{checkpoint.version}, {checkpoint.endian.lower()}-endian"
     files = f"{len(names):,} shards: {names[0]} to {names[-1]}"
-    if checkpoint.graph:
+    if checkpoint.traits.has_data_files:
         files = f"{names[0]}, with its weights in {wording.some(names[1:])}"
     active = None
     if totals.expert_bytes is not None:

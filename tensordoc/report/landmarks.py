@@ -7,11 +7,10 @@ from typing import NamedTuple
 from tensordoc import wording
 from tensordoc.report.folding import fold_names, pattern_of
 from tensordoc.structure.groups import Series, Structure
-from tensordoc.structure.suffixes import QUANTISATION_DATA
+from tensordoc.structure.suffixes import QUANTISATION_DATA, SCALE_PARTS
 
 _MOST = 12
 _SCALE_SAMPLES = 4
-_SCALE_PARTS = {suffix.part for suffix in QUANTISATION_DATA.values() if "Scale" in suffix.label} | {"scales"}
 # A title, and what a name must hold.
 _LANDMARKS = (
     (
@@ -68,7 +67,7 @@ def landmarks(structure: Structure) -> list[Landmark]:
     marks = [Mark(prefix, count, "") for prefix, count in prefixes.most_common()]
     found = [Landmark("Top-level prefixes", prefixes.total(), marks[:_MOST], max(len(marks) - _MOST, 0))]
 
-    scales = [series for series in structure.series if series.name.part in _SCALE_PARTS]
+    scales = [series for series in structure.series if series.name.part in SCALE_PARTS]
     found.append(
         _landmark("Quantisation scales", [(series.name.part, series) for series in scales], _SCALE_SAMPLES)
     )

@@ -13,7 +13,7 @@ from tensordoc.errors import TensordocError
 from tensordoc.identity import naming
 from tensordoc.identity.families import settle_family
 from tensordoc.identity.kinds import kind_of
-from tensordoc.identity.towers import describe_design
+from tensordoc.identity.towers import design_of
 from tensordoc.metadata import redaction
 from tensordoc.metadata.settings import Settings
 from tensordoc.options import Options
@@ -56,7 +56,8 @@ class Passes:
         self._cells = totals.tally(self.structure, self.packing)
         self.family, family_notes = settle_family(self.checkpoint, self.structure, self.adapter is not None)
         self.kind = kind_of(checkpoint, self.adapter is not None)
-        self.design = describe_design(checkpoint, self.structure, self.settings, self.kind == "model")
+        self.design = design_of(checkpoint, self.structure, self.settings, self.kind == "model")
+        self.settings = self.design.settings
         self.warnings += load_warnings(
             checkpoint, self.structure, self.settings, self.design, self.adapter, self.tiny_values
         )

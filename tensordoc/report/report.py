@@ -100,7 +100,6 @@ class Report(Passes):
                 packing=self.packing,
                 design=self.design,
                 totals=self.totals,
-                roles=self.roles,
                 quantisation=self.quantisation,
                 family=self.family,
                 adapter=self.adapter,
@@ -130,8 +129,8 @@ class Report(Passes):
     @cached_property
     def architecture_name(self) -> str | None:
         declared = "" if self.adapter and self.settings.from_config else self.settings.architecture
-        if not self.family and self.design.layout:
-            return f"not declared; its blocks are laid out like {self.design.layout}'s"
+        if not self.family and self.design.style:
+            return f"not declared; its blocks are laid out like {self.design.style}'s"
         if not self.family or self.family.name == declared:
             return declared or None
         if self.adapter:

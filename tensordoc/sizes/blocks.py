@@ -39,9 +39,6 @@ class DeclaredBlock(NamedTuple):
     value_length: int
 
 
-Block = DeclaredBlock
-
-
 class _Mixers(NamedTuple):
     attention: Attention | None = None
     is_recurrent: bool = False

@@ -172,7 +172,7 @@ def _empty(subject: Subject) -> Iterator[str]:
 def _storage(subject: Subject) -> str:
     totals, stored_as = subject.totals, subject.checkpoint.traits.title
     shards = len(subject.checkpoint.files)
-    is_sharded = shards > 1 and not subject.checkpoint.graph
+    is_sharded = shards > 1 and not subject.checkpoint.traits.has_data_files
     sentence = f"It is stored as {stored_as}" + (f" in {shards:,} shards" if is_sharded else "")
     if not totals.tensors:
         return sentence

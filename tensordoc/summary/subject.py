@@ -1,6 +1,5 @@
 """What the summary is written from."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensordoc.adapters.adapter import Adapter
@@ -10,7 +9,7 @@ from tensordoc.identity.families import Family
 from tensordoc.identity.kinds import Kind
 from tensordoc.identity.towers import Design
 from tensordoc.sizes.packing import Packing
-from tensordoc.sizes.totals import Share, Totals
+from tensordoc.sizes.totals import Totals
 from tensordoc.structure.groups import Group, Structure
 
 
@@ -25,7 +24,6 @@ class Subject(NamedTuple):
     family: Family | None
     adapter: Adapter | None
     tags: list[str]  # the commonest in its training captions
-    roles: Sequence[Share] = ()  # not read
 
     def layers_of(self, group: Group) -> list[Layer]:
         return layers_of(group, self.checkpoint, self.packing)

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from tensordoc.formats.table import EXTENSIONS
 from tensordoc.identity.naming import file_stem
-from tensordoc.identity.titles import _GENERIC_FILE
+from tensordoc.identity.titles import GENERIC_FILE
 from tensordoc.loading.pieces import UNFINISHED_EXTENSIONS, as_piece
 from tensordoc.report.report import Report
 
 # What browsers and file managers add to a name that is taken. `join` adds the "file 3" kind.
 _COPY_MARK = r"(?: ?\((?:file )?\d+\)| (?:- )?[Cc]opy(?: \d+)?| \d{1,2}|(?<=config)-\d{1,2})(?=(?:\.\w+)+$)"
 # A generic name, perhaps between a framework's and a variant's, or the hash that names a blob.
-_GENERIC_STEM = rf"(?:\w+[_-])?{_GENERIC_FILE}(?![a-z])|sha256"
+_GENERIC_STEM = rf"(?:\w+[_-])?{GENERIC_FILE}(?![a-z])|sha256"
 _LONGEST_STEM = 120
 
 

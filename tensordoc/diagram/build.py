@@ -15,7 +15,7 @@ from tensordoc.identity.anatomy import Layer, add, layers_of, parameters_of
 from tensordoc.identity.towers import Design
 from tensordoc.sizes.packing import Packing
 from tensordoc.structure import flow
-from tensordoc.structure.components import KEPT_FOR_TRAINING, Component
+from tensordoc.structure.components import OUTSIDE_THE_FLOW, Component
 from tensordoc.structure.english import in_sentence_case
 from tensordoc.structure.flow import FlowStep, Phase, Rank, is_bare
 from tensordoc.structure.groups import Group, Structure
@@ -44,7 +44,7 @@ def draw_model(
     drawer = _Drawer(checkpoint, packing, design, in_parallel)
     ranked: list[tuple[Rank | None, Region]] = []
     for component, stacks in list(by_component.items())[:_MOST_PARTS]:
-        if component.category not in KEPT_FOR_TRAINING:
+        if component.category not in OUTSIDE_THE_FLOW:
             ranked += drawer.parts(component, stacks, is_alone=len(by_component) == 1)
     parts = _within_bounds(_in_order([(rank, part) for rank, part in ranked if part.items]), len(by_component))
     return Diagram(parts=tuple(parts), caption=_USUAL if any(map(_has_arrow, parts)) else _UNKNOWN)

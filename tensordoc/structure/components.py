@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tensordoc.structure.english import english
 from tensordoc.structure.vocabulary import Terms, Vocabulary, words_in
 
-KEPT_FOR_TRAINING = ("ema", "optimizer", "schedule")  # categories that no data flows through
+OUTSIDE_THE_FLOW = ("ema", "optimizer", "schedule", "constants")  # categories that no data flows through
 
 
 class Component(NamedTuple):
@@ -20,7 +20,8 @@ class Component(NamedTuple):
 
 
 MAIN = Component(id="base", terms=("main", "model"), category="main")
-_OF_TRAINING = ("optimizer_state.", "training_state.")  # how the PyTorch reader's aliases for such state begin
+# How the readers' aliases begin for what is no layer's, and its category.
+_OF_NO_LAYER = {"optimizer_state": "optimizer", "training_state": "optimizer", "graph_constants": "constants"}
 # Prefixes that say only that this is the model itself.
 _WRAPPER = re.compile(
     r"(?:(?:base_model|_orig_mod|module|model|diffusion_model|language_model|unet|transformer)\."
@@ -65,9 +66,11 @@ _PATTERNS = [(category, tuple(terms.split()), re.compile(pattern)) for category,
 
 def component_of(name: str) -> tuple[Component, int]:
     """A name's component, and how many of its characters said so."""
-    if name.startswith(_OF_TRAINING):
-        opening = name.partition(".")[0]
-        return Component(id=opening, terms=tuple(opening.split("_")), category="optimizer"), len(opening) + 1
+    opening, dot, _ = name.partition(".")
+    if dot and opening in _OF_NO_LAYER:
+        return Component(id=opening, terms=tuple(opening.split("_")), category=_OF_NO_LAYER[opening]), len(
+            opening
+        ) + 1
     wrapper = _WRAPPER.match(name)
     start = wrapper.end() if wrapper else 0
     for category, terms, pattern in _PATTERNS:

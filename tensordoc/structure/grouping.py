@@ -14,8 +14,8 @@ from tensordoc.model import Tensor
 from tensordoc.structure import flow
 from tensordoc.structure.areas import AREAS
 from tensordoc.structure.components import (
-    KEPT_FOR_TRAINING,
     MAIN,
+    OUTSIDE_THE_FLOW,
     Component,
     category_of_part,
     component_of,
@@ -109,7 +109,7 @@ def _in_order_of_flow(groups: list[Group]) -> list[Group]:
         if group.component is MAIN and not has_own_body:
             rank = -1 if _is_base(group) else flow.Rank.AFTER
         elif rank is None:
-            rank = math.inf if group.component.category in KEPT_FOR_TRAINING else flow.Rank.DECODER + 0.5
+            rank = math.inf if group.component.category in OUTSIDE_THE_FLOW else flow.Rank.DECODER + 0.5
         return rank, order[group.component], not _is_base(group), step
 
     return sorted(groups, key=place)
@@ -210,7 +210,7 @@ def _stack_terms(name: str, blocks: list[Block], component: Component, context: 
     vocabulary = Vocabulary(context | {"@title", f"@{component.category}", "@nested" if holds_blocks else ""})
     own = vocabulary.read_literally(name) if literally else vocabulary.read(name)
     if component.category == "optimizer":
-        return (*component.terms, *own)
+        return (*component.terms, *own) if own[-1:] == ("slot",) else (*component.terms, *own, "item")
     if not own or own[-1] not in _BLOCK_NOUNS:
         own += ("block",)
     is_one_layer = all(tensor.name[len(block.prefix) :] in (".weight", ".bias") for tensor in block.tensors)

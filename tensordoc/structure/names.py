@@ -78,6 +78,7 @@ def name_all(
     vocabulary = Vocabulary(context | words_in(examples))
     readings = read_modules(parts, vocabulary, context, place, evidence)
 
+    has_layers = context.isdisjoint(("@optimizer", "@constants"))
     shared = {}
     for pattern, (module, suffix) in split.items():
         old_expert = OLD_EXPERT.search(module)
@@ -85,7 +86,7 @@ def name_all(
             module=module,
             part=suffix.part,
             terms=readings[module].terms,
-            layer=readings[module].layer,
+            layer=readings[module].layer if has_layers else None,
             expert=int(old_expert[2]) if old_expert else None,
             remark=suffix.label,
             stands=readings[module].stands,

@@ -20,6 +20,7 @@ _MARK = re.compile(
 _BLOCK_WORD = re.compile(r"(?:blocks?|blks?|(?<!in_)(?<!out_)(?<!emb_)layers?|stages?|(?<![^._/])h)[._/]?$", re.I)
 # What follows a stage's number: its own blocks' numbers, bare or after a word for them.
 _INNER_BLOCK = r"\.((?:(?:\w+\.)?(?:block|layer)s?\.)?[0-9]{1,9})\.(.+)\.\w+$"
+_ALWAYS_STACKED = ("optimizer_state.", "training_state.")  # so that their many slots or losses can be folded
 _DEEPEST_MARK = 6
 _SAMPLE = 64
 
@@ -77,7 +78,7 @@ def _by_next_mark(tensors: Iterable[Tensor], start: int, loose: list[Tensor]) ->
 def _is_stack(head: str, blocks: list[Block], suffixes: Suffixes) -> bool:
     if component_of(blocks[0].tensors[0].name)[1] >= len(blocks[0].prefix):
         return False  # The number tells one text encoder from another.
-    if blocks[0].number is None or _BLOCK_WORD.search(head) or head.startswith("optimizer_state."):
+    if blocks[0].number is None or _BLOCK_WORD.search(head) or head.startswith(_ALWAYS_STACKED):
         return True
     # Blocks repeat inner modules. The steps of a Sequential, like time_embed.0, hold only a weight and a bias.
     inner_modules = Counter(

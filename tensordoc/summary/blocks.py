@@ -9,7 +9,7 @@ from tensordoc.identity import anatomy
 from tensordoc.identity.anatomy import Layer, width_of
 from tensordoc.identity.hyperparameters import Hyperparameters
 from tensordoc.identity.towers import Tower
-from tensordoc.structure.components import KEPT_FOR_TRAINING
+from tensordoc.structure.components import OUTSIDE_THE_FLOW
 from tensordoc.structure.english import mid_sentence
 from tensordoc.structure.flow import is_bare, is_stage
 from tensordoc.structure.groups import Group, runs_of
@@ -48,9 +48,7 @@ def how_it_is_built(subject: Subject) -> str:
     stacks = [
         stack
         for stack in subject.structure.stacks
-        if stack[0].stack is not None
-        and stack[0].component.category not in KEPT_FOR_TRAINING
-        and not is_bare(stack)
+        if stack[0].stack is not None and stack[0].component.category not in OUTSIDE_THE_FLOW and not is_bare(stack)
     ]
     main = subject.design.main
     own = next((stack for stack in stacks if stack[0].head == main.stack), None)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.structure.components import KEPT_FOR_TRAINING
+from tensordoc.structure.components import OUTSIDE_THE_FLOW
 from tensordoc.structure.groups import Series
 from tensordoc.structure.layers import area_of
 from tensordoc.summary.subject import Subject
@@ -39,7 +39,7 @@ class Nature(NamedTuple):
 
 
 def nature_of(subject: Subject) -> Nature:
-    series = [each for each in subject.structure.series if each.group.component.category not in KEPT_FOR_TRAINING]
+    series = [each for each in subject.structure.series if each.group.component.category not in OUTSIDE_THE_FLOW]
     layers = {each.name.layer for each in series if each.name.layer}
     categories = {each.group.component.category for each in series}
     terms = {term for each in series for term in (*each.name.general_terms, *each.group.terms)}

@@ -102,6 +102,27 @@ def test_what_the_newer_exporter_works_out_is_no_parameter(path):
     assert (totals["parameters"], totals["buffers"]) == (12, 48)
 
 
+def test_constants_are_a_component_of_their_own(path):
+    nodes = [query(0, "w"), node("Reshape", ["x", "val_1"], ["y"], "/layers.0/self_attn/Reshape")]
+    report = tensordoc.describe(write_onnx(path, nodes, {"w": ones(4, 4), "val_1": np.int64([2, 2])}))
+    assert labels(report.to_dict()) == {
+        "w": "Block 0 Self-Attention Query (W)",
+        "val_1": "Graph Constants Reshape Input",
+    }
+    assert "Constant" not in report.diagram.text
+
+
+def test_a_path_gets_the_containers_that_named_weights_have(path):
+    nodes = [
+        node("Gemm", ["x", "net.predictor.pitch.0.fc.weight"], ["a"], "/net/pitch.0/fc/Gemm"),
+        node("Conv", ["x", "onnx::Conv_1"], ["b"], "/net/pitch.0/conv/Conv"),
+        node("LSTM", ["x", "onnx::LSTM_2"], ["c"], "/net/shared/LSTM"),
+    ]
+    tensors = dict.fromkeys(["net.predictor.pitch.0.fc.weight", "onnx::Conv_1", "onnx::LSTM_2"], ones(2, 2))
+    paths = [tensor.path for tensor in tensordoc.read(write_onnx(path, nodes, tensors)).tensors]
+    assert paths[1:] == ["net.predictor.pitch.0.conv.weight", "net.shared.lstm.input_weight"]
+
+
 def test_coefficients_in_attributes_are_said_to_be_left_out(path):
     classifier = node("LinearClassifier", ["x"], ["y"], domain="ai.onnx.ml", coefficients=[0.5] * 8)
     assert codes(document(write_onnx(path, [classifier]))["notes"]) == ["unlisted_data"]

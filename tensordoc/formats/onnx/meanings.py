@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tensordoc.distinct import distinct
 from tensordoc.formats.onnx.messages import GraphNode, Initializer
-from tensordoc.formats.onnx.operators import FUSED_ATTENTION, INPUTS_FIRST, PASSING, QUANTISATION_PARTS, part_at
+from tensordoc.formats.onnx.operators import INPUTS_FIRST, OWN_WORDS, PASSING, QUANTISATION_PARTS, part_at
 from tensordoc.model import Details
 
 _SCALES, _CONSTANTS = "quantisation data", "the graph's constants"
@@ -83,25 +83,22 @@ class Meanings:
         return _Use(node=node, part=part, is_transposed=is_transposed, is_dequantised=is_dequantised)
 
     def _learn_prefixes(self) -> dict[str, str]:
-        """What the named weights have before the path of their node, by how that path begins."""
+        """How the named weights spell each opening of a node's path, which may lack some of their containers."""
         votes: dict[str, Counter[str]] = defaultdict(Counter)
         for name, use in self._uses.items():
-            module = _plain_name(name).rpartition(".")[0]
-            if (
-                use
-                and not _is_anonymous(name)
-                and (scope := _scope(use.node))
-                and f".{module}".endswith(f".{scope}")
-            ):
-                votes[scope.partition(".")[0]][module.removesuffix(scope)] += 1
-        return {first: counted.most_common(1)[0][0] for first, counted in votes.items()}
+            if use and not _is_anonymous(name):
+                scope, module = _scope(use.node).split("."), _plain_name(name).split(".")[:-1]
+                while scope and scope[-1:] == module[-1:]:
+                    votes[".".join(scope)][".".join(module)] += 1
+                    scope, module = scope[:-1], module[:-1]
+        return {opening: counted.most_common(1)[0][0] for opening, counted in votes.items()}
 
     def _details(self, initializer: Initializer) -> Details:
         name, use = initializer.name, self._uses[initializer.name]
         if scaled := self._scaled(name, use):
             return Details(alias=scaled, buffer=_SCALES)
         if self._is_constant(initializer):
-            return Details(alias=self._alias(name, "constant"), buffer=_CONSTANTS)
+            return Details(alias=self._constant_alias(name), buffer=_CONSTANTS)
         details = Details(alias=self._alias(name))
         if use is None:
             return details
@@ -142,13 +139,25 @@ class Meanings:
         is_scalar = math.prod(initializer.shape) == 1 and (not initializer.shape or _is_anonymous(name))
         return is_index or (is_scalar and not name.endswith(("weight", "bias")))
 
-    def _alias(self, name: str, part: str = "") -> str:
+    def _constant_alias(self, name: str) -> str:
+        """One that the model named stays where it is. The others would crowd the first block that uses them."""
+        if "." in name and not _is_anonymous(name) and not name.endswith("_reshape_shape"):
+            return name
+        readers = self._readers.get(name)
+        return (
+            f"graph_constants.{readers[0][0].operator[:_LONGEST_SCOPE]}_input"
+            if readers
+            else "graph_constants.unused"
+        )
+
+    def _alias(self, name: str) -> str:
         plain, use = _plain_name(name), self._uses[name]
-        if not _is_anonymous(plain):
+        is_bare = "." not in plain and use is not None and use.part != "" and _scope(use.node) != ""
+        if not (_is_anonymous(plain) or is_bare):
             return self._as_embedding(name) or _respelled(plain)
         if use is None:
             return plain
-        part = part or use.part or ("bias" if use.node.operator == "Add" else "weight")
+        part = use.part or ("bias" if use.node.operator == "Add" else "weight")
         if part == "weight" and (bias := self._bias_beside(use.node)).endswith("_bias"):
             return bias.removesuffix("bias") + part  # MultiheadAttention's in_proj_bias
         return f"{module[:_LONGEST_SCOPE]}.{part}" if (module := self._module(use.node)) else plain
@@ -167,7 +176,10 @@ class Meanings:
         # A path leaves out any container that is never called, and a bias's name does not.
         if not scope or scope.rpartition(".")[2] == of_bias.rpartition(".")[2]:
             return of_bias
-        return self._prefixes.get(scope.partition(".")[0], "") + scope
+        opening = scope
+        while opening and opening not in self._prefixes:
+            opening = opening.rpartition(".")[0]
+        return self._prefixes.get(opening, "") + scope.removeprefix(opening)
 
     def _bias_beside(self, node: GraphNode) -> str:
         for _ in range(_MOST_HOPS):
@@ -208,8 +220,8 @@ def _scope(node: GraphNode) -> str:
     scope = ".".join(
         step for step, after in zip(steps, following, strict=False) if not after.startswith(f"{step}.")
     )
-    if scope and node.operator in FUSED_ATTENTION:
-        return f"{scope}.qkv"
+    if scope and (word := OWN_WORDS.get(node.operator)) and not scope.endswith(word):
+        return f"{scope}.{word}"
     return re.sub(_ACTIVATION_AT_END, "conv", scope) if node.operator.endswith("Conv") else scope
 
 

@@ -34,7 +34,8 @@ PASSING = {"DequantizeLinear", "QuantizeLinear", "Cast", "Identity", "Transpose"
 # Their matrix has a row for each input, where PyTorch's has one for each output.
 INPUTS_FIRST = {"MatMul", "FusedMatMul", "MatMulInteger", "DynamicQuantizeMatMul", "MatMulIntegerToFloat"}
 INPUTS_FIRST |= {"QLinearMatMul", "Gemm", "FusedGemm", "QGemm", "Attention", "QAttention"}
-FUSED_ATTENTION = {"Attention", "QAttention"}  # Their matrix is the query's, the key's and the value's together.
+# What these say of their weights that their module's name may not.
+OWN_WORDS = {"Attention": "qkv", "QAttention": "qkv", "LSTM": "lstm", "DynamicQuantizeLSTM": "lstm", "GRU": "gru"}
 QUANTISATION_PARTS = ("_scale", "_zero_point", "_g_idx")  # how they end
 
 

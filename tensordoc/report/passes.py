@@ -142,9 +142,9 @@ class Passes:
         from tensordoc.weights.measure import measure  # It needs numpy.
 
         self.measured = measure(self.checkpoint, self.selected, self.packing, self.adapter, self.options.meter)
-        warnings, notes = statistics.findings(self.checkpoint, self.measured, self.adapter)
+        warnings, notes = statistics.findings(self.checkpoint, self.selected, self.measured, self.adapter)
         self.warnings += warnings + zeroed_matrices(self.selected, self.measured.stats, self.kind)
         self.model_notes += notes
         self.magnitudes = statistics.magnitudes(self.selected, self.measured)
         self.update_norms = statistics.update_norms(self.selected, self.measured)
-        self._measured_facts = [fact("weights_read", statistics.overall(self.measured))]
+        self._measured_facts = [fact("weights_read", statistics.overall(self.measured, self.packing.parameters))]

@@ -13,6 +13,7 @@ from tensordoc.structure.groups import Structure
 from tensordoc.weights.stats import Stats
 
 _MOST_NAMES = 10
+_MARKER_COMPONENTS = ("training_state", "graph_constants")
 
 
 class Measurements(NamedTuple):
@@ -29,15 +30,14 @@ class BlockMagnitude(NamedTuple):
 
 
 def findings(
-    checkpoint: Checkpoint, measured: Measurements, adapter: Adapter | None
+    checkpoint: Checkpoint, structure: Structure, measured: Measurements, adapter: Adapter | None
 ) -> tuple[list[Finding], list[Finding]]:
     """Warnings and notes."""
     tensors = checkpoint.tensors
     warnings, notes = [], []
+    checked = _without_markers(structure, measured)
     for code, noun in (("nan", "NaN"), ("inf", "infinite values")):
-        counts = {
-            tensors[n].name: getattr(stats, code) for n, stats in measured.stats.items() if getattr(stats, code)
-        }
+        counts = {tensors[n].name: getattr(stats, code) for n, stats in checked.items() if getattr(stats, code)}
         if counts:
             names = wording.some([f"{name} ({count:,})" for name, count in counts.items()], _MOST_NAMES)
             message = f"Found {noun} in {names}. Convert, merge or train again, in a wider type if it overflowed."
@@ -48,7 +48,7 @@ def findings(
         )
     empty = [
         tensors[n].name
-        for n, stats in measured.stats.items()
+        for n, stats in checked.items()
         if stats.zeros == tensors[n].elements > 1 and len(tensors[n].shape) > 1
     ]
     if empty:
@@ -77,12 +77,30 @@ def findings(
     return warnings, notes
 
 
-def overall(measured: Measurements) -> str:
-    whole = Stats.merge(measured.stats.values())
+def _without_markers(structure: Structure, measured: Measurements) -> dict[int, Stats]:
+    """A mask, a graph's constant and a trainer's best score so far may be infinite by design."""
+    markers = {
+        tensor.id
+        for series in structure.series
+        if series.group.component.id in _MARKER_COMPONENTS or series.name.layer == "attention.mask"
+        for tensor in series.tensors
+    }
+    return {tensor_id: stats for tensor_id, stats in measured.stats.items() if tensor_id not in markers}
+
+
+def overall(measured: Measurements, parameters: Mapping[int, int | None]) -> str:
+    """Of the parameters alone, where there are any: one index or step count would be the whole range."""
+    weights = [stats for tensor_id, stats in measured.stats.items() if parameters.get(tensor_id) != 0]
+    weights = weights or list(measured.stats.values())
+    whole = Stats.merge(weights)
     counts = f"{whole.nan:,} NaN, {whole.inf:,} infinite, {whole.zeros:,} zero"
     spread = f"from {whole.min:.4g} to {whole.max:.4g}, mean {whole.mean:.4g}, deviation {whole.std:.4g}; "
-    unread = f"; {len(measured.not_read):,} not read" if measured.not_read else ""
-    return f"{wording.counted(len(measured.stats), 'tensor')}: {spread if whole.finite else ''}{counts}{unread}"
+    clauses = [f"{wording.counted(len(weights), 'tensor')}: {spread if whole.finite else ''}{counts}"]
+    if others := len(measured.stats) - len(weights):
+        clauses.append(f"{others:,} more that are no parameters" if others > 1 else "1 more that is no parameter")
+    if measured.not_read:
+        clauses.append(f"{len(measured.not_read):,} not read")
+    return "; ".join(clauses)
 
 
 def magnitudes(structure: Structure, measured: Measurements) -> list[BlockMagnitude]:

@@ -43,7 +43,7 @@ def lay_out(structure: Structure, asked: Detail | None, room: Room, sort_names: 
     tensors = sum(len(group.tensors) for group in structure.groups)
     least_rows = tensors // _MOST_TENSORS_IN_A_MODULE if room.modules_only else tensors
     if asked == "full" or (not asked and least_rows * _LEAST_ROW_BYTES <= max(room.bytes, 0)):
-        runs = folding.unfolded(structure, sort_names)
+        runs = folding.unfolded(structure, sort_names) if asked else folding.unfolded_model(structure, sort_names)
         if asked or not runs or _markdown_bytes(runs, room) <= room.bytes:
             return Plan("full", runs, [])
     runs = folding.folded(structure, sort_names)

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -53,18 +54,23 @@ def unfolded(structure: Structure, sort_names: bool) -> list[Run]:
 
 
 def folded(structure: Structure, sort_names: bool) -> list[Run]:
-    runs = []
-    for stack in structure.stacks:
-        alike: dict[frozenset[object], list[Group]] = defaultdict(list)
-        last, last_shapes, members = None, None, []
-        for group in stack:
-            shapes = list(map(_shape, group.tensors))
-            if last is None or group.endings != last.endings or shapes != last_shapes:
-                members = alike[frozenset(zip(group.endings, shapes, strict=True))]
-            members.append(group)
-            last, last_shapes = group, shapes
-        runs += [_run(groups, sort_names, fold_repeats=True) for groups in alike.values()]
-    return runs
+    return [run for stack in structure.stacks for run in _folded_stack(stack, sort_names)]
+
+
+def unfolded_model(structure: Structure, sort_names: bool) -> list[Run]:
+    """Only the state of its training is folded, which has a slot for each of the model's tensors."""
+    of_training = [stack for stack in structure.stacks if stack[0].component.category == "optimizer"]
+    groups = [group for group in structure.groups if group.component.category != "optimizer"]
+    runs = [_run([group], sort_names, fold_repeats=False) for group in groups]
+    return runs + [run for stack in of_training for run in _folded_stack(stack, sort_names)]
+
+
+def _folded_stack(stack: list[Group], sort_names: bool) -> list[Run]:
+    alike: dict[frozenset[object], list[Group]] = defaultdict(list)
+    for _, neighbours in groupby(stack, attrgetter("form", "variant")):
+        first, *others = neighbours
+        alike[frozenset(zip(first.endings, map(_shape, first.tensors), strict=True))] += [first, *others]
+    return [_run(groups, sort_names, fold_repeats=True) for groups in alike.values()]
 
 
 def braced(numbers: Sequence[int]) -> str:

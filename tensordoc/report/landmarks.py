@@ -11,6 +11,7 @@ from tensordoc.structure.suffixes import QUANTISATION_DATA, SCALE_PARTS
 
 _MOST = 12
 _SCALE_SAMPLES = 4
+_BESIDE_WEIGHTS = {"bias", *(suffix.part for suffix in QUANTISATION_DATA.values())}
 # A title, and what a name must hold.
 _LANDMARKS = (
     (
@@ -74,9 +75,8 @@ def landmarks(structure: Structure) -> list[Landmark]:
     own = [
         series
         for series in structure.series
-        if series.name.part != "bias" and series.group.component.category != "ema"
+        if series.name.part not in _BESIDE_WEIGHTS and series.group.component.category != "ema"
     ]
-    own = [series for series in own if series.name.part not in QUANTISATION_DATA]
     names = "\n".join(series.tensors[0].path for series in own)
     for title, signs in _LANDMARKS:
         if own_signs := [re.escape(sign) for sign in signs if sign in names]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from tensordoc import wording
@@ -24,7 +25,16 @@ from tensordoc.report.glossary import Definition, glossary
 from tensordoc.report.landmarks import Landmark, landmarks
 from tensordoc.report.metadata import MetadataRow, metadata_rows
 from tensordoc.report.passes import Passes
-from tensordoc.report.sections import ModuleListing, ModuleRow, Row, Section, Tables, has_conv1d, row_anchors
+from tensordoc.report.sections import (
+    ModuleListing,
+    ModuleRow,
+    Row,
+    Section,
+    Tables,
+    has_conv1d,
+    joined,
+    row_anchors,
+)
 from tensordoc.report.training import About, Training, describe_about, describe_training
 from tensordoc.summary.sentences import Summary, summarise
 from tensordoc.summary.subject import Subject
@@ -228,7 +238,9 @@ class Report(Passes):
 
     @cached_property
     def glossary(self) -> list[Definition]:
-        return glossary(series.name.terms for series in self.selected.series)
+        return glossary(
+            series.name.terms for series in self.selected.series if series.group.component.id != "training_state"
+        )
 
     @cached_property
     def tensors(self) -> list[Tensor]:
@@ -279,10 +291,14 @@ class Report(Passes):
         adapted = {tensor.id: module for module in modules for tensor in module.module.parts.values()}
         with_modules = self.has_sections and self._shows_modules
         with_rows = self.has_sections and (not with_modules or self.lists_adapted_tensors)
-        return [
-            self._tables.section(run, self.totals.elements, adapted, with_modules, with_rows)
-            for run in self._plan.runs
-        ]
+        found: list[Section] = []
+        for component, runs in groupby(self._plan.runs, lambda run: run.groups[0].component):
+            own = [
+                self._tables.section(run, self.totals.elements, adapted, with_modules, with_rows) for run in runs
+            ]
+            is_background = component.category == "optimizer" and self.options.detail != "full"
+            found += [joined(own, component)] if is_background else own
+        return found
 
     @cached_property
     def modules(self) -> list[ModuleListing]:

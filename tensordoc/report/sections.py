@@ -14,6 +14,7 @@ from tensordoc.model import Tensor, TinyValues
 from tensordoc.report.anchors import group_anchors, row_anchor
 from tensordoc.report.folding import Fold, Run
 from tensordoc.report.glossary import entries_for
+from tensordoc.structure.components import Component
 from tensordoc.structure.groups import Group, Structure
 from tensordoc.structure.vocabulary import Terms
 from tensordoc.weights.stats import Stats
@@ -246,6 +247,26 @@ class Tables:
             tensors=len(first.tensors) * len(folds),
             folds=folds,
         )
+
+
+def joined(sections: Sequence[Section], component: Component) -> Section:
+    """One section for all of a component."""
+    first, *others = sections
+    elements = sum(section.elements for section in sections)
+    bits = sum(section.elements * (section.bits_per_weight or 0) for section in sections)
+    return first._replace(
+        other_anchors=[
+            *first.other_anchors,
+            *(a for other in others for a in (other.anchor, *other.other_anchors)),
+        ],
+        title=component.title,
+        name=component.id,
+        blocks=1,
+        elements=elements,
+        percent=sum(section.percent for section in sections),
+        bits_per_weight=bits / elements if elements else None,
+        rows=[row for section in sections for row in section.rows],
+    )
 
 
 def row_anchors(rows: Iterable[Row | ModuleRow]) -> dict[int, str]:

@@ -10,6 +10,7 @@ from tensordoc.structure.buffers import ADAPTER_SETTINGS, COPY, TRAINING_STATE
 from tensordoc.structure.groups import Structure
 
 _ADAPTER_SETTINGS = ("alpha", "dim", "on_input")
+_NEGLIGIBLE_SHARE = 0.01
 _NOT_THE_MODEL = {"optimizer": "the optimiser and training state", "ema": "the EMA copy"}  # by category
 
 
@@ -50,9 +51,9 @@ def _training_notes(structure: Structure) -> list[Finding]:
     for group in structure.groups:
         sizes[group.component.category] += sum(each.bytes for each in group.tensors if not each.details.tied_to)
     spare = {noun: sizes[category] for category, noun in _NOT_THE_MODEL.items() if sizes[category]}
-    if not spare:
-        return []
     whole, dropped = sizes.total(), sum(spare.values())
+    if dropped <= _NEGLIGIBLE_SHARE * whole:
+        return []
     held = wording.some([f"{noun} ({wording.size(size)})" for noun, size in spare.items()])
     message = (
         f"This is a training checkpoint. Without {held}, the weights alone would take "

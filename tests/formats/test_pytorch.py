@@ -361,3 +361,40 @@ def test_an_import_has_the_name_that_loading_would_use(path):
 def test_numpy_arrays_are_not_called_settings(path, run):
     write_torch(path, {"model": {"fc.weight": Named("numpy.core.multiarray._reconstruct")(1)}})
     assert "holds NumPy arrays and no tensors" in run(path).err
+
+
+def training_run(path):
+    slots = {n: {"exp_avg": noise(4, n + 1), "step": np.float32([900])} for n in range(3)}
+    return write_torch(
+        path,
+        {
+            "model": {"fc.weight": ones(4, 4)},
+            "optimizer": {"state": slots, "param_groups": []},
+            "losses": [np.float32([n]) for n in range(50)],
+            "callbacks": {"best": {"kth_value": np.float32([np.inf])}},
+        },
+    )
+
+
+def test_the_state_of_training_gets_one_section_for_each_component(path):
+    report = tensordoc.describe(training_run(path))
+    rows = {section.title: len(section.rows) for section in report.sections}
+    assert rows == {"Base": 1, "Optimizer State": 6, "Training State": 2}
+    assert sum(section.elements for section in report.sections) == report.totals.elements
+    assert {row.name for row in report.roles} == {"Output", "Other"}
+    assert len(tensordoc.describe(path, detail="full").sections) == 55
+
+
+def test_the_state_of_training_is_no_part_of_the_weights_statistics(path):
+    report = tensordoc.describe(training_run(path), stats=True)
+    assert report.warnings == []
+    assert report.glance[-1].value == (
+        "1 tensor: from 1 to 1, mean 1, deviation 0; 0 NaN, 0 infinite, 0 zero; 57 more that are no parameters"
+    )
+
+
+def test_a_diff_names_the_optimisers_tensors_as_they_are_stored(path, tmp_path):
+    slots = {n: {"exp_avg": ones(4)} for n in range(3)}
+    write_torch(path, {"model": state(), "optimizer": {"state": slots, "param_groups": []}})
+    (change,) = tensordoc.diff(path, write_torch(tmp_path / "b.pt", state())).changes
+    assert change.layer == "optimizer.state.{0-2}.exp_avg"

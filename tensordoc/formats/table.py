@@ -78,6 +78,7 @@ class Format(NamedTuple):
     has_details: bool = False  # its tensors may have Details
     declares_packing: bool = False  # those details say which tensors are quantised, so names need not
     has_data_files: bool = False  # a model's files after the first hold bare weights, and are no shards
+    usual_subfolder: str = ""  # where repositories keep its files, with their config in the folder above
     is_exported: bool = False  # it runs without a config, and its exporter folds, shares and drops weights
     pseudo_keys: Callable[[int | None, int, int], list[MetadataEntry]] = _no_pseudo_keys
 
@@ -153,6 +154,7 @@ _ROWS = (
         has_details=True,
         declares_packing=True,
         has_data_files=True,
+        usual_subfolder="onnx",
         is_exported=True,
     ),
 )

@@ -16,6 +16,7 @@ GENERIC_FILE = (
     r"(?:(?:adapter_|diffusion_pytorch_|open_clip_|pytorch_|open_clip_pytorch_)?model"
     r"|consolidated|weights|pytorch_lora_weights)(?:\.\w+)*"
 )
+_GENERIC_VARIANT = r"model_(\w{1,40})"  # model_fp16, model_quantized
 # Folders that hold a part or a version of a model, and so are named with the folder above.
 INNER_FOLDER = (
     r"unet|transformer(?:_\d)?|vae|text_encoder(?:_\d)?|image_encoder|safety_checker|onnx|original"
@@ -34,8 +35,16 @@ def title(checkpoint: Checkpoint, architecture_name: str, kind: Kind, from_folde
         if name.strip(".") and name != "None":
             return wording.shorten(name, _LONGEST)
     subfolder, _, stem = file_stem(checkpoint).rpartition("/")
-    if not re.fullmatch(GENERIC_FILE, stem):
+    variant = re.fullmatch(_GENERIC_VARIANT, stem) if checkpoint.traits.is_exported else None
+    if not (variant or re.fullmatch(GENERIC_FILE, stem)):
         return stem or "Model"
+    borrowed = _from_surroundings(checkpoint, subfolder, architecture_name, kind, from_folder)
+    return f"{borrowed} {variant[1]}" if borrowed and variant else borrowed or stem
+
+
+def _from_surroundings(
+    checkpoint: Checkpoint, subfolder: str, architecture_name: str, kind: Kind, from_folder: bool
+) -> str:
     if checkpoint.repository:
         is_at_top = not subfolder or "snapshots/" in subfolder
         return checkpoint.repository if is_at_top else f"{checkpoint.repository} {subfolder}"
@@ -45,7 +54,7 @@ def title(checkpoint: Checkpoint, architecture_name: str, kind: Kind, from_folde
     declared = classes[0] if isinstance(classes, list) and classes else checkpoint.config.get("_class_name")
     if isinstance(declared, str) and declared and kind == "model":
         return wording.shorten(declared, _LONGEST)
-    return f"{wording.shorten(architecture_name, _LONGEST)} {kind}" if architecture_name else stem
+    return f"{wording.shorten(architecture_name, _LONGEST)} {kind}" if architecture_name else ""
 
 
 def _folders_above(checkpoint: Checkpoint) -> list[str]:

@@ -23,8 +23,9 @@ class _Sidecar(NamedTuple):
 
 
 _WHOLE_MODEL = r"^(?!adapter).*(?:model|consolidated|weights\.|-of-|\.index\.)"
+_CONFIG = _Sidecar(name="config.json", field="config", owners=_WHOLE_MODEL, usual_owner="model")
 _SIDECARS = (
-    _Sidecar(name="config.json", field="config", owners=_WHOLE_MODEL, usual_owner="model"),
+    _CONFIG,
     _Sidecar(
         name="adapter_config.json",
         field="adapter_config",
@@ -78,6 +79,20 @@ class Configs:
                 self.notes.append(_not_used(sidecar, traits))
             else:
                 self._read(path, sidecar, is_listed=listing is not None)
+        # An encoder_model.onnx is only a part of what that config describes.
+        is_whole = own_name.lower().startswith("model")
+        if traits.usual_subfolder and is_whole and _CONFIG.field not in self.by_field and not self.unread:
+            self._read_above(weights, traits.usual_subfolder)
+
+    def _read_above(self, weights: str, subfolder: str) -> None:
+        try:
+            source = self._folder.open_above(weights, subfolder, _CONFIG.name)
+            self.by_field[_CONFIG.field] = _CONFIG.read(Stream(source))
+        except MissingFileError:
+            return
+        except TensordocError as error:
+            stop_if_server_failed(self._folder, _CONFIG.name, error)
+            self.warnings.append(Finding("config_unreadable", f"../{_CONFIG.name} was not used: {error}"))
 
     def _read(self, path: str, sidecar: _Sidecar, is_listed: bool) -> None:
         try:

@@ -1,10 +1,11 @@
 """All that a reader may ask of a file and of the folder around it."""
 
+import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from tensordoc.errors import TensordocError
+from tensordoc.errors import MissingFileError, TensordocError
 
 Range = tuple[int, int]  # offset, length
 Lack = Literal["some_shards", "all_shards", "data_files"]
@@ -81,6 +82,13 @@ class Folder(ABC):
         """The files in the same subfolder as this one, or None where they cannot be listed."""
         parent = name.rpartition("/")[0]
         return [other for other in self.walk() if other.rpartition("/")[0] == parent]
+
+    def open_above(self, model: str, subfolder: str, name: str) -> Source:
+        """A file beside the model's folder. Raises MissingFileError unless that folder is called `subfolder`."""
+        above, own = posixpath.split(posixpath.dirname(model))
+        if own != subfolder:
+            raise MissingFileError("no such file.")
+        return self.open(posixpath.join(above, name))
 
     def leads_outside(self, name: str, model: str) -> bool:
         """Whether a file that this model names is a link to somewhere else."""

@@ -88,7 +88,8 @@ class HubFolder(Folder):
         self.names = self._list()
 
     def open(self, name: str) -> Source:
-        if name not in self.names:
+        is_listed = name.startswith(self._address.path.rpartition("/")[0])
+        if is_listed and name not in self.names:
             raise MissingFileError("no such file in the repository. Check the path.")
         with self._pinning:
             if not self._is_pinned:  # A mirror without the revision API names the commit with the first file.

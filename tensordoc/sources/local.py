@@ -99,6 +99,12 @@ class LocalFolder(Folder):
         parent, own_name = os.path.split(self.path_of(name))
         return os.path.join(os.path.realpath(parent), own_name)
 
+    def open_above(self, model: str, subfolder: str, name: str) -> Source:
+        above, own = os.path.split(os.path.dirname(os.path.abspath(self.path_of(model))))
+        if own != subfolder:
+            raise MissingFileError("no such file.")
+        return LocalFile(os.path.join(above, name))
+
     def leads_outside(self, name: str, model: str) -> bool:
         target, path = os.path.realpath(self.path_of(name)), self.path_of(model)
         # In the Hub's cache the model is a link too, and both lead into the folder of blobs.

@@ -279,3 +279,20 @@ def test_nesting_past_the_limit(tmp_path, run):
         nested = field(1, field(5, field(6, nested)))
     (tmp_path / "m.onnx").write_bytes(b"\x08\x07" + field(7, nested))
     assert "nested protobuf messages, past the limit of 100" in run(tmp_path / "m.onnx").err
+
+
+@pytest.mark.parametrize(
+    ("name", "architecture", "title"),
+    [
+        ("onnx/model.onnx", "bert", "pebble onnx"),
+        ("onnx/model_fp16.onnx", "bert", "pebble onnx fp16"),
+        ("onnx/encoder_model.onnx", None, "encoder_model"),
+        ("other/model.onnx", None, "other"),
+    ],
+)
+def test_a_model_in_an_onnx_folder_has_its_config_above(tmp_path, name, architecture, title):
+    path = write_onnx(tmp_path / "pebble" / name, tensors={"w": ones(4, 4)})
+    (tmp_path / "pebble" / "config.json").write_text('{"model_type": "bert"}')
+    for source in (path, path.parent, tmp_path / "pebble"):
+        report = tensordoc.describe(source)
+        assert (report.architecture_name, report.title) == (architecture, title)

@@ -17,7 +17,7 @@ from tensordoc.identity.anatomy import (
 )
 from tensordoc.identity.hyperparameters import Hyperparameters
 from tensordoc.sizes.blocks import DeclaredBlock
-from tensordoc.structure.english import in_sentence_case
+from tensordoc.structure.english import in_sentence_case, uncapitalised
 from tensordoc.structure.vocabulary import Terms
 
 _RECURRENT = {
@@ -198,9 +198,7 @@ def others(layers: Sequence[Layer]) -> Box:
         return box(names[0], [shape], layers)
     if names == [""]:
         return box("Linear layer" if len(layers[0].shape) == 2 else "Weights", [], layers)
-    return box(
-        "Other layers", [wording.some([name[:1].lower() + name[1:] for name in names if name])], layers, "other"
-    )
+    return box("Other layers", [wording.some([uncapitalised(name) for name in names if name])], layers, "other")
 
 
 def _unnumbered(terms: Terms) -> str:

@@ -16,7 +16,7 @@ from tensordoc.identity.towers import Design
 from tensordoc.sizes.packing import Packing
 from tensordoc.structure import flow
 from tensordoc.structure.components import OUTSIDE_THE_FLOW, Component
-from tensordoc.structure.english import in_sentence_case
+from tensordoc.structure.english import in_sentence_case, mid_sentence
 from tensordoc.structure.flow import FlowStep, Phase, Rank, is_bare
 from tensordoc.structure.groups import Group, Structure
 
@@ -25,8 +25,8 @@ _MOST_PARTS, _MOST_STACKS, _MOST_ITEMS = 10, 12, 48
 _NOTABLE_SHARE = 0.1  # of a component, for something with no known place to cast doubt on the order of the rest
 _CLOSED = ("vae", "audio_vae", "vocoder")  # Beside a denoiser, their many stages would crowd it out.
 _SIDES = ("encoder", "decoder")
-_USUAL = "A checkpoint does not record its wiring: arrows show the usual order of these layers."
-_UNKNOWN = "A checkpoint does not record its wiring, and the order of these parts is not known."
+_USUAL = "The wiring is not read from the file: arrows show the usual order of these layers."
+_UNKNOWN = "The wiring is not read from the file, and the order of these parts is not known."
 
 
 class _Placed(NamedTuple):
@@ -129,7 +129,7 @@ class _Drawer:
                 if panels:  # A stack of empty tensors has nothing to draw.
                     placed.append(_Placed(step, panels))
         if left_out := largest[_MOST_STACKS:]:
-            names = wording.some([in_sentence_case(stack[0].own_terms).lower() for stack in left_out])
+            names = wording.some([mid_sentence(stack[0].own_terms) for stack in left_out])
             rest = Box(
                 title=wording.counted(len(left_out), "more stack"),
                 details=(names,),

@@ -11,7 +11,7 @@ from tensordoc.diagram.figure import Box, Tier
 from tensordoc.identity.anatomy import Layer
 from tensordoc.structure.areas import AREAS
 from tensordoc.structure.buffers import COPY
-from tensordoc.structure.english import in_sentence_case
+from tensordoc.structure.english import in_sentence_case, mid_sentence
 from tensordoc.structure.flow import Phase
 from tensordoc.structure.vocabulary import Terms
 
@@ -41,7 +41,7 @@ def tier_of(phase: Phase, layers: Sequence[Layer], givens: Givens) -> Tier:
     shown = largest if len(largest) <= _MOST_BOXES else largest[: _MOST_BOXES - 1]
     found = [draw(name, by_name[name]) for name in shown]
     if rest := largest[len(shown) :]:
-        names = wording.some([in_sentence_case(name).lower() for name in rest])
+        names = wording.some([mid_sentence(name) for name in rest])
         found.append(boxes.box(f"{len(rest)} more", [names], [layer for name in rest for layer in by_name[name]]))
     return Tier(tuple(found))
 

@@ -14,7 +14,7 @@ from tensordoc.diagram.figure import Box, Panel, Tier
 from tensordoc.diagram.stages import open_stage
 from tensordoc.identity.anatomy import Layer, add, parameters_of
 from tensordoc.identity.towers import Tower
-from tensordoc.structure.english import in_sentence_case
+from tensordoc.structure.english import in_sentence_case, uncapitalised
 from tensordoc.structure.groups import Group
 from tensordoc.structure.vocabulary import Terms
 
@@ -70,7 +70,7 @@ def _told_apart(panels: list[Panel]) -> list[Panel]:
     named = []
     for panel, own in zip(panels, areas, strict=True):
         kind = next((word for area, word in _BY_NETWORK.items() if area in own), "")
-        named.append(panel._replace(title=f"{kind} {panel.title.lower()}") if kind else panel)
+        named.append(panel._replace(title=f"{kind} {uncapitalised(panel.title)}") if kind else panel)
     return named
 
 

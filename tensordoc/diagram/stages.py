@@ -11,7 +11,7 @@ from tensordoc.diagram.block import open_block
 from tensordoc.diagram.boxes import Givens
 from tensordoc.diagram.figure import Box, Tier
 from tensordoc.identity.anatomy import Layer, width_of
-from tensordoc.structure.english import in_sentence_case, mid_sentence
+from tensordoc.structure.english import in_sentence_case, mid_sentence, uncapitalised
 from tensordoc.structure.vocabulary import Terms
 
 _INNER_NOUNS = ("block", "layer", "stage", "residual_block", "attention_stage", "transformer_block", "part", "unit")
@@ -46,7 +46,7 @@ def open_stage(layers: Sequence[Layer]) -> Stage | None:
     if not other_kinds and first_kind == ("block",):
         opened = open_block(first_units[-1], Givens())
         # What the stage has only once would seem to be repeated if it were drawn in the block.
-        once = wording.some([extra.title.lower() for extra in extras])
+        once = wording.some([uncapitalised(extra.title) for extra in extras])
         return Stage(tiers=opened, repeats=len(first_units), remark=f"once in the stage: {once}" if once else "")
     summaries = [_summary(kind, kinds[kind]) for kind in sorted(kinds, key=lambda kind: "attention_stage" in kind)]
     return Stage(tiers=[Tier((each,), "") for each in (*summaries, *extras)], repeats=0)

@@ -29,7 +29,11 @@ def in_sentence_case(terms: Iterable[str]) -> str:
 
 def mid_sentence(terms: Iterable[str]) -> str:
     """pooled text embedding, and VAE encoder"""
-    text = in_sentence_case(terms)
+    return uncapitalised(in_sentence_case(terms))
+
+
+def uncapitalised(text: str) -> str:
+    """An abbreviation keeps its capitals."""
     return text[0].lower() + text[1:] if text[1:2].islower() else text
 
 

@@ -36,6 +36,7 @@ from tensordoc.report.sections import (
     row_anchors,
 )
 from tensordoc.report.training import About, Training, describe_about, describe_training
+from tensordoc.sizes.totals import model_bytes
 from tensordoc.summary.sentences import Summary, summarise
 from tensordoc.summary.subject import Subject
 
@@ -110,6 +111,7 @@ class Report(Passes):
                 packing=self.packing,
                 design=self.design,
                 totals=self.totals,
+                model_bytes=model_bytes(self._cells),
                 quantisation=self.quantisation,
                 family=self.family,
                 adapter=self.adapter,

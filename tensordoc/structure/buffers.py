@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tensordoc import limits
 from tensordoc.model import Tensor
 
 
@@ -14,7 +15,7 @@ class Buffer(NamedTuple):
     terms: str = ""  # in place of the name's own, where those mislead
     only_in: str = ""  # architectures
     except_in: str = ""  # architectures whose library makes it a parameter
-    least_dimensions: int = 0
+    dimensions: range = range(limits.DIMENSIONS.most + 1)
     most_elements: int | None = None
 
 
@@ -22,6 +23,7 @@ STATISTICS, COPY, FROZEN = "running statistics", "copies of tied tensors", "froz
 ADAPTER_SETTINGS, TRAINING_STATE = "the adapter's alphas", "optimiser or training state"
 _MASK, _POSITIONS, _BALANCING = "causal masks", "fixed position tables", "the routers' balancing biases"
 _CODEBOOK, _SCHEDULE, _CONSTANTS = "codebook state", "the noise schedule", "constants"
+_SPECTRAL = "the vectors of spectral normalization"
 _BUFFERS = (
     Buffer("running_mean running_var running_std num_batches_tracked moving_mean moving_variance", STATISTICS),
     Buffer("latents_mean latents_std _latents_mean _latents_std latent_mean latent_std", STATISTICS),
@@ -37,9 +39,12 @@ _BUFFERS = (
     ),
     Buffer("input_min input_max output_min output_max x_min x_max", STATISTICS),
     Buffer("decay num_updates", STATISTICS, within=r"ema\.$"),
-    Buffer("bias", _MASK, within=r"att(?:n|ention)\.$", terms="causal_mask", least_dimensions=4),
+    Buffer("bias", _MASK, within=r"att(?:n|ention)\.$", terms="causal_mask", dimensions=range(4, 6)),
     Buffer("masked_bias", _MASK, terms="causal_mask fill value"),
     Buffer("causal_mask mask", _MASK, within=r"att(?:n|ention)\.$", terms="causal_mask"),
+    Buffer("weight_mask", "pruning masks"),
+    Buffer("weight_u _u _v", _SPECTRAL),
+    Buffer("weight_v", _SPECTRAL, dimensions=range(1, 2)),  # Under weight normalization it is a matrix.
     Buffer("attn_mask attention_mask", "attention masks"),
     Buffer("position_ids token_type_ids inv_freq relative_position_index relative_coords_table", _POSITIONS),
     Buffer(
@@ -81,7 +86,7 @@ for _row in _BUFFERS:
 def as_buffer(tensor: Tensor, architecture_name: str) -> Buffer | None:
     holder, _, last = tensor.name.rpartition(".")
     for row in _BY_NAME.get(last, ()):
-        if len(tensor.shape) < row.least_dimensions or (row.most_elements and tensor.elements > row.most_elements):
+        if len(tensor.shape) not in row.dimensions or (row.most_elements and tensor.elements > row.most_elements):
             continue
         if architecture_name in row.except_in.split() or (
             row.only_in and architecture_name not in row.only_in.split()

@@ -72,6 +72,8 @@ def _weight_shape(module: str, parts: Mapping[str, Tensor], evidence: Evidence) 
     shape = evidence.shape_of(weight)
     if len(shape) != 1:
         return shape
+    if shape == (1,):  # a PReLU's slope, say
+        return None
     # llama.cpp calls any vector a weight, and so does a name that only ends in _weight.
     is_modules_own = evidence.naming != "llama.cpp" or module[-1:].isdigit()
     return shape if is_modules_own and not weight.name.endswith("_weight") else None

@@ -32,7 +32,8 @@ def _lora(part: str, letter: str) -> dict[str, Suffix]:
 
 
 _ORDINARY = {
-    **_rows("weight", "(W)", "weight", "kernel"),
+    **_rows("weight", "(W)", "weight", "kernel", "weight_orig"),
+    **_labelled(weight_mask="Pruning Mask", weight_u="Spectral Norm Vector"),
     **_rows("bias", "(B)"),
     **_labelled(dim="Rank"),
     **_rows("weight_g", "Weight Magnitude", "weight_g", "parametrizations.weight.original0"),

@@ -180,10 +180,12 @@ def _storage(subject: Subject) -> str:
         sentence += (
             ", in several types" if _is_mixed(subject) else f"{',' if is_sharded else ''} in {subject.quantisation}"
         )
-    size = wording.size(totals.bytes)
+    sentence += f", and takes {wording.size(subject.model_bytes)}"
     if totals.bits_per_weight:
-        return f"{sentence}, and takes {size} at {wording.number(round(totals.bits_per_weight, 2))} bits per weight"
-    return f"{sentence}, and takes {size}"
+        sentence += f" at {wording.number(round(totals.bits_per_weight, 2))} bits per weight"
+    if subject.model_bytes < totals.bytes:
+        sentence += f", or {wording.size(totals.bytes)} with the state of its training"
+    return sentence
 
 
 def _is_mixed(subject: Subject) -> bool:

@@ -20,6 +20,7 @@ class Subject(NamedTuple):
     packing: Packing
     design: Design
     totals: Totals
+    model_bytes: int  # without what only training needs
     quantisation: str | None
     family: Family | None
     adapter: Adapter | None

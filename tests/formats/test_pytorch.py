@@ -398,3 +398,25 @@ def test_a_diff_names_the_optimisers_tensors_as_they_are_stored(path, tmp_path):
     write_torch(path, {"model": state(), "optimizer": {"state": slots, "param_groups": []}})
     (change,) = tensordoc.diff(path, write_torch(tmp_path / "b.pt", state())).changes
     assert change.layer == "optimizer.state.{0-2}.exp_avg"
+
+
+def test_the_summary_gives_the_size_with_and_without_the_state_of_training(path):
+    assert tensordoc.describe(training_run(path)).summary.endswith(
+        "takes 64 bytes at 32 bits per weight, or 376 bytes with the state of its training."
+    )
+
+
+def test_what_pruning_and_spectral_normalization_add_is_no_parameter(path):
+    pruned = {"a.weight_orig": ones(4, 4), "a.weight_mask": ones(4, 4)}
+    spectral = {"b.weight_orig": ones(4, 4), "b.weight_u": ones(4), "b.weight_v": ones(4)}
+    normalised = {"c.weight_g": ones(4, 1), "c.weight_v": ones(4, 4)}
+    assert document(write_torch(path, pruned | spectral | normalised))["totals"]["parameters"] == 52
+
+
+def test_torchaos_tensors_count_as_their_weights(path):
+    def quantised():
+        parts = {"qdata": ones(8, 16, dtype=np.int8), "scale": ones(8, 1)}
+        return Named("torch._tensor._rebuild_from_type_v2")(Named("a.rebuild"), Named("a.Int8Tensor"), (), parts)
+
+    report = document(write_torch(path, {"q.weight": quantised(), "k.weight": quantised()}))
+    assert (report["totals"]["parameters"], codes(report["notes"])) == (256, [])

@@ -175,7 +175,8 @@ def _copies(tensors: Sequence[Tensor], named: Sequence[Named]) -> Iterator[Findi
     """A model beside its best copy so far, say, or a student beside its teacher."""
     shapes: dict[str, list[tuple[int, ...]]] = defaultdict(list)
     for tensor, each in zip(tensors, named, strict=True):
-        if each.subject == "model" and each.holder and tensor.shape and not tensor.details.tied_to:
+        is_network = each.holder.replace("_", "").isalpha()  # and no layer's or tensor's name
+        if each.subject == "model" and is_network and tensor.shape and not tensor.details.tied_to:
             shapes[each.holder].append(tensor.shape)
     holders: dict[tuple[tuple[int, ...], ...], list[str]] = defaultdict(list)
     for holder, listed in shapes.items():

@@ -26,6 +26,11 @@ _RANDOM_DEVICES = {"cpu", "cuda", "xla", "npu", "mps", "mlu", "musa", "xpu", "hp
 _MOMENTS = {"exp_avg": "first_moment", "exp_avg_sq": "second_moment", "max_exp_avg_sq": "largest_second_moment"}
 # Where torch's quantised layers keep a weight and a bias.
 _PACKED_PARAMS = {"0": "weight", "1": "bias"}
+# Of a sparse tensor, and of torchao's, which are given the names that they have in safetensors.
+_PARTS_OF_A_WEIGHT = {
+    "values": "nonzero_weights",
+    **{part: f"_weight_{part}" for part in ("qdata", "scale", "zero_point", "scale_and_zero", "per_tensor_scale")},
+}
 
 
 class Named(NamedTuple):
@@ -102,6 +107,8 @@ def _named(found: Found, subject: Purpose, wrapper: Keys) -> Named:
         layer, is_packed, _ = ".".join(path).partition("_packed_params")
         if is_packed and path[-1] in _PACKED_PARAMS:
             alias = layer + _PACKED_PARAMS[path[-1]]
+        elif len(path) == 2 and path[0].endswith("weight") and path[1] in _PARTS_OF_A_WEIGHT:
+            alias = path[0].removesuffix("weight") + _PARTS_OF_A_WEIGHT[path[1]]
     elif subject == "ema":
         alias = ".".join(("ema", *path[1:]))
     elif subject == "optimizer":

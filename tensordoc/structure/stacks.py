@@ -14,10 +14,11 @@ from tensordoc.wording import natural_key
 
 # A number between separators, or glued to a word for a block. A UNet's middle block has no number.
 _MARK = re.compile(
-    r"(?:(?<![^._/])([0-9]{1,9})|(?:(?<=block)|(?<=layer)|(?<=stage))([0-9]{1,9})(?![._/][0-9])"
+    r"(?:(?<![^._/])(?<!norms_)(?<!norm_layers_)([0-9]{1,9})|(?:(?<=block)|(?<=layer)|(?<=stage))([0-9]{1,9})(?![._/][0-9])"
     r"|(?<![^._/])mid(?:dle)?(?:_block|(?=[._](?:block|attn)_))(?![._](?:weight|bias)$))(?=[._/]|$)"
 )
 _BLOCK_WORD = re.compile(r"(?:blocks?|blks?|(?<!in_)(?<!out_)(?<!emb_)layers?|stages?|(?<![^._/])h)[._/]?$", re.I)
+_NUMBERED_STAGE = r"(?:layer|stage)[0-9]\.$"
 # What follows a stage's number: its own blocks' numbers, bare or after a word for them.
 _INNER_BLOCK = r"\.((?:(?:\w+\.)?(?:block|layer)s?\.)?[0-9]{1,9})\.(.+)\.\w+$"
 _ALWAYS_STACKED = ("optimizer_state.", "training_state.")  # so that their many slots or losses can be folded
@@ -89,7 +90,8 @@ def _is_stack(head: str, blocks: list[Block], suffixes: Suffixes) -> bool:
         }
         if any(map(str.isalpha, module))
     )
-    return any(count > 1 for count in inner_modules.values())
+    is_stage_of_one = len(inner_modules) > 1 and re.search(_NUMBERED_STAGE, head) is not None
+    return is_stage_of_one or any(count > 1 for count in inner_modules.values())
 
 
 def are_stages(blocks: list[Block]) -> bool:

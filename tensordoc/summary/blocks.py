@@ -53,7 +53,7 @@ def how_it_is_built(subject: Subject) -> str:
     main = subject.design.main
     own = next((stack for stack in stacks if stack[0].head == main.stack), None)
     core = [stack for stack in stacks if stack[0].component.category in ("main", "part")] or stacks
-    if own is None or _follows_stages(subject, own, core):
+    if own is None or _follows_stages(subject, own, core) or _is_minor(own, core):
         if len(core) != 1:
             return _several(subject, core)
         own = core[0]
@@ -69,6 +69,15 @@ def how_it_is_built(subject: Subject) -> str:
     contents = " and ".join(phrases) if is_plain else wording.clauses(phrases)
     link = "the latter with" if tower and _has_unlike_encoder(subject, tower) else "with"
     return f"{_owner(own[0], stacks)} has {_blocks(subject, own, tower)}, {link} {contents}"
+
+
+def _is_minor(stack: list[Group], core: Sequence[list[Group]]) -> bool:
+    """Whether it is too small a part of the model to stand for it."""
+    return len(core) > 1 and _elements(stack) < _NOTABLE_SHARE * sum(map(_elements, core))
+
+
+def _elements(stack: list[Group]) -> int:
+    return sum(group.elements for group in stack)
 
 
 def _follows_stages(subject: Subject, stack: list[Group], core: Sequence[list[Group]]) -> bool:
@@ -116,7 +125,7 @@ def _one_width(subject: Subject, stacks: Sequence[list[Group]]) -> int | None:
 
 def _several(subject: Subject, stacks: Sequence[list[Group]]) -> str:
     """19 blocks and 38 single-stream blocks"""
-    sizes = {stack[0].head: sum(group.elements for group in stack) for stack in stacks}
+    sizes = {stack[0].head: _elements(stack) for stack in stacks}
     notable = [stack for stack in stacks if sizes[stack[0].head] >= _NOTABLE_SHARE * max(sizes.values())]
     if len(stacks) > 1 and all(map(is_stage, stacks)):
         return f"It has {len(stacks)} stages, of {wording.some([str(len(stack)) for stack in stacks], 8)} blocks"

@@ -22,11 +22,13 @@ _NOUNS = (
     ("two_sides cross_attention boxes", "an encoder-decoder object detector"),
     ("two_sides cross_attention only_text", "an encoder-decoder language model"),
     ("two_sides cross_attention", "an encoder-decoder model{for_inputs}"),
+    ("makes_waves tokens", "a text-to-audio model"),
+    ("makes_waves", "an audio generator"),
     ("senses tokens", "a multimodal model{for_inputs}"),
     ("convolutional", "a convolutional network{for_inputs}"),
     ("recurrent -attention", "a recurrent network{for_inputs}"),
     ("attention images -audio -partly_convolutional", "a vision transformer"),
-    ("attention tokens encodes", "a text encoder"),
+    ("attention tokens encodes -partly_convolutional", "a text encoder"),
     ("only_text style", "a language model"),
     ("attention -partly_convolutional", "a transformer{for_inputs}"),
     ("", "a model{for_inputs}"),
@@ -77,6 +79,7 @@ def _traits(subject: Subject, layers: set[str], categories: set[str], terms: set
         "unet": any("middle" in group.terms for group in denoiser),
         "two_sides": {"encoder", "decoder"} <= terms,
         "compresses": "convolution" in terms and terms & {"downsampler", "latent", "quantizer"},
+        "makes_waves": "upsampler" in terms and any(map(_ends_in_a_wave, subject.structure.series)),
         "boxes": {"bounding", "box"} <= terms,
         "convolutional": convolutional >= _MOSTLY,
         "partly_convolutional": convolutional >= _PARTLY,
@@ -87,6 +90,12 @@ def _traits(subject: Subject, layers: set[str], categories: set[str], terms: set
         or (has_no_cache and "output" not in layers),
     }
     return [trait for trait, is_there in found.items() if is_there]
+
+
+def _ends_in_a_wave(series: Series) -> bool:
+    """The last layer of a vocoder, such as HiFi-GAN, is a convolution along time."""
+    is_last = series.name.terms[-2:] == ("last", "convolution") and series.name.part.startswith("weight")
+    return is_last and len(series.tensors[0].shape) == 3 and series.group.component.category in ("main", "part")
 
 
 def _convolutional_percent(subject: Subject) -> float:

@@ -5,6 +5,8 @@ import pytest
 from helpers import layouts
 from helpers.builders import document, ones, write_gguf, write_layout
 
+VOCODER = {"dec.conv_pre.weight": (16, 8, 7), "dec.ups.0.weight": (16, 8, 4), "dec.conv_post.weight": (1, 8, 7)}
+
 
 def summary(tmp_path, shapes, **configs):
     return document(write_layout(tmp_path / "model.safetensors", shapes, **configs))["summary"]
@@ -52,6 +54,13 @@ def test_what_only_a_config_tells_is_left_out_without_one(tmp_path):
         (layouts.detector(), {}, ["an encoder-decoder object detector", "2 encoder blocks and 3 decoder blocks"]),
         (layouts.resnet(), {}, ["a convolutional network for images", "3 stages, of 2, 2 and 2 blocks"]),
         (layouts.vision_tower(), {}, ["a vision transformer"]),
+        (VOCODER, {}, ["an audio generator"]),
+        (VOCODER | layouts.language_model(2), {}, ["a text-to-audio model"]),
+        (
+            {name: shape for name, shape in layouts.resnet().items() if not name.startswith("layer3.1")},
+            {},
+            ["3 stages, of 2, 2 and 1 blocks"],
+        ),
         ({"zork": (3, 3)}, {}, ["This is a model with 9 parameters. It is stored"]),
     ],
 )

@@ -1,11 +1,13 @@
 """What a checkpoint's headers say, as plain frozen values."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from tensordoc.sources.base import Source
 from tensordoc.sources.stream import Stream
 
 Number = float | int | bool | complex
+# JSON and templates have these as they stand, so they are ids and cannot be reworded.
+Kind = Literal["model", "adapter", "multimodal projector", "importance matrix"]
 TinyValues = dict[int, tuple[Number, ...]]  # by tensor id
 
 

@@ -6,11 +6,11 @@ from tensordoc.adapters.adapter import Adapter
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.checks import blocks, dimensions, factors, gaps, saving, tokenizer
 from tensordoc.checks.subject import CheckSubject
-from tensordoc.identity.kinds import Kind, kind_of
+from tensordoc.identity.kinds import kind_of
 from tensordoc.identity.shapes import Shapes
 from tensordoc.identity.towers import Design
 from tensordoc.metadata.settings import Settings
-from tensordoc.model import Finding, TinyValues
+from tensordoc.model import Finding, Kind, TinyValues
 from tensordoc.structure.groups import Structure
 
 _Check = Callable[[CheckSubject], Iterator[Finding]]

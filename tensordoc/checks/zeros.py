@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 
 from tensordoc import wording
-from tensordoc.identity.kinds import Kind
-from tensordoc.model import Finding
+from tensordoc.model import Finding, Kind
 from tensordoc.structure.groups import Structure
 from tensordoc.structure.suffixes import PACKED_WEIGHTS
 from tensordoc.weights.stats import Stats

@@ -1,11 +1,7 @@
 """Whether a file holds a model, or something that goes with one."""
 
-from typing import Literal
-
 from tensordoc.checkpoint import Checkpoint
-
-# JSON and templates have these as they stand, so they are ids and cannot be reworded.
-Kind = Literal["model", "adapter", "multimodal projector", "importance matrix"]
+from tensordoc.model import Kind
 
 _BY_GENERAL_TYPE: dict[str, Kind] = {
     "mmproj": "multimodal projector",

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.formats.ggml_types import GGML_TYPES_BY_NAME, RECIPES
+from tensordoc.formats.table import without_extension
 from tensordoc.identity.towers import Design
 from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding
 from tensordoc.sizes.totals import Share, Totals
 
-_DECORATION = re.compile(r"-\d+-of-\d+|\.(?:gguf|safetensors|sft|ckpt|bin|pth?|onnx)$", re.IGNORECASE)
+_SHARD_NUMBER = r"(?i)-\d+-of-\d+"
 _LABEL_IN_FILE_NAME = re.compile(
     r"(?<![A-Z0-9])(?:[IT]?Q\d(?:_[A-Z0-9]{1,3}(?![A-Z0-9]))+|B?F16|F32|MXFP4(?:_MOE)?|NVFP4)"
 )
@@ -34,7 +35,7 @@ def architecture_title(design: Design, settings: Settings) -> str:
 
 
 def file_stem(checkpoint: Checkpoint) -> str:
-    return _DECORATION.sub("", checkpoint.files[0].name)
+    return re.sub(_SHARD_NUMBER, "", without_extension(checkpoint.files[0].name))
 
 
 def recipe(checkpoint: Checkpoint) -> str | None:

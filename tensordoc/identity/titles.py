@@ -5,9 +5,9 @@ import re
 
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.identity.kinds import Kind
 from tensordoc.identity.naming import file_stem
 from tensordoc.metadata.redaction import redact_value
+from tensordoc.model import Kind
 from tensordoc.sources.local import LocalFile
 
 _LONGEST = 200

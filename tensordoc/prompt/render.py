@@ -26,7 +26,6 @@ _ADDRESS = r" at 0x[0-9A-Fa-f]+(?=>)"  # Python prints one with a function or a 
 
 class Prompt(NamedTuple):
     text: str | None  # None where there is no template, or it failed
-    has_system_message: bool
     notes: list[Finding]
 
 
@@ -67,13 +66,12 @@ def render_prompt(checkpoint: Checkpoint, *, redact: bool = True) -> Prompt:
     caveats = [*_caveats_on_sample(run, form, text), *_caveats_on_model(checkpoint, place, template, tokens)]
     return Prompt(
         text=_redacted(text) if redact else text,
-        has_system_message=_holds(text, _SYSTEM) and form.with_system,
         notes=[Finding("prompt_caveat", caveat) for caveat in caveats],
     )
 
 
 def _without_text(code: str, message: str) -> Prompt:
-    return Prompt(text=None, has_system_message=False, notes=[Finding(code, message)])
+    return Prompt(text=None, notes=[Finding(code, message)])
 
 
 def _redacted(text: str) -> str:

@@ -10,7 +10,8 @@ from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity.families import Family
 from tensordoc.identity.naming import declared_base
 from tensordoc.metadata.calibration import calibration
-from tensordoc.report.facts import Fact, facts
+from tensordoc.model import Kind
+from tensordoc.report.facts import Fact, fact, facts
 from tensordoc.sizes.memory import Memory
 from tensordoc.sizes.totals import Totals
 from tensordoc.structure.english import english
@@ -31,7 +32,7 @@ class Figure(NamedTuple):
 def glance_facts(
     checkpoint: Checkpoint,
     totals: Totals,
-    kind: str,
+    kind: Kind,
     architecture: str | None,
     stacks: Sequence[str],
     quantisation: str | None,
@@ -77,7 +78,7 @@ def _calibration(checkpoint: Checkpoint) -> dict[str, str | None]:
 def figures(
     checkpoint: Checkpoint,
     totals: Totals,
-    kind: str,
+    kind: Kind,
     quantisation: str | None,
     adapter: Adapter | None,
     family: Family | None,
@@ -105,7 +106,7 @@ def figures(
             *found,
         ]
     if kind == "importance matrix":
-        return [*(Figure(fact.name, fact.value) for fact in facts(_calibration(checkpoint))), size]
+        return [*(Figure(each.name, each.value) for each in facts(_calibration(checkpoint))), size]
     if quantisation:
         found.append(Figure("Quantisation", quantisation))
     found.append(Figure("Bits per weight", wording.bits(totals.bits_per_weight)))
@@ -113,6 +114,14 @@ def figures(
         remark = f"{memory.label}, at {memory.chosen.context:,} tokens{partial}"
         found.append(Figure("Memory", wording.size(memory.chosen.needed_bytes), remark))
     return found
+
+
+def memory_fact(memory: Memory) -> Fact:
+    chosen = memory.chosen
+    amount = "unknown" if chosen.total_bytes is None else f"{memory.qualifier} {wording.size(chosen.needed_bytes)}"
+    partial = " (partial)" if memory.partial else ""
+    buffers = "" if memory.has_compute_buffer else ", plus compute buffers"
+    return fact("memory", f"{amount}{partial} at {chosen.context:,} tokens{buffers}")
 
 
 def outline(structure: Structure) -> list[str]:

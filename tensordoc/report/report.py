@@ -170,6 +170,20 @@ class Report(Passes):
         return found + self._measured_facts + (self.ollama.facts if self.ollama else [])
 
     @property
+    def brief_facts(self) -> list[Fact]:
+        """To keep to one screen, those that the summary has given in full are left out."""
+        is_said = {
+            "bits_per_weight": True,
+            "structure": len(self.outline) == 1,
+            "quantisation": self._summary.names_quantisation,
+        }
+        return [fact for fact in self.glance + self.adapter_facts if not is_said.get(fact.key)]
+
+    @property
+    def memory_fact(self) -> Fact | None:
+        return glance.memory_fact(self.memory) if self.memory else None
+
+    @property
     def subtitle(self) -> list[str]:
         """What stands under a page's title."""
         keys = ("format", "architecture", "files") if self.architecture_name else ("format", "files")

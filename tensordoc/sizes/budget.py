@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.formats.ggml_types import GGML_TYPES_BY_NAME
+from tensordoc.model import Kind
 from tensordoc.sizes.memory import CELL_PADDING, Estimate, Memory
 from tensordoc.sizes.offload import gpu_layers
 from tensordoc.sizes.totals import Totals
@@ -35,7 +36,7 @@ class Budget(NamedTuple):
 
 
 def judge_budget(
-    budget: int, memory: Memory | None, totals: Totals, structure: Structure, stack: str | None, kind: str
+    budget: int, memory: Memory | None, totals: Totals, structure: Structure, stack: str | None, kind: Kind
 ) -> Budget:
     """`stack` is the head of the language model's groups."""
     if memory is None or not (memory.demand.caches or memory.has_recurrent_state):
@@ -70,7 +71,7 @@ def judge_budget(
     return figures._replace(answer=" ".join(filter(None, sentences)))
 
 
-def _by_weights(budget: int, totals: Totals, kind: str) -> Budget:
+def _by_weights(budget: int, totals: Totals, kind: Kind) -> Budget:
     if totals.partial:
         return _undecided(budget, totals.bytes, "a shard is missing")
     fits = totals.bytes <= budget

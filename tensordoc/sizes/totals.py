@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tensordoc.distinct import distinct
 from tensordoc.metadata.settings import Settings
-from tensordoc.model import Finding, Tensor
+from tensordoc.model import Finding, Kind, Tensor
 from tensordoc.sizes.active import active_parameters
 from tensordoc.sizes.packing import Packing
 from tensordoc.structure.components import Component
@@ -133,7 +133,7 @@ def model_bytes(cells: Sequence[Cell]) -> int:
 
 
 def totals(
-    cells: Sequence[Cell], structure: Structure, packing: Packing, settings: Settings, partial: bool, kind: str
+    cells: Sequence[Cell], structure: Structure, packing: Packing, settings: Settings, partial: bool, kind: Kind
 ) -> tuple[Totals, list[Finding]]:
     whole = add(cell.amount for cell in cells)
     routed = add(cell.amount for cell in cells if cell.area == "expert" and kind == "model")

@@ -40,6 +40,7 @@ _ADAPTED_AREAS = {
 class Summary(NamedTuple):
     model: str  # what holds for every quant of it
     storage: str
+    names_quantisation: bool
 
 
 def summarise(subject: Subject) -> Summary:
@@ -52,7 +53,9 @@ def summarise(subject: Subject) -> Summary:
     else:
         sentences = _model(subject)
     return Summary(
-        model=" ".join(f"{sentence}." for sentence in sentences if sentence), storage=f"{_storage(subject)}."
+        model=" ".join(f"{sentence}." for sentence in sentences if sentence),
+        storage=f"{_storage(subject)}.",
+        names_quantisation=_has_quantisation(subject) and not _is_mixed(subject),
     )
 
 
@@ -176,7 +179,7 @@ def _storage(subject: Subject) -> str:
     sentence = f"It is stored as {stored_as}" + (f" in {shards:,} shards" if is_sharded else "")
     if not totals.tensors:
         return sentence
-    if subject.quantisation and subject.kind != "importance matrix":
+    if _has_quantisation(subject):
         sentence += (
             ", in several types" if _is_mixed(subject) else f"{',' if is_sharded else ''} in {subject.quantisation}"
         )
@@ -186,6 +189,10 @@ def _storage(subject: Subject) -> str:
     if subject.model_bytes < totals.bytes:
         sentence += f", or {wording.size(totals.bytes)} with the state of its training"
     return sentence
+
+
+def _has_quantisation(subject: Subject) -> bool:
+    return bool(subject.totals.tensors and subject.quantisation) and subject.kind != "importance matrix"
 
 
 def _is_mixed(subject: Subject) -> bool:

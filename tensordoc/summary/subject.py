@@ -6,8 +6,8 @@ from tensordoc.adapters.adapter import Adapter
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity.anatomy import Layer, layers_of
 from tensordoc.identity.families import Family
-from tensordoc.identity.kinds import Kind
 from tensordoc.identity.towers import Design
+from tensordoc.model import Kind
 from tensordoc.sizes.packing import Packing
 from tensordoc.sizes.totals import Totals
 from tensordoc.structure.groups import Group, Structure

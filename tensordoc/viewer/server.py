@@ -17,7 +17,7 @@ from tensordoc.formats import table
 from tensordoc.options import Options
 from tensordoc.render.documents import render_document, render_reports
 from tensordoc.render.environment import Language
-from tensordoc.report.report import Report
+from tensordoc.report.report import Report, on_one_page
 from tensordoc.viewer.drops import Drop
 from tensordoc.viewer.joining import Listed, Shown
 from tensordoc.viewer.names import saved_name
@@ -138,7 +138,7 @@ class _Handler(BaseHTTPRequestHandler):
         language, reports, documents = _DOCUMENTS[path], published.reports, published.documents
         file_name = f"{saved_name(reports)}.{path.rpartition('.')[2]}" if "save" in query else ""
         if language not in documents:
-            documents[language] = render_reports(language, reports, templates=viewer.templates)
+            documents[language] = render_reports(language, on_one_page(reports), templates=viewer.templates)
         return _Reply(documents[language], f"text/{language}", file_name=file_name)
 
     def _post(self, path: str, query: dict[str, str]) -> _Reply:

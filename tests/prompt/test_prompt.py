@@ -38,7 +38,6 @@ def test_the_sample_is_rendered_with_the_configs_tokens(prompt):
         "<s><system>You are a helpful assistant.</s><user>Hello!</s><assistant>Hello. How can I help?</s>"
         "<user>What is a tensor?</s><img>"
     )
-    assert result.has_system_message
     assert result.notes == []
 
 
@@ -87,13 +86,11 @@ def test_every_run_gives_the_same_text(prompt):
 def test_a_refused_system_message_is_left_out(prompt):
     result = prompt("{% if messages[0].role == 'system' %}{{ raise_exception('no') }}{% endif %}" + TURNS)
     assert result.text.startswith("<user>Hello!")
-    assert not result.has_system_message
     assert "refuses a system message" in result.notes[0].message
 
 
 def test_an_ignored_system_message_is_noted(prompt):
     result = prompt("{% for m in messages if m.role != 'system' %}{{ m.content }}{% endfor %}")
-    assert not result.has_system_message
     assert "leaves out the system message" in result.notes[0].message
 
 

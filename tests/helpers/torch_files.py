@@ -7,6 +7,7 @@ import io
 import math
 import pickle
 import struct
+import sys
 import zipfile
 from collections import OrderedDict
 from typing import NamedTuple
@@ -77,7 +78,12 @@ class _Pickler(pickle._Pickler):
 
     def save(self, value, save_persistent_id=True):
         if isinstance(value, Named):
-            self.write(f"c{value.module}\n{value.name}\n".encode())
+            spelling = sys.intern(f"c{value.module}\n{value.name}\n")
+            if id(spelling) in self.memo:  # Like any pickler, it spells an import out only once.
+                self.write(self.get(self.memo[id(spelling)][0]))
+            else:
+                self.write(spelling.encode())
+                self.memoize(spelling)
         else:
             super().save(value, save_persistent_id)
 

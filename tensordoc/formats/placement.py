@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import accumulate
 from operator import attrgetter
 
 from tensordoc import wording
@@ -14,6 +15,8 @@ def check_placement(
     tensors: Sequence[Tensor], data_offset: int, file_size: int, alignment: int = 1
 ) -> list[Finding]:
     """One warning for each kind of fault, with its first case and a count of the rest."""
+    if alignment == 1 and _lie_end_to_end(tensors, data_offset, file_size):
+        return []
     faults: dict[str, list[str]] = defaultdict(list)
     cut: list[Tensor] = []
     end, last_name = data_offset, "the header"
@@ -49,6 +52,11 @@ def check_placement(
         )
         warnings.append(Finding("trailing_bytes", message))
     return warnings
+
+
+def _lie_end_to_end(tensors: Sequence[Tensor], data_offset: int, file_size: int) -> bool:
+    ends = accumulate((tensor.bytes for tensor in tensors), initial=data_offset)
+    return list(ends) == [*(tensor.data_offset for tensor in tensors), file_size]
 
 
 def _and_others(count: int) -> str:

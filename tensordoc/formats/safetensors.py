@@ -121,9 +121,10 @@ def _read_entries(
                 raise ValueError
         except (KeyError, TypeError, ValueError) as error:
             raise damaged(f"{wording.shorten(name, 200)} lacks a valid dtype, shape or data_offsets") from error
-        if measure.bits not in (8 * (end - begin), None):
+        size = end - begin
+        if measure.bits != 8 * size and measure.bits is not None:
             missized.append(name)
-        placed.append((begin, end - begin, name, measure))
+        placed.append((begin, size, name, measure))
     placed.sort(key=itemgetter(0))
 
     if missized:

@@ -5,7 +5,8 @@ import re
 # Control characters, what XML forbids, and the marks that reorder text or break lines unseen.
 _INVISIBLE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff"
 _SPELLINGS = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
-_PLAIN_MARKDOWN = re.compile(r"""[A-Za-z0-9("](?:[A-Za-z0-9 ,()"%-]|[._](?=[A-Za-z0-9]))*""")
+_WORDS = r"""[A-Za-z0-9 ,()"%-]*"""
+_PLAIN_MARKDOWN = re.compile(rf"""[A-Za-z0-9("]{_WORDS}(?:[._][A-Za-z0-9]{_WORDS})*""")
 _MARKDOWN_SYNTAX = (
     r"[\\`*\[\]<>&|~$]"
     r"|(?<![^\W_])_|_(?![^\W_])"  # Inside a word an underscore is no emphasis.

@@ -147,7 +147,7 @@ def _data_starts(source: Source, entries: Sequence[zipfile.ZipInfo], archive: zi
     """
 
     def read(chosen: Sequence[zipfile.ZipInfo]) -> list[int]:
-        headers = source.read_many(
+        headers = source.read_scattered(
             [(min(entry.header_offset, source.size), _LOCAL_HEADER.size) for entry in chosen]
         )
         return [_data_start(entry.header_offset, header) for entry, header in zip(chosen, headers, strict=True)]

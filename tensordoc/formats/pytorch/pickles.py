@@ -48,13 +48,17 @@ class Mentions:
 def load(data: bytes, mentions: Mentions) -> Any:
     """The pickle's value. Its mentions are added even if it then proves damaged."""
     machine, file = _Machine(mentions), io.BytesIO(data)
+    tallest = limits.PICKLE_STACK.most
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # Protocol 0's strings may have odd escapes.
             while (code := file.read(1)) != _STOP:
-                act, argument = _OPCODES[code]
-                act(machine, argument.reader(file) if argument else None)
-                if len(machine.stack) > limits.PICKLE_STACK.most:
+                act, unsigned_bytes, read_argument = _OPCODES[code]
+                if unsigned_bytes:
+                    act(machine, int.from_bytes(file.read(unsigned_bytes), "little"))
+                else:
+                    act(machine, read_argument(file) if read_argument else None)
+                if len(machine.stack) > tallest:
                     limits.PICKLE_STACK.check(len(machine.stack))
         return machine.stack.pop()
     except (ValueError, LookupError, TypeError, OverflowError) as error:
@@ -111,10 +115,16 @@ class _Machine:
         else:
             self.marked()
 
-    def put(self, position: int | None) -> None:
-        if position is not None and not 0 <= position < 2**32:
+    def put(self, position: int) -> None:
+        self._memo[position] = self.stack[-1]
+
+    def put_spelled(self, position: int) -> None:
+        if not 0 <= position < 2**32:  # Larger numbers can be chosen so that their hashes collide.
             raise ValueError
-        self._memo[len(self._memo) if position is None else position] = self.stack[-1]
+        self.put(position)
+
+    def memoize(self, _: None) -> None:
+        self._memo[len(self._memo)] = self.stack[-1]
 
     def get(self, position: int) -> None:
         self.stack.append(self._memo[position])
@@ -188,7 +198,9 @@ _BY_OPCODES: dict[str, _Action] = {
     "POP": _Machine.discard,
     "POP_MARK": lambda machine, _: machine.marked(),
     "DUP": lambda machine, _: machine.push(machine.stack[-1]),
-    "PUT BINPUT LONG_BINPUT MEMOIZE": _Machine.put,
+    "BINPUT LONG_BINPUT": _Machine.put,
+    "PUT": _Machine.put_spelled,
+    "MEMOIZE": _Machine.memoize,
     "GET BINGET LONG_BINGET": _Machine.get,
     "EMPTY_LIST EMPTY_TUPLE EMPTY_SET": lambda machine, _: machine.push(Node("list")),
     "EMPTY_DICT": lambda machine, _: machine.push(Node("dict")),
@@ -212,8 +224,14 @@ _BY_OPCODES: dict[str, _Action] = {
     "BINPERSID": lambda machine, _: machine.persistent(machine.stack.pop()),
 }
 _ACTIONS = {name: action for names, action in _BY_OPCODES.items() for name in names.split()}
+# Most arguments are such numbers, and need no reader of their own.
+_UNSIGNED_BYTES = {pickletools.uint1: 1, pickletools.uint2: 2, pickletools.uint4: 4}
 _OPCODES = {
-    opcode.code.encode("latin-1"): (_ACTIONS[opcode.name], opcode.arg)
+    opcode.code.encode("latin-1"): (
+        _ACTIONS[opcode.name],
+        _UNSIGNED_BYTES.get(opcode.arg) if opcode.arg else None,
+        opcode.arg.reader if opcode.arg else None,
+    )
     for opcode in pickletools.opcodes
     if opcode.name in _ACTIONS
 }

@@ -13,51 +13,48 @@ from tensordoc.formats.pytorch.pickles import Node
 
 class ElementType(NamedTuple):
     name: str  # as safetensors spells it, where it has the type
-    values: int = 1  # that one element holds
-    scheme: str = ""
+    bits: int  # 0 if unknown
+    bytes: int  # of an element of its storage, which is never less than one
+    values: int  # that one element holds
+    scheme: str
 
-    @property
-    def bits(self) -> int:
-        """0 if unknown."""
-        return self.values * bits_of(self.name)
 
-    @property
-    def bytes(self) -> int:
-        """Of an element of its storage, which is never less than a byte."""
-        return math.ceil(self.bits / 8)
+def _element(name: str, values: int = 1, scheme: str = "") -> ElementType:
+    bits = values * bits_of(name)
+    return ElementType(name=name, bits=bits, bytes=math.ceil(bits / 8), values=values, scheme=scheme)
 
 
 # By torch's name for the dtype, and for its class of storage if it has one.
 _TYPE_ROWS = {
-    "float64 DoubleStorage": ElementType("F64"),
-    "float32 FloatStorage": ElementType("F32"),
-    "float16 HalfStorage": ElementType("F16"),
-    "bfloat16 BFloat16Storage": ElementType("BF16"),
-    "int64 LongStorage": ElementType("I64"),
-    "int32 IntStorage": ElementType("I32"),
-    "int16 ShortStorage": ElementType("I16"),
-    "int8 CharStorage": ElementType("I8"),
-    "uint8 ByteStorage UntypedStorage _UntypedStorage": ElementType("U8"),
-    "uint16": ElementType("U16"),
-    "uint32": ElementType("U32"),
-    "uint64": ElementType("U64"),
-    "bool BoolStorage": ElementType("BOOL"),
-    "complex32": ElementType("C32"),
-    "bcomplex32": ElementType("BC32"),
-    "complex64 ComplexFloatStorage": ElementType("C64"),
-    "complex128 ComplexDoubleStorage": ElementType("C128"),
-    "float8_e4m3fn": ElementType("F8_E4M3"),
-    "float8_e5m2": ElementType("F8_E5M2"),
-    "float8_e4m3fnuz": ElementType("F8_E4M3FNUZ"),
-    "float8_e5m2fnuz": ElementType("F8_E5M2FNUZ"),
-    "float8_e8m0fnu": ElementType("F8_E8M0"),
-    "float4_e2m1fn_x2": ElementType("F4", values=2),
-    "qint8 QInt8Storage": ElementType("I8", scheme="INT8"),
-    "quint8 QUInt8Storage": ElementType("U8", scheme="INT8"),
-    "qint32 QInt32Storage": ElementType("I32", scheme="INT32"),
-    "quint4x2 QUInt4x2Storage": ElementType("U4", scheme="INT4"),
-    "quint2x4 QUInt2x4Storage": ElementType("U2", scheme="INT2"),
-    **{name: ElementType(name.upper()) for name in ("bits8", "bits16", "bits1x8", "bits2x4", "bits4x2")},
+    "float64 DoubleStorage": _element("F64"),
+    "float32 FloatStorage": _element("F32"),
+    "float16 HalfStorage": _element("F16"),
+    "bfloat16 BFloat16Storage": _element("BF16"),
+    "int64 LongStorage": _element("I64"),
+    "int32 IntStorage": _element("I32"),
+    "int16 ShortStorage": _element("I16"),
+    "int8 CharStorage": _element("I8"),
+    "uint8 ByteStorage UntypedStorage _UntypedStorage": _element("U8"),
+    "uint16": _element("U16"),
+    "uint32": _element("U32"),
+    "uint64": _element("U64"),
+    "bool BoolStorage": _element("BOOL"),
+    "complex32": _element("C32"),
+    "bcomplex32": _element("BC32"),
+    "complex64 ComplexFloatStorage": _element("C64"),
+    "complex128 ComplexDoubleStorage": _element("C128"),
+    "float8_e4m3fn": _element("F8_E4M3"),
+    "float8_e5m2": _element("F8_E5M2"),
+    "float8_e4m3fnuz": _element("F8_E4M3FNUZ"),
+    "float8_e5m2fnuz": _element("F8_E5M2FNUZ"),
+    "float8_e8m0fnu": _element("F8_E8M0"),
+    "float4_e2m1fn_x2": _element("F4", values=2),
+    "qint8 QInt8Storage": _element("I8", scheme="INT8"),
+    "quint8 QUInt8Storage": _element("U8", scheme="INT8"),
+    "qint32 QInt32Storage": _element("I32", scheme="INT32"),
+    "quint4x2 QUInt4x2Storage": _element("U4", scheme="INT4"),
+    "quint2x4 QUInt2x4Storage": _element("U2", scheme="INT2"),
+    **{name: _element(name.upper()) for name in ("bits8", "bits16", "bits1x8", "bits2x4", "bits4x2")},
 }
 _TYPES = {name: row for names, row in _TYPE_ROWS.items() for name in names.split()}
 _FROM_STORAGE = {"_rebuild_tensor", "_rebuild_tensor_v2", "_rebuild_tensor_v3", "_rebuild_qtensor"}
@@ -126,7 +123,7 @@ def _view(function: str, arguments: Sequence[Any]) -> View | None:
 def as_storage(node: Node) -> Storage | None:
     if node.type != "persistent" or not node.arguments or not isinstance(first := node.arguments[0], str):
         return None
-    if spelled := re.match(_SPELLED_ID, first):
+    if first != "storage" and (spelled := re.match(_SPELLED_ID, first)):
         return Storage(key=node.name + spelled[2], type=_type(spelled[1]), elements=int(spelled[3]))
     if first != "storage":
         return None
@@ -143,7 +140,7 @@ def as_storage(node: Node) -> Storage | None:
 
 def _type(name: str) -> ElementType:
     own = name.rpartition(".")[2]
-    return _TYPES.get(own) or ElementType(wording.shorten(own, 40).upper() or "UNKNOWN")
+    return _TYPES.get(own) or _element(wording.shorten(own, 40).upper() or "UNKNOWN")
 
 
 def _count(value: Any) -> int:

@@ -36,8 +36,8 @@ def findings(
     tensors = checkpoint.tensors
     warnings, notes = [], []
     checked = _without_markers(structure, measured)
-    for code, noun in (("nan", "NaN"), ("inf", "infinite values")):
-        counts = {tensors[n].name: getattr(stats, code) for n, stats in checked.items() if getattr(stats, code)}
+    for code, noun, among in (("nan", "NaN", measured.stats), ("inf", "infinite values", checked)):
+        counts = {tensors[n].name: getattr(stats, code) for n, stats in among.items() if getattr(stats, code)}
         if counts:
             names = wording.some([f"{name} ({count:,})" for name, count in counts.items()], _MOST_NAMES)
             message = f"Found {noun} in {names}. Convert, merge or train again, in a wider type if it overflowed."

@@ -1,9 +1,9 @@
 from pathlib import Path
 
 import pytest
-from fit.layouts import blocks, clip, llama, llama_blocks, lora, unet, weights
 
 from helpers.builders import ones, write_gguf, write_layout
+from helpers.fit_layouts import blocks, clip, llama, llama_blocks, lora, unet, weights
 
 PAIRS = [line for line in Path(__file__).with_name("pairs.txt").read_text().splitlines() if line[0] != "#"]
 LLAMA_CPP = {"attn_q": (96, 64), "attn_k": (16, 64), "attn_v": (16, 64), "attn_output": (64, 96)}

@@ -1,5 +1,6 @@
 import pytest
-from fit.layouts import blocks, clip, llama, llama_blocks, lora, weights
+
+from helpers.fit_layouts import blocks, clip, llama, llama_blocks, lora, weights
 
 LAYER = "model.layers.0.mlp.up_proj"
 # Each was made for 32 outputs and 16 inputs.

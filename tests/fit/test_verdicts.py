@@ -1,9 +1,9 @@
 import json
 
 import pytest
-from fit.layouts import blocks, clip, llama, llama_blocks, lora, unet, weights
 
 from helpers.builders import table_rows
+from helpers.fit_layouts import blocks, clip, llama, llama_blocks, lora, unet, weights
 
 CAUSAL = {"architectures": ["GPT2LMHeadModel"], "model_type": "gpt2"}
 

@@ -5,7 +5,7 @@ import pytest
 
 import tensordoc
 
-from helpers.builders import codes, document, ones, write_gguf, write_safetensors
+from helpers.builders import codes, document, ones, write_gguf, write_layout, write_safetensors
 
 SHARDS = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"]
 INDEX = "model.safetensors.index.json"
@@ -176,3 +176,10 @@ def test_an_error_holds_its_path_and_cause_apart(tmp_path):
     for error in (caught.value, copy.copy(caught.value)):
         assert error.path == str(path) and error.cause.startswith("the file is empty")
         assert str(error) == f"{path}: {error.cause}"
+
+
+def test_a_tensor_is_found_by_its_name(tmp_path):
+    checkpoint = tensordoc.read(write_layout(tmp_path / "m.safetensors", {"fc.weight": (10, 64)}))
+    assert checkpoint.tensor("fc.weight").shape == (10, 64)
+    with pytest.raises(KeyError):
+        checkpoint.tensor("fc")

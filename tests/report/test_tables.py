@@ -1,5 +1,10 @@
+import re
+
 import pytest
 
+import tensordoc
+
+from helpers import layouts
 from helpers.builders import PEBBLE, codes, mixture_of_experts, table_rows, write_layout
 
 
@@ -75,3 +80,20 @@ def test_modules_come_before_the_keys_in_none(tmp_path, run):
     modules, _, loose = run(path, "--group-by", "module").out.partition("## Keys in No Module")
     assert ["B", "b.dim", "scalar", "F16", "0"] in table_rows(modules)
     assert ["step", "scalar", "F16", "0"] in table_rows(loose)
+
+
+def report_of(tmp_path, shapes, **configs):
+    return tensordoc.describe(write_layout(tmp_path / "model.safetensors", shapes, **configs))
+
+
+@pytest.mark.parametrize(("shape", "order"), [((8, 24), "inputs x outputs"), ((24, 8), "outputs x inputs")])
+def test_conv1d_matrices_are_said_to_be_inputs_by_outputs(tmp_path, shape, order):
+    markdown = report_of(tmp_path, {f"h.{n}.attn.c_attn.weight": shape for n in range(2)}).to_markdown()
+    assert [text for text in ("inputs x outputs", "outputs x inputs") if text in markdown] == [order]
+
+
+def test_a_report_has_one_spelling_and_json_keeps_its_own(tmp_path):
+    report = report_of(tmp_path, layouts.language_model(2), config=layouts.config(2))
+    for text in (report.to_markdown(), report.to_html()):
+        assert set(re.findall("ormali[sz]ation", text)) == {"ormalization"}
+    assert "Normalisation" in [role["name"] for role in report.to_dict()["roles"]]

@@ -24,12 +24,6 @@ def test_the_structure_row_follows_the_flow_and_joins_stages(tmp_path, shapes, r
     assert glance(report_of(tmp_path, shapes))["structure"] == row
 
 
-@pytest.mark.parametrize(("shape", "order"), [((8, 24), "inputs x outputs"), ((24, 8), "outputs x inputs")])
-def test_conv1d_matrices_are_said_to_be_inputs_by_outputs(tmp_path, shape, order):
-    markdown = report_of(tmp_path, {f"h.{n}.attn.c_attn.weight": shape for n in range(2)}).to_markdown()
-    assert [text for text in ("inputs x outputs", "outputs x inputs") if text in markdown] == [order]
-
-
 def test_a_model_of_one_type_has_no_row_or_table_for_it_but_keeps_the_anchor(tmp_path):
     report = report_of(tmp_path, layouts.language_model(2))
     for text in (report.to_markdown(), report.to_html(), report.to_text()):
@@ -39,23 +33,9 @@ def test_a_model_of_one_type_has_no_row_or_table_for_it_but_keeps_the_anchor(tmp
     assert report.to_dict()["quantisation"] == "F16"
 
 
-def test_a_report_has_one_spelling_and_json_keeps_its_own(tmp_path):
-    report = report_of(tmp_path, layouts.language_model(2), config=layouts.config(2))
-    for text in (report.to_markdown(), report.to_html()):
-        assert set(re.findall("ormali[sz]ation", text)) == {"ormalization"}
-    assert "Normalisation" in [role["name"] for role in report.to_dict()["roles"]]
-
-
 def test_an_importance_matrix_gives_its_dataset_and_chunks_and_no_parameters(tmp_path):
     tensors = {"blk.0.attn_q.weight.in_sum2": ones(1, 8), "blk.0.attn_q.weight.counts": ones(1, 1)}
     metadata = {"general.type": "imatrix", "imatrix.datasets": ["wiki.txt"], "imatrix.chunk_count": 12}
     report = tensordoc.describe(write_gguf(tmp_path / "imatrix.gguf", tensors, metadata))
     assert (glance(report)["dataset"], glance(report)["chunks"]) == ("wiki.txt", "12")
     assert "Parameters" not in report.to_text() + report.to_html()
-
-
-def test_a_tensor_is_found_by_its_name(tmp_path):
-    checkpoint = report_of(tmp_path, layouts.resnet()).checkpoint
-    assert checkpoint.tensor("fc.weight").shape == (10, 64)
-    with pytest.raises(KeyError):
-        checkpoint.tensor("fc")

@@ -171,9 +171,10 @@ class Report(Passes):
 
     @property
     def brief_facts(self) -> list[Fact]:
-        """To keep to one screen, those that the summary has given in full are left out."""
+        """To keep to one screen, those that the summary or another row has given are left out."""
         is_said = {
             "bits_per_weight": True,
+            "architecture": self.adapter is not None and not self.architecture_name,
             "structure": len(self.outline) == 1,
             "quantisation": self._summary.names_quantisation,
         }

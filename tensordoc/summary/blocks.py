@@ -9,7 +9,7 @@ from tensordoc.identity import anatomy
 from tensordoc.identity.anatomy import Layer, width_of
 from tensordoc.identity.hyperparameters import Hyperparameters
 from tensordoc.identity.towers import Tower
-from tensordoc.structure.components import OUTSIDE_THE_FLOW
+from tensordoc.structure.components import OUTSIDE_THE_FLOW, Component
 from tensordoc.structure.english import mid_sentence
 from tensordoc.structure.flow import is_bare, is_stage
 from tensordoc.structure.groups import Group, runs_of
@@ -54,8 +54,10 @@ def how_it_is_built(subject: Subject) -> str:
     own = next((stack for stack in stacks if stack[0].head == main.stack), None)
     core = [stack for stack in stacks if stack[0].component.category in ("main", "part")] or stacks
     if own is None or _follows_stages(subject, own, core) or _is_minor(own, core):
+        if len({stack[0].component for stack in core}) > 2:
+            return _by_component(subject) or _several(subject, core)
         if len(core) != 1:
-            return _several(subject, core)
+            return _several(subject, core) or _by_component(subject)
         own = core[0]
     if "stage" in own[0].terms:
         return _several(subject, [own])
@@ -134,6 +136,23 @@ def _several(subject: Subject, stacks: Sequence[list[Group]]) -> str:
     counts = [wording.counted(len(stack), mid_sentence(stack[0].terms)) for stack in notable]
     width = _one_width(subject, notable)
     return f"It has {wording.some(counts)}" + (f", of width {width:,}" if width else "")
+
+
+def _by_component(subject: Subject) -> str:
+    """Most of its parameters are in its decoder (66%) and its encoder (34%)"""
+    counts: Counter[Component] = Counter()
+    for group in subject.structure.groups:
+        counts[group.component] += subject.packing.parameters_in(group.tensors) or 0
+    whole = subject.totals.parameters or 0
+    largest = {
+        component: count
+        for component, count in counts.most_common(_MOST_STACKS)
+        if component.category not in ("main", *OUTSIDE_THE_FLOW) and count > _NOTABLE_SHARE * whole
+    }
+    if len(largest) < 2 or not whole or 2 * sum(largest.values()) <= whole:
+        return ""
+    shares = [f"its {mid_sentence(component.terms)} ({count / whole:.0%})" for component, count in largest.items()]
+    return f"Most of its parameters are in {wording.some(shares)}"
 
 
 def _in_area(layers: Sequence[Layer], area: str) -> list[Layer]:

@@ -61,7 +61,9 @@ def summarise(subject: Subject) -> Summary:
 
 def _model(subject: Subject) -> Iterator[str]:
     nature = nature_of(subject)
-    if subject.kind == "multimodal projector":
+    if subject.checkpoint.text("general.architecture") == "controlvector":
+        yield f"This is a control vector{_size(subject)}, which steers a language model as it runs"
+    elif subject.kind == "multimodal projector":
         senses = " and ".join(nature.senses) or "other inputs than text"
         yield f"This is a multimodal projector{_size(subject)}, which prepares {senses} for a language model"
     else:
@@ -79,13 +81,17 @@ def _size(subject: Subject) -> str:
     if not totals.parameters:
         return ""
     if totals.partial:
-        return f" with {wording.short(totals.parameters)} parameters in the shards that are here"
-    size = f" with {wording.short(totals.parameters)} parameters"
+        return f" with {_parameters(totals.parameters)} in the shards that are here"
+    size = f" with {_parameters(totals.parameters)}"
     if any(group.component.category == "ema" for group in subject.structure.groups):
         size += ", counting an EMA copy"
     if totals.active_parameters and totals.expert_bytes and totals.active_parameters < totals.parameters:
         size += f", {wording.short(totals.active_parameters)} of them active for each token"
     return size
+
+
+def _parameters(count: int) -> str:
+    return "1 parameter" if count == 1 else f"{wording.short(count)} parameters"
 
 
 def _surroundings(subject: Subject) -> Iterator[str]:
@@ -113,7 +119,7 @@ def _companions(structure: Structure) -> list[str]:
 
 
 def _adapter(subject: Subject, adapter: Adapter) -> Iterator[str]:
-    size = f", with {wording.short(subject.totals.parameters)} parameters" if subject.totals.parameters else ""
+    size = f", with {_parameters(subject.totals.parameters)}" if subject.totals.parameters else ""
     yield f"This is {wording.with_article(adapter.algorithm)} adapter{_purpose(subject)}{size}"
     if adapter.modules:
         modules = wording.counted(adapter.module_count, "module")

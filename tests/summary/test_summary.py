@@ -148,3 +148,15 @@ def test_a_decoder_does_not_stand_for_the_stages_before_it(tmp_path):
     layers = ("attention.query", "attention.key")
     shapes = {f"{place}.{layer}.weight": (8, 8) for place in places for layer in layers}
     assert "3 encoder stages and 2 decoder blocks" in summary(tmp_path, shapes | {"embed_tokens.weight": (9, 8)})
+
+
+def test_a_model_of_many_parts_says_where_its_parameters_are(tmp_path):
+    widths = {"flow": 40, "decoder": 30, "aligner": 20, "pitch": 2}
+    shapes = {f"{part}.layers.{n}.conv.weight": (width, 5, 1) for part, width in widths.items() for n in range(2)}
+    clause = "Most of its parameters are in its flow (43%), its decoder (33%) and its aligner (22%)."
+    assert clause in summary(tmp_path, shapes)
+
+
+def test_a_control_vector_is_no_language_model(tmp_path):
+    path = write_gguf(tmp_path / "m.gguf", {"direction.1": ones(1)}, architecture="controlvector")
+    assert document(path)["summary"].startswith("This is a control vector with 1 parameter, which steers")

@@ -46,7 +46,7 @@ def panels_of(
         for block in blocks:
             kinds[likeness(block)].append(block)
         take_turns = len(runs) > 1 and len(runs) >= 2 * len(kinds) - 1
-        if len(runs) <= _MOST_RUNS and not take_turns:
+        if len(runs) <= _MOST_RUNS and not take_turns and not _differ_only_in_size(runs):
             if len(runs) > 1 and (
                 merged := _with_alternatives(terms, list(kinds.values()), blocks, only_mixers=True)
             ):
@@ -58,6 +58,13 @@ def panels_of(
     shown = [kind for kind in kinds.values() if any(kind is other for other in commonest)]
     merged = _with_alternatives(terms, shown, blocks, only_mixers=False)
     return [merged] if merged else _told_apart(_taking_turns(terms, shown, blocks))
+
+
+def _differ_only_in_size(runs: Sequence[list[_Opened]]) -> bool:
+    """Whether these are many single blocks with the same layers, which a panel each would only list."""
+    blocks = [block for run in runs for block in run]
+    are_single = len(runs) == len(blocks) > _MOST_KINDS and not any(block.repeats for block in blocks)
+    return are_single and len(set(map(_titles, blocks))) == 1
 
 
 def _told_apart(panels: list[Panel]) -> list[Panel]:

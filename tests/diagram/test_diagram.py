@@ -125,3 +125,9 @@ def test_stacks_that_may_take_turns_have_no_arrows_between_their_blocks(tmp_path
     lines = words(report_of(tmp_path, shapes))
     assert sum("patch embedding block" in line for line in lines) == 3
     assert "↓" not in lines
+
+
+@pytest.mark.parametrize(("blocks", "panels"), [(3, 3), (6, 1)])
+def test_many_blocks_that_differ_only_in_size_share_a_panel(tmp_path, blocks, panels):
+    shapes = {f"blocks.{n}.conv.weight": (8 + n, 8, 3) for n in range(blocks)}
+    assert report_of(tmp_path, shapes).diagram.text.count("┌") == panels

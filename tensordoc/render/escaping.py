@@ -10,9 +10,10 @@ _PLAIN_MARKDOWN = re.compile(rf"""[A-Za-z0-9("]{_WORDS}(?:[._][A-Za-z0-9]{_WORDS
 _MARKDOWN_SYNTAX = (
     r"[\\`*\[\]<>&|~$]"
     r"|(?<![^\W_])_|_(?![^\W_])"  # Inside a word an underscore is no emphasis.
-    r"|(?<!\S)#|^[-+](?![\w.])|(?<=\d)[.)](?= |$)(?<!\D\d.)(?<!\D\d\d.)"  # what could open a heading or a list
+    r"|(?<!\S)#|^[-+](?![\w.])"  # what could open a heading or a list
     r"|:(?=//)|(?<=www)\."  # what GitHub would turn into a link
 )
+_LIST_NUMBER = r"^([0-9]+)([.)])(?= |$)"
 
 
 def _spell(match: re.Match[str]) -> str:
@@ -35,7 +36,8 @@ def block(text: str) -> str:
 def markdown(text: str) -> str:
     if _PLAIN_MARKDOWN.fullmatch(text) and "www." not in text and not (text[0].isdigit() and ")" in text[:11]):
         return text
-    return re.sub(_MARKDOWN_SYNTAX, r"\\\g<0>", one_line(text).strip(" "))
+    escaped = re.sub(_MARKDOWN_SYNTAX, r"\\\g<0>", one_line(text).strip(" "))
+    return re.sub(_LIST_NUMBER, r"\1\\\2", escaped)
 
 
 def markdown_for_pagers(text: str) -> str:

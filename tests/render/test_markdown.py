@@ -116,3 +116,11 @@ def test_links_resolve_and_no_anchors_leaves_no_html(run):
 def test_the_example_reports_are_current(run, name, monkeypatch):
     monkeypatch.chdir(EXAMPLES)
     assert run(*REPORTS[name]).out == (EXAMPLES / name).read_text("utf-8"), "run `make examples`"
+
+
+@pytest.mark.parametrize(
+    ("text", "escaped"),
+    [("Of width 512. It is", "Of width 512. It is"), ("512. It", r"512\. It"), ("7) a", r"7\) a")],
+)
+def test_only_a_number_that_could_open_a_list_is_escaped(text, escaped):
+    assert escaping.markdown(text) == escaped

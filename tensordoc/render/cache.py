@@ -8,6 +8,7 @@ import zlib
 import jinja2
 from jinja2.bccache import Bucket
 
+from tensordoc.render.rendered import REVISION
 from tensordoc.version import VERSION
 
 
@@ -39,4 +40,4 @@ def bytecode_cache(language: str) -> jinja2.BytecodeCache | None:
         return None
     if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)):
         return None
-    return _TemplateCache(folder, f"{VERSION}-{jinja2.__version__}-{language}-%s")
+    return _TemplateCache(folder, f"{VERSION}-{REVISION}-{jinja2.__version__}-{language}-%s")

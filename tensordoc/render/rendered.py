@@ -5,6 +5,7 @@ the two, such as `~` and `join`, escapes the plain pieces first.
 """
 
 import json
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,6 +16,8 @@ from jinja2.visitor import NodeTransformer
 from markupsafe import Markup
 
 from tensordoc.render import escaping
+
+REVISION = 2  # of how templates are compiled. Raise it with any change to that, so that the cache is not used.
 
 
 class Rendered(Markup):
@@ -55,6 +58,15 @@ class _MixWithEscaping(NodeTransformer):
     Jinja trusts the result of a filter block, and the prefix of `indent`, so their arguments are escaped.
     """
 
+    def __init__(self, template: nodes.Template) -> None:
+        stored = Counter(name.name for name in template.find_all(nodes.Name) if name.ctx != "load")
+        self._constants = {
+            each.target.name
+            for each in template.find_all(nodes.Assign)
+            if isinstance(each.node, nodes.Const) and isinstance(each.target, nodes.Name)
+            if stored[each.target.name] == 1
+        }
+
     def visit_Concat(self, node: nodes.Concat) -> nodes.Filter:
         pieces = [self._marked(self.visit(piece)) for piece in node.nodes]
         return self._filtered(nodes.List(pieces, lineno=node.lineno), "join")
@@ -76,14 +88,19 @@ class _MixWithEscaping(NodeTransformer):
         return node
 
     def _escape_arguments(self, node: nodes.Filter) -> None:
-        node.args = list(map(self._escaped, node.args))
+        unprinted = 1 if node.name == "replace" else 0  # what it looks for
+        node.args[unprinted:] = map(self._escaped, node.args[unprinted:])
         for keyword in node.kwargs:
             keyword.value = self._escaped(keyword.value)
 
     def _escaped(self, node: nodes.Expr) -> nodes.Expr:
-        """An argument that holds no variable is the author's own."""
-        has_variable = isinstance(node, nodes.Name) or node.find(nodes.Name) is not None
-        return self._filtered(node, "escape_if_text") if has_variable else node
+        """What holds no variable but the template's own constants is the author's."""
+        if isinstance(node, nodes.Filter) and node.name == "join" and isinstance(node.node, nodes.List):
+            node.node.items = list(map(self._escaped, node.node.items))
+            return node
+        names = [node] if isinstance(node, nodes.Name) else node.find_all(nodes.Name)
+        is_authors = all(name.name in self._constants for name in names)
+        return node if is_authors else self._filtered(node, "escape_if_text")
 
     def _marked(self, node: Any) -> Any:
         is_string = isinstance(node, nodes.Const) and isinstance(node.value, str)
@@ -113,7 +130,8 @@ class RenderedEnvironment(jinja2.Environment):
         return self.rendered("".join(pieces))
 
     def compile(self, source: Any, name: Any = None, filename: Any = None, *more: Any, **keywords: Any) -> Any:
-        tree = _MixWithEscaping().visit(self.parse(source, name, filename))
+        tree = self.parse(source, name, filename)
+        tree = _MixWithEscaping(tree).visit(tree)
         return super().compile(tree.set_environment(self), name, filename, *more, **keywords)
 
     def _print(self, value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from tensordoc.sources.stream import Stream
 NAME = "safetensors"
 _METADATA, _OFFSETS = "__metadata__", '"data_offsets"'
 _KEYS_OF_A_TENSOR = 4  # its name, dtype, shape and data_offsets
+_ESCAPED_COLON = r"\\u003[aA]"  # It could make up for a lost one.
 _VALUE_TYPES = {str: "STRING", bool: "BOOL", int: "INT64", float: "FLOAT64"}
 
 
@@ -73,7 +75,7 @@ def _may_have_lost_a_key(entries: dict[str, Any], text: str) -> bool:
     """Every key has a colon after it, so one that was written twice leaves the text with a colon too many."""
     metadata = {_METADATA: entries[_METADATA]} if _METADATA in entries else {}
     expected = _KEYS_OF_A_TENSOR * (len(entries) - len(metadata)) + json.dumps(metadata).count(":")
-    return text.count(":") != expected
+    return text.count(":") != expected or re.search(_ESCAPED_COLON, text) is not None
 
 
 def _read_metadata(value: Any, warnings: list[Finding]) -> list[MetadataEntry]:

@@ -81,3 +81,8 @@ def test_a_repeated_key_is_found_whatever_colons_the_header_holds(tmp_path, valu
 
     assert warnings("a:0", "b") == warnings("a", "b") == []
     assert warnings("a", "a") == ["duplicate_tensor"]
+
+
+def test_an_escaped_colon_does_not_hide_a_repeated_key(tmp_path):
+    (tmp_path / "m.safetensors").write_bytes(raw_safetensors(r'{"__metadata__": {"k": "x", "k": "\u003a"}}'))
+    assert [warning["code"] for warning in document(tmp_path / "m.safetensors")["warnings"]] == ["duplicate_key"]

@@ -88,7 +88,7 @@ class Configs:
         try:
             source = self._folder.open_above(weights, subfolder, _CONFIG.name)
             self.by_field[_CONFIG.field] = _CONFIG.read(Stream(source))
-        except MissingFileError:
+        except (MissingFileError, DeniedError):  # A store of objects denies what it does not have.
             return
         except TensordocError as error:
             stop_if_server_failed(self._folder, _CONFIG.name, error)

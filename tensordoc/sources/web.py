@@ -124,6 +124,11 @@ class WebFolder(Folder):
         # A signature is for one file only.
         return RemoteFile(self._own_url if name == self.name else self._parent + quote(name), self._credentials)
 
+    def open_above(self, model: str, subfolder: str, name: str) -> Source:
+        if not urlsplit(self._parent).path.endswith(f"/{subfolder}/"):
+            raise MissingFileError("no such file.")
+        return RemoteFile(self._parent.removesuffix(f"{subfolder}/") + quote(name), self._credentials)
+
     def walk(self) -> list[str]:
         raise MissingFileError("a web folder cannot be listed. Give the URL of a file.")
 

@@ -35,3 +35,11 @@ def test_external_data(server):
     server.files["m.onnx"] = onnx_bytes(tensors={"w": external("w", [1], "m.data")})
     server.files["m.data"] = np.float32([3]).tobytes()
     assert document(f"{server.url}/m.onnx")["tensors"]["w"]["values"] == [3]
+
+
+def test_the_config_above_an_onnx_folder_is_fetched(server):
+    server.files["onnx/model.onnx"] = onnx_bytes(tensors={"w": np.ones((4, 4), np.float32)})
+    url = f"{server.url}/onnx/model.onnx"
+    assert (tensordoc.describe(url).architecture_name, document(url)["warnings"]) == (None, [])
+    server.files["config.json"] = b'{"model_type": "bert"}'
+    assert tensordoc.describe(url).architecture_name == "bert"

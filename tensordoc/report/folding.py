@@ -96,9 +96,12 @@ def fold_names(names: list[str]) -> str:
 def _run(groups: list[Group], sort_names: bool, fold_repeats: bool) -> Run:
     first = groups[0]
     title, name, label = first.title, first.id, first.label
+    is_training_state = first.component.category == "optimizer"
     if len(groups) > 1:
         numbers = [group.number or 0 for group in groups]
         title = label = f"{first.noun}s {wording.ranges(numbers)}"
+        if is_training_state:  # Its slots lie far apart, and each row's name lists them.
+            label = f"{first.noun}s"
         name = first.id.rstrip("0123456789") + braced(numbers)
     columns = dict(
         zip(first.endings, zip(*(_ordered_like(first, group) for group in groups), strict=True), strict=True)
@@ -126,7 +129,7 @@ def _run(groups: list[Group], sort_names: bool, fold_repeats: bool) -> Run:
             path, module = name + path[cut:], name + module[cut:]
         columns_of_fold: list[Sequence[Tensor]] = [columns[ending] for ending, _ in members]
         if tensor.details.alias or columns_of_fold[-1][-1].details.alias:
-            path = _stored_names(columns_of_fold)
+            path = _stored_names(columns_of_fold, may_be_long=is_training_state)
         folds.append(
             Fold(
                 name=path,
@@ -142,11 +145,11 @@ def _run(groups: list[Group], sort_names: bool, fold_repeats: bool) -> Run:
     return Run(groups, title, name, folds)
 
 
-def _stored_names(columns: list[Sequence[Tensor]]) -> str:
+def _stored_names(columns: list[Sequence[Tensor]], may_be_long: bool) -> str:
     """For tensors whose names say nothing of their blocks: onnx::MatMul_{787,800}."""
     names = [tensor.name for column in columns for tensor in column]
     folded_name = fold_names(names) if len(set(map(pattern_of, names))) == 1 else ""
-    if len(names) == 1 or 0 < len(folded_name) <= len(names[0]) + _MOST_ADDED_CHARACTERS:
+    if folded_name and (may_be_long or len(folded_name) <= len(names[0]) + _MOST_ADDED_CHARACTERS):
         return folded_name
     return wording.some(names, 1)
 

@@ -277,6 +277,11 @@ class Report(Passes):
         return self._plan.detail
 
     @property
+    def is_folded(self) -> bool:
+        """Even in full detail, the state of training may be."""
+        return self.detail == "folded" or (self.detail == "full" and any(run.groups[1:] for run in self._plan.runs))
+
+    @property
     def _shows_modules(self) -> bool:
         return self.adapter is not None and self.options.group_by == "block"
 

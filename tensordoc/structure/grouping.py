@@ -211,6 +211,8 @@ def _stack_terms(name: str, blocks: list[Block], component: Component, context: 
     own = vocabulary.read_literally(name) if literally else vocabulary.read(name)
     if component.category == "optimizer":
         return (*component.terms, *own) if own[-1:] == ("slot",) else (*component.terms, *own, "item")
+    if own[-2:-1] == ("block",) and own[-1].isdigit():  # norm_layers_1: the noun comes last, to take a plural.
+        own = (*own[:-2], own[-1], "block")
     if not own or own[-1] not in _BLOCK_NOUNS:
         own += ("block",)
     is_one_layer = all(tensor.name[len(block.prefix) :] in (".weight", ".bias") for tensor in block.tensors)

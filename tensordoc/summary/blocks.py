@@ -53,7 +53,9 @@ def how_it_is_built(subject: Subject) -> str:
     main = subject.design.main
     own = next((stack for stack in stacks if stack[0].head == main.stack), None)
     core = [stack for stack in stacks if stack[0].component.category in ("main", "part")] or stacks
-    if own is None or _follows_stages(subject, own, core) or _is_minor(own, core):
+    if own and _is_minor(own, core) and (sentence := _by_component(subject)):
+        return sentence
+    if own is None or _follows_stages(subject, own, core):
         if len({stack[0].component for stack in core}) > 2:
             return _by_component(subject) or _several(subject, core)
         if len(core) != 1:
@@ -74,8 +76,8 @@ def how_it_is_built(subject: Subject) -> str:
 
 
 def _is_minor(stack: list[Group], core: Sequence[list[Group]]) -> bool:
-    """Whether it is too small a part of the model to stand for it."""
-    return len(core) > 1 and _elements(stack) < _NOTABLE_SHARE * sum(map(_elements, core))
+    """Whether it is too small a part of a model of many stacks to stand for it."""
+    return len(core) > _MOST_STACKS and _elements(stack) < _NOTABLE_SHARE * sum(map(_elements, core))
 
 
 def _elements(stack: list[Group]) -> int:

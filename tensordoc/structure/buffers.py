@@ -1,10 +1,9 @@
 """Tensors that are stored with a model but are no parameters: statistics, masks, fixed tables and copies."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from tensordoc import limits
 from tensordoc.model import Tensor
 
 
@@ -15,7 +14,8 @@ class Buffer(NamedTuple):
     terms: str = ""  # in place of the name's own, where those mislead
     only_in: str = ""  # architectures
     except_in: str = ""  # architectures whose library makes it a parameter
-    dimensions: range = range(limits.DIMENSIONS.most + 1)
+    beside: str = ""  # the last part of the name of a tensor that its module must have too
+    least_dimensions: int = 0
     most_elements: int | None = None
 
 
@@ -39,12 +39,12 @@ _BUFFERS = (
     ),
     Buffer("input_min input_max output_min output_max x_min x_max", STATISTICS),
     Buffer("decay num_updates", STATISTICS, within=r"ema\.$"),
-    Buffer("bias", _MASK, within=r"att(?:n|ention)\.$", terms="causal_mask", dimensions=range(4, 6)),
+    Buffer("bias", _MASK, within=r"att(?:n|ention)\.$", terms="causal_mask", least_dimensions=4),
     Buffer("masked_bias", _MASK, terms="causal_mask fill value"),
     Buffer("causal_mask mask", _MASK, within=r"att(?:n|ention)\.$", terms="causal_mask"),
-    Buffer("weight_mask", "pruning masks"),
-    Buffer("weight_u _u _v", _SPECTRAL),
-    Buffer("weight_v", _SPECTRAL, dimensions=range(1, 2)),  # Under weight normalization it is a matrix.
+    Buffer("weight_mask", "pruning masks", beside="weight_orig"),
+    Buffer("weight_u weight_v", _SPECTRAL, beside="weight_orig"),
+    Buffer("_u _v", _SPECTRAL, within=r"parametrizations\."),
     Buffer("attn_mask attention_mask", "attention masks"),
     Buffer("position_ids token_type_ids inv_freq relative_position_index relative_coords_table", _POSITIONS),
     Buffer(
@@ -83,14 +83,16 @@ for _row in _BUFFERS:
         _BY_NAME.setdefault(_name, []).append(_row)
 
 
-def as_buffer(tensor: Tensor, architecture_name: str) -> Buffer | None:
+def as_buffer(tensor: Tensor, siblings: Collection[Tensor], architecture_name: str) -> Buffer | None:
     holder, _, last = tensor.name.rpartition(".")
     for row in _BY_NAME.get(last, ()):
-        if len(tensor.shape) not in row.dimensions or (row.most_elements and tensor.elements > row.most_elements):
+        if len(tensor.shape) < row.least_dimensions or (row.most_elements and tensor.elements > row.most_elements):
             continue
         if architecture_name in row.except_in.split() or (
             row.only_in and architecture_name not in row.only_in.split()
         ):
+            continue
+        if row.beside and not any(sibling.name.endswith(row.beside) for sibling in siblings):
             continue
         if re.search(row.within, f"{holder}." if holder else ""):
             return row

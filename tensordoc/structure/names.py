@@ -114,7 +114,7 @@ def _tell_apart(names: dict[str, Name], vocabulary: Vocabulary) -> None:
 
 
 def _as_buffer(name: Name, tensor: Tensor, parts: Mapping[str, Tensor], evidence: Evidence) -> Name:
-    if buffer := as_buffer(tensor, evidence.architecture_name):
+    if buffer := as_buffer(tensor, parts.values(), evidence.architecture_name):
         if buffer.terms:
             name = name._replace(terms=tuple(buffer.terms.split()), layer="attention.mask", remark="")
         return name._replace(buffer=buffer.description)

@@ -33,7 +33,6 @@ def _lora(part: str, letter: str) -> dict[str, Suffix]:
 
 _ORDINARY = {
     **_rows("weight", "(W)", "weight", "kernel", "weight_orig"),
-    **_labelled(weight_mask="Pruning Mask", weight_u="Spectral Norm Vector"),
     **_rows("bias", "(B)"),
     **_labelled(dim="Rank"),
     **_rows("weight_g", "Weight Magnitude", "weight_g", "parametrizations.weight.original0"),
@@ -173,6 +172,7 @@ _IN_COMPANY = (
     ({"wscales", "smooth_factor"}, _SVDQUANT_DATA),
     (_ADAPTER_SIGNS, _ADAPTER_SETTINGS),
     ({"lambda_layer"}, _T_LORA_FACTORS),
+    ({"weight_orig"}, _labelled(weight_mask="Pruning Mask", weight_u="Spectral Norm Vector")),
 )
 # These may be joined to their module by an underscore, as in in_proj_weight. Longest first.
 _UNDERSCORED = (

@@ -335,10 +335,11 @@ def test_networks_of_the_same_shapes_get_a_note(path):
     )
 
 
-def test_tensors_beside_the_state_dict_are_no_parameters(path):
-    report = document(write_torch(path, {"model": state(), "class_weights": ones(10), "fc.bias": ones(2)}))
-    assert list(report["tensors"]) == ["fc.weight", "fc.bias", "class_weights", "fc.bias (2)"]
-    assert (report["totals"]["parameters"], report["totals"]["buffers"]) == (20, 12)
+def test_a_vector_beside_the_state_dict_is_no_parameter(path):
+    weights = {"fc.bias": ones(2), "prompt": ones(2, 3)}
+    report = document(write_torch(path, {"model": state(), "class_weights": ones(10)} | weights))
+    assert list(report["tensors"]) == ["fc.weight", "fc.bias", "class_weights", "fc.bias (2)", "prompt"]
+    assert (report["totals"]["parameters"], report["totals"]["buffers"]) == (28, 10)
 
 
 def test_a_callbacks_settings_stay_out_of_a_tensors_name(path):
@@ -409,8 +410,13 @@ def test_the_summary_gives_the_size_with_and_without_the_state_of_training(path)
 def test_what_pruning_and_spectral_normalization_add_is_no_parameter(path):
     pruned = {"a.weight_orig": ones(4, 4), "a.weight_mask": ones(4, 4)}
     spectral = {"b.weight_orig": ones(4, 4), "b.weight_u": ones(4), "b.weight_v": ones(4)}
-    normalised = {"c.weight_g": ones(4, 1), "c.weight_v": ones(4, 4)}
-    assert document(write_torch(path, pruned | spectral | normalised))["totals"]["parameters"] == 52
+    normalised = {
+        "c.weight_g": ones(4, 1),
+        "c.weight_v": ones(4, 4),
+        "cell.weight_u": ones(4),
+        "att.weight_v": ones(4),
+    }
+    assert document(write_torch(path, pruned | spectral | normalised))["totals"]["parameters"] == 60
 
 
 def test_torchaos_tensors_count_as_their_weights(path):
@@ -420,3 +426,14 @@ def test_torchaos_tensors_count_as_their_weights(path):
 
     report = document(write_torch(path, {"q.weight": quantised(), "k.weight": quantised()}))
     assert (report["totals"]["parameters"], codes(report["notes"])) == (256, [])
+
+
+def test_an_optimiser_does_not_crowd_out_the_models_tables(path):
+    model = {f"blocks.{n}.fc.weight": ones(2, 2) for n in range(300)}
+    slots = {n: {key: ones(2, 1 + n % 2) for key in "abcdefghijkl"} for n in range(300)}
+    report = tensordoc.describe(
+        write_torch(path, {"model": model, "optimizer": {"state": slots, "param_groups": []}})
+    )
+    assert (report.detail, len(report.sections)) == ("full", 301)
+    assert report.sections[-1].rows[0].name == f"optimizer.state.{{{','.join(map(str, range(0, 300, 2)))}}}.a"
+    assert "A folded row gives" in report.to_markdown()

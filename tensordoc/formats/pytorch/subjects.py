@@ -118,7 +118,7 @@ def _named(found: Found, subject: Purpose, wrapper: Keys) -> Named:
         path = tuple(re.split(r"[/\\]", key.partition("{")[0])[-1] for key in path)
         alias = ".".join(("training_state", *path))
     buffer = "the module's buffers" if found.is_buffer else ""
-    if subject == "model" and wrapper and len(found.path) == 1:
+    if subject == "model" and wrapper and _is_loose_figure(found):
         buffer = "tensors that were saved beside the model"
     if found.holders and path[-1] in ("indices", "compressed_indices") and found.view.type.name in ("I32", "I64"):
         buffer = "indices"
@@ -126,6 +126,14 @@ def _named(found: Found, subject: Purpose, wrapper: Keys) -> Named:
     return Named(
         name=".".join(path), holder="".join(found.holders[:1]), view=found.view, details=details, subject=subject
     )
+
+
+def _is_loose_figure(found: Found) -> bool:
+    """Class weights, a mean or a confusion matrix. A matrix of floats, or a layer's bias, may well be a weight."""
+    key, *inner = found.path
+    if inner or "." in key or key == "bias":
+        return False
+    return len(found.view.shape) < 2 or found.view.type.name == "I64"
 
 
 def _optimizer_alias(path: Keys) -> str:

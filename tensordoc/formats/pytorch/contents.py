@@ -1,6 +1,7 @@
 """Going through a pickled value for its tensors and its plain values."""
 
 import json
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from tensordoc import limits
@@ -45,6 +46,11 @@ class _Position(NamedTuple):
         return self._replace(module_start=start, keeps_values=False)
 
 
+def _values_of(node: Node) -> Collection[Any]:
+    """A long list needs no names for its items here."""
+    return node.items if node.items and not node.pairs else members(node).values()
+
+
 class Contents:
     def __init__(self, root: Any) -> None:
         self.tensors: list[Found] = []
@@ -58,6 +64,7 @@ class Contents:
         if self._holds_tensors(root, 0):
             self._walk(root, _Position())
         elif type(root) is Node:
+            limits.METADATA_KEYS.check(len(root.items))
             self._walk_members(self._members_of(root), _Position())
 
     def _members_of(self, node: Node) -> dict[str, Any]:
@@ -84,7 +91,7 @@ class Contents:
             self._holders[value] = False  # until shown otherwise, which ends cycles
             if view := as_view(value):
                 self._views[value] = view
-            inner = () if view else members(value).values()
+            inner = () if view else _values_of(value)
             if not (value.items or value.pairs):  # Any number of objects can share one large state.
                 self._spend(8 * len(inner))
             found = [self._holds_tensors(member, depth + 1) for member in inner]

@@ -101,7 +101,7 @@ def _run(groups: list[Group], sort_names: bool, fold_repeats: bool) -> Run:
         numbers = [group.number or 0 for group in groups]
         title = label = f"{first.noun}s {wording.ranges(numbers)}"
         if is_training_state:  # Its slots lie far apart, and each row's name lists them.
-            label = f"{first.noun}s"
+            label = first.noun
         name = first.id.rstrip("0123456789") + braced(numbers)
     columns = dict(
         zip(first.endings, zip(*(_ordered_like(first, group) for group in groups), strict=True), strict=True)

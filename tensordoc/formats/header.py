@@ -1,9 +1,12 @@
 """What a parser returns for one file."""
 
-from typing import Literal, NamedTuple
+import json
+from typing import Any, Literal, NamedTuple
 
 from tensordoc.errors import TensordocError
 from tensordoc.model import Finding, Graph, Import, MetadataEntry, Tensor
+
+_VALUE_TYPES = {str: "STRING", bool: "BOOL", int: "INT64", float: "FLOAT64"}
 
 
 class Header(NamedTuple):
@@ -19,6 +22,13 @@ class Header(NamedTuple):
     imports: tuple[Import, ...] = ()
     graph: Graph | None = None
     data_files: tuple[str, ...] = ()  # beside it. A tensor's `file` counts them from 1.
+
+
+def metadata_entry(key: str, value: Any) -> MetadataEntry:
+    """Anything but a number or a string is kept as JSON."""
+    if type(value) in _VALUE_TYPES:
+        return MetadataEntry(key, _VALUE_TYPES[type(value)], value)
+    return MetadataEntry(key, "JSON", json.dumps(value, ensure_ascii=False))
 
 
 def cut_short(size: int, needed: int) -> TensordocError:

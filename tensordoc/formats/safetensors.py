@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from tensordoc import limits, wording
-from tensordoc.formats.header import Header, cut_short, damaged
+from tensordoc.formats.header import Header, cut_short, damaged, metadata_entry
 from tensordoc.formats.placement import check_placement
 from tensordoc.formats.plain_types import PLAIN_TYPES
 from tensordoc.model import Finding, MetadataEntry, Tensor
@@ -17,7 +17,6 @@ NAME = "safetensors"
 _METADATA, _OFFSETS = "__metadata__", '"data_offsets"'
 _KEYS_OF_A_TENSOR = 4  # its name, dtype, shape and data_offsets
 _ESCAPED_COLON = r"\\u003[aA]"  # It could make up for a lost one.
-_VALUE_TYPES = {str: "STRING", bool: "BOOL", int: "INT64", float: "FLOAT64"}
 
 
 class _Measure(NamedTuple):
@@ -89,12 +88,7 @@ def _read_metadata(value: Any, warnings: list[Finding]) -> list[MetadataEntry]:
             "The safetensors library refuses the file: save it again with every value as a string."
         )
         warnings.append(Finding("metadata_not_string", message))
-    return [
-        MetadataEntry(key, _VALUE_TYPES[type(item)], item)
-        if type(item) in _VALUE_TYPES
-        else MetadataEntry(key, "JSON", json.dumps(_as_dicts(item), ensure_ascii=False))
-        for key, item in pairs
-    ]
+    return [metadata_entry(key, _as_dicts(item)) for key, item in pairs]
 
 
 def _as_dicts(value: Any, depth: int = 0) -> Any:

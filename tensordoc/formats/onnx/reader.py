@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 from tensordoc import limits, wording
 from tensordoc.distinct import distinct
 from tensordoc.errors import TensordocError
-from tensordoc.formats.header import Header, damaged
+from tensordoc.formats.header import Header, damaged, metadata_entry
 from tensordoc.formats.onnx.meanings import Meanings
 from tensordoc.formats.onnx.messages import GraphNode, Initializer, Model
 from tensordoc.formats.onnx.protobuf import CutShortError, Reader
 from tensordoc.formats.plain_types import bits_of
 from tensordoc.formats.sidecars import LEAVES_FOLDER
-from tensordoc.model import Details, Finding, Graph, MetadataEntry, Tensor
+from tensordoc.model import Details, Finding, Graph, Tensor
 from tensordoc.sources.stream import Stream
 
 _MISSIZED = "its size disagrees with its shape"
@@ -56,10 +56,7 @@ def parse(stream: Stream) -> Header:
     inside = [tensor.data_offset for tensor in tensors if tensor.data_offset and not tensor.file]
     return Header(
         format="onnx",
-        metadata=[
-            MetadataEntry(key, "STRING" if isinstance(value, str) else "INT64", value)
-            for key, value in model.properties
-        ],
+        metadata=[metadata_entry(key, value) for key, value in model.properties],
         tensors=_tie(tensors),
         data_offset=min(inside, default=stream.size),
         warnings=[*([_CUT_AFTER_GRAPH] if is_cut else []), *_faults(tensors)],

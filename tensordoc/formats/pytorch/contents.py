@@ -1,17 +1,16 @@
 """Going through a pickled value for its tensors and its plain values."""
 
-import json
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from tensordoc import limits
+from tensordoc.formats.header import metadata_entry
 from tensordoc.formats.pytorch.pickles import Node
 from tensordoc.formats.pytorch.values import as_scalar, class_name, for_json, members
 from tensordoc.formats.pytorch.views import View, as_view
 from tensordoc.model import MetadataEntry
 
 Keys = tuple[str, ...]
-_VALUE_TYPES = {str: "STRING", bool: "BOOL", int: "INT64", float: "FLOAT64"}
 _MOST_ITEMS = 1000  # of one list or mapping in the metadata
 _DEEPEST_VALUE = 32
 # These may hold tensors and are metadata even so: a textual inversion's token ids, and an optimiser's settings.
@@ -154,10 +153,7 @@ class Contents:
     def _keep(self, path: Keys, value: Any) -> None:
         key, plain = ".".join(path), self._plain(value, 0)
         self._spend(len(key))
-        if type(plain) in _VALUE_TYPES:
-            self.metadata.append(MetadataEntry(key, _VALUE_TYPES[type(plain)], plain))
-        else:
-            self.metadata.append(MetadataEntry(key, "JSON", json.dumps(plain, ensure_ascii=False)))
+        self.metadata.append(metadata_entry(key, plain))
         limits.METADATA_KEYS.check(len(self.metadata))
 
     def _plain(self, value: Any, depth: int) -> Any:

@@ -53,11 +53,8 @@ def load(data: bytes, mentions: Mentions) -> Any:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # Protocol 0's strings may have odd escapes.
             while (code := file.read(1)) != _STOP:
-                act, unsigned_bytes, read_argument = _OPCODES[code]
-                if unsigned_bytes:
-                    act(machine, int.from_bytes(file.read(unsigned_bytes), "little"))
-                else:
-                    act(machine, read_argument(file) if read_argument else None)
+                act, argument = _OPCODES[code]
+                act(machine, argument.reader(file) if argument else None)
                 if len(machine.stack) > tallest:
                     limits.PICKLE_STACK.check(len(machine.stack))
         return machine.stack.pop()
@@ -224,14 +221,8 @@ _BY_OPCODES: dict[str, _Action] = {
     "BINPERSID": lambda machine, _: machine.persistent(machine.stack.pop()),
 }
 _ACTIONS = {name: action for names, action in _BY_OPCODES.items() for name in names.split()}
-# Most arguments are such numbers, and need no reader of their own.
-_UNSIGNED_BYTES = {pickletools.uint1: 1, pickletools.uint2: 2, pickletools.uint4: 4}
 _OPCODES = {
-    opcode.code.encode("latin-1"): (
-        _ACTIONS[opcode.name],
-        _UNSIGNED_BYTES.get(opcode.arg) if opcode.arg else None,
-        opcode.arg.reader if opcode.arg else None,
-    )
+    opcode.code.encode("latin-1"): (_ACTIONS[opcode.name], opcode.arg)
     for opcode in pickletools.opcodes
     if opcode.name in _ACTIONS
 }

@@ -12,6 +12,7 @@ from tensordoc.card.labels import read_file_name
 from tensordoc.errors import TensordocError
 from tensordoc.identity import naming
 from tensordoc.model import Finding
+from tensordoc.sources.base import without_shard_number
 
 _DELIMITERS = ",;\t"
 _FIRST_HEADING = r"(?i)(?:file|file ?name|name|label|quant\w*|model|type)"
@@ -116,7 +117,7 @@ def _matches(typed: str, entries: Sequence[CardEntry]) -> list[CardEntry]:
 def _ways_to_name(entry: CardEntry) -> tuple[str | None, ...]:
     checkpoint = entry.report.checkpoint
     stem = naming.file_stem(checkpoint).rpartition("/")[2]
-    unsplit = re.sub(r"-\d+-of-\d+", "", entry.file_name)
+    unsplit = without_shard_number(entry.file_name)
     # A label that two files have names both, even if the card adds a word to only one of them.
     labels = (
         read_file_name(checkpoint).label,

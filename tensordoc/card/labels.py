@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.formats.table import without_extension
 from tensordoc.identity import naming
+from tensordoc.sources.base import without_shard_number
 
 # What publishers write beside a label for a recipe of their own, or for an importance matrix.
 _MARK = r"(?:UD|i1|imat|imatrix|static|pure)"
@@ -30,7 +31,7 @@ def read_file_name(checkpoint: Checkpoint) -> FileName:
 
 def told_apart(labels: Sequence[str], paths: Sequence[str]) -> list[str]:
     """A label that several files have gains the words of each one's path that they do not all share."""
-    stems = [re.sub(r"-\d+-of-\d+", "", without_extension(path)) for path in paths]
+    stems = [without_shard_number(without_extension(path)) for path in paths]
     words = [re.findall(r"[^-./ ()]+", stem) for stem in stems]
     distinct = []
     for label, own in zip(labels, words, strict=True):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from tensordoc.errors import TensordocError
 from tensordoc.formats import recognise, sidecars
-from tensordoc.formats.table import DATA_EXTENSIONS, EXTENSIONS, FORMATS, any_of
-from tensordoc.loading.configs import CONFIG_FIELDS
+from tensordoc.formats.table import DATA_EXTENSIONS, EXTENSIONS, any_of
+from tensordoc.loading.configs import CONFIG_FIELDS, rival_extensions
 from tensordoc.loading.discover import is_weights, may_be_other_weights
 from tensordoc.loading.pieces import UNFINISHED_EXTENSIONS, as_piece
 from tensordoc.loading.shards import INDEX_NAME, SHARD_NUMBER
@@ -18,10 +18,7 @@ from tensordoc.sources.local import LocalFolder
 from tensordoc.sources.ollama import Manifest, OllamaFolder
 from tensordoc.sources.stream import Stream
 
-# Of the models that may claim a config in place of another.
-_RIVAL_EXTENSIONS = tuple(
-    extension for row in FORMATS.values() if row.is_preferred and row.uses_configs for extension in row.extensions
-)
+_RIVAL_EXTENSIONS = rival_extensions(is_preferred=True)
 _NAMED_AS_A_MODEL = r"(?:ggml.*|.*model)\.(?:bin|msgpack|ot|pb)"
 _UNFINISHED = rf"(.+)(?:{any_of(UNFINISHED_EXTENSIONS)}|-partial)"
 _HASH = r"(?:sha256-)?[0-9a-f]{40,64}"

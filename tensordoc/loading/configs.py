@@ -66,10 +66,7 @@ class Configs:
         listing = self._folder.beside(weights)
         own_name = weights.rpartition("/")[2]
         own_files = set(shards)
-        rivals = [
-            row for row in FORMATS.values() if row.uses_configs and (row.is_preferred or not traits.is_preferred)
-        ]
-        extensions = tuple(extension for row in rivals for extension in row.extensions)
+        extensions = rival_extensions(traits.is_preferred)
         has_rivals = any(name not in own_files and _may_own_configs(name, extensions) for name in listing or ())
         for sidecar in _SIDECARS:
             path = weights.removesuffix(own_name) + sidecar.name
@@ -107,6 +104,12 @@ class Configs:
                 self.notes.append(Finding("config_not_used", message))
             else:
                 self.warnings.append(Finding("config_unreadable", f"{path} was not used: {error}"))
+
+
+def rival_extensions(is_preferred: bool) -> tuple[str, ...]:
+    """Of the files that may claim a config in place of a model whose format is preferred, or is not."""
+    rivals = [row for row in FORMATS.values() if row.uses_configs and (row.is_preferred or not is_preferred)]
+    return tuple(extension for row in rivals for extension in row.extensions)
 
 
 def _may_own_configs(name: str, extensions: tuple[str, ...]) -> bool:

@@ -1,6 +1,7 @@
 """All that a reader may ask of a file and of the folder around it."""
 
 import posixpath
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Literal
@@ -10,6 +11,10 @@ from tensordoc.errors import MissingFileError, TensordocError
 Range = tuple[int, int]  # offset, length
 Lack = Literal["some_shards", "all_shards", "data_files"]
 HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
+
+
+def without_shard_number(name: str) -> str:
+    return re.sub(r"-\d+-of-\d+", "", name)
 
 
 class Source(ABC):

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from tensordoc import wording
 from tensordoc.errors import MissingFileError, TensordocError
-from tensordoc.sources.base import HUB_HOSTS
+from tensordoc.sources.base import HUB_HOSTS, without_shard_number
 from tensordoc.sources.http import origin_of
 
 _REPOSITORY = r"(?:(?P<kind>model|dataset|space)s/)?(?P<repository>[\w.-]+/[\w.-]+)(?::(?P<quant>[\w.-]+))?"
@@ -63,7 +63,7 @@ def file_of_quant(quant: str, names: Iterable[str]) -> str:
     first_files: dict[str, str] = {}
     for name in sorted(names):
         if name.lower().endswith(".gguf") and "mmproj" not in name.lower():
-            first_files.setdefault(re.sub(r"-\d+-of-\d+", "", name), name)
+            first_files.setdefault(without_shard_number(name), name)
     models = list(first_files.values())
 
     label = re.escape(_LATEST if quant.lower() == "latest" else quant)

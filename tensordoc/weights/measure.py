@@ -1,7 +1,6 @@
 """Statistics of the weights, streamed in chunks on every core."""
 
 import math
-import os
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -10,7 +9,7 @@ from tensordoc.checkpoint import Checkpoint
 from tensordoc.model import Tensor
 from tensordoc.options import Meter
 from tensordoc.sizes.packing import Packing
-from tensordoc.sources.concurrent import concurrently
+from tensordoc.sources.concurrent import concurrently, cores
 from tensordoc.structure.groups import Structure
 from tensordoc.weights.decoding import Numbers, chunks, decode_narrow, obstacle, sum_of_products
 from tensordoc.weights.gathering import TensorReader
@@ -27,8 +26,7 @@ _BINS = 24
 
 
 def workers(is_remote: bool) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return _REMOTE_WORKERS if is_remote else min(cores, _MOST_WORKERS)
+    return _REMOTE_WORKERS if is_remote else min(cores(), _MOST_WORKERS)
 
 
 def measure(

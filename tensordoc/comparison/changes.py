@@ -146,9 +146,8 @@ def fold_changes(action: str, changes: Iterable[tuple[Tensor, str, str]], struct
     for (_, before, after), tensors in alike.items():
         group = places[tensors[0].id]
         name, blocks = fold_names([tensor.name for tensor in tensors]), {places[t.id].id for t in tensors}
-        is_in_block = group.stack is not None and tensors[0].name.startswith(
-            group.id
-        )  # An alias may have put it there.
+        # An alias may have put it in a block that its own name does not begin with.
+        is_in_block = group.stack is not None and tensors[0].name.startswith(group.id)
         is_simple = has_one_stack and is_in_block and len(blocks) == len(tensors) > 1
         ending = tensors[0].name[len(group.id) + 1 :]
         layer = (ending.removesuffix(".weight") or name) if is_simple else name

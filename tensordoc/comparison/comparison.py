@@ -44,8 +44,8 @@ class Comparison:
         self.before, self.after, self.sides = before, after, (before, after)
         raw = before.original, after.original
         self.across_formats = raw[0].traits.naming != raw[1].traits.naming
-        # The formats have no keys in common, so their metadata would only be listed twice.
         shown = before.checkpoint, after.checkpoint
+        # The formats have no keys in common, so their metadata would only be listed twice.
         self.metadata = [] if self.across_formats else metadata_changes(raw, shown, before.options.redact)
         self.pairing = pair_tensors(*raw, (before.structure, after.structure))
         self.warnings = [

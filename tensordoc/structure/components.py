@@ -68,9 +68,8 @@ def component_of(name: str) -> tuple[Component, int]:
     """A name's component, and how many of its characters said so."""
     opening, dot, _ = name.partition(".")
     if dot and opening in _OF_NO_LAYER:
-        return Component(id=opening, terms=tuple(opening.split("_")), category=_OF_NO_LAYER[opening]), len(
-            opening
-        ) + 1
+        component = Component(id=opening, terms=tuple(opening.split("_")), category=_OF_NO_LAYER[opening])
+        return component, len(opening) + 1
     wrapper = _WRAPPER.match(name)
     start = wrapper.end() if wrapper else 0
     for category, terms, pattern in _PATTERNS:
@@ -80,9 +79,8 @@ def component_of(name: str) -> tuple[Component, int]:
                 return Component(id=category, terms=terms, category=category), match.end()
             if "embedders" in match[0]:
                 which = str(int(which) + 1)  # Everyone else counts encoders from 1.
-            return Component(
-                id=f"{category}_{which}", terms=terms + Vocabulary(set()).read(which), category=category
-            ), match.end()
+            terms += Vocabulary(set()).read(which)
+            return Component(id=f"{category}_{which}", terms=terms, category=category), match.end()
     return MAIN, start
 
 

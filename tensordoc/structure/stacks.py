@@ -13,8 +13,10 @@ from tensordoc.structure.suffixes import Suffixes, split_suffix
 from tensordoc.wording import natural_key
 
 # A number between separators, or glued to a word for a block. A UNet's middle block has no number.
+# In VITS's norms_1.0, the first number only tells two stacks apart.
 _MARK = re.compile(
-    r"(?:(?<![^._/])(?<!norms_)(?<!norm_layers_)([0-9]{1,9})|(?:(?<=block)|(?<=layer)|(?<=stage))([0-9]{1,9})(?![._/][0-9])"
+    r"(?:(?<![^._/])(?<!norms_)(?<!norm_layers_)([0-9]{1,9})"
+    r"|(?:(?<=block)|(?<=layer)|(?<=stage))([0-9]{1,9})(?![._/][0-9])"
     r"|(?<![^._/])mid(?:dle)?(?:_block|(?=[._](?:block|attn)_))(?![._](?:weight|bias)$))(?=[._/]|$)"
 )
 _BLOCK_WORD = re.compile(r"(?:blocks?|blks?|(?<!in_)(?<!out_)(?<!emb_)layers?|stages?|(?<![^._/])h)[._/]?$", re.I)

@@ -123,10 +123,11 @@ def _view(function: str, arguments: Sequence[Any]) -> View | None:
 def as_storage(node: Node) -> Storage | None:
     if node.type != "persistent" or not node.arguments or not isinstance(first := node.arguments[0], str):
         return None
-    if first != "storage" and (spelled := re.match(_SPELLED_ID, first)):
-        return Storage(key=node.name + spelled[2], type=_type(spelled[1]), elements=int(spelled[3]))
     if first != "storage":
-        return None
+        spelled = re.match(_SPELLED_ID, first)
+        if spelled is None:
+            return None
+        return Storage(key=node.name + spelled[2], type=_type(spelled[1]), elements=int(spelled[3]))
     try:
         _, storage_class, key, _, elements, *rest = node.arguments[:6]
         if not isinstance(key, str | int):

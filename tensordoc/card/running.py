@@ -54,13 +54,13 @@ def _has_mainline_types(report: Report) -> bool:
 
 def _llama_cpp(report: Report) -> list[str]:
     """The program and its options, or nothing for a file that llama.cpp is not known to run."""
-    checkpoint, architecture = report.checkpoint, report.design.architecture
+    checkpoint, architecture = report.checkpoint, report.analysis.design.architecture
     is_language_model = not report.family and (architecture or checkpoint.text("tokenizer.ggml.model"))
     if not (checkpoint.traits.has_ggml_types and report.kind == "model" and is_language_model):
         return []
     if not _has_mainline_types(report):
         return []
-    if checkpoint.values.get(f"{report.settings.architecture}.pooling_type"):
+    if checkpoint.values.get(f"{report.analysis.settings.architecture}.pooling_type"):
         return ["llama-embedding", "-p", "Hello, world"]
     if architecture and not architecture.cache.has_cache:
         return []

@@ -78,12 +78,12 @@ def _are_built_alike(first: Report, second: Report) -> bool:
     """Quants may differ by a tied output matrix, so the blocks decide and not the number of parameters."""
 
     def blocks(report: Report) -> object:
-        stacked = [group for group in report.structure.groups if group.stack is not None]
-        return report.outline, stacked[0].elements if stacked and not report.packing.scheme else None
+        stacked = [group for group in report.analysis.structure.groups if group.stack is not None]
+        return report.outline, stacked[0].elements if stacked and not report.analysis.packing.scheme else None
 
     if (
         first.checkpoint.traits != second.checkpoint.traits
-        or first.settings.architecture != second.settings.architecture
+        or first.analysis.settings.architecture != second.analysis.settings.architecture
     ):
         return False
     if first.totals.partial or second.totals.partial or first.totals.parameters == second.totals.parameters:

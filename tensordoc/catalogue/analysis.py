@@ -65,7 +65,7 @@ class Analyst:
 
         report = Report(checkpoint, self._options)
         analysis = self._from_report(report, elements)
-        if report.adapter and not report.packing.scheme:
+        if report.adapter and not report.analysis.packing.scheme:
             self._by_signature[signature, rank] = analysis
             has_one_type = len({tensor.type for tensor in tensors if tensor.elements > 1}) == 1
             if analysis.row.ranks == (rank,) and analysis.row.parameters and has_one_type and not analysis.warnings:
@@ -74,7 +74,7 @@ class Analyst:
 
     def _from_report(self, report: Report, elements: int) -> _Analysis:
         family = self._shown(report.family.name) if report.family else None
-        categories = {group.component.category for group in report.structure.groups}
+        categories = {group.component.category for group in report.analysis.structure.groups}
         is_base = report.kind == "model" and "controlnet" not in categories
         row = ModelRow(
             name="",
@@ -82,9 +82,9 @@ class Analyst:
             location="",
             format=report.checkpoint.format,
             kind=report.kind,
-            architecture=self._shown(report.settings.architecture),
+            architecture=self._shown(report.analysis.settings.architecture),
             base_family=family,
-            group=family or self._shown(architecture_title(report.design, report.settings)) or "",
+            group=family or self._shown(architecture_title(report.analysis.design, report.analysis.settings)) or "",
             is_base=is_base,
             own_names=own_names(report.checkpoint) if is_base else (),
             parameters=report.totals.parameters,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tensordoc import wording
-from tensordoc.checks.subject import CheckSubject
+from tensordoc.analysis import Analysis
 from tensordoc.identity.shapes import Stack
 from tensordoc.model import Finding
 from tensordoc.sizes.blocks import layer_count
@@ -11,18 +11,18 @@ from tensordoc.sizes.blocks import layer_count
 _MOST_BLOCKS = 100_000  # A damaged count must not be counted out.
 
 
-def missing_blocks(subject: CheckSubject) -> Iterator[Finding]:
-    declared, stack = subject.declared("block_count"), subject.shapes.main
-    if not declared or stack is None or subject.checkpoint.partial or subject.is_draft:
+def missing_blocks(analysis: Analysis) -> Iterator[Finding]:
+    declared, stack = analysis.settings.declared("block_count"), analysis.shapes.main
+    if not declared or stack is None or analysis.checkpoint.partial or analysis.shapes.is_draft:
         return
     numbers = {group.number or 0 for group in stack.groups}
     missing = set(range(min(declared, _MOST_BLOCKS))) - numbers
-    layers = layer_count(subject.settings) or declared
+    layers = layer_count(analysis.settings) or declared
     holds_only_drafts = min(numbers) >= layers
-    if not missing or holds_only_drafts or _may_be_counted_otherwise(subject, stack, declared):
+    if not missing or holds_only_drafts or _may_be_counted_otherwise(analysis, stack, declared):
         return
 
-    if subject.settings.from_config:
+    if analysis.settings.from_config:
         effect = "transformers fills what is missing with random weights, and other loaders refuse the model"
         remedy = "Save the whole model again, or correct the count if it was pruned"
     else:
@@ -33,26 +33,26 @@ def missing_blocks(subject: CheckSubject) -> Iterator[Finding]:
     which = wording.shorten(wording.ranges(missing), 60)
     yield Finding(
         "missing_blocks",
-        f"The file has {wording.counted(len(numbers), 'block')} where {subject.source} declares {declared:,} "
-        f"(missing: {which}). {effect}. {remedy}.",
+        f"The file has {wording.counted(len(numbers), 'block')} where {analysis.settings.source} "
+        f"declares {declared:,} (missing: {which}). {effect}. {remedy}.",
     )
 
 
-def _may_be_counted_otherwise(subject: CheckSubject, stack: Stack, declared: int) -> bool:
-    architecture = subject.design.architecture
-    if architecture and subject.is_regular and not subject.settings.from_config:
+def _may_be_counted_otherwise(analysis: Analysis, stack: Stack, declared: int) -> bool:
+    architecture = analysis.design.architecture
+    if architecture and analysis.is_regular and not analysis.settings.from_config:
         return architecture.blocks_differ
-    width = subject.declared("embedding_length")
-    if subject.is_regular:  # Beside a config, the file may hold one tower alone.
-        return not subject.embeddings and stack.width != width
+    width = analysis.settings.declared("embedding_length")
+    if analysis.is_regular:  # Beside a config, the file may hold one tower alone.
+        return not analysis.shapes.embeddings and stack.width != width
     # The count may be of another stack, of several together, or of the passes through shared blocks.
-    others = [len(groups) for groups in subject.structure.stacks if groups[0].number is not None]
-    alike = sum(len(each.groups) for each in subject.shapes.stacks if each.width == stack.width)
+    others = [len(groups) for groups in analysis.structure.stacks if groups[0].number is not None]
+    alike = sum(len(each.groups) for each in analysis.shapes.stacks if each.width == stack.width)
     return (
         not stack.width
         or width not in (None, stack.width)
         or declared in others
         or alike >= declared
         or declared % len(stack.groups) == 0
-        or "block_configs" in subject.settings.config  # as in DeciLM, whose blocks may be empty
+        or "block_configs" in analysis.settings.config  # as in DeciLM, whose blocks may be empty
     )

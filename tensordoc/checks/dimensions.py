@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from tensordoc import wording
-from tensordoc.checks.subject import CheckSubject, is_packed
-from tensordoc.identity.shapes import Stack
+from tensordoc.analysis import Analysis
+from tensordoc.identity.shapes import Stack, is_packed
 from tensordoc.model import Array, Finding, Tensor
 from tensordoc.structure.groups import Series
 
@@ -22,30 +22,32 @@ _HEADS = ("output.weight", "lm_head.weight")
 _PADDINGS = tuple(2**power for power in range(3, 11))  # An embedding may be padded to a multiple of one of these.
 
 
-def wrong_width(subject: CheckSubject) -> Iterator[Finding]:
-    width, stack = subject.declared("embedding_length"), subject.shapes.main
+def wrong_width(analysis: Analysis) -> Iterator[Finding]:
+    width, stack = analysis.settings.declared("embedding_length"), analysis.shapes.main
     if not width or stack is None:
         return
-    if subject.is_regular and (subject.embeddings or stack.width == width):
-        wrong = list(_not_of_width(subject, stack, width))
-    elif subject.embeddings and stack.width and not subject.has_dimension(width):
-        wrong = [tensor for tensor in subject.embeddings if stack.width in tensor.shape]
+    if analysis.is_regular and (analysis.shapes.embeddings or stack.width == width):
+        wrong = list(_not_of_width(analysis, stack, width))
+    elif analysis.shapes.embeddings and stack.width and not analysis.shapes.has_dimension(width):
+        wrong = [tensor for tensor in analysis.shapes.embeddings if stack.width in tensor.shape]
     else:
         return
     if wrong:
-        yield _mismatch(subject, "width_mismatch", f"a width of {width:,}", wrong)
+        yield _mismatch(analysis, "width_mismatch", f"a width of {width:,}", wrong)
 
 
-def _not_of_width(subject: CheckSubject, stack: Stack, width: int) -> Iterator[Tensor]:
-    torch_shape = subject.checkpoint.torch_shape
-    embeddings = [tensor for tensor in subject.embeddings if not is_packed(tensor)]
-    if len(embeddings) == len(subject.embeddings) and all(torch_shape(t)[_COLUMNS] != width for t in embeddings):
+def _not_of_width(analysis: Analysis, stack: Stack, width: int) -> Iterator[Tensor]:
+    torch_shape = analysis.checkpoint.torch_shape
+    embeddings = [tensor for tensor in analysis.shapes.embeddings if not is_packed(tensor)]
+    if len(embeddings) == len(analysis.shapes.embeddings) and all(
+        torch_shape(t)[_COLUMNS] != width for t in embeddings
+    ):
         yield from embeddings[:1]
-    yield from (head for head in _heads(subject) if torch_shape(head)[_COLUMNS] != width)
-    final_norms = [series for series in subject.shapes.loose if series.tensors[0].name in _FINAL_NORMS]
+    yield from (head for head in _heads(analysis) if torch_shape(head)[_COLUMNS] != width)
+    final_norms = [series for series in analysis.shapes.loose if series.tensors[0].name in _FINAL_NORMS]
     yield from (series.tensors[0] for series in final_norms if series.tensors[0].elements != width)
     for series in stack.series:
-        axes = _width_axes(subject, series)
+        axes = _width_axes(analysis, series)
         if not axes:
             continue
         examples = {batch[-1].shape: batch[-1] for batch in series.batches}
@@ -56,7 +58,7 @@ def _not_of_width(subject: CheckSubject, stack: Stack, width: int) -> Iterator[T
                 yield from (tensor for tensor in series.tensors if tensor.shape == shape)
 
 
-def _width_axes(subject: CheckSubject, series: Series) -> tuple[int, ...]:
+def _width_axes(analysis: Analysis, series: Series) -> tuple[int, ...]:
     """One of these must be the width."""
     name = series.name
     if name.part != "weight":
@@ -65,58 +67,60 @@ def _width_axes(subject: CheckSubject, series: Series) -> tuple[int, ...]:
         return (_COLUMNS,)
     if name.layer not in _WIDTH_AXES or "indexer" in name.module:
         return ()
-    if subject.settings.get("attention.kv_lora_rank") and name.layer.startswith("attention"):
+    if analysis.settings.get("attention.kv_lora_rank") and name.layer.startswith("attention"):
         return ()  # Latent attention projects in two steps.
     if ".c_" in name.module:  # GPT-2 stores these transposed, and its successors do not.
         return (_ROWS, _COLUMNS)
     return (_WIDTH_AXES[name.layer],)
 
 
-def wrong_vocabulary(subject: CheckSubject) -> Iterator[Finding]:
-    tokens = subject.checkpoint.values.get("tokenizer.ggml.tokens")
+def wrong_vocabulary(analysis: Analysis) -> Iterator[Finding]:
+    tokens = analysis.checkpoint.values.get("tokenizer.ggml.tokens")
     # llama.cpp counts the token list, and ignores vocab_size where there is one.
-    vocabulary = tokens.length if isinstance(tokens, Array) else subject.declared("vocab_size")
-    embeddings = subject.embeddings
-    if not vocabulary or not embeddings or subject.shapes.main is None:
+    vocabulary = tokens.length if isinstance(tokens, Array) else analysis.settings.declared("vocab_size")
+    embeddings = analysis.shapes.embeddings
+    if not vocabulary or not embeddings or analysis.shapes.main is None:
         return
     allowed = {vocabulary}
-    if subject.settings.from_config:
+    if analysis.settings.from_config:
         allowed |= {vocabulary + -vocabulary % padding for padding in _PADDINGS}
-    if not allowed.isdisjoint(map(subject.rows, embeddings)):
-        heads = _heads(subject) if subject.is_regular else []
-        wrong = [head for head in heads if subject.rows(head) not in allowed]
+    if not allowed.isdisjoint(map(analysis.shapes.rows, embeddings)):
+        heads = _heads(analysis) if analysis.is_regular else []
+        wrong = [head for head in heads if analysis.shapes.rows(head) not in allowed]
     elif isinstance(tokens, Array):
         return  # That is the token list's fault.
     else:
-        wrong = embeddings[:1] if subject.is_regular or _is_surely_short(subject, vocabulary) else []
+        wrong = embeddings[:1] if analysis.is_regular or _is_surely_short(analysis, vocabulary) else []
     if wrong:
-        yield _mismatch(subject, "vocabulary_mismatch", f"a vocabulary of {vocabulary:,}", wrong)
+        yield _mismatch(analysis, "vocabulary_mismatch", f"a vocabulary of {vocabulary:,}", wrong)
 
 
-def _is_surely_short(subject: CheckSubject, vocabulary: int) -> bool:
+def _is_surely_short(analysis: Analysis, vocabulary: int) -> bool:
     """An architecture that is not known may add rows of its own, split the table, or have one for each tower."""
-    embedding, *others = subject.embeddings
-    rows, columns = subject.checkpoint.torch_shape(embedding)
-    is_main = not others and subject.settings.from_config and columns == subject.declared("embedding_length")
-    return is_main and rows < vocabulary and not subject.has_dimension(vocabulary)
+    embedding, *others = analysis.shapes.embeddings
+    rows, columns = analysis.checkpoint.torch_shape(embedding)
+    is_main = (
+        not others and analysis.settings.from_config and columns == analysis.settings.declared("embedding_length")
+    )
+    return is_main and rows < vocabulary and not analysis.shapes.has_dimension(vocabulary)
 
 
-def _heads(subject: CheckSubject) -> list[Tensor]:
+def _heads(analysis: Analysis) -> list[Tensor]:
     """A model that is wrapped in another may have been given a head for something else."""
-    if subject.settings.section.path or not subject.design.generates_text:
+    if analysis.settings.section.path or not analysis.design.generates_text:
         return []
-    tensors = (series.tensors[0] for series in subject.outside_blocks("output"))
+    tensors = (series.tensors[0] for series in analysis.shapes.outside_blocks("output"))
     return [head for head in tensors if head.name in _HEADS and len(head.shape) == 2 and not is_packed(head)]
 
 
-def _mismatch(subject: CheckSubject, code: str, declared: str, wrong: list[Tensor]) -> Finding:
-    if subject.settings.from_config:
+def _mismatch(analysis: Analysis, code: str, declared: str, wrong: list[Tensor]) -> Finding:
+    if analysis.settings.from_config:
         advice = "Loading fails with a size mismatch. Use the config that these weights were saved with"
     else:
         advice = "llama.cpp refuses the file with a wrong shape. Convert it again, with the model's own config"
     others = f", and {wording.counted(len(wrong) - 1, 'more tensor')} cannot fit it either" if wrong[1:] else ""
     return Finding(
         code,
-        f"{wording.shorten(wrong[0].name, 200)} is {wording.shape(wrong[0].shape)} where {subject.source} "
-        f"declares {declared}{others}. {advice}.",
+        f"{wording.shorten(wrong[0].name, 200)} is {wording.shape(wrong[0].shape)} where "
+        f"{analysis.settings.source} declares {declared}{others}. {advice}.",
     )

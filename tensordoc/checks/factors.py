@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.adapters.modules import as_number
-from tensordoc.checks.subject import CheckSubject
+from tensordoc.analysis import Analysis
 from tensordoc.model import Finding
 from tensordoc.structure.groups import Module
 
@@ -32,18 +32,18 @@ _PAIRS = (
 _FUSED = ("attention.query_key_value", "attention.key_value")
 
 
-def _pairs(subject: CheckSubject) -> Iterator[tuple[Module, _Pair]]:
-    pairs = [pair for pair in _PAIRS if not subject.structure.parts.isdisjoint((pair.down, pair.up))]
-    for adapted in subject.adapter.modules if subject.adapter else ():
+def _pairs(analysis: Analysis) -> Iterator[tuple[Module, _Pair]]:
+    pairs = [pair for pair in _PAIRS if not analysis.structure.parts.isdisjoint((pair.down, pair.up))]
+    for adapted in analysis.adapter.modules if analysis.adapter else ():
         yield from ((adapted.module, pair) for pair in pairs)
 
 
-def wrong_ranks(subject: CheckSubject) -> Iterator[Finding]:
+def wrong_ranks(analysis: Analysis) -> Iterator[Finding]:
     faults = []
-    for module, pair in _pairs(subject):
+    for module, pair in _pairs(analysis):
         if pair.down in module.parts and pair.up in module.parts:
-            down = subject.checkpoint.torch_shape(module.parts[pair.down])
-            up = subject.checkpoint.torch_shape(module.parts[pair.up])
+            down = analysis.checkpoint.torch_shape(module.parts[pair.down])
+            up = analysis.checkpoint.torch_shape(module.parts[pair.up])
             if pair.is_transposed and len(down) == len(up) == 2:
                 down, up = down[::-1], up[::-1]
             if len(down) > 1 and len(up) > 1 and not _share_a_rank(module, down, up):
@@ -70,16 +70,16 @@ def _share_a_rank(module: Module, down: Shape, up: Shape) -> bool:
     return is_grouped and up[1] > 0 and down[0] % up[1] == 0
 
 
-def missing_factors(subject: CheckSubject) -> Iterator[Finding]:
-    if subject.checkpoint.partial:
+def missing_factors(analysis: Analysis) -> Iterator[Finding]:
+    if analysis.checkpoint.partial:
         return
     halves = [
-        module.name for module, pair in _pairs(subject) if (pair.down in module.parts) != (pair.up in module.parts)
+        module.name for module, pair in _pairs(analysis) if (pair.down in module.parts) != (pair.up in module.parts)
     ]
     if not halves:
         return
     # Some methods pair one factor with several, under names such as lora_up.0 and lora_B1.
-    cut_names = (tensor.name.rpartition(".lora_") for tensor in subject.checkpoint.tensors)
+    cut_names = (tensor.name.rpartition(".lora_") for tensor in analysis.checkpoint.tensors)
     with_several = {module for module, _, factor in cut_names if any(map(str.isdigit, factor))}
     if names := [wording.shorten(name, 200) for name in dict.fromkeys(halves) if name not in with_several]:
         yield Finding(
@@ -90,15 +90,17 @@ def missing_factors(subject: CheckSubject) -> Iterator[Finding]:
         )
 
 
-def bad_alphas(subject: CheckSubject) -> Iterator[Finding]:
-    checkpoint = subject.checkpoint
+def bad_alphas(analysis: Analysis) -> Iterator[Finding]:
+    checkpoint = analysis.checkpoint
     alphas = {
         "lora_alpha in adapter_config.json": checkpoint.adapter_config.get("lora_alpha"),
         "adapter.lora.alpha": checkpoint.values.get("adapter.lora.alpha"),
     }
-    for series in subject.structure.series:
+    for series in analysis.structure.series:
         if series.name.part == "alpha":
-            alphas |= {t.name: subject.tiny_values[t.id][0] for t in series.tensors if t.id in subject.tiny_values}
+            alphas |= {
+                t.name: analysis.tiny_values[t.id][0] for t in series.tensors if t.id in analysis.tiny_values
+            }
     faults = [
         f"{wording.shorten(name, 200)} is {wording.shorten(json.dumps(value, default=str), 40)}"
         for name, value in alphas.items()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.checks.subject import CheckSubject
+from tensordoc.analysis import Analysis
 from tensordoc.identity.shapes import Stack
 from tensordoc.identity.towers import has_generating_class
 from tensordoc.model import Finding
@@ -39,13 +39,13 @@ class _Inventory(NamedTuple):
     blocks: list[Group]
 
 
-def missing_tensors(subject: CheckSubject) -> Iterator[Finding]:
-    if subject.checkpoint.partial or subject.is_draft:
+def missing_tensors(analysis: Analysis) -> Iterator[Finding]:
+    if analysis.checkpoint.partial or analysis.shapes.is_draft:
         return
-    gaps = [gap for stack in subject.shapes.stacks for gap in _gaps_in(subject, stack)]
+    gaps = [gap for stack in analysis.shapes.stacks for gap in _gaps_in(analysis, stack)]
     if not gaps:
         return
-    if subject.settings.from_config:
+    if analysis.settings.from_config:
         effect = (
             "transformers puts untrained values there, and other loaders refuse the model. Save or merge it again"
         )
@@ -58,13 +58,13 @@ def missing_tensors(subject: CheckSubject) -> Iterator[Finding]:
     )
 
 
-def _gaps_in(subject: CheckSubject, stack: Stack) -> Iterator[str]:
-    is_main = stack is subject.shapes.main
-    layers = (layer_count(subject.settings) if is_main else None) or len(stack.groups)
+def _gaps_in(analysis: Analysis, stack: Stack) -> Iterator[str]:
+    is_main = stack is analysis.shapes.main
+    layers = (layer_count(analysis.settings) if is_main else None) or len(stack.groups)
     runs = runs_of([group for group in stack.groups if (group.number or 0) < layers])  # Drafts have their own form.
     if len(runs) < 2 or not stack.width:
         return
-    for forms in _like_forms(runs, _telling_areas(subject, stack)):
+    for forms in _like_forms(runs, _telling_areas(analysis, stack)):
         usual = max(forms, key=lambda form: (len(form.blocks), len(form.endings)))
         odd = [form for form in forms if form is not usual]
         if len(odd) > len(usual.blocks):
@@ -79,21 +79,21 @@ def _gaps_in(subject: CheckSubject, stack: Stack) -> Iterator[str]:
                 if slot not in form.endings and all(slot in other.endings for other in odd if other is not form)
             }
             is_inner = 0 < (block.number or 0) < layers - 1
-            is_sure = (is_main and subject.is_regular) or (is_inner and len(usual.blocks) >= _LEAST_WITNESSES)
+            is_sure = (is_main and analysis.is_regular) or (is_inner and len(usual.blocks) >= _LEAST_WITNESSES)
             own_layers = {name.layer for name in block.names.values()}
             for ending, name in lacking.items():
                 is_needed = is_sure or name.layer in _ESSENTIAL - own_layers
-                if is_needed and not _is_by_design(subject, block, name, own_layers):
+                if is_needed and not _is_by_design(analysis, block, name, own_layers):
                     yield block.tensors[0].path.removesuffix(block.endings[0]) + ending
 
 
-def _telling_areas(subject: CheckSubject, stack: Stack) -> set[str]:
+def _telling_areas(analysis: Analysis, stack: Stack) -> set[str]:
     """Pruning may take out a block's attention or feed-forward network, which llama.cpp allows only in hybrids."""
-    is_strict = subject.is_regular and not subject.settings.from_config and stack is subject.shapes.main
+    is_strict = analysis.is_regular and not analysis.settings.from_config and stack is analysis.shapes.main
     if (
         is_strict
         and "recurrent" not in stack.areas
-        and all(block.attention for block in subject.design.main.blocks)
+        and all(block.attention for block in analysis.design.main.blocks)
     ):
         return _AREAS - {"attention", "feed_forward"}
     return _AREAS
@@ -117,39 +117,45 @@ def _like_forms(runs: list[list[Group]], telling_areas: set[str]) -> list[list[_
     return [list(forms.values()) for forms in kinds.values()]
 
 
-def _is_by_design(subject: CheckSubject, block: Group, name: Name, own_layers: set[str | None]) -> bool:
-    architecture = subject.design.architecture
+def _is_by_design(analysis: Analysis, block: Group, name: Name, own_layers: set[str | None]) -> bool:
+    architecture = analysis.design.architecture
     if re.search(_IN_SOME_BLOCKS, name.module) or (architecture and architecture.blocks_differ):
         return True
     if block.number == 0 and architecture and architecture.not_in_first_block:
         return re.search(architecture.not_in_first_block, name.module) is not None
-    if name.part == "bias" and "qweight" in subject.structure.parts:
+    if name.part == "bias" and "qweight" in analysis.structure.parts:
         return True  # GPTQ gives a bias to each layer that it quantises.
     if not {"key", "value", "key_value"}.isdisjoint(name.terms):
-        reuses_a_cache = own_layers.isdisjoint(("attention.key", "attention.value")) and not subject.is_regular
-        keys_are_values = subject.settings.get("attention.keys_are_values")
+        reuses_a_cache = own_layers.isdisjoint(("attention.key", "attention.value")) and not analysis.is_regular
+        keys_are_values = analysis.settings.get("attention.keys_are_values")
         are_shared = architecture is not None and architecture.shares_keys_and_values
         return are_shared or reuses_a_cache or bool(keys_are_values)
     return False
 
 
-def missing_head(subject: CheckSubject) -> Iterator[Finding]:
-    checkpoint, embeddings = subject.checkpoint, subject.embeddings
+def missing_head(analysis: Analysis) -> Iterator[Finding]:
+    checkpoint, embeddings = analysis.checkpoint, analysis.shapes.embeddings
     # A multimodal model's own setting overrides that of its language model.
-    is_untied = subject.settings.get("tied_embeddings") is False and not checkpoint.config.get(
+    is_untied = analysis.settings.get("tied_embeddings") is False and not checkpoint.config.get(
         "tie_word_embeddings"
     )
     if not is_untied or not has_generating_class(checkpoint) or not embeddings:
         return
-    stack, embedding = subject.shapes.main, embeddings[0]
-    if checkpoint.partial or subject.shapes.has_output or subject.is_draft or not stack or stack.side == "encoder":
+    stack, embedding = analysis.shapes.main, embeddings[0]
+    if (
+        checkpoint.partial
+        or analysis.shapes.has_output
+        or analysis.shapes.is_draft
+        or not stack
+        or stack.side == "encoder"
+    ):
         return
     # Embedding models are saved as the bare stack, beside the config of the model that they were tuned from.
     is_bare_stack = embedding.name.count(".") == 1 and "." not in (stack.groups[0].stack or "")
-    rows = subject.rows(embedding)
+    rows = analysis.shapes.rows(embedding)
     has_other_head = any(
         rows in series.tensors[0].shape or area_of(series.name.layer) == "output"
-        for series in subject.structure.series
+        for series in analysis.structure.series
         if series.tensors[0] is not embedding and series.name.part == "weight" and series.group.head != stack.head
     )
     if not is_bare_stack and not has_other_head:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from tensordoc import wording
+from tensordoc.analysis import Analysis
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.checks.subject import CheckSubject, is_packed
+from tensordoc.identity.shapes import is_packed
 from tensordoc.model import Finding, Tensor
 from tensordoc.structure.groups import Series
 
@@ -30,8 +31,8 @@ _WRAPPERS = {
 }
 
 
-def no_tensors(subject: CheckSubject) -> Iterator[Finding]:
-    checkpoint = subject.checkpoint
+def no_tensors(analysis: Analysis) -> Iterator[Finding]:
+    checkpoint = analysis.checkpoint
     if checkpoint.tensors or checkpoint.partial or not _should_hold_weights(checkpoint):
         return
     remedy = "Convert it again, from a folder that holds the weights."
@@ -53,12 +54,12 @@ def _should_hold_weights(checkpoint: Checkpoint) -> bool:
     return bool(checkpoint.config or checkpoint.adapter_config or is_named_so or is_from_trainer)
 
 
-def ungathered(subject: CheckSubject) -> Iterator[Finding]:
-    if "on_input" in subject.structure.parts:  # IA3's weights are vectors.
+def ungathered(analysis: Analysis) -> Iterator[Finding]:
+    if "on_input" in analysis.structure.parts:  # IA3's weights are vectors.
         return
     empty: list[Tensor] = []
     flat: list[Tensor] = []
-    for series in subject.structure.series:
+    for series in analysis.structure.series:
         is_matrix = _is_always_matrix(series)
         if series.group.component.category == "optimizer" or not (is_matrix or series.name.part == "weight"):
             continue
@@ -66,7 +67,7 @@ def ungathered(subject: CheckSubject) -> Iterator[Finding]:
             tensor = batch[0]
             if tensor.shape == (0,):
                 empty += batch
-            elif len(tensor.shape) == 1 and is_matrix and subject.settings.from_config and not is_packed(tensor):
+            elif len(tensor.shape) == 1 and is_matrix and analysis.settings.from_config and not is_packed(tensor):
                 flat += batch
     if flat:
         found, cause, remedy = flat + empty, "flat, as in one process's shard under FSDP", _GATHER_FSDP
@@ -77,7 +78,7 @@ def ungathered(subject: CheckSubject) -> Iterator[Finding]:
     yield Finding(
         "not_gathered",
         f"The weights were never gathered: {len(found):,} of "
-        f"{wording.counted(len(subject.checkpoint.tensors), 'tensor')} are {cause}. "
+        f"{wording.counted(len(analysis.checkpoint.tensors), 'tensor')} are {cause}. "
         f"{wording.shorten(found[0].name, 200)} has the shape [{found[0].elements}]. "
         f"Loading fails with a size mismatch. Gather them from the training checkpoint: use {remedy}.",
     )
@@ -90,12 +91,12 @@ def _is_always_matrix(series: Series) -> bool:
     return name.part in _FACTORS or _FLAT_PARAMETER in series.ending
 
 
-def wrapped_names(subject: CheckSubject) -> Iterator[Finding]:
+def wrapped_names(analysis: Analysis) -> Iterator[Finding]:
     """Without a config, the file is for its author's own code, which may expect the wrapper."""
-    checkpoint = subject.checkpoint
+    checkpoint = analysis.checkpoint
     if not (checkpoint.config or checkpoint.adapter_config):
         return
-    names = "\n".join(series.tensors[0].name for series in subject.structure.series)
+    names = "\n".join(series.tensors[0].name for series in analysis.structure.series)
     for wrapper, owner in _WRAPPERS.items():
         if wrapper in names:
             count = sum(wrapper in tensor.name for tensor in checkpoint.tensors)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tensordoc import wording
-from tensordoc.checks.subject import CheckSubject
+from tensordoc.analysis import Analysis
 from tensordoc.metadata.values import as_count
 from tensordoc.model import Array, Finding
 
@@ -14,15 +14,15 @@ _NO_TOKEN = 2**32 - 1  # -1, as older converters wrote it
 _BPE_MODELS = ("gpt2",)
 
 
-def _tokens(subject: CheckSubject) -> Array | None:
+def _tokens(analysis: Analysis) -> Array | None:
     """Other programs keep tokenizers in GGUF too, under rules of their own."""
-    tokens = subject.checkpoint.values.get(f"{_PREFIX}tokens")
-    return tokens if isinstance(tokens, Array) and subject.is_regular else None
+    tokens = analysis.checkpoint.values.get(f"{_PREFIX}tokens")
+    return tokens if isinstance(tokens, Array) and analysis.is_regular else None
 
 
-def wrong_token_count(subject: CheckSubject) -> Iterator[Finding]:
-    tokens, rows = _tokens(subject), list(map(subject.rows, subject.embeddings))
-    if tokens and rows and subject.shapes.main and tokens.length not in rows:
+def wrong_token_count(analysis: Analysis) -> Iterator[Finding]:
+    tokens, rows = _tokens(analysis), list(map(analysis.shapes.rows, analysis.shapes.embeddings))
+    if tokens and rows and analysis.shapes.main and tokens.length not in rows:
         yield Finding(
             "token_count_mismatch",
             f"The token list has {wording.counted(tokens.length, 'token')}, and the embedding has "
@@ -30,7 +30,7 @@ def wrong_token_count(subject: CheckSubject) -> Iterator[Finding]:
             "with the model's own tokenizer, and resize the embedding first if tokens were added.",
         )
     for key in _LISTS_BY_TOKEN:
-        values = subject.checkpoint.values.get(key)
+        values = analysis.checkpoint.values.get(key)
         if tokens and isinstance(values, Array) and values.length < tokens.length:
             yield Finding(
                 "token_count_mismatch",
@@ -39,8 +39,8 @@ def wrong_token_count(subject: CheckSubject) -> Iterator[Finding]:
             )
 
 
-def incomplete_bpe(subject: CheckSubject) -> Iterator[Finding]:
-    checkpoint, tokens = subject.checkpoint, _tokens(subject)
+def incomplete_bpe(analysis: Analysis) -> Iterator[Finding]:
+    checkpoint, tokens = analysis.checkpoint, _tokens(analysis)
     if not tokens or checkpoint.text(f"{_PREFIX}model") not in _BPE_MODELS:
         return
     pre_tokenizer, merges = checkpoint.text(f"{_PREFIX}pre"), checkpoint.values.get(f"{_PREFIX}merges")
@@ -60,17 +60,17 @@ def incomplete_bpe(subject: CheckSubject) -> Iterator[Finding]:
         )
 
 
-def special_tokens_outside(subject: CheckSubject) -> Iterator[Finding]:
-    yield from _in_config(subject) if subject.settings.from_config else _in_metadata(subject)
+def special_tokens_outside(analysis: Analysis) -> Iterator[Finding]:
+    yield from _in_config(analysis) if analysis.settings.from_config else _in_metadata(analysis)
 
 
-def _in_metadata(subject: CheckSubject) -> Iterator[Finding]:
-    tokens = _tokens(subject)
+def _in_metadata(analysis: Analysis) -> Iterator[Finding]:
+    tokens = _tokens(analysis)
     if not tokens:
         return
     outside = [
         f"{wording.shorten(key, 100)} is {value:,}"
-        for key, value in subject.checkpoint.values.items()
+        for key, value in analysis.checkpoint.values.items()
         if key.startswith(_PREFIX) and key.endswith("_token_id")
         if type(value) is int and value >= tokens.length and value != _NO_TOKEN
     ]
@@ -79,12 +79,14 @@ def _in_metadata(subject: CheckSubject) -> Iterator[Finding]:
         yield _outside(wording.some(outside), tokens.length, effect)
 
 
-def _in_config(subject: CheckSubject) -> Iterator[Finding]:
+def _in_config(analysis: Analysis) -> Iterator[Finding]:
     """Only padding counts. generation_config.json overrides the other ids, and sound models leave them stale."""
-    padding = as_count(subject.settings.config.get("pad_token_id"))
-    if not (padding and subject.is_regular and subject.design.generates_text and subject.embeddings):
+    padding = as_count(analysis.settings.config.get("pad_token_id"))
+    if not (padding and analysis.is_regular and analysis.design.generates_text and analysis.shapes.embeddings):
         return
-    size = max(*map(subject.rows, subject.embeddings), subject.declared("vocab_size") or 0)
+    size = max(
+        *map(analysis.shapes.rows, analysis.shapes.embeddings), analysis.settings.declared("vocab_size") or 0
+    )
     if padding >= size:
         effect = "The embedding has no row for it, so loading or padding fails"
         yield _outside(f"config.json's pad_token_id is {padding:,}", size, effect)

@@ -47,7 +47,7 @@ class Comparison:
         shown = before.checkpoint, after.checkpoint
         # The formats have no keys in common, so their metadata would only be listed twice.
         self.metadata = [] if self.across_formats else metadata_changes(raw, shown, before.options.redact)
-        self.pairing = pair_tensors(*raw, (before.structure, after.structure))
+        self.pairing = pair_tensors(*raw, (before.analysis.structure, after.analysis.structure))
         self.warnings = [
             warning._replace(message=f"{letter}: {warning.message}")
             for letter, side in zip("AB", self.sides, strict=True)
@@ -66,7 +66,9 @@ class Comparison:
         if reads_weights:
             from tensordoc.comparison.distances import distances
 
-            found, self.not_compared = distances(raw, (before.packing, after.packing), pairs, meter)
+            found, self.not_compared = distances(
+                raw, (before.analysis.packing, after.analysis.packing), pairs, meter
+            )
             self.distances = sorted(found, key=lambda distance: -distance.relative_error)
         self.different_values = [distance for distance in self.distances if distance.relative_error]
         self._add_notes()
@@ -149,7 +151,7 @@ class Comparison:
     def _conversions(self) -> dict[str, str]:
         """What the converter did on purpose, by the tensor's name in the second model."""
         gguf_first = self.before.checkpoint.traits.naming == "llama.cpp"
-        architecture = (self.before if gguf_first else self.after).design.architecture
+        architecture = (self.before if gguf_first else self.after).analysis.design.architecture
         done: dict[str, str] = {}
         for conversion in conversions_of(architecture):
             for pair in self.pairing.pairs:
@@ -165,7 +167,7 @@ class Comparison:
         def shape(side: Report, tensor: Tensor) -> str:
             return wording.shape(side.checkpoint.torch_shape(tensor) if self.across_formats else tensor.shape)
 
-        old, new = self.before.structure, self.after.structure
+        old, new = self.before.analysis.structure, self.after.analysis.structure
         reshaped = ((p.after, shape(self.before, p.before), shape(self.after, p.after)) for p in self.reshaped)
         return [
             *fold_changes("removed", ((tensor, described(tensor), "") for tensor in self.pairing.removed), old),

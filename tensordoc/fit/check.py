@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from tensordoc import wording
+from tensordoc.analysis import Analysis
 from tensordoc.fit import doubts, explain
 from tensordoc.fit.components import match_all
 from tensordoc.fit.kinship import Difference, difference_between
@@ -11,7 +12,6 @@ from tensordoc.fit.needs import learned_vectors, needs_of
 from tensordoc.fit.pools import Pool, pools_of
 from tensordoc.fit.result import Fit, Mismatch, Verdict
 from tensordoc.fit.shapes import Shape
-from tensordoc.fit.sides import Side
 from tensordoc.structure.components import MAIN
 
 __all__ = ["Fit", "check_fit"]
@@ -20,7 +20,7 @@ _NO_PROOF = "Matching shapes do not prove that it was trained on this model, sin
 _Judgement = tuple[Verdict, str]
 
 
-def check_fit(adapter: Side, bases: Sequence[Side]) -> Fit:
+def check_fit(adapter: Analysis, bases: Sequence[Analysis]) -> Fit:
     """`bases` is one model, or every model in a folder."""
     models = [base for base in bases if base.adapter is None]
     if adapter.adapter is None:
@@ -40,7 +40,7 @@ def check_fit(adapter: Side, bases: Sequence[Side]) -> Fit:
     return _fit_of_modules(adapter, matches, models)
 
 
-def _without_matches(verdict: Verdict, reason: str, modules: int, bases: Sequence[Side]) -> Fit:
+def _without_matches(verdict: Verdict, reason: str, modules: int, bases: Sequence[Analysis]) -> Fit:
     return Fit(
         verdict=verdict,
         reason=reason,
@@ -49,15 +49,15 @@ def _without_matches(verdict: Verdict, reason: str, modules: int, bases: Sequenc
         mismatched=[],
         missing=[],
         needs_converting=False,
-        base_files=[base.file for base in bases],
+        base_files=[base.file_name for base in bases],
         remarks=[],
         problems=[],
     )
 
 
-def _fit_of_modules(adapter: Side, matches: list[Match], models: list[Side]) -> Fit:
+def _fit_of_modules(adapter: Analysis, matches: list[Match], models: list[Analysis]) -> Fit:
     pools = list(dict.fromkeys(match.pool for match in matches if match.pool))
-    used = list({pool.side.file: pool.side for pool in pools}.values()) or models
+    used = list({pool.side.file_name: pool.side for pool in pools}.values()) or models
     # The text encoders of a pipeline have no family, and its denoiser does.
     main = next((pool.side for pool in pools if pool.component is MAIN), None)
     difference = difference_between(adapter, main or next((model for model in models if model.family), used[0]))
@@ -87,13 +87,13 @@ def _fit_of_modules(adapter: Side, matches: list[Match], models: list[Side]) -> 
         ],
         missing=[match.need.name for match in matches if not match.target],
         needs_converting=bool(conversions),
-        base_files=[side.file for side in used],
+        base_files=[side.file_name for side in used],
         remarks=remarks,
         problems=explain.problems_of(matches),
     )
 
 
-def _judge(adapter: Side, matches: list[Match], bases: list[Side]) -> _Judgement:
+def _judge(adapter: Analysis, matches: list[Match], bases: list[Analysis]) -> _Judgement:
     """By names and shapes alone."""
     total = len(matches)
     mismatches = [(match, match.target) for match in matches if match.target and not match.agrees]
@@ -118,7 +118,7 @@ def _judge(adapter: Side, matches: list[Match], bases: list[Side]) -> _Judgement
     return "partial", f"{lost} no target: {explain.what_is_missing(missing)}"
 
 
-def _judge_without_targets(adapter: Side, matches: list[Match]) -> _Judgement:
+def _judge_without_targets(adapter: Analysis, matches: list[Match]) -> _Judgement:
     pool = next((match.pool for match in matches if match.pool), None)
     if pool is None:
         return "unknown", f"it changes only {explain.what_is_missing(matches)}, which the base does not include"
@@ -137,9 +137,9 @@ def _weigh(judgement: _Judgement, difference: Difference | None) -> _Judgement:
     return "no", str(difference)
 
 
-def _fit_of_vectors(adapter: Side, widths: Mapping[str, int], pools: Sequence[Pool]) -> Fit:
+def _fit_of_vectors(adapter: Analysis, widths: Mapping[str, int], pools: Sequence[Pool]) -> Fit:
     """A learned token fits any embedding of its width."""
-    sides = list({pool.side.file: pool.side for pool in pools}.values())
+    sides = list({pool.side.file_name: pool.side for pool in pools}.values())
     embeddings = {pool.embedding.shape.inputs: pool.embedding for pool in pools if pool.embedding}
     offered = {width: weight for width, weight in embeddings.items() if width}
     others = {name: width for name, width in widths.items() if width not in offered}

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensordoc.adapters.peft import PeftConfig
+from tensordoc.analysis import Analysis
 from tensordoc.fit.addresses import ModuleAddress, address_of
 from tensordoc.fit.matching import Match, find_target
 from tensordoc.fit.needs import Need
 from tensordoc.fit.pools import Pool
-from tensordoc.fit.sides import Side
 from tensordoc.structure.components import MAIN, Component
 
 _Members = list[tuple[Need, ModuleAddress]]
@@ -32,7 +32,7 @@ class _Trial(NamedTuple):
     merit: _Merit
 
 
-def match_all(adapter: Side, needs: Sequence[Need], pools: Sequence[Pool]) -> list[Match]:
+def match_all(adapter: Analysis, needs: Sequence[Need], pools: Sequence[Pool]) -> list[Match]:
     """Tools number text encoders differently, so each takes the one that suits it best and is still free."""
     members: dict[Component, _Members] = defaultdict(list)
     for need in needs:
@@ -63,7 +63,7 @@ def match_all(adapter: Side, needs: Sequence[Need], pools: Sequence[Pool]) -> li
     return [match for match in matches if match.target or not match.need.is_saved_whole]
 
 
-def _try(adapter: Side, component: Component, members: _Members, pool: Pool) -> _Trial:
+def _try(adapter: Analysis, component: Component, members: _Members, pool: Pool) -> _Trial:
     is_same_category = component.category == pool.component.category
     # A text encoder may be a file of its own, but a language model is nobody's vision tower.
     may_stand_in = is_same_category or component.category == "text_encoder"
@@ -83,7 +83,7 @@ def _try(adapter: Side, component: Component, members: _Members, pool: Pool) -> 
     return _Trial(component=component, pool=pool, matches=matches, merit=merit)
 
 
-def _is_one_model_under_two_namings(adapter: Side, component: Component, base: Side) -> bool:
+def _is_one_model_under_two_namings(adapter: Analysis, component: Component, base: Analysis) -> bool:
     if adapter.has_llama_cpp_names != base.has_llama_cpp_names:
         return not is_denoiser(base) and not (component is MAIN and is_denoiser(adapter))
     # transformers renames some models' layers as it loads them.
@@ -91,6 +91,6 @@ def _is_one_model_under_two_namings(adapter: Side, component: Component, base: S
     return declared is not None and declared == base.checkpoint.config.get("model_type")
 
 
-def is_denoiser(side: Side) -> bool:
+def is_denoiser(side: Analysis) -> bool:
     is_diffusion_family = side.family is not None and side.family.is_confirmed
     return is_diffusion_family or any("denoiser" in group.component.terms for group in side.structure.groups)

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from tensordoc.adapters.peft import PeftConfig
+from tensordoc.analysis import Analysis
 from tensordoc.fit.components import is_denoiser
 from tensordoc.fit.matching import Match
 from tensordoc.fit.pools import Pool, without_numbers
-from tensordoc.fit.sides import Side
 from tensordoc.structure.layers import area_of
 
 # How the names of a denoiser's blocks begin, once they are translated.
@@ -18,7 +18,7 @@ _LANGUAGE_MODELS = ("ForCausalLM", "LMHeadModel")
 _FUSED_AREAS = {"parallel", ""}
 
 
-def is_another_kind(adapter: Side, matches: Sequence[Match], pool: Pool) -> bool:
+def is_another_kind(adapter: Analysis, matches: Sequence[Match], pool: Pool) -> bool:
     """For an adapter none of whose modules was found: no translation could help."""
     base = pool.side
     reads_tokens = any(series.name.layer == "embedding.token" for series in base.structure.series)
@@ -36,7 +36,7 @@ def _design(paths: Iterable[str]) -> str | None:
     return next((design for path in paths for design, starts in _DESIGNS.items() if path.startswith(starts)), None)
 
 
-def _adapts_a_language_model(adapter: Side) -> bool:
+def _adapts_a_language_model(adapter: Analysis) -> bool:
     config = PeftConfig(adapter.checkpoint.adapter_config)
     return adapter.has_llama_cpp_names or bool(config.model_type or config.values.get("task_type"))
 
@@ -48,7 +48,7 @@ def _shares_a_width(matches: Sequence[Match], pool: Pool) -> bool:
     return None in needed | offered or not needed.isdisjoint(offered)
 
 
-def has_literal_names(adapter: Side, pool: Pool) -> bool:
+def has_literal_names(adapter: Analysis, pool: Pool) -> bool:
     """Both sides have the names that one library gives a language model's layers."""
     if adapter.has_llama_cpp_names:
         return pool.side.has_llama_cpp_names
@@ -57,7 +57,7 @@ def has_literal_names(adapter: Side, pool: Pool) -> bool:
     return is_language_model and bool(adapter.checkpoint.adapter_config)
 
 
-def in_doubt(adapter: Side, matches: Sequence[Match]) -> list[Match]:
+def in_doubt(adapter: Analysis, matches: Sequence[Match]) -> list[Match]:
     """The modules with no target whose block has a weight of the right sort that nothing else claims."""
     claimed = {weight.name for match in matches if match.target for weight in match.target.weights}
     doubtful = []

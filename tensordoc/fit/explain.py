@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from tensordoc import wording
+from tensordoc.analysis import Analysis
 from tensordoc.fit.matching import Match, Target
 from tensordoc.fit.pools import without_numbers
 from tensordoc.fit.result import Problem
-from tensordoc.fit.sides import Side
 from tensordoc.structure.components import MAIN
 from tensordoc.structure.english import english
 from tensordoc.structure.vocabulary import Terms
@@ -124,7 +124,7 @@ def _problem(match: Match) -> str:
     return "no target found" if match.pool else f"the base has no {_component(match)}"
 
 
-def conversions(adapter: Side, matches: Sequence[Match]) -> Iterator[str]:
+def conversions(adapter: Analysis, matches: Sequence[Match]) -> Iterator[str]:
     """What must be done to the names before a loader takes them."""
     found = [(match, match.target) for match in matches if match.target]
     pools = {match.pool for match, _ in found if match.pool}

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from tensordoc.adapters.peft import PeftConfig
-from tensordoc.fit.sides import Side
+from tensordoc.analysis import Analysis
 from tensordoc.identity.architectures import ARCHITECTURES, Architecture, architecture_of
 from tensordoc.identity.families import Family, candidates
 from tensordoc.identity.family_rules import RULES
@@ -30,7 +30,7 @@ class Difference(NamedTuple):
         return f"made for {self.made_for}, and this model is {self.base}"
 
 
-def difference_between(adapter: Side, base: Side) -> Difference | None:
+def difference_between(adapter: Analysis, base: Analysis) -> Difference | None:
     if adapter.family and base.family:
         return _of_families(adapter, adapter.family, base.family)
     made_for, actual = _made_for(adapter), architecture_of(Settings(base.checkpoint))
@@ -45,7 +45,7 @@ def _are_kin(first: str, second: str) -> bool:
     return first == second or any({first, second} <= kin for kin in _KIN)
 
 
-def _of_families(adapter: Side, made_for: Family, actual: Family) -> Difference | None:
+def _of_families(adapter: Analysis, made_for: Family, actual: Family) -> Difference | None:
     own, others = candidates(made_for.name), candidates(actual.name)
     if any(_are_kin(name, other) for name in own for other in others):
         return None
@@ -57,7 +57,7 @@ def _of_families(adapter: Side, made_for: Family, actual: Family) -> Difference 
     return Difference(made_for.name, actual.name, certainty="certain" if is_certain else "alike")
 
 
-def _made_for(adapter: Side) -> Architecture | None:
+def _made_for(adapter: Analysis) -> Architecture | None:
     if adapter.has_llama_cpp_names:
         return architecture_of(Settings(adapter.checkpoint))
     model_type = PeftConfig(adapter.checkpoint.adapter_config).model_type

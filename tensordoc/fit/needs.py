@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from tensordoc.adapters.adapter import TEXTUAL_INVERSION, Adapter
 from tensordoc.adapters.peft import PeftConfig
+from tensordoc.analysis import Analysis
 from tensordoc.fit.shapes import Shape, of_weight
-from tensordoc.fit.sides import Side
 from tensordoc.structure.groups import Module
 
 Parts = Mapping[str, tuple[int, ...]]  # the shapes of a module's tensors
@@ -94,18 +94,18 @@ _READERS: dict[str, Callable[[Parts], Shape]] = {
 _ON_EITHER_SIDE = ("on_input", "oft_blocks")
 
 
-def needs_of(side: Side, adapter: Adapter) -> list[Need]:
+def needs_of(side: Analysis, adapter: Adapter) -> list[Need]:
     peft = PeftConfig(side.checkpoint.adapter_config)
     is_llama_cpp = side.has_llama_cpp_names
     needs = [_need(side, adapted.module, adapted.rank, peft, is_llama_cpp) for adapted in adapter.modules]
     return needs + list(_whole_layers(side, {need.name for need in needs}))
 
 
-def _parts(side: Side, module: Module) -> Parts:
+def _parts(side: Analysis, module: Module) -> Parts:
     return {part: side.checkpoint.torch_shape(tensor) for part, tensor in module.parts.items()}
 
 
-def _need(side: Side, module: Module, rank: int | None, peft: PeftConfig, is_llama_cpp: bool) -> Need:
+def _need(side: Analysis, module: Module, rank: int | None, peft: PeftConfig, is_llama_cpp: bool) -> Need:
     parts, layer = _parts(side, module), module.meaning.layer
     shape = _read(parts, is_llama_cpp)
     is_either_side = any(part in parts for part in _ON_EITHER_SIDE)
@@ -141,7 +141,7 @@ def _llama_cpp(down: tuple[int, ...], up: tuple[int, ...]) -> Shape:
     return Shape(outputs=up[-2], inputs=down[-1], experts=down[0] if len(down) == 3 else None)
 
 
-def _whole_layers(side: Side, adapted: set[str]) -> Iterator[Need]:
+def _whole_layers(side: Analysis, adapted: set[str]) -> Iterator[Need]:
     for module in side.structure.modules:
         if module.name.removesuffix(".base_layer") in adapted:
             continue
@@ -155,7 +155,7 @@ def _whole_layers(side: Side, adapted: set[str]) -> Iterator[Need]:
             yield Need(name=module.name, module=module, layer=layer, shapes=(shape,), is_saved_whole=True)
 
 
-def learned_vectors(side: Side, adapter: Adapter) -> dict[str, int]:
+def learned_vectors(side: Analysis, adapter: Adapter) -> dict[str, int]:
     """The widths of vectors that stand in for tokens, by tensor name."""
     shapes = {tensor.name: side.checkpoint.torch_shape(tensor) for tensor in side.checkpoint.tensors}
     if adapter.algorithm == TEXTUAL_INVERSION:

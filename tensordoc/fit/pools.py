@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
+from tensordoc.analysis import Analysis
 from tensordoc.fit.addresses import ModuleAddress, address_of
-from tensordoc.fit.sides import Side
 from tensordoc.fit.translations import pieces_of, translate
 from tensordoc.fit.weights import Weight, weights_of
 from tensordoc.structure.components import MAIN, Component, component_of
@@ -30,13 +30,13 @@ Index = dict[str, WeightPiece]
 
 
 class Pool:
-    def __init__(self, side: Side, component: Component, weights: list[tuple[ModuleAddress, Weight]]) -> None:
+    def __init__(self, side: Analysis, component: Component, weights: list[tuple[ModuleAddress, Weight]]) -> None:
         self.side = side
         self.weights = [weight for _, weight in weights]
         self.by_path = {address.path: weight for address, weight in weights}
         self.by_shorter_path = {address.shorter: weight for address, weight in weights}
         # In a pipeline's folder, a file's tensors do not say which component it is, and its subfolder does.
-        folder = side.file.rpartition("/")[0]
+        folder = side.file_name.rpartition("/")[0]
         named = component_of(f"{folder.rpartition('/')[2]}.")[0]
         self.component = component if named is MAIN else named
         self.place = (folder, self.component.id)  # the same for copies, such as model.fp16.safetensors
@@ -141,7 +141,7 @@ def _unique(weights: list[Weight], key_of: Callable[[Weight], str]) -> Index:
     return _index((key, weight) for key, weight in keyed if uses[key] == 1)
 
 
-def pools_of(side: Side) -> list[Pool]:
+def pools_of(side: Analysis) -> list[Pool]:
     members: dict[Component, list[tuple[ModuleAddress, Weight]]] = defaultdict(list)
     for weight in weights_of(side):
         address = address_of(weight.name)

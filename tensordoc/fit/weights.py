@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tensordoc.analysis import Analysis
 from tensordoc.fit.shapes import Shape, of_weight
-from tensordoc.fit.sides import Side
 from tensordoc.model import Tensor
 from tensordoc.structure.groups import Group, Module
 from tensordoc.structure.layers import area_of
@@ -29,7 +29,7 @@ class Weight(NamedTuple):
     is_transposed: bool = False  # in the file; `shape` has been put right
 
 
-def weights_of(side: Side) -> list[Weight]:
+def weights_of(side: Analysis) -> list[Weight]:
     weights = [*_of_modules(side), *_of_bare_parameters(side)]
     # GPT-2's Conv1D stores inputs first. Other models use its names for ordinary layers.
     if any(_is_transposed_attention(weight) for weight in weights):
@@ -38,14 +38,14 @@ def weights_of(side: Side) -> list[Weight]:
     return [_transposed(weight) if _has_transposed_experts(weight, widths) else weight for weight in weights]
 
 
-def _of_modules(side: Side) -> Iterator[Weight]:
+def _of_modules(side: Analysis) -> Iterator[Weight]:
     for module in side.structure.modules:
         if holder := next((part for part in _HOLDERS if part in module.parts), None):
             shape = _loaded_shape(side, module, holder)
             yield Weight(name=module.name, group=module.group, meaning=module.meaning, shape=shape)
 
 
-def _of_bare_parameters(side: Side) -> Iterator[Weight]:
+def _of_bare_parameters(side: Analysis) -> Iterator[Weight]:
     """Such as fused experts, whose names have no suffix."""
     for group in side.structure.groups:
         for tensor, name in group.members():
@@ -60,7 +60,7 @@ def _plain(dimensions: tuple[int, ...], meaning: Name) -> Shape:
     return of_weight(dimensions)
 
 
-def _loaded_shape(side: Side, module: Module, holder: str) -> Shape:
+def _loaded_shape(side: Analysis, module: Module, holder: str) -> Shape:
     tensor = module.parts[holder]
     stored = side.checkpoint.torch_shape(tensor)
     count = side.packing.parameters.get(tensor.id, tensor.elements)
@@ -84,7 +84,7 @@ def _loaded_shape(side: Side, module: Module, holder: str) -> Shape:
     return Shape(outputs=outputs, inputs=count // outputs, experts=experts)
 
 
-def _packed_outputs(side: Side, module: Module, tensor: Tensor, stored: tuple[int, ...]) -> int | None:
+def _packed_outputs(side: Analysis, module: Module, tensor: Tensor, stored: tuple[int, ...]) -> int | None:
     if (
         len(stored) < 2
         or tensor.id in side.packing.packed_by_row

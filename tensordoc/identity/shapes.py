@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from tensordoc.checkpoint import Checkpoint
+from tensordoc.model import Tensor
 from tensordoc.sizes.schemes.clues import INTEGER_TYPES
 from tensordoc.structure.groups import Group, Series, Structure
 from tensordoc.structure.layers import area_of
@@ -15,6 +16,8 @@ _Lengths = tuple[int, ...]
 _MIXING = {"attention", "recurrent", "parallel"}
 _SIDE_CATEGORIES = ("vision", "audio", "projector", "vae", "audio_vae", "vocoder", "ema")
 _DRAFT_SIGNS = ("eh_proj", "nextn")
+# A draft model for speculative decoding takes in another model's states, and borrows its head.
+_DRAFT_INPUTS = ("fc.weight", "model.fc.weight", "d2t")
 _OF_HEADS = {"query", "key"}
 _LEAST_SHARE = 0.7  # of a component's blocks, for one stack to stand for it
 _NOTABLE_SHARE = 0.1
@@ -174,7 +177,7 @@ class Stack:
 
 class Shapes:
     def __init__(self, checkpoint: Checkpoint, structure: Structure) -> None:
-        self._checkpoint = checkpoint
+        self._checkpoint, self._series = checkpoint, structure.series
         by_head: dict[str, list[Series]] = defaultdict(list)
         for series in structure.series:
             by_head[series.group.head].append(series)
@@ -189,6 +192,26 @@ class Shapes:
         self.main = language_model[0] if language_model else self.principal("main")
         self.vocabulary = language_model[1] if language_model else self._head_rows()
         self.has_output = any(series.name.layer == "output" for series in self.loose)
+
+    @property
+    def is_draft(self) -> bool:
+        return any(series.tensors[0].path in _DRAFT_INPUTS for series in self.loose)
+
+    def outside_blocks(self, layer: str) -> list[Series]:
+        loose = (series for series in self.loose if series.group.component.category != "optimizer")
+        return [series for series in loose if series.name.layer == layer]
+
+    @cached_property
+    def embeddings(self) -> list[Tensor]:
+        """The token embeddings whose rows are tokens. bitsandbytes flattens a matrix to one column."""
+        tensors = (each.tensors[0] for each in self.outside_blocks("embedding.token") if each.name.part == "weight")
+        return [tensor for tensor in tensors if len(tensor.shape) == 2 and min(tensor.shape) > 1]
+
+    def rows(self, tensor: Tensor) -> int:
+        return self._checkpoint.torch_shape(tensor)[0]
+
+    def has_dimension(self, length: int) -> bool:
+        return any(length in series.tensors[0].shape for series in self._series)
 
     def principal(self, category: str) -> Stack | None:
         """The stack that makes up most of a component, or the decoder where an encoder has the rest."""
@@ -245,6 +268,11 @@ class Shapes:
         stack, embedding = max(((stack, each) for stack in stacks for each in embeddings[:8]), key=affinity)
         rows, *_, columns = self._checkpoint.torch_shape(embedding.tensors[0])
         return stack, rows if columns > 1 else None
+
+
+def is_packed(tensor: Tensor) -> bool:
+    """Integers may each hold several weights, and a single column may be a flattened matrix."""
+    return tensor.type in INTEGER_TYPES or tensor.type.startswith("F4") or 1 in tensor.shape[1:]
 
 
 def _shared_depth(first: str, second: str) -> int:

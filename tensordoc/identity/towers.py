@@ -50,9 +50,9 @@ class Design(NamedTuple):
     notes: list[Finding]
 
 
-def design_of(checkpoint: Checkpoint, structure: Structure, settings: Settings, is_whole_model: bool) -> Design:
-    """The shapes of an adapter say nothing of its model."""
-    shapes = Shapes(checkpoint, structure if is_whole_model else Structure([]))
+def design_of(checkpoint: Checkpoint, shapes: Shapes, settings: Settings, is_whole_model: bool) -> Design:
+    if not is_whole_model:
+        shapes = Shapes(checkpoint, Structure([]))
     others = settings.towers()
     architecture = architecture_of(settings)
     generates_text = is_whole_model and _generates_text(checkpoint, settings, architecture)

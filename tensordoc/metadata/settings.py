@@ -89,6 +89,15 @@ class Settings:
             return Counter(filter(None, numbers)).most_common(1)[0][0]
         return numbers[0] if numbers else None
 
+    def declared(self, key: str) -> int | None:
+        """A number that the file itself gives, and that is the same for all its layers."""
+        values = set(self.numbers(key))
+        return values.pop() if len(values) == 1 and key not in self.from_shapes else None
+
+    @property
+    def source(self) -> str:
+        return "config.json" if self.from_config else "the metadata"
+
     def _read(self, key: str) -> None:
         value_type = SETTINGS[key].type
         for written in self._in_config(key) if self.from_config else self._in_metadata(key):

@@ -52,14 +52,14 @@ def report_document(report: "Report", arrays: bool = False, tensors: bool = True
         "title": report.title,
         "summary": report.summary,
         "kind": report.kind,
-        "architecture": report.settings.architecture or None,
+        "architecture": report.analysis.settings.architecture or None,
         "family": plain(report.family),
         "quantisation": report.quantisation,
         "files": [
             {"name": file.name, "bytes": file.bytes, "data_offset": file.data_offset} for file in checkpoint.files
         ],
         "hyperparameters": plain(report.hyperparameters),
-        "towers": [_tower(tower) for tower in report.design.towers],
+        "towers": [_tower(tower) for tower in report.analysis.design.towers],
         "totals": plain(report.totals),
         "types": plain(report.types),
         "roles": plain(report.roles),
@@ -172,9 +172,9 @@ def _groups_and_tensors(report: "Report") -> tuple[list[dict[str, Any]], dict[st
 def _extras(report: "Report") -> dict[int, dict[str, Any]]:
     """The keys that only some tensors have."""
     extras: dict[int, dict[str, Any]] = defaultdict(dict)
-    for tensor_id, values in report.tiny_values.items():
+    for tensor_id, values in report.analysis.tiny_values.items():
         extras[tensor_id]["values"] = plain(values)
-    for tensor_id, parameters in report.packing.parameters.items():
+    for tensor_id, parameters in report.analysis.packing.parameters.items():
         extras[tensor_id]["parameters"] = parameters
     if report.measured:
         for tensor_id, stats in report.measured.stats.items():

@@ -9,22 +9,25 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from tensordoc import wording
+from tensordoc.analysis import Analysis
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.checks.run import load_warnings
 from tensordoc.errors import TensordocError
 from tensordoc.identity import naming, titles
+from tensordoc.metadata import redaction
 from tensordoc.model import Finding, Tensor
-from tensordoc.options import Detail
+from tensordoc.options import Detail, Options
 from tensordoc.report import glance
 from tensordoc.report.configuration import Sidecar, sidecars
 from tensordoc.report.container import Container, describe_container
 from tensordoc.report.contents import Chapter, chapters_of
 from tensordoc.report.design import TowerFacts, design_facts, tower_facts
 from tensordoc.report.detail import Plan, lay_out, room_for_tables
-from tensordoc.report.facts import Fact
+from tensordoc.report.facts import Fact, fact
 from tensordoc.report.glance import Figure
 from tensordoc.report.glossary import Definition, glossary
 from tensordoc.report.landmarks import Landmark, landmarks
 from tensordoc.report.metadata import MetadataRow, metadata_rows
-from tensordoc.report.passes import Passes
 from tensordoc.report.sections import (
     ModuleListing,
     ModuleRow,
@@ -35,24 +38,63 @@ from tensordoc.report.sections import (
     joined,
     row_anchors,
 )
+from tensordoc.report.tokens import special_tokens
 from tensordoc.report.training import About, Training, describe_about, describe_training
-from tensordoc.sizes.totals import model_bytes
+from tensordoc.sizes.memory import Memory, estimate_memory
+from tensordoc.sizes.totals import Totals, shares
 from tensordoc.summary.sentences import Summary, summarise
-from tensordoc.summary.subject import Subject
+from tensordoc.weights.tiny import read_tiny
 
 if TYPE_CHECKING:
+    from tensordoc.fit.check import Fit
+    from tensordoc.prompt.render import Prompt
     from tensordoc.report.drawing import Drawing
     from tensordoc.report.ollama import Ollama
     from tensordoc.report.pictures import Pictures
+    from tensordoc.report.selection import Selection
+    from tensordoc.sizes.budget import Budget
+    from tensordoc.weights.statistics import BlockMagnitude, Measurements
 
 Path = str | os.PathLike[str]
 _DRAWN_KINDS = ("model", "multimodal projector")
 
 
-class Report(Passes):
+class Report:
     """Made by `tensordoc.describe`. Its documented attributes are what templates receive."""
 
     page_types: Sequence[str] = ()  # of all the models on its page, in the order in which they get colours
+
+    def __init__(self, checkpoint: Checkpoint, options: Options, bases: Sequence["Report"] = ()) -> None:
+        """After this, nothing reads the model's files. What one option needs is imported where it is handled."""
+        options.check()
+        self.options = options
+        self.original = checkpoint  # for comparing models, and never for showing
+        masked, secrets = redaction.mask_secrets(checkpoint)
+        self.with_paths = masked if options.redact else checkpoint  # for JSON's metadata alone
+        # The analysis sees only the redacted checkpoint, so no part of it can forget to redact.
+        self.checkpoint = checkpoint = redaction.cut_paths(masked) if options.redact else checkpoint
+        tiny_values, tiny_notes = read_tiny(checkpoint, sparing=not options.stats or bool(options.match))
+        self.analysis = analysis = Analysis(checkpoint, tiny_values)
+
+        self.kind, self.adapter, self.family = analysis.kind, analysis.adapter, analysis.family
+        self.totals, self.types, self.quantisation = analysis.totals, analysis.types, analysis.quantisation
+        self.roles, self.components = shares(analysis.cells, "role"), shares(analysis.cells, "component")
+        self.hyperparameters = analysis.design.main.hyperparameters
+        self.special_tokens = special_tokens(checkpoint, analysis.settings)
+        self.warnings = [*checkpoint.warnings, *secrets, *load_warnings(analysis)]
+        self.model_notes = [*checkpoint.notes, *tiny_notes, *analysis.notes]
+
+        loaded = self.totals._replace(bytes=analysis.model_bytes)
+        self.memory = self._estimate_memory(loaded) if analysis.design.generates_text else None
+        self.budget = self._judge_budget(options.budget, loaded) if options.budget else None
+        self.selected = analysis.structure
+        self.selection = self._select() if options.match else None
+        self.magnitudes: list[BlockMagnitude] = []
+        self.update_norms: list[BlockMagnitude] = []
+        self._measured_facts: list[Fact] = []
+        self.measured = self._measure() if options.stats else None
+        self.prompt = self._render_prompt() if options.prompt_format else None
+        self.fit = self._check_fit(bases) if bases else None
 
     def to_markdown(self, *, anchors: bool = True, templates: Path | None = None) -> str:
         from tensordoc.render.documents import render_reports
@@ -94,30 +136,70 @@ class Report(Passes):
     def __repr__(self) -> str:
         return f"<Report of {self.title!r}: {wording.counted(self.totals.tensors, 'tensor')}>"
 
+    def _estimate_memory(self, loaded: Totals) -> Memory | None:
+        design = self.analysis.design
+        rule = design.architecture.cache if design.architecture else None
+        vocabulary = self.hyperparameters.vocabulary
+        memory = estimate_memory(design.settings, rule, design.main.blocks, loaded, self.options, vocabulary)
+        self.model_notes += memory.notes if memory else []
+        return memory
+
+    def _judge_budget(self, budget: int, loaded: Totals) -> "Budget":
+        from tensordoc.sizes.budget import judge_budget
+
+        analysis = self.analysis
+        return judge_budget(budget, self.memory, loaded, analysis.structure, analysis.design.main.stack, self.kind)
+
+    def _select(self) -> "Selection":
+        from tensordoc.report.selection import select
+
+        self.selected, selection, notes = select(self.selected, self.checkpoint.tensors, self.options.match)
+        self.model_notes += notes
+        return selection
+
+    def _measure(self) -> "Measurements":
+        from tensordoc.checks.zeros import zeroed_matrices
+        from tensordoc.weights import statistics
+        from tensordoc.weights.measure import measure  # It needs numpy.
+
+        packing = self.analysis.packing
+        measured = measure(self.checkpoint, self.selected, packing, self.adapter, self.options.meter)
+        warnings, notes = statistics.findings(self.checkpoint, self.selected, measured, self.adapter)
+        self.warnings += warnings + zeroed_matrices(self.selected, measured.stats, self.kind)
+        self.model_notes += notes
+        self.magnitudes = statistics.magnitudes(self.selected, measured)
+        self.update_norms = statistics.update_norms(self.selected, measured)
+        self._measured_facts = [fact("weights_read", statistics.overall(measured, packing.parameters))]
+        return measured
+
+    def _render_prompt(self) -> "Prompt":
+        from tensordoc.prompt.render import render_prompt
+
+        prompt = render_prompt(self.original, redact=self.options.redact)
+        self.model_notes += prompt.notes
+        return prompt
+
+    def _check_fit(self, bases: Sequence["Report"]) -> "Fit":
+        from tensordoc.fit.check import check_fit
+
+        if self.adapter is None:
+            raise TensordocError("this is not an adapter, so it has no base to fit. Give the adapter first.")
+        return check_fit(self.analysis, [base.analysis for base in bases])
+
     # The rest is worked out when an output first asks for it. What only one output needs is imported then too.
 
     @cached_property
     def title(self) -> str:
-        name = self.family.name if self.family else naming.architecture_title(self.design, self.settings)
+        name = (
+            self.family.name
+            if self.family
+            else naming.architecture_title(self.analysis.design, self.analysis.settings)
+        )
         return self.options.title or titles.title(self.checkpoint, name, self.kind, self.options.title_from_folder)
 
     @cached_property
     def _summary(self) -> Summary:
-        return summarise(
-            Subject(
-                kind=self.kind,
-                checkpoint=self.checkpoint,
-                structure=self.structure,
-                packing=self.packing,
-                design=self.design,
-                totals=self.totals,
-                model_bytes=model_bytes(self._cells),
-                quantisation=self.quantisation,
-                family=self.family,
-                adapter=self.adapter,
-                tags=[tag.text for tag in self.training.tags] if self.training else [],
-            )
-        )
+        return summarise(self.analysis, [tag.text for tag in self.training.tags] if self.training else [])
 
     @property
     def summary(self) -> str:
@@ -134,15 +216,19 @@ class Report(Passes):
 
         if self.kind not in _DRAWN_KINDS:
             return None
-        in_parallel = self.settings.get("use_parallel_residual") is True
-        diagram = draw_model(self.checkpoint, self.structure, self.packing, self.design, in_parallel)
+        in_parallel = self.analysis.settings.get("use_parallel_residual") is True
+        diagram = draw_model(
+            self.checkpoint, self.analysis.structure, self.analysis.packing, self.analysis.design, in_parallel
+        )
         return Drawing(diagram) if diagram.parts else None
 
     @cached_property
     def architecture_name(self) -> str | None:
-        declared = "" if self.adapter and self.settings.from_config else self.settings.architecture
-        if not self.family and self.design.style:
-            return f"not declared; its blocks are laid out like {self.design.style}'s"
+        declared = (
+            "" if self.adapter and self.analysis.settings.from_config else self.analysis.settings.architecture
+        )
+        if not self.family and self.analysis.design.style:
+            return f"not declared; its blocks are laid out like {self.analysis.design.style}'s"
         if not self.family or self.family.name == declared:
             return declared or None
         if self.adapter:
@@ -202,7 +288,7 @@ class Report(Passes):
 
     @cached_property
     def architecture_facts(self) -> list[Fact]:
-        return design_facts(self.design)
+        return design_facts(self.analysis.design)
 
     @property
     def architecture(self) -> list[Fact]:
@@ -211,11 +297,11 @@ class Report(Passes):
 
     @cached_property
     def tower_facts(self) -> list[TowerFacts]:
-        return tower_facts(self.design)
+        return tower_facts(self.analysis.design)
 
     @cached_property
     def outline(self) -> list[str]:
-        return glance.outline(self.structure)
+        return glance.outline(self.analysis.structure)
 
     @cached_property
     def about(self) -> About | None:
@@ -251,7 +337,7 @@ class Report(Passes):
 
     @property
     def has_conv1d(self) -> bool:
-        return not self.checkpoint.traits.innermost_first and has_conv1d(self.structure)
+        return not self.checkpoint.traits.innermost_first and has_conv1d(self.analysis.structure)
 
     @cached_property
     def glossary(self) -> list[Definition]:
@@ -296,7 +382,11 @@ class Report(Passes):
     @cached_property
     def _tables(self) -> Tables:
         return Tables(
-            self.checkpoint, self.structure.groups, self.tiny_values, self.packing.parameters, self.measured
+            self.checkpoint,
+            self.analysis.structure.groups,
+            self.analysis.tiny_values,
+            self.analysis.packing.parameters,
+            self.measured,
         )
 
     @property
@@ -357,7 +447,7 @@ class Report(Passes):
         from tensordoc.report.pictures import draw
 
         types = self.page_types or [row.name for row in self.types]
-        return draw(self._cells, self.selected, self.adapter, self._row_anchors, types)
+        return draw(self.analysis.cells, self.selected, self.adapter, self._row_anchors, types)
 
 
 def on_one_page(reports: Sequence[Report]) -> list[Report]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tensordoc import wording
+from tensordoc.analysis import Analysis
 from tensordoc.identity import anatomy
 from tensordoc.identity.anatomy import Layer, width_of
 from tensordoc.identity.hyperparameters import Hyperparameters
@@ -13,7 +14,6 @@ from tensordoc.structure.components import OUTSIDE_THE_FLOW, Component
 from tensordoc.structure.english import mid_sentence
 from tensordoc.structure.flow import is_bare, is_stage
 from tensordoc.structure.groups import Group, runs_of
-from tensordoc.summary.subject import Subject
 
 _MOST_STACKS = 3
 _NOTABLE_SHARE = 0.1
@@ -43,36 +43,39 @@ class _Clause(NamedTuple):
         return self.words if self.blocks is None else f"{self.words} in {self.blocks:,} of them"
 
 
-def how_it_is_built(subject: Subject) -> str:
+def how_it_is_built(analysis: Analysis) -> str:
     """Without its full stop; "" where there is nothing to say."""
     stacks = [
         stack
-        for stack in subject.structure.stacks
+        for stack in analysis.structure.stacks
         if stack[0].stack is not None and stack[0].component.category not in OUTSIDE_THE_FLOW and not is_bare(stack)
     ]
-    main = subject.design.main
+    main = analysis.design.main
     own = next((stack for stack in stacks if stack[0].head == main.stack), None)
     core = [stack for stack in stacks if stack[0].component.category in ("main", "part")] or stacks
-    if own and _is_minor(own, core) and (sentence := _by_component(subject)):
+    if own and _is_minor(own, core) and (sentence := _by_component(analysis)):
         return sentence
-    if own is None or _follows_stages(subject, own, core):
+    if own is None or _follows_stages(analysis, own, core):
         if len({stack[0].component for stack in core}) > 2:
-            return _by_component(subject) or _several(subject, core)
+            return _by_component(analysis) or _several(analysis, core)
         if len(core) != 1:
-            return _several(subject, core) or _by_component(subject)
+            return _several(analysis, core) or _by_component(analysis)
         own = core[0]
     if "stage" in own[0].terms:
-        return _several(subject, [own])
-    tower = next((each for each in (main, *subject.design.towers) if each.stack == own[0].head), None)
-    forms = [_AlikeBlocks(blocks=len(run), layers=subject.layers_of(run[0])) for run in runs_of(own)]
+        return _several(analysis, [own])
+    tower = next((each for each in (main, *analysis.design.towers) if each.stack == own[0].head), None)
+    forms = [
+        _AlikeBlocks(blocks=len(run), layers=anatomy.layers_of(run[0], analysis.checkpoint, analysis.packing))
+        for run in runs_of(own)
+    ]
     clauses = [*_mixers(forms, tower), *_windows(tower), *_feed_forward(forms, tower)]
     if not clauses:
-        return _several(subject, [own])
+        return _several(analysis, [own])
     is_plain = len(clauses) == 2 and all(clause.blocks is None for clause in clauses)
     phrases = list(map(str, clauses))
     contents = " and ".join(phrases) if is_plain else wording.clauses(phrases)
-    link = "the latter with" if tower and _has_unlike_encoder(subject, tower) else "with"
-    return f"{_owner(own[0], stacks)} has {_blocks(subject, own, tower)}, {link} {contents}"
+    link = "the latter with" if tower and _has_unlike_encoder(analysis, tower) else "with"
+    return f"{_owner(own[0], stacks)} has {_blocks(analysis, own, tower)}, {link} {contents}"
 
 
 def _is_minor(stack: list[Group], core: Sequence[list[Group]]) -> bool:
@@ -84,16 +87,16 @@ def _elements(stack: list[Group]) -> int:
     return sum(group.elements for group in stack)
 
 
-def _follows_stages(subject: Subject, stack: list[Group], core: Sequence[list[Group]]) -> bool:
+def _follows_stages(analysis: Analysis, stack: list[Group], core: Sequence[list[Group]]) -> bool:
     """Whether it decodes for an encoder of stages that is no backbone. It does not stand for the model then."""
-    if "decoder" not in stack[0].terms or any(tower.role == "encoder" for tower in subject.design.towers):
+    if "decoder" not in stack[0].terms or any(tower.role == "encoder" for tower in analysis.design.towers):
         return False
     return any(other[0].terms == ("encoder", "stage") for other in core)
 
 
-def _has_unlike_encoder(subject: Subject, tower: Tower) -> bool:
+def _has_unlike_encoder(analysis: Analysis, tower: Tower) -> bool:
     own = tower.hyperparameters
-    encoders = [each.hyperparameters for each in subject.design.towers if each.role == "encoder"]
+    encoders = [each.hyperparameters for each in analysis.design.towers if each.role == "encoder"]
     is_unlike = any(each.layers and (each.width, each.heads) != (own.width, own.heads) for each in encoders)
     return tower.role == "decoder" and is_unlike
 
@@ -107,13 +110,13 @@ def _owner(group: Group, stacks: Sequence[list[Group]]) -> str:
     return f"Its {mid_sentence(component.terms)}"
 
 
-def _blocks(subject: Subject, stack: list[Group], tower: Tower | None) -> str:
+def _blocks(analysis: Analysis, stack: list[Group], tower: Tower | None) -> str:
     """6 encoder blocks and 6 decoder blocks of width 512"""
     figures = tower.hyperparameters if tower else None
     count = figures.layers if figures and figures.layers else len(stack)
-    width = _one_width(subject, [stack]) if not figures or not figures.width else figures.width
+    width = _one_width(analysis, [stack]) if not figures or not figures.width else figures.width
     of_width = f" of width {width:,}" if width else ""
-    encoder = next((each.hyperparameters for each in subject.design.towers if each.role == "encoder"), None)
+    encoder = next((each.hyperparameters for each in analysis.design.towers if each.role == "encoder"), None)
     if not encoder or not encoder.layers or not tower or tower.role != "decoder":
         return wording.counted(count, "block") + of_width
     first = wording.counted(encoder.layers, "encoder block")
@@ -122,12 +125,16 @@ def _blocks(subject: Subject, stack: list[Group], tower: Tower | None) -> str:
     return f"{first} and {wording.counted(count, 'decoder block')}{of_width}"
 
 
-def _one_width(subject: Subject, stacks: Sequence[list[Group]]) -> int | None:
-    widths = {width_of(subject.layers_of(group)) for stack in stacks for group in (stack[0], stack[-1])}
+def _one_width(analysis: Analysis, stacks: Sequence[list[Group]]) -> int | None:
+    widths = {
+        width_of(anatomy.layers_of(group, analysis.checkpoint, analysis.packing))
+        for stack in stacks
+        for group in (stack[0], stack[-1])
+    }
     return widths.pop() if len(widths) == 1 else None
 
 
-def _several(subject: Subject, stacks: Sequence[list[Group]]) -> str:
+def _several(analysis: Analysis, stacks: Sequence[list[Group]]) -> str:
     """19 blocks and 38 single-stream blocks"""
     sizes = {stack[0].head: _elements(stack) for stack in stacks}
     notable = [stack for stack in stacks if sizes[stack[0].head] >= _NOTABLE_SHARE * max(sizes.values())]
@@ -136,16 +143,16 @@ def _several(subject: Subject, stacks: Sequence[list[Group]]) -> str:
     if not notable or len(notable) > _MOST_STACKS:
         return ""
     counts = [wording.counted(len(stack), mid_sentence(stack[0].terms)) for stack in notable]
-    width = _one_width(subject, notable)
+    width = _one_width(analysis, notable)
     return f"It has {wording.some(counts)}" + (f", of width {width:,}" if width else "")
 
 
-def _by_component(subject: Subject) -> str:
+def _by_component(analysis: Analysis) -> str:
     """Most of its parameters are in its decoder (66%) and its encoder (34%)"""
     counts: Counter[Component] = Counter()
-    for group in subject.structure.groups:
-        counts[group.component] += subject.packing.parameters_in(group.tensors) or 0
-    whole = subject.totals.parameters or 0
+    for group in analysis.structure.groups:
+        counts[group.component] += analysis.packing.parameters_in(group.tensors) or 0
+    whole = analysis.totals.parameters or 0
     largest = {
         component: count
         for component, count in counts.most_common(_MOST_STACKS)

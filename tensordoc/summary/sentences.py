@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.adapters.adapter import Adapter
+from tensordoc.analysis import Analysis
 from tensordoc.identity.naming import declared_base, recipe
 from tensordoc.metadata.calibration import calibration
 from tensordoc.model import Array
@@ -13,7 +14,6 @@ from tensordoc.structure.groups import Structure
 from tensordoc.structure.layers import area_of
 from tensordoc.summary.blocks import how_it_is_built
 from tensordoc.summary.nature import nature_of
-from tensordoc.summary.subject import Subject
 
 _COMPANIONS = {
     "vision": "vision tower",
@@ -43,47 +43,48 @@ class Summary(NamedTuple):
     names_quantisation: bool
 
 
-def summarise(subject: Subject) -> Summary:
-    if not subject.totals.tensors:
-        sentences = _empty(subject)
-    elif subject.adapter:
-        sentences = _adapter(subject, subject.adapter)
-    elif subject.kind == "importance matrix":
-        sentences = _importance_matrix(subject)
+def summarise(analysis: Analysis, tags: Sequence[str]) -> Summary:
+    """`tags` are the commonest in an adapter's training captions."""
+    if not analysis.totals.tensors:
+        sentences = _empty(analysis)
+    elif analysis.adapter:
+        sentences = _adapter(analysis, analysis.adapter, tags)
+    elif analysis.kind == "importance matrix":
+        sentences = _importance_matrix(analysis)
     else:
-        sentences = _model(subject)
+        sentences = _model(analysis)
     return Summary(
         model=" ".join(f"{sentence}." for sentence in sentences if sentence),
-        storage=f"{_storage(subject)}.",
-        names_quantisation=_has_quantisation(subject) and not _is_mixed(subject),
+        storage=f"{_storage(analysis)}.",
+        names_quantisation=_has_quantisation(analysis) and not _is_mixed(analysis),
     )
 
 
-def _model(subject: Subject) -> Iterator[str]:
-    nature = nature_of(subject)
-    if subject.checkpoint.text("general.architecture") == "controlvector":
-        yield f"This is a control vector{_size(subject)}, which steers a language model as it runs"
-    elif subject.kind == "multimodal projector":
+def _model(analysis: Analysis) -> Iterator[str]:
+    nature = nature_of(analysis)
+    if analysis.checkpoint.text("general.architecture") == "controlvector":
+        yield f"This is a control vector{_size(analysis)}, which steers a language model as it runs"
+    elif analysis.kind == "multimodal projector":
         senses = " and ".join(nature.senses) or "other inputs than text"
-        yield f"This is a multimodal projector{_size(subject)}, which prepares {senses} for a language model"
+        yield f"This is a multimodal projector{_size(analysis)}, which prepares {senses} for a language model"
     else:
-        yield f"This is {'an adapter' if subject.kind == 'adapter' else nature.noun}{_size(subject)}"
-    if not subject.totals.partial:
-        yield how_it_is_built(subject)
-    clauses = list(_surroundings(subject))
+        yield f"This is {'an adapter' if analysis.kind == 'adapter' else nature.noun}{_size(analysis)}"
+    if not analysis.totals.partial:
+        yield how_it_is_built(analysis)
+    clauses = list(_surroundings(analysis))
     if clauses:
         text = wording.clauses(clauses)
         yield text[0].upper() + text[1:]
 
 
-def _size(subject: Subject) -> str:
-    totals = subject.totals
+def _size(analysis: Analysis) -> str:
+    totals = analysis.totals
     if not totals.parameters:
         return ""
     if totals.partial:
         return f" with {_parameters(totals.parameters)} in the shards that are here"
     size = f" with {_parameters(totals.parameters)}"
-    if any(group.component.category == "ema" for group in subject.structure.groups):
+    if any(group.component.category == "ema" for group in analysis.structure.groups):
         size += ", counting an EMA copy"
     if totals.active_parameters and totals.expert_bytes and totals.active_parameters < totals.parameters:
         size += f", {wording.short(totals.active_parameters)} of them active for each token"
@@ -94,10 +95,10 @@ def _parameters(count: int) -> str:
     return "1 parameter" if count == 1 else f"{wording.short(count)} parameters"
 
 
-def _surroundings(subject: Subject) -> Iterator[str]:
-    figures = subject.design.main.hyperparameters
-    companions = _companions(subject.structure)
-    if companions and subject.kind == "model":
+def _surroundings(analysis: Analysis) -> Iterator[str]:
+    figures = analysis.design.main.hyperparameters
+    companions = _companions(analysis.structure)
+    if companions and analysis.kind == "model":
         yield f"it includes {wording.some(companions, 4)}"
     if figures.tied_embeddings:
         yield "its input and output embeddings are tied"
@@ -118,21 +119,21 @@ def _companions(structure: Structure) -> list[str]:
     return found
 
 
-def _adapter(subject: Subject, adapter: Adapter) -> Iterator[str]:
-    size = f", with {_parameters(subject.totals.parameters)}" if subject.totals.parameters else ""
-    yield f"This is {wording.with_article(adapter.algorithm)} adapter{_purpose(subject)}{size}"
+def _adapter(analysis: Analysis, adapter: Adapter, tags: Sequence[str]) -> Iterator[str]:
+    size = f", with {_parameters(analysis.totals.parameters)}" if analysis.totals.parameters else ""
+    yield f"This is {wording.with_article(adapter.algorithm)} adapter{_purpose(analysis)}{size}"
     if adapter.modules:
         modules = wording.counted(adapter.module_count, "module")
-        yield f"It changes {modules}{_at_ranks(adapter.ranks)}{_targets(subject, adapter)}"
-    if phrase := subject.checkpoint.text("modelspec.trigger_phrase").strip():
+        yield f"It changes {modules}{_at_ranks(adapter.ranks)}{_targets(analysis, adapter)}"
+    if phrase := analysis.checkpoint.text("modelspec.trigger_phrase").strip():
         yield f'Its trigger phrase is "{wording.shorten(phrase, 100)}"'
-    elif tags := [f'"{wording.shorten(tag, 40)}"' for tag in subject.tags[:_MOST_TAGS]]:
-        yield f"Its captions most often say {wording.some(tags)}, which may trigger it"
+    elif quoted := [f'"{wording.shorten(tag, 40)}"' for tag in tags[:_MOST_TAGS]]:
+        yield f"Its captions most often say {wording.some(quoted)}, which may trigger it"
 
 
-def _targets(subject: Subject, adapter: Adapter) -> str:
+def _targets(analysis: Analysis, adapter: Adapter) -> str:
     """PEFT's users know them by name, and others by kind."""
-    if subject.checkpoint.adapter_config:
+    if analysis.checkpoint.adapter_config:
         names = {each.module.name.rpartition(".")[2] for each in adapter.modules}
         if len(names) <= _MOST_NAMES and not any(map(str.isdigit, names)):
             listed = wording.some([wording.shorten(name, 40) for name in sorted(names)], _MOST_NAMES)
@@ -143,8 +144,8 @@ def _targets(subject: Subject, adapter: Adapter) -> str:
     return f", in {wording.some(named)} layers{among}" if named else ""
 
 
-def _purpose(subject: Subject) -> str:
-    family, base = subject.family, declared_base(subject.checkpoint)
+def _purpose(analysis: Analysis) -> str:
+    family, base = analysis.family, declared_base(analysis.checkpoint)
     if base:
         return f" declared to be for {wording.shorten(base, 100)}"
     if family:
@@ -158,52 +159,54 @@ def _at_ranks(ranks: Sequence[int]) -> str:
     return f" at rank {ranks[0]:,}" if ranks else ""
 
 
-def _importance_matrix(subject: Subject) -> Iterator[str]:
-    matrices = len(subject.structure.modules)
+def _importance_matrix(analysis: Analysis) -> Iterator[str]:
+    matrices = len(analysis.structure.modules)
     yield (
         f"This is an importance matrix, which tells a quantiser what matters most in "
         f"{wording.counted(matrices, 'matrix', 'matrices')} of a model"
     )
-    datasets, chunks, size = calibration(subject.checkpoint.values)
+    datasets, chunks, size = calibration(analysis.checkpoint.values)
     amount = wording.counted(chunks, "chunk") + (f" of {size:,} tokens" if size else "") if chunks else ""
     if datasets or amount:
         yield f"It was measured on {' from '.join(filter(None, (amount, datasets)))}"
 
 
-def _empty(subject: Subject) -> Iterator[str]:
-    tokens = subject.checkpoint.values.get("tokenizer.ggml.tokens")
+def _empty(analysis: Analysis) -> Iterator[str]:
+    tokens = analysis.checkpoint.values.get("tokenizer.ggml.tokens")
     if isinstance(tokens, Array) and tokens.length:
         yield f"This is a vocabulary of {wording.counted(tokens.length, 'token')}, with no weights"
     else:
         yield "This file holds no tensors"
 
 
-def _storage(subject: Subject) -> str:
-    totals, stored_as = subject.totals, subject.checkpoint.traits.title
-    shards = len(subject.checkpoint.files)
-    is_sharded = shards > 1 and not subject.checkpoint.traits.has_data_files
+def _storage(analysis: Analysis) -> str:
+    totals, stored_as = analysis.totals, analysis.checkpoint.traits.title
+    shards = len(analysis.checkpoint.files)
+    is_sharded = shards > 1 and not analysis.checkpoint.traits.has_data_files
     sentence = f"It is stored as {stored_as}" + (f" in {shards:,} shards" if is_sharded else "")
     if not totals.tensors:
         return sentence
-    if _has_quantisation(subject):
+    if _has_quantisation(analysis):
         sentence += (
-            ", in several types" if _is_mixed(subject) else f"{',' if is_sharded else ''} in {subject.quantisation}"
+            ", in several types"
+            if _is_mixed(analysis)
+            else f"{',' if is_sharded else ''} in {analysis.quantisation}"
         )
-    sentence += f", and takes {wording.size(subject.model_bytes)}"
+    sentence += f", and takes {wording.size(analysis.model_bytes)}"
     if totals.bits_per_weight:
         sentence += f" at {wording.number(round(totals.bits_per_weight, 2))} bits per weight"
-    if subject.model_bytes < totals.bytes:
+    if analysis.model_bytes < totals.bytes:
         sentence += f", or {wording.size(totals.bytes)} with the state of its training"
     return sentence
 
 
-def _has_quantisation(subject: Subject) -> bool:
-    return bool(subject.totals.tensors and subject.quantisation) and subject.kind != "importance matrix"
+def _has_quantisation(analysis: Analysis) -> bool:
+    return bool(analysis.totals.tensors and analysis.quantisation) and analysis.kind != "importance matrix"
 
 
-def _is_mixed(subject: Subject) -> bool:
+def _is_mixed(analysis: Analysis) -> bool:
     """Whether no recipe, scheme or single type stands for the whole."""
-    if recipe(subject.checkpoint) or subject.packing.scheme:
+    if recipe(analysis.checkpoint) or analysis.packing.scheme:
         return False
-    types = {batch[0].type for series in subject.structure.series for batch in series.batches}
-    return subject.quantisation not in types
+    types = {batch[0].type for series in analysis.structure.series for batch in series.batches}
+    return analysis.quantisation not in types

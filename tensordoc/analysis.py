@@ -1,0 +1,71 @@
+"""What a model is, whatever the options. It is worked out once, and every output and check only reads it."""
+
+from functools import cached_property
+
+from tensordoc.adapters.adapter import describe_adapter
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.identity import naming
+from tensordoc.identity.families import settle_family
+from tensordoc.identity.kinds import kind_of
+from tensordoc.identity.shapes import Shapes
+from tensordoc.identity.towers import design_of
+from tensordoc.metadata.settings import Settings
+from tensordoc.model import TinyValues
+from tensordoc.sizes import totals
+from tensordoc.sizes.packing import unpack
+from tensordoc.sizes.parameters import leave_out_buffers
+from tensordoc.structure.grouping import build_structure
+from tensordoc.structure.groups import Structure
+
+
+class Analysis:
+    def __init__(self, checkpoint: Checkpoint, tiny_values: TinyValues) -> None:
+        self.checkpoint, self.tiny_values = checkpoint, tiny_values
+        declared = Settings(checkpoint)
+        self.structure = structure = build_structure(checkpoint, declared)
+        self.adapter = describe_adapter(checkpoint, structure, tiny_values)
+        is_adapter = self.adapter is not None
+        self.kind = kind_of(checkpoint, is_adapter)
+        self.family, family_notes = settle_family(checkpoint, structure, is_adapter)
+        self.packing = leave_out_buffers(unpack(checkpoint, structure, tiny_values), structure, is_adapter)
+
+        # An adapter's shapes say nothing of its model.
+        self.shapes = Shapes(checkpoint, Structure([]) if is_adapter else structure)
+        self.design = design_of(checkpoint, self.shapes, declared, is_whole_model=self.kind == "model")
+        self.settings = self.design.settings
+
+        self.cells = totals.tally(structure, self.packing)
+        self.totals, expert_notes = totals.totals(
+            self.cells, structure, self.packing, self.settings, checkpoint.partial, self.kind
+        )
+        self.model_bytes = totals.model_bytes(self.cells)
+        self.types = totals.shares(self.cells, "type")
+        self.quantisation = naming.quantisation(checkpoint, self.packing.scheme, self.types)
+        self.notes = [
+            *self.design.notes,
+            *naming.label_notes(checkpoint, self.types, self.totals),
+            *self.packing.notes,
+            *expert_notes,
+            *family_notes,
+            *(self.adapter.notes if self.adapter else ()),
+        ]
+
+    @property
+    def file_name(self) -> str:
+        """Of its first file, relative to the folder that was given, and so safe to publish."""
+        return self.checkpoint.files[0].name
+
+    @cached_property
+    def has_llama_cpp_names(self) -> bool:
+        """False for a diffusion model, which keeps its own names in a GGUF file."""
+        if self.checkpoint.traits.naming != "llama.cpp":
+            return False
+        return all(group.stack.endswith("blk") for group in self.structure.groups if group.stack)
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether its main stack is of a known architecture, with the usual layout."""
+        architecture = self.design.architecture
+        if architecture is None or architecture.cache.is_rough or architecture.is_irregular:
+            return False
+        return not self.shapes.is_draft

@@ -16,6 +16,7 @@ from tensordoc.structure.groups import Structure
 from tensordoc.structure.suffixes import BESIDE_QUANTISED, QUANTISATION_DATA, STATISTICS
 
 _NEVER_PARAMETERS = {suffix.part for suffix in (QUANTISATION_DATA | STATISTICS).values()}
+_NO_PARAMETERS_IF_PACKED = _NEVER_PARAMETERS | BESIDE_QUANTISED
 _LOOSE_SCALES = (".k_scale", ".v_scale", ".kv_scale", ".q_scale", ".prob_scale", "_proj_scale")
 
 
@@ -26,7 +27,7 @@ class Packing(NamedTuple):
     packed_by_row: frozenset[int] = frozenset()  # the ids of the tensors whose rows are packed together
 
     def parameters_in(self, tensors: Iterable[Tensor]) -> int:
-        """Those that are unknown count for none."""
+        """A tensor whose number of parameters is unknown adds nothing."""
         return sum(self.parameters.get(tensor.id, tensor.elements) or 0 for tensor in tensors)
 
 
@@ -48,45 +49,49 @@ _RULES: dict[str, _Rule] = {
     "quanto_packed": libraries.quanto_packed,
     "weight": named.named_weight,
 }
-_SIGNS_OF_PACKING = _NEVER_PARAMETERS | BESIDE_QUANTISED | (_RULES.keys() - {"weight"})
+_SIGNS_OF_PACKING = _NO_PARAMETERS_IF_PACKED | (_RULES.keys() - {"weight"})
 
 
 def unpack(checkpoint: Checkpoint, structure: Structure, tiny_values: TinyValues) -> Packing:
     if checkpoint.traits.declares_packing:
-        return _as_declared(checkpoint)
+        return _packing(checkpoint, _declared(checkpoint), set(), {})
     settings = _settings(checkpoint)
-    parameters: dict[int, int | None] = {}
-    outcomes: dict[Tensor, Unpacked] = {}
-    if settings or not _SIGNS_OF_PACKING.isdisjoint(structure.parts):
-        for module in structure.modules:
-            held = next((part for part in _RULES if part in module.parts), None)
-            clues = Clues(checkpoint=checkpoint, module=module, settings=settings, tiny_values=tiny_values)
-            unpacked = _RULES[held](clues, module.parts[held]) if held else None
-            for part, tensor in module.parts.items():
-                if part in _NEVER_PARAMETERS or (unpacked and part in BESIDE_QUANTISED):
-                    parameters[tensor.id] = 0
-            if held and unpacked:
-                outcomes[module.parts[held]] = _checked(unpacked, module.parts[held])
-    if any(series.ending.endswith("_proj_scale") for series in structure.series):  # Stacked experts have no suffix.
-        stacked = (tensor for tensor in checkpoint.tensors if tensor.type[:2] == "F8" and len(tensor.shape) == 3)
-        outcomes |= {tensor: Unpacked("FP8", tensor.elements) for tensor in stacked}
+    outcomes, scales = _apply_rules(checkpoint, structure, settings, tiny_values)
+    outcomes |= _stacked_fp8_experts(checkpoint, structure)
     if outcomes:
-        parameters |= {tensor.id: 0 for tensor in checkpoint.tensors if tensor.name.endswith(_LOOSE_SCALES)}
+        scales |= {tensor.id for tensor in checkpoint.tensors if tensor.name.endswith(_LOOSE_SCALES)}
     if checkpoint.traits.has_details:
         outcomes |= _declared(checkpoint)
     method = wording.shorten(str(settings.get("quant_method") or ""), 40)
-    opaque = list(unrecognised(checkpoint, structure, outcomes, parameters, method))
+    opaque = list(unrecognised(checkpoint, structure, outcomes, scales, method))
     outcomes |= dict.fromkeys(opaque, Unpacked(method or UNKNOWN_SCHEME, None))
-    for weight, unpacked in outcomes.items():
-        if unpacked.parameters != weight.elements:
-            parameters[weight.id] = unpacked.parameters
-    scheme = _scheme(outcomes, settings)
-    return Packing(
-        scheme=scheme,
-        parameters=parameters,
-        notes=_notes(checkpoint, scheme, outcomes),
-        packed_by_row=frozenset(weight.id for weight, unpacked in outcomes.items() if unpacked.packs_rows),
-    )
+    return _packing(checkpoint, outcomes, scales, settings)
+
+
+def _apply_rules(
+    checkpoint: Checkpoint, structure: Structure, settings: Mapping[str, Any], tiny_values: TinyValues
+) -> tuple[dict[Tensor, Unpacked], set[int]]:
+    """What each packed weight holds, and the ids of the scales and other tensors that are no parameters."""
+    outcomes: dict[Tensor, Unpacked] = {}
+    scales: set[int] = set()
+    may_be_packed = settings or not _SIGNS_OF_PACKING.isdisjoint(structure.parts)
+    for module in structure.modules if may_be_packed else ():
+        held = next((part for part in _RULES if part in module.parts), None)
+        clues = Clues(checkpoint=checkpoint, module=module, settings=settings, tiny_values=tiny_values)
+        left_out = _NEVER_PARAMETERS
+        if held and (unpacked := _RULES[held](clues, module.parts[held])):
+            outcomes[module.parts[held]] = _checked(unpacked, module.parts[held])
+            left_out = _NO_PARAMETERS_IF_PACKED
+        scales.update(tensor.id for part, tensor in module.parts.items() if part in left_out)
+    return outcomes, scales
+
+
+def _stacked_fp8_experts(checkpoint: Checkpoint, structure: Structure) -> dict[Tensor, Unpacked]:
+    """No rule finds these, because `experts.down_proj` has no suffix such as `weight`."""
+    if not any(series.ending.endswith("_proj_scale") for series in structure.series):
+        return {}
+    stacked = (tensor for tensor in checkpoint.tensors if tensor.type[:2] == "F8" and len(tensor.shape) == 3)
+    return {tensor: Unpacked("FP8", tensor.elements) for tensor in stacked}
 
 
 def _declared(checkpoint: Checkpoint) -> dict[Tensor, Unpacked]:
@@ -100,11 +105,17 @@ def _declared(checkpoint: Checkpoint) -> dict[Tensor, Unpacked]:
     return outcomes
 
 
-def _as_declared(checkpoint: Checkpoint) -> Packing:
-    outcomes = _declared(checkpoint)
+def _packing(
+    checkpoint: Checkpoint, outcomes: Mapping[Tensor, Unpacked], scales: set[int], settings: Mapping[str, Any]
+) -> Packing:
     counts = {weight.id: each.parameters for weight, each in outcomes.items() if each.parameters != weight.elements}
-    scheme = _scheme(outcomes, {})
-    return Packing(scheme=scheme, parameters=counts, notes=_notes(checkpoint, scheme, outcomes))
+    scheme = _scheme(outcomes, settings)
+    return Packing(
+        scheme=scheme,
+        parameters=dict.fromkeys(scales, 0) | counts,
+        notes=_notes(checkpoint, scheme, outcomes),
+        packed_by_row=frozenset(weight.id for weight, unpacked in outcomes.items() if unpacked.packs_rows),
+    )
 
 
 def _checked(unpacked: Unpacked, weight: Tensor) -> Unpacked:

@@ -28,11 +28,10 @@ class Clues(NamedTuple):
         return next((self.module.parts[part] for part in parts if part in self.module.parts), None)
 
     def integers(self, part: str) -> list[int]:
-        """The values of a tiny tensor. Zeros alone say nothing."""
+        """The values of a tiny tensor, or none if all are zero, as in a file whose weights were left out."""
         tensor = self.get(part)
-        values = (
-            [value for value in self.tiny_values.get(tensor.id, ()) if isinstance(value, int)] if tensor else []
-        )
+        stored = self.tiny_values.get(tensor.id, ()) if tensor else ()
+        values = [value for value in stored if isinstance(value, int)]
         return values if any(values) else []
 
 
@@ -42,7 +41,7 @@ class Unpacked(NamedTuple):
     is_damaged: bool = False  # The module's tensors contradict each other, or the config.
     is_estimate: bool = False  # The count takes in padding.
     packs_rows: bool = False  # Rows share its elements, where most schemes pack columns.
-    is_plain_int8: bool = False  # Narrower weights can look the same, but for a further scale.
+    is_plain_int8: bool = False  # Packed 4-bit weights look the same, except that they have a second scale.
 
 
 def damaged(scheme: str) -> Unpacked:

@@ -14,19 +14,16 @@ def torchao(clues: Clues, weight: Tensor) -> Unpacked:
     holder, _, field = weight.name.rpartition(".")
     parameter = field.removeprefix("_").removesuffix("_qdata")
     record = embedded_object(clues.checkpoint.text(f"{holder}.{parameter}"))
-    details, scale, zeros = (
-        as_object(record.get("_data")),
-        clues.get("weight_scale"),
-        clues.get("weight_zero_point"),
-    )
+    scale, zeros = clues.get("weight_scale"), clues.get("weight_zero_point")
     if floats := block_float(weight, scale):
         return floats._replace(scheme=f"torchao {floats.scheme}")
     if weight.type.startswith("F8"):
         return Unpacked("torchao FP8", weight.elements)
     if clues.get("scale_and_zero"):  # Its tiles are padded, so only the metadata has the size.
-        shape = details.get("shape")
-        is_shape = isinstance(shape, list) and len(shape) in (2, 3) and all(type(side) is int for side in shape)
-        return Unpacked("torchao 4-bit", math.prod(details["shape"]) if is_shape else None)
+        shape = as_object(record.get("_data")).get("shape")
+        if isinstance(shape, list) and len(shape) in (2, 3) and all(type(length) is int for length in shape):
+            return Unpacked("torchao 4-bit", math.prod(shape))
+        return Unpacked("torchao 4-bit", None)
     # Only the 4-bit layouts store their scales transposed, with the outputs last.
     is_transposed = scale is not None and len(scale.shape) > 1 and scale.shape[-1:] == weight.shape[-2:-1]
     if str(record.get("_type")).startswith("Int4") or (not record and is_transposed and zeros):

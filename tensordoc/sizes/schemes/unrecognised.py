@@ -14,13 +14,9 @@ _SCALE_NAME = r"scale|zero|absmax|codebook"
 
 
 def unrecognised(
-    checkpoint: Checkpoint,
-    structure: Structure,
-    outcomes: Mapping[Tensor, Unpacked],
-    counted: Mapping[int, int | None],
-    method: str,
+    checkpoint: Checkpoint, structure: Structure, outcomes: Mapping[Tensor, Unpacked], scales: set[int], method: str
 ) -> Iterator[Tensor]:
-    """`outcomes` are the rules' answers, `counted` the scales that they left out, and `method` the config's."""
+    """`outcomes` and `scales` are the weights and scales that the rules explained. `method` is the config's."""
     types = (batch[0].type for series in structure.series for batch in series.batches)
     if checkpoint.traits.has_ggml_types or INTEGER_TYPES.isdisjoint(types):
         return
@@ -30,22 +26,15 @@ def unrecognised(
         for series in structure.series
         if re.search(_SCALE_NAME, series.ending.rpartition(".")[2])
         for tensor in series.tensors
-        if tensor.id not in counted
+        if tensor.id not in scales
     }
     # The config names a scheme that no rule knows, so even a table of indices may be its weights.
     is_all_unknown = bool(method) and not outcomes
     for series in structure.series:
         if series.group.component.category == "optimizer":
             continue
-        for tensor in series.tensors:
-            if (
-                tensor.type not in INTEGER_TYPES
-                or len(tensor.shape) < 2
-                or tensor.shape[0] < 2
-                or tensor.id in counted
-                or tensor.details.scheme
-                or tensor.details.buffer
-            ):
+        for tensor in filter(_is_undeclared_integer_matrix, series.tensors):
+            if tensor.id in scales:
                 continue
             module, _, tail = tensor.name.rpartition(".")
             if tensor in outcomes:
@@ -59,3 +48,8 @@ def unrecognised(
                 looks_packed = bool(method) or is_wide_weight or is_scaled or has_packed_name
             if looks_packed:
                 yield tensor
+
+
+def _is_undeclared_integer_matrix(tensor: Tensor) -> bool:
+    is_matrix = len(tensor.shape) >= 2 and tensor.shape[0] >= 2
+    return tensor.type in INTEGER_TYPES and is_matrix and not (tensor.details.scheme or tensor.details.buffer)

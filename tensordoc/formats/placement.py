@@ -18,28 +18,23 @@ def check_placement(
     if alignment == 1 and _lie_end_to_end(tensors, data_offset, file_size):
         return []
     faults: dict[str, list[str]] = defaultdict(list)
-    cut: list[Tensor] = []
     end, last_name = data_offset, "the header"
-    for tensor in sorted(tensors, key=attrgetter("data_offset")):
+    in_order = sorted((tensor for tensor in tensors if tensor.bytes), key=attrgetter("data_offset"))
+    for tensor in in_order:
         name, size, start = tensor.name, tensor.bytes, tensor.data_offset
-        if not size:
-            continue
-        if start != end:
-            if start < end:
-                faults["overlap"].append(f"{name} overlaps {last_name} by {wording.size(min(end - start, size))}")
-            elif start - end >= alignment:
-                faults["gap"].append(f"{name} starts {wording.size(start - end)} after {last_name}, leaving a gap")
+        if start < end:
+            faults["overlap"].append(f"{name} overlaps {last_name} by {wording.size(min(end - start, size))}")
+        elif start - end >= alignment:
+            faults["gap"].append(f"{name} starts {wording.size(start - end)} after {last_name}, leaving a gap")
         if start % alignment:
             faults["misaligned"].append(f"{name} starts at byte {start:,}, which is not a multiple of {alignment}")
         if start + size > end:
             end, last_name = start + size, name
-        if start + size > file_size:
-            cut.append(tensor)
 
     warnings = [
         Finding(code, f"{cases[0]}{_and_others(len(cases) - 1)}. {_REWRITE}") for code, cases in faults.items()
     ]
-    if cut:
+    if cut := [tensor for tensor in in_order if tensor.data_offset + tensor.bytes > file_size]:
         message = (
             f"The weights are cut short: {wording.size(end - file_size)} missing from the end, starting in "
             f"{cut[0].name} ({wording.counted(len(cut), 'tensor')} incomplete). Resume or repeat the download."

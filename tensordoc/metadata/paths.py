@@ -44,7 +44,7 @@ _FOLDERS_OF_A_PERSON = rf"(?=(?:[A-Za-z]:)?[/\\]{{1,4}}{_HOMES}[/\\]){_FOLDERS}"
 
 
 def cut(key: str, value: Any) -> Any:
-    """The very same object if it holds no path."""
+    """/home/jo/base.ckpt becomes base.ckpt. Returns `value` itself if it holds no path."""
     if not _may_hold_a_path(value):
         return value
     is_one_path = len(value) < _LONGEST_PATH and re.fullmatch(_WHOLE_UNIX_PATH, value)

@@ -87,7 +87,7 @@ def _rewrite_metadata(
 
 
 def _rewrite(key: str, value: Any, rules: _Rules, depth: int = 0) -> Any:
-    """The very same object where nothing changed, so that untouched JSON keeps its spelling."""
+    """Returns `value` itself if nothing changed, so that untouched JSON keeps its spelling."""
     if depth > 2 * limits.METADATA_JSON_DEPTH:
         return None
     if isinstance(value, Array):
@@ -143,12 +143,8 @@ def _is_option(item: Any) -> bool:
 def _is_the_models_own_text(key: str, value: Any) -> bool:
     if key.endswith(_VOCABULARIES):
         return True
-    return (
-        "template" in key
-        and isinstance(value, str)
-        and ("{{" in value or "{%" in value)
-        and not parse_embedded(value)
-    )
+    is_jinja = "template" in key and isinstance(value, str) and ("{{" in value or "{%" in value)
+    return is_jinja and not parse_embedded(value)
 
 
 def _is_clean_as_a_whole(value: Any, rewrite: Rewrite) -> bool:

@@ -67,7 +67,7 @@ def names_a_secret(key: str) -> bool:
 
 
 def mask(key: str, value: Any) -> Any:
-    """The very same object if it holds no secret."""
+    """Returns `value` itself if it holds no secret."""
     if type(value) is int:
         return MASK if value >= _LEAST_NUMERIC_SECRET and names_a_secret(key) else value
     if not isinstance(value, str) or value.strip().lower() in _PLACEHOLDERS:

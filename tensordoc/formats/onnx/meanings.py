@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from tensordoc.distinct import distinct
@@ -83,7 +84,7 @@ class Meanings:
         return _Use(node=node, part=part, is_transposed=is_transposed, is_dequantised=is_dequantised)
 
     def _learn_prefixes(self) -> dict[str, str]:
-        """How the named weights spell each opening of a node's path, which may lack some of their containers."""
+        """What node paths leave out: if the node /head/a reads body.head.a.weight, `head` means `body.head`."""
         votes: dict[str, Counter[str]] = defaultdict(Counter)
         for name, use in self._uses.items():
             if use and not _is_anonymous(name):
@@ -140,15 +141,12 @@ class Meanings:
         return is_index or (is_scalar and not name.endswith(("weight", "bias")))
 
     def _constant_alias(self, name: str) -> str:
-        """One that the model named stays where it is. The others would crowd the first block that uses them."""
+        """A constant that the model named keeps its name. The others are grouped, outside any block."""
         if "." in name and not _is_anonymous(name) and not name.endswith("_reshape_shape"):
             return name
         readers = self._readers.get(name)
-        return (
-            f"graph_constants.{readers[0][0].operator[:_LONGEST_SCOPE]}_input"
-            if readers
-            else "graph_constants.unused"
-        )
+        role = f"{readers[0][0].operator[:_LONGEST_SCOPE]}_input" if readers else "unused"
+        return f"graph_constants.{role}"
 
     def _alias(self, name: str) -> str:
         plain, use = _plain_name(name), self._uses[name]
@@ -216,10 +214,7 @@ def _scope(node: GraphNode) -> str:
     # A node that an optimiser fused from several has a name of its own, and the output of the last.
     path = next((name for name in (node.name, *node.outputs[:1]) if name.startswith("/")), "")
     steps = path[:_LONGEST_SCOPE].split("/")[1:-1]
-    following = [*steps[1:], ""]
-    scope = ".".join(
-        step for step, after in zip(steps, following, strict=False) if not after.startswith(f"{step}.")
-    )
+    scope = ".".join(step for step, after in pairwise([*steps, ""]) if not after.startswith(f"{step}."))
     if scope and (word := OWN_WORDS.get(node.operator)) and not scope.endswith(word):
         return f"{scope}.{word}"
     return re.sub(_ACTIVATION_AT_END, "conv", scope) if node.operator.endswith("Conv") else scope

@@ -47,12 +47,9 @@ def parse(stream: Stream) -> Header:
     # The branches of an If may use the same names.
     names = distinct((each.name or "tensor" for each in listed), "{} ({})")
     data_files: dict[str, int] = {}
-    tensors = [
-        _tensor(position, initializer._replace(name=name), details, data_files)
-        for position, (initializer, name, details) in enumerate(
-            zip(listed, names, meanings.details(listed), strict=True)
-        )
-    ]
+    renamed = (each._replace(name=name) for each, name in zip(listed, names, strict=True))
+    details = meanings.details(listed)
+    tensors = [_tensor(position, each, details[position], data_files) for position, each in enumerate(renamed)]
     inside = [tensor.data_offset for tensor in tensors if tensor.data_offset and not tensor.file]
     return Header(
         format="onnx",
@@ -148,10 +145,8 @@ def _faults(tensors: Sequence[Tensor]) -> Iterator[Finding]:
         yield Finding("size_mismatch", f"{message} Runtimes refuse the file: download or export it again.")
     if unknown := [tensor for tensor in tensors if tensor.type.startswith("TYPE_")]:
         names = wording.some([tensor.name for tensor in unknown])
-        message = (
-            f"The type {unknown[0].type} of {names} is unknown, so sizes come from the data. Update tensordoc."
-        )
-        yield Finding("unknown_type", message)
+        message = f"The type {unknown[0].type} of {names} is unknown, so sizes come from the data."
+        yield Finding("unknown_type", f"{message} Update tensordoc.")
 
 
 def _graph(model: Model) -> Graph:

@@ -46,7 +46,7 @@ class _Position(NamedTuple):
 
 
 def _values_of(node: Node) -> Collection[Any]:
-    """A long list needs no names for its items here."""
+    """The values of `members`, without the cost of naming each item of a long list."""
     return node.items if node.items and not node.pairs else members(node).values()
 
 
@@ -100,15 +100,11 @@ class Contents:
     def _walk(self, node: Node, place: _Position) -> None:
         if view := self._views.get(node):
             self._spend(sum(map(len, place.path)))
-            self.tensors.append(
-                Found(
-                    path=place.path,
-                    view=view,
-                    is_buffer=place.is_buffer,
-                    is_optimizers=place.is_optimizers,
-                    holders=place.path[: -1 if place.module_start is None else place.module_start],
-                )
+            holders = place.path[: -1 if place.module_start is None else place.module_start]
+            found = Found(
+                place.path, view, is_buffer=place.is_buffer, is_optimizers=place.is_optimizers, holders=holders
             )
+            self.tensors.append(found)
             return
         if node in self._open:
             return
@@ -157,7 +153,7 @@ class Contents:
         limits.METADATA_KEYS.check(len(self.metadata))
 
     def _plain(self, value: Any, depth: int) -> Any:
-        """What JSON can hold of a value."""
+        """The value as numbers, text, lists and dicts, so that JSON can hold it."""
         value = as_scalar(value)
         if type(value) is not Node:
             self._spend(len(value) if isinstance(value, str) else 1)
@@ -166,7 +162,8 @@ class Contents:
             return "<tensor>"
         is_object = value.type == "call" and not value.pairs
         inner = self._members_of(value)
-        if value in self._open or depth > _DEEPEST_VALUE or (is_object and inner and value in self._entered):
+        was_shown = is_object and inner and value in self._entered
+        if value in self._open or depth > _DEEPEST_VALUE or was_shown:
             return f"<{class_name(value) or value.type}>"
         self._enter(value, min(len(inner), _MOST_ITEMS))
         self._open.add(value)
@@ -181,7 +178,8 @@ class Contents:
         self._spend(sum(map(len, shown)))
         if len(inner) > len(shown):
             shown["..."] = f"<{len(inner) - len(shown):,} more>"
-        if node.pairs or node.type == "dict" or (inner and next(iter(inner)) != "0"):
+        has_names = bool(inner) and next(iter(inner)) != "0"
+        if node.pairs or node.type == "dict" or has_names:
             return shown
         if node.type == "list" or node.name.startswith(("builtins.", "collections.", "torch.Size")):
             return list(shown.values())

@@ -57,6 +57,7 @@ def _parse(stream: Stream, mentions: Mentions) -> Header:
     tensors = _tie([_tensor(position, each, unpickled) for position, each in enumerate(named)], sharing)
     keys = distinct((entry.key for entry in contents.metadata), "{} ({})")
     starts = [stored.start for stored in (unpickled.storages or {}).values()]
+    notes = [*_overlaps(tensors, sharing), *_unlisted(unpickled, named), *_copies(tensors, named)]
     return Header(
         format="pytorch",
         metadata=[entry._replace(key=key) for entry, key in zip(contents.metadata, keys, strict=True)],
@@ -64,12 +65,7 @@ def _parse(stream: Stream, mentions: Mentions) -> Header:
         data_offset=min([*starts, stream.size]),
         warnings=[*unsafe, *unpickled.warnings, *_cut_short(unpickled, named, stream.size), *_faults(tensors)],
         endian="BIG" if unpickled.is_big_endian else "LITTLE",
-        notes=(
-            *unpickled.notes,
-            *_overlaps(tensors, sharing),
-            *_unlisted(unpickled, named),
-            *_copies(tensors, named),
-        ),
+        notes=(*unpickled.notes, *notes),
         imports=imports,
     )
 
@@ -104,6 +100,7 @@ def _tensor(position: int, named: Named, unpickled: Unpickled) -> Tensor:
     size = -(-elements * view.type.bits // 8)
     is_narrow = 0 < view.type.bits < 8  # Its shape counts values, and not the bytes that hold them.
     stored = unpickled.storages.get(view.storage.key) if view.storage and unpickled.storages else None
+    is_strided = view.storage is not None and not is_row_by_row(view.shape, view.strides)
     if view.storage is None:
         details, size = details._replace(obstacle=_NO_DATA), 0
     elif stored is None:
@@ -112,11 +109,10 @@ def _tensor(position: int, named: Named, unpickled: Unpickled) -> Tensor:
         details = details._replace(obstacle=_TOO_SMALL)
     elif stored.is_compressed:
         details = details._replace(obstacle="the archive is compressed")
-    elif not is_row_by_row(view.shape, view.strides):
-        is_paired = view.type.values > 1
-        details = (
-            details._replace(obstacle="a view of pairs") if is_paired else details._replace(strides=view.strides)
-        )
+    elif is_strided and view.type.values > 1:
+        details = details._replace(obstacle="a view of pairs")
+    elif is_strided:
+        details = details._replace(strides=view.strides)
     return Tensor(
         id=position,
         name=named.name,
@@ -131,7 +127,7 @@ def _tensor(position: int, named: Named, unpickled: Unpickled) -> Tensor:
 
 
 def _end(view: View) -> int:
-    """How many bytes of its storage it needs."""
+    """The byte of its storage at which a view ends."""
     return (view.offset + span(view.shape, view.strides)) * view.type.bytes
 
 
@@ -175,7 +171,7 @@ def _copies(tensors: Sequence[Tensor], named: Sequence[Named]) -> Iterator[Findi
     """A model beside its best copy so far, say, or a student beside its teacher."""
     shapes: dict[str, list[tuple[int, ...]]] = defaultdict(list)
     for tensor, each in zip(tensors, named, strict=True):
-        is_network = each.holder.replace("_", "").isalpha()  # and no layer's or tensor's name
+        is_network = each.holder.replace("_", "").isalpha()  # `teacher`, and not `layer1` or `fc.weight`
         if each.subject == "model" and is_network and tensor.shape and not tensor.details.tied_to:
             shapes[each.holder].append(tensor.shape)
     holders: dict[tuple[tuple[int, ...], ...], list[str]] = defaultdict(list)
@@ -204,9 +200,8 @@ def _unlisted(unpickled: Unpickled, named: Sequence[Named]) -> Iterator[Finding]
 
 def _cut_short(unpickled: Unpickled, named: Sequence[Named], file_size: int) -> Iterator[Finding]:
     if unpickled.storages is None:
-        needed = sum(
-            {each.view.storage.key: each.view.storage.bytes for each in named if each.view.storage}.values()
-        )
+        sizes = {each.view.storage.key: each.view.storage.bytes for each in named if each.view.storage}
+        needed = sum(sizes.values())
         missing = f"over {wording.size(needed - file_size)}" if needed > file_size else "the zip directory"
     else:
         ends = [stored.start + stored.bytes for stored in unpickled.storages.values() if not stored.is_compressed]
@@ -221,9 +216,7 @@ def _faults(tensors: Sequence[Tensor]) -> Iterator[Finding]:
     for obstacle, (code, message) in _FAULTS.items():
         if names := [tensor.name for tensor in tensors if tensor.details.obstacle == obstacle]:
             yield Finding(code, message.format(wording.some(names)))
-    if unknown := [
-        tensor for tensor in tensors if tensor.elements and not (tensor.bytes or tensor.details.obstacle)
-    ]:
+    if unknown := [each for each in tensors if each.elements and not (each.bytes or each.details.obstacle)]:
         names = [tensor.name for tensor in unknown]
         message = f"The dtype {unknown[0].type} of {wording.some(names)} is unknown, so sizes leave it out."
         yield Finding("unknown_type", f"{message} Update tensordoc.")

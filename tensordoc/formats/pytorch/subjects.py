@@ -55,9 +55,7 @@ def name_tensors(found: Sequence[Found]) -> list[Named]:
     named = _with_flat_ema([_named(each, subject, wrapper) for each, subject in zip(found, subjects, strict=True)])
     named.sort(key=lambda each: each.subject != "model")
     names = distinct((each.name for each in named), "{} ({})")
-    return [
-        each if name == each.name else each._replace(name=name) for each, name in zip(named, names, strict=True)
-    ]
+    return [each._replace(name=name) for each, name in zip(named, names, strict=True)]
 
 
 def _with_flat_ema(named: list[Named]) -> list[Named]:
@@ -123,9 +121,8 @@ def _named(found: Found, subject: Purpose, wrapper: Keys) -> Named:
     if found.holders and path[-1] in ("indices", "compressed_indices") and found.view.type.name in ("I32", "I64"):
         buffer = "indices"
     details = Details(alias=alias, buffer=buffer, scheme=found.view.type.scheme)
-    return Named(
-        name=".".join(path), holder="".join(found.holders[:1]), view=found.view, details=details, subject=subject
-    )
+    holder = "".join(found.holders[:1])
+    return Named(name=".".join(path), holder=holder, view=found.view, details=details, subject=subject)
 
 
 def _is_loose_figure(found: Found) -> bool:

@@ -2,14 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 FUZZ_SECONDS ?= 600
+IN_PARALLEL := --numprocesses auto --dist worksteal
 
-.PHONY: demo test test-live test-oldest lint examples fuzz bench
+.PHONY: demo test test-fuzz test-live test-oldest lint examples fuzz bench
 
 demo: $(VENV)/.core
 	@$(BIN)/tensordoc examples/pebble-Q4_0.gguf --markdown --detail folded
 
 test: $(VENV)/.test
-	$(BIN)/pytest
+	$(BIN)/pytest $(IN_PARALLEL)
+
+test-fuzz: $(VENV)/.test
+	$(BIN)/pytest $(IN_PARALLEL) -m fuzz tests/formats/test_fuzz.py
 
 test-live: $(VENV)/.test
 	$(BIN)/pytest -m live
@@ -29,7 +33,7 @@ lint: $(VENV)/.test $(VENV)/.lint
 examples: $(VENV)/.test
 	$(BIN)/python examples/make_examples.py
 
-fuzz: $(VENV)/.test $(VENV)/.fuzz
+fuzz: test-fuzz $(VENV)/.fuzz
 	PYTHONPATH=tests $(BIN)/python -m helpers.fuzz gguf $(FUZZ_SECONDS)
 	PYTHONPATH=tests $(BIN)/python -m helpers.fuzz safetensors $(FUZZ_SECONDS)
 	PYTHONPATH=tests $(BIN)/python -m helpers.fuzz pytorch $(FUZZ_SECONDS)

@@ -24,6 +24,8 @@ def private_cache(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         for name in ("NO_COLOR", "FORCE_COLOR"):
             patch.delenv(name, raising=False)
+        # Without stored bytecode, each process that a test starts would compile the whole package again.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         yield
 
 

@@ -1,3 +1,5 @@
+"""Each test runs briefly under `make test`, and at length under `make fuzz`."""
+
 import random
 
 import pytest
@@ -13,18 +15,25 @@ CONFIG_KEYS = """model_type architectures text_config num_hidden_layers hidden_s
     kv_lora_rank lora_alpha alpha_pattern lora_parameters r peft_type base_model_name_or_path"""
 
 
+def briefly_and_at_length(name, brief, long):
+    return pytest.mark.parametrize(name, [brief, pytest.param(long, marks=pytest.mark.fuzz)])
+
+
+@briefly_and_at_length("step", 13, 1)
 @pytest.mark.parametrize("seed", SEEDS)
-def test_truncation_at_every_byte(tmp_path, seed):
-    outcomes = [is_readable(tmp_path / "model", seed[:length]) for length in range(len(seed) + 1)]
+def test_truncation(tmp_path, seed, step):
+    lengths = [*range(0, len(seed), step), len(seed)]
+    outcomes = [is_readable(tmp_path / "model", seed[:length]) for length in lengths]
     assert outcomes == sorted(outcomes), "once the header is whole, every longer file is readable"
     assert (outcomes[0], outcomes[-1]) == (False, True)
 
 
+@briefly_and_at_length("rounds", 40, 400)
 @pytest.mark.parametrize("seed", SEEDS)
-def test_mutations(tmp_path, seed):
+def test_mutations(tmp_path, seed, rounds):
     chance = random.Random(len(seed))
     outcomes = set()
-    for _ in range(400):
+    for _ in range(rounds):
         content = bytearray(seed)
         for _ in range(chance.choice((1, 1, 2, 4))):
             content[chance.randrange(len(content))] = chance.choice(
@@ -34,11 +43,12 @@ def test_mutations(tmp_path, seed):
     assert outcomes == {True, False}
 
 
+@briefly_and_at_length("rounds", 15, 150)
 @pytest.mark.parametrize("layer", ["experts.0.up_proj.weight", "q_proj.lora_A.weight"])
-def test_configs_that_hold_anything(tmp_path, layer):
+def test_configs_that_hold_anything(tmp_path, layer, rounds):
     chance = random.Random(0)
     sound = {"model_type": "gemma3", "num_hidden_layers": 2, "hidden_size": 8, "num_attention_heads": 2}
-    for _ in range(150):
+    for _ in range(rounds):
         config = sound | {key: chance.choice(ODD_VALUES) for key in chance.sample(CONFIG_KEYS.split(), 5)}
         path = write_layout(
             tmp_path / "model", {f"model.layers.0.{layer}": (2, 8)}, config=config, adapter_config=config

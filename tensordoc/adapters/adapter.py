@@ -247,7 +247,7 @@ def _grouped(layers: set[Terms]) -> list[str]:
 def _targets(modules: Iterable[Module]) -> list[AdaptedStack]:
     by_stack: dict[str, list[Module]] = defaultdict(list)
     for module in modules:
-        by_stack[module.group.head].append(module)
+        by_stack[module.group.stack_id].append(module)
     return [
         AdaptedStack(
             part=_title_of_stack(members[0].group),

@@ -147,7 +147,7 @@ def missing_head(analysis: Analysis) -> Iterator[Finding]:
         or analysis.shapes.has_output
         or analysis.shapes.is_draft
         or not stack
-        or stack.side == "encoder"
+        or stack.half == "encoder"
     ):
         return
     # Embedding models are saved as the bare stack, beside the config of the model that they were tuned from.
@@ -156,7 +156,7 @@ def missing_head(analysis: Analysis) -> Iterator[Finding]:
     has_other_head = any(
         rows in series.tensors[0].shape or area_of(series.name.layer) == "output"
         for series in analysis.structure.series
-        if series.tensors[0] is not embedding and series.name.part == "weight" and series.group.head != stack.head
+        if series.tensors[0] is not embedding and series.name.part == "weight" and series.group.stack_id != stack.id
     )
     if not is_bare_stack and not has_other_head:
         yield Finding(

@@ -75,7 +75,9 @@ class _Drawer:
         bases = [stack[0] for stack in stacks if stack[0].id == component.id and stack[0].number is None]
         blocks = [stack for stack in stacks if stack[0] not in bases]
         placed = self._stacks(blocks)
-        tower = next((self._towers[stack[0].head] for stack in blocks if stack[0].head in self._towers), None)
+        tower = next(
+            (self._towers[stack[0].stack_id] for stack in blocks if stack[0].stack_id in self._towers), None
+        )
         givens = Givens(figures=tower.hyperparameters if tower else None)
         loose = [layer for base in bases for layer in self._layers_of(base)]
         if component.category == "projector" and not blocks and loose:
@@ -84,7 +86,7 @@ class _Drawer:
         placed += _ends(loose, givens)
         has_head = self._design.main.stack is None or any(layer.name.layer == "output" for layer in loose)
         if tower is self._design.main and tower.hyperparameters.tied_embeddings and not has_head:
-            placed.append(_Placed(FlowStep(side=1, phase=Phase.OUTPUT), [Tier((ends.TIED_HEAD,))]))
+            placed.append(_Placed(FlowStep(half=1, phase=Phase.OUTPUT), [Tier((ends.TIED_HEAD,))]))
 
         has_body = any(each.step is None or each.step.phase < Phase.PROJECTOR for each in placed[: len(blocks)])
         if component.category != "main" or has_body or is_alone:
@@ -115,7 +117,7 @@ class _Drawer:
         if is_bare(stack):
             layers = [layer for group in stack for layer in self._layers_of(group)]
             return [Tier((ends.chain(layers, stack[0].own_terms),))] if layers else []
-        return panels_of(stack, self._layers_of, self._towers.get(stack[0].head), self._in_parallel)
+        return panels_of(stack, self._layers_of, self._towers.get(stack[0].stack_id), self._in_parallel)
 
     def _stacks(self, stacks: list[list[Group]]) -> list[_Placed]:
         largest = sorted(stacks, key=lambda stack: len(stack) * stack[-1].elements, reverse=True)

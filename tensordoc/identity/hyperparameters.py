@@ -98,13 +98,13 @@ def hyperparameters_of(
     if not shared_heads and "attention.head_count_kv" not in settings.unusable:
         shared_heads = heads
     # An audio encoder's config often holds the vocabulary of a decoder.
-    is_beside_text = settings.section.side == "encoder" or (settings.section.path and not settings.section.side)
+    is_beside_text = settings.section.half == "encoder" or (settings.section.path and not settings.section.half)
     reads_tokens = not (is_beside_text and number("num_mel_bins"))
     vocabulary = number("vocab_size") if reads_tokens else None
     # A config's positions are tokens only where there is a vocabulary.
     is_text = bool(vocabulary) or not (settings.from_config or settings.section.path)
     # Where one config describes both sides, what it says of images and sound is the encoder's.
-    takes_signal = settings.section.side != "decoder"
+    takes_signal = settings.section.half != "decoder"
     single_stream = number("single_stream_layers")
     layers = sum(stages) or layer_count(settings)
     experts = typical("experts")

@@ -14,7 +14,7 @@ from tensordoc.structure.layers import area_of
 _Lengths = tuple[int, ...]
 
 _MIXING = {"attention", "recurrent", "parallel"}
-_SIDE_CATEGORIES = ("vision", "audio", "projector", "vae", "audio_vae", "vocoder", "ema")
+_BESIDE_THE_LANGUAGE_MODEL = ("vision", "audio", "projector", "vae", "audio_vae", "vocoder", "ema")
 _DRAFT_SIGNS = ("eh_proj", "nextn")
 # A draft model for speculative decoding takes in another model's states, and borrows its head.
 _DRAFT_INPUTS = ("fc.weight", "model.fc.weight", "d2t")
@@ -28,7 +28,7 @@ class Stack:
 
     def __init__(self, checkpoint: Checkpoint, groups: list[Group], series: list[Series]) -> None:
         self._checkpoint, self.groups, self.series = checkpoint, groups, series
-        self.head = groups[0].head
+        self.id = groups[0].stack_id
         self.path = groups[0].stack or ""  # model.layers
         category = groups[0].component.category
         self.category = "main" if category == "part" else category
@@ -36,10 +36,10 @@ class Stack:
         self.elements = sum(each.tensors[0].elements * len(each.tensors) for each in series)
 
     @cached_property
-    def side(self) -> str:
+    def half(self) -> str:
         """encoder, decoder or neither."""
-        sides = re.findall("encoder|decoder", self.path)
-        return str(sides[0]) if sides else ""
+        halves = re.findall("encoder|decoder", self.path)
+        return str(halves[0]) if halves else ""
 
     @cached_property
     def width(self) -> int | None:
@@ -178,12 +178,12 @@ class Stack:
 class Shapes:
     def __init__(self, checkpoint: Checkpoint, structure: Structure) -> None:
         self._checkpoint, self._series = checkpoint, structure.series
-        by_head: dict[str, list[Series]] = defaultdict(list)
+        by_stack: dict[str, list[Series]] = defaultdict(list)
         for series in structure.series:
-            by_head[series.group.head].append(series)
+            by_stack[series.group.stack_id].append(series)
         self.loose = [series for series in structure.series if series.group.number is None]
         self._all = [
-            Stack(checkpoint, groups, by_head[groups[0].head])
+            Stack(checkpoint, groups, by_stack[groups[0].stack_id])
             for groups in structure.stacks
             if groups[0].number is not None
         ]
@@ -223,8 +223,8 @@ class Shapes:
         ]
         if sum(stack.elements for stack in notable) < _LEAST_SHARE * whole:
             return None
-        if sorted(stack.side for stack in notable) == ["decoder", "encoder"]:
-            return next(stack for stack in notable if stack.side == "decoder")
+        if sorted(stack.half for stack in notable) == ["decoder", "encoder"]:
+            return next(stack for stack in notable if stack.half == "decoder")
         return notable[0] if len(notable) == 1 else None
 
     def _head_rows(self) -> int | None:
@@ -238,7 +238,7 @@ class Shapes:
 
     def _language_model(self) -> tuple[Stack, int | None] | None:
         """The stack that the token embedding feeds, and the rows of that embedding."""
-        unwanted = set(_SIDE_CATEGORIES)
+        unwanted = set(_BESIDE_THE_LANGUAGE_MODEL)
         if any(
             series.name.layer == "embedding.time" or series.group.component.category == "vae"
             for series in self.loose
@@ -263,7 +263,7 @@ class Shapes:
             shared_path = _shared_depth(stack.path, tensor.name)
             detour = tensor.name.count(".") - shared_path
             fits = self._checkpoint.torch_shape(tensor)[-1] == stack.width
-            return fits, stack.side == "decoder", stack.elements, shared_path, -detour, tensor.elements
+            return fits, stack.half == "decoder", stack.elements, shared_path, -detour, tensor.elements
 
         stack, embedding = max(((stack, each) for stack in stacks for each in embeddings[:8]), key=affinity)
         rows, *_, columns = self._checkpoint.torch_shape(embedding.tensors[0])

@@ -35,7 +35,7 @@ class Tower(NamedTuple):
     role: TowerRole
     title: str  # Vision
     model_type: str | None
-    stack: str | None  # the `head` of its groups, where one stack is known to be it
+    stack: str | None  # the id of its stack, where one stack is known to be it
     hyperparameters: Hyperparameters
     blocks: list[DeclaredBlock]
 
@@ -68,7 +68,7 @@ def design_of(checkpoint: Checkpoint, shapes: Shapes, settings: Settings, is_who
         settings = settings.completed({"vocab_size": shapes.vocabulary})
 
     is_nested_decoder = any(key.startswith("decoder") for key in settings.section.path)
-    role: TowerRole = "decoder" if is_nested_decoder else settings.section.side or "main"
+    role: TowerRole = "decoder" if is_nested_decoder else settings.section.half or "main"
     main = _tower(settings, role, stack)
     figures = main.hyperparameters
     if isinstance(tokens, Array) and tokens.length:
@@ -81,7 +81,7 @@ def design_of(checkpoint: Checkpoint, shapes: Shapes, settings: Settings, is_who
     towers = [_declared_tower(each, shapes) for each in others]
     if not settings.architecture and not others:
         towers = _measured_towers(checkpoint, shapes)
-        if stack and stack.side == "decoder" and any(tower.role == "encoder" for tower in towers):
+        if stack and stack.half == "decoder" and any(tower.role == "encoder" for tower in towers):
             main = main._replace(role="decoder", title="Decoder")
     findings = [finding for each in (settings, *others) for finding in each.unusable.values()]
     return Design(
@@ -100,7 +100,7 @@ def _generates_text(checkpoint: Checkpoint, settings: Settings, architecture: Ar
         return checkpoint.text("general.type") in ("", "model") and settings.architecture != "clip"
     if settings.get("is_encoder_decoder") or checkpoint.config.get("is_encoder_decoder") is True:
         return False
-    if "_class_name" in settings.config or settings.section.side == "encoder":
+    if "_class_name" in settings.config or settings.section.half == "encoder":
         return False
     return has_generating_class(checkpoint) if _classes(checkpoint) else architecture is not None
 
@@ -136,8 +136,8 @@ def _stack_of(settings: Settings, role: TowerRole, shapes: Shapes) -> Stack | No
         fitting = [stack for stack in fitting if stack is not shapes.main or not shapes.vocabulary]
     fitting = [stack for stack in fitting if stack.layers]
     if len(fitting) > 1:
-        on_its_side = [stack for stack in fitting if stack.side == (settings.section.side or role)]
-        fitting = on_its_side or [stack for stack in fitting if stack.category == role]
+        of_its_half = [stack for stack in fitting if stack.half == (settings.section.half or role)]
+        fitting = of_its_half or [stack for stack in fitting if stack.category == role]
     return fitting[0] if len(fitting) == 1 else None
 
 
@@ -172,14 +172,14 @@ def _tower(settings: Settings, role: TowerRole, stack: Stack | None) -> Tower:
         role=role,
         title=wording.shorten(words or role, 60).capitalize(),
         model_type=wording.shorten(settings.model_type, 100) or None,
-        stack=stack.head if stack else None,
+        stack=stack.id if stack else None,
         hyperparameters=hyperparameters_of(settings, architecture, blocks, stack),
         blocks=blocks,
     )
 
 
 def _declared_tower(settings: Settings, shapes: Shapes) -> Tower:
-    where = " ".join(settings.section.path) or settings.section.side
+    where = " ".join(settings.section.path) or settings.section.half
     role: TowerRole = next((role for role, words in _ROLES if re.search(words, where)), "other")
     stack = _stack_of(settings, role, shapes)
     tower = _tower(_completed(settings, stack), role, stack)
@@ -191,8 +191,8 @@ def _measured_towers(checkpoint: Checkpoint, shapes: Shapes) -> list[Tower]:
         "vision": shapes.principal("vision"),
         "audio": shapes.principal("audio"),
     }
-    if shapes.main and shapes.main.side == "decoder":
-        encoders = [stack for stack in shapes.stacks if stack.side == "encoder" and stack.category == "main"]
+    if shapes.main and shapes.main.half == "decoder":
+        encoders = [stack for stack in shapes.stacks if stack.half == "encoder" and stack.category == "main"]
         stacks["encoder"] = encoders[0] if len(encoders) == 1 and encoders[0].width else None
     towers = []
     for role, stack in stacks.items():

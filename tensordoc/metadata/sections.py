@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.metadata.spellings import SETTINGS
 
-TowerSide = Literal["", "encoder", "decoder"]
+Half = Literal["", "encoder", "decoder"]
 Config = Mapping[str, Any]
 
 LANGUAGE_SECTIONS = ("text_config", "llm_config", "language_config")
@@ -19,7 +19,7 @@ _MOST_TOWERS = 12
 
 class TowerSection(NamedTuple):
     path: tuple[str, ...] = ()  # the keys that lead to it
-    side: TowerSide = ""  # where one object describes two towers, as encoder_layers and decoder_layers
+    half: Half = ""  # where one object describes two towers, as encoder_layers and decoder_layers
 
 
 def sections_of(checkpoint: Checkpoint) -> list[TowerSection]:
@@ -35,11 +35,11 @@ def object_at(config: Config, path: tuple[str, ...]) -> Config:
     return config
 
 
-def sided(name: str, side: TowerSide) -> tuple[str, ...]:
+def for_half(name: str, half: Half) -> tuple[str, ...]:
     """num_layers as decoder_num_layers and num_decoder_layers."""
-    if not side:
+    if not half:
         return ()
-    return (f"{side}_{name}", name.replace("num_", f"num_{side}_")) if "num_" in name else (f"{side}_{name}",)
+    return (f"{half}_{name}", name.replace("num_", f"num_{half}_")) if "num_" in name else (f"{half}_{name}",)
 
 
 def _in_metadata(checkpoint: Checkpoint) -> list[TowerSection]:
@@ -48,13 +48,13 @@ def _in_metadata(checkpoint: Checkpoint) -> list[TowerSection]:
 
     towers = [TowerSection((name,)) for name in _GGUF_TOWERS if has(f"{name}.block_count")]
     if has("decoder_block_count") or checkpoint.text("general.architecture") == "t5":
-        return [TowerSection(side="decoder"), TowerSection(side="encoder"), *towers]
+        return [TowerSection(half="decoder"), TowerSection(half="encoder"), *towers]
     return towers if towers and not has("block_count") else [TowerSection(), *towers]
 
 
 def _in_config(config: Config) -> list[TowerSection]:
     path = _main_path(config)
-    main = [TowerSection(path, side) for side in _sides(object_at(config, path), str(config.get("architectures")))]
+    main = [TowerSection(path, half) for half in _halves(object_at(config, path), str(config.get("architectures")))]
     return [*main, *(section for section in _nested(config, ()) if section.path != path)]
 
 
@@ -70,7 +70,7 @@ def _main_path(config: Config) -> tuple[str, ...]:
     return path
 
 
-def _sides(config: Config, classes: str) -> list[TowerSide]:
+def _halves(config: Config, classes: str) -> list[Half]:
     has_encoder, has_decoder = _has_layers(config, "encoder"), _has_layers(config, "decoder")
     if "EncoderModel" in classes:  # T5's encoder is often saved alone, with the whole model's config.
         return ["encoder"]
@@ -98,9 +98,9 @@ def _nested(config: Config, path: tuple[str, ...]) -> Iterator[TowerSection]:
         yield from _nested(inner, (*path, key))
 
 
-def _has_layers(config: Config, side: TowerSide = "") -> bool:
+def _has_layers(config: Config, half: Half = "") -> bool:
     setting = SETTINGS["block_count"]
     names = f"{setting.names} {setting.loose_names}".split()
-    if side:
-        names = [spelling for name in names for spelling in sided(name, side)]
+    if half:
+        names = [spelling for name in names for spelling in for_half(name, half)]
     return any(config.get(name) is not None for name in names)

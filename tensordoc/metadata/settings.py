@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.metadata.sections import LANGUAGE_SECTIONS, Config, TowerSection, object_at, sections_of, sided
+from tensordoc.metadata.sections import LANGUAGE_SECTIONS, Config, TowerSection, for_half, object_at, sections_of
 from tensordoc.metadata.spellings import SETTINGS
 from tensordoc.model import Array, Finding
 
@@ -115,7 +115,7 @@ class Settings:
                 self.unusable[key] = Finding("setting_not_used", message)
 
     def _in_metadata(self, key: str) -> Iterator[_Written]:
-        for spelling in (*sided(key, self.section.side), key):
+        for spelling in (*for_half(key, self.section.half), key):
             name = ".".join((self.architecture, *self.section.path, spelling))
             value = self._checkpoint.values.get(name)
             if value is not None:
@@ -124,8 +124,8 @@ class Settings:
     def _in_config(self, key: str) -> Iterator[_Written]:
         certain = SETTINGS[key].names.split()
         names = certain + SETTINGS[key].loose_names.split()
-        if self.section.side:
-            names = [spelling for name in names for spelling in sided(name, self.section.side)] + names
+        if self.section.half:
+            names = [spelling for name in names for spelling in for_half(name, self.section.half)] + names
         paths = [self.section.path]
         if self._is_main and self.section.path and key in _INHERITED:
             paths.append(())

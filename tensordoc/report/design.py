@@ -16,7 +16,7 @@ _ATTENTION_KINDS = {
     "unknown": "other attention",
 }
 # What an encoder and its decoder may differ in, and still share a table.
-_BY_SIDE = ("layers", "width", "feed_forward_width", "heads", "kv_heads", "head_size", "activation", "context")
+_BY_HALF = ("layers", "width", "feed_forward_width", "heads", "kv_heads", "head_size", "activation", "context")
 
 
 class TowerFacts(NamedTuple):
@@ -27,9 +27,9 @@ class TowerFacts(NamedTuple):
 def design_facts(design: Design) -> list[Fact]:
     """Of the main tower, and of its encoder where one config describes both."""
     rows = _rows(design.main)
-    if encoder := _twin(design):
+    if encoder := _own_encoder(design):
         for key, theirs in _rows(encoder).items():
-            if key in _BY_SIDE and theirs and rows[key] and (theirs != rows[key] or key == "layers"):
+            if key in _BY_HALF and theirs and rows[key] and (theirs != rows[key] or key == "layers"):
                 rows[key] = f"{theirs} encoder, {rows[key]} decoder"
             elif not rows[key]:
                 rows[key] = theirs
@@ -37,19 +37,19 @@ def design_facts(design: Design) -> list[Fact]:
 
 
 def tower_facts(design: Design) -> list[TowerFacts]:
-    twin = _twin(design)
+    encoder = _own_encoder(design)
     return [
         TowerFacts(title=tower.title, facts=found)
         for tower in design.towers
-        if tower is not twin and (found := facts({"model_type": _own_type(tower, design), **_rows(tower)}))
+        if tower is not encoder and (found := facts({"model_type": _own_type(tower, design), **_rows(tower)}))
     ]
 
 
-def _twin(design: Design) -> Tower | None:
-    twins = (
+def _own_encoder(design: Design) -> Tower | None:
+    encoders = (
         tower for tower in design.towers if tower.role == "encoder" and tower.model_type == design.main.model_type
     )
-    return next(twins, None) if design.main.role == "decoder" else None
+    return next(encoders, None) if design.main.role == "decoder" else None
 
 
 def _own_type(tower: Tower, design: Design) -> str | None:

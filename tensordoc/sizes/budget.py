@@ -38,7 +38,7 @@ class Budget(NamedTuple):
 def judge_budget(
     budget: int, memory: Memory | None, totals: Totals, structure: Structure, stack: str | None, kind: Kind
 ) -> Budget:
-    """`stack` is the head of the language model's groups."""
+    """`stack` is the id of the language model's stack."""
     if memory is None or not (memory.demand.caches or memory.has_recurrent_state):
         return _by_weights(budget, totals, kind)
     chosen = memory.chosen

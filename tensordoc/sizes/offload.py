@@ -12,9 +12,11 @@ from tensordoc.structure.layers import area_of
 def gpu_layers(budget: int, memory: Memory, structure: Structure, stack: str | None) -> int | None:
     """The largest -ngl that fits. It counts the output as a layer, and then blocks from the last one backwards.
 
-    `stack` is the head of the language model's groups. None where the blocks are not known.
+    `stack` is the id of the language model's stack. None where the blocks are not known.
     """
-    blocks = sorted((group for group in structure.groups if group.head == stack), key=lambda g: -(g.number or 0))
+    blocks = sorted(
+        (group for group in structure.groups if group.stack_id == stack), key=lambda g: -(g.number or 0)
+    )
     if not blocks:
         return None
     block_bytes = [_bytes(group.tensors) for group in blocks]

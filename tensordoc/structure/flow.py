@@ -48,7 +48,7 @@ class Phase(IntEnum):
 class FlowStep(NamedTuple):
     """A place within a component. Things with equal steps stand side by side."""
 
-    side: int  # -1 in an encoder, 1 in a decoder
+    half: int  # -1 in an encoder, 1 in a decoder
     phase: Phase
     number: int = 0  # of a stage that is a stack of its own
 
@@ -78,7 +78,7 @@ _BY_TERM = {
     "predictor": Rank.AFTER,
 }
 _NO_TOWER = {"decoder", "tokenizer", "codec"}
-_SIDES = {"encoder": -1, "decoder": 1}
+_HALVES = {"encoder": -1, "decoder": 1}
 # The last of a stack's terms that is here gives its phase.
 _STACK_PHASES = {
     "extractor": Phase.FEATURES,
@@ -116,13 +116,15 @@ def step_of_stack(terms: Terms) -> FlowStep | None:
     """From the terms that follow its component's."""
     phases = [_STACK_PHASES[term] for term in terms if term in _STACK_PHASES]
     if phases and phases[-1] >= Phase.PROJECTOR and "position" not in terms:
-        return FlowStep(side=1, phase=phases[-1])
-    if not all(term in _STACK_PHASES or term in _PLAIN_TERMS or term in _SIDES or term.isdigit() for term in terms):
+        return FlowStep(half=1, phase=phases[-1])
+    if not all(
+        term in _STACK_PHASES or term in _PLAIN_TERMS or term in _HALVES or term.isdigit() for term in terms
+    ):
         return None
     numbers = [int(term) for term in terms if term.isdigit()]
     phase = phases[-1] if phases else Phase.BODY
-    side = -1 if phase == Phase.FEATURES else _side(terms)
-    return FlowStep(side=side, phase=phase, number=numbers[0] if numbers else 0)
+    half = -1 if phase == Phase.FEATURES else _half(terms)
+    return FlowStep(half=half, phase=phase, number=numbers[0] if numbers else 0)
 
 
 def step_of_layer(name: Name) -> FlowStep | None:
@@ -130,7 +132,7 @@ def step_of_layer(name: Name) -> FlowStep | None:
     phase = _phase_of_layer(area_of(name.layer), set(name.terms))
     if phase is None:
         return None
-    return FlowStep(side=_side(name.terms) or (-1 if phase < Phase.BODY else 1), phase=phase)
+    return FlowStep(half=_half(name.terms) or (-1 if phase < Phase.BODY else 1), phase=phase)
 
 
 def _phase_of_layer(area: str, terms: set[str]) -> Phase | None:
@@ -171,5 +173,5 @@ def is_stage(stack: Sequence[Group]) -> bool:
     return any(noun == "stage" and number.isdigit() for noun, number in pairwise(stack[0].terms))
 
 
-def _side(terms: Terms) -> int:
-    return next((_SIDES[term] for term in terms if term in _SIDES), 0)
+def _half(terms: Terms) -> int:
+    return next((_HALVES[term] for term in terms if term in _HALVES), 0)

@@ -27,7 +27,7 @@ from tensordoc.structure.evidence import Evidence, gather
 from tensordoc.structure.groups import Group, Structure
 from tensordoc.structure.layers import ModulePlace
 from tensordoc.structure.names import Name, name_all
-from tensordoc.structure.stacks import Block, are_stages, find_blocks
+from tensordoc.structure.stacks import FoundBlock, are_stages, find_blocks
 from tensordoc.structure.vocabulary import Terms, Vocabulary, tidy, words_in
 from tensordoc.wording import natural_key
 
@@ -66,21 +66,21 @@ def _groups(checkpoint: Checkpoint, settings: Settings) -> list[Group]:
     evidence = gather(checkpoint, settings)
     context = {f"arch:{evidence.architecture_name}"}
     blocks, loose = find_blocks(checkpoint.tensors, evidence.suffixes)
-    stacks: dict[str, list[Block]] = defaultdict(list)
+    stacks: dict[str, list[FoundBlock]] = defaultdict(list)
     for block in blocks:
         stacks[block.prefix if block.stack is None else block.stack].append(block)
     placer = _Placer(stacks)
     groups: list[Group] = []
     taken: set[Terms] = set()
-    for head in sorted(stacks, key=natural_key):
-        component, start = placer.place(stacks[head][0].tensors[0].name)
-        terms = _stack_terms(head[start:], stacks[head], component, context, literally=False)
+    for path in sorted(stacks, key=natural_key):
+        component, start = placer.place(stacks[path][0].tensors[0].name)
+        terms = _stack_terms(path[start:], stacks[path], component, context, literally=False)
         if terms in taken:
-            terms = _stack_terms(head, stacks[head], component, context, literally=True)
+            terms = _stack_terms(path, stacks[path], component, context, literally=True)
         if terms in taken:
             terms = ("other", *terms)
         taken.add(terms)
-        groups += _stack_groups(head, stacks[head], terms, component, context, evidence)
+        groups += _stack_groups(path, stacks[path], terms, component, context, evidence)
 
     bases: dict[Component, list[tuple[Tensor, str]]] = defaultdict(list)
     for tensor in loose:
@@ -98,13 +98,13 @@ def _groups(checkpoint: Checkpoint, settings: Settings) -> list[Group]:
 def _in_order_of_flow(groups: list[Group]) -> list[Group]:
     """Each component's base comes before its stacks. What has no known place follows the main component."""
     order = {component: n for n, component in enumerate(dict.fromkeys(group.component for group in groups))}
-    steps = {group.head: flow.step_of_stack(group.own_terms) for group in groups if group.form == 0}
+    steps = {group.stack_id: flow.step_of_stack(group.own_terms) for group in groups if group.form == 0}
     has_own_body = any(
-        group.component is MAIN and not _is_base(group) and not _is_head(steps[group.head]) for group in groups
+        group.component is MAIN and not _is_base(group) and not _is_head(steps[group.stack_id]) for group in groups
     )
 
     def place(group: Group) -> tuple[float, int, bool, flow.FlowStep]:
-        step = steps[group.head] or flow.FlowStep(side=1, phase=flow.Phase.UP)
+        step = steps[group.stack_id] or flow.FlowStep(half=1, phase=flow.Phase.UP)
         rank: float | None = flow.rank_of(group.component)
         if group.component is MAIN and not has_own_body:
             rank = -1 if _is_base(group) else flow.Rank.AFTER
@@ -126,10 +126,10 @@ def _is_base(group: Group) -> bool:
 class _Placer:
     """Adds to the known components those that this model's own stacks reveal, such as an encoder and a decoder."""
 
-    def __init__(self, heads: Iterable[str]) -> None:
-        placed = [(*component_of(f"{head}."), head) for head in heads]
-        self._stacked = {head.partition(".")[0] for _, _, head in placed if has_tower_letter(head)}
-        paths = [head[start:].split(".")[:-1] for component, start, head in placed if component is MAIN]
+    def __init__(self, stack_paths: Iterable[str]) -> None:
+        placed = [(*component_of(f"{path}."), path) for path in stack_paths]
+        self._stacked = {path.partition(".")[0] for _, _, path in placed if has_tower_letter(path)}
+        paths = [path[start:].split(".")[:-1] for component, start, path in placed if component is MAIN]
         firsts = {path[0] if path else "" for path in paths}
         # A name that every stack begins with, like `bert`, tells nothing apart.
         self._trunk = f"{paths[0][0]}." if len(firsts) == 1 and not re.search(_NEVER_A_TRUNK, min(firsts)) else ""
@@ -158,9 +158,9 @@ class _Placer:
 
 
 def _stack_groups(
-    head: str, blocks: list[Block], terms: Terms, component: Component, context: set[str], evidence: Evidence
+    path: str, blocks: list[FoundBlock], terms: Terms, component: Component, context: set[str], evidence: Evidence
 ) -> list[Group]:
-    context = context | {"@block", f"@{component.category}", *(f"in:{word}" for word in words_in([head]))}
+    context = context | {"@block", f"@{component.category}", *(f"in:{word}" for word in words_in([path]))}
     place = ModulePlace(noun=terms[-1], area=_area_of_stack(terms, component))
     noun = english(terms)
     forms: dict[tuple[str, ...], tuple[int, dict[str, Name]]] = {}  # Blocks with the same names are read once.
@@ -182,7 +182,7 @@ def _stack_groups(
                 component=component,
                 stack=block.stack,
                 number=block.number,
-                head=f"stack {head}",
+                stack_id=f"stack {path}",
                 form=form,
                 variant=variant,
                 terms=terms,
@@ -201,7 +201,9 @@ def _contents(block: Block) -> tuple[list[str], list[object]]:
     return [tensor.name[cut:] for tensor in block.tensors], list(map(_storage, block.tensors))
 
 
-def _stack_terms(name: str, blocks: list[Block], component: Component, context: set[str], literally: bool) -> Terms:
+def _stack_terms(
+    name: str, blocks: list[FoundBlock], component: Component, context: set[str], literally: bool
+) -> Terms:
     """What a stack's blocks are called. Its name is what follows the component's."""
     block = blocks[0]
     holds_blocks = any(
@@ -263,7 +265,7 @@ def _base_group(
         component=component,
         stack=None,
         number=None,
-        head=f"base {component.category} {component.id}",
+        stack_id=f"base {component.category} {component.id}",
         form=0,
         variant=0,
         terms=terms,
@@ -303,7 +305,7 @@ def _opening_terms(component: Component) -> Terms:
 def _finish(groups: list[Group]) -> list[Group]:
     """Name the main component for what it is, and make ids and titles unique."""
     own = [group for group in groups if group.component is MAIN]
-    one_of_each = {(group.head, group.form): group for group in own}.values()
+    one_of_each = {(group.stack_id, group.form): group for group in own}.values()
     terms = {term for group in one_of_each for name in group.names.values() for term in name.terms}
     main = MAIN
     if terms & _DENOISER_TERMS or any(_DENOISER_NAMES.search(group.tensors[0].name) for group in own):

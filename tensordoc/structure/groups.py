@@ -22,7 +22,7 @@ class Group(NamedTuple):
     component: Component
     stack: str | None  # blk; None outside a stack, and for a block with no number
     number: int | None
-    head: str  # what all the groups of one stack share, and no other has
+    stack_id: str  # what all the groups of one stack share, and no other has
     form: int  # the same for the blocks of a stack that have the same names
     variant: int  # the same for neighbouring blocks whose tensors also have the same types and shapes
     terms: Terms  # of its title, without the number
@@ -99,7 +99,7 @@ class Structure:
         """The groups of each stack. A group that is in none stands alone."""
         stacks: dict[str, list[Group]] = defaultdict(list)
         for group in self.groups:
-            stacks[group.head].append(group)
+            stacks[group.stack_id].append(group)
         return list(stacks.values())
 
     @cached_property

@@ -28,22 +28,22 @@ _DEEPEST_MARK = 6
 _SAMPLE = 64
 
 
-class Block(NamedTuple):
+class FoundBlock(NamedTuple):
     prefix: str  # model.layers.3
     stack: str | None  # model.layers; None for a middle block
     number: int | None
     tensors: list[Tensor]
 
 
-def find_blocks(tensors: Iterable[Tensor], suffixes: Suffixes) -> tuple[list[Block], list[Tensor]]:
+def find_blocks(tensors: Iterable[Tensor], suffixes: Suffixes) -> tuple[list[FoundBlock], list[Tensor]]:
     """The blocks, and the tensors that are in none."""
-    blocks: list[Block] = []
+    blocks: list[FoundBlock] = []
     loose: list[Tensor] = []
     pending = [(tensors, 0, 1)]
     while pending:
         members, start, depth = pending.pop()
-        for head, candidates in _by_next_mark(members, start, loose).items():
-            if _is_stack(head, candidates, suffixes):
+        for stem, candidates in _by_next_mark(members, start, loose).items():
+            if _is_stack(stem, candidates, suffixes):
                 blocks += candidates
             elif depth < _DEEPEST_MARK:
                 pending += [(block.tensors, len(block.prefix), depth + 1) for block in candidates]
@@ -52,9 +52,9 @@ def find_blocks(tensors: Iterable[Tensor], suffixes: Suffixes) -> tuple[list[Blo
     return blocks, sorted(loose, key=attrgetter("id"))
 
 
-def _by_next_mark(tensors: Iterable[Tensor], start: int, loose: list[Tensor]) -> dict[str, list[Block]]:
-    by_prefix: dict[str, Block] = {}
-    by_head: dict[str, list[Block]] = defaultdict(list)
+def _by_next_mark(tensors: Iterable[Tensor], start: int, loose: list[Tensor]) -> dict[str, list[FoundBlock]]:
+    by_prefix: dict[str, FoundBlock] = {}
+    by_stack: dict[str, list[FoundBlock]] = defaultdict(list)
     # Neighbours mostly share a block, and startswith is far cheaper than a search.
     opening: tuple[str, ...] = ()
     members: list[Tensor] = []
@@ -65,23 +65,23 @@ def _by_next_mark(tensors: Iterable[Tensor], start: int, loose: list[Tensor]) ->
             if not mark:
                 loose.append(tensor)
                 continue
-            prefix, head, digits = name[: mark.end()], name[: mark.start()], mark[1] or mark[2]
+            prefix, stem, digits = name[: mark.end()], name[: mark.start()], mark[1] or mark[2]
             if prefix not in by_prefix:
-                stack = head.rstrip("._/") if digits else None
-                by_prefix[prefix] = Block(
+                stack = stem.rstrip("._/") if digits else None
+                by_prefix[prefix] = FoundBlock(
                     prefix=prefix, stack=stack, number=int(digits) if digits else None, tensors=[]
                 )
-                by_head[head if digits else prefix].append(by_prefix[prefix])
+                by_stack[stem if digits else prefix].append(by_prefix[prefix])
             members = by_prefix[prefix].tensors
             opening = (prefix + ".", prefix + "_") if mark[1] else ()
         members.append(tensor)
-    return by_head
+    return by_stack
 
 
-def _is_stack(head: str, blocks: list[Block], suffixes: Suffixes) -> bool:
+def _is_stack(stem: str, blocks: list[FoundBlock], suffixes: Suffixes) -> bool:
     if component_of(blocks[0].tensors[0].name)[1] >= len(blocks[0].prefix):
         return False  # The number tells one text encoder from another.
-    if blocks[0].number is None or _BLOCK_WORD.search(head) or head.startswith(_ALWAYS_STACKED):
+    if blocks[0].number is None or _BLOCK_WORD.search(stem) or stem.startswith(_ALWAYS_STACKED):
         return True
     # Blocks repeat inner modules. The steps of a Sequential, like time_embed.0, hold only a weight and a bias.
     inner_modules = Counter(
@@ -92,11 +92,11 @@ def _is_stack(head: str, blocks: list[Block], suffixes: Suffixes) -> bool:
         }
         if any(map(str.isalpha, module))
     )
-    is_stage_of_one = len(inner_modules) > 1 and re.search(_NUMBERED_STAGE, head) is not None
+    is_stage_of_one = len(inner_modules) > 1 and re.search(_NUMBERED_STAGE, stem) is not None
     return is_stage_of_one or any(count > 1 for count in inner_modules.values())
 
 
-def are_stages(blocks: list[Block]) -> bool:
+def are_stages(blocks: list[FoundBlock]) -> bool:
     """Whether each holds numbered blocks of its own. The numbered sublayers of a T5 block are not alike."""
     repeats = False
     for block in blocks[:_SAMPLE]:

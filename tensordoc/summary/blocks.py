@@ -51,7 +51,7 @@ def how_it_is_built(analysis: Analysis) -> str:
         if stack[0].stack is not None and stack[0].component.category not in OUTSIDE_THE_FLOW and not is_bare(stack)
     ]
     main = analysis.design.main
-    own = next((stack for stack in stacks if stack[0].head == main.stack), None)
+    own = next((stack for stack in stacks if stack[0].stack_id == main.stack), None)
     core = [stack for stack in stacks if stack[0].component.category in ("main", "part")] or stacks
     if own and _is_minor(own, core) and (sentence := _by_component(analysis)):
         return sentence
@@ -63,7 +63,7 @@ def how_it_is_built(analysis: Analysis) -> str:
         own = core[0]
     if "stage" in own[0].terms:
         return _several(analysis, [own])
-    tower = next((each for each in (main, *analysis.design.towers) if each.stack == own[0].head), None)
+    tower = next((each for each in (main, *analysis.design.towers) if each.stack == own[0].stack_id), None)
     forms = [
         _AlikeBlocks(blocks=len(run), layers=anatomy.layers_of(run[0], analysis.checkpoint, analysis.packing))
         for run in runs_of(own)
@@ -136,8 +136,8 @@ def _one_width(analysis: Analysis, stacks: Sequence[list[Group]]) -> int | None:
 
 def _several(analysis: Analysis, stacks: Sequence[list[Group]]) -> str:
     """19 blocks and 38 single-stream blocks"""
-    sizes = {stack[0].head: _elements(stack) for stack in stacks}
-    notable = [stack for stack in stacks if sizes[stack[0].head] >= _NOTABLE_SHARE * max(sizes.values())]
+    sizes = {stack[0].stack_id: _elements(stack) for stack in stacks}
+    notable = [stack for stack in stacks if sizes[stack[0].stack_id] >= _NOTABLE_SHARE * max(sizes.values())]
     if len(stacks) > 1 and all(map(is_stage, stacks)):
         return f"It has {len(stacks)} stages, of {wording.some([str(len(stack)) for stack in stacks], 8)} blocks"
     if not notable or len(notable) > _MOST_STACKS:

@@ -18,10 +18,10 @@ _NOUNS = (
     ("denoises unet", "a diffusion UNet"),
     ("denoises attention -partly_convolutional", "a diffusion transformer"),
     ("denoises", "a diffusion model"),
-    ("two_sides compresses -tokens -cross_attention", "an autoencoder"),
-    ("two_sides cross_attention boxes", "an encoder-decoder object detector"),
-    ("two_sides cross_attention only_text", "an encoder-decoder language model"),
-    ("two_sides cross_attention", "an encoder-decoder model{for_inputs}"),
+    ("two_halves compresses -tokens -cross_attention", "an autoencoder"),
+    ("two_halves cross_attention boxes", "an encoder-decoder object detector"),
+    ("two_halves cross_attention only_text", "an encoder-decoder language model"),
+    ("two_halves cross_attention", "an encoder-decoder model{for_inputs}"),
     ("makes_waves tokens", "a text-to-audio model"),
     ("makes_waves", "an audio generator"),
     ("senses tokens", "a multimodal model{for_inputs}"),
@@ -77,7 +77,7 @@ def _traits(analysis: Analysis, layers: set[str], categories: set[str], terms: s
         "controlnet": has_time and ({"zero", "convolution"} <= terms or "controlnet" in terms | categories),
         "pipeline": "vae" in categories,
         "unet": any("middle" in group.terms for group in denoiser),
-        "two_sides": {"encoder", "decoder"} <= terms,
+        "two_halves": {"encoder", "decoder"} <= terms,
         "compresses": "convolution" in terms and terms & {"downsampler", "latent", "quantizer"},
         "makes_waves": "upsampler" in terms and any(map(_ends_in_a_wave, analysis.structure.series)),
         "boxes": {"bounding", "box"} <= terms,
@@ -125,7 +125,7 @@ def _senses(analysis: Analysis, series: list[Series], categories: set[str], term
 
 def _is_decoder_alone(analysis: Analysis, traits: set[str]) -> bool:
     """Any GGUF model is taken to generate text until its layers or its architecture say otherwise."""
-    has_encoder = {"two_sides", "cross_attention"} <= traits and "senses" not in traits
+    has_encoder = {"two_halves", "cross_attention"} <= traits and "senses" not in traits
     is_encoder = "no_cache" in traits and "recurrent" not in traits
     return analysis.design.generates_text and "denoises" not in traits and not has_encoder and not is_encoder
 

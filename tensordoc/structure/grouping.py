@@ -195,7 +195,7 @@ def _stack_groups(
     return groups
 
 
-def _contents(block: Block) -> tuple[list[str], list[object]]:
+def _contents(block: FoundBlock) -> tuple[list[str], list[object]]:
     """The ends of its names, and how its tensors are stored. Later passes look at one of the blocks that agree."""
     cut = len(block.prefix)
     return [tensor.name[cut:] for tensor in block.tensors], list(map(_storage, block.tensors))

@@ -107,7 +107,7 @@ def are_stages(blocks: list[FoundBlock]) -> bool:
     return repeats
 
 
-def _inner_blocks(block: Block) -> list[set[str]]:
+def _inner_blocks(block: FoundBlock) -> list[set[str]]:
     """The modules of each, in order."""
     modules: dict[str, set[str]] = defaultdict(set)
     for tensor in block.tensors:

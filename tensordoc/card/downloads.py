@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tensordoc.card.entries import CardEntry
 from tensordoc.errors import TensordocError
+from tensordoc.sources.base import SHARD_NUMBER
 from tensordoc.sources.hub_address import HubAddress, parse_address
 from tensordoc.sources.locate import is_remote, without_credentials
 
@@ -43,7 +44,7 @@ class Published(NamedTuple):
         if checkpoint.config or checkpoint.adapter_config:  # The files beside the weights are needed too.
             words += ["--include", f"{glob.escape(self.entry.folder)}/*"] if self.entry.folder else []
         elif self.is_split or path.startswith("-"):
-            pattern = re.sub(r"-\d+(-of-\d+\.\w+)$", r"-*\1", glob.escape(path))
+            pattern = SHARD_NUMBER.sub(r"-*-of-\2", glob.escape(path))
             words += ["--include", re.sub("^-", "[-]", pattern)]
         else:
             words.append(path)

@@ -9,6 +9,7 @@ from tensordoc.card.entries import CardEntry
 from tensordoc.formats.ggml_types import GGML_TYPES_BY_NAME, RECIPES
 from tensordoc.identity import naming
 from tensordoc.report.report import Report
+from tensordoc.sources.base import without_shard_number
 
 _DEFAULT_LABEL = "Q4_K_M"  # what llama.cpp and Ollama fetch when they are given no other
 _OLLAMA_TAG = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}"
@@ -89,7 +90,7 @@ def _ollama(files: Sequence[Published], everything: Sequence[CardEntry]) -> Usag
     paths, commands = [file.local_path for file in files], []
     if model.is_split:
         text += ", after merging the parts into the one file that it takes"
-        paths[0] = re.sub(r"(?:-\d+-of-\d+)?(\.gguf)?$", r"-merged.gguf", paths[0], count=1)
+        paths[0] = without_shard_number(paths[0]).removesuffix(".gguf") + "-merged.gguf"
         commands.append(shlex.join(["llama-gguf-split", "--merge", model.local_path, paths[0]]))
     elif address:
         text += ", after the same download"

@@ -12,7 +12,7 @@ from tensordoc.formats.table import DATA_EXTENSIONS, EXTENSIONS, any_of
 from tensordoc.loading.configs import CONFIG_FIELDS, rival_extensions
 from tensordoc.loading.discover import is_weights, may_be_other_weights
 from tensordoc.loading.pieces import UNFINISHED_EXTENSIONS, as_piece
-from tensordoc.loading.shards import INDEX_NAME, SHARD_NUMBER
+from tensordoc.loading.shards import INDEX_NAME, any_shard
 from tensordoc.sources.base import Folder
 from tensordoc.sources.local import LocalFolder
 from tensordoc.sources.ollama import Manifest, OllamaFolder
@@ -115,5 +115,5 @@ def _by_name(names: Iterable[str]) -> Iterator[tuple[str, ...]]:
     sets: dict[str, list[str]] = defaultdict(list)
     for name in names:
         piece = as_piece(name)
-        sets[piece.before if piece else SHARD_NUMBER.sub(r"-of-\2", name)].append(name)
+        sets[piece.before if piece else any_shard(name)].append(name)
     return map(tuple, sets.values())

@@ -10,7 +10,8 @@ from tensordoc.catalogue.reading import FindResult
 from tensordoc.catalogue.rows import ModelRow
 from tensordoc.formats.table import FORMATS
 from tensordoc.identity.titles import GENERIC_FILE, INNER_FOLDER
-from tensordoc.loading.shards import SHARD_NUMBER
+from tensordoc.loading.shards import shard_number
+from tensordoc.sources.base import without_shard_number
 
 _IN_THE_CACHE = r"models--([^/]+)/snapshots/([^/]+)/?(.*)"
 _DENOISERS = ("unet", "transformer", "prior", "decoder")
@@ -42,7 +43,9 @@ def _names(entry: ListedModel) -> list[str]:
     if find.manifest:
         return [find.manifest.name]
     folder = os.path.abspath(find.pipeline or find.folder).replace(os.sep, "/")
-    file = "" if find.pipeline else re.sub(r"\.index(?=.*\.json$)|\.json$", "", SHARD_NUMBER.sub("", find.names[0]))
+    file = "" if find.pipeline else re.sub(r"\.index(?=.*\.json$)|\.json$", "", find.names[0])
+    if shard_number(file):
+        file = without_shard_number(file)
     if cached := re.search(_IN_THE_CACHE, f"{folder}/{file}"):
         repository, revision, inner = cached[1].replace("--", "/"), cached[2][:7], cached[3].rstrip("/")
         return [repository, f"{repository}/{inner}".rstrip("/"), f"{repository}@{revision}/{inner}".rstrip("/")]

@@ -9,7 +9,7 @@ from tensordoc.catalogue.rows import ModelRow
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
 from tensordoc.formats import recognise
-from tensordoc.loading.shards import SHARD_NUMBER
+from tensordoc.loading.shards import shard_number
 from tensordoc.model import File, MetadataEntry
 
 
@@ -48,7 +48,7 @@ def glance_at(find: Find) -> Glance | None:
     """None for anything unusual, which the whole reader then judges."""
     name = find.names[0]
     has_sidecars = any(other.endswith((".json", ".jinja")) for other in find.neighbours)
-    if find.manifest or find.fault or find.names[1:] or has_sidecars or SHARD_NUMBER.search(name):
+    if find.manifest or find.fault or find.names[1:] or has_sidecars or shard_number(name):
         return None
     try:
         source = find.open_folder().open(name)

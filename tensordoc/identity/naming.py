@@ -10,8 +10,8 @@ from tensordoc.identity.towers import Design
 from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding
 from tensordoc.sizes.totals import Share, Totals
+from tensordoc.sources.base import without_shard_number
 
-_SHARD_NUMBER = r"(?i)-\d+-of-\d+"
 _LABEL_IN_FILE_NAME = re.compile(
     r"(?<![A-Z0-9])(?:[IT]?Q\d(?:_[A-Z0-9]{1,3}(?![A-Z0-9]))+|B?F16|F32|MXFP4(?:_MOE)?|NVFP4)"
 )
@@ -35,7 +35,7 @@ def architecture_title(design: Design, settings: Settings) -> str:
 
 
 def file_stem(checkpoint: Checkpoint) -> str:
-    return re.sub(_SHARD_NUMBER, "", without_extension(checkpoint.files[0].name))
+    return without_shard_number(without_extension(checkpoint.files[0].name))
 
 
 def recipe(checkpoint: Checkpoint) -> str | None:

@@ -11,9 +11,9 @@ from tensordoc.formats.sidecars import ShardIndex
 from tensordoc.formats.table import FORMATS, INDEXED_FORMATS, any_of
 from tensordoc.loading.files import Files, stop_if_server_failed
 from tensordoc.model import Finding
+from tensordoc.sources.base import SHARD_NUMBER, without_shard_number
 from tensordoc.wording import natural_key
 
-SHARD_NUMBER = re.compile(r"-(\d{4,6})-of-(\d{4,6})(?=(?:\.\w+)*$)", re.IGNORECASE)
 _INDEXED = any_of(INDEXED_FORMATS)
 INDEX_NAME = re.compile(rf"({_INDEXED})\.index(?:\.\w+)?\.json$", re.IGNORECASE)
 
@@ -25,6 +25,17 @@ class ShardSet(NamedTuple):
     unnamed: int = 0  # shards that the file declares but whose names cannot be worked out
     warnings: tuple[Finding, ...] = ()
     unread: tuple[str, ...] = ()
+
+
+def shard_number(name: str) -> re.Match[str] | None:
+    """Only a padded number proves that a file is a shard: lora-1-of-3 may be the first of three epochs."""
+    found = SHARD_NUMBER.search(name)
+    return found if found and all(4 <= len(digits) <= 6 for digits in found.groups()) else None
+
+
+def any_shard(name: str) -> str:
+    """What all the shards of one model have in common: m-*-of-00004.gguf."""
+    return SHARD_NUMBER.sub(r"-*-of-\2", name) if shard_number(name) else name
 
 
 def is_preferred_index(name: str) -> bool:
@@ -77,7 +88,7 @@ def _counted_in_metadata(name: str, header: Header, count_key: str) -> ShardSet:
 
 
 def _numbered_siblings(name: str, listing: Container[str] = ()) -> list[str]:
-    match = SHARD_NUMBER.search(name)
+    match = shard_number(name)
     if not match or int(match[1]) > int(match[2]):
         return []
     limits.SHARDS.check(int(match[2]))
@@ -88,7 +99,7 @@ def _numbered_siblings(name: str, listing: Container[str] = ()) -> list[str]:
 
 def _own_index(name: str) -> str:
     """The index that a name suggests: x.fp16-00001-of-00002.safetensors has x.safetensors.index.fp16.json."""
-    whole = SHARD_NUMBER.sub("", name)
+    whole = without_shard_number(name)
     if variant := re.search(rf"(\.(?:fp\d+|bf16|(?:non_)?ema))({_INDEXED})$", whole, re.IGNORECASE):
         return f"{whole[: variant.start()]}{variant[2]}.index{variant[1]}.json"
     return f"{whole}.index.json"
@@ -97,7 +108,7 @@ def _own_index(name: str) -> str:
 def _indexes_beside(files: Files, name: str, header: Header) -> list[str]:
     listing = files.folder.beside(name)
     if listing is None:
-        return [_own_index(name)] if SHARD_NUMBER.search(name) else []
+        return [_own_index(name)] if shard_number(name) else []
     indexes = (
         other
         for other in listing

@@ -11,10 +11,11 @@ from tensordoc.errors import MissingFileError, TensordocError
 Range = tuple[int, int]  # offset, length
 Lack = Literal["some_shards", "all_shards", "data_files"]
 HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
+SHARD_NUMBER = re.compile(r"-(\d+)-of-(\d+)(?=(?:\.\w+)*$)", re.IGNORECASE)  # model-00001-of-00004.safetensors
 
 
 def without_shard_number(name: str) -> str:
-    return re.sub(r"-\d+-of-\d+", "", name)
+    return SHARD_NUMBER.sub("", name)
 
 
 class Source(ABC):

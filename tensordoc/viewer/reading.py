@@ -13,7 +13,7 @@ from tensordoc.formats import recognise, table
 from tensordoc.formats.table import PREFERRED_EXTENSIONS
 from tensordoc.loading.configs import CONFIG_FIELDS
 from tensordoc.loading.discover import is_trainer_state, load_given
-from tensordoc.loading.shards import INDEX_NAME, SHARD_NUMBER, is_preferred_index
+from tensordoc.loading.shards import INDEX_NAME, is_preferred_index, shard_number
 from tensordoc.sources.base import Source
 from tensordoc.sources.dropped import SortedFolder
 from tensordoc.viewer.names import is_hidden, is_named_as_weights, original, own_name
@@ -79,7 +79,7 @@ def _names_for_the_loader(dropped: Mapping[str, Source]) -> dict[str, str]:
     names, taken = {}, set(dropped)
     for name in dropped:
         plain = original(name)
-        is_part = bool(SHARD_NUMBER.search(plain) or INDEX_NAME.search(plain)) or plain.endswith("data")
+        is_part = bool(shard_number(plain) or INDEX_NAME.search(plain)) or plain.endswith("data")
         is_looked_for = own_name(name) in CONFIG_FIELDS or (is_part and copies[plain] == 1)
         names[name] = plain if is_looked_for and plain not in taken else name
         taken.add(names[name])

@@ -346,3 +346,11 @@ def test_a_renamed_base_is_found_by_its_metadata(tmp_path, declared, metadata, i
     assert (adapter.has_base, adapter.group) == ((True, "Llama") if is_found else (False, declared))
     assert ("Its base is likely mine.gguf" in found.to_text()) == is_found
     assert ("no base found" in found.to_text()) != is_found
+
+
+def test_numbers_without_padding_make_no_shards(tmp_path):
+    names = [f"epoch-{number}-of-2.safetensors" for number in (1, 2)]
+    for name in names:
+        write_safetensors(tmp_path / name, {name: ones(4)})
+    assert list(listed(tmp_path)) == names
+    assert len(tensordoc.read_all(tmp_path)) == 2

@@ -2,7 +2,8 @@ import pytest
 
 from tensordoc.formats.table import EXTENSIONS, FORMATS, Format, without_extension
 from tensordoc.loading.pieces import as_piece
-from tensordoc.loading.shards import INDEX_NAME, SHARD_NUMBER, is_preferred_index
+from tensordoc.loading.shards import INDEX_NAME, is_preferred_index
+from tensordoc.sources.base import without_shard_number
 
 
 def test_each_format_says_how_its_shapes_are_written():
@@ -28,7 +29,7 @@ def test_messages_name_every_format(tmp_path, run):
 @pytest.mark.parametrize("row", [row for row in FORMATS.values() if row.shard_pattern], ids=lambda row: row.name)
 def test_the_loader_knows_each_format_s_shards_and_index(row):
     shard = row.shard_pattern.format(name="m", number=2, count=3)
-    whole = SHARD_NUMBER.sub("", shard)
+    whole = without_shard_number(shard)
     assert whole in [f"m{extension}" for extension in row.extensions]
     index = f"{whole}.index.json".upper()
     assert bool(INDEX_NAME.search(index)) == (row.shard_count_key is None)

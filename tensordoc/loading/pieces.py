@@ -18,8 +18,6 @@ _PIECE_NAMES = (
 )
 _FAILED_DOWNLOAD = rb"(?i)\Z|version https://git-lfs|# xet version|\s*<(?:!doctype|html|\?xml)"
 _MOST_NAMED = 4
-# What browsers and download tools put after the name of a file until they have all of it.
-UNFINISHED_EXTENSIONS = (".crdownload", ".part", ".partial", ".download", ".incomplete")
 
 
 class FilePiece(NamedTuple):

@@ -29,11 +29,8 @@ class DroppedFile(Source):
         return pieces
 
 
-class SortedFolder(Folder):
-    """Only its models are walked, and the other files are there for a model that asks for them.
-
-    Its names are only labels: none is ever opened on this machine.
-    """
+class DroppedFolder(Folder):
+    """Its names are only labels: none is ever opened on this machine."""
 
     # The files may well be downloaded already.
     remedies: Mapping[Lack, str] = {
@@ -42,8 +39,8 @@ class SortedFolder(Folder):
         "data_files": "Drop them on the page to add them.",
     }
 
-    def __init__(self, files: Mapping[str, Source], models: Sequence[str]) -> None:
-        self._files, self._models = files, models
+    def __init__(self, files: Mapping[str, Source]) -> None:
+        self._files = files
         self.asked_for: set[str] = set()
 
     def open(self, name: str) -> Source:
@@ -53,11 +50,7 @@ class SortedFolder(Folder):
         return self._files[name]
 
     def walk(self) -> list[str]:
-        return list(self._models)
-
-    def beside(self, name: str) -> list[str]:
-        parent = name.rpartition("/")[0]
-        return [other for other in self._files if other.rpartition("/")[0] == parent]
+        return list(self._files)
 
     def path_of(self, name: str) -> str:
         return name

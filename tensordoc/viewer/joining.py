@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.loading.configs import CONFIG_FIELDS
+from tensordoc.loading.selection import is_companion, is_named_as_weights
 from tensordoc.sources.base import InMemory, Source
-from tensordoc.viewer.names import is_named_as_weights, own_name
-from tensordoc.viewer.reading import is_companion, read
+from tensordoc.viewer.names import own_name
+from tensordoc.viewer.reading import read
 
 
 class Listed(NamedTuple):

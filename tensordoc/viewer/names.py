@@ -4,10 +4,8 @@ import posixpath
 import re
 from collections.abc import Sequence
 
-from tensordoc.formats.table import EXTENSIONS
 from tensordoc.identity.naming import file_stem
 from tensordoc.identity.titles import GENERIC_FILE
-from tensordoc.loading.pieces import UNFINISHED_EXTENSIONS, as_piece
 from tensordoc.report.report import Report
 
 # What browsers and file managers add to a name that is taken. `join` adds the "file 3" kind.
@@ -29,15 +27,6 @@ def copy_mark(name: str) -> str:
 
 def own_name(name: str) -> str:
     return posixpath.basename(original(name))
-
-
-def is_hidden(name: str) -> bool:
-    return "/." in f"/{name}"
-
-
-def is_named_as_weights(name: str) -> bool:
-    whole = piece.whole if (piece := as_piece(name)) else name
-    return whole.lower().endswith(EXTENSIONS + UNFINISHED_EXTENSIONS) and not is_hidden(name)
 
 
 def saved_name(reports: Sequence[Report]) -> str:

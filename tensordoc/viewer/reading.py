@@ -1,29 +1,24 @@
 """Reading the models among dropped files, and passing over the rest."""
 
 import posixpath
-import re
 from collections import Counter
 from collections.abc import Mapping
+from itertools import groupby
 from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import NotAModelError, TensordocError
-from tensordoc.formats import recognise, table
-from tensordoc.formats.table import PREFERRED_EXTENSIONS
+from tensordoc.formats import table
 from tensordoc.loading.configs import CONFIG_FIELDS
-from tensordoc.loading.discover import is_trainer_state, load_given
-from tensordoc.loading.shards import INDEX_NAME, is_preferred_index, shard_number
-from tensordoc.sources.base import Source
-from tensordoc.sources.dropped import SortedFolder
-from tensordoc.viewer.names import is_hidden, is_named_as_weights, original, own_name
+from tensordoc.loading.discover import load_named
+from tensordoc.loading.files import Files
+from tensordoc.loading.selection import is_companion, is_hidden, is_picked_model, select_models
+from tensordoc.loading.shards import INDEX_NAME, shard_number
+from tensordoc.sources.base import Folder, Source
+from tensordoc.sources.dropped import DroppedFolder
+from tensordoc.viewer.names import original, own_name
 from tensordoc.viewer.pairing import pair_configs
-
-# Known by name, because looking inside a file costs a round trip to the browser.
-_COMPANION = (
-    r"(?i)\.(?:jsonl?|jinja|md|txt|pdf|ya?ml|toml|csv|log|info|py|ipynb|model|tiktoken|png|jpe?g|gif|webp|svg|mp4|wav)$"
-    r"|(?:^|/)(?:licen[cs]e|notice|readme|copying)(?:-\w+)?$"
-)
 
 
 class DropResult(NamedTuple):
@@ -34,16 +29,12 @@ class DropResult(NamedTuple):
     wanted: frozenset[str]
 
 
-def is_companion(name: str) -> bool:
-    """A config, a document or a picture: it may lie beside a model, and holds no weights."""
-    return is_hidden(name) or re.search(_COMPANION, name) is not None
-
-
 def read(dropped: Mapping[str, Source]) -> DropResult:
     names = _names_for_the_loader(dropped)
     files = {names[name]: source for name, source in dropped.items()}
-    folder = SortedFolder(files, _models_among(files))
-    outcomes = list(load_given(folder))
+    models = _models_among(DroppedFolder(files))
+    folder = DroppedFolder(files)  # A fresh one, to record what the loader alone asks for.
+    outcomes = load_named(Files(folder), models, seen=set()).values()
     checkpoints = [outcome for outcome in outcomes if isinstance(outcome, Checkpoint)]
     failures = [outcome for outcome in outcomes if isinstance(outcome, TensordocError)]
     if checkpoints:
@@ -86,26 +77,15 @@ def _names_for_the_loader(dropped: Mapping[str, Source]) -> dict[str, str]:
     return names
 
 
-def _models_among(files: Mapping[str, Source]) -> list[str]:
-    models = [name for name, source in files.items() if _may_be_model(name, source)]
-    # As on the command line, a folder's other formats give way to the preferred ones.
-    with_preferred = {name.partition("/")[0] for name in models if "/" in name and _is_preferred(name)}
-    models = [name for name in models if _is_preferred(name) or name.partition("/")[0] not in with_preferred]
-    proper = [name for name in models if not is_trainer_state(own_name(name))]
+def _models_among(folder: Folder) -> list[str]:
+    """A dropped folder gives the models that it would on the command line."""
+    names = folder.walk()
+    models = [name for name in names if "/" not in name and is_picked_model(folder, name)]
+    in_folders = sorted(name for name in names if "/" in name and not is_hidden(name))
+    for _, listing in groupby(in_folders, lambda name: name.partition("/")[0]):
+        models += select_models(folder, list(listing))[0]
     # With no model in sight, the loader says what each doubtful file is.
-    return proper or models or [name for name in files if not is_companion(name)]
-
-
-def _may_be_model(name: str, source: Source) -> bool:
-    if is_named_as_weights(name) or (INDEX_NAME.search(name) and not is_hidden(name)):
-        return True
-    return not is_companion(name) and recognise.holds_weights(source)
-
-
-def _is_preferred(name: str) -> bool:
-    if INDEX_NAME.search(name):
-        return is_preferred_index(name)
-    return any(extension in own_name(name).lower() for extension in PREFERRED_EXTENSIONS)
+    return sorted(models or [name for name in names if not is_companion(name)], key=wording.natural_key)
 
 
 def _damaged_parts(checkpoint: Checkpoint) -> list[str]:

@@ -1,8 +1,8 @@
 import json
 
 import tensordoc
-from tensordoc.loading.discover import load_given
-from tensordoc.sources.dropped import DroppedFile, SortedFolder
+from tensordoc.sources.dropped import DroppedFile
+from tensordoc.viewer.reading import read
 
 from helpers.builders import codes, document, ones, write_safetensors
 from helpers.onnx_files import external, onnx_bytes, write_onnx
@@ -60,5 +60,5 @@ def test_external_data_that_is_dropped_with_its_model():
         return b"".join(list(files.values())[position][start : start + length] for start, length in ranges)
 
     sources = {name: DroppedFile(position, len(files[name]), ask) for position, name in enumerate(files)}
-    (checkpoint,) = load_given(SortedFolder(sources, list(sources)))
+    (checkpoint,) = read(sources).checkpoints
     assert ([file.bytes for file in checkpoint.files[1:]], checkpoint.warnings) == ([8], ())

@@ -38,3 +38,26 @@ def test_the_page_and_the_command_agree_on_a_trainer_s_state(tmp_path, name, is_
         (tmp_path / each).write_bytes(content)
     dropped = read(dict.fromkeys(("model.pt", name), InMemory(content))).checkpoints
     assert len(dropped) == len(list(tensordoc.read_all(tmp_path))) == (2 if is_model else 1)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["a.safetensors", "b.pt", "onnx/c.onnx"],
+        ["a.safetensors", "b.safetensors.part", "blob"],
+        ["a.pt", "b.bin", "optimizer.pt", ".c.pt"],
+        ["a.pt", "b.safetensors.crdownload"],
+    ],
+)
+def test_a_dropped_folder_gives_the_models_that_the_command_finds_in_it(tmp_path, names):
+    contents = {
+        name: torch_zip({"w": ones(4)}) if name.endswith((".pt", ".bin")) else save({"w": ones(4)})
+        for name in names
+    }
+    for name, content in contents.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    dropped = read({f"top/{name}": InMemory(content) for name, content in contents.items()}).checkpoints
+    assert [each.files[0].name for each in dropped] == [
+        f"top/{each.files[0].name}" for each in tensordoc.read_all(tmp_path)
+    ]

@@ -1,4 +1,4 @@
-"""Finding an adapter's base by what a model's metadata calls it, since a file may have been renamed."""
+"""Finding the model that a PEFT adapter names as its base."""
 
 import re
 from collections.abc import Sequence
@@ -15,30 +15,26 @@ _OWN_NAME_KEYS = (
 
 
 def own_names(checkpoint: Checkpoint) -> tuple[str, ...]:
-    names = (_comparable(checkpoint.text(key)) for key in _OWN_NAME_KEYS)
-    return tuple(name for name in names if name and not re.fullmatch(GENERIC_FILE, name))
+    """What a model's metadata calls it. These outlast a renaming of its file."""
+    names = (_without_owner(checkpoint.text(key)) for key in _OWN_NAME_KEYS)
+    return tuple(_comparable(name) for name in names if not re.fullmatch(GENERIC_FILE, name.lower()))
 
 
-def with_renamed_bases(rows: Sequence[ModelRow]) -> list[ModelRow]:
-    """For rows that are grouped already. An adapter that has no base yet joins one that claims the right name."""
-    bases: dict[str, ModelRow] = {}
-    for row in sorted(rows, key=lambda row: row.name):
-        for name in row.own_names:
-            bases.setdefault(name, row)
+def base_called(declared: str, bases: Sequence[ModelRow]) -> tuple[ModelRow | None, bool]:
+    """Also whether only its metadata has that name. A file's name may hold more, such as its quantisation."""
+    wanted = _comparable(_without_owner(declared))
+    if not wanted:
+        return None, False
+    if alike := [base for base in bases if wanted in _comparable(base.name)]:
+        return min(alike, key=lambda base: len(base.name)), False
+    renamed = [base for base in bases if wanted in base.own_names]
+    return min(renamed, key=lambda base: base.name, default=None), bool(renamed)
 
-    def paired(row: ModelRow) -> ModelRow:
-        if row.has_base is not False or not row.declared_base:
-            return row
-        base = bases.get(_comparable(row.declared_base))
-        # Two families that are both known, and were not grouped together, differ.
-        if base is None or (row.base_family and base.base_family):
-            return row
-        return row._replace(group=base.group, has_base=True, likely_base=base.name)
 
-    return list(map(paired, rows))
+def _without_owner(name: str) -> str:
+    return name.strip().rstrip("/").rpartition("/")[2]
 
 
 def _comparable(name: str) -> str:
-    """The words of its last step. A converter writes owner/Tiny-Llama-1.1B as Tiny Llama 1.1B."""
-    last_step = name.strip().rstrip("/").rpartition("/")[2]
-    return " ".join(re.findall(r"[^\W_]+", last_step.casefold()))
+    """Tiny-Llama-1.5B and Tiny Llama 1_5b are both tinyllama1.5b. Only a break between digits counts."""
+    return re.sub(r"(?<!\d)\.|\.(?!\d)", "", re.sub(r"[\W_]+", ".", name.casefold()))

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from tensordoc import wording
 from tensordoc.catalogue import grouping
-from tensordoc.catalogue.bases import with_renamed_bases
 from tensordoc.catalogue.copies import mark_copies
 from tensordoc.catalogue.naming import entries_of
 from tensordoc.catalogue.places import places_for
@@ -60,8 +59,7 @@ class Catalogue:
         self.budget = options.budget
         entries = entries_of([each for each in readings if not each.is_bystander], self.budget)
         self.found = len(entries)
-        grouped = with_renamed_bases(grouping.with_groups([entry.row for entry in entries]))
-        rows = map(self._redacted, grouped)
+        rows = map(self._redacted, grouping.with_groups([entry.row for entry in entries]))
         entries = [
             entry._replace(row=row) for entry, row in zip(entries, rows, strict=True) if self._is_wanted(row)
         ]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensordoc import wording
+from tensordoc.catalogue.bases import base_called
 from tensordoc.catalogue.rows import ModelRow
 from tensordoc.identity.families import candidates
 
@@ -17,7 +18,7 @@ def with_groups(rows: Sequence[ModelRow]) -> list[ModelRow]:
     for base in bases:
         names = [base.architecture or "", *candidates(base.base_family or "")]
         groups.update({name: base.group for name in names if name and name not in groups})
-    declared = {name: _base_called(name, bases) for name in {row.declared_base for row in rows} if name}
+    declared = {name: base_called(name, bases) for name in {row.declared_base for row in rows} if name}
 
     def grouped(row: ModelRow) -> ModelRow:
         if row.status == "unreadable":
@@ -27,9 +28,11 @@ def with_groups(rows: Sequence[ModelRow]) -> list[ModelRow]:
         for family in candidates(row.base_family or ""):
             if family in groups:
                 return row._replace(group=groups[family], has_base=True)
-        base = declared.get(row.declared_base or "")
-        if base and not (row.base_family and base.base_family):
-            return row._replace(group=base.group or _OTHERS, has_base=True)
+        base, is_renamed = declared.get(row.declared_base or "", (None, False))
+        if base and not (row.base_family and base.base_family):  # Two known families would have matched above.
+            return row._replace(
+                group=base.group or _OTHERS, has_base=True, likely_base=base.name if is_renamed else None
+            )
         if wanted := row.base_family or row.declared_base:
             return row._replace(group=wanted, has_base=False)
         return row._replace(group=_UNKNOWN_BASE)
@@ -50,14 +53,3 @@ def _rank(row: ModelRow) -> int:
     if row.kind == "adapter" and row.has_base is None:
         return 2
     return 1 if row.group == _OTHERS else 0
-
-
-def _base_called(declared: str, bases: Sequence[ModelRow]) -> ModelRow | None:
-    """A PEFT adapter names its base's repository, and downloads and conversions keep that name."""
-    wanted = _squeezed(declared.rstrip("/").rpartition("/")[2])
-    alike = [base for base in bases if wanted and wanted in _squeezed(base.name)]
-    return min(alike, key=lambda base: len(base.name), default=None)
-
-
-def _squeezed(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())

@@ -354,3 +354,14 @@ def test_numbers_without_padding_make_no_shards(tmp_path):
         write_safetensors(tmp_path / name, {name: ones(4)})
     assert list(listed(tmp_path)) == names
     assert len(tensordoc.read_all(tmp_path)) == 2
+
+
+@pytest.mark.parametrize(("size", "is_found"), [("1.5B", True), ("1_5b", True), ("15B", False)])
+@pytest.mark.parametrize("is_renamed", [False, True])
+def test_a_file_s_name_and_its_metadata_are_compared_alike(tmp_path, size, is_found, is_renamed):
+    file, metadata = ("mine", {"general.name": f"TinyLlama {size}"}) if is_renamed else (f"TinyLlama-{size}", {})
+    write_gguf(tmp_path / f"{file}.gguf", {"token_embd.weight": ones(4, 8)}, metadata)
+    factors = {f"base_model.model.model.layers.0.self_attn.q_proj.lora_{side}.weight": (4, 4) for side in "AB"}
+    config = {"base_model_name_or_path": "owner/Tiny-Llama-1.5B"}
+    write_layout(tmp_path / "tuned/adapter_model.safetensors", factors, adapter_config=config)
+    assert listed(tmp_path)["tuned"].has_base is is_found

@@ -4,11 +4,13 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from typing import Literal, NoReturn
+from typing import Any, Literal, NoReturn
 
 from tensordoc.commands import console
 from tensordoc.errors import TensordocError
 from tensordoc.formats.ggml_types import CACHE_TYPES
+from tensordoc.options import Options
+from tensordoc.sizes.typed import budget_bytes
 from tensordoc.sources.locate import expand_wildcards
 from tensordoc.version import VERSION
 
@@ -83,6 +85,15 @@ class Parser(argparse.ArgumentParser):
 
     def add_strict(self) -> None:
         self.add_argument("--strict", action="store_true", help="exit 1 if there is any warning")
+
+
+def chosen_options(arguments: argparse.Namespace, **settled: Any) -> Options:
+    """Each flag sets the option of the same name. `settled` holds those that the command decides itself."""
+    flags = {name: value for name, value in vars(arguments).items() if name in Options._fields}
+    converted = {"budget": budget_bytes(flags.get("budget")), "redact": not arguments.no_redact}
+    options = Options(**flags | converted | settled)
+    options.check()
+    return options
 
 
 def chosen_output(arguments: argparse.Namespace) -> Output:

@@ -11,11 +11,10 @@ from tensordoc.card.entries import entry_of
 from tensordoc.card.links import links_to
 from tensordoc.card.markers import with_section
 from tensordoc.commands import console, delivery
-from tensordoc.commands.arguments import SOURCE_HELP, Parser
+from tensordoc.commands.arguments import SOURCE_HELP, Parser, chosen_options
 from tensordoc.commands.files import descriptor_named, is_special, write_atomically
 from tensordoc.commands.protection import refuse_to_replace_a_model
 from tensordoc.errors import TensordocError
-from tensordoc.options import Options
 from tensordoc.render.documents import render_document
 from tensordoc.render.escaping import block
 from tensordoc.report.report import Report
@@ -47,15 +46,8 @@ def run(command_line: Sequence[str]) -> int:
     parser.add_strict()
     arguments = parser.parse(command_line)
     readme = arguments.readme or ("README.md" if arguments.check else None)
-    options = Options(
-        detail="folded",
-        context=arguments.context,
-        cache_type=arguments.cache_type,
-        prompt_format=arguments.prompt_format,
-        redact=not arguments.no_redact,
-        title_from_folder=False,  # A card must be the same wherever the repository is checked out.
-    )
-    options.check()
+    # A card must be the same wherever the repository is checked out, so no folder gives it a title.
+    options = chosen_options(arguments, detail="folded", title_from_folder=False)
     repositories = Repositories(arguments.repo, arguments.sources)
     inputs = [*arguments.sources, *filter(None, [arguments.columns])]
     if readme:
@@ -63,9 +55,9 @@ def run(command_line: Sequence[str]) -> int:
     if arguments.summary:
         refuse_to_replace_a_model(arguments.summary, [*inputs, *filter(None, [readme])])
 
-    checkpoints, complete = delivery.load_all(arguments.sources)
+    checkpoints, unreadable = delivery.load_each(arguments.sources or ["."])
     reports = delivery.describe_all(checkpoints, options)
-    complete = complete and len(reports) == len(checkpoints)
+    complete = not unreadable and len(reports) == len(checkpoints)
     if not reports or (readme and not complete):  # A card must not lose a row because a file was unreadable.
         return console.NOT_DONE
     if readme and not all(_is_wholly_read(report, readme) for report in reports):

@@ -49,10 +49,6 @@ def say(message: str) -> None:
             print(f"tensordoc: {one_line(message)}", file=sys.stderr, flush=True)
 
 
-def say_error(error: TensordocError) -> None:
-    say(str(error))
-
-
 def say_findings(path: str, level: str, findings: Iterable[Finding]) -> None:
     for finding in findings:
         say(f"{path}: {level}: {finding.message} [{finding.code}]")

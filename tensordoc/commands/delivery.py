@@ -24,19 +24,13 @@ class Unreadable(NamedTuple):
     cause: str
 
 
-def load_all(sources: Sequence[str]) -> tuple[list[Checkpoint], bool]:
-    """The models that can be read, and whether that is all of them."""
-    checkpoints, unreadable = load_each(sources)
-    return checkpoints, not unreadable
-
-
 def load_each(sources: Sequence[str]) -> tuple[list[Checkpoint], list[Unreadable]]:
-    """Those that cannot be read are also reported as they are met."""
+    """The models that can be read, and those that cannot, whose errors are printed as they are met."""
     checkpoints, unreadable = [], []
-    for outcome in load(sources or ["."], console.show_progress):
+    for outcome in load(sources, console.show_progress):
         if isinstance(outcome, TensordocError):
-            console.say_error(outcome)
-            unreadable.append(_unreadable(outcome, sources or ["."]))
+            console.say(str(outcome))
+            unreadable.append(_unreadable(outcome, sources))
         else:
             checkpoints.append(outcome)
     return checkpoints, unreadable

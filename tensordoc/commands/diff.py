@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from tensordoc.api import only
 from tensordoc.commands import console, delivery
-from tensordoc.commands.arguments import SOURCE_HELP, Parser, chosen_output
+from tensordoc.commands.arguments import SOURCE_HELP, Parser, chosen_options, chosen_output
 from tensordoc.comparison.comparison import Comparison
-from tensordoc.options import Options
 from tensordoc.report.json import dumps
 from tensordoc.report.report import Report
 
@@ -33,12 +32,10 @@ def run(command_line: Sequence[str]) -> int:
         parser.error(f"diff needs two sources, A and B, and was given {len(sources)}")
     delivery.check_destination(arguments, sources)
 
-    loaded = [delivery.load_all([source]) for source in sources]
-    if not all(complete for _, complete in loaded):
+    loaded = [delivery.load_each([source]) for source in sources]
+    if any(unreadable for _, unreadable in loaded):
         return console.NOT_DONE
-    before, after = (
-        Report(only(checkpoints), Options(redact=not arguments.no_redact)) for checkpoints, _ in loaded
-    )
+    before, after = (Report(only(checkpoints), chosen_options(arguments)) for checkpoints, _ in loaded)
     with console.weights_meter() as meter:
         comparison = Comparison(before, after, arguments.values, meter)
     if output == "json":

@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from tensordoc.catalogue.catalogue import Catalogue
 from tensordoc.catalogue.workers import usable_cores
 from tensordoc.commands import console, delivery
-from tensordoc.commands.arguments import Parser, chosen_output
-from tensordoc.options import Options
+from tensordoc.commands.arguments import Parser, chosen_options, chosen_output
 from tensordoc.report.json import dumps
-from tensordoc.sizes.typed import budget_bytes
 
 _DESCRIPTION = "List your models: what they are, which are doubled, and which adapters go with which bases."
 _EXAMPLES = """examples:
@@ -39,13 +37,7 @@ def run(command_line: Sequence[str]) -> int:
     output = chosen_output(arguments)
     if output == "svg":
         parser.error("list draws no picture, so it cannot write an SVG file")
-    options = Options(
-        match=arguments.match,
-        context=arguments.context,
-        cache_type=arguments.cache_type,
-        budget=budget_bytes(arguments.budget),
-        redact=not arguments.no_redact,
-    )
+    options = chosen_options(arguments)
     delivery.check_destination(arguments, arguments.sources)
     progress = _show_progress if console.is_terminal(sys.stderr) else None
     catalogue = Catalogue(arguments.sources, options, usable_cores(), progress, with_thumbnails=output == "html")

@@ -20,10 +20,10 @@ def main(arguments: Sequence[str]) -> int:
         with needing_the_working_folder():
             status: int = import_module(f"tensordoc.commands.{name}").run(rest)
     except TensordocError as error:
-        console.say_error(error)
+        console.say(str(error))
         return console.NOT_DONE
     except MemoryError:
-        console.say_error(TensordocError("out of memory. Free some, or try --detail summary."))
+        console.say("out of memory. Free some, or try --detail summary.")
         return console.NOT_DONE
     except SystemExit as stop:  # argparse, after --help or --version
         return int(stop.code or 0)

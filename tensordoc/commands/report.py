@@ -7,11 +7,10 @@ from typing import get_args
 
 from tensordoc.api import only
 from tensordoc.commands import console, delivery
-from tensordoc.commands.arguments import SOURCE_HELP, Output, Parser, chosen_output
+from tensordoc.commands.arguments import SOURCE_HELP, Output, Parser, chosen_options, chosen_output
 from tensordoc.formats import table
 from tensordoc.options import Detail, GroupBy, Options
 from tensordoc.report.report import Report, on_one_page
-from tensordoc.sizes.typed import budget_bytes
 
 _USAGE = """tensordoc [SOURCE ...] [--markdown | --html | --json | --text | --svg] [-o FILE] [options]
        tensordoc card [SOURCE ...] [--readme FILE] [--check]
@@ -70,17 +69,16 @@ def _parser() -> Parser:
 
 def run(command_line: Sequence[str]) -> int:
     arguments = _parser().parse(command_line)
-    output, options = chosen_output(arguments), _options(arguments)
-    options.check()
+    output, options = chosen_output(arguments), chosen_options(arguments)
+    if arguments.no_tensors:
+        options = options._replace(detail="summary", offsets=False)
     base_sources = [] if arguments.base is None else [arguments.base]
     delivery.check_destination(arguments, [*arguments.sources, *base_sources])
-    bases = []
-    if base_sources:
-        base_checkpoints, is_whole = delivery.load_all(base_sources)
-        if not is_whole:
-            return console.NOT_DONE
-        bases = [Report(checkpoint, Options(redact=options.redact)) for checkpoint in base_checkpoints]
-    checkpoints, unreadable = delivery.load_each(arguments.sources)
+    base_checkpoints, unreadable = delivery.load_each(base_sources)
+    if unreadable:
+        return console.NOT_DONE
+    bases = [Report(checkpoint, Options(redact=options.redact)) for checkpoint in base_checkpoints]
+    checkpoints, unreadable = delivery.load_each(arguments.sources or ["."])
     if output == "svg" and checkpoints:
         checkpoints = [only(checkpoints)]
     if len(checkpoints) > 1:  # They share the document's room, and its title is the overview's.
@@ -98,22 +96,6 @@ def run(command_line: Sequence[str]) -> int:
     is_faulted = arguments.strict and any(report.warnings for report in reports)
     is_misfit = any(report.fit and report.fit.verdict != "fits" for report in reports)
     return console.ANSWER_IS_NO if found_nothing or is_faulted or is_misfit else console.DONE
-
-
-def _options(arguments: argparse.Namespace) -> Options:
-    return Options(
-        detail="summary" if arguments.no_tensors else arguments.detail,
-        group_by=arguments.group_by,
-        match=arguments.match,
-        context=arguments.context,
-        cache_type=arguments.cache_type,
-        budget=budget_bytes(arguments.budget),
-        stats=arguments.stats,
-        offsets=arguments.offsets and not arguments.no_tensors,
-        title=arguments.title,
-        redact=not arguments.no_redact,
-        prompt_format=arguments.prompt_format,
-    )
 
 
 def _document(

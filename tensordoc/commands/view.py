@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from threading import Thread
 
 from tensordoc.commands import console
-from tensordoc.commands.arguments import SOURCE_HELP, Parser
-from tensordoc.commands.delivery import load_all
+from tensordoc.commands.arguments import SOURCE_HELP, Parser, chosen_options
+from tensordoc.commands.delivery import load_each
 from tensordoc.errors import TensordocError
-from tensordoc.options import Options
 from tensordoc.viewer.joining import shown_at_start
 from tensordoc.viewer.server import Viewer
 
@@ -28,11 +27,10 @@ def run(command_line: Sequence[str]) -> int:
     parser.add_argument("--no-browser", action="store_true", help="only print the address")
     parser.add_memory()
     arguments = parser.parse(command_line)
-    options = Options(context=arguments.context, cache_type=arguments.cache_type, redact=not arguments.no_redact)
-    options.check()
+    options = chosen_options(arguments)
     gc.enable()  # Unlike the other commands, this one lives long.
 
-    checkpoints = load_all(arguments.sources)[0] if arguments.sources else []
+    checkpoints, _ = load_each(arguments.sources)
     if arguments.sources and not checkpoints:
         return console.NOT_DONE
     try:

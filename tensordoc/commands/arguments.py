@@ -90,8 +90,8 @@ class Parser(argparse.ArgumentParser):
 def chosen_options(arguments: argparse.Namespace, **settled: Any) -> Options:
     """Each flag sets the option of the same name. `settled` holds those that the command decides itself."""
     flags = {name: value for name, value in vars(arguments).items() if name in Options._fields}
-    converted = {"budget": budget_bytes(flags.get("budget")), "redact": not arguments.no_redact}
-    options = Options(**flags | converted | settled)
+    flags |= {"budget": budget_bytes(flags.get("budget")), "redact": not arguments.no_redact}
+    options = Options(**flags, **settled)
     options.check()
     return options
 

@@ -4,15 +4,15 @@ import fnmatch
 import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 from tensordoc import wording
 from tensordoc.catalogue import grouping
 from tensordoc.catalogue.copies import mark_copies
-from tensordoc.catalogue.naming import entries_of
+from tensordoc.catalogue.naming import listed_models
 from tensordoc.catalogue.places import places_for
-from tensordoc.catalogue.reading import FindReader
+from tensordoc.catalogue.reading import CandidateReader
 from tensordoc.catalogue.rows import ModelRow
 from tensordoc.catalogue.search import Search
 from tensordoc.catalogue.thumbnails import read_thumbnails
@@ -48,22 +48,20 @@ class Catalogue:
         self.options = options
         self.places = places_for(folders)
         search = Search(self.places)
-        reader = FindReader(options._replace(match=()))
-        readers = workers if len(search.finds) >= _FEWEST_FOR_PROCESSES else 1
-        readings = [
-            each for some in in_parallel(reader, search.finds, readers, progress, "Reading") for each in some
-        ]
-        self._passed_over = search.passed_over + [each.row.location for each in readings if each.is_bystander]
+        reader = CandidateReader(options._replace(match=()))
+        readers = workers if len(search.candidates) >= _FEWEST_FOR_PROCESSES else 1
+        results = in_parallel(reader, search.candidates, readers, progress, "Reading")
+        examined = list(chain.from_iterable(results))
+        self._passed_over = search.passed_over + [each.row.location for each in examined if each.holds_no_model]
         self._unsearched = search.unsearched
 
         self.budget = options.budget
-        entries = entries_of([each for each in readings if not each.is_bystander], self.budget)
+        entries = listed_models([each for each in examined if not each.holds_no_model], self.budget)
         self.found = len(entries)
         rows = map(self._redacted, grouping.with_groups([entry.row for entry in entries]))
-        entries = [
-            entry._replace(row=row) for entry, row in zip(entries, rows, strict=True) if self._is_wanted(row)
-        ]
-        entries = sorted(entries, key=lambda entry: grouping.order(entry.row))
+        entries = [entry._replace(row=row) for entry, row in zip(entries, rows, strict=True)]
+        entries = [entry for entry in entries if self._is_wanted(entry.row)]
+        entries.sort(key=lambda entry: grouping.order(entry.row))
         self.rows = mark_copies(entries, workers, progress)
         self.thumbnails = read_thumbnails(entries) if with_thumbnails else {}
         self.disk_bytes = sum(blob.bytes for blob in {blob for row in self.rows for blob in row.blobs})
@@ -129,7 +127,7 @@ class Catalogue:
                 "Size, header and a sample from every tensor agree; compare checksums before you delete one."
             )
         if any(row.is_linked for row in self.rows):
-            yield "Files that are linked or shared count once."
+            yield "ParsedFiles that are linked or shared count once."
         if orphans := sum(row.has_base is False for row in self.rows):
             yield f"No base was found here for {wording.counted(orphans, 'adapter')}."
         if self.budget:

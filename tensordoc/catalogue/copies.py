@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
-from tensordoc.catalogue.finds import Find
+from tensordoc.catalogue.candidates import Candidate
 from tensordoc.catalogue.naming import ListedModel
-from tensordoc.catalogue.reading import FindResult, load
+from tensordoc.catalogue.reading import Examined
 from tensordoc.catalogue.rows import Blob, ModelRow
 from tensordoc.catalogue.workers import Progress, in_parallel
 from tensordoc.errors import TensordocError
@@ -18,9 +18,9 @@ _BATCH = 32  # files that share one parse of their header
 def mark_copies(entries: Sequence[ListedModel], workers: int, progress: Progress | None) -> list[ModelRow]:
     samples = _samples([part for entry in entries for part in entry.parts], workers, progress)
 
-    def content(part: FindResult) -> Hashable:
+    def content(part: Examined) -> Hashable:
         sample = samples.get(part.row.blobs)
-        return (part.digest, sample) if sample else part.row.blobs or part.find
+        return (part.digest, sample) if sample else part.row.blobs or part.candidate
 
     rows = []
     by_blobs: dict[tuple[Blob, ...], ModelRow] = {}
@@ -40,15 +40,15 @@ def mark_copies(entries: Sequence[ListedModel], workers: int, progress: Progress
     return rows
 
 
-def _samples(parts: list[FindResult], workers: int, progress: Progress | None) -> dict[tuple[Blob, ...], bytes]:
+def _samples(parts: list[Examined], workers: int, progress: Progress | None) -> dict[tuple[Blob, ...], bytes]:
     """Every tensor is sampled only in files that agree so far, and only once in files that are linked."""
-    alike: dict[bytes, dict[tuple[Blob, ...], FindResult]] = defaultdict(dict)
+    alike: dict[bytes, dict[tuple[Blob, ...], Examined]] = defaultdict(dict)
     for part in parts:
         if part.digest:
             alike[part.digest].setdefault(part.row.blobs, part)
     groups = [list(group.values()) for group in alike.values() if len(group) > 1]
     batches = [group[start : start + _BATCH] for group in groups for start in range(0, len(group), _BATCH)]
-    jobs = [[part.find for part in batch] for batch in batches]
+    jobs = [[part.candidate for part in batch] for batch in batches]
     is_worth_processes = sum(map(len, jobs)) > _BATCH
     digests = in_parallel(_sample_all, jobs, workers if is_worth_processes else 1, progress, "Comparing")
     return {
@@ -58,25 +58,25 @@ def _samples(parts: list[FindResult], workers: int, progress: Progress | None) -
     }
 
 
-def _sample_all(finds: list[Find]) -> list[bytes]:
+def _sample_all(candidates: list[Candidate]) -> list[bytes]:
     """They have the same headers, so their tensors lie in the same places."""
     try:
-        checkpoint = load(finds[0])
+        checkpoint = candidates[0].load()
     except TensordocError:
-        return [b""] * len(finds)
+        return [b""] * len(candidates)
     by_file = defaultdict(list)
     for tensor in checkpoint.tensors:
         by_file[tensor.file].append(tensor)
     ranges = [sample_ranges(by_file[position]) for position in range(len(checkpoint.files))]
-    return [_sample(find, ranges) for find in finds]
+    return [_sample(candidate, ranges) for candidate in candidates]
 
 
-def _sample(find: Find, ranges_by_file: list[list[Range]]) -> bytes:
+def _sample(candidate: Candidate, ranges_by_file: list[list[Range]]) -> bytes:
     """Empty where a file has gone or cannot be read."""
     try:
-        is_one_file = len(find.names) == len(ranges_by_file) == 1
-        names = list(find.names) if is_one_file else [file.name for file in load(find).files]
-        sources = map(find.open_folder().open, names)
+        is_one_file = len(candidate.names) == len(ranges_by_file) == 1
+        names = list(candidate.names) if is_one_file else [file.name for file in candidate.load().files]
+        sources = map(candidate.open_folder().open, names)
         return b"".join(map(sample_digest, sources, ranges_by_file))
     except TensordocError:
         return b""

@@ -1,4 +1,4 @@
-"""The digest that every model gets, by which the few that may be copies are found."""
+"""A cheap digest of every model, so that only the few that share one need a closer comparison."""
 
 import hashlib
 import math
@@ -11,7 +11,7 @@ _FIRST_SAMPLES = 8
 
 
 def first_digest(checkpoint: Checkpoint) -> bytes:
-    """Of the sizes, the headers and a few tensors. It parts nearly all the files that are no copies."""
+    """Of the sizes, the headers and a few tensors. Files that are not copies nearly always differ in it."""
     digest = hashlib.sha256()
     for file in checkpoint.files:
         digest.update(b"%d " % file.bytes + file.source.read(0, file.data_offset))

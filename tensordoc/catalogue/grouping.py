@@ -30,9 +30,8 @@ def with_groups(rows: Sequence[ModelRow]) -> list[ModelRow]:
                 return row._replace(group=groups[family], has_base=True)
         base, is_renamed = declared.get(row.declared_base or "", (None, False))
         if base and not (row.base_family and base.base_family):  # Two known families would have matched above.
-            return row._replace(
-                group=base.group or _OTHERS, has_base=True, likely_base=base.name if is_renamed else None
-            )
+            likely_base = base.name if is_renamed else None
+            return row._replace(group=base.group or _OTHERS, has_base=True, likely_base=likely_base)
         if wanted := row.base_family or row.declared_base:
             return row._replace(group=wanted, has_base=False)
         return row._replace(group=_UNKNOWN_BASE)

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from tensordoc.catalogue.reading import FindResult
+from tensordoc.catalogue.reading import Examined
 from tensordoc.catalogue.rows import ModelRow
 from tensordoc.formats.table import FORMATS
 from tensordoc.identity.titles import GENERIC_FILE, INNER_FOLDER
@@ -19,13 +19,13 @@ _DENOISERS = ("unet", "transformer", "prior", "decoder")
 
 class ListedModel(NamedTuple):
     row: ModelRow
-    parts: list[FindResult]  # the components of a pipeline, the layers of an Ollama model, or just the one
+    parts: list[Examined]  # the components of a pipeline, the layers of an Ollama model, or just the one
 
 
-def entries_of(readings: Sequence[FindResult], budget: int | None) -> list[ListedModel]:
-    wholes: dict[Hashable, list[FindResult]] = defaultdict(list)
-    for reading in readings:
-        wholes[reading.find.manifest or reading.find.pipeline or reading.row.path].append(reading)
+def listed_models(examined: Sequence[Examined], budget: int | None) -> list[ListedModel]:
+    wholes: dict[Hashable, list[Examined]] = defaultdict(list)
+    for part in examined:
+        wholes[part.candidate.manifest or part.candidate.pipeline or part.row.path].append(part)
     entries = [ListedModel(_joined(parts, budget), parts) for parts in wholes.values()]
 
     choices = [_names(entry) for entry in entries]
@@ -39,11 +39,11 @@ def entries_of(readings: Sequence[FindResult], budget: int | None) -> list[Liste
 
 def _names(entry: ListedModel) -> list[str]:
     """Shortest first."""
-    find = entry.parts[0].find
-    if find.manifest:
-        return [find.manifest.name]
-    folder = os.path.abspath(find.pipeline or find.folder).replace(os.sep, "/")
-    file = "" if find.pipeline else re.sub(r"\.index(?=.*\.json$)|\.json$", "", find.names[0])
+    candidate = entry.parts[0].candidate
+    if candidate.manifest:
+        return [candidate.manifest.name]
+    folder = os.path.abspath(candidate.pipeline or candidate.folder).replace(os.sep, "/")
+    file = "" if candidate.pipeline else re.sub(r"\.index(?=.*\.json$)|\.json$", "", candidate.names[0])
     if shard_number(file):
         file = without_shard_number(file)
     if cached := re.search(_IN_THE_CACHE, f"{folder}/{file}"):
@@ -59,14 +59,14 @@ def _names(entry: ListedModel) -> list[str]:
     names = [f"{parent}/{file}", entry.row.location]
     if re.fullmatch(GENERIC_FILE, file) and parent != "~":
         return [parent, *names]
-    return [file, find.location + file if find.location.count("/") < 2 else names[0], *names]
+    return [file, candidate.location + file if candidate.location.count("/") < 2 else names[0], *names]
 
 
-def _joined(parts: list[FindResult], budget: int | None) -> ModelRow:
-    find = parts[0].find
-    if not find.pipeline and (len(parts) == 1 or not find.manifest):
+def _joined(parts: list[Examined], budget: int | None) -> ModelRow:
+    candidate = parts[0].candidate
+    if not candidate.pipeline and (len(parts) == 1 or not candidate.manifest):
         return parts[0].row
-    loaded = _one_of_each_component(parts) if find.pipeline else [part.row for part in parts]
+    loaded = _one_of_each_component(parts) if candidate.pipeline else [part.row for part in parts]
     main = loaded[0]
     counts = [row.parameters for row in loaded]
     faults = [f"{_part_name(part)}: {part.row.message}" for part in parts if part.row.message]
@@ -84,28 +84,28 @@ def _joined(parts: list[FindResult], budget: int | None) -> ModelRow:
         row = row._replace(
             needed_bytes=least if is_known else None, fits=least <= budget if is_known or least > budget else None
         )
-    if not find.pipeline:
+    if not candidate.pipeline:
         return row
-    location = find.location.rstrip("/").rpartition("/")[0]
-    return row._replace(path=find.pipeline, location=location, kind="pipeline")
+    location = candidate.location.rstrip("/").rpartition("/")[0]
+    return row._replace(path=candidate.pipeline, location=location, kind="pipeline")
 
 
-def _part_name(part: FindResult) -> str:
-    if part.find.manifest:
-        return part.find.names[0][:19]
-    return f"{os.path.basename(part.find.folder)}/{part.find.names[0]}"
+def _part_name(part: Examined) -> str:
+    if part.candidate.manifest:
+        return part.candidate.names[0][:19]
+    return f"{os.path.basename(part.candidate.folder)}/{part.candidate.names[0]}"
 
 
-def _one_of_each_component(parts: list[FindResult]) -> list[ModelRow]:
+def _one_of_each_component(parts: list[Examined]) -> list[ModelRow]:
     """The denoiser first. A component may be there in several precisions and formats, and only one is loaded."""
 
-    def preference(part: FindResult) -> tuple[bool, bool, bool, int]:
+    def preference(part: Examined) -> tuple[bool, bool, bool, int]:
         row = part.row
         is_preferred = row.format is not None and FORMATS[row.format].is_preferred
-        is_denoiser = os.path.basename(part.find.folder) in _DENOISERS
+        is_denoiser = os.path.basename(part.candidate.folder) in _DENOISERS
         return (not is_denoiser, row.status != "ok", not is_preferred, row.weight_bytes)
 
     chosen: dict[str, ModelRow] = {}
     for part in sorted(parts, key=preference):
-        chosen.setdefault(part.find.folder, part.row)
+        chosen.setdefault(part.candidate.folder, part.row)
     return list(chosen.values())

@@ -1,108 +1,80 @@
-"""From a find to its row. This runs in several processes, and keeps nothing of a header once it is read."""
+"""From a candidate to its row. This runs in several processes, and keeps nothing of a header once it is read."""
 
 import contextlib
 import gc
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from tensordoc.catalogue.analysis import Analyst
+from tensordoc.catalogue.candidates import Candidate
 from tensordoc.catalogue.digests import first_digest
-from tensordoc.catalogue.finds import Find
+from tensordoc.catalogue.header_cache import HeaderCache
+from tensordoc.catalogue.row_maker import RowMaker
 from tensordoc.catalogue.rows import Blob, ModelRow
-from tensordoc.catalogue.search import paths_of
-from tensordoc.catalogue.twins import Twins, glance_at
-from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import NotAModelError, TensordocError
 from tensordoc.formats.table import PREFERRED_EXTENSIONS
-from tensordoc.loading.discover import load_model
-from tensordoc.loading.files import Files
 from tensordoc.options import Options
 
 
-class FindResult(NamedTuple):
-    find: Find
+class Examined(NamedTuple):
+    """A candidate, once it is read."""
+
+    candidate: Candidate
     row: ModelRow
     digest: bytes = b""  # Copies share it. It is empty where nothing could be read.
-    is_bystander: bool = False  # sound, and no model
+    holds_no_model: bool = False  # such as a pickle of settings
 
 
-class FindReader:
+class CandidateReader:
     def __init__(self, options: Options) -> None:
-        self._analyst = Analyst(options)
-        self._twins = Twins()
+        self._cache = HeaderCache(RowMaker(options))
 
-    def __call__(self, find: Find) -> list[FindResult]:
-        """One reading, unless files that are named as shards of one model turn out not to be."""
-        readings = list(self._read(find))
+    def __call__(self, candidate: Candidate) -> list[Examined]:
+        """One result, unless files that are named as shards of one model turn out not to be."""
+        results = list(self._read(candidate))
         if not gc.isenabled():
             gc.collect(0)  # Reports and errors hold cycles, which would pile up over thousands of files.
-        return readings
+        return results
 
-    def _read(self, find: Find) -> Iterator[FindResult]:
-        waiting = list(find.names)
+    def _read(self, candidate: Candidate) -> Iterator[Examined]:
+        waiting = list(candidate.names)
         while waiting:
+            first = waiting.pop(0)
             try:
-                row, checkpoint = self._describe(_with_first(find, waiting[0]))
+                row, checkpoint = self._cache.read(candidate.starting_with(first))
                 digest = first_digest(checkpoint)
             except TensordocError as error:
-                # A later shard may be sound, and its warning will then name this one.
-                if len(waiting) > 1 and not find.manifest:
-                    waiting.pop(0)
-                    continue
-                is_vague = not find.manifest and not find.names[0].lower().endswith(PREFERRED_EXTENSIONS)
-                row = ModelRow(name="", path="", location="", status="unreadable", message=str(error))
-                yield FindResult(
-                    find, _placed(row, find), is_bystander=is_vague and isinstance(error, NotAModelError)
-                )
+                if waiting and not candidate.manifest:
+                    continue  # A later shard may be sound, and its warning will then name this one.
+                yield _unreadable(candidate, error)
                 return
             used = [file.name for file in checkpoint.files]
-            others = [name for name in waiting[1:] if name not in used and name not in checkpoint.unread]
-            own = [name for name in dict.fromkeys([*find.names, *used]) if name not in others]
-            readable_first = _with_first(find._replace(names=tuple(own)), waiting[0])
-            yield FindResult(readable_first, _placed(row, readable_first), digest)
-            find, waiting = find._replace(names=tuple(others)), others
-
-    def _describe(self, find: Find) -> tuple[ModelRow, Checkpoint]:
-        glance = glance_at(find)
-        if glance and (twin := self._twins.recall(glance)):
-            return self._analyst.with_own_words(twin.row, twin.checkpoint), twin.checkpoint
-        checkpoint = load(find)
-        row = self._analyst.row_of(checkpoint)
-        if glance:
-            self._twins.remember(glance, row, checkpoint)
-        return row, checkpoint
+            waiting = [name for name in waiting if name not in used and name not in checkpoint.unread]
+            own = tuple(name for name in (*candidate.names, *used) if name not in waiting)
+            model = candidate._replace(names=own).starting_with(first)
+            yield Examined(model, _placed(row, model), digest)
+            candidate = candidate._replace(names=tuple(waiting))
 
 
-def _with_first(find: Find, name: str) -> Find:
-    return find._replace(names=tuple(dict.fromkeys((name, *find.names))))
+def _unreadable(candidate: Candidate, error: TensordocError) -> Examined:
+    row = _placed(ModelRow(status="unreadable", message=str(error)), candidate)
+    should_be_a_model = candidate.manifest or candidate.names[0].lower().endswith(PREFERRED_EXTENSIONS)
+    return Examined(candidate, row, holds_no_model=isinstance(error, NotAModelError) and not should_be_a_model)
 
 
-def load(find: Find) -> Checkpoint:
-    if find.fault:
-        raise TensordocError(find.fault)
-    return load_model(Files(find.open_folder()), find.names[0], find.names[0], set())
-
-
-def _placed(row: ModelRow, find: Find) -> ModelRow:
-    paths = paths_of(find)
-    weights = [path for path in paths if not path.endswith(".json")]
+def _placed(row: ModelRow, candidate: Candidate) -> ModelRow:
+    paths, manifest = candidate.paths(), candidate.manifest
     return row._replace(
         path=os.path.normpath(paths[0]) if os.pardir not in paths[0] else paths[0],
-        location=f"ollama://{find.manifest.name}" if find.manifest else find.location + find.names[0],
-        blobs=tuple(_blobs(weights)),
+        location=f"ollama://{manifest.name}" if manifest else candidate.location + candidate.names[0],
+        blobs=tuple(_blobs(paths)),
     )
 
 
-def _blobs(paths: Sequence[str]) -> Iterable[Blob]:
+def _blobs(paths: list[str]) -> Iterator[Blob]:
     for path in paths:
         with contextlib.suppress(OSError):  # Its row says why.
-            if os.path.isfile(path):
+            if os.path.isfile(path) and not path.endswith(".json"):
                 status = os.stat(path)
-                # Some network drives number no files.
-                inode = status.st_ino or _path_as_number(path)
+                inode = status.st_ino or os.path.realpath(path)  # Some network drives number no files.
                 yield Blob(device=status.st_dev, inode=inode, bytes=status.st_size)
-
-
-def _path_as_number(path: str) -> int:
-    return int.from_bytes(os.fsencode(os.path.realpath(path)), "big")

@@ -15,16 +15,16 @@ class Blob(NamedTuple):
     """A file on the disk. All the links to it give the same value."""
 
     device: int
-    inode: int
+    inode: int | str  # or else its real path
     bytes: int
 
 
 class ModelRow(NamedTuple):
     """None is unknown, or does not apply."""
 
-    name: str
-    path: str
-    location: str  # from the place that was searched, so safe to publish
+    name: str = ""
+    path: str = ""
+    location: str = ""  # from the place that was searched, so safe to publish
     blobs: tuple[Blob, ...] = ()
     status: Status = "ok"
     message: str | None = None

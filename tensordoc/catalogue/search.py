@@ -1,21 +1,22 @@
 """Walking folders to any depth, each of them once."""
 
-import json
 import os
 from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.catalogue.finds import Find, finds_in, finds_of
+from tensordoc.catalogue.candidates import Candidate, candidates_in, candidates_of
 from tensordoc.catalogue.places import SearchPlace
 from tensordoc.errors import TensordocError
+from tensordoc.formats import sidecars
 from tensordoc.sources import ollama
-from tensordoc.sources.local import SKIPPED_FOLDERS, LocalFile, LocalFolder, explain
+from tensordoc.sources.local import SKIPPED_FOLDERS, LocalFolder, explain
+from tensordoc.sources.stream import Stream
 
 _BOOKKEEPING = {"__pycache__", ".no_exist", ".locks"}  # These hold no weights, so they go unmentioned.
 _UNSEARCHED = {".git", *SKIPPED_FOLDERS}
-_PIPELINE_INDEX, _LONGEST_INDEX = "model_index.json", 2**20
+_PIPELINE_INDEX = "model_index.json"
 
 
 class _Visit(NamedTuple):
@@ -28,26 +29,22 @@ class _Visit(NamedTuple):
 
 class Search:
     def __init__(self, places: Sequence[SearchPlace]) -> None:
-        self.finds: list[Find] = []
+        self.candidates: list[Candidate] = []
         self.passed_over: list[str] = []  # files that hold no model
         self.unsearched: list[str] = []  # folders of programs and of the system
         self._visited: set[str] = set()
-        self._blobs: list[Find] = []
+        self._blobs: list[Candidate] = []
         waiting: deque[_Visit] = deque()
         links: deque[_Visit] = deque()
         for place in places:
             if os.path.isdir(place.path):
                 waiting.append(_Visit(path=place.path, location=f"{place.label}/" if len(places) > 1 else ""))
             elif place.exists:
-                folder, name = os.path.split(place.path)
-                beside, _ = finds_in(folder, "", sorted(LocalFolder(folder).beside(name) or ()))
-                self.finds += [find for find in beside if name in find.names] or [
-                    Find(folder=folder, names=(name,), location="")
-                ]
+                self.candidates += _candidates_with(place.path)
         # Links come last, so that a folder is met under its own name if it is met at all.
         while waiting or links:
             visit = waiting.popleft() if waiting else links.popleft()
-            for subfolder in self._visit(visit.path, visit.location, visit.pipeline):
+            for subfolder in self._visit(*visit):
                 queue = links if os.path.islink(subfolder.path) else waiting
                 queue.append(subfolder)
         self._add_unnamed_blobs()
@@ -62,25 +59,22 @@ class Search:
             with os.scandir(path) as listing:
                 is_folder = {entry.name: _is_folder(entry) for entry in listing if not entry.name.startswith("._")}
         except OSError as error:
-            self.finds.append(Find(folder=path, names=("",), location=location, fault=str(explain(error))))
+            self.candidates.append(Candidate(path, ("",), location, fault=str(explain(error))))
             return []
         names = sorted(is_folder, key=wording.natural_key)
-        finds, passed_over = finds_in(path, location, [name for name in names if not is_folder[name]])
+        found, passed_over = candidates_in(path, location, [name for name in names if not is_folder[name]])
         self.passed_over += [location + name for name in passed_over]
-        is_blobs = os.path.basename(real) == "blobs"
-        (self._blobs if is_blobs else self.finds).extend(find._replace(pipeline=pipeline) for find in finds)
+        kept_in = self._blobs if os.path.basename(real) == "blobs" else self.candidates
+        kept_in += [candidate._replace(pipeline=pipeline) for candidate in found]
 
         folders = [name for name in names if is_folder[name] and name not in _BOOKKEEPING]
         self.unsearched += [location + name for name in folders if name in _UNSEARCHED]
         if "manifests" in folders and "blobs" in folders:
-            self.finds += [find for manifest in ollama.manifests(path) for find in finds_of(manifest)]
+            for manifest in ollama.manifests(path):
+                self.candidates += candidates_of(manifest)
         components = _components(path, folders) if _PIPELINE_INDEX in is_folder and not pipeline else []
         return [
-            _Visit(
-                path=os.path.join(path, name),
-                location=f"{location}{name}/",
-                pipeline=path if name in components else "",
-            )
+            _Visit(os.path.join(path, name), f"{location}{name}/", pipeline=path if name in components else "")
             for name in folders
             if name not in _UNSEARCHED
         ]
@@ -88,15 +82,15 @@ class Search:
     def _add_unnamed_blobs(self) -> None:
         """Those that no manifest or snapshot leads to still take space."""
         if self._blobs:
-            named = {os.path.realpath(path) for find in self.finds for path in paths_of(find)}
-            self.finds += [find for find in self._blobs if os.path.realpath(paths_of(find)[0]) not in named]
+            named = {os.path.realpath(path) for candidate in self.candidates for path in candidate.paths()}
+            self.candidates += [blob for blob in self._blobs if os.path.realpath(blob.paths()[0]) not in named]
 
 
-def paths_of(find: Find) -> list[str]:
-    if find.manifest and find.fault:
-        return [find.manifest.path]
-    folder = find.open_folder()
-    return [folder.path_of(name) for name in find.names]
+def _candidates_with(file: str) -> list[Candidate]:
+    """For a file that was given in place of a folder."""
+    folder, name = os.path.split(file)
+    beside, _ = candidates_in(folder, "", sorted(LocalFolder(folder).beside(name) or ()))
+    return [candidate for candidate in beside if name in candidate.names] or [Candidate(folder, (name,))]
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
@@ -108,7 +102,7 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 def _components(path: str, folders: list[str]) -> list[str]:
     try:
-        declared = json.loads(LocalFile(os.path.join(path, _PIPELINE_INDEX)).read(0, _LONGEST_INDEX))
+        declared = sidecars.read_json(Stream(LocalFolder(path).open(_PIPELINE_INDEX)))
         return [name for name in folders if name in declared] or folders
-    except (TensordocError, ValueError, TypeError, RecursionError):
+    except TensordocError:
         return folders

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Sequence
 
 from tensordoc.catalogue.naming import ListedModel
-from tensordoc.catalogue.reading import load
 from tensordoc.errors import TensordocError
 from tensordoc.report.training import describe_about
 
@@ -20,7 +19,7 @@ def read_thumbnails(entries: Sequence[ListedModel]) -> dict[str, str]:
     for entry in sorted(entries, key=lambda entry: entry.row.thumbnail_length):
         if 0 < entry.row.thumbnail_length <= room:
             with contextlib.suppress(TensordocError):
-                if about := describe_about(load(entry.parts[0].find)):
+                if about := describe_about(entry.parts[0].candidate.load()):
                     pictures[entry.row.path] = about.thumbnail
                     room -= len(about.thumbnail)
     return pictures

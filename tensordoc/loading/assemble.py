@@ -10,16 +10,18 @@ from tensordoc.formats.header import Header
 from tensordoc.formats.table import FORMATS, Format
 from tensordoc.loading.configs import Configs
 from tensordoc.loading.external import open_data
-from tensordoc.loading.files import Files, stop_if_server_failed
+from tensordoc.loading.files import Failures, ParsedFiles, stop_if_server_failed
 from tensordoc.loading.shards import ShardSet
 from tensordoc.model import File, Finding, MetadataEntry, Tensor
+from tensordoc.sources.base import Folder
 
 _PARTIAL = "The totals are partial."
 
 
-def assemble(files: Files, shards: ShardSet, path: str) -> Checkpoint:
+def assemble(files: ParsedFiles, shards: ShardSet, path: str) -> Checkpoint:
     files.prefetch(shards.names)
-    parts, headers, broken, warnings = _readable_parts(files, shards)
+    parts, headers, failures = _readable_parts(files, shards)
+    warnings = _lacking_shards(files.folder, shards, headers, failures)
     partial = bool(warnings) or _is_joined(headers[0])
     warnings += shards.warnings
     for part, header in zip(parts, headers, strict=True):
@@ -59,7 +61,7 @@ def assemble(files: Files, shards: ShardSet, path: str) -> Checkpoint:
         endian=first.endian,
         alignment=first.alignment,
         partial=partial,
-        unread=(*broken, *shards.unread, *configs.unread),
+        unread=(*failures.broken(), *shards.unread, *configs.unread),
         repository=files.folder.repository,
         imports=tuple(sorted({each for header in headers for each in header.imports})),
         graph=first.graph,
@@ -71,11 +73,10 @@ def _is_joined(header: Header) -> bool:
     return any(warning.code == "joined_files" for warning in header.warnings)
 
 
-def _readable_parts(files: Files, shards: ShardSet) -> tuple[list[File], list[Header], list[str], list[Finding]]:
-    """Also names the shards that are there and cannot be read."""
+def _readable_parts(files: ParsedFiles, shards: ShardSet) -> tuple[list[File], list[Header], Failures]:
     parts: list[File] = []
     headers: list[Header] = []
-    failures: dict[str, TensordocError] = {}
+    failures = Failures()
     for name in shards.names:
         outcome = files.get(name)
         if isinstance(outcome, TensordocError):
@@ -86,14 +87,15 @@ def _readable_parts(files: Files, shards: ShardSet) -> tuple[list[File], list[He
         elif header.data_files and len(shards.names) > 1:
             failures[name] = TensordocError("a shard cannot keep its weights in other files. Rename it.")
         else:
-            parts.append(
-                File(name=name, bytes=outcome.source.size, data_offset=header.data_offset, source=outcome.source)
-            )
+            source = outcome.source
+            parts.append(File(name=name, bytes=source.size, data_offset=header.data_offset, source=source))
             headers.append(header)
+    return parts, headers, failures
 
-    absent = [name for name, error in failures.items() if isinstance(error, MissingFileError)]
-    broken = [name for name, error in failures.items() if not isinstance(error, MissingFileError)]
-    remedies = files.folder.remedies
+
+def _lacking_shards(folder: Folder, shards: ShardSet, headers: list[Header], failures: Failures) -> list[Finding]:
+    """Raises an error if none could be read."""
+    absent, broken, remedies = failures.absent(), failures.broken(), folder.remedies
     if not headers:
         if broken:
             raise TensordocError(f"none of its shards can be read. {broken[0]}: {failures[broken[0]]}")
@@ -113,7 +115,7 @@ def _readable_parts(files: Files, shards: ShardSet) -> tuple[list[File], list[He
             f"This is one of {count} shards, and its name does not lead to the others. {_PARTIAL} "
             f"Name them {first_name} and so on."
         )
-    return parts, headers, broken, [Finding("missing_shard", message) for message in messages]
+    return [Finding("missing_shard", message) for message in messages]
 
 
 def _merge_metadata(headers: Sequence[Header], warnings: list[Finding]) -> list[MetadataEntry]:
@@ -162,18 +164,7 @@ def _disagreements(
     """Where the shards are not what their index, or their own metadata, says they are."""
     faults = []
     if shards.listing:
-        listed, present = shards.listing.files, {part.name for part in parts}
-        found = {tensor.name: parts[tensor.file].name for tensor in tensors}
-        if found != listed:
-            lacking = [name for name, file in listed.items() if name not in found and file in present]
-            unlisted = [name for name in found if name not in listed]
-            moved = [name for name, file in found.items() if listed.get(name, file) != file]
-            cases = {
-                "lists {}, which no shard holds": lacking,
-                "leaves out {}": unlisted,
-                "puts {} in the wrong shard": moved,
-            }
-            faults += [fault.format(wording.some(names)) for fault, names in cases.items() if names]
+        faults = _wrongly_listed(shards.listing.files, parts, tensors)
         # Writers differ on whether headers count.
         totals = (sum(tensor.bytes for tensor in tensors), sum(part.bytes for part in parts))
         declared = shards.listing.total_bytes
@@ -189,3 +180,19 @@ def _disagreements(
             f"{shards.index_name or traits.tensor_count_key} disagrees with the shards: it {'; it '.join(faults)}. "
             "They may come from different revisions: download them together.",
         )
+
+
+def _wrongly_listed(listed: dict[str, str], parts: list[File], tensors: list[Tensor]) -> list[str]:
+    found = {tensor.name: parts[tensor.file].name for tensor in tensors}
+    if found == listed:
+        return []
+    present = {part.name for part in parts}
+    lacking = [name for name, file in listed.items() if name not in found and file in present]
+    unlisted = [name for name in found if name not in listed]
+    moved = [name for name, file in found.items() if listed.get(name, file) != file]
+    cases = {
+        "lists {}, which no shard holds": lacking,
+        "leaves out {}": unlisted,
+        "puts {} in the wrong shard": moved,
+    }
+    return [fault.format(wording.some(names)) for fault, names in cases.items() if names]

@@ -16,37 +16,19 @@ from tensordoc.sources.stream import Stream
 class _Sidecar(NamedTuple):
     name: str
     field: str  # of Checkpoint
-    owners: str  # where models share a folder, the names of those that it describes
-    usual_owner: str  # without its extension
+    # Where models share a folder, it describes only those whose names match.
+    owners: str = r"^(?!adapter).*(?:model|consolidated|weights\.|-of-|\.index\.)"
+    usual_owner: str = "model"  # without its extension
     is_guessed: bool = True  # worth a request where the folder cannot be listed
     read: Callable[[Stream], object] = sidecars.read_json
 
 
-_WHOLE_MODEL = r"^(?!adapter).*(?:model|consolidated|weights\.|-of-|\.index\.)"
-_CONFIG = _Sidecar(name="config.json", field="config", owners=_WHOLE_MODEL, usual_owner="model")
+_CONFIG = _Sidecar("config.json", "config")
 _SIDECARS = (
     _CONFIG,
-    _Sidecar(
-        name="adapter_config.json",
-        field="adapter_config",
-        owners="adapter",
-        usual_owner="adapter_model",
-    ),
-    _Sidecar(
-        name="tokenizer_config.json",
-        field="tokenizer_config",
-        owners=_WHOLE_MODEL,
-        usual_owner="model",
-        is_guessed=False,
-    ),
-    _Sidecar(
-        name="chat_template.jinja",
-        field="chat_template",
-        owners=_WHOLE_MODEL,
-        usual_owner="model",
-        is_guessed=False,
-        read=sidecars.read_text,
-    ),
+    _Sidecar("adapter_config.json", "adapter_config", owners="adapter", usual_owner="adapter_model"),
+    _Sidecar("tokenizer_config.json", "tokenizer_config", is_guessed=False),
+    _Sidecar("chat_template.jinja", "chat_template", is_guessed=False, read=sidecars.read_text),
 )
 CONFIG_FIELDS = {sidecar.name: sidecar.field for sidecar in _SIDECARS}
 
@@ -107,7 +89,7 @@ class Configs:
 
 
 def rival_extensions(is_preferred: bool) -> tuple[str, ...]:
-    """Of the files that may claim a config in place of a model whose format is preferred, or is not."""
+    """Of other files that might own a model's config. A .bin file is no rival to a safetensors file."""
     rivals = [row for row in FORMATS.values() if row.uses_configs and (row.is_preferred or not is_preferred)]
     return tuple(extension for row in rivals for extension in row.extensions)
 

@@ -8,7 +8,7 @@ from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import MissingFileError, NotAModelError, ServerError, TensordocError
 from tensordoc.formats import recognise, table
 from tensordoc.loading.assemble import assemble
-from tensordoc.loading.files import Files, Progress
+from tensordoc.loading.files import ParsedFiles, Progress
 from tensordoc.loading.selection import extension_of, is_hidden, select_models
 from tensordoc.loading.shards import INDEX_NAME, find_shards
 from tensordoc.model import Finding
@@ -27,25 +27,25 @@ def load(sources: Iterable[str], progress: Progress | None = None) -> Iterator[O
         shown = without_credentials(typed)
         try:
             folder, name = locate(typed)
+            files = ParsedFiles(folder, progress)
             if name is None:
-                outcomes = list(_load_folder(Files(folder, progress), seen))
+                outcomes = list(_load_folder(files, seen))
                 if len(outcomes) == 1 and isinstance(outcomes[0], Checkpoint):
                     outcomes[0] = outcomes[0]._replace(path=shown)
                 yield from outcomes
             elif folder.identity(name) not in seen:
-                checkpoint = load_model(Files(folder, progress), name, shown, seen)
-                yield _noted(checkpoint, "left_out", folder.left_out())
+                yield _noted(load_model(files, name, seen)._replace(path=shown), "left_out", folder.left_out())
         except TensordocError as error:
             yield _named(shown, error)
 
 
-def load_named(files: Files, names: Iterable[str], seen: set[str]) -> dict[str, Outcome]:
+def load_named(files: ParsedFiles, names: Iterable[str], seen: set[str]) -> dict[str, Outcome]:
     """By the name of the file that led to each model. Its other shards are then passed over."""
     outcomes: dict[str, Outcome] = {}
     for name in names:
         try:
             if files.folder.identity(name) not in seen:
-                outcomes[name] = load_model(files, name, files.folder.path_of(name), seen)
+                outcomes[name] = load_model(files, name, seen)
         except TensordocError as error:
             outcomes[name] = _named(files.folder.path_of(name), error)
     # A file of external data may have been tried before the model that names it.
@@ -53,7 +53,7 @@ def load_named(files: Files, names: Iterable[str], seen: set[str]) -> dict[str, 
     return {name: each for name, each in outcomes.items() if isinstance(each, Checkpoint) or name not in used}
 
 
-def _load_folder(files: Files, seen: set[str]) -> Iterator[Outcome]:
+def _load_folder(files: ParsedFiles, seen: set[str]) -> Iterator[Outcome]:
     folder = files.folder
     listing = sorted((name for name in folder.walk() if not is_hidden(name)), key=wording.natural_key)
     models, others = select_models(folder, listing)
@@ -104,13 +104,13 @@ def _noted(checkpoint: Checkpoint, code: str, message: str) -> Checkpoint:
     return checkpoint._replace(notes=(*checkpoint.notes, Finding(code, message))) if message else checkpoint
 
 
-def load_model(files: Files, name: str, path: str, seen: set[str]) -> Checkpoint:
+def load_model(files: ParsedFiles, name: str, seen: set[str]) -> Checkpoint:
     outcome = files.get(name)
     if isinstance(outcome, TensordocError):
         raise outcome
     shards = find_shards(files, name, outcome.content)
     seen.update(map(files.folder.identity, [*shards.names, shards.index_name or name]))
-    return assemble(files, shards, path)
+    return assemble(files, shards, files.folder.path_of(name))
 
 
 def _named(path: str, error: TensordocError) -> TensordocError:

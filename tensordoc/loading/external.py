@@ -3,17 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from tensordoc import wording
-from tensordoc.errors import MissingFileError, TensordocError
+from tensordoc.errors import TensordocError
 from tensordoc.formats.header import Header
-from tensordoc.loading.files import stop_if_server_failed
+from tensordoc.loading.files import Failures, for_each_file, stop_if_server_failed
 from tensordoc.model import File, Finding
 from tensordoc.sources.base import Folder, InMemory, Source
-
-_CONCURRENT_FILES = 8
-
-
-def data_names(model: str, header: Header) -> list[str]:
-    return [model[: model.rfind("/") + 1] + name for name in header.data_files]
 
 
 def open_data(folder: Folder, model: str, header: Header) -> tuple[list[File], list[Finding]]:
@@ -28,12 +22,9 @@ def open_data(folder: Folder, model: str, header: Header) -> tuple[list[File], l
             stop_if_server_failed(folder, name, error)
             return error
 
-    from tensordoc.sources.concurrent import concurrently
-
-    names = data_names(model, header)
-    outcomes = concurrently(attempt, names, _CONCURRENT_FILES) if folder.remote else map(attempt, names)
-    files, failures = [], {}
-    for name, outcome in zip(names, outcomes, strict=True):
+    names = [model[: model.rfind("/") + 1] + name for name in header.data_files]
+    files, failures = [], Failures()
+    for name, outcome in zip(names, for_each_file(folder, attempt, names), strict=True):
         if isinstance(outcome, TensordocError):
             failures[name] = outcome
         source = InMemory(b"") if isinstance(outcome, TensordocError) else outcome
@@ -41,15 +32,15 @@ def open_data(folder: Folder, model: str, header: Header) -> tuple[list[File], l
     return files, [*_unread(folder, failures), *_short(header, files, failures)]
 
 
-def _unread(folder: Folder, failures: dict[str, TensordocError]) -> Iterator[Finding]:
-    if absent := [name for name, error in failures.items() if isinstance(error, MissingFileError)]:
+def _unread(folder: Folder, failures: Failures) -> Iterator[Finding]:
+    if absent := failures.absent():
         message = f"The weights in {wording.some(absent)} are missing. {folder.remedies['data_files']}"
         yield Finding("missing_data", message)
-    if broken := [name for name in failures if not isinstance(failures[name], MissingFileError)]:
+    if broken := failures.broken():
         yield Finding("missing_data", f"Cannot read the weights in {wording.some(broken)}: {failures[broken[0]]}")
 
 
-def _short(header: Header, files: Sequence[File], failures: dict[str, TensordocError]) -> Iterator[Finding]:
+def _short(header: Header, files: Sequence[File], failures: Failures) -> Iterator[Finding]:
     lacking: dict[str, int] = {}
     for tensor in header.tensors:
         if tensor.file and (file := files[tensor.file - 1]).name not in failures:

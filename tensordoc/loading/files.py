@@ -1,9 +1,9 @@
 """Parsing each file of a folder once, and several at a time where they are far away."""
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
 
-from tensordoc.errors import DeniedError, ServerError, TensordocError, UnreadableError
+from tensordoc.errors import DeniedError, MissingFileError, ServerError, TensordocError, UnreadableError
 from tensordoc.formats import recognise
 from tensordoc.formats.header import Header
 from tensordoc.formats.sidecars import ShardIndex
@@ -11,6 +11,7 @@ from tensordoc.loading import pieces
 from tensordoc.sources.base import Folder, Source
 from tensordoc.sources.stream import Stream
 
+Result = TypeVar("Result")
 Progress = Callable[[int, int], None]  # done, total
 _CONCURRENT_FILES = 8
 
@@ -20,10 +21,20 @@ class Parsed(NamedTuple):
     content: Header | ShardIndex
 
 
-class Files:
+class Failures(dict[str, TensordocError]):
+    """Why some of a model's files could not be read, by name."""
+
+    def absent(self) -> list[str]:
+        return [name for name, error in self.items() if isinstance(error, MissingFileError)]
+
+    def broken(self) -> list[str]:
+        return [name for name, error in self.items() if not isinstance(error, MissingFileError)]
+
+
+class ParsedFiles:
     def __init__(self, folder: Folder, progress: Progress | None = None) -> None:
         self.folder = folder
-        self._progress = progress if folder.remote else None
+        self._progress: Progress = progress if progress and folder.remote else lambda done, total: None
         self._outcomes: dict[str, Parsed | TensordocError] = {}
 
     def get(self, name: str) -> Parsed | TensordocError:
@@ -32,20 +43,13 @@ class Files:
 
     def prefetch(self, names: Iterable[str]) -> None:
         wanted = [name for name in names if name not in self._outcomes]
-        if not (self.folder.remote and wanted):
-            self._outcomes.update((name, self._parse(name)) for name in wanted)
-            return
-        from tensordoc.sources.concurrent import concurrently
-
         total = len(self._outcomes) + len(wanted)
-        self._report(total)
-        for name, outcome in zip(wanted, concurrently(self._parse, wanted, _CONCURRENT_FILES), strict=True):
-            self._outcomes[name] = outcome
-            self._report(total)
-
-    def _report(self, total: int) -> None:
-        if self._progress:
+        outcomes = for_each_file(self.folder, self._parse, wanted)
+        for name in wanted:
             self._progress(len(self._outcomes), total)
+            self._outcomes[name] = next(outcomes)
+        if wanted:
+            self._progress(total, total)
 
     def _parse(self, name: str) -> Parsed | TensordocError:
         try:
@@ -61,10 +65,19 @@ class Files:
         return Parsed(source, pieces.advise(self.folder, name, content) if isinstance(content, Header) else content)
 
 
+def for_each_file(folder: Folder, work: Callable[[str], Result], names: list[str]) -> Iterator[Result]:
+    """Results in order. Remote files are worked on several at a time."""
+    if not folder.remote:
+        return map(work, names)
+    from tensordoc.sources.concurrent import concurrently
+
+    return concurrently(work, names, _CONCURRENT_FILES)
+
+
 def stop_if_server_failed(folder: Folder, name: str, error: TensordocError) -> None:
     """A report without this file would blame the model for a fault of the server.
 
-    Where names must be guessed, a denial is let pass: a signed link opens one file and no other.
+    A denial is ignored where the folder cannot be listed, because a signed link opens one file and no other.
     """
     is_denied_guess = isinstance(error, DeniedError) and folder.beside(name) is None
     if isinstance(error, ServerError) and not is_denied_guess:

@@ -9,7 +9,7 @@ from tensordoc.errors import DeniedError, MissingFileError, TensordocError
 from tensordoc.formats.header import Header
 from tensordoc.formats.sidecars import ShardIndex
 from tensordoc.formats.table import FORMATS, INDEXED_FORMATS, any_of
-from tensordoc.loading.files import Files, stop_if_server_failed
+from tensordoc.loading.files import ParsedFiles, stop_if_server_failed
 from tensordoc.model import Finding
 from tensordoc.sources.base import SHARD_NUMBER, without_shard_number
 from tensordoc.wording import natural_key
@@ -43,7 +43,7 @@ def is_preferred_index(name: str) -> bool:
     return found is not None and INDEXED_FORMATS[found[1]].is_preferred
 
 
-def find_shards(files: Files, name: str, content: Header | ShardIndex) -> ShardSet:
+def find_shards(files: ParsedFiles, name: str, content: Header | ShardIndex) -> ShardSet:
     if isinstance(content, ShardIndex):
         return _from_index(name, content)
     if len(declared := files.folder.declared_shards(name)) > 1:
@@ -105,7 +105,7 @@ def _own_index(name: str) -> str:
     return f"{whole}.index.json"
 
 
-def _indexes_beside(files: Files, name: str, header: Header) -> list[str]:
+def _indexes_beside(files: ParsedFiles, name: str, header: Header) -> list[str]:
     listing = files.folder.beside(name)
     if listing is None:
         return [_own_index(name)] if shard_number(name) else []

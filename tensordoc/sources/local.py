@@ -79,9 +79,9 @@ class LocalFile(Source):
 class LocalFolder(Folder):
     """Symlinks are never resolved: in the Hub's cache a shard's siblings lie beside the link, not the blob."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, listing: list[str] | None = None) -> None:
         self.path = path
-        self._listings: dict[str, list[str]] = {}
+        self._listings = {} if listing is None else {"": listing}  # by subfolder
         self._unreadable: dict[str, TensordocError] = {}
         self._too_deep: set[str] = set()
         with needing_the_working_folder():

@@ -9,7 +9,7 @@ from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
 from tensordoc.sources.base import Range
 from tensordoc.sources.dropped import DroppedFile
-from tensordoc.viewer.joining import Listed, Shown, join
+from tensordoc.viewer.joining import PageFile, Shown, join
 from tensordoc.viewer.reading import read
 
 PageStep = dict[str, Any]  # what the page is told next: ranges to send, or the result
@@ -18,7 +18,7 @@ _PATIENCE = 60  # seconds
 
 
 class Drop:
-    def __init__(self, drop_id: str, files: Sequence[Listed], shown: Shown, publish: Publish) -> None:
+    def __init__(self, drop_id: str, files: Sequence[PageFile], shown: Shown, publish: Publish) -> None:
         self.id = drop_id
         self.awaited_bytes: int | None = None
         self._steps: SimpleQueue[PageStep] = SimpleQueue()
@@ -50,7 +50,7 @@ class Drop:
             raise TensordocError("the page stopped sending the file. Drop it again.")
         return data
 
-    def _read(self, files: Sequence[Listed], shown: Shown, publish: Publish) -> None:
+    def _read(self, files: Sequence[PageFile], shown: Shown, publish: Publish) -> None:
         result: PageStep = {
             "report": None,
             "errors": ["tensordoc failed on this file. Its terminal has the details."],

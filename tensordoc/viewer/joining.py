@@ -13,7 +13,7 @@ from tensordoc.viewer.names import own_name
 from tensordoc.viewer.reading import read
 
 
-class Listed(NamedTuple):
+class PageFile(NamedTuple):
     """A file that the page holds."""
 
     name: str
@@ -30,7 +30,7 @@ class Shown(NamedTuple):
     held: Mapping[str, Source] = {}  # files from the command line, which the page does not have
 
 
-class Joined(NamedTuple):
+class FilesToRead(NamedTuple):
     positions: dict[str, int]  # of the page's files that are to be read, by name
     held: Mapping[str, Source]
 
@@ -49,13 +49,13 @@ def shown_at_start(checkpoints: Sequence[Checkpoint]) -> Shown:
     return Shown(folders=frozenset([folder]), wanted=read(held).wanted if lacks_files else frozenset(), held=held)
 
 
-def join(files: Sequence[Listed], shown: Shown) -> Joined:
+def join(files: Sequence[PageFile], shown: Shown) -> FilesToRead:
     earlier = {file.name: position for position, file in enumerate(files) if file.is_earlier}
     new = _new_positions(files)
     if not shown.folders:
         # Configs wait for their weights, unless they came with weights that could not be read.
         waiting = earlier if all(map(is_companion, earlier)) else {}
-        return Joined(positions=waiting | new, held={})
+        return FilesToRead(positions=waiting | new, held={})
 
     wanted = {own_name(name): name for name in shown.wanted}
     known = [_identity(file) for file in files if file.is_earlier]
@@ -64,7 +64,7 @@ def join(files: Sequence[Listed], shown: Shown) -> Joined:
     supplies_wanted = any(own_name(name) in wanted for name in unknown)
     has_other_weights = any(is_named_as_weights(name) and own_name(name) not in wanted for name in unknown)
     if models and (has_other_weights or not supplies_wanted):
-        return Joined(positions=new, held={})
+        return FilesToRead(positions=new, held={})
 
     folder = min(shown.folders) if len(shown.folders) == 1 else None
     for name, position in new.items():
@@ -74,14 +74,14 @@ def join(files: Sequence[Listed], shown: Shown) -> Joined:
             earlier[posixpath.join(folder, posixpath.basename(name))] = position
         else:
             earlier[name] = position
-    return Joined(positions=earlier, held=shown.held)
+    return FilesToRead(positions=earlier, held=shown.held)
 
 
-def _identity(file: Listed) -> tuple[str, int, object]:
+def _identity(file: PageFile) -> tuple[str, int, object]:
     return posixpath.basename(file.name), file.size, file.modified
 
 
-def _new_positions(files: Sequence[Listed]) -> dict[str, int]:
+def _new_positions(files: Sequence[PageFile]) -> dict[str, int]:
     """Files that were picked from search results can share a name."""
     positions: dict[str, int] = {}
     for position, file in enumerate(files):

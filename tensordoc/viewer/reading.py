@@ -12,13 +12,13 @@ from tensordoc.errors import NotAModelError, TensordocError
 from tensordoc.formats import table
 from tensordoc.loading.configs import CONFIG_FIELDS
 from tensordoc.loading.discover import load_named
-from tensordoc.loading.files import Files
+from tensordoc.loading.files import ParsedFiles
 from tensordoc.loading.selection import is_companion, is_hidden, is_picked_model, select_models
 from tensordoc.loading.shards import INDEX_NAME, shard_number
 from tensordoc.sources.base import Folder, Source
 from tensordoc.sources.dropped import DroppedFolder
 from tensordoc.viewer.names import original, own_name
-from tensordoc.viewer.pairing import pair_configs
+from tensordoc.viewer.rival_configs import pair_configs
 
 
 class DropResult(NamedTuple):
@@ -34,7 +34,7 @@ def read(dropped: Mapping[str, Source]) -> DropResult:
     files = {names[name]: source for name, source in dropped.items()}
     models = _models_among(DroppedFolder(files))
     folder = DroppedFolder(files)  # A fresh one, to record what the loader alone asks for.
-    outcomes = load_named(Files(folder), models, seen=set()).values()
+    outcomes = load_named(ParsedFiles(folder), models, seen=set()).values()
     checkpoints = [outcome for outcome in outcomes if isinstance(outcome, Checkpoint)]
     failures = [outcome for outcome in outcomes if isinstance(outcome, TensordocError)]
     if checkpoints:

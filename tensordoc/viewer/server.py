@@ -19,7 +19,7 @@ from tensordoc.render.documents import render_document, render_reports
 from tensordoc.render.environment import Language
 from tensordoc.report.report import Report, on_one_page
 from tensordoc.viewer.drops import Drop
-from tensordoc.viewer.joining import Listed, Shown
+from tensordoc.viewer.joining import PageFile, Shown
 from tensordoc.viewer.names import saved_name
 
 _LARGEST_FILE_LIST = 2**20  # bytes
@@ -79,7 +79,7 @@ class Viewer(ThreadingHTTPServer):
                 del self.reports[old]
         return report_id
 
-    def start_drop(self, files: Sequence[Listed], onto: str) -> Drop:
+    def start_drop(self, files: Sequence[PageFile], onto: str) -> Drop:
         drop = Drop(secrets.token_hex(8), files, self.shown.get(onto, Shown()), self.publish)
         with self._lock:
             self.drops[drop.id] = drop
@@ -159,11 +159,11 @@ class _Handler(BaseHTTPRequestHandler):
         return _Reply(json.dumps(drop.next_step()), "application/json")
 
 
-def _file_list(body: bytes) -> list[Listed]:
+def _file_list(body: bytes) -> list[PageFile]:
     """Empty unless it is a list of names and sizes."""
     try:
         files = [
-            Listed(
+            PageFile(
                 name=entry["name"],
                 size=entry["size"],
                 modified=entry.get("modified"),

@@ -191,7 +191,7 @@ def test_adapters_that_share_a_layout_get_what_their_own_reports_say(tmp_path):
     assert rows["4.safetensors"].trigger_words == ("tag4",)
 
 
-def test_a_twin_keeps_its_own_words_and_its_own_damage(tmp_path):
+def test_adapters_with_one_table_of_tensors_keep_their_own_words_and_damage(tmp_path):
     for name in ("a", "bb", "cut"):
         path = lora(tmp_path / f"{name}.safetensors", metadata={"modelspec.trigger_phrase": name})
     os.truncate(path, path.stat().st_size - 1)

@@ -1,4 +1,4 @@
-"""What a row says of a checkpoint. Adapters that are built alike share a signature, and are analysed once."""
+"""Making a checkpoint's row. Adapters with the same tensors, whatever their rank, are analysed only once."""
 
 import json
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from tensordoc.report.report import Report
 from tensordoc.report.training import describe_about, describe_training
 
 # All the metadata that bears on an adapter's family, algorithm and ranks.
-TELLING_KEYS = (
+IDENTIFYING_KEYS = (
     *("ss_base_model_version", "modelspec.architecture", "ss_network_args", "lora_adapter_metadata"),
     *("general.architecture", "general.type", "_quantization_metadata"),
 )
@@ -26,27 +26,27 @@ _UNLISTED_WARNINGS = ("secret", "alpha_not_a_number")
 _MOST_TAGS, _LONGEST_TEXT = 3, 100
 
 
-class _Analysis(NamedTuple):
+class _Described(NamedTuple):
     row: ModelRow
     warnings: list[Finding]  # beyond those of its files
     elements: int
 
 
-class Analyst:
+class RowMaker:
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._by_signature: dict[tuple[int, int | None], _Analysis] = {}  # None stands for any rank.
+        self._by_signature: dict[tuple[int, int | None], _Described] = {}  # None stands for any rank.
 
     def row_of(self, checkpoint: Checkpoint) -> ModelRow:
         """With no name, path or blobs."""
-        row, warnings, _ = self._analyse(checkpoint)
+        row, warnings, _ = self._describe(checkpoint)
         if warnings := [*checkpoint.warnings, *warnings]:
             row = row._replace(status="warning", message=" ".join(warning.message for warning in warnings))
         if row.kind == "adapter":
-            row = self.with_own_words(row, checkpoint)
+            row = self.with_own_metadata(row, checkpoint)
         return row
 
-    def _analyse(self, checkpoint: Checkpoint) -> _Analysis:
+    def _describe(self, checkpoint: Checkpoint) -> _Described:
         tensors = checkpoint.tensors
         elements = sum(tensor.elements for tensor in tensors)
         if not checkpoint.traits.uses_configs or checkpoint.traits.has_details or checkpoint.partial:
@@ -64,22 +64,20 @@ class Analyst:
             return known._replace(row=row)
 
         report = Report(checkpoint, self._options)
-        analysis = self._from_report(report, elements)
+        described = self._from_report(report, elements)
         if report.adapter and not report.analysis.packing.scheme:
-            self._by_signature[signature, rank] = analysis
+            self._by_signature[signature, rank] = described
             has_one_type = len({tensor.type for tensor in tensors if tensor.elements > 1}) == 1
-            if analysis.row.ranks == (rank,) and analysis.row.parameters and has_one_type and not analysis.warnings:
-                self._by_signature[signature, None] = analysis
-        return analysis
+            row = described.row
+            if row.ranks == (rank,) and row.parameters and has_one_type and not described.warnings:
+                self._by_signature[signature, None] = described
+        return described
 
-    def _from_report(self, report: Report, elements: int) -> _Analysis:
+    def _from_report(self, report: Report, elements: int) -> _Described:
         family = self._shown(report.family.name) if report.family else None
         categories = {group.component.category for group in report.analysis.structure.groups}
         is_base = report.kind == "model" and "controlnet" not in categories
         row = ModelRow(
-            name="",
-            path="",
-            location="",
             format=report.checkpoint.format,
             kind=report.kind,
             architecture=self._shown(report.analysis.settings.architecture),
@@ -97,10 +95,10 @@ class Analyst:
         )
         of_files = {warning.code for warning in report.original.warnings}
         warnings = [each for each in report.warnings if each.code not in (*of_files, *_UNLISTED_WARNINGS)]
-        return _Analysis(row=row, warnings=warnings, elements=elements)
+        return _Described(row=row, warnings=warnings, elements=elements)
 
-    def with_own_words(self, row: ModelRow, checkpoint: Checkpoint) -> ModelRow:
-        """What an adapter's metadata says of it alone."""
+    def with_own_metadata(self, row: ModelRow, checkpoint: Checkpoint) -> ModelRow:
+        """Adds what differs between adapters that are built alike: trigger words, declared base and thumbnail."""
         training, about = describe_training(checkpoint), describe_about(checkpoint)
         phrase = checkpoint.text("modelspec.trigger_phrase").strip()
         tags = [tag.text for tag in training.tags[:_MOST_TAGS]] if training else []
@@ -129,4 +127,4 @@ def _signature(checkpoint: Checkpoint, rank: int | None) -> int:
     }
     tensors = frozenset((tensor.name, tensor.type, blanked[tensor.shape]) for tensor in checkpoint.tensors)
     configs = json.dumps([checkpoint.config, checkpoint.adapter_config])
-    return hash((tensors, configs, *map(checkpoint.text, TELLING_KEYS)))
+    return hash((tensors, configs, *map(checkpoint.text, IDENTIFYING_KEYS)))

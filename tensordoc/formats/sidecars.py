@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 from tensordoc import limits, wording
 from tensordoc.errors import TensordocError
 from tensordoc.formats.table import INDEXED_FORMATS
+from tensordoc.sources.base import LEAVES_FOLDER
 from tensordoc.sources.stream import Stream
-
-LEAVES_FOLDER = r"^[/\\]|^[A-Za-z]:|://|(?:^|[/\\])\.\.(?:[/\\]|$)|\0|^$"
 
 
 class ShardIndex(NamedTuple):

@@ -11,6 +11,7 @@ from tensordoc.errors import MissingFileError, TensordocError
 Range = tuple[int, int]  # offset, length
 Lack = Literal["some_shards", "all_shards", "data_files"]
 HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
+LEAVES_FOLDER = r"^[/\\]|^[A-Za-z]:|://|(?:^|[/\\])\.\.(?:[/\\]|$)|\0|^$"  # ../a, /a or C:a
 SHARD_NUMBER = re.compile(r"-(\d+)-of-(\d+)(?=(?:\.\w+)*$)", re.IGNORECASE)  # model-00001-of-00004.safetensors
 
 

@@ -14,8 +14,8 @@ from tensordoc.formats.onnx.meanings import Meanings
 from tensordoc.formats.onnx.messages import GraphNode, Initializer, Model
 from tensordoc.formats.onnx.protobuf import CutShortError, Reader
 from tensordoc.formats.plain_types import bits_of
-from tensordoc.formats.sidecars import LEAVES_FOLDER
 from tensordoc.model import Details, Finding, Graph, Tensor
+from tensordoc.sources.base import LEAVES_FOLDER
 from tensordoc.sources.stream import Stream
 
 _MISSIZED = "its size disagrees with its shape"

@@ -3,11 +3,14 @@
 from functools import cached_property
 
 from tensordoc.adapters.adapter import describe_adapter
+from tensordoc.blocks.block import Block
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity import naming
+from tensordoc.identity.classification import Classification, classify
 from tensordoc.identity.families import settle_family
 from tensordoc.identity.kinds import kind_of
 from tensordoc.identity.shapes import Shapes
+from tensordoc.identity.stacks import Stack
 from tensordoc.identity.towers import design_of
 from tensordoc.metadata.settings import Settings
 from tensordoc.model import TinyValues
@@ -30,7 +33,7 @@ class Analysis:
         self.packing = leave_out_buffers(unpack(checkpoint, structure, tiny_values), structure, is_adapter)
 
         # An adapter's shapes say nothing of its model.
-        self.shapes = Shapes(checkpoint, Structure([]) if is_adapter else structure)
+        self.shapes = Shapes(checkpoint, Structure([]) if is_adapter else structure, self.packing.parameters)
         self.design = design_of(checkpoint, self.shapes, declared, is_whole_model=self.kind == "model")
         self.settings = self.design.settings
 
@@ -49,6 +52,16 @@ class Analysis:
             *family_notes,
             *(self.adapter.notes if self.adapter else ()),
         ]
+
+    @cached_property
+    def classification(self) -> Classification:
+        return classify(self.checkpoint, self.structure, self.design, self.cells, self.family)
+
+    def blocks_in(self, stack: Stack) -> list[Block]:
+        """One for each of its groups. The tensors alone describe those that belong to no tower."""
+        tower = self.design.tower_of(stack)
+        declared = tower.blocks if tower else []
+        return [declared[block.number] if block.number < len(declared) else block for block in stack.measured()]
 
     @property
     def file_name(self) -> str:

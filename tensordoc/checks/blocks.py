@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from tensordoc import wording
 from tensordoc.analysis import Analysis
-from tensordoc.identity.shapes import Stack
+from tensordoc.blocks.declared import layer_count
+from tensordoc.identity.stacks import Stack
 from tensordoc.model import Finding
-from tensordoc.sizes.blocks import layer_count
 
 _MOST_BLOCKS = 100_000  # A damaged count must not be counted out.
 
@@ -40,8 +40,10 @@ def missing_blocks(analysis: Analysis) -> Iterator[Finding]:
 
 def _may_be_counted_otherwise(analysis: Analysis, stack: Stack, declared: int) -> bool:
     architecture = analysis.design.architecture
-    if architecture and analysis.is_regular and not analysis.settings.from_config:
-        return architecture.blocks_differ
+    if architecture and architecture.blocks_differ:
+        return True
+    if analysis.is_regular and not analysis.settings.from_config:
+        return False
     width = analysis.settings.declared("embedding_length")
     if analysis.is_regular:  # Beside a config, the file may hold one tower alone.
         return not analysis.shapes.embeddings and stack.width != width
@@ -54,5 +56,4 @@ def _may_be_counted_otherwise(analysis: Analysis, stack: Stack, declared: int) -
         or declared in others
         or alike >= declared
         or declared % len(stack.groups) == 0
-        or "block_configs" in analysis.settings.config  # as in DeciLM, whose blocks may be empty
     )

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from tensordoc import wording
 from tensordoc.analysis import Analysis
-from tensordoc.identity.shapes import Stack, is_packed
+from tensordoc.identity.shapes import is_packed
+from tensordoc.identity.stacks import Stack
 from tensordoc.model import Array, Finding, Tensor
 from tensordoc.structure.groups import Series
 

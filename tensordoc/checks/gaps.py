@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.analysis import Analysis
-from tensordoc.identity.shapes import Stack
+from tensordoc.blocks.declared import layer_count
+from tensordoc.identity.stacks import Stack
 from tensordoc.identity.towers import has_generating_class
 from tensordoc.model import Finding
-from tensordoc.sizes.blocks import layer_count
 from tensordoc.structure.groups import Group, runs_of
 from tensordoc.structure.layers import area_of
 from tensordoc.structure.names import Name
@@ -135,10 +135,7 @@ def _is_by_design(analysis: Analysis, block: Group, name: Name, own_layers: set[
 
 def missing_head(analysis: Analysis) -> Iterator[Finding]:
     checkpoint, embeddings = analysis.checkpoint, analysis.shapes.embeddings
-    # A multimodal model's own setting overrides that of its language model.
-    is_untied = analysis.settings.get("tied_embeddings") is False and not checkpoint.config.get(
-        "tie_word_embeddings"
-    )
+    is_untied = analysis.design.main.hyperparameters.tied_embeddings is False
     if not is_untied or not has_generating_class(checkpoint) or not embeddings:
         return
     stack, embedding = analysis.shapes.main, embeddings[0]

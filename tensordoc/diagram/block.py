@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, takewhile
 
+from tensordoc.blocks.layers import Layer
 from tensordoc.diagram import boxes
 from tensordoc.diagram.boxes import Givens
 from tensordoc.diagram.figure import Box, Tier
-from tensordoc.identity.anatomy import Layer, expert_count, width_of
 from tensordoc.structure.areas import AREAS
 from tensordoc.structure.vocabulary import Terms
 
@@ -40,7 +40,6 @@ _MOST_CONVOLUTIONS, _MOST_SIDE_BY_SIDE = 5, 4
 
 
 def open_block(layers: Sequence[Layer], givens: Givens, runs_in_parallel: bool = False) -> list[Tier]:
-    givens = givens._replace(width=width_of(layers) or (givens.figures and givens.figures.width) or None)
     by_area: dict[str, list[Layer]] = defaultdict(list)
     for layer in layers:
         by_area[layer.area].append(layer)
@@ -111,7 +110,7 @@ def _place(norm: Layer) -> tuple[str, str]:
 def _mixers(by_area: dict[str, list[Layer]], inner: list[Layer], givens: Givens) -> list[Tier]:
     if joined := by_area.pop("parallel", None):
         joined += by_area.pop("attention", []) + by_area.pop("feed_forward", [])
-        details = ["computed side by side", f"width {givens.width:,}" if givens.width else ""]
+        details = ["computed side by side", f"width {givens.block.width:,}" if givens.block.width else ""]
         return [Tier((boxes.box("Attention and feed-forward", details, joined, "attention"),))]
     found = []
     in_recurrence = [norm for norm in inner if any(AREAS.get(term) == "recurrent" for term in norm.terms)]
@@ -121,6 +120,8 @@ def _mixers(by_area: dict[str, list[Layer]], inner: list[Layer], givens: Givens)
         own = [norm for norm in inner if norm not in in_recurrence and not norm.has("cross_attention")]
         found.append(boxes.attention(attention, own, givens))
     tiers = [Tier(tuple(found))] if found else []
+    if givens.block.recurrent == "convolution":
+        return [Tier((boxes.recurrent(by_area.pop("convolution"), [], givens),))]
     # A convolution is a mixer where there is no other, and follows attention in a Conformer.
     if "convolution" in by_area and (not found or len(by_area["convolution"]) > 1):
         tiers.append(Tier((boxes.convolutions("Convolution", by_area.pop("convolution")),)))
@@ -163,7 +164,7 @@ def _experts(
     routed: list[Layer], dense: tuple[Box, ...], by_area: dict[str, list[Layer]], givens: Givens
 ) -> Iterator[Tier]:
     if router := by_area.pop("router", None):
-        yield Tier((boxes.router(router, expert_count(routed, givens.figures), givens),))
+        yield Tier((boxes.router(router, givens),))
     beside = [boxes.shared_expert(by_area.pop("shared_expert"), givens)] if "shared_expert" in by_area else []
     yield Tier((boxes.experts(routed, givens), *beside, *dense))
 

@@ -4,31 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tensordoc import wording
+from tensordoc.blocks.block import RECURRENT_DESIGNS, Block, Network
+from tensordoc.blocks.layers import Layer, parameters_of
+from tensordoc.blocks.measured import network_of
 from tensordoc.diagram.figure import Box
-from tensordoc.identity.anatomy import (
-    Layer,
-    attention_design,
-    expert_count,
-    head_counts,
-    is_gated,
-    matrix_of,
-    parameters_of,
-    recurrent_design,
-)
 from tensordoc.identity.hyperparameters import Hyperparameters
-from tensordoc.sizes.blocks import DeclaredBlock
 from tensordoc.structure.english import in_sentence_case, uncapitalised
 from tensordoc.structure.vocabulary import Terms
 
-_RECURRENT = {
-    "linear_attention": "Linear attention",
-    "time_mixing": "Time-mixing",
-    "state_space": "State-space layer",
-    "lstm": "LSTM",
-    "mlstm": "mLSTM",
-    "gru": "GRU",
-    "recurrent": "Recurrent layer",
-}
 _ACTIVATIONS = {"silu": "SiLU", "swish": "SiLU", "gelu": "GELU", "relu2": "squared ReLU", "relu": "ReLU"}
 _WINDOWS = {"sliding": "Sliding-window", "chunked": "Chunked"}
 
@@ -37,9 +20,8 @@ class Givens(NamedTuple):
     """What is declared of the block that is being drawn."""
 
     figures: Hyperparameters | None = None
-    block: DeclaredBlock | None = None
+    block: Block = Block(number=0)
     has_windows: bool = False  # some block of its stack has one
-    width: int | None = None
 
 
 def box(title: str, details: Iterable[str], layers: Sequence[Layer], area: str = "") -> Box:
@@ -57,33 +39,31 @@ def box(title: str, details: Iterable[str], layers: Sequence[Layer], area: str =
 
 def attention(layers: Sequence[Layer], norms: Sequence[Layer], givens: Givens) -> Box:
     figures, block = givens.figures, givens.block
-    design = attention_design(layers, figures, block)
+    design = block.attention_design
     title = in_sentence_case((design, "attention")) if design else "Self-attention"
     details = [_heads(givens, shares=design not in ("latent", "multi_head"))]
     if design == "latent" and figures and figures.latent_rank:
         details.append(f"keys and values compressed to {figures.latent_rank:,}")
     elif design == "joint":
         details.append("over image and text together")
-    if block and block.attention in _WINDOWS:
+    if block.attention in _WINDOWS:
         title = f"{_WINDOWS[block.attention]} attention"
         details.append(f"sees {wording.counted(block.window, 'token')}" if block.window else "")
-    elif block and block.attention == "full" and givens.has_windows:
+    elif block.attention == "full" and givens.has_windows:
         title = "Full attention"
         details.append("sees the whole context")
-    # T5 keeps in its first block the relative positions that all its blocks use.
     positions = "relative positions" if any(layer.has("relative_position") for layer in layers) else ""
     details.append(", ".join(filter(None, (positions, *_attention_extras(layers, norms)))))
-    return box(title, details, [*layers, *norms], "attention")._replace(incidental=positions)
+    return box(title, details, [*layers, *norms], "attention")
 
 
 def _heads(givens: Givens, shares: bool) -> str:
-    heads, shared = head_counts(givens.figures, givens.block)
-    if not heads or givens.figures is None:
-        return f"width {givens.width:,}" if givens.width else ""
-    size = givens.figures.head_size
-    if "head_size" in givens.figures.ranges:
-        size = givens.block.key_length if givens.block else None
-    text = wording.counted(heads, "head") + (f" of {size:,}" if size and not givens.figures.latent_rank else "")
+    heads, shared, size = givens.block.heads, givens.block.kv_heads, givens.block.key_length
+    if not heads:
+        return f"width {givens.block.width:,}" if givens.block.width else ""
+    text = wording.counted(heads, "head") + (
+        f" of {size:,}" if size and givens.block.attention_design != "latent" else ""
+    )
     if shares and shared and shared < heads:
         text += f", {wording.counted(shared, 'key-value head')}"
     return text
@@ -101,24 +81,23 @@ def cross_attention(layers: Sequence[Layer], norms: Sequence[Layer], givens: Giv
     keys = [
         layer.shape[1] for layer in layers if layer.name.layer == "cross_attention.key" and len(layer.shape) == 2
     ]
-    source = f"reads vectors of width {keys[0]:,}" if keys and keys[0] != givens.width else ""
+    source = f"reads vectors of width {keys[0]:,}" if keys and keys[0] != givens.block.width else ""
     return box("Cross-attention", [_heads(givens, shares=True), source], [*layers, *norms], "cross_attention")
 
 
 def recurrent(layers: Sequence[Layer], norms: Sequence[Layer], givens: Givens) -> Box:
-    design = recurrent_design(layers)
+    design = givens.block.recurrent or "recurrent"
+    title = RECURRENT_DESIGNS[design].removeprefix("a ").removeprefix("an ")
     state = givens.figures.state_size if givens.figures and design == "state_space" else None
     details = [f"state of size {state:,}" if state else "a state, no cache"]
     if any(layer.has("convolution") for layer in layers):
         details.append("short convolution")
-    return box(_RECURRENT[design], details, [*layers, *norms], "recurrent")
+    return box(title[0].upper() + title[1:], details, [*layers, *norms], "recurrent")
 
 
-def _widths(layers: Sequence[Layer], givens: Givens, declared: int | None) -> str:
+def _widths(network: Network | None, givens: Givens) -> str:
     """576 → 1,536 → 576"""
-    down, width, inner = matrix_of(layers, "down_projection"), givens.width, declared
-    if down:
-        width, inner = down[::-1] if down[1] == width else down
+    width, inner = givens.block.width, network and network.width
     return f"{width:,} → {inner:,} → {width:,}" if width and inner else ""
 
 
@@ -128,25 +107,26 @@ def _activation(givens: Givens) -> str:
 
 
 def feed_forward(layers: Sequence[Layer], stream: Terms, givens: Givens) -> Box:
-    title = in_sentence_case((*stream, *(["gated"] if is_gated(layers) else []), "feed_forward"))
-    declared = givens.figures.feed_forward_width if givens.figures else None
-    detail = ", ".join(filter(None, (_widths(layers, givens, declared), _activation(givens))))
+    network = givens.block.network if not stream else network_of(layers, givens.block.width)
+    title = in_sentence_case((*stream, *(["gated"] if network and network.is_gated else []), "feed_forward"))
+    detail = ", ".join(filter(None, (_widths(network, givens), _activation(givens))))
     return box(title, [detail], layers, "feed_forward")
 
 
-def router(layers: Sequence[Layer], count: int | None, givens: Givens) -> Box:
-    used = givens.figures.experts_used if givens.figures else None
+def router(layers: Sequence[Layer], givens: Givens) -> Box:
+    used, count = givens.block.experts_used, givens.block.experts
     return box("Router", [f"picks {used:,} of {count:,} experts for each token" if used and count else ""], layers)
 
 
 def experts(layers: Sequence[Layer], givens: Givens) -> Box:
-    count = expert_count(layers, givens.figures)
-    widths = _widths(layers, givens, givens.figures.expert_width if givens.figures else None)
+    count, widths = givens.block.experts, _widths(givens.block.expert, givens)
     return box(wording.counted(count, "expert") if count else "Experts", [widths], layers, "expert")
 
 
 def shared_expert(layers: Sequence[Layer], givens: Givens) -> Box:
-    return box("Shared expert", [_widths(layers, givens, None), "runs for every token"], layers)
+    return box(
+        "Shared expert", [_widths(network_of(layers, givens.block.width), givens), "runs for every token"], layers
+    )
 
 
 def norm(layers: Sequence[Layer], givens: Givens, remark: str = "") -> Box:

@@ -6,19 +6,17 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from tensordoc import wording
-from tensordoc.checkpoint import Checkpoint
+from tensordoc.analysis import Analysis
+from tensordoc.blocks.layers import Layer, add, layers_of, parameters_of
 from tensordoc.diagram import boxes, ends
 from tensordoc.diagram.boxes import Givens
 from tensordoc.diagram.figure import Box, Diagram, Link, Panel, Region, Tier
 from tensordoc.diagram.stacks import panels_of
-from tensordoc.identity.anatomy import Layer, add, layers_of, parameters_of
-from tensordoc.identity.towers import Design
-from tensordoc.sizes.packing import Packing
 from tensordoc.structure import flow
 from tensordoc.structure.components import OUTSIDE_THE_FLOW, Component
 from tensordoc.structure.english import in_sentence_case, mid_sentence
 from tensordoc.structure.flow import FlowStep, Phase, Rank, is_bare
-from tensordoc.structure.groups import Group, Structure
+from tensordoc.structure.groups import Group
 
 Item = TypeVar("Item", Tier, Panel, Region)
 _MOST_PARTS, _MOST_STACKS, _MOST_ITEMS = 10, 12, 48
@@ -34,14 +32,11 @@ class _Placed(NamedTuple):
     items: Sequence[Tier | Panel]
 
 
-def draw_model(
-    checkpoint: Checkpoint, structure: Structure, packing: Packing, design: Design, in_parallel: bool
-) -> Diagram:
-    """`in_parallel` is whether the model declares that attention and the feed-forward network run side by side."""
+def draw_model(analysis: Analysis) -> Diagram:
     by_component: dict[Component, list[list[Group]]] = defaultdict(list)
-    for stack in structure.stacks:
+    for stack in analysis.structure.stacks:
         by_component[stack[0].component].append(stack)
-    drawer = _Drawer(checkpoint, packing, design, in_parallel)
+    drawer = _Drawer(analysis)
     ranked: list[tuple[Rank | None, Region]] = []
     for component, stacks in list(by_component.items())[:_MOST_PARTS]:
         if component.category not in OUTSIDE_THE_FLOW:
@@ -60,11 +55,10 @@ def _has_arrow(part: Region) -> bool:
 
 
 class _Drawer:
-    def __init__(self, checkpoint: Checkpoint, packing: Packing, design: Design, in_parallel: bool) -> None:
-        self._layers_of = partial(layers_of, checkpoint=checkpoint, packing=packing)
-        self._towers = {tower.stack: tower for tower in (*design.towers, design.main)}
-        self._tensors = checkpoint.tensors
-        self._design, self._in_parallel = design, in_parallel
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis, self._design, self._tensors = analysis, analysis.design, analysis.checkpoint.tensors
+        self._layers_of = partial(layers_of, checkpoint=analysis.checkpoint, counts=analysis.packing.parameters)
+        self._towers = {tower.stack: tower for tower in (*self._design.towers, self._design.main)}
 
     def parts(
         self, component: Component, stacks: list[list[Group]], is_alone: bool
@@ -117,7 +111,7 @@ class _Drawer:
         if is_bare(stack):
             layers = [layer for group in stack for layer in self._layers_of(group)]
             return [Tier((ends.chain(layers, stack[0].own_terms),))] if layers else []
-        return panels_of(stack, self._layers_of, self._towers.get(stack[0].stack_id), self._in_parallel)
+        return panels_of(self._analysis, self._analysis.shapes.by_id[stack[0].stack_id])
 
     def _stacks(self, stacks: list[list[Group]]) -> list[_Placed]:
         largest = sorted(stacks, key=lambda stack: len(stack) * stack[-1].elements, reverse=True)

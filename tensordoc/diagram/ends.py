@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import pairwise, takewhile
 
 from tensordoc import wording
+from tensordoc.blocks.layers import Layer
 from tensordoc.diagram import boxes
 from tensordoc.diagram.boxes import Givens
 from tensordoc.diagram.figure import Box, Tier
-from tensordoc.identity.anatomy import Layer
 from tensordoc.structure.areas import AREAS
 from tensordoc.structure.buffers import COPY
 from tensordoc.structure.english import in_sentence_case, mid_sentence

@@ -17,7 +17,6 @@ class Box(NamedTuple):
     group: str = ""  # the id of that tensor's group
     layer: str | None = None  # the id of its largest
     letter: str = ""  # in its panel's pattern, where it is one of several alternatives
-    incidental: str = ""  # one of its details, which does not make its block another kind
 
 
 class Tier(NamedTuple):

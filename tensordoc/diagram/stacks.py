@@ -1,46 +1,45 @@
 """A stack as panels: one for each kind of block in it, with where those blocks stand."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import dropwhile, groupby, pairwise
-from operator import attrgetter
 from string import ascii_uppercase
 from typing import NamedTuple
 
 from tensordoc import wording
+from tensordoc.analysis import Analysis
+from tensordoc.blocks.block import Block
+from tensordoc.blocks.layers import add, parameters_of
 from tensordoc.diagram.block import open_block
 from tensordoc.diagram.boxes import Givens
 from tensordoc.diagram.figure import Box, Panel, Tier
 from tensordoc.diagram.stages import open_stage
-from tensordoc.identity.anatomy import Layer, add, parameters_of
-from tensordoc.identity.towers import Tower
+from tensordoc.identity.stacks import Stack
 from tensordoc.structure.english import in_sentence_case, uncapitalised
 from tensordoc.structure.groups import Group
 from tensordoc.structure.vocabulary import Terms
 
-_MOST_OPENED = 64  # blocks of different shapes
 _MOST_RUNS, _MOST_KINDS, _LONGEST_PATTERN = 8, 4, 160
 _BY_NETWORK = {"expert": "Expert", "feed_forward": "Dense"}
-_shape = attrgetter("shape")
 
 
 class _Opened(NamedTuple):
     group: Group
+    kind: Block
     tiers: tuple[Tier, ...]
     repeats: int  # of an inner block, in a stage
     parameters: int | None
     has_shortcut: bool
+    kernels: tuple[tuple[int, ...], ...]
     remark: str = ""
 
 
-def panels_of(
-    stack: Sequence[Group], layers_of: Callable[[Group], list[Layer]], tower: Tower | None, runs_in_parallel: bool
-) -> list[Panel]:
-    blocks = _open_all(stack, layers_of, tower, runs_in_parallel)
-    terms = tuple(dropwhile(str.isdigit, stack[0].own_terms)) or ("block",)
+def panels_of(analysis: Analysis, stack: Stack) -> list[Panel]:
+    blocks = _open_all(analysis, stack)
+    terms = tuple(dropwhile(str.isdigit, stack.groups[0].own_terms)) or ("block",)
     if "stage" in terms and "decoder" not in terms:  # What comes before is only the path to it.
         terms = terms[terms.index("stage") :]
-    for likeness in (_words, _titles):
+    for likeness in (_kind, _areas):
         runs = [list(run) for _, run in groupby(blocks, likeness)]
         kinds: dict[object, list[_Opened]] = defaultdict(list)
         for block in blocks:
@@ -64,7 +63,7 @@ def _differ_only_in_size(runs: Sequence[list[_Opened]]) -> bool:
     """Whether these are many single blocks with the same layers, which a panel each would only list."""
     blocks = [block for run in runs for block in run]
     are_single = len(runs) == len(blocks) > _MOST_KINDS and not any(block.repeats for block in blocks)
-    return are_single and len(set(map(_titles, blocks))) == 1
+    return are_single and len(set(map(_areas, blocks))) == 1
 
 
 def _told_apart(panels: list[Panel]) -> list[Panel]:
@@ -81,60 +80,38 @@ def _told_apart(panels: list[Panel]) -> list[Panel]:
     return named
 
 
-def _open_all(
-    stack: Sequence[Group], layers_of: Callable[[Group], list[Layer]], tower: Tower | None, runs_in_parallel: bool
-) -> list[_Opened]:
-    """Blocks of the same shapes and settings are opened once."""
-    declared = {block.number: block for block in tower.blocks} if tower else {}
-    has_windows = any(block.window for block in declared.values())
+def _open_all(analysis: Analysis, stack: Stack) -> list[_Opened]:
+    """Blocks of the same shapes and kind are opened once."""
+    tower, described = analysis.design.tower_of(stack), analysis.blocks_in(stack)
+    givens = Givens(tower.hyperparameters if tower else None, has_windows=any(block.window for block in described))
+    in_parallel = analysis.settings.get("use_parallel_residual") is True
     known: dict[object, _Opened] = {}
     blocks = []
-    for group, shapes in zip(stack, _shape_numbers(stack), strict=True):
-        block = declared.get(group.number or 0)
-        key = (shapes, block and block._replace(number=0))
-        if key not in known and len(known) == _MOST_OPENED:
-            layers = layers_of(group)
-            blocks.append(
-                _Opened(group=group, tiers=(), repeats=0, parameters=parameters_of(layers), has_shortcut=False)
-            )
-            continue
+    for group, block in zip(stack.groups, described, strict=True):
+        layers = stack.layers_in(group)
+        key = (id(layers), block.kind)
         if key not in known:
-            layers = layers_of(group)
             stage = open_stage(layers)
-            givens = Givens(figures=tower.hyperparameters if tower else None, block=block, has_windows=has_windows)
+            tiers = stage.tiers if stage else open_block(layers, givens._replace(block=block), in_parallel)
             known[key] = _Opened(
                 group=group,
-                tiers=tuple(stage.tiers if stage else open_block(layers, givens, runs_in_parallel)),
+                kind=block.kind,
+                tiers=tuple(tiers),
                 repeats=stage.repeats if stage else 0,
                 remark=stage.remark if stage else "",
                 parameters=parameters_of(layers),
                 has_shortcut=not stage and any(layer.has("shortcut") for layer in layers),
+                kernels=tuple(layer.shape[:1] for layer in layers if layer.area == "convolution"),
             )
         blocks.append(known[key]._replace(group=group))
     return blocks
 
 
-def _shape_numbers(stack: Sequence[Group]) -> list[int]:
-    """A number for each block, the same for those with the same names and shapes, whatever their types."""
-    numbers: dict[object, int] = {}
-    by_variant: dict[int, int] = {}
-    for group in stack:
-        if group.variant not in by_variant:
-            by_variant[group.variant] = numbers.setdefault((group.form, *map(_shape, group.tensors)), len(numbers))
-    return [by_variant[group.variant] for group in stack]
+def _kind(block: _Opened) -> object:
+    return block.kind, block.repeats, _areas(block), block.kernels
 
 
-def _tier_words(tier: Tier) -> object:
-    return tuple(
-        (box.title, tuple(detail for detail in box.details if detail != box.incidental)) for box in tier.boxes
-    )
-
-
-def _words(block: _Opened) -> object:
-    return block.repeats, tuple(map(_tier_words, block.tiers))
-
-
-def _titles(block: _Opened) -> object:
+def _areas(block: _Opened) -> object:
     return tuple(tuple(box.area for box in tier.boxes) for tier in block.tiers)
 
 
@@ -170,7 +147,7 @@ def _panel(terms: Terms, blocks: Sequence[_Opened], is_whole: bool) -> Panel:
     with_shortcut = [block.group.number or 0 for block in blocks if block.has_shortcut]
     remarks = [f"each repeats this {first.repeats} times" if first.repeats > 1 and len(blocks) > 1 else ""]
     remarks.append(f"a shortcut convolution in {_where(with_shortcut)}" if with_shortcut else "")
-    remarks.append(first.remark if first.tiers else "not opened")
+    remarks.append(first.remark)
     return Panel(
         title=title,
         blocks=count,
@@ -211,7 +188,11 @@ def _with_alternatives(
     if sum(map(len, kinds)) < len(blocks) or len(kinds) > _MOST_KINDS or len(set(map(len, all_tiers))) > 1:
         return None
     rows = list(zip(*all_tiers, strict=True))
-    differing = [position for position, row in enumerate(rows) if len(set(map(_tier_words, row))) > 1]
+    differing = [
+        position
+        for position, row in enumerate(rows)
+        if len({tuple(box[:3] for box in tier.boxes) for tier in row}) > 1
+    ]
     if len(differing) != 1 or len(rows) == 1 or any(len(tier.boxes) > 1 for tier in rows[differing[0]]):
         return None
     options = [tier.boxes[0] for tier in rows[differing[0]]]

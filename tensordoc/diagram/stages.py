@@ -6,11 +6,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tensordoc import wording
+from tensordoc.blocks.layers import Layer
+from tensordoc.blocks.measured import measure, width_of
 from tensordoc.diagram import boxes
 from tensordoc.diagram.block import open_block
 from tensordoc.diagram.boxes import Givens
 from tensordoc.diagram.figure import Box, Tier
-from tensordoc.identity.anatomy import Layer, width_of
 from tensordoc.structure.english import in_sentence_case, mid_sentence, uncapitalised
 from tensordoc.structure.vocabulary import Terms
 
@@ -44,7 +45,7 @@ def open_stage(layers: Sequence[Layer]) -> Stage | None:
     extras += [boxes.others(rest)] if rest else []
     (first_kind, first_units), *other_kinds = kinds.items()
     if not other_kinds and first_kind == ("block",):
-        opened = open_block(first_units[-1], Givens())
+        opened = open_block(first_units[-1], Givens(block=measure(first_units[-1])))
         # What the stage has only once would seem to be repeated if it were drawn in the block.
         once = wording.some([uncapitalised(extra.title) for extra in extras])
         return Stage(tiers=opened, repeats=len(first_units), remark=f"once in the stage: {once}" if once else "")

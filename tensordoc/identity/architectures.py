@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from tensordoc.blocks.declared import CacheRule
 from tensordoc.metadata.settings import Settings
-from tensordoc.sizes.blocks import CacheRule
 
 
 class Conversion(NamedTuple):

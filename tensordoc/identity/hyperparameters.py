@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from tensordoc.blocks.block import Block
+from tensordoc.blocks.declared import head_size, kv_heads, layer_count
 from tensordoc.identity.architectures import Architecture
-from tensordoc.identity.shapes import Stack
+from tensordoc.identity.stacks import Stack
 from tensordoc.metadata.settings import Settings
-from tensordoc.sizes.blocks import DeclaredBlock, head_size, kv_heads, layer_count
 
 # The fields that are one setting each.
 _SETTING_OF = {
@@ -69,7 +70,7 @@ class Hyperparameters(NamedTuple):
 
 
 def hyperparameters_of(
-    settings: Settings, architecture: Architecture | None, blocks: Sequence[DeclaredBlock], stack: Stack | None
+    settings: Settings, architecture: Architecture | None, blocks: Sequence[Block], stack: Stack | None
 ) -> Hyperparameters:
     stages = settings.numbers("stage_depths")
     attending = [block for block in blocks if block.attention]
@@ -108,6 +109,7 @@ def hyperparameters_of(
     single_stream = number("single_stream_layers")
     layers = sum(stages) or layer_count(settings)
     experts = typical("experts")
+    networks = [network for block in blocks for network in (block.network, block.expert) if network]
     return Hyperparameters(
         layers=layers + (single_stream or 0) if layers else None,
         width=typical("width"),
@@ -129,10 +131,10 @@ def hyperparameters_of(
         single_stream_layers=single_stream,
         stages=stages if len(stages) > 1 else None,
         activation=settings.get("hidden_activation"),
-        gated=True if stack and stack.is_gated else None,
+        gated=any(network.is_gated for network in networks) or None,
         norm=_norm(settings, architecture, stack),
         norm_epsilon=_epsilon(settings),
-        tied_embeddings=settings.get("tied_embeddings") if vocabulary else None,
+        tied_embeddings=None,
         positions=settings.get("position_type"),
         rope=_rope(settings),
         image_size=settings.get("image_size") if takes_signal else None,
@@ -151,7 +153,7 @@ def _stage_widths(settings: Settings, stages: int) -> list[int]:
     return [first, *widths] if first and stages > len(widths) else widths
 
 
-def _window(settings: Settings, blocks: Sequence[DeclaredBlock]) -> int | None:
+def _window(settings: Settings, blocks: Sequence[Block]) -> int | None:
     if blocks and not any(block.attention == "unknown" for block in blocks):
         return next((block.window for block in blocks if block.window), None)
     return (

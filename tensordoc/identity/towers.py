@@ -4,15 +4,16 @@ import re
 from typing import Literal, NamedTuple
 
 from tensordoc import wording
+from tensordoc.blocks.block import Block
+from tensordoc.blocks.declared import blocks_of, layer_count
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity.architectures import Architecture, architecture_of
 from tensordoc.identity.hyperparameters import Hyperparameters, hyperparameters_of
-from tensordoc.identity.shapes import Shapes, Stack
-from tensordoc.identity.styles import style_of
+from tensordoc.identity.shapes import Shapes
+from tensordoc.identity.stacks import Stack
 from tensordoc.metadata.sections import TowerSection
 from tensordoc.metadata.settings import Settings
 from tensordoc.model import Array, Finding
-from tensordoc.sizes.blocks import DeclaredBlock, blocks_of, layer_count
 from tensordoc.structure.groups import Structure
 
 TowerRole = Literal["main", "encoder", "decoder", "text", "vision", "audio", "other"]
@@ -37,7 +38,7 @@ class Tower(NamedTuple):
     model_type: str | None
     stack: str | None  # the id of its stack, where one stack is known to be it
     hyperparameters: Hyperparameters
-    blocks: list[DeclaredBlock]
+    blocks: list[Block]
 
 
 class Design(NamedTuple):
@@ -49,50 +50,58 @@ class Design(NamedTuple):
     settings: Settings  # of the main tower, with what its shapes add
     notes: list[Finding]
 
+    def tower_of(self, stack: Stack) -> Tower | None:
+        return next((tower for tower in (self.main, *self.towers) if tower.stack == stack.id), None)
 
-def design_of(checkpoint: Checkpoint, shapes: Shapes, settings: Settings, is_whole_model: bool) -> Design:
+
+def design_of(checkpoint: Checkpoint, shapes: Shapes, declared: Settings, is_whole_model: bool) -> Design:
     if not is_whole_model:
-        shapes = Shapes(checkpoint, Structure([]))
-    others = settings.towers()
-    architecture = architecture_of(settings)
-    generates_text = is_whole_model and _generates_text(checkpoint, settings, architecture)
-
-    if layer_count(settings):
-        stack = _stack_of(settings, "main", shapes)
-    else:
-        # A config that only lists towers has no main stack of its own, unless one reads tokens.
-        stack = shapes.main if shapes.vocabulary or not others else None
-    settings = _completed(settings, stack)
+        shapes = Shapes(checkpoint, Structure([]), {})
+    others = declared.towers()
+    architecture = architecture_of(declared)
+    generates_text = is_whole_model and _generates_text(checkpoint, declared, architecture)
+    stack = _main_stack(declared, shapes, has_other_towers=bool(others))
+    settings = _completed(declared, stack)
     tokens = checkpoint.values.get("tokenizer.ggml.tokens")
     if stack is shapes.main and not isinstance(tokens, Array):
         settings = settings.completed({"vocab_size": shapes.vocabulary})
 
-    is_nested_decoder = any(key.startswith("decoder") for key in settings.section.path)
-    role: TowerRole = "decoder" if is_nested_decoder else settings.section.half or "main"
-    main = _tower(settings, role, stack)
-    figures = main.hyperparameters
-    if isinstance(tokens, Array) and tokens.length:
-        figures = figures._replace(vocabulary=tokens.length)
-    needs_output = generates_text and (not architecture or architecture.cache.has_cache)
-    needs_output = needs_output or (role == "decoder" and "ConditionalGeneration" in _classes(checkpoint))
-    tied = _is_tied(checkpoint, figures, shapes, needs_output)
-    main = main._replace(hyperparameters=figures._replace(tied_embeddings=tied))
-
     towers = [_declared_tower(each, shapes) for each in others]
     if not settings.architecture and not others:
         towers = _measured_towers(checkpoint, shapes)
-        if stack and stack.half == "decoder" and any(tower.role == "encoder" for tower in towers):
-            main = main._replace(role="decoder", title="Decoder")
+    main = _tower(settings, _role_of_main(settings, stack, towers), stack)
+    needs_output = generates_text and (not architecture or architecture.cache.has_cache)
+    needs_output = needs_output or (main.role == "decoder" and "ConditionalGeneration" in _classes(checkpoint))
+    figures = main.hyperparameters
+    if isinstance(tokens, Array) and tokens.length:
+        figures = figures._replace(vocabulary=tokens.length)
+    if figures.vocabulary:
+        figures = figures._replace(tied_embeddings=_is_tied(checkpoint, settings, shapes, needs_output))
     findings = [finding for each in (settings, *others) for finding in each.unusable.values()]
     return Design(
         architecture=architecture,
-        style=style_of(stack, shapes) if stack and not settings.architecture else None,
+        style=stack.style.name if stack and stack.style and not settings.architecture else None,
         generates_text=generates_text,
-        main=main,
+        main=main._replace(hyperparameters=figures),
         towers=towers,
         settings=settings,
         notes=list(dict.fromkeys(findings)),
     )
+
+
+def _main_stack(settings: Settings, shapes: Shapes, has_other_towers: bool) -> Stack | None:
+    if layer_count(settings):
+        return _stack_of(settings, "main", shapes)
+    # A config that only lists towers has no main stack of its own, unless one reads tokens.
+    return shapes.main if shapes.vocabulary or not has_other_towers else None
+
+
+def _role_of_main(settings: Settings, stack: Stack | None, towers: list[Tower]) -> TowerRole:
+    has_encoder = not settings.architecture and any(tower.role == "encoder" for tower in towers)
+    is_nested_decoder = any(key.startswith("decoder") for key in settings.section.path)
+    if is_nested_decoder or (has_encoder and stack and stack.half == "decoder"):
+        return "decoder"
+    return settings.section.half or "main"
 
 
 def _generates_text(checkpoint: Checkpoint, settings: Settings, architecture: Architecture | None) -> bool:
@@ -114,10 +123,13 @@ def _classes(checkpoint: Checkpoint) -> str:
     return str(checkpoint.config.get("architectures") or "")
 
 
-def _is_tied(checkpoint: Checkpoint, figures: Hyperparameters, shapes: Shapes, needs_output: bool) -> bool | None:
-    """Configs say that they are tied even where there is no output to tie."""
-    if figures.tied_embeddings is not None and any(head in _classes(checkpoint) for head in _PREDICTS_TOKENS):
-        return figures.tied_embeddings
+def _is_tied(checkpoint: Checkpoint, settings: Settings, shapes: Shapes, needs_output: bool) -> bool | None:
+    """Whether the output head uses the token embedding's matrix. Configs say so even where there is no head."""
+    if any(head in _classes(checkpoint) for head in _PREDICTS_TOKENS):
+        if settings.declares_tie is not None:
+            return settings.declares_tie
+        if settings.get("tied_embeddings") is not None and not checkpoint.partial:  # The config contradicts itself.
+            return settings.get("tied_embeddings") or not shapes.has_output
     if not needs_output or not shapes.vocabulary or checkpoint.partial:
         return None
     if shapes.has_output:  # Beside a config that is silent, it may be a copy.
@@ -166,6 +178,7 @@ def _tower(settings: Settings, role: TowerRole, stack: Stack | None) -> Tower:
     blocks = (
         [] if settings.get("stage_depths") else blocks_of(settings, architecture.cache if architecture else None)
     )
+    blocks = stack.reconciled(blocks, settings) if stack else blocks
     path = settings.section.path if role != "main" else ()
     words = " ".join(key.removesuffix("_config") for key in path).replace("_", " ")
     return Tower(
@@ -182,8 +195,7 @@ def _declared_tower(settings: Settings, shapes: Shapes) -> Tower:
     where = " ".join(settings.section.path) or settings.section.half
     role: TowerRole = next((role for role, words in _ROLES if re.search(words, where)), "other")
     stack = _stack_of(settings, role, shapes)
-    tower = _tower(_completed(settings, stack), role, stack)
-    return tower._replace(hyperparameters=tower.hyperparameters._replace(tied_embeddings=None))
+    return _tower(_completed(settings, stack), role, stack)
 
 
 def _measured_towers(checkpoint: Checkpoint, shapes: Shapes) -> list[Tower]:

@@ -12,7 +12,7 @@ from tensordoc.metadata.spellings import SETTINGS
 from tensordoc.model import Array, Finding
 
 # What a language model's section may leave to the config around it.
-_INHERITED = ("vocab_size", "context_length", "tied_embeddings", "is_encoder_decoder")
+_INHERITED = ("vocab_size", "context_length", "is_encoder_decoder")
 # A list of these must have an item for each layer. Other lists may be by stage or by modality.
 _BY_LAYER = ("attention.head_count_kv", "expert_used_count")
 
@@ -71,7 +71,12 @@ class Settings:
         return Settings(self._checkpoint, None if self._is_main else self.section, self.from_shapes | added)
 
     def _undeclared(self, measured: Mapping[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in measured.items() if value and key not in self._values}
+        added = {key: value for key, value in measured.items() if value and key not in self._values}
+        # A config may count the experts of one modality alone.
+        counts = self.numbers("expert_count")
+        if len(counts) == 1 and (measured.get("expert_count") or 0) > counts[0]:
+            added["expert_count"] = measured["expert_count"]
+        return added
 
     def get(self, key: str) -> Any:
         """None where it is absent or cannot be used."""
@@ -93,6 +98,17 @@ class Settings:
         """A number that the file itself gives, and that is the same for all its layers."""
         values = set(self.numbers(key))
         return values.pop() if len(values) == 1 and key not in self.from_shapes else None
+
+    @property
+    def declares_tie(self) -> bool | None:
+        """None where the config is silent, or where it and its language model's section disagree."""
+        whole = self._checkpoint.config
+        flags = (whole.get("tie_word_embeddings"), self.get("tied_embeddings"))
+        declared = {flag for flag in flags if type(flag) is bool}
+        # Before its version 5, transformers wrote this key only where it was false.
+        if not declared and str(whole.get("transformers_version")).startswith(("2.", "3.", "4.")):
+            return True
+        return declared.pop() if len(declared) == 1 else None
 
     @property
     def source(self) -> str:

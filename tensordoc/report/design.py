@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tensordoc import wording
+from tensordoc.blocks.block import Block
 from tensordoc.identity.hyperparameters import Hyperparameters, Rope
 from tensordoc.identity.towers import Design, Tower
 from tensordoc.report.facts import Fact, caption, facts
-from tensordoc.sizes.blocks import DeclaredBlock
 
 _ATTENTION_KINDS = {
     "full": "full attention",
@@ -124,15 +124,15 @@ def _layers(figures: Hyperparameters) -> str | None:
     return text
 
 
-def _layer_kinds(blocks: Sequence[DeclaredBlock]) -> str | None:
+def _layer_kinds(blocks: Sequence[Block]) -> str | None:
     """22 sliding, 4 full attention"""
     is_all_unknown = all(block.attention in (None, "unknown") for block in blocks)
     words = {"unknown": "attention"} if is_all_unknown else _ATTENTION_KINDS
     counts: dict[str, int] = {}
     for block in blocks:
         kinds = [words[block.attention]] if block.attention else []
-        if block.is_recurrent:
-            kinds.append("recurrent")
+        if block.recurrent:
+            kinds.append("convolution" if block.recurrent == "convolution" else "recurrent")
         kind = " and ".join(kinds) or "without attention"
         counts[kind] = counts.get(kind, 0) + 1
     if len(counts) == 1 and not blocks[0].is_recurrent:

@@ -216,10 +216,7 @@ class Report:
 
         if self.kind not in _DRAWN_KINDS:
             return None
-        in_parallel = self.analysis.settings.get("use_parallel_residual") is True
-        diagram = draw_model(
-            self.checkpoint, self.analysis.structure, self.analysis.packing, self.analysis.design, in_parallel
-        )
+        diagram = draw_model(self.analysis)
         return Drawing(diagram) if diagram.parts else None
 
     @cached_property

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from tensordoc.blocks.declared import layer_count, of_layer
 from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding, Tensor
-from tensordoc.sizes.blocks import layer_count, of_layer
 from tensordoc.sizes.packing import Packing
 from tensordoc.structure.groups import Group, Structure
 from tensordoc.structure.names import Name

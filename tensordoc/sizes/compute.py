@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from tensordoc.blocks.declared import head_size
 from tensordoc.metadata.settings import Settings
-from tensordoc.sizes.blocks import head_size
 
 MICRO_BATCH = 512
 _VALUE_BYTES = 4  # always F32

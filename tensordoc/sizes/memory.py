@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from tensordoc import wording
+from tensordoc.blocks.block import Block
+from tensordoc.blocks.declared import CacheRule, head_size
 from tensordoc.formats.ggml_types import CACHE_TYPES, GGML_TYPES_BY_NAME
 from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding
 from tensordoc.options import Options
-from tensordoc.sizes.blocks import CacheRule, DeclaredBlock, head_size
 from tensordoc.sizes.compute import MICRO_BATCH, Workspace, workspace_of
 from tensordoc.sizes.totals import Totals
 
@@ -55,7 +56,7 @@ class Demand(NamedTuple):
     """What a model needs, before a context and a type of cache are chosen."""
 
     weights_bytes: int
-    blocks: Sequence[DeclaredBlock]
+    blocks: Sequence[Block]
     caches: Sequence[_Cache]
     state_bytes: int  # of one recurrent block; 0 where it is not recorded
     workspace: Workspace | None
@@ -126,7 +127,7 @@ class Memory(NamedTuple):
 def estimate_memory(
     settings: Settings,
     rule: CacheRule | None,
-    blocks: Sequence[DeclaredBlock],
+    blocks: Sequence[Block],
     totals: Totals,
     options: Options,
     vocabulary: int | None = None,
@@ -167,7 +168,7 @@ def _contexts(trained: int | None) -> list[int]:
 
 
 def _accuracy(
-    settings: Settings, rule: CacheRule | None, blocks: Sequence[DeclaredBlock], partial: bool
+    settings: Settings, rule: CacheRule | None, blocks: Sequence[Block], partial: bool
 ) -> tuple[Accuracy, list[Finding]]:
     name = wording.shorten(settings.model_type, 100)
     has_state = any(block.is_recurrent for block in blocks)
@@ -192,7 +193,7 @@ def _accuracy(
     return "rough", [Finding("memory_rough", message)]
 
 
-def _caches(settings: Settings, rule: CacheRule | None, blocks: Sequence[DeclaredBlock]) -> list[_Cache]:
+def _caches(settings: Settings, rule: CacheRule | None, blocks: Sequence[Block]) -> list[_Cache]:
     if rule and not rule.has_cache:
         return []
     owners = max(len(blocks) - (settings.number("attention.shared_kv_layers") or 0), 0)
@@ -210,7 +211,7 @@ def _caches(settings: Settings, rule: CacheRule | None, blocks: Sequence[Declare
     ]
 
 
-def _elements(block: DeclaredBlock, settings: Settings, rule: CacheRule | None) -> int:
+def _elements(block: Block, settings: Settings, rule: CacheRule | None) -> int:
     """What one block stores for one token."""
     latent = settings.number("attention.kv_lora_rank")
     if settings.from_config and latent and not (rule and rule.expands_latent):
@@ -224,7 +225,7 @@ def _elements(block: DeclaredBlock, settings: Settings, rule: CacheRule | None) 
     return elements
 
 
-def _has_indexer(block: DeclaredBlock, settings: Settings) -> bool:
+def _has_indexer(block: Block, settings: Settings) -> bool:
     """Sparse attention caches a key to pick tokens by, unless a layer takes over an earlier layer's pick."""
     owners = settings.get("attention.indexer.types") or settings.get("indexer_types")
     if isinstance(owners, list) and block.number < len(owners):
@@ -232,7 +233,7 @@ def _has_indexer(block: DeclaredBlock, settings: Settings) -> bool:
     return block.window is None
 
 
-def _kept_window(block: DeclaredBlock, settings: Settings, rule: CacheRule | None) -> int | None:
+def _kept_window(block: Block, settings: Settings, rule: CacheRule | None) -> int | None:
     """llama.cpp gives the sliding layers of many architectures a full cache all the same."""
     if rule is None or block.window is None:
         return block.window

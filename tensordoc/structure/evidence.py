@@ -27,13 +27,6 @@ def gather(checkpoint: Checkpoint, settings: Settings) -> Evidence:
         naming=checkpoint.traits.naming,
         suffixes=suffix_table(names),
         shape_of=checkpoint.torch_shape,
-        ties_embeddings=_ties_embeddings(checkpoint, settings),
+        ties_embeddings=bool(settings.declares_tie),
         has_frozen_backbone=has_frozen_backbone(names),
     )
-
-
-def _ties_embeddings(checkpoint: Checkpoint, settings: Settings) -> bool:
-    declared = [config.get("tie_word_embeddings") for config in (checkpoint.config, settings.config)]
-    if declared == [None, None]:  # Before its version 5, transformers wrote this key only where it was false.
-        return str(checkpoint.config.get("transformers_version")).startswith(("2.", "3.", "4."))
-    return True in declared and False not in declared

@@ -6,33 +6,15 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.analysis import Analysis
-from tensordoc.identity import anatomy
-from tensordoc.identity.anatomy import Layer, width_of
-from tensordoc.identity.hyperparameters import Hyperparameters
+from tensordoc.blocks.block import RECURRENT_DESIGNS, Block
+from tensordoc.identity.stacks import Stack
 from tensordoc.identity.towers import Tower
 from tensordoc.structure.components import OUTSIDE_THE_FLOW, Component
 from tensordoc.structure.english import mid_sentence
 from tensordoc.structure.flow import is_bare, is_stage
-from tensordoc.structure.groups import Group, runs_of
 
 _MOST_STACKS = 3
 _NOTABLE_SHARE = 0.1
-_RECURRENT = {
-    "linear_attention": "linear attention",
-    "time_mixing": "time-mixing",
-    "state_space": "a state-space layer",
-    "lstm": "an LSTM",
-    "mlstm": "an mLSTM",
-    "gru": "a GRU",
-    "recurrent": "a recurrent layer",
-}
-
-
-class _AlikeBlocks(NamedTuple):
-    """Blocks that have the same layers."""
-
-    blocks: int
-    layers: list[Layer]
 
 
 class _Clause(NamedTuple):
@@ -45,53 +27,49 @@ class _Clause(NamedTuple):
 
 def how_it_is_built(analysis: Analysis) -> str:
     """Without its full stop; "" where there is nothing to say."""
-    stacks = [
-        stack
-        for stack in analysis.structure.stacks
-        if stack[0].stack is not None and stack[0].component.category not in OUTSIDE_THE_FLOW and not is_bare(stack)
-    ]
-    main = analysis.design.main
-    own = next((stack for stack in stacks if stack[0].stack_id == main.stack), None)
-    core = [stack for stack in stacks if stack[0].component.category in ("main", "part")] or stacks
+    stacks = [stack for stack in analysis.shapes.by_id.values() if _is_of_blocks(stack)]
+    core = [stack for stack in stacks if stack.category == "main"] or stacks
+    own = next((stack for stack in stacks if stack.id == analysis.design.main.stack), None)
     if own and _is_minor(own, core) and (sentence := _by_component(analysis)):
         return sentence
-    if own is None or _follows_stages(analysis, own, core):
-        if len({stack[0].component for stack in core}) > 2:
-            return _by_component(analysis) or _several(analysis, core)
-        if len(core) != 1:
-            return _several(analysis, core) or _by_component(analysis)
-        own = core[0]
-    if "stage" in own[0].terms:
-        return _several(analysis, [own])
-    tower = next((each for each in (main, *analysis.design.towers) if each.stack == own[0].stack_id), None)
-    forms = [
-        _AlikeBlocks(blocks=len(run), layers=anatomy.layers_of(run[0], analysis.checkpoint, analysis.packing))
-        for run in runs_of(own)
-    ]
-    clauses = [*_mixers(forms, tower), *_windows(tower), *_feed_forward(forms, tower)]
-    if not clauses:
-        return _several(analysis, [own])
+    if own and not _only_decodes_stages(analysis, own, core):
+        return _one_stack(analysis, own, stacks)
+    if len(core) == 1:
+        return _one_stack(analysis, core[0], stacks)
+    if len({stack.groups[0].component for stack in core}) > 2:
+        return _by_component(analysis) or _several(core)
+    return _several(core) or _by_component(analysis)
+
+
+def _is_of_blocks(stack: Stack) -> bool:
+    return (
+        stack.groups[0].stack is not None and stack.category not in OUTSIDE_THE_FLOW and not is_bare(stack.groups)
+    )
+
+
+def _one_stack(analysis: Analysis, stack: Stack, stacks: Sequence[Stack]) -> str:
+    tower = analysis.design.tower_of(stack)
+    blocks = analysis.blocks_in(stack)[: tower.hyperparameters.layers if tower else None]  # without draft blocks
+    clauses = [*_mixers(blocks), *_windows(blocks), *_feed_forward(blocks)]
+    if not clauses or "stage" in stack.groups[0].terms:
+        return _several([stack])
     is_plain = len(clauses) == 2 and all(clause.blocks is None for clause in clauses)
     phrases = list(map(str, clauses))
     contents = " and ".join(phrases) if is_plain else wording.clauses(phrases)
     link = "the latter with" if tower and _has_unlike_encoder(analysis, tower) else "with"
-    return f"{_owner(own[0], stacks)} has {_blocks(analysis, own, tower)}, {link} {contents}"
+    return f"{_owner(stack, stacks)} has {_blocks(analysis, stack, tower)}, {link} {contents}"
 
 
-def _is_minor(stack: list[Group], core: Sequence[list[Group]]) -> bool:
+def _is_minor(stack: Stack, core: Sequence[Stack]) -> bool:
     """Whether it is too small a part of a model of many stacks to stand for it."""
-    return len(core) > _MOST_STACKS and _elements(stack) < _NOTABLE_SHARE * sum(map(_elements, core))
+    return len(core) > _MOST_STACKS and stack.elements < _NOTABLE_SHARE * sum(each.elements for each in core)
 
 
-def _elements(stack: list[Group]) -> int:
-    return sum(group.elements for group in stack)
-
-
-def _follows_stages(analysis: Analysis, stack: list[Group], core: Sequence[list[Group]]) -> bool:
-    """Whether it decodes for an encoder of stages that is no backbone. It does not stand for the model then."""
-    if "decoder" not in stack[0].terms or any(tower.role == "encoder" for tower in analysis.design.towers):
+def _only_decodes_stages(analysis: Analysis, stack: Stack, core: Sequence[Stack]) -> bool:
+    """A small decoder after an encoder of stages, as in GLPN, does not stand for the model."""
+    if "decoder" not in stack.groups[0].terms or any(tower.role == "encoder" for tower in analysis.design.towers):
         return False
-    return any(other[0].terms == ("encoder", "stage") for other in core)
+    return any(other.groups[0].terms == ("encoder", "stage") for other in core)
 
 
 def _has_unlike_encoder(analysis: Analysis, tower: Tower) -> bool:
@@ -101,20 +79,19 @@ def _has_unlike_encoder(analysis: Analysis, tower: Tower) -> bool:
     return tower.role == "decoder" and is_unlike
 
 
-def _owner(group: Group, stacks: Sequence[list[Group]]) -> str:
+def _owner(stack: Stack, stacks: Sequence[Stack]) -> str:
     """It, or Its language model where there are other towers."""
-    component = group.component
-    is_alone = all(stack[0].component == component for stack in stacks)
+    component = stack.groups[0].component
+    is_alone = all(other.groups[0].component == component for other in stacks)
     if is_alone or component.category == "part" or "main" in component.terms or not component.terms:
         return "It"
     return f"Its {mid_sentence(component.terms)}"
 
 
-def _blocks(analysis: Analysis, stack: list[Group], tower: Tower | None) -> str:
+def _blocks(analysis: Analysis, stack: Stack, tower: Tower | None) -> str:
     """6 encoder blocks and 6 decoder blocks of width 512"""
-    figures = tower.hyperparameters if tower else None
-    count = figures.layers if figures and figures.layers else len(stack)
-    width = _one_width(analysis, [stack]) if not figures or not figures.width else figures.width
+    count = (tower and tower.hyperparameters.layers) or len(stack.groups)
+    width = (tower and tower.hyperparameters.width) or stack.width
     of_width = f" of width {width:,}" if width else ""
     encoder = next((each.hyperparameters for each in analysis.design.towers if each.role == "encoder"), None)
     if not encoder or not encoder.layers or not tower or tower.role != "decoder":
@@ -125,26 +102,18 @@ def _blocks(analysis: Analysis, stack: list[Group], tower: Tower | None) -> str:
     return f"{first} and {wording.counted(count, 'decoder block')}{of_width}"
 
 
-def _one_width(analysis: Analysis, stacks: Sequence[list[Group]]) -> int | None:
-    widths = {
-        width_of(anatomy.layers_of(group, analysis.checkpoint, analysis.packing))
-        for stack in stacks
-        for group in (stack[0], stack[-1])
-    }
-    return widths.pop() if len(widths) == 1 else None
-
-
-def _several(analysis: Analysis, stacks: Sequence[list[Group]]) -> str:
+def _several(stacks: Sequence[Stack]) -> str:
     """19 blocks and 38 single-stream blocks"""
-    sizes = {stack[0].stack_id: _elements(stack) for stack in stacks}
-    notable = [stack for stack in stacks if sizes[stack[0].stack_id] >= _NOTABLE_SHARE * max(sizes.values())]
-    if len(stacks) > 1 and all(map(is_stage, stacks)):
-        return f"It has {len(stacks)} stages, of {wording.some([str(len(stack)) for stack in stacks], 8)} blocks"
+    if len(stacks) > 1 and all(is_stage(stack.groups) for stack in stacks):
+        depths = wording.some([str(len(stack.groups)) for stack in stacks], 8)
+        return f"It has {len(stacks)} stages, of {depths} blocks"
+    largest = max((stack.elements for stack in stacks), default=0)
+    notable = [stack for stack in stacks if stack.elements >= _NOTABLE_SHARE * largest]
     if not notable or len(notable) > _MOST_STACKS:
         return ""
-    counts = [wording.counted(len(stack), mid_sentence(stack[0].terms)) for stack in notable]
-    width = _one_width(analysis, notable)
-    return f"It has {wording.some(counts)}" + (f", of width {width:,}" if width else "")
+    counts = [wording.counted(len(stack.groups), mid_sentence(stack.groups[0].terms)) for stack in notable]
+    width, *other_widths = {stack.width for stack in notable}
+    return f"It has {wording.some(counts)}" + (f", of width {width:,}" if width and not other_widths else "")
 
 
 def _by_component(analysis: Analysis) -> str:
@@ -164,50 +133,44 @@ def _by_component(analysis: Analysis) -> str:
     return f"Most of its parameters are in {wording.some(shares)}"
 
 
-def _in_area(layers: Sequence[Layer], area: str) -> list[Layer]:
-    return [layer for layer in layers if layer.area == area]
+def _where(words: str, count: int, blocks: Sequence[Block]) -> _Clause:
+    return _Clause(words, blocks=None if count == len(blocks) else count)
 
 
-def _where(words: str, count: int, total: int) -> _Clause:
-    return _Clause(words, blocks=None if count == total else count)
-
-
-def _mixers(forms: list[_AlikeBlocks], tower: Tower | None) -> Iterator[_Clause]:
+def _mixers(blocks: Sequence[Block]) -> Iterator[_Clause]:
+    attending = [block for block in blocks if block.attention]
+    has_one_count = len({(block.heads, block.kv_heads) for block in attending}) == 1
     counts: Counter[str] = Counter()
-    figures = tower.hyperparameters if tower else None
-    for form in forms:
-        if recurrent := _in_area(form.layers, "recurrent"):
-            counts[_RECURRENT[anatomy.recurrent_design(recurrent)]] += form.blocks
-        if attention := _in_area(form.layers, "attention"):
-            counts[_attention(attention, figures)] += form.blocks
+    for block in blocks:
+        if block.recurrent:
+            counts[RECURRENT_DESIGNS[block.recurrent]] += 1
+        if block.attention:
+            counts[_attention(block, with_heads=has_one_count)] += 1
     for words, count in counts.most_common(2):
-        yield _where(words, count, sum(form.blocks for form in forms))
+        yield _where(words, count, blocks)
 
 
-def _windows(tower: Tower | None) -> Iterator[_Clause]:
-    windowed = [block for block in tower.blocks if block.window] if tower else []
-    if tower and windowed:
-        kind = "sliding" if windowed[0].attention == "sliding" else "fixed"
-        yield _where(f"a {kind} window of {windowed[0].window:,} tokens", len(windowed), len(tower.blocks))
-
-
-def _attention(layers: list[Layer], figures: Hyperparameters | None) -> str:
-    design = anatomy.attention_design(layers, figures)
-    heads, shared = anatomy.head_counts(figures)
-    words = mid_sentence((design, "attention")) if design else "self-attention"
-    if not heads:
+def _attention(block: Block, with_heads: bool) -> str:
+    words = mid_sentence((block.attention_design, "attention")) if block.attention_design else "self-attention"
+    if not (block.heads and with_heads):
         return words
-    sharing = f" sharing {shared:,}" if design in ("grouped_query", "multi_query") and shared else ""
-    return f"{words} ({wording.counted(heads, 'head')}{sharing})"
+    sharing = f" sharing {block.kv_heads:,}" if block.attention_design in ("grouped_query", "multi_query") else ""
+    return f"{words} ({wording.counted(block.heads, 'head')}{sharing})"
 
 
-def _feed_forward(forms: list[_AlikeBlocks], tower: Tower | None) -> Iterator[_Clause]:
-    figures = tower.hyperparameters if tower else None
-    if routed := [form for form in forms if _in_area(form.layers, "expert")]:
-        experts = anatomy.expert_count(_in_area(routed[0].layers, "expert"), figures)
-        words = wording.counted(experts, "expert") if experts else "routed experts"
-        if figures and figures.experts_used:
-            words += f" ({figures.experts_used:,} used for each token)"
-        yield _where(words, sum(form.blocks for form in routed), sum(form.blocks for form in forms))
-    elif dense := [layer for form in forms for layer in _in_area(form.layers, "feed_forward")]:
-        yield _Clause("a gated feed-forward network" if anatomy.is_gated(dense) else "a feed-forward network")
+def _windows(blocks: Sequence[Block]) -> Iterator[_Clause]:
+    if windowed := [block for block in blocks if block.window]:
+        kind = "sliding" if windowed[0].attention == "sliding" else "fixed"
+        yield _where(f"a {kind} window of {windowed[0].window:,} tokens", len(windowed), blocks)
+
+
+def _feed_forward(blocks: Sequence[Block]) -> Iterator[_Clause]:
+    if routed := [block for block in blocks if block.expert]:
+        count, *other_counts = {block.experts for block in routed}
+        words = wording.counted(count, "expert") if count and not other_counts else "routed experts"
+        if used := routed[0].experts_used:
+            words += f" ({used:,} used for each token)"
+        yield _where(words, len(routed), blocks)
+    elif networks := [block.network for block in blocks if block.network]:
+        is_gated = any(network.is_gated for network in networks)
+        yield _Clause("a gated feed-forward network" if is_gated else "a feed-forward network")

@@ -13,7 +13,6 @@ from tensordoc.model import Array
 from tensordoc.structure.groups import Structure
 from tensordoc.structure.layers import area_of
 from tensordoc.summary.blocks import how_it_is_built
-from tensordoc.summary.nature import nature_of
 
 _COMPANIONS = {
     "vision": "vision tower",
@@ -61,14 +60,14 @@ def summarise(analysis: Analysis, tags: Sequence[str]) -> Summary:
 
 
 def _model(analysis: Analysis) -> Iterator[str]:
-    nature = nature_of(analysis)
+    classification = analysis.classification
     if analysis.checkpoint.text("general.architecture") == "controlvector":
         yield f"This is a control vector{_size(analysis)}, which steers a language model as it runs"
     elif analysis.kind == "multimodal projector":
-        senses = " and ".join(nature.senses) or "other inputs than text"
+        senses = " and ".join(classification.senses) or "other inputs than text"
         yield f"This is a multimodal projector{_size(analysis)}, which prepares {senses} for a language model"
     else:
-        yield f"This is {'an adapter' if analysis.kind == 'adapter' else nature.noun}{_size(analysis)}"
+        yield f"This is {'an adapter' if analysis.kind == 'adapter' else classification.noun}{_size(analysis)}"
     if not analysis.totals.partial:
         yield how_it_is_built(analysis)
     clauses = list(_surroundings(analysis))

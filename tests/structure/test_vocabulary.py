@@ -5,7 +5,7 @@ from typing import get_args
 
 import pytest
 
-from tensordoc.identity.anatomy import AttentionDesign
+from tensordoc.blocks.block import AttentionDesign
 from tensordoc.structure import english
 from tensordoc.structure.suffixes import split_suffix, suffix_table
 from tensordoc.structure.vocabulary import PhraseSection, Vocabulary, sections

@@ -1,10 +1,10 @@
-"""What each block of a stack is: full or sliding attention, recurrent, both or neither."""
+"""What a file's settings say of each block: full or sliding attention, recurrent, both or neither."""
 
 from typing import Literal, NamedTuple
 
+from tensordoc.blocks.block import Block, Reach
 from tensordoc.metadata.settings import Settings
 
-Attention = Literal["full", "sliding", "chunked", "unknown"]
 Recurrence = Literal["nowhere", "everywhere", "beside_attention", "without_heads", "without_layers", "between_full"]
 
 _MOST_BLOCKS = 1024
@@ -29,18 +29,8 @@ class CacheRule(NamedTuple):
     is_rough: bool = False  # the cache has a design of its own, which the formula only comes near
 
 
-class DeclaredBlock(NamedTuple):
-    number: int
-    attention: Attention | None  # None in a block that has none; "unknown" where nothing tells its kind
-    window: int | None  # of sliding or chunked attention
-    is_recurrent: bool
-    kv_heads: int  # 0 where unknown, like the lengths
-    key_length: int
-    value_length: int
-
-
 class _Mixers(NamedTuple):
-    attention: Attention | None = None
+    attention: Reach | None = None
     is_recurrent: bool = False
 
 
@@ -57,35 +47,28 @@ _LAYER_TYPES = {
 _LAYER_LETTERS = {"M": "mamba", "*": "attention", "-": "mlp", "E": "moe"}
 
 
-def blocks_of(settings: Settings, rule: CacheRule | None) -> list[DeclaredBlock]:
+def blocks_of(settings: Settings, rule: CacheRule | None) -> list[Block]:
     """The blocks that each token runs, as the model defines them. An unknown architecture has no rule."""
     count = layer_count(settings) or 0
     if count > _MOST_BLOCKS:
         return []
     types = _layer_types(settings, count)
-    blocks = []
-    for number in range(count):
-        kind = types[number % len(types)] if types else None
-        mixers = _LAYER_TYPES.get(kind, _Mixers("unknown")) if kind else _by_rule(number, settings, rule)
-        window = _window(number, settings, rule)
-        attention = mixers.attention
-        if attention == "full" and window and kind in (None, "attention"):
-            attention = _by_pattern(number, count, settings, rule)
-        if attention in ("sliding", "chunked") and not window:
-            attention = "full"
-        if attention == "full" and rule is None and "block_count" in settings.from_shapes:
-            attention = "unknown"  # Shapes do not show a window.
-        block = DeclaredBlock(
-            number=number,
-            attention=attention,
-            window=window if attention in ("sliding", "chunked") else None,
-            is_recurrent=mixers.is_recurrent,
-            kv_heads=0,
-            key_length=0,
-            value_length=0,
-        )
-        blocks.append(_with_heads(block, settings) if attention else block)
-    return blocks
+    return [_block(n, count, types[n % len(types)] if types else None, settings, rule) for n in range(count)]
+
+
+def _block(number: int, count: int, layer_type: str | None, settings: Settings, rule: CacheRule | None) -> Block:
+    mixers = _LAYER_TYPES.get(layer_type, _Mixers("unknown")) if layer_type else _by_rule(number, settings, rule)
+    block = Block(number=number, recurrent="recurrent" if mixers.is_recurrent else None)
+    reach, window = mixers.attention, _window(number, settings, rule)
+    if reach is None:
+        return block
+    if reach == "full" and window and layer_type in (None, "attention"):
+        reach = _by_pattern(number, count, settings, rule)
+    if reach in ("sliding", "chunked") and window:
+        return _with_heads(block._replace(attention=reach, window=window), settings)
+    # Shapes do not show a window.
+    is_unknown = reach == "unknown" or (rule is None and "block_count" in settings.from_shapes)
+    return _with_heads(block._replace(attention="unknown" if is_unknown else "full"), settings)
 
 
 def layer_count(settings: Settings) -> int | None:
@@ -174,7 +157,7 @@ def _window(number: int, settings: Settings, rule: CacheRule | None) -> int | No
     return windows[number % len(windows)] or None
 
 
-def _by_pattern(number: int, count: int, settings: Settings, rule: CacheRule | None) -> Attention:
+def _by_pattern(number: int, count: int, settings: Settings, rule: CacheRule | None) -> Reach:
     """The attention of a layer in a model that has a window."""
     pattern = settings.get("attention.sliding_window_pattern")
     if rule and rule.slides_at_depth not in (None, count):
@@ -194,7 +177,7 @@ def _by_pattern(number: int, count: int, settings: Settings, rule: CacheRule | N
     return "chunked" if rule and rule.chunked else "sliding"
 
 
-def _with_heads(block: DeclaredBlock, settings: Settings) -> DeclaredBlock:
+def _with_heads(block: Block, settings: Settings) -> Block:
     heads = of_layer(kv_heads(settings), block.number)
     key, value = head_size(settings), settings.number("attention.value_length")
     if block.window:
@@ -208,4 +191,5 @@ def _with_heads(block: DeclaredBlock, settings: Settings) -> DeclaredBlock:
     if own := settings.of_layer(block.number):
         heads = own.number("attention.head_count_kv") or heads
         key = own.number("attention.key_length") or key
-    return block._replace(kv_heads=heads, key_length=key or 0, value_length=value or key or 0)
+    queries = of_layer(settings.numbers("attention.head_count"), block.number)
+    return block._replace(heads=queries, kv_heads=heads, key_length=key or 0, value_length=value or key or 0)

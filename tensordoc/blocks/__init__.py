@@ -1,0 +1,1 @@
+"""What each block of a stack is made of, from its tensors and its settings together."""

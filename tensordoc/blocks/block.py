@@ -1,0 +1,53 @@
+"""The one description of a block. The summary, the tables, the diagram and the memory estimate all read it."""
+
+from typing import Literal, NamedTuple
+
+# How far back attention looks. It is "unknown" where nothing tells.
+Reach = Literal["full", "sliding", "chunked", "unknown"]
+AttentionDesign = Literal["latent", "joint", "deformable", "multi_head", "multi_query", "grouped_query"]
+# Each kind of mixer that keeps a state in place of a cache: its term, and what it is called.
+RECURRENT_DESIGNS = {
+    "linear_attention": "linear attention",
+    "time_mixing": "time-mixing",
+    "state_space": "a state-space layer",
+    "lstm": "an LSTM",
+    "mlstm": "an mLSTM",
+    "gru": "a GRU",
+    "convolution": "a short convolution",
+    "recurrent": "a recurrent layer",
+}
+
+
+class Network(NamedTuple):
+    """A feed-forward network, or each of a block's experts."""
+
+    width: int | None
+    is_gated: bool
+
+
+class Block(NamedTuple):
+    """None is unknown or absent. The figures of attention are 0 where they are unknown."""
+
+    number: int
+    width: int | None = None
+    attention: Reach | None = None
+    attention_design: AttentionDesign | None = None
+    window: int | None = None  # of sliding or chunked attention
+    heads: int = 0
+    kv_heads: int = 0
+    key_length: int = 0
+    value_length: int = 0
+    recurrent: str | None = None  # a key of RECURRENT_DESIGNS
+    network: Network | None = None
+    expert: Network | None = None
+    experts: int | None = None
+    experts_used: int | None = None
+
+    @property
+    def is_recurrent(self) -> bool:
+        return self.recurrent is not None
+
+    @property
+    def kind(self) -> "Block":
+        """The same for all blocks that are built alike."""
+        return self._replace(number=0)

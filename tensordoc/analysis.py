@@ -42,7 +42,9 @@ class Analysis:
             self.cells, structure, self.packing, self.settings, checkpoint.partial, self.kind
         )
         self.model_bytes = totals.model_bytes(self.cells)
-        self.types = totals.shares(self.cells, "type")
+        self.types, self.roles, self.components = (
+            totals.shares(self.cells, by) for by in ("type", "role", "component")
+        )
         self.quantisation = naming.quantisation(checkpoint, self.packing.scheme, self.types)
         self.notes = [
             *self.design.notes,

@@ -109,9 +109,10 @@ def _document(
     if arguments.data_alignment and not arguments.format:
         return "".join(f"{report.checkpoint.alignment}\n" for report in reports)
     if output == "json":
-        from tensordoc.report.json import dumps, report_document
+        from tensordoc.report.json import dumps
 
-        return "".join(dumps(report_document(r, arguments.json_array, not arguments.no_tensors)) for r in reports)
+        left_out: dict[str, object] = {"tensors": {}} if arguments.no_tensors else {}
+        return "".join(dumps(report.to_dict(arrays=arguments.json_array) | left_out) for report in reports)
     if output == "svg":
         return reports[0].to_svg(templates=arguments.templates)
     from tensordoc.render.documents import render_document, render_reports  # JSON needs no Jinja.

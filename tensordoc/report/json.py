@@ -1,23 +1,28 @@
-"""A report as JSON: a superset of `gguf-dump --json`."""
+"""The parts of a report as JSON, which is a superset of `gguf-dump --json`."""
 
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from tensordoc.adapters.adapter import Adapter
+from tensordoc.analysis import Analysis
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.formats.gguf_values import read_array
+from tensordoc.identity.families import Family
 from tensordoc.identity.towers import Tower
 from tensordoc.metadata.redaction import mask_value
 from tensordoc.model import Array
+from tensordoc.report.training import Training
 from tensordoc.sizes.memory import Memory
 from tensordoc.structure.english import english
-from tensordoc.structure.groups import module_path
+from tensordoc.structure.groups import Structure, module_path
 from tensordoc.weights.stats import Stats
 from tensordoc.wording import percent_of
 
 if TYPE_CHECKING:
-    from tensordoc.report.report import Report
+    from tensordoc.weights.statistics import BlockMagnitude, Measurements
 
 SCHEMA = 1
 _NO_MODULE = "(no module)"
@@ -41,47 +46,26 @@ def plain(value: Any) -> Any:
     return [plain(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def report_document(report: "Report", arrays: bool = False, tensors: bool = True) -> dict[str, Any]:
-    checkpoint = report.checkpoint
-    groups, members = _groups_and_tensors(report)
+def of_analysis(analysis: Analysis) -> dict[str, Any]:
+    """The keys that no option changes."""
+    checkpoint = analysis.checkpoint
     return {
-        "schema": SCHEMA,
-        "filename": checkpoint.path,
-        "format": checkpoint.format,
-        "endian": checkpoint.endian,
-        "title": report.title,
-        "summary": report.summary,
-        "kind": report.kind,
-        "architecture": report.analysis.settings.architecture or None,
-        "family": plain(report.family),
-        "quantisation": report.quantisation,
+        "kind": analysis.kind,
+        "architecture": analysis.settings.architecture or None,
+        "family": plain(analysis.family),
+        "quantisation": analysis.quantisation,
         "files": [
             {"name": file.name, "bytes": file.bytes, "data_offset": file.data_offset} for file in checkpoint.files
         ],
-        "hyperparameters": plain(report.hyperparameters),
-        "towers": [_tower(tower) for tower in report.analysis.design.towers],
-        "totals": plain(report.totals),
-        "types": plain(report.types),
-        "roles": plain(report.roles),
-        "components": plain(report.components),
-        "metadata": dict(_metadata(report, arrays)),
+        "hyperparameters": plain(analysis.design.main.hyperparameters),
+        "towers": [_tower(tower) for tower in analysis.design.towers],
+        "totals": plain(analysis.totals),
+        "types": plain(analysis.types),
+        "roles": plain(analysis.roles),
+        "components": plain(analysis.components),
         "config": plain(dict(checkpoint.config)) or None,
         "adapter_config": plain(dict(checkpoint.adapter_config)) or None,
         "chat_templates": checkpoint.chat_templates,
-        "ollama": plain(report.ollama),
-        "container": plain(report.container),
-        "selection": plain(report.selection),
-        "groups": groups,
-        "tensors": members if tensors else {},
-        "adapter": _adapter(report),
-        "training": _training(report),
-        "special_tokens": plain(report.special_tokens),
-        "memory": _memory(report.memory) if report.memory else None,
-        "fit": plain(report.fit),
-        "prompt_format": report.prompt.text if report.prompt else None,
-        "budget": plain(report.budget),
-        "warnings": plain(report.warnings),
-        "notes": plain(report.model_notes),
     }
 
 
@@ -94,7 +78,7 @@ def _tower(tower: Tower) -> dict[str, Any]:
     }
 
 
-def _memory(memory: Memory) -> dict[str, Any]:
+def of_memory(memory: Memory) -> dict[str, Any]:
     return {
         **plain(memory.chosen),
         "cache_type": memory.cache_type,
@@ -104,8 +88,7 @@ def _memory(memory: Memory) -> dict[str, Any]:
     }
 
 
-def _metadata(report: "Report", arrays: bool) -> Iterator[tuple[str, dict[str, Any]]]:
-    checkpoint = report.with_paths
+def of_metadata(checkpoint: Checkpoint, arrays: bool, redact: bool) -> Iterator[tuple[str, dict[str, Any]]]:
     pseudo_keys = checkpoint.traits.pseudo_keys(
         checkpoint.version, len(checkpoint.tensors), len(checkpoint.metadata)
     )
@@ -118,7 +101,7 @@ def _metadata(report: "Report", arrays: bool) -> Iterator[tuple[str, dict[str, A
             entry |= {"array_types": list(value.item_types) if value.length else [], "length": value.length}
             if arrays:
                 rows = read_array(value)
-                rows = mask_value(key, rows) if report.options.redact else rows
+                rows = mask_value(key, rows) if redact else rows
                 entry["value"] = rows if value.item_types == ("STRING",) else plain(list(_flattened(rows)))
                 if value.item_types[0] == "ARRAY":  # gguf-dump flattens them, and `value` must match it.
                     entry["nested_value"] = plain(rows)
@@ -130,12 +113,14 @@ def _flattened(items: list[Any]) -> Iterator[Any]:
         yield from _flattened(item) if isinstance(item, list) else (item,)
 
 
-def _groups_and_tensors(report: "Report") -> tuple[list[dict[str, Any]], dict[str, dict[str, Any]]]:
-    files = [file.name for file in report.checkpoint.files]
-    by_module = report.options.group_by == "module"
+def of_tensors(
+    analysis: Analysis, selected: Structure, by_module: bool, measured: "Measurements | None"
+) -> tuple[list[dict[str, Any]], dict[str, dict[str, Any]]]:
+    """The groups, and the tensors by name."""
+    files = [file.name for file in analysis.checkpoint.files]
     groups: dict[str, dict[str, Any]] = {}
     entries: dict[int, dict[str, Any]] = {}
-    for group in report.selected.groups:
+    for group in selected.groups:
         for (tensor, name), ending in zip(group.members(), group.endings, strict=True):
             group_id = (module_path(tensor, ending, name) or _NO_MODULE) if by_module else group.id
             if group_id not in groups:
@@ -162,24 +147,24 @@ def _groups_and_tensors(report: "Report") -> tuple[list[dict[str, Any]], dict[st
                 "offset": tensor.entry_offset,
             }
     for details in groups.values():
-        details["percent"] = percent_of(details["elements"], report.totals.elements)
-    for tensor_id, extras in _extras(report).items():
+        details["percent"] = percent_of(details["elements"], analysis.totals.elements)
+    for tensor_id, extras in _extras(analysis, measured).items():
         entries.get(tensor_id, {}).update(extras)
     ordered = sorted(groups.values(), key=lambda details: details["id"] == _NO_MODULE)
-    return ordered, {tensor.name: entries[tensor.id] for tensor in report.tensors}
+    return ordered, {tensor.name: entries[tensor.id] for tensor in selected.tensors}
 
 
-def _extras(report: "Report") -> dict[int, dict[str, Any]]:
+def _extras(analysis: Analysis, measured: "Measurements | None") -> dict[int, dict[str, Any]]:
     """The keys that only some tensors have."""
     extras: dict[int, dict[str, Any]] = defaultdict(dict)
-    for tensor_id, values in report.analysis.tiny_values.items():
+    for tensor_id, values in analysis.tiny_values.items():
         extras[tensor_id]["values"] = plain(values)
-    for tensor_id, parameters in report.analysis.packing.parameters.items():
+    for tensor_id, parameters in analysis.packing.parameters.items():
         extras[tensor_id]["parameters"] = parameters
-    if report.measured:
-        for tensor_id, stats in report.measured.stats.items():
+    if measured:
+        for tensor_id, stats in measured.stats.items():
             extras[tensor_id]["stats"] = _stats(stats)
-        for tensor_id, reason in report.measured.not_read.items():
+        for tensor_id, reason in measured.not_read.items():
             extras[tensor_id] |= {"stats": None, "not_read": reason}
     return extras
 
@@ -189,25 +174,26 @@ def _stats(stats: Stats) -> dict[str, Any]:
     return {**figures, "nan": stats.nan, "inf": stats.inf, "zeros": stats.zeros}
 
 
-def _training(report: "Report") -> dict[str, Any] | None:
-    if report.training is None:
-        return None
-    facts = [{"name": fact.name, "value": fact.value} for fact in report.training.facts]
-    return {**plain(report.training), "facts": facts}
+def of_training(training: Training) -> dict[str, Any]:
+    facts = [{"name": fact.name, "value": fact.value} for fact in training.facts]
+    return {**plain(training), "facts": facts}
 
 
-def _adapter(report: "Report") -> dict[str, Any] | None:
-    adapter = report.adapter
-    if adapter is None:
-        return None
-    norms = report.measured.update_norms if report.measured else {}
+def of_adapter(
+    adapter: Adapter,
+    family: Family | None,
+    selected: Structure,
+    measured: "Measurements | None",
+    by_group: Sequence["BlockMagnitude"],
+) -> dict[str, Any]:
+    norms = measured.update_norms if measured else {}
     return {
         "algorithm": adapter.algorithm,
         "ranks": adapter.ranks,
         "alphas": adapter.alphas,
         "scales": plain(adapter.scales),
         "modules": adapter.module_count,
-        "base_family": report.family and report.family.name,
+        "base_family": family and family.name,
         "dialect": adapter.dialect,
         "mix": adapter.mix,
         "features": adapter.features,
@@ -215,10 +201,10 @@ def _adapter(report: "Report") -> dict[str, Any] | None:
         "by_module": {
             each.module.name: plain(
                 {"algorithm": each.algorithm, "rank": each.rank, "alpha": each.alpha, "scale": each.scale}
-                | ({"update_norm": norms.get(each.module.name)} if report.measured else {})
+                | ({"update_norm": norms.get(each.module.name)} if measured else {})
             )
             for each in adapter.modules
-            if not report.selection or each.module.name in report.selected.module_names
+            if each.module.name in selected.module_names
         },
-        "update_norms": {row.group: row.value for row in report.update_norms} if report.measured else None,
+        "update_norms": {row.group: row.value for row in by_group} if measured else None,
     }

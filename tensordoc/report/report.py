@@ -41,7 +41,7 @@ from tensordoc.report.sections import (
 from tensordoc.report.tokens import special_tokens
 from tensordoc.report.training import About, Training, describe_about, describe_training
 from tensordoc.sizes.memory import Memory, estimate_memory
-from tensordoc.sizes.totals import Totals, shares
+from tensordoc.sizes.totals import Totals
 from tensordoc.summary.sentences import Summary, summarise
 from tensordoc.weights.tiny import read_tiny
 
@@ -78,7 +78,7 @@ class Report:
 
         self.kind, self.adapter, self.family = analysis.kind, analysis.adapter, analysis.family
         self.totals, self.types, self.quantisation = analysis.totals, analysis.types, analysis.quantisation
-        self.roles, self.components = shares(analysis.cells, "role"), shares(analysis.cells, "component")
+        self.roles, self.components = analysis.roles, analysis.components
         self.hyperparameters = analysis.design.main.hyperparameters
         self.special_tokens = special_tokens(checkpoint, analysis.settings)
         self.warnings = [*checkpoint.warnings, *secrets, *load_warnings(analysis)]
@@ -122,9 +122,32 @@ class Report:
 
     def to_dict(self, *, arrays: bool = False) -> dict[str, Any]:
         """What `--json` prints. With `arrays`, GGUF arrays are decoded whole, as with `--json-array`."""
-        from tensordoc.report.json import report_document
+        from tensordoc.report import json
 
-        return report_document(self, arrays=arrays)
+        by_module = self.options.group_by == "module"
+        groups, tensors = json.of_tensors(self.analysis, self.selected, by_module, self.measured)
+        adapter = self.adapter and json.of_adapter(
+            self.adapter, self.family, self.selected, self.measured, self.update_norms
+        )
+        as_they_are = ("ollama", "container", "selection", "special_tokens", "fit", "budget", "warnings")
+        return {
+            "schema": json.SCHEMA,
+            "filename": self.checkpoint.path,
+            "format": self.checkpoint.format,
+            "endian": self.checkpoint.endian,
+            "title": self.title,
+            "summary": self.summary,
+            **json.of_analysis(self.analysis),
+            "metadata": dict(json.of_metadata(self.with_paths, arrays, self.options.redact)),
+            "groups": groups,
+            "tensors": tensors,
+            "adapter": adapter,
+            "training": self.training and json.of_training(self.training),
+            "memory": self.memory and json.of_memory(self.memory),
+            "prompt_format": self.prompt and self.prompt.text,
+            **{key: json.plain(getattr(self, key)) for key in as_they_are},
+            "notes": json.plain(self.model_notes),
+        }
 
     def chapters(self, language: str) -> list[Chapter]:
         """What the report has to show in "markdown" or "html", in order."""

@@ -5,19 +5,9 @@ from typing import Literal, NamedTuple
 from tensordoc.adapters.peft import PeftConfig
 from tensordoc.analysis import Analysis
 from tensordoc.identity.architectures import ARCHITECTURES, Architecture, architecture_of
-from tensordoc.identity.families import Family, candidates
-from tensordoc.identity.family_rules import RULES
+from tensordoc.identity.families import DECLARING_KEYS, Family, candidates
+from tensordoc.identity.family_rules import family_row
 from tensordoc.metadata.settings import Settings
-
-# Families that share their blocks, so that only the shapes can part them.
-_KIN = (
-    {"SD3", "SD3.5 Medium", "SD3.5 Large"},
-    {"Flux.1", "Chroma"},
-    {"LTX-Video", "LTX-Video 13B"},
-    {"HunyuanVideo", "FramePack"},
-    {"Anima", "Cosmos"},
-)
-_DECLARING_KEYS = ("ss_base_model_version", "modelspec.architecture")
 
 
 class Difference(NamedTuple):
@@ -41,19 +31,18 @@ def difference_between(adapter: Analysis, base: Analysis) -> Difference | None:
     return Difference(made_for.name, actual.name, certainty="certain" if is_refused else "declared")
 
 
-def _are_kin(first: str, second: str) -> bool:
-    return first == second or any({first, second} <= kin for kin in _KIN)
+def _block_designs(family: Family) -> set[str]:
+    return {family_row(name).blocks_of or name for name in candidates(family.name)}
 
 
 def _of_families(adapter: Analysis, made_for: Family, actual: Family) -> Difference | None:
-    own, others = candidates(made_for.name), candidates(actual.name)
-    if any(_are_kin(name, other) for name in own for other in others):
+    if _block_designs(made_for) & _block_designs(actual):
         return None
     if not made_for.is_confirmed:
         return Difference(made_for.name, actual.name, certainty="declared")
-    alike = {name for rule in RULES if rule.name == made_for.name for name in rule.alike}
-    is_declared = any(map(adapter.checkpoint.text, _DECLARING_KEYS))
-    is_certain = is_declared or alike.isdisjoint(others)
+    alike = {name for rule in family_row(made_for.name).rules for name in rule.alike}
+    is_declared = any(map(adapter.checkpoint.text, DECLARING_KEYS))
+    is_certain = is_declared or alike.isdisjoint(candidates(actual.name))
     return Difference(made_for.name, actual.name, certainty="certain" if is_certain else "alike")
 
 

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.identity.family_rules import CLASSES, DECLARED, EITHER, HINTS, RULES, Rule, Width
+from tensordoc.identity.family_rules import FAMILIES, FamilyRow, Rule, Width, family_row, squeezed
 from tensordoc.model import Finding
 from tensordoc.sizes.schemes.clues import INTEGER_TYPES
 from tensordoc.structure.groups import Structure
@@ -28,21 +28,14 @@ _LOKR_FACTORS = (
 )
 _DENOISER = ("main", "part", "controlnet")
 _IN_A_BLOCK = r"(?:blocks|layers|refiner)_\d"
-# Trainers declare these under the name of the family that they grew from.
-_VARIANTS = {
-    "SD3.5 Large": "SD3",
-    "SD3.5 Medium": "SD3",
-    "SDXL Refiner": "SDXL",
-    "LTX-Video 13B": "LTX-Video",
-    "Qwen-Image 2.1": "Qwen-Image",
-    "FramePack": "HunyuanVideo",
-    "Chroma": "Flux.1",
-}
+DECLARING_KEYS = ("ss_base_model_version", "modelspec.architecture")
+# No rule is tried unless some name holds one of these, which spares language models the cost.
+_HINTS = ["blocks", *(hint for row in FAMILIES for hint in row.hints.split())]
 
 
 def candidates(name: str) -> tuple[str, ...]:
     """The families that a model with this family's name may be of."""
-    return EITHER.get(name, (name,))
+    return family_row(name).either or (name,)
 
 
 def _flat(name: str) -> str:
@@ -65,7 +58,13 @@ class _Layers:
         self._found: dict[str, bool] = {}  # Rules share patterns.
         self.has_stem = any(not re.search(_IN_A_BLOCK, name) for name in self._samples)
 
-    def have(self, pattern: str) -> bool:
+    def suit(self, rule: Rule, is_whole_model: bool) -> bool:
+        """Whether the names are those of the rule, whatever the widths."""
+        if not all(map(self._have, rule.has.split())) or (rule.lacks and self._have(rule.lacks)):
+            return False
+        return not is_whole_model or self._have(rule.stem)
+
+    def _have(self, pattern: str) -> bool:
         if pattern not in self._found:
             self._found[pattern] = re.search(pattern, self._text, re.MULTILINE) is not None
         return self._found[pattern]
@@ -93,44 +92,35 @@ class _Layers:
 
 def _fitting_rule(checkpoint: Checkpoint, structure: Structure, is_adapter: bool) -> tuple[Rule, Family] | None:
     names = "\n".join(series.tensors[0].name for series in structure.series).replace(".", "_")
-    if not any(hint in names for hint in HINTS):
+    if not any(hint in names for hint in _HINTS):
         return None
     layers = _Layers(checkpoint, structure)
     is_whole = not is_adapter and not checkpoint.partial and layers.has_stem
     declared_class = None if is_adapter else checkpoint.config.get("_class_name")
-    for rule in RULES:
-        if not all(map(layers.have, rule.has)) or (rule.lacks and layers.have(rule.lacks)):
-            continue
-        if is_whole and not layers.have(rule.stem):
-            continue
-        if isinstance(declared_class, str) and not _is_class_of(rule.name, declared_class):
-            continue
-        width = layers.width(rule.width) if rule.width else None
-        if not rule.width or width in rule.width.values:
-            return rule, Family(rule.name, rule.evidence.format(width=width))
+    for row in FAMILIES:
+        for rule in row.rules:
+            if layers.suit(rule, is_whole) and _has_class(row, declared_class):
+                width = layers.width(rule.width) if rule.width else None
+                if not rule.width or width in rule.width.values:
+                    return rule, Family(row.name, rule.evidence.format(width=width))
     return None
 
 
-def _squeezed(text: str) -> str:
-    return re.sub("[^a-z0-9]", "", text[:100].lower())
-
-
-def _is_class_of(family: str, class_name: str) -> bool:
+def _has_class(row: FamilyRow, class_name: object) -> bool:
     """A model that has a family's layers under a class of its own is another model."""
-    first_word = re.split("[^A-Za-z0-9]", family)[0]
-    pattern = next((classes for start, classes in CLASSES.items() if family.startswith(start)), first_word)
-    return class_name.endswith("Pipeline") or re.search(pattern, class_name, re.IGNORECASE) is not None
+    if not isinstance(class_name, str) or class_name.endswith("Pipeline"):
+        return True
+    first_word = re.split("[^A-Za-z0-9]", row.name)[0]
+    return re.search(row.classes or first_word, class_name, re.IGNORECASE) is not None
 
 
 def _family_from_metadata(checkpoint: Checkpoint) -> Family | None:
-    for key in ("ss_base_model_version", "modelspec.architecture"):
-        if declared := _squeezed(checkpoint.text(key)):
-            starts = {start: name for name, spellings in DECLARED.items() for start in spellings.split()}
-            start = max(filter(declared.startswith, starts), key=len, default=None)
-            if start and not declared.startswith("animat"):  # AnimateDiff is not Anima.
-                return Family(
-                    starts[start], f"declared in {key}; the tensors do not confirm it", is_confirmed=False
-                )
+    for key in DECLARING_KEYS:
+        declared = squeezed(checkpoint.text(key)[:100])
+        starts = [(re.match(row.declared, declared), row.name) for row in FAMILIES if declared and row.declared]
+        if lengths := [(start.end(), name) for start, name in starts if start]:
+            _, name = max(lengths)  # flux1chroma is Chroma, and not Flux.1.
+            return Family(name, f"declared in {key}; the tensors do not confirm it", is_confirmed=False)
     return None
 
 
@@ -151,7 +141,7 @@ def settle_family(
     if declared.name in rule.alike:
         return declared, []
     for name in candidates(found.name):
-        if name == declared.name or _VARIANTS.get(name) == declared.name:
+        if declared.name in (name, family_row(name).variant_of):
             evidence = found.evidence if name == found.name else f"{found.evidence}, and its metadata"
             return Family(name, evidence), []
     message = f"The metadata names the base {declared.name}, but the tensors are those of {found.name}."

@@ -1,6 +1,6 @@
 import pytest
 
-from tensordoc.identity.family_rules import EITHER, RULES
+from tensordoc.identity.family_rules import FAMILIES
 
 from helpers.builders import codes, document, write_layout
 
@@ -91,7 +91,10 @@ def test_a_model_that_only_copies_a_familys_blocks_is_not_of_it(tmp_path, stem, 
     assert (found and found["name"]) == family
 
 
-def test_a_name_that_stands_for_two_families_lists_them():
-    names = {rule.name for rule in RULES}
-    assert {name for name in names if " or " in name} == EITHER.keys()
-    assert all(name == " or ".join(families) for name, families in EITHER.items())
+def test_rows_refer_only_to_other_rows():
+    names = [row.name for row in FAMILIES]
+    assert len(names) == len(set(names))
+    for row in FAMILIES:
+        alike = [name for rule in row.rules for name in rule.alike]
+        assert {row.variant_of, row.blocks_of, *row.either, *alike} <= {"", *names}
+        assert " or ".join(row.either) == (row.name if " or " in row.name else "")

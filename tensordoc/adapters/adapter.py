@@ -1,6 +1,5 @@
 """What an adapter is as a whole: its algorithm, its targets and the dialect of its keys."""
 
-import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,6 +10,7 @@ from tensordoc.adapters.modules import AdaptedModule, AdapterSettings, adapt, as
 from tensordoc.adapters.peft import MOST_EXPRESSIONS, PeftConfig
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.model import Finding, Tensor, TinyValues
+from tensordoc.structure.algorithms import ALGORITHMS, rotation_size
 from tensordoc.structure.english import english
 from tensordoc.structure.groups import Group, Module, Structure
 from tensordoc.structure.suffixes import ADAPTER_PARTS
@@ -50,20 +50,7 @@ _FEATURES = (
     ({"up_bias", "diff_b"}, "trained biases"),
     ({"rescale"}, "rescaling"),
 )
-# What LyCORIS and PEFT call each algorithm. A name that is not here is no disagreement.
-_DECLARED_AS = {
-    **dict.fromkeys(("lora", "locon", "dylora"), "LoRA"),
-    "adalora": "AdaLoRA",
-    "tlora": "T-LoRA",
-    "loha": "LoHa",
-    "lokr": "LoKr",
-    "glora": "GLoRA",
-    "ia3": "IA3",
-    "full": "Full",
-    "oft": "OFT",
-    "diag-oft": "OFT",
-    "boft": "BOFT",
-}
+_DECLARED_AS = {declared: row.name for row in ALGORITHMS for declared in row.declared_as.split()}
 
 
 class AdaptedStack(NamedTuple):
@@ -207,11 +194,7 @@ def _features(
     last_axes = [
         (part, t.shape[-1]) for m in adapted for part, t in m.module.parts.items() if "oft" in part and t.shape
     ]
-    # PEFT stores only the s(s-1)/2 entries above each block's diagonal.
-    sides = {
-        (1 + math.isqrt(1 + 8 * n)) // 2 if part == "oft_R" else n for part, n in last_axes if part != "boft_s"
-    }
-    if sizes := sorted(sides):
+    if sizes := sorted({rotation_size(part, length) for part, length in last_axes if part != "boft_s"}):
         yield f"rotation blocks of size {wording.some(list(map(str, sizes)), 6)}"
     if norms:
         yield wording.counted(len(norms), "trained norm")

@@ -2,56 +2,28 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Container, Mapping
-from functools import lru_cache
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 from tensordoc.adapters.peft import PeftConfig
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.metadata.embedded_json import as_object, embedded_object
 from tensordoc.model import TinyValues
+from tensordoc.structure.algorithms import Algorithm, PartShapes, form_of
 from tensordoc.structure.groups import Module
 from tensordoc.structure.suffixes import peft_type_of
 
-
-class _Algorithm(NamedTuple):
-    name: str
-    needs: tuple[str, ...]  # parts that a module must all have
-    rank_from: tuple[tuple[str, int], ...] = ()  # a part and its axis, outermost first
-
-
-# The first row that fits a module wins.
-_ALGORITHMS = (
-    _Algorithm("AdaLoRA", ("singular_values", "down", "up"), (("down", 0),)),
-    _Algorithm("T-LoRA", ("lambda_layer", "q_layer", "p_layer"), (("q_layer", 0),)),
-    _Algorithm("LoRA", ("down", "up"), (("up", 1),)),
-    _Algorithm("LoRA", ("mlx_down", "mlx_up"), (("mlx_down", -1),)),
-    _Algorithm("LoRA", ("down",), (("down", 0),)),
-    _Algorithm("LoRA", ("up",), (("up", 1),)),
-    _Algorithm("LoHa", ("hada_w1_b",), (("hada_w1_b", 0),)),
-    _Algorithm("LoKr", ("lokr_w1",), (("lokr_w2_b", 0),)),
-    _Algorithm("LoKr", ("lokr_w1_b",), (("lokr_w1_b", 0),)),
-    _Algorithm("GLoRA", ("a1", "a2", "b1", "b2"), (("a2", 0),)),
-    _Algorithm("IA3", ("ia3_l",)),
-    _Algorithm("IA3", ("on_input",)),
-    _Algorithm("BOFT", ("boft_R",)),
-    _Algorithm("OFT", ("oft_blocks",)),
-    _Algorithm("OFT", ("oft_R",)),
-    _Algorithm("Full", ("diff",)),
-    _Algorithm("Full", ("diff_b",)),
-)
 _FACTORS = ("down", "up", "mid", "mlx_down", "mlx_up", "singular_values")
-_WITHOUT_SCALE = ("IA3", "OFT", "BOFT", "Full")  # OFT's alpha is a constraint.
 _LARGEST_FACTOR, _HIGHEST_RANK = 2**23, 2048  # A factor is read whole, so these bound the memory.
 
 
 class AdaptedModule(NamedTuple):
     module: Module
     algorithm: str
-    rank: int | None
-    alpha: float | None  # only if the file or its config records it
-    scale: float | None
-    has_scale: bool  # False where a scale has no meaning, so that None is not "unknown"
+    rank: int | None = None
+    alpha: float | None = None  # only if the file or its config records it
+    scale: float | None = None
+    has_scale: bool = False  # False where a scale has no meaning, so that None is not "unknown"
 
     def has_factors(self, readable: Container[int]) -> bool:
         """Whether its update is a known scale times a product of factors that are among these tensors."""
@@ -100,6 +72,22 @@ class AdapterSettings:
             declared += [values.get(key) for key in ("adapter.lora.alpha", "ss_network_alpha", "lora_alpha")]
         return as_number(peft.alpha(module.name, default=next(filter(None, map(as_number, declared)), None)))
 
+    def scale(self, module: Module, algorithm: str, rank: int | None, alpha: float | None) -> float | None:
+        declared = as_number(as_object(self._checkpoint.adapter_config.get("lora_parameters")).get("scale"))
+        if declared is not None:
+            return declared
+        config, has_own_alpha = self.peft(module.name).values, "alpha" in module.parts
+        # AdaLoRA divides by the rank that it began with, however much was pruned.
+        divisor = as_number(config.get("init_r")) if algorithm == "AdaLoRA" else rank
+        if alpha and divisor and divisor >= 1:
+            # LyCORIS has already multiplied the stored alpha by the root of the rank, except in GLoRA.
+            takes_root = self.is_rank_stabilised(module.name) and (algorithm == "GLoRA" or not has_own_alpha)
+            return alpha / (math.sqrt(divisor) if takes_root else divisor)
+        # PEFT and MLX keep alpha in a config, so without one it is unknown. Elsewhere no alpha means the rank.
+        needs_config = module.name.startswith("base_model.") or "mlx_up" in module.parts or config
+        defaults_to_rank = alpha == 0 if has_own_alpha else not needs_config
+        return 1.0 if defaults_to_rank or (algorithm == "LoKr" and rank is None) else None
+
     def is_rank_stabilised(self, module_name: str) -> bool:
         return (
             self.peft(module_name).values.get("use_rslora") is True
@@ -116,11 +104,7 @@ def as_number(value: Any) -> float | None:
 
 
 def _rank(
-    module: Module,
-    algorithm: _Algorithm,
-    shapes: Mapping[str, tuple[int, ...]],
-    peft: PeftConfig,
-    is_llama_cpp: bool,
+    module: Module, algorithm: Algorithm, shapes: PartShapes, peft: PeftConfig, is_llama_cpp: bool
 ) -> int | None:
     if is_llama_cpp and len(shapes.get("up", ())) == len(shapes.get("down", ())) == 3:
         return shapes["up"][2]  # Experts come first.
@@ -141,55 +125,37 @@ def _by_name_alone(module: Module, peft: PeftConfig, has_known_parts: bool) -> A
     if not method or not module.name.startswith("base_model.model."):  # The rest are shared by all the modules.
         return None
     rank = peft.rank(module.name) if method == peft.other_method else None
-    return AdaptedModule(module=module, algorithm=method, rank=rank, alpha=None, scale=None, has_scale=False)
-
-
-@lru_cache(maxsize=64)  # A thousand modules have two or three sets of parts between them.
-def _algorithm_with(parts: tuple[str, ...]) -> _Algorithm | None:
-    return next((row for row in _ALGORITHMS if all(part in parts for part in row.needs)), None)
+    return AdaptedModule(module, method, rank)
 
 
 def adapt(
     checkpoint: Checkpoint, module: Module, settings: AdapterSettings, tiny_values: TinyValues
 ) -> AdaptedModule | None:
-    parts = module.parts
-    found = _algorithm_with(tuple(parts))
-    if found is None or (settings.config.other_method and module.name.startswith("base_model.model.")):
-        return _by_name_alone(module, settings.config, has_known_parts=found is not None)
-    shapes = {part: checkpoint.torch_shape(tensor) for part, tensor in parts.items()}
+    algorithm, _ = form_of(tuple(module.parts))
+    if algorithm is None or (settings.config.other_method and module.name.startswith("base_model.model.")):
+        return _by_name_alone(module, settings.config, has_known_parts=algorithm is not None)
+    shapes = {part: checkpoint.torch_shape(tensor) for part, tensor in module.parts.items()}
     is_llama_cpp = checkpoint.traits.naming == "llama.cpp"
-    rank = _rank(module, found, shapes, settings.peft(module.name), is_llama_cpp)
-    is_convolution = "mid" in parts or (math.prod(shapes.get("down", ())[2:]) > 1 and not is_llama_cpp)
-    is_stabilised = settings.is_rank_stabilised(module.name)
-
-    algorithm = found.name
-    if algorithm == "LoRA":
-        forms = {"DoRA": "magnitude" in parts or "m" in parts, "rsLoRA": is_stabilised, "LoCon": is_convolution}
-        algorithm = next((name for name, applies in forms.items() if applies), algorithm)
-    elif len(shapes.get("oft_blocks", ())) == 4:
-        algorithm = "BOFT"
-    if algorithm in _WITHOUT_SCALE:
-        return AdaptedModule(module=module, algorithm=algorithm, rank=None, alpha=None, scale=None, has_scale=False)
-
-    if "alpha" in parts:
-        stored = tiny_values.get(parts["alpha"].id)
+    is_convolution = "mid" in shapes or (math.prod(shapes.get("down", ())[2:]) > 1 and not is_llama_cpp)
+    name = _variant(algorithm, shapes, settings.is_rank_stabilised(module.name), is_convolution)
+    if not algorithm.rank_from:  # OFT's alpha is a constraint, and no scale.
+        return AdaptedModule(module, name)
+    rank = _rank(module, algorithm, shapes, settings.peft(module.name), is_llama_cpp)
+    if "alpha" in module.parts:
+        stored = tiny_values.get(module.parts["alpha"].id)
         alpha = as_number(stored[0]) if stored else None
-        defaults_to_rank = alpha == 0
-        # LyCORIS has already multiplied the stored alpha by the root of the rank, except in GLoRA.
-        is_stabilised = is_stabilised and algorithm == "GLoRA"
     else:
         alpha = settings.alpha(module, is_convolution)
-        # PEFT and MLX keep alpha in a config, so without one it is unknown. Elsewhere no alpha means the rank.
-        defaults_to_rank = not (
-            module.name.startswith("base_model.") or "mlx_up" in parts or settings.peft(module.name).values
-        )
-    scale = as_number(as_object(checkpoint.adapter_config.get("lora_parameters")).get("scale"))
-    # AdaLoRA divides by the rank that it began with, however much was pruned.
-    divisor = as_number(settings.peft(module.name).values.get("init_r")) if algorithm == "AdaLoRA" else rank
-    if scale is None and alpha and divisor and divisor >= 1:
-        scale = alpha / (math.sqrt(divisor) if is_stabilised else divisor)
-    elif scale is None and (defaults_to_rank or (algorithm == "LoKr" and rank is None)):
-        scale = 1.0
-    return AdaptedModule(
-        module=module, algorithm=algorithm, rank=rank, alpha=alpha or None, scale=scale, has_scale=True
-    )
+    scale = settings.scale(module, name, rank, alpha)
+    return AdaptedModule(module, name, rank=rank, alpha=alpha or None, scale=scale, has_scale=True)
+
+
+def _variant(algorithm: Algorithm, shapes: PartShapes, is_stabilised: bool, is_convolution: bool) -> str:
+    if algorithm.name == "LoRA":
+        variants = {
+            "DoRA": "magnitude" in shapes or "m" in shapes,
+            "rsLoRA": is_stabilised,
+            "LoCon": is_convolution,
+        }
+        return next((name for name, applies in variants.items() if applies), "LoRA")
+    return "BOFT" if len(shapes.get("oft_blocks", ())) == 4 else algorithm.name

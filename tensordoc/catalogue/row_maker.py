@@ -13,13 +13,13 @@ from tensordoc.model import Finding
 from tensordoc.options import Options
 from tensordoc.report.report import Report
 from tensordoc.report.training import describe_about, describe_training
+from tensordoc.structure.suffixes import has_rank_first
 
 # All the metadata that bears on an adapter's family, algorithm and ranks.
 IDENTIFYING_KEYS = (
     *("ss_base_model_version", "modelspec.architecture", "ss_network_args", "lora_adapter_metadata"),
     *("general.architecture", "general.type", "_quantization_metadata"),
 )
-_RANK_FIRST = (".lora_down.weight", ".lora_A.weight", ".hada_w1_b")
 _HIGHEST_RANK = 256  # A higher one could be taken for the width that tells a family.
 # These come from metadata and values, which a signature does not cover. A report has them.
 _UNLISTED_WARNINGS = ("secret", "alpha_not_a_number")
@@ -114,7 +114,7 @@ class RowMaker:
 
 
 def _first_rank(checkpoint: Checkpoint) -> int | None:
-    factors = (tensor for tensor in checkpoint.tensors if tensor.name.endswith(_RANK_FIRST) and tensor.shape)
+    factors = (tensor for tensor in checkpoint.tensors if has_rank_first(tensor.name) and tensor.shape)
     factor = next(factors, None)
     return factor.shape[0] if factor and 1 < factor.shape[0] <= _HIGHEST_RANK else None
 

@@ -2,38 +2,21 @@
 
 import json
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.adapters.modules import as_number
 from tensordoc.analysis import Analysis
 from tensordoc.model import Finding
+from tensordoc.structure.algorithms import ALGORITHMS, Factors
 from tensordoc.structure.groups import Module
 
 Shape = tuple[int, ...]
-
-
-class _Pair(NamedTuple):
-    """The parts that are multiplied together."""
-
-    down: str
-    up: str
-    is_transposed: bool = False  # where its factors are matrices
-
-
-_PAIRS = (
-    _Pair(down="down", up="up"),
-    _Pair(down="mlx_down", up="mlx_up", is_transposed=True),
-    _Pair(down="hada_w1_b", up="hada_w1_a"),
-    _Pair(down="hada_w2_b", up="hada_w2_a"),
-    _Pair(down="lokr_w1_b", up="lokr_w1_a"),
-    _Pair(down="lokr_w2_b", up="lokr_w2_a"),
-)
 _FUSED = ("attention.query_key_value", "attention.key_value")
 
 
-def _pairs(analysis: Analysis) -> Iterator[tuple[Module, _Pair]]:
-    pairs = [pair for pair in _PAIRS if not analysis.structure.parts.isdisjoint((pair.down, pair.up))]
+def _pairs(analysis: Analysis) -> Iterator[tuple[Module, Factors]]:
+    parts = analysis.structure.parts
+    pairs = [pair for row in ALGORITHMS for pair in row.factors if pair.down in parts or pair.up in parts]
     for adapted in analysis.adapter.modules if analysis.adapter else ():
         yield from ((adapted.module, pair) for pair in pairs)
 

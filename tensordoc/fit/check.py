@@ -11,8 +11,8 @@ from tensordoc.fit.matching import Match
 from tensordoc.fit.needs import learned_vectors, needs_of
 from tensordoc.fit.pools import Pool, pools_of
 from tensordoc.fit.result import Fit, Mismatch, Verdict
-from tensordoc.fit.shapes import Shape
 from tensordoc.structure.components import MAIN
+from tensordoc.structure.layer_shapes import Shape
 
 __all__ = ["Fit", "check_fit"]
 

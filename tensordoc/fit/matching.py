@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 from tensordoc.fit.addresses import ModuleAddress
 from tensordoc.fit.needs import Need
 from tensordoc.fit.pools import Index, Pool, WeightPiece
-from tensordoc.fit.shapes import Shape
 from tensordoc.fit.translations import AFTER_QUERY, pieces_of
 from tensordoc.fit.weights import Weight
+from tensordoc.structure.layer_shapes import Shape
 from tensordoc.structure.layers import area_of
 
 Route = Literal["name", "translation", "meaning"]

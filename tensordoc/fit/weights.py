@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tensordoc.analysis import Analysis
-from tensordoc.fit.shapes import Shape, of_weight
 from tensordoc.model import Tensor
 from tensordoc.structure.groups import Group, Module
+from tensordoc.structure.layer_shapes import Shape, of_weight
 from tensordoc.structure.layers import area_of
 from tensordoc.structure.names import Name
 

@@ -1,6 +1,5 @@
 """Which family of diffusion models a checkpoint belongs to, or an adapter was trained on."""
 
-import math
 import re
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity.family_rules import FAMILIES, FamilyRow, Rule, Width, family_row, squeezed
 from tensordoc.model import Finding
 from tensordoc.sizes.schemes.clues import INTEGER_TYPES
+from tensordoc.structure.algorithms import ALGORITHMS, adapted_shape
 from tensordoc.structure.groups import Structure
 
 
@@ -17,15 +17,8 @@ class Family(NamedTuple):
     is_confirmed: bool = True  # by the tensors
 
 
-# The parts that show their module's output width, and its input width. LoKr's is a product of two factors'.
-_PARTS_BY_AXIS = (
-    ("weight", "up", "diff", "hada_w1_a", "p_layer"),
-    ("weight", "down", "hada_w1_b", "diff", "a2", "q_layer", ""),
-)
-_LOKR_FACTORS = (
-    (("lokr_w1", "lokr_w1_a"), ("lokr_w2", "lokr_w2_a")),
-    (("lokr_w1", "lokr_w1_b"), ("lokr_w2", "lokr_w2_b")),
-)
+# The parts that show their module's output width, and its input width.
+_WIDTH_PARTS = [("weight", "weight"), ("", ""), *(row.widths_from for row in ALGORITHMS if row.widths_from)]
 _DENOISER = ("main", "part", "controlnet")
 _IN_A_BLOCK = r"(?:blocks|layers|refiner)_\d"
 DECLARING_KEYS = ("ss_base_model_version", "modelspec.architecture")
@@ -76,18 +69,15 @@ class _Layers:
             tensor = series.tensors[0]
             shape = self._checkpoint.torch_shape(tensor)
             is_packed = tensor.type in INTEGER_TYPES and tensor.type != "I8"  # INT8 keeps a weight to a byte.
-            if series.name.part in _PARTS_BY_AXIS[wanted.axis] and len(shape) == 2 and not is_packed:
+            shows_width = any(series.name.part == parts[wanted.axis] for parts in _WIDTH_PARTS)
+            if shows_width and len(shape) == 2 and not is_packed:
                 return shape[wanted.axis]
-        siblings = {
-            series.name.part: series.tensors[0]
-            for series in matches
-            if series.name.module == matches[0].name.module
-        }
-        factors = [
-            siblings[part].shape for parts in _LOKR_FACTORS[wanted.axis] for part in parts if part in siblings
-        ]
-        is_lokr = len(factors) == 2 and min(map(len, factors)) > 1
-        return math.prod(shape[wanted.axis] for shape in factors) if is_lokr else None
+        # No one part of a LoKr shows a width.
+        module = [series for series in matches if series.name.module == matches[0].name.module]
+        layer = adapted_shape(
+            {series.name.part: self._checkpoint.torch_shape(series.tensors[0]) for series in module}
+        )
+        return (layer.outputs, layer.inputs)[wanted.axis] if layer.outputs and layer.inputs else None
 
 
 def _fitting_rule(checkpoint: Checkpoint, structure: Structure, is_adapter: bool) -> tuple[Rule, Family] | None:

@@ -8,7 +8,8 @@ from tensordoc.formats.table import Naming
 from tensordoc.metadata.settings import Settings
 from tensordoc.model import Tensor
 from tensordoc.structure.buffers import has_frozen_backbone
-from tensordoc.structure.suffixes import Suffixes, suffix_table
+from tensordoc.structure.parts import Suffixes
+from tensordoc.structure.suffixes import suffix_table
 
 
 class Evidence(NamedTuple):

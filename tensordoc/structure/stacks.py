@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from tensordoc.model import Tensor
 from tensordoc.structure.components import component_of
-from tensordoc.structure.suffixes import Suffixes, split_suffix
+from tensordoc.structure.parts import Suffixes
+from tensordoc.structure.suffixes import split_suffix
 from tensordoc.wording import natural_key
 
 # A number between separators, or glued to a word for a block. A UNet's middle block has no number.

@@ -1,128 +1,106 @@
 """The last part of a tensor's name, which says what the tensor is to its module."""
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
-
-class Suffix(NamedTuple):
-    part: str  # one name for what libraries spell in several ways
-    label: str
-
-
-Suffixes = Mapping[str, Suffix]  # by spelling
-
-
-def _rows(part: str, label: str, *spellings: str) -> dict[str, Suffix]:
-    return dict.fromkeys(spellings or (part,), Suffix(part, label))
-
-
-def _labelled(**labels: str) -> dict[str, Suffix]:
-    return {spelling: Suffix(spelling, label) for spelling, label in labels.items()}
+from tensordoc.structure.algorithms import ALGORITHMS
+from tensordoc.structure.parts import Suffix, Suffixes, labelled, spelled
 
 
 def _tail(name: str) -> str:
     return name.removesuffix(".weight").rpartition(".")[2]
 
 
-def _lora(part: str, letter: str) -> dict[str, Suffix]:
-    spellings = (f"lora_{part}", f"lora_{letter}", f"lora.{part}", f"lora_linear_layer.{part}")
-    others = (f"lora_embedding_{letter}", f"lora_{letter}", f"weight.lora_{letter.lower()}")
-    return _rows(part, f"LoRA {part.title()} (W)", *(f"{spelling}.weight" for spelling in spellings), *others)
-
-
 _ORDINARY = {
-    **_rows("weight", "(W)", "weight", "kernel", "weight_orig"),
-    **_rows("bias", "(B)"),
-    **_labelled(dim="Rank"),
-    **_rows("weight_g", "Weight Magnitude", "weight_g", "parametrizations.weight.original0"),
-    **_rows("weight_v", "Weight Direction", "weight_v", "parametrizations.weight.original1"),
-    **_labelled(running_mean="Running Mean", running_var="Running Variance", num_batches_tracked="Batch Count"),
+    **spelled("weight", "(W)", "weight", "kernel", "weight_orig"),
+    **spelled("bias", "(B)"),
+    **labelled(dim="Rank"),
+    **spelled("weight_g", "Weight Magnitude", "weight_g", "parametrizations.weight.original0"),
+    **spelled("weight_v", "Weight Direction", "weight_v", "parametrizations.weight.original1"),
+    **labelled(running_mean="Running Mean", running_var="Running Variance", num_batches_tracked="Batch Count"),
 }
 # What an importance matrix records about each weight.
 STATISTICS = {
-    **_rows("statistic", "Importance Sums", "weight.in_sum2"),
-    **_rows("statistic_count", "Importance Counts", "weight.counts"),
-    **_rows("statistic_sum", "Activation Sums", "weight.in_sum"),
-    **_rows("statistic_summary", "Activation Statistics", "weight.stats"),
+    **spelled("statistic", "Importance Sums", "weight.in_sum2"),
+    **spelled("statistic_count", "Importance Counts", "weight.counts"),
+    **spelled("statistic_sum", "Activation Sums", "weight.in_sum"),
+    **spelled("statistic_summary", "Activation Statistics", "weight.stats"),
 }
 PACKED_WEIGHTS = {
-    **_labelled(qweight="Packed (W)", weight_packed="Packed (W)", q_weight="Packed (W)", W_q="Packed (W)"),
-    **_labelled(blocks="Packed (W)", trellis="Trellis-Coded (W)"),
+    **labelled(qweight="Packed (W)", weight_packed="Packed (W)", q_weight="Packed (W)", W_q="Packed (W)"),
+    **labelled(blocks="Packed (W)", trellis="Trellis-Coded (W)"),
 }
 # The scales of quantised weights and inputs, and what stands only beside such scales.
 _SCALES = {
-    **_labelled(
-        weight_scale="Weight Scale", weight_scale_2="Weight Scale 2", weight_scale_inv="Weight Block Scale"
-    ),
-    **_labelled(scale_inv="Block Scale", weight_global_scale="Global Weight Scale", scale_weight="Weight Scale"),
-    **_labelled(input_scale="Input Scale", input_global_scale="Global Input Scale", scale_input="Input Scale"),
-    **_labelled(SCB="Row Scales", pre_quant_scale="Smoothing Scale", scaled_fp8="Scaled FP8 Marker"),
-    **_labelled(q_scale_max="Largest Scales", scaled_zeros="Scaled Zero Points"),
-    **_labelled(weight_s_rel="Group Scales", weight_s_channel="Channel Scales"),
-    **_rows("weight_scale", "Weight Scale", "weight_scales"),
-    **_rows("absmax", "Block Scales", "weight.absmax"),
-    **_rows("nested_absmax", "Nested Block Scales", "weight.nested_absmax"),
+    **labelled(weight_scale="Weight Scale", weight_scale_2="Weight Scale 2", weight_scale_inv="Weight Block Scale"),
+    **labelled(scale_inv="Block Scale", weight_global_scale="Global Weight Scale", scale_weight="Weight Scale"),
+    **labelled(input_scale="Input Scale", input_global_scale="Global Input Scale", scale_input="Input Scale"),
+    **labelled(SCB="Row Scales", pre_quant_scale="Smoothing Scale", scaled_fp8="Scaled FP8 Marker"),
+    **labelled(q_scale_max="Largest Scales", scaled_zeros="Scaled Zero Points"),
+    **labelled(weight_s_rel="Group Scales", weight_s_channel="Channel Scales"),
+    **spelled("weight_scale", "Weight Scale", "weight_scales"),
+    **spelled("absmax", "Block Scales", "weight.absmax"),
+    **spelled("nested_absmax", "Nested Block Scales", "weight.nested_absmax"),
 }
 SCALE_PARTS = {suffix.part for suffix in _SCALES.values()} | {"scales"}
 # Never parameters.
 QUANTISATION_DATA = {
     **_SCALES,
-    **_labelled(weight_zero_point="Zero Points", input_zero_point="Input Zero Points", qzeros="Zero Points"),
-    **_labelled(g_idx="Group Indices", weight_g_idx="Group Indices", weight_shape="Unpacked Shape"),
-    **_labelled(weight_format="Weight Format", comfy_quant="Quantization Settings"),
-    **_labelled(q_invperm="Inverse Permutation", q_perm="Permutation", q_groups="Quantization Groups"),
-    **_labelled(weight_codebook="Quantization Levels"),
-    **_labelled(weight_correction="Group Corrections", weight_zero="Zero Points"),
-    **_rows("quant_map", "Quantization Levels", "weight.quant_map"),
-    **_rows("nested_quant_map", "Nested Quantization Levels", "weight.nested_quant_map"),
-    **_rows("nf4", "Quantization Settings", "weight.quant_state.bitsandbytes__nf4"),
-    **_rows("fp4", "Quantization Settings", "weight.quant_state.bitsandbytes__fp4"),
+    **labelled(weight_zero_point="Zero Points", input_zero_point="Input Zero Points", qzeros="Zero Points"),
+    **labelled(g_idx="Group Indices", weight_g_idx="Group Indices", weight_shape="Unpacked Shape"),
+    **labelled(weight_format="Weight Format", comfy_quant="Quantization Settings"),
+    **labelled(q_invperm="Inverse Permutation", q_perm="Permutation", q_groups="Quantization Groups"),
+    **labelled(weight_codebook="Quantization Levels"),
+    **labelled(weight_correction="Group Corrections", weight_zero="Zero Points"),
+    **spelled("quant_map", "Quantization Levels", "weight.quant_map"),
+    **spelled("nested_quant_map", "Nested Quantization Levels", "weight.nested_quant_map"),
+    **spelled("nf4", "Quantization Settings", "weight.quant_state.bitsandbytes__nf4"),
+    **spelled("fp4", "Quantization Settings", "weight.quant_state.bitsandbytes__fp4"),
 }
 # Parameters, unless they stand beside a quantised weight: Flux has learned norms named `scale`.
 MAYBE_QUANTISATION_DATA = {
-    **_labelled(scale="Scale", scales="Scales", biases="Offsets", q_scale="Scales", zero="Zero Points"),
-    **_labelled(suh="Input Scales", svh="Output Scales", su="Input Signs", sv="Output Signs"),
-    **_labelled(zero_point="Zero Points"),
-    **_labelled(mcg="Codebook Multiplier", mul1="Codebook Multiplier 1"),
+    **labelled(scale="Scale", scales="Scales", biases="Offsets", q_scale="Scales", zero="Zero Points"),
+    **labelled(suh="Input Scales", svh="Output Scales", su="Input Signs", sv="Output Signs"),
+    **labelled(zero_point="Zero Points"),
+    **labelled(mcg="Codebook Multiplier", mul1="Codebook Multiplier 1"),
 }
 _QUANTO_WEIGHTS = {
-    **_rows("quanto_bytes", "Quantized (W)", "weight._data"),
-    **_rows("quanto_packed", "Packed (W)", "weight._data._data"),
+    **spelled("quanto_bytes", "Quantized (W)", "weight._data"),
+    **spelled("quanto_packed", "Packed (W)", "weight._data._data"),
 }
 _QUANTO_DATA = {
-    **_rows("weight_scale", "Weight Scale", "weight._scale"),
-    **_rows("weight_zero_point", "Zero Points", "weight._shift", "weight._zeropoint"),
-    **_labelled(output_scale="Output Scale"),
+    **spelled("weight_scale", "Weight Scale", "weight._scale"),
+    **spelled("weight_zero_point", "Zero Points", "weight._shift", "weight._zeropoint"),
+    **labelled(output_scale="Output Scale"),
 }
 _HQQ_DATA = {
-    **_labelled(shape="Unpacked Shape", nbits="Bit Width", group_size="Group Size", axis="Grouped Axis"),
-    **_labelled(packing="Packing Method", compute_dtype="Compute Type", unpack_view_dtype="Container Type"),
-    **_labelled(view_as_float="Float Container Flag", channel_wise="Channel-Wise Flag", optimize="Optimized Flag"),
-    **_labelled(quant_scale="Quantized Scales Flag", quant_zero="Quantized Zeros Flag"),
-    **_labelled(round_zero="Rounded Zeros Flag", offload_meta="Offloading Flag"),
-    **_labelled(encoded_state_dict="Encoded Settings Flag", stores_quant_config="Stored Settings Flag"),
+    **labelled(shape="Unpacked Shape", nbits="Bit Width", group_size="Group Size", axis="Grouped Axis"),
+    **labelled(packing="Packing Method", compute_dtype="Compute Type", unpack_view_dtype="Container Type"),
+    **labelled(view_as_float="Float Container Flag", channel_wise="Channel-Wise Flag", optimize="Optimized Flag"),
+    **labelled(quant_scale="Quantized Scales Flag", quant_zero="Quantized Zeros Flag"),
+    **labelled(round_zero="Rounded Zeros Flag", offload_meta="Offloading Flag"),
+    **labelled(encoded_state_dict="Encoded Settings Flag", stores_quant_config="Stored Settings Flag"),
 }
 # The low-rank branch is a part of the matrix that it was split from, so it adds no parameters.
 _SVDQUANT_DATA = {
-    **_labelled(wscales="Weight Scales", wcscales="Channel Scales", wtscale="Global Weight Scale"),
-    **_labelled(wzeros="Zero Points"),
-    **_rows("smooth_factor", "Smoothing Scale", "smooth_factor", "smooth"),
-    **_rows("smooth_factor_orig", "Original Smoothing Scale", "smooth_factor_orig", "smooth_orig"),
-    **_rows("low_rank_down", "Low-Rank Branch Down", "proj_down", "lora_down"),
-    **_rows("low_rank_up", "Low-Rank Branch Up", "proj_up", "lora_up"),
+    **labelled(wscales="Weight Scales", wcscales="Channel Scales", wtscale="Global Weight Scale"),
+    **labelled(wzeros="Zero Points"),
+    **spelled("smooth_factor", "Smoothing Scale", "smooth_factor", "smooth"),
+    **spelled("smooth_factor_orig", "Original Smoothing Scale", "smooth_factor_orig", "smooth_orig"),
+    **spelled("low_rank_down", "Low-Rank Branch Down", "proj_down", "lora_down"),
+    **spelled("low_rank_up", "Low-Rank Branch Up", "proj_up", "lora_up"),
 }
 # torchao stores each field of a parameter as _<parameter>_<field>.
-_TORCHAO_WEIGHTS = _rows("qdata", "Quantized (W)", "_qdata")
+_TORCHAO_WEIGHTS = spelled("qdata", "Quantized (W)", "_qdata")
 _TORCHAO_DATA = {
-    **_rows("weight_scale", "Weight Scale", "_scale"),
-    **_rows("weight_zero_point", "Zero Points", "_zero_point"),
-    **_rows("scale_and_zero", "Scales and Zero Points", "_scale_and_zero"),
-    **_rows("weight_global_scale", "Global Weight Scale", "_per_tensor_scale"),
-    **_rows("input_global_scale", "Global Input Scale", "_act_per_tensor_scale"),
-    **_rows("pre_quant_scale", "Smoothing Scale", "_act_pre_scale"),
-    **_rows("input_scale", "Input Scale", "_act_quant_scale"),
-    **_rows("input_zero_point", "Input Zero Points", "_act_quant_zero_point"),
+    **spelled("weight_scale", "Weight Scale", "_scale"),
+    **spelled("weight_zero_point", "Zero Points", "_zero_point"),
+    **spelled("scale_and_zero", "Scales and Zero Points", "_scale_and_zero"),
+    **spelled("weight_global_scale", "Global Weight Scale", "_per_tensor_scale"),
+    **spelled("input_global_scale", "Global Input Scale", "_act_per_tensor_scale"),
+    **spelled("pre_quant_scale", "Smoothing Scale", "_act_pre_scale"),
+    **spelled("input_scale", "Input Scale", "_act_quant_scale"),
+    **spelled("input_zero_point", "Input Zero Points", "_act_quant_zero_point"),
 }
 _TORCHAO_NAME = rf"(.*\.|)_(\w{{1,64}}?)({'|'.join(_TORCHAO_WEIGHTS | _TORCHAO_DATA)})"
 # The parts that are no parameters beside a quantised weight.
@@ -131,36 +109,20 @@ BESIDE_QUANTISED = {
     for table in (MAYBE_QUANTISATION_DATA, _QUANTO_DATA, _HQQ_DATA, _SVDQUANT_DATA, _TORCHAO_DATA)
     for suffix in table.values()
 }
-ADAPTER_PARTS = {
-    **_lora("down", "A"),
-    **_lora("up", "B"),
-    **_rows("mlx_down", "LoRA Down (W)", "lora_a"),
-    **_rows("mlx_up", "LoRA Up (W)", "lora_b"),
-    **_rows("up_bias", "LoRA Up (B)", "lora_B.bias", "lora_up.bias"),
-    **_rows("singular_values", "AdaLoRA Singular Values", "lora_E"),
-    **_rows("lambda_layer", "T-LoRA Singular Values"),
-    **_rows("mid", "LoRA Tucker Core (W)", "lora_mid.weight"),
-    **_rows("magnitude", "DoRA Magnitude", "dora_scale", "lora_magnitude_vector", "lora_magnitude_vector.weight"),
-    **_labelled(hada_w1_a="LoHa First Up", hada_w1_b="LoHa First Down", hada_t1="LoHa First Tucker Core"),
-    **_labelled(hada_w2_a="LoHa Second Up", hada_w2_b="LoHa Second Down", hada_t2="LoHa Second Tucker Core"),
-    **_labelled(lokr_w1="LoKr First Factor", lokr_w1_a="LoKr First Up", lokr_w1_b="LoKr First Down"),
-    **_labelled(lokr_w2="LoKr Second Factor", lokr_w2_a="LoKr Second Up", lokr_w2_b="LoKr Second Down"),
-    **_labelled(lokr_t2="LoKr Tucker Core", ia3_l="IA3 Scales", on_input="IA3 Side Flag"),
-    **_labelled(oft_blocks="OFT Rotation Blocks", boft_R="BOFT Rotation Blocks", boft_s="BOFT Scales"),
-    **_rows("oft_blocks", "OFT Rotation Blocks", "oft_r"),
-    **_rows("oft_R", "OFT Rotation Blocks", "oft_R.weight"),
-    **_labelled(diff="Weight Difference", diff_b="Bias Difference", w_norm="Trained (W)", b_norm="Trained (B)"),
-    **{f"{factor}.weight": Suffix(factor, f"{factor.upper()} (W)") for factor in ("a1", "a2", "b1", "b2")},
-}
+ADAPTER_PARTS = {spelling: suffix for row in ALGORITHMS for spelling, suffix in row.suffixes.items()}
+_RANK_FIRST_PARTS = {part for row in ALGORITHMS for part in row.widths_from if (part, 0) in row.rank_from}
+_RANK_FIRST = tuple(
+    f".{spelling}" for spelling, suffix in ADAPTER_PARTS.items() if suffix.part in _RANK_FIRST_PARTS
+)
 _T_LORA_FACTORS = {
-    **_rows("q_layer", "T-LoRA Down (W)", "q_layer.weight"),
-    **_rows("p_layer", "T-LoRA Up (W)", "p_layer.weight"),
+    **spelled("q_layer", "T-LoRA Down (W)", "q_layer.weight"),
+    **spelled("p_layer", "T-LoRA Up (W)", "p_layer.weight"),
 }
 _BARE_FACTORS = {
-    **_rows("down", "LoRA Down (W)", "down", "down.weight"),
-    **_rows("up", "LoRA Up (W)", "up", "up.weight"),
+    **spelled("down", "LoRA Down (W)", "down", "down.weight"),
+    **spelled("up", "LoRA Up (W)", "up", "up.weight"),
 }
-_ADAPTER_SETTINGS = _labelled(alpha="Alpha", rescale="Rescale", m="Magnitude")
+_ADAPTER_SETTINGS = labelled(alpha="Alpha", rescale="Rescale", m="Magnitude")
 
 _SUFFIXES = _ORDINARY | STATISTICS | PACKED_WEIGHTS | QUANTISATION_DATA | MAYBE_QUANTISATION_DATA | ADAPTER_PARTS
 # Models have `down`, `up` and `bias` too. `default` is the adapter's name, which PEFT may leave after a factor's.
@@ -172,7 +134,7 @@ _IN_COMPANY = (
     ({"wscales", "smooth_factor"}, _SVDQUANT_DATA),
     (_ADAPTER_SIGNS, _ADAPTER_SETTINGS),
     ({"lambda_layer"}, _T_LORA_FACTORS),
-    ({"weight_orig"}, _labelled(weight_mask="Pruning Mask", weight_u="Spectral Norm Vector")),
+    ({"weight_orig"}, labelled(weight_mask="Pruning Mask", weight_u="Spectral Norm Vector")),
 )
 # These may be joined to their module by an underscore, as in in_proj_weight. Longest first.
 _UNDERSCORED = (
@@ -208,6 +170,11 @@ def suffix_table(names: Sequence[str]) -> Suffixes:
     if all(name.startswith("base_model.") for name in names):
         table |= _other_peft_suffixes(names)
     return table
+
+
+def has_rank_first(name: str) -> bool:
+    """Whether a tensor is an adapter's matrix of rank x inputs, as lora_A is."""
+    return _PEFT_ADAPTER_NAME.sub("", name).endswith(_RANK_FIRST)
 
 
 def peft_type_of(part: str) -> str | None:

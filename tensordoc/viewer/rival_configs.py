@@ -12,6 +12,7 @@ from tensordoc.loading.configs import CONFIG_FIELDS
 from tensordoc.model import Finding
 from tensordoc.sources.base import Source
 from tensordoc.sources.stream import Stream
+from tensordoc.structure.suffixes import has_rank_first
 from tensordoc.viewer.names import copy_mark, original, own_name
 
 
@@ -94,5 +95,5 @@ def _fits(config: Any, model: Checkpoint) -> bool:
     """False only where a LoRA's config states a rank that none of its tensors has."""
     if not isinstance(config, dict) or type(config.get("r")) is not int or config.get("rank_pattern"):
         return True
-    ranks = {tensor.shape[0] for tensor in model.tensors if ".lora_A." in tensor.name and tensor.shape}
+    ranks = {tensor.shape[0] for tensor in model.tensors if has_rank_first(tensor.name) and tensor.shape}
     return not ranks or config["r"] in ranks

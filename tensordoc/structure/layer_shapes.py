@@ -13,7 +13,7 @@ class Shape(NamedTuple):
     outputs: int | None = None
     inputs: int | None = None  # times the size of the kernel, as many adapters store a convolution
     experts: int | None = None
-    elements: int | None = None  # where packing hides the two sides and not their product
+    elements: int | None = None  # where packing hides the inputs and outputs, but not their product
 
     @property
     def is_known(self) -> bool:
@@ -23,7 +23,7 @@ class Shape(NamedTuple):
         return self._replace(outputs=self.inputs, inputs=self.outputs)
 
     def unfolded(self, inputs: int | None) -> "Shape":
-        """With both sides, if its elements make whole rows of this length."""
+        """With inputs and outputs, if its elements make whole rows of this length."""
         if self.elements is None or not inputs or self.elements % inputs:
             return self
         return Shape(outputs=self.elements // inputs, inputs=inputs, experts=self.experts)
@@ -33,19 +33,19 @@ class Shape(NamedTuple):
             if self.outputs and self.inputs:
                 return self.outputs * self.inputs == base.elements
             return base.elements % (self.outputs or self.inputs or 1) == 0
-        sides = ((self.outputs, base.outputs), (self.inputs, base.inputs), (self.experts, base.experts))
-        return all(own is None or other is None or own == other for own, other in sides)
+        lengths = ((self.outputs, base.outputs), (self.inputs, base.inputs), (self.experts, base.experts))
+        return all(own is None or other is None or own == other for own, other in lengths)
 
     def __str__(self) -> str:
         if self.elements is not None:
-            sides = wording.counted(self.elements, "weight")
+            text = wording.counted(self.elements, "weight")
         elif self.outputs is not None and self.inputs is not None:
-            sides = wording.shape((self.outputs, self.inputs))
+            text = wording.shape((self.outputs, self.inputs))
         elif self.outputs is not None:
-            sides = f"{self.outputs} outputs"
+            text = f"{self.outputs} outputs"
         else:
-            sides = "unknown" if self.inputs is None else f"{self.inputs} inputs"
-        return sides if self.experts is None else f"{wording.counted(self.experts, 'expert')} of {sides}"
+            text = "unknown" if self.inputs is None else f"{self.inputs} inputs"
+        return text if self.experts is None else f"{wording.counted(self.experts, 'expert')} of {text}"
 
 
 def of_weight(dimensions: Sequence[int]) -> Shape:

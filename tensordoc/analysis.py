@@ -19,6 +19,7 @@ from tensordoc.sizes.packing import unpack
 from tensordoc.sizes.parameters import leave_out_buffers
 from tensordoc.structure.grouping import build_structure
 from tensordoc.structure.groups import Structure
+from tensordoc.structure.transposed import layers_stored_inputs_first
 
 
 class Analysis:
@@ -26,6 +27,7 @@ class Analysis:
         self.checkpoint, self.tiny_values = checkpoint, tiny_values
         declared = Settings(checkpoint)
         self.structure = structure = build_structure(checkpoint, declared)
+        self.inputs_first = layers_stored_inputs_first(checkpoint, structure)
         self.adapter = describe_adapter(checkpoint, structure, tiny_values)
         is_adapter = self.adapter is not None
         self.kind = kind_of(checkpoint, is_adapter)

@@ -48,31 +48,30 @@ def _not_of_width(analysis: Analysis, stack: Stack, width: int) -> Iterator[Tens
     final_norms = [series for series in analysis.shapes.loose if series.tensors[0].name in _FINAL_NORMS]
     yield from (series.tensors[0] for series in final_norms if series.tensors[0].elements != width)
     for series in stack.series:
-        axes = _width_axes(analysis, series)
-        if not axes:
+        axis = _width_axis(analysis, series)
+        if axis is None:
             continue
         examples = {batch[-1].shape: batch[-1] for batch in series.batches}
         for shape, example in examples.items():
-            if len(shape) < -min(axes) or len(shape) > 2 or is_packed(example):
+            if len(shape) < -axis or len(shape) > 2 or is_packed(example):
                 continue
-            if all(torch_shape(example)[axis] != width for axis in axes):
+            if torch_shape(example)[axis] != width:
                 yield from (tensor for tensor in series.tensors if tensor.shape == shape)
 
 
-def _width_axes(analysis: Analysis, series: Series) -> tuple[int, ...]:
-    """One of these must be the width."""
+def _width_axis(analysis: Analysis, series: Series) -> int | None:
     name = series.name
     if name.part != "weight":
-        return ()
+        return None
     if name.module.lstrip(".") in _STATE_NORMS:
-        return (_COLUMNS,)
+        return _COLUMNS
     if name.layer not in _WIDTH_AXES or "indexer" in name.module:
-        return ()
+        return None
     if analysis.settings.get("attention.kv_lora_rank") and name.layer.startswith("attention"):
-        return ()  # Latent attention projects in two steps.
-    if ".c_" in name.module:  # GPT-2 stores these transposed, and its successors do not.
-        return (_ROWS, _COLUMNS)
-    return (_WIDTH_AXES[name.layer],)
+        return None  # Latent attention projects in two steps.
+    if name.module.endswith(analysis.inputs_first):
+        return _ROWS if _WIDTH_AXES[name.layer] == _COLUMNS else _COLUMNS
+    return _WIDTH_AXES[name.layer]
 
 
 def wrong_vocabulary(analysis: Analysis) -> Iterator[Finding]:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.comparison.lines import line_diff
-from tensordoc.comparison.pairing import Pair
 from tensordoc.formats.gguf_values import read_array
+from tensordoc.matching.tensors import Pair
 from tensordoc.metadata.redaction import redact_value
 from tensordoc.metadata.secrets import MASK, is_data_uri
 from tensordoc.model import Array, MetadataEntry, Tensor
@@ -65,11 +65,11 @@ def metadata_changes(
     raw: Sequence[Checkpoint], shown: Sequence[Checkpoint], is_redacted: bool
 ) -> list[MetadataChange]:
     """Compares what the files hold, and shows it as it may be published."""
-    shared_configs = set.intersection(*({e.key.partition(":")[0] for e in side.config_entries} for side in raw))
+    shared_configs = set.intersection(*({e.key.partition(":")[0] for e in model.config_entries} for model in raw))
 
-    def entries(side: Checkpoint) -> dict[str, MetadataEntry]:
-        configs = (entry for entry in side.config_entries if entry.key.partition(":")[0] in shared_configs)
-        own = side.metadata if raw[0].traits is raw[1].traits else ()  # A conversion keeps none of it.
+    def entries(model: Checkpoint) -> dict[str, MetadataEntry]:
+        configs = (entry for entry in model.config_entries if entry.key.partition(":")[0] in shared_configs)
+        own = model.metadata if raw[0].traits is raw[1].traits else ()  # A conversion keeps none of it.
         return {entry.key: entry for entry in (*own, *configs) if not _BOOKKEEPING.search(entry.key)}
 
     (old, new), (shown_old, shown_new) = map(entries, raw), map(entries, shown)
@@ -112,7 +112,7 @@ def _how_it_differs(old: MetadataEntry, new: MetadataEntry, is_redacted: bool) -
     if places:
         remark = f"{wording.counted(len(places), 'item')} changed, the first at {places[0]:,}"
         if old.key.startswith("tokenizer."):
-            items = [side[places[0]] for side in (before, after)]
+            items = [array[places[0]] for array in (before, after)]
             shown = redact_value(old.key, items) if is_redacted else items
             remark += ": " + " to ".join(wording.shorten(repr(item), 40) for item in shown)
         remarks.append(remark)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.comparison.changes import Distance
-from tensordoc.comparison.pairing import Pair
+from tensordoc.matching.tensors import Pair
 from tensordoc.model import Tensor
 from tensordoc.options import Meter
 from tensordoc.sizes.packing import Packing
@@ -28,16 +28,16 @@ class _Sums(NamedTuple):
     after: float
     both: float
     change: float
-    unlike: int  # places where only one side is NaN or infinite
+    unlike: int  # places where only one of the two is NaN or infinite
 
 
 def distances(
-    sides: Sequence[Checkpoint], packings: Sequence[Packing], pairs: Sequence[Pair], meter: Meter | None
+    models: Sequence[Checkpoint], packings: Sequence[Packing], pairs: Sequence[Pair], meter: Meter | None
 ) -> tuple[list[Distance], dict[str, str]]:
     """The distance of each pair that can be compared, and by name the reason for each that cannot."""
     not_compared, comparable, opaque = {}, [], {}
     for pair in pairs:
-        obstacles = map(obstacle, sides, (pair.before, pair.after), packings)
+        obstacles = map(obstacle, models, (pair.before, pair.after), packings)
         reason = "its shape changed" if pair.is_reshaped else next(filter(None, obstacles), None)
         if not reason and pair.before.details.scheme != pair.after.details.scheme:
             reason = "their quantisation differs, and scales are not applied"
@@ -45,12 +45,12 @@ def distances(
             reason = "too large a view to gather"
         if not reason:
             comparable.append(pair)
-        elif _have_like_bytes(sides, pair):
+        elif _have_like_bytes(models, pair):
             opaque[pair] = reason
         else:
             not_compared[pair.after.name] = reason
-    readers = [TensorReader(side) for side in sides]
-    remote = [side.files[0].source.remote for side in sides]
+    readers = [TensorReader(model) for model in models]
+    remote = [model.files[0].source.remote for model in models]
     counted = remote if any(remote) else [True, True]  # A download is announced by its own size.
 
     def size(pair: Pair) -> int:
@@ -92,7 +92,7 @@ def distances(
     # Float64 cannot tell apart every two 64-bit integers.
     for position, distance in enumerate(found):
         pair = distance.pair
-        is_wide = pair.before.type == pair.after.type in ("I64", "U64") and sides[0].endian == sides[1].endian
+        is_wide = pair.before.type == pair.after.type in ("I64", "U64") and models[0].endian == models[1].endian
         if is_wide and not distance.relative_error and not _have_same_bytes(readers, pair):
             found[position] = Distance(pair, sys.float_info.epsilon, 1.0)
     return found, not_compared
@@ -108,7 +108,7 @@ def _aligned(pair: Pair) -> tuple[Tensor, Tensor]:
     return before, after
 
 
-def _have_like_bytes(sides: Sequence[Checkpoint], pair: Pair) -> bool:
+def _have_like_bytes(models: Sequence[Checkpoint], pair: Pair) -> bool:
     """Whether comparing the stored bytes is possible and means something."""
     if pair.is_reshaped or (pair.before.type, pair.before.bytes) != (pair.after.type, pair.after.bytes):
         return False
@@ -116,8 +116,8 @@ def _have_like_bytes(sides: Sequence[Checkpoint], pair: Pair) -> bool:
     if is_turned or any(map(is_too_large_to_gather, _aligned(pair))):
         return False
     return all(
-        side.files[tensor.file].source.serves_ranges and is_whole(side, tensor)
-        for side, tensor in zip(sides, (pair.before, pair.after), strict=True)
+        model.files[tensor.file].source.serves_ranges and is_whole(model, tensor)
+        for model, tensor in zip(models, (pair.before, pair.after), strict=True)
     )
 
 

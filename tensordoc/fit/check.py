@@ -4,17 +4,15 @@ from collections.abc import Mapping, Sequence
 
 from tensordoc import wording
 from tensordoc.analysis import Analysis
-from tensordoc.fit import doubts, explain
-from tensordoc.fit.components import match_all
-from tensordoc.fit.kinship import Difference, difference_between
-from tensordoc.fit.matching import Match
-from tensordoc.fit.needs import learned_vectors, needs_of
-from tensordoc.fit.pools import Pool, pools_of
+from tensordoc.fit import explain, missing_targets
+from tensordoc.fit.adapted_layers import adapted_layers, learned_vectors
+from tensordoc.fit.assignment import match_all
+from tensordoc.fit.base_components import BaseComponent, components_of
+from tensordoc.fit.family_difference import Difference, difference_between
 from tensordoc.fit.result import Fit, Mismatch, Verdict
+from tensordoc.fit.targets import Match
 from tensordoc.structure.components import MAIN
 from tensordoc.structure.layer_shapes import Shape
-
-__all__ = ["Fit", "check_fit"]
 
 _NO_PROOF = "Matching shapes do not prove that it was trained on this model, since fine-tunes share their shapes."
 _Judgement = tuple[Verdict, str]
@@ -28,12 +26,12 @@ def check_fit(adapter: Analysis, bases: Sequence[Analysis]) -> Fit:
     count = adapter.adapter.module_count
     if not models:
         return _without_matches("unknown", "the base is an adapter too, and not a whole model", count, bases)
-    pools = [pool for model in models for pool in pools_of(model)]
-    if not pools:
+    components = [base for model in models for base in components_of(model)]
+    if not components:
         return _without_matches("unknown", "the base has no weights", count, models)
     if vectors := learned_vectors(adapter, adapter.adapter):
-        return _fit_of_vectors(adapter, vectors, pools)
-    matches = match_all(adapter, needs_of(adapter, adapter.adapter), pools)
+        return _fit_of_vectors(adapter, vectors, components)
+    matches = match_all(adapter, adapted_layers(adapter, adapter.adapter), components)
     if not matches:
         reason = f"the tensors of {adapter.adapter.algorithm} do not say which weights they change"
         return _without_matches("unknown", reason, count, models)
@@ -56,20 +54,18 @@ def _without_matches(verdict: Verdict, reason: str, modules: int, bases: Sequenc
 
 
 def _fit_of_modules(adapter: Analysis, matches: list[Match], models: list[Analysis]) -> Fit:
-    pools = list(dict.fromkeys(match.pool for match in matches if match.pool))
-    used = list({pool.side.file_name: pool.side for pool in pools}.values()) or models
+    components = list(dict.fromkeys(match.base for match in matches if match.base))
+    used = list(dict.fromkeys(base.model for base in components)) or models
     # The text encoders of a pipeline have no family, and its denoiser does.
-    main = next((pool.side for pool in pools if pool.component is MAIN), None)
+    main = next((base.model for base in components if base.component is MAIN), None)
     difference = difference_between(adapter, main or next((model for model in models if model.family), used[0]))
     verdict, reason = _weigh(_judge(adapter, matches, used), difference)
 
-    is_usable = verdict in ("fits", "partial")
-    conversions = list(explain.conversions(adapter, matches)) if is_usable else []
-    remarks = [*conversions, *explain.limits_of_comparison(matches)] if is_usable else []
-    if difference and is_usable:
-        remarks.append(f"The adapter's metadata says that it was {difference}.")
-    if is_usable:
-        remarks.append(_NO_PROOF)
+    conversions, remarks = [], []
+    if verdict in ("fits", "partial"):
+        conversions = list(explain.conversions(adapter, matches))
+        declared = [f"The adapter's metadata says that it was {difference}."] if difference else []
+        remarks = [*conversions, *explain.limits_of_comparison(matches), *declared, _NO_PROOF]
     return Fit(
         verdict=verdict,
         reason=reason,
@@ -77,17 +73,17 @@ def _fit_of_modules(adapter: Analysis, matches: list[Match], models: list[Analys
         matched=sum(match.agrees for match in matches),
         mismatched=[
             Mismatch(
-                module=match.need.name,
+                module=match.layer.name,
                 target=match.target.weights[0].name,
-                adapter_shape=str(match.need.shapes[0]),
+                adapter_shape=str(match.layer.shapes[0]),
                 base_shape=str(match.target.shape),
             )
             for match in matches
             if match.target and not match.agrees
         ],
-        missing=[match.need.name for match in matches if not match.target],
+        missing=[match.layer.name for match in matches if not match.target],
         needs_converting=bool(conversions),
-        base_files=[side.file_name for side in used],
+        base_files=[model.file_name for model in used],
         remarks=remarks,
         problems=explain.problems_of(matches),
     )
@@ -112,23 +108,23 @@ def _judge(adapter: Analysis, matches: list[Match], bases: list[Analysis]) -> _J
         return "unknown", f"{lost} no target, but some of the base's shards are missing"
     if len(missing) == total:
         return _judge_without_targets(adapter, matches)
-    if doubtful := doubts.in_doubt(adapter, matches):
+    if doubtful := missing_targets.maybe_misnamed(adapter, matches):
         count = explain.share(len(doubtful), total, "has a name", "have names")
         return "unknown", f"{count} that cannot be translated to the base's: {explain.what_is_missing(doubtful)}"
     return "partial", f"{lost} no target: {explain.what_is_missing(missing)}"
 
 
 def _judge_without_targets(adapter: Analysis, matches: list[Match]) -> _Judgement:
-    pool = next((match.pool for match in matches if match.pool), None)
-    if pool is None:
+    base = next((match.base for match in matches if match.base), None)
+    if base is None:
         return "unknown", f"it changes only {explain.what_is_missing(matches)}, which the base does not include"
-    if doubts.is_another_kind(adapter, matches, pool) or doubts.are_all_understood(matches):
+    if missing_targets.is_another_kind(adapter, matches, base) or missing_targets.are_all_understood(matches):
         return "no", "none of its modules has a target in this model"
     return "unknown", "its names cannot be translated to the base's"
 
 
 def _weigh(judgement: _Judgement, difference: Difference | None) -> _Judgement:
-    """A difference of family overrules the shapes, as far as it is sure."""
+    """Different families mean no, even where the shapes agree, unless the adapter's family is uncertain."""
     verdict, _ = judgement
     if difference is None or (difference.certainty == "declared" and verdict == "fits"):
         return judgement
@@ -137,10 +133,10 @@ def _weigh(judgement: _Judgement, difference: Difference | None) -> _Judgement:
     return "no", str(difference)
 
 
-def _fit_of_vectors(adapter: Analysis, widths: Mapping[str, int], pools: Sequence[Pool]) -> Fit:
+def _fit_of_vectors(adapter: Analysis, widths: Mapping[str, int], components: Sequence[BaseComponent]) -> Fit:
     """A learned token fits any embedding of its width."""
-    sides = list({pool.side.file_name: pool.side for pool in pools}.values())
-    embeddings = {pool.embedding.shape.inputs: pool.embedding for pool in pools if pool.embedding}
+    models = list(dict.fromkeys(base.model for base in components))
+    embeddings = {base.embedding.shape.inputs: base.embedding for base in components if base.embedding}
     offered = {width: weight for width, weight in embeddings.items() if width}
     others = {name: width for name, width in widths.items() if width not in offered}
     judgement: _Judgement = ("fits", "its vectors are as wide as the base's token embeddings")
@@ -160,9 +156,9 @@ def _fit_of_vectors(adapter: Analysis, widths: Mapping[str, int], pools: Sequenc
             )
             for name, needed in others.items()
         ]
-    main = next((side for side in sides if side.family), sides[0])
+    main = next((model for model in models if model.family), models[0])
     verdict, reason = _weigh(judgement, difference_between(adapter, main))
-    return _without_matches(verdict, reason, len(widths), sides)._replace(
+    return _without_matches(verdict, reason, len(widths), models)._replace(
         matched=len(widths) - len(others),
         mismatched=mismatched,
         missing=[] if offered else list(widths),

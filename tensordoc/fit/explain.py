@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from tensordoc import wording
 from tensordoc.analysis import Analysis
-from tensordoc.fit.matching import Match, Target
-from tensordoc.fit.pools import without_numbers
 from tensordoc.fit.result import Problem
+from tensordoc.fit.targets import Match, Target
 from tensordoc.structure.components import MAIN
 from tensordoc.structure.english import english
 from tensordoc.structure.vocabulary import Terms
@@ -15,8 +14,8 @@ from tensordoc.structure.vocabulary import Terms
 _WIDTH = "made for width {}, and this model has {}"
 _VOCABULARY = "made for a vocabulary of {:,} tokens, and this model has {:,}"
 _READING = "query key value query_key_value"
-# Layers, the side of them that tells something, and what it tells. The first row that differs is the reason.
-_TELLING_SIDES = (
+# Layers, one of their lengths, and what a difference in it means. The first row that differs is the reason.
+_REASONS = (
     ({f"attention.{name}" for name in _READING.split()} | {"cross_attention.query"}, "inputs", _WIDTH),
     ({"feed_forward.up", "feed_forward.gate", "feed_forward.gate_up", "embedding.token"}, "inputs", _WIDTH),
     ({"attention.output", "feed_forward.down"}, "outputs", _WIDTH),
@@ -47,10 +46,10 @@ def share(count: int, total: int, singular: str, plural: str) -> str:
 
 def why_mismatched(mismatches: Sequence[tuple[Match, Target]], total: int) -> str:
     # The model's own width says more than its text encoder's.
-    own = [(match, target) for match, target in mismatches if match.address.component is MAIN] or mismatches
-    for layers, side, sentence in _TELLING_SIDES:
+    own = [(match, target) for match, target in mismatches if match.layer.address.component is MAIN] or mismatches
+    for layers, length, sentence in _REASONS:
         sizes = Counter(
-            (getattr(match.need.shapes[0], side), getattr(target.shape, side))
+            (getattr(match.layer.shapes[0], length), getattr(target.shape, length))
             for match, target in own
             if target.weights[0].meaning.layer in layers
         )
@@ -60,16 +59,16 @@ def why_mismatched(mismatches: Sequence[tuple[Match, Target]], total: int) -> st
     match, target = own[0]
     return (
         f"{share(len(mismatches), total, 'has', 'have')} another shape: {_layers([match])} were made for "
-        f"{match.need.shapes[0]}, and this model has {target.shape}"
+        f"{match.layer.shapes[0]}, and this model has {target.shape}"
     )
 
 
 def what_is_missing(missing: Sequence[Match]) -> str:
-    components = dict.fromkeys(_component(match) for match in missing if match.pool is None)
-    in_absent_blocks = [match for match in missing if _is_in_absent_block(match)]
-    others = [match for match in missing if match.pool and not _is_in_absent_block(match)]
+    components = dict.fromkeys(_component(match) for match in missing if match.base is None)
+    in_absent_blocks = [match for match in missing if match.base and match.base.lacks_block_of(match.layer)]
+    others = [match for match in missing if match.base and not match.base.lacks_block_of(match.layer)]
     phrases = [title if title[-1].isdigit() else f"the {title}" for title in components]
-    if numbers := {number for match in in_absent_blocks if (number := match.need.module.group.number) is not None}:
+    if numbers := {number for match in in_absent_blocks if (number := match.layer.group.number) is not None}:
         phrases.append(f"{'block' if len(numbers) == 1 else 'blocks'} {wording.ranges(numbers)}")
     if others:
         phrases.append(_layers(others))
@@ -77,22 +76,12 @@ def what_is_missing(missing: Sequence[Match]) -> str:
 
 
 def _component(match: Match) -> str:
-    return match.need.module.group.component.title.lower()
-
-
-def _is_in_absent_block(match: Match) -> bool:
-    """The base has this layer, but in other blocks."""
-    if match.pool is None or match.need.module.group.number is None:
-        return False
-    if match.need.module.group.number not in match.pool.block_numbers:
-        return True
-    path = match.pool.translated(match.address.path)
-    return without_numbers(path) in match.pool.translated_patterns and not match.pool.has_block_of(path)
+    return match.layer.group.component.title.lower()
 
 
 def _layers(matches: Sequence[Match]) -> str:
     """the cross-attention image keys and values"""
-    layers: list[Terms] = sorted({match.need.module.meaning.general_terms for match in matches})
+    layers: list[Terms] = sorted({match.layer.meaning.general_terms for match in matches})
     if all(terms and terms[-1] in _PLURALS for terms in layers) and len({terms[:-1] for terms in layers}) == 1:
         words = [english(layers[0][:-1]).lower(), wording.some([_PLURALS[terms[-1]] for terms in layers], 4)]
         return " ".join(filter(None, ["the", *words]))
@@ -104,7 +93,7 @@ def problems_of(matches: Sequence[Match]) -> list[Problem]:
     grouped: dict[tuple[str, str], list[int | None]] = defaultdict(list)
     for match in matches:
         if not match.agrees:
-            module = match.need.module
+            module = match.layer
             layer = f"{module.group.noun}: {english(module.meaning.general_terms)}".strip(": ")
             grouped[layer, _problem(match)].append(module.group.number)
     return [
@@ -120,21 +109,21 @@ def problems_of(matches: Sequence[Match]) -> list[Problem]:
 
 def _problem(match: Match) -> str:
     if match.target:
-        return f"made for {match.need.shapes[0]}; the base has {match.target.shape}"
-    return "no target found" if match.pool else f"the base has no {_component(match)}"
+        return f"made for {match.layer.shapes[0]}; the base has {match.target.shape}"
+    return "no target found" if match.base else f"the base has no {_component(match)}"
 
 
 def conversions(adapter: Analysis, matches: Sequence[Match]) -> Iterator[str]:
     """What must be done to the names before a loader takes them."""
     found = [(match, match.target) for match in matches if match.target]
-    pools = {match.pool for match, _ in found if match.pool}
+    bases = {match.base for match, _ in found if match.base}
     is_llama_cpp = adapter.has_llama_cpp_names
-    if any(pool.side.has_llama_cpp_names != is_llama_cpp for pool in pools):
+    if any(base.model.has_llama_cpp_names != is_llama_cpp for base in bases):
         yield _FROM_LLAMA_CPP if is_llama_cpp else _TO_LLAMA_CPP
     else:
         found = [(match, target) for match, target in found if match.was_renamed]
         for match, target in found[:1]:
-            own, other = (wording.shorten(name, 120) for name in (match.need.name, target.weights[0].name))
+            own, other = (wording.shorten(name, 120) for name in (match.layer.name, target.weights[0].name))
             yield f"The names need converting: {own} is {other} in the base. Some loaders do that themselves."
     if regrouped := sum(target.is_regrouped for _, target in found):
         yield (

@@ -1,13 +1,13 @@
 """A base's weights, each with the shape that it has when it is loaded."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from tensordoc.analysis import Analysis
+from tensordoc.matching.finder import Layer
 from tensordoc.model import Tensor
-from tensordoc.structure.groups import Group, Module
+from tensordoc.structure.groups import Module
 from tensordoc.structure.layer_shapes import Shape, of_weight
-from tensordoc.structure.layers import area_of
 from tensordoc.structure.names import Name
 
 # The parts that may hold a module's weights. A norm's may be called scale.
@@ -16,54 +16,49 @@ _HOLDERS = (
     *("weight", "weight_v", "scale"),
 )
 _NEVER_PACKED = ("weight_v", "scale", "quanto_bytes")
-_FLATTENING = ("absmax", "W_q", "quanto_packed", "scale_and_zero")  # signs of a scheme that keeps neither side
-_CONV1D = ("c_attn", "c_proj", "c_fc", "q_attn")
+_FLATTENING = ("absmax", "W_q", "quanto_packed", "scale_and_zero")  # signs of a scheme that keeps neither axis
 _EXL3_TILE = 16
 
 
-class Weight(NamedTuple):
-    name: str  # of its module
-    group: Group
-    meaning: Name
+@dataclass(frozen=True, eq=False)
+class Weight(Layer):
     shape: Shape
     is_transposed: bool = False  # in the file; `shape` has been put right
 
 
-def weights_of(side: Analysis) -> list[Weight]:
-    weights = [*_of_modules(side), *_of_bare_parameters(side)]
-    # GPT-2's Conv1D stores inputs first. Other models use its names for ordinary layers.
-    if any(_is_transposed_attention(weight) for weight in weights):
-        weights = [_transposed(weight) if weight.name.endswith(_CONV1D) else weight for weight in weights]
+def weights_of(model: Analysis) -> list[Weight]:
+    weights = [*_of_modules(model), *_of_bare_parameters(model)]
+    weights = [_transposed(weight) if weight.name.endswith(model.inputs_first) else weight for weight in weights]
     widths = {weight.shape.inputs for weight in weights if weight.meaning.layer in ("router", "embedding.token")}
     return [_transposed(weight) if _has_transposed_experts(weight, widths) else weight for weight in weights]
 
 
-def _of_modules(side: Analysis) -> Iterator[Weight]:
-    for module in side.structure.modules:
+def _of_modules(model: Analysis) -> Iterator[Weight]:
+    for module in model.structure.modules:
         if holder := next((part for part in _HOLDERS if part in module.parts), None):
-            shape = _loaded_shape(side, module, holder)
+            shape = _loaded_shape(model, module, holder)
             yield Weight(name=module.name, group=module.group, meaning=module.meaning, shape=shape)
 
 
-def _of_bare_parameters(side: Analysis) -> Iterator[Weight]:
+def _of_bare_parameters(model: Analysis) -> Iterator[Weight]:
     """Such as fused experts, whose names have no suffix."""
-    for group in side.structure.groups:
+    for group in model.structure.groups:
         for tensor, name in group.members():
             if not name.part:
-                shape = _plain(side.checkpoint.torch_shape(tensor), name)
+                shape = _plain(model.checkpoint.torch_shape(tensor), name)
                 yield Weight(name=tensor.name, group=group, meaning=name, shape=shape)
 
 
 def _plain(dimensions: tuple[int, ...], meaning: Name) -> Shape:
-    if len(dimensions) == 3 and area_of(meaning.layer) == "expert":
+    if len(dimensions) == 3 and meaning.area == "expert":
         return of_weight(dimensions[1:])._replace(experts=dimensions[0])
     return of_weight(dimensions)
 
 
-def _loaded_shape(side: Analysis, module: Module, holder: str) -> Shape:
+def _loaded_shape(model: Analysis, module: Module, holder: str) -> Shape:
     tensor = module.parts[holder]
-    stored = side.checkpoint.torch_shape(tensor)
-    count = side.packing.parameters.get(tensor.id, tensor.elements)
+    stored = model.checkpoint.torch_shape(tensor)
+    count = model.packing.parameters.get(tensor.id, tensor.elements)
     # A tied copy counts for no parameters.
     if holder in _NEVER_PACKED or (holder in ("weight", "qdata") and count in (0, tensor.elements)):
         return _plain(stored, module.meaning)
@@ -76,18 +71,18 @@ def _loaded_shape(side: Analysis, module: Module, holder: str) -> Shape:
         return Shape(outputs=stored[0]) if tensor.type == "U32" and len(stored) == 2 else Shape()
     if holder == "blocks":
         stored = stored[:-1]
-    outputs = _packed_outputs(side, module, tensor, stored)
-    experts = stored[0] if len(stored) == 3 and area_of(module.meaning.layer) == "expert" and stored[0] else None
+    outputs = _packed_outputs(model, module, tensor, stored)
+    experts = stored[0] if len(stored) == 3 and module.meaning.area == "expert" and stored[0] else None
     count //= experts or 1
     if not outputs or count % outputs:
         return Shape(elements=count, experts=experts)
     return Shape(outputs=outputs, inputs=count // outputs, experts=experts)
 
 
-def _packed_outputs(side: Analysis, module: Module, tensor: Tensor, stored: tuple[int, ...]) -> int | None:
+def _packed_outputs(model: Analysis, module: Module, tensor: Tensor, stored: tuple[int, ...]) -> int | None:
     if (
         len(stored) < 2
-        or tensor.id in side.packing.packed_by_row
+        or tensor.id in model.packing.packed_by_row
         or any(part in module.parts for part in _FLATTENING)
     ):
         return None
@@ -100,11 +95,6 @@ def _packed_outputs(side: Analysis, module: Module, tensor: Tensor, stored: tupl
     return scales.shape[0] if is_outputs_first else scales.shape[1]
 
 
-def _is_transposed_attention(weight: Weight) -> bool:
-    outputs, inputs = weight.shape.outputs, weight.shape.inputs
-    return weight.name.endswith("c_attn") and outputs is not None and inputs == 3 * outputs
-
-
 def _has_transposed_experts(weight: Weight, widths: set[int | None]) -> bool:
     """gpt-oss and Llama 4 store each expert inputs first. Only the model's width tells."""
     if weight.shape.experts is None or weight.shape.elements is not None:
@@ -114,4 +104,4 @@ def _has_transposed_experts(weight: Weight, widths: set[int | None]) -> bool:
 
 
 def _transposed(weight: Weight) -> Weight:
-    return weight._replace(shape=weight.shape.transposed(), is_transposed=True)
+    return replace(weight, shape=weight.shape.transposed(), is_transposed=True)

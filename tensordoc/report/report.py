@@ -34,7 +34,6 @@ from tensordoc.report.sections import (
     Row,
     Section,
     Tables,
-    has_conv1d,
     joined,
     row_anchors,
 )
@@ -46,7 +45,7 @@ from tensordoc.summary.sentences import Summary, summarise
 from tensordoc.weights.tiny import read_tiny
 
 if TYPE_CHECKING:
-    from tensordoc.fit.check import Fit
+    from tensordoc.fit.result import Fit
     from tensordoc.prompt.render import Prompt
     from tensordoc.report.drawing import Drawing
     from tensordoc.report.ollama import Ollama
@@ -357,7 +356,7 @@ class Report:
 
     @property
     def has_conv1d(self) -> bool:
-        return not self.checkpoint.traits.innermost_first and has_conv1d(self.analysis.structure)
+        return bool(self.analysis.inputs_first)
 
     @cached_property
     def glossary(self) -> list[Definition]:

@@ -15,7 +15,7 @@ from tensordoc.report.anchors import group_anchors, row_anchor
 from tensordoc.report.folding import Fold, Run
 from tensordoc.report.glossary import entries_for
 from tensordoc.structure.components import Component
-from tensordoc.structure.groups import Group, Structure
+from tensordoc.structure.groups import Group
 from tensordoc.structure.vocabulary import Terms
 from tensordoc.weights.stats import Stats
 
@@ -272,13 +272,6 @@ def joined(sections: Sequence[Section], component: Component) -> Section:
 def row_anchors(rows: Iterable[Row | ModuleRow]) -> dict[int, str]:
     """The anchor of the last of these rows that shows a tensor, by its id."""
     return {tensor.id: row.anchor for row in rows for fold in row.folds for tensor in fold.tensors}
-
-
-def has_conv1d(structure: Structure) -> bool:
-    """GPT-2's Conv1D layers are linear layers stored as inputs x outputs. Those that widen give it away."""
-    widening = [each for each in structure.series if each.ending.endswith(("c_attn.weight", "c_fc.weight"))]
-    shapes = [series.tensors[0].shape for series in widening]
-    return any(len(shape) == 2 and 1 < shape[0] < shape[1] for shape in shapes)
 
 
 def _by_module(folds: Iterable[Fold]) -> dict[str, list[Fold]]:

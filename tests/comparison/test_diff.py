@@ -54,6 +54,34 @@ def test_a_changed_prefix_is_one_rename(diff, old, new):
     assert (result.status, result.json["added"], result.json["removed"]) == (1, [], [])
 
 
+def test_a_unet_is_paired_across_its_two_namings(diff):
+    partners = {
+        "input_blocks.0.0": "conv_in",
+        "input_blocks.1.0.in_layers.2": "down_blocks.0.resnets.0.conv1",
+        "input_blocks.2.0.op": "down_blocks.0.downsamplers.0.conv",
+        "input_blocks.3.0.in_layers.2": "down_blocks.1.resnets.0.conv1",
+    }
+    matched = {
+        f"model.diffusion_model.{old}.{part}": f"{new}.{part}"
+        for old, new in partners.items()
+        for part in ("weight", "bias")
+    }
+    original = {name: noise(4, seed=n) for n, name in enumerate(matched)}
+    result = diff(original, {matched[name]: values for name, values in original.items()}, "--json", "--values")
+    assert (result.json["matched"], result.json["changed"], result.status) == (matched, {}, 1)
+    assert codes(result.json["notes"]) == ["names_translated"]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(("rows", "unpaired"), [(12, 0), (16, 4)])
+def test_a_fused_layer_is_joined_to_separate_ones_of_the_same_size(diff, step, rows, unpaired):
+    fused = {"double_blocks.0.img_attn.qkv.weight": ones(rows, 4)}
+    separate = {f"transformer_blocks.0.attn.to_{name}.weight": ones(4, 4) for name in "qkv"}
+    found = diff(*[fused, separate][::step], "--json", "--values").json
+    assert (len(found["added"] + found["removed"]), found["same"]) == (unpaired, False)
+    assert codes(found["notes"]) == ([] if unpaired else ["layers_fused"])
+
+
 def test_sharding_is_no_difference(tmp_path, run):
     tensors = {name: noise(8) for name in "abc"}
     write_gguf(tmp_path / "s.gguf", tensors, split_max_tensors=2)

@@ -83,6 +83,12 @@ def test_a_tied_head_is_the_embedding(fit, write):
     assert fit(adapter, write(llama(), config={"tie_word_embeddings": False})).verdict == "partial"
 
 
+def test_whispers_head_is_its_decoders_embedding(fit):
+    layers = {f"model.{half}.layers.{n}.fc1": (32, 16) for half in ("encoder", "decoder") for n in range(2)}
+    base = weights(layers | {"model.decoder.embed_tokens": (100, 16)})
+    assert fit(lora({"proj_out": (100, 16)}), base).verdict == "fits"
+
+
 @pytest.mark.parametrize(
     "embedding", [{"weight": (102, 64)}, {"lora_embedding_A": (2, 102), "lora_embedding_B": (64, 2)}]
 )

@@ -50,7 +50,7 @@ _FEATURES = (
     ({"up_bias", "diff_b"}, "trained biases"),
     ({"rescale"}, "rescaling"),
 )
-_DECLARED_AS = {declared: row.name for row in ALGORITHMS for declared in row.declared_as.split()}
+_DECLARED_AS = {declared.lower(): row.name for row in ALGORITHMS for declared in row.declared_as.split()}
 
 
 class AdaptedStack(NamedTuple):
@@ -63,15 +63,19 @@ class AdaptedStack(NamedTuple):
 class Adapter(NamedTuple):
     algorithm: str
     mix: dict[str, int]  # modules, by algorithm
-    features: list[str]
-    ranks: list[int]
-    alphas: list[float]
-    scales: list[float]
     dialect: str
-    modules: list[AdaptedModule]
-    module_count: int
-    targets: list[AdaptedStack]
-    notes: list[Finding]
+    features: Sequence[str] = ()
+    # A textual inversion or a learned prompt has none of these.
+    ranks: Sequence[int] = ()
+    alphas: Sequence[float] = ()
+    scales: Sequence[float] = ()
+    modules: Sequence[AdaptedModule] = ()
+    targets: Sequence[AdaptedStack] = ()
+    notes: Sequence[Finding] = ()
+
+    @property
+    def module_count(self) -> int:
+        return sum(self.mix.values())
 
 
 def describe_adapter(checkpoint: Checkpoint, structure: Structure, tiny_values: TinyValues) -> Adapter | None:
@@ -81,20 +85,9 @@ def describe_adapter(checkpoint: Checkpoint, structure: Structure, tiny_values: 
     settings = AdapterSettings(checkpoint, "alpha" in structure.parts)
     outcomes = [(module, adapt(checkpoint, module, settings, tiny_values)) for module in structure.modules]
     adapted = [outcome for _, outcome in outcomes if outcome]
-    others = [module for module, outcome in outcomes if not outcome]
-    norms = [module for module in others if "w_norm" in module.parts]
+    norms = [module for module, outcome in outcomes if not outcome and "w_norm" in module.parts]
     saved = [module for module in structure.modules if "weight" in module.parts and "on_input" not in module.parts]
-    # A whole model that carries a few adapters is still a whole model.
-    matrices = [module for module in saved if len(module.parts["weight"].shape) > 1]
-    is_peft_save = bool(checkpoint.adapter_config) or all(
-        module.name.startswith("base_model.") for module in matrices
-    )
-    # PEFT saves the base's own embedding and head where they are adapted, and no other base layer.
-    has_base_layers = any(
-        module.name.endswith(".base_layer") and not _is_embedding_or_head(module) for module in matrices
-    )
-    is_whole_model = has_base_layers or (len(matrices) >= max(len(adapted), 3) and not is_peft_save)
-    if is_whole_model:
+    if _is_whole_model(checkpoint, saved, len(adapted)):
         return None
     if not (adapted or norms):
         return _without_modules(checkpoint, is_prefixed)
@@ -109,14 +102,21 @@ def describe_adapter(checkpoint: Checkpoint, structure: Structure, tiny_values: 
         scales=sorted({module.scale for module in adapted if module.scale is not None}),
         dialect=_dialect(checkpoint, adapted),
         modules=adapted,
-        module_count=len(adapted),
         targets=_targets([module.module for module in adapted] or norms),
         notes=list(_disagreements(checkpoint, settings, adapted)),
     )
 
 
-def _is_embedding_or_head(module: Module) -> bool:
-    return module.group.number is None and re.search(_EMBEDDING_OR_HEAD, module.name) is not None
+def _is_whole_model(checkpoint: Checkpoint, saved: list[Module], adapted: int) -> bool:
+    """A whole model that carries a few adapters is still a whole model."""
+    matrices = [module for module in saved if len(module.parts["weight"].shape) > 1]
+    for module in matrices:
+        # PEFT saves the base's own embedding and head where they are adapted, and no other base layer.
+        is_embedding_or_head = module.group.number is None and re.search(_EMBEDDING_OR_HEAD, module.name)
+        if module.name.endswith(".base_layer") and not is_embedding_or_head:
+            return True
+    is_peft_save = checkpoint.adapter_config or all(module.name.startswith("base_model.") for module in matrices)
+    return len(matrices) >= max(adapted, 3) and not is_peft_save
 
 
 def _textual_inversion(tensors: Sequence[Tensor]) -> Adapter | None:
@@ -129,7 +129,7 @@ def _textual_inversion(tensors: Sequence[Tensor]) -> Adapter | None:
         for tensor in tensors[:4]
     ]
     dialect = "diffusers" if tensors[0].name.startswith("<") else "A1111 and ComfyUI"
-    return _named(TEXTUAL_INVERSION, len(tensors), vectors, dialect)
+    return Adapter(TEXTUAL_INVERSION, {TEXTUAL_INVERSION: len(tensors)}, dialect, features=vectors)
 
 
 def _without_modules(checkpoint: Checkpoint, is_prefixed: bool) -> Adapter | None:
@@ -139,31 +139,13 @@ def _without_modules(checkpoint: Checkpoint, is_prefixed: bool) -> Adapter | Non
     if all(tensor.name.startswith((*_PROMPT_TENSORS, "base_model.")) for tensor in tensors):
         for prompt in tensors:
             if prompt.name == "prompt_embeddings" and prompt.shape:
-                return _named(
-                    method or "Prompt learning", 1, [wording.counted(prompt.shape[0], "virtual token")], _PEFT
-                )
+                method = method or "Prompt learning"
+                return Adapter(method, {method: 1}, _PEFT, [wording.counted(prompt.shape[0], "virtual token")])
     # A merged model may have been left beside its adapter's config.
     if method and tensors and (is_prefixed or "adapter_model" in checkpoint.files[0].name):
-        return _named(
-            method, len({tensor.name.removesuffix(".weight").rpartition(".")[0] for tensor in tensors}), [], _PEFT
-        )
+        modules = {tensor.name.removesuffix(".weight").rpartition(".")[0] for tensor in tensors}
+        return Adapter(method, {method: len(modules)}, _PEFT)
     return None
-
-
-def _named(algorithm: str, count: int, features: list[str], dialect: str) -> Adapter:
-    return Adapter(
-        algorithm=algorithm,
-        mix={algorithm: count},
-        features=features,
-        ranks=[],
-        alphas=[],
-        scales=[],
-        dialect=dialect,
-        modules=[],
-        module_count=count,
-        targets=[],
-        notes=[],
-    )
 
 
 def _general_form(algorithm: str) -> str:

@@ -12,7 +12,7 @@ from tensordoc.structure.algorithms import ALGORITHMS
 MOST_EXPRESSIONS = 200  # in one table of patterns. Each is tried on every module; plain names have no limit.
 _LONGEST_EXPRESSION, _LONGEST_PATH = 500, 200
 _HIGHEST_RANK = 2**32  # No real one comes near, and a damaged one must not overflow a float.
-_UNDERSTOOD = {"", *(row.peft_type for row in ALGORITHMS)}
+_UNDERSTOOD = {"", *(name for row in ALGORITHMS for name in row.declared_as.split())}
 _PLAIN_NAME = r"(\^?)((?:\w|\\?\.)+)\$?"
 # A repeated group, or so many repeats or options that backtracking could run for hours.
 _RISKY = r"[*+?|}][^()]*\)+[*+{]|(?:[*+{][^*+{]*){5}|(?:\?[^?]*){12}|(?:\|[^()]*\)[^|]*){10}"

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from tensordoc import wording
 from tensordoc.analysis import Analysis
+from tensordoc.errors import TensordocError
 from tensordoc.fit import explain, missing_targets
 from tensordoc.fit.adapted_layers import adapted_layers, learned_vectors
 from tensordoc.fit.assignment import match_all
@@ -20,37 +21,43 @@ _Judgement = tuple[Verdict, str]
 
 def check_fit(adapter: Analysis, bases: Sequence[Analysis]) -> Fit:
     """`bases` is one model, or every model in a folder."""
-    models = [base for base in bases if base.adapter is None]
     if adapter.adapter is None:
-        return _without_matches("unknown", "this file is not an adapter", 0, models)
-    count = adapter.adapter.module_count
-    if not models:
-        return _without_matches("unknown", "the base is an adapter too, and not a whole model", count, bases)
+        raise TensordocError("this is not an adapter, so it has no base to fit. Give the adapter first.")
+    models = [base for base in bases if base.adapter is None]
     components = [base for model in models for base in components_of(model)]
     if not components:
-        return _without_matches("unknown", "the base has no weights", count, models)
-    if vectors := learned_vectors(adapter, adapter.adapter):
+        reason = "the base has no weights" if models else "the base is an adapter too, and not a whole model"
+    elif vectors := learned_vectors(adapter, adapter.adapter):
         return _fit_of_vectors(adapter, vectors, components)
-    matches = match_all(adapter, adapted_layers(adapter, adapter.adapter), components)
-    if not matches:
+    elif matches := match_all(adapter, adapted_layers(adapter, adapter.adapter), components):
+        return _fit_of_modules(adapter, matches, models)
+    else:
         reason = f"the tensors of {adapter.adapter.algorithm} do not say which weights they change"
-        return _without_matches("unknown", reason, count, models)
-    return _fit_of_modules(adapter, matches, models)
+    return _fit(("unknown", reason), models or bases, [])._replace(modules=adapter.adapter.module_count)
 
 
-def _without_matches(verdict: Verdict, reason: str, modules: int, bases: Sequence[Analysis]) -> Fit:
+def _fit(judgement: _Judgement, bases: Sequence[Analysis], matches: list[Match]) -> Fit:
+    verdict, reason = judgement
     return Fit(
         verdict=verdict,
         reason=reason,
-        modules=modules,
-        matched=0,
-        mismatched=[],
-        missing=[],
+        modules=len(matches),
+        matched=sum(match.agrees for match in matches),
+        mismatched=[
+            _mismatch(match.layer.name, match.layer.shapes[0], match.target.weights[0].name, match.target.shape)
+            for match in matches
+            if match.target and not match.agrees
+        ],
+        missing=[match.layer.name for match in matches if not match.target],
         needs_converting=False,
         base_files=[base.file_name for base in bases],
-        remarks=[],
-        problems=[],
+        remarks=[_NO_PROOF] if verdict in ("fits", "partial") else [],
+        problems=explain.problems_of(matches),
     )
+
+
+def _mismatch(module: str, needed: Shape, target: str, actual: Shape) -> Mismatch:
+    return Mismatch(module=module, target=target, adapter_shape=str(needed), base_shape=str(actual))
 
 
 def _fit_of_modules(adapter: Analysis, matches: list[Match], models: list[Analysis]) -> Fit:
@@ -59,34 +66,13 @@ def _fit_of_modules(adapter: Analysis, matches: list[Match], models: list[Analys
     # The text encoders of a pipeline have no family, and its denoiser does.
     main = next((base.model for base in components if base.component is MAIN), None)
     difference = difference_between(adapter, main or next((model for model in models if model.family), used[0]))
-    verdict, reason = _weigh(_judge(adapter, matches, used), difference)
-
-    conversions, remarks = [], []
-    if verdict in ("fits", "partial"):
-        conversions = list(explain.conversions(adapter, matches))
-        declared = [f"The adapter's metadata says that it was {difference}."] if difference else []
-        remarks = [*conversions, *explain.limits_of_comparison(matches), *declared, _NO_PROOF]
-    return Fit(
-        verdict=verdict,
-        reason=reason,
-        modules=len(matches),
-        matched=sum(match.agrees for match in matches),
-        mismatched=[
-            Mismatch(
-                module=match.layer.name,
-                target=match.target.weights[0].name,
-                adapter_shape=str(match.layer.shapes[0]),
-                base_shape=str(match.target.shape),
-            )
-            for match in matches
-            if match.target and not match.agrees
-        ],
-        missing=[match.layer.name for match in matches if not match.target],
-        needs_converting=bool(conversions),
-        base_files=[model.file_name for model in used],
-        remarks=remarks,
-        problems=explain.problems_of(matches),
-    )
+    fit = _fit(_weigh(_judge(adapter, matches, used), difference), used, matches)
+    if fit.verdict not in ("fits", "partial"):
+        return fit
+    conversions = list(explain.conversions(adapter, matches))
+    declared = [f"The adapter's metadata says that it was {difference}."] if difference else []
+    remarks = [*conversions, *explain.limits_of_comparison(matches), *declared, *fit.remarks]
+    return fit._replace(needs_converting=bool(conversions), remarks=remarks)
 
 
 def _judge(adapter: Analysis, matches: list[Match], bases: list[Analysis]) -> _Judgement:
@@ -148,19 +134,11 @@ def _fit_of_vectors(adapter: Analysis, widths: Mapping[str, int], components: Se
         judgement = ("no", f"made for width {next(iter(others.values()))}, and this model has {actual}")
         width, target = next(iter(offered.items()))
         mismatched = [
-            Mismatch(
-                module=name,
-                target=target.name,
-                adapter_shape=str(Shape(inputs=needed)),
-                base_shape=str(Shape(inputs=width)),
-            )
-            for name, needed in others.items()
+            _mismatch(name, Shape(inputs=own), target.name, Shape(inputs=width)) for name, own in others.items()
         ]
     main = next((model for model in models if model.family), models[0])
-    verdict, reason = _weigh(judgement, difference_between(adapter, main))
-    return _without_matches(verdict, reason, len(widths), models)._replace(
-        matched=len(widths) - len(others),
-        mismatched=mismatched,
-        missing=[] if offered else list(widths),
-        remarks=[_NO_PROOF] if verdict == "fits" else [],
+    fit = _fit(_weigh(judgement, difference_between(adapter, main)), models, [])
+    missing = [] if offered else list(widths)
+    return fit._replace(
+        modules=len(widths), matched=len(widths) - len(others), mismatched=mismatched, missing=missing
     )

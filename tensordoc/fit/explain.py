@@ -1,5 +1,6 @@
 """What went wrong, in one line and in a table, and what else a reader should know."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -12,24 +13,14 @@ from tensordoc.structure.english import english
 from tensordoc.structure.vocabulary import Terms
 
 _WIDTH = "made for width {}, and this model has {}"
-_VOCABULARY = "made for a vocabulary of {:,} tokens, and this model has {:,}"
-_READING = "query key value query_key_value"
-# Layers, one of their lengths, and what a difference in it means. The first row that differs is the reason.
+# A pattern for layer ids, one of their lengths, and what a difference in it means. The first that differs is given.
 _REASONS = (
-    ({f"attention.{name}" for name in _READING.split()} | {"cross_attention.query"}, "inputs", _WIDTH),
-    ({"feed_forward.up", "feed_forward.gate", "feed_forward.gate_up", "embedding.token"}, "inputs", _WIDTH),
-    ({"attention.output", "feed_forward.down"}, "outputs", _WIDTH),
-    (
-        {"cross_attention.key", "cross_attention.value"},
-        "inputs",
-        "made for text of width {}, and this model reads {}",
-    ),
-    ({"embedding.token"}, "outputs", _VOCABULARY),
-    (
-        {"expert.up", "expert.gate", "expert.gate_up", "expert.down"},
-        "experts",
-        "made for {} experts, and this model has {}",
-    ),
+    (r"attention\.(?:query|key|value|query_key_value)|cross_attention\.query", "inputs", _WIDTH),
+    (r"feed_forward\.(?:up|gate|gate_up)|embedding\.token", "inputs", _WIDTH),
+    (r"attention\.output|feed_forward\.down", "outputs", _WIDTH),
+    (r"cross_attention\.(?:key|value)", "inputs", "made for text of width {}, and this model reads {}"),
+    (r"embedding\.token", "outputs", "made for a vocabulary of {:,} tokens, and this model has {:,}"),
+    (r"expert\.(?:up|gate|gate_up|down)", "experts", "made for {} experts, and this model has {}"),
 )
 _PLURALS = {"query": "queries", "key": "keys", "value": "values", "output": "outputs"}
 _MOST_LAYERS = 3
@@ -51,7 +42,7 @@ def why_mismatched(mismatches: Sequence[tuple[Match, Target]], total: int) -> st
         sizes = Counter(
             (getattr(match.layer.shapes[0], length), getattr(target.shape, length))
             for match, target in own
-            if target.weights[0].meaning.layer in layers
+            if re.fullmatch(layers, target.weights[0].meaning.layer or "")
         )
         for (needed, actual), _ in sizes.most_common():
             if needed and actual and needed != actual:
@@ -93,9 +84,8 @@ def problems_of(matches: Sequence[Match]) -> list[Problem]:
     grouped: dict[tuple[str, str], list[int | None]] = defaultdict(list)
     for match in matches:
         if not match.agrees:
-            module = match.layer
-            layer = f"{module.group.noun}: {english(module.meaning.general_terms)}".strip(": ")
-            grouped[layer, _problem(match)].append(module.group.number)
+            group, terms = match.layer.group, match.layer.meaning.general_terms
+            grouped[f"{group.noun}: {english(terms)}".strip(": "), _problem(match)].append(group.number)
     return [
         Problem(
             layer=layer,

@@ -4,10 +4,9 @@ from typing import Literal, NamedTuple
 
 from tensordoc.adapters.peft import PeftConfig
 from tensordoc.analysis import Analysis
-from tensordoc.identity.architectures import ARCHITECTURES, Architecture, architecture_of
+from tensordoc.identity.architectures import ARCHITECTURES, Architecture
 from tensordoc.identity.families import DECLARING_KEYS, Family, candidates
 from tensordoc.identity.family_rules import family_row
-from tensordoc.metadata.settings import Settings
 
 
 class Difference(NamedTuple):
@@ -23,7 +22,7 @@ class Difference(NamedTuple):
 def difference_between(adapter: Analysis, base: Analysis) -> Difference | None:
     if adapter.family and base.family:
         return _of_families(adapter, adapter.family, base.family)
-    made_for, actual = _made_for(adapter), architecture_of(Settings(base.checkpoint))
+    made_for, actual = _made_for(adapter), base.design.architecture
     if not made_for or not actual or (made_for.kin or made_for.gguf) == (actual.kin or actual.gguf):
         return None
     # llama.cpp refuses an adapter of another architecture, and PEFT goes by the names alone.
@@ -48,6 +47,6 @@ def _of_families(adapter: Analysis, made_for: Family, actual: Family) -> Differe
 
 def _made_for(adapter: Analysis) -> Architecture | None:
     if adapter.has_llama_cpp_names:
-        return architecture_of(Settings(adapter.checkpoint))
+        return adapter.design.architecture
     model_type = PeftConfig(adapter.checkpoint.adapter_config).model_type
     return next((row for row in ARCHITECTURES if model_type in row.configs.split()), None)

@@ -67,9 +67,9 @@ _QUERY = (
 )
 _CROSS_KEY = r"attn2_(?:processor_)?to_[kv]_"
 _GATED = "blocks with a gated feed-forward"
-_ONE_STREAM = "single-stream layers of width {width}"
-_FLUX_BLOCKS = "double- or single-stream blocks of width {width}"
-_JOINT = "joint attention of width {width}"
+_ONE_STREAM = "single-stream layers"
+_FLUX_BLOCKS = "double- or single-stream blocks"
+_JOINT = "joint attention"
 _SD_CLASSES = "^(?:UNet2DCondition|UNetModel|(?:UNet)?ControlNet)"
 _LTX_CLASSES = "^LTX|^Transformer3DModel"
 _HUNYUAN_CLASSES = "HunyuanVideo|HYVideo"
@@ -85,12 +85,13 @@ def squeezed(name: str) -> str:
     return re.sub("[^a-z0-9]", "", name.lower())
 
 
-def _wide(*values: int) -> Width:
-    return Width(_QUERY, values)
+def _wide(blocks: str, has: str, *widths: int, **fields: Any) -> Rule:
+    """The usual rule: these blocks, in a model of one of these widths."""
+    return Rule(blocks + " of width {width}", has, Width(_QUERY, widths), **fields)
 
 
-def _like_flux_1(evidence: str, has: str, lacks: str = _NOT_FLUX_1, alike: tuple[str, ...] = _LIKE_FLUX_1) -> Rule:
-    return Rule(evidence, has, _wide(3072), lacks=lacks, stem=_FLUX_STEM, alike=alike)
+def _like_flux_1(blocks: str, has: str, lacks: str = _NOT_FLUX_1, alike: tuple[str, ...] = _LIKE_FLUX_1) -> Rule:
+    return _wide(blocks, has, 3072, lacks=lacks, stem=_FLUX_STEM, alike=alike)
 
 
 def _unet(width: int, has: str = "") -> Rule:
@@ -106,24 +107,17 @@ def _embedding(width: int) -> Rule:
 FAMILIES = (
     _family(
         "MiniMax-H3",
-        Rule(
-            "blocks of width {width}",
-            r"token_refiner|blocks_\d+_attn_(?:qkv_proj|to_q)",
-            _wide(5376),
-            stem="token_refiner",
-        ),
+        _wide("blocks", r"token_refiner|blocks_\d+_attn_(?:qkv_proj|to_q)", 5376, stem="token_refiner"),
     ),
     _family(
         "HunyuanImage 2.1",
-        Rule("two-stream blocks of width {width}", _TWO_STREAMS, _wide(3584), stem="token_refiner"),
+        _wide("two-stream blocks", _TWO_STREAMS, 3584, stem="token_refiner"),
         declared="hunyuanimage",
     ),
     _family(
         "HunyuanVideo 1.5",
-        Rule(
-            "54 two-stream blocks of width {width}", f"{_TWO_STREAMS} blocks_53_", _wide(2048), stem="token_refiner"
-        ),
-        Rule("Hunyuan's layer names at width {width}", _HUNYUAN, _wide(2048)),
+        _wide("54 two-stream blocks", f"{_TWO_STREAMS} blocks_53_", 2048, stem="token_refiner"),
+        Rule("Hunyuan's layer names at width {width}", _HUNYUAN, Width(_QUERY, (2048,))),
         classes=_HUNYUAN_CLASSES,
     ),
     _family(
@@ -142,10 +136,10 @@ FAMILIES = (
             alike=("FramePack",),
         ),
         Rule("Flux-like blocks with Hunyuan's layer names", r"double_blocks_\d+_img_(?:mlp_fc1|mod_linear)"),
-        Rule(
-            "40 single-stream blocks of width {width}",
+        _wide(
+            "40 single-stream blocks",
             "single_(?:transformer_)?blocks_39_",
-            _wide(3072),
+            3072,
             stem="token_refiner",
             alike=("FramePack",),
         ),
@@ -172,8 +166,13 @@ FAMILIES = (
             Width("(?:img|txt)_mlp_0", (18432, 24576, 36864), axis=0),
             stem="stream_modulation",
         ),
-        Rule(f"double-stream {_GATED}", "ff_context_linear_in", _wide(3072, 4096, 6144), stem="stream_modulation"),
-        Rule(_FLUX_BLOCKS, _FLUX, _wide(4096, 6144), stem="stream_modulation"),
+        Rule(
+            f"double-stream {_GATED}",
+            "ff_context_linear_in",
+            Width(_QUERY, (3072, 4096, 6144)),
+            stem="stream_modulation",
+        ),
+        _wide(_FLUX_BLOCKS, _FLUX, 4096, 6144, stem="stream_modulation"),
     ),
     _family(
         "Ovis-Image",
@@ -186,9 +185,7 @@ FAMILIES = (
     ),
     _family(
         "Flux.1 or Flux.2",
-        _like_flux_1(
-            "five double-stream blocks of width {width}", "double_blocks_4_", lacks=f"{_NOT_FLUX_1}|{_ONLY_FLUX_1}"
-        ),
+        _like_flux_1("five double-stream blocks", "double_blocks_4_", lacks=f"{_NOT_FLUX_1}|{_ONLY_FLUX_1}"),
         either=("Flux.1", "Flux.2"),
     ),
     _family(
@@ -211,7 +208,7 @@ FAMILIES = (
     ),
     _family(
         "AuraFlow",
-        Rule("joint blocks of width {width}", "joint_transformer_blocks", _wide(3072), stem="register_tokens"),
+        _wide("joint blocks", "joint_transformer_blocks", 3072, stem="register_tokens"),
         Rule("double layers with two sets of attention weights", r"double_layers_\d+_attn_w[12]q"),
         hints="double_layers",
     ),
@@ -219,7 +216,7 @@ FAMILIES = (
         "SD3.5 Large",
         Rule("joint blocks of width {width}", "joint_blocks_", Width("block_attn_qkv", (2432,))),
         Rule("38 joint blocks", "joint_blocks_37_"),
-        Rule(_JOINT, "attn_add_k_proj", _wide(2432), lacks=_FLUX, stem="time_text_embed"),
+        _wide(_JOINT, "attn_add_k_proj", 2432, lacks=_FLUX, stem="time_text_embed"),
         variant_of="SD3",
         blocks_of="SD3",
     ),
@@ -232,13 +229,15 @@ FAMILIES = (
     _family(
         "SD3",
         Rule("joint blocks with image and context halves", r"joint_blocks_\d+_(?:x|context)_block"),
-        Rule(_JOINT, "attn_add_k_proj", _wide(1536), lacks=_FLUX, stem="time_text_embed"),
+        _wide(_JOINT, "attn_add_k_proj", 1536, lacks=_FLUX, stem="time_text_embed"),
         declared="sd3|stablediffusionv?3",
     ),
     _family(
         "Qwen-Image 2.1",
         Rule(
-            "one stream of width {width} with a gated feed-forward", r"blocks_\d+_img_mlp_gate_layer", _wide(4096)
+            "one stream of width {width} with a gated feed-forward",
+            r"blocks_\d+_img_mlp_gate_layer",
+            Width(_QUERY, (4096,)),
         ),
         declared="qwenimage21",
         variant_of="Qwen-Image",
@@ -248,7 +247,7 @@ FAMILIES = (
         Rule(
             "image and text streams of width {width}, no single-stream blocks",
             r"transformer_blocks_(?:\d+_(?:img|txt)_m(?:od|lp)|59_)",
-            _wide(3072),
+            Width(_QUERY, (3072,)),
             lacks=_FLUX,
             stem="txt_norm",
         ),
@@ -256,7 +255,7 @@ FAMILIES = (
     _family(
         "Krea 2",
         Rule("its text goes through fusion blocks", "(?:txt|text_)fusion_(?:layerwise|refiner)_blocks"),
-        Rule("gated attention of width {width}", r"blocks_\d+_attn_(?:to_)?gate_", _wide(6144), stem="fusion"),
+        _wide("gated attention", r"blocks_\d+_attn_(?:to_)?gate_", 6144, stem="fusion"),
     ),
     _family(
         "Kandinsky 5",
@@ -269,18 +268,16 @@ FAMILIES = (
     ),
     _family(
         "Z-Image",
-        Rule(_ONE_STREAM, _NEXT_DIT, _wide(3840), stem="pad_token|cap_embedder"),
+        _wide(_ONE_STREAM, _NEXT_DIT, 3840, stem="pad_token|cap_embedder"),
         Rule("refiners and learned padding tokens", "noise_refiner cap_pad_token"),
         classes="ZImage",
         hints="_refiner attention_to_ attention_qkv attn_to_",
     ),
     _family(
-        "Lumina 2",
-        Rule(_ONE_STREAM, _NEXT_DIT, _wide(2304), stem="cap_embedder|time_caption_embed"),
-        declared="lumina",
+        "Lumina 2", _wide(_ONE_STREAM, _NEXT_DIT, 2304, stem="cap_embedder|time_caption_embed"), declared="lumina"
     ),
-    _family("OmniGen2", Rule(_ONE_STREAM, _NEXT_DIT, _wide(2520), stem="ref_image")),
-    _family("Ideogram 4", Rule(_ONE_STREAM, _NEXT_DIT, _wide(4608), stem="llm_cond")),
+    _family("OmniGen2", _wide(_ONE_STREAM, _NEXT_DIT, 2520, stem="ref_image")),
+    _family("Ideogram 4", _wide(_ONE_STREAM, _NEXT_DIT, 4608, stem="llm_cond")),
     _family(
         "ERNIE-Image",
         Rule("single-stream layers under its names", r"layers_\d+_self_attention_to_q mlp_linear_fc2"),
@@ -295,7 +292,7 @@ FAMILIES = (
     ),
     _family(
         "Anima or Cosmos",
-        Rule("Cosmos's blocks at width {width}", _COSMOS, _wide(2048), stem="llm_adapter"),
+        Rule("Cosmos's blocks at width {width}", _COSMOS, Width(_QUERY, (2048,)), stem="llm_adapter"),
         Rule(
             "cross-attention that reads width {width}",
             "transformer_blocks_27_attn2",
@@ -311,7 +308,7 @@ FAMILIES = (
         Rule(
             "its layer names at width {width}",
             _COSMOS,
-            _wide(2048, 4096, 5120),
+            Width(_QUERY, (2048, 4096, 5120)),
             stem="patch_embed|x_embedder",
             alike=("Anima",),
         ),
@@ -322,10 +319,10 @@ FAMILIES = (
     _family(
         "LTX-Video",
         Rule("patchify_proj and adaln_single", "patchify_proj adaln_single"),
-        Rule(
-            "up to 28 transformer blocks of width {width}",
+        _wide(
+            "up to 28 transformer blocks",
             r"transformer_blocks_\d+_attn[12]",
-            _wide(2048),
+            2048,
             lacks=rf"{_UNET}|transformer_blocks_(?:2[89]|[3-9]\d)",
             stem="caption_projection",
         ),
@@ -334,22 +331,18 @@ FAMILIES = (
     ),
     _family(
         "LTX-2 or LTX-Video 13B",
-        Rule(
-            "48 transformer blocks of width {width}",
-            "transformer_blocks_47_attn[12]",
-            _wide(4096),
-            lacks=_UNET,
-            stem="caption_projection",
+        _wide(
+            "48 transformer blocks", "transformer_blocks_47_attn[12]", 4096, lacks=_UNET, stem="caption_projection"
         ),
         classes=_LTX_CLASSES,
         either=("LTX-2", "LTX-Video 13B"),
     ),
     _family(
         "PixArt",
-        Rule(
-            "28 transformer blocks of width {width}",
+        _wide(
+            "28 transformer blocks",
             "transformer_blocks_27_attn2",
-            _wide(1152),
+            1152,
             lacks=f"{_UNET}|temporal|blocks_28_",
             stem="adaln_single",
             alike=("Sana",),
@@ -357,10 +350,10 @@ FAMILIES = (
     ),
     _family(
         "Sana",
-        Rule(
-            "transformer blocks of width {width}",
+        _wide(
+            "transformer blocks",
             r"transformer_blocks_\d+_attn2",
-            _wide(2240),
+            2240,
             lacks=f"{_UNET}|temp",
             stem="caption_projection",
         ),
@@ -368,10 +361,12 @@ FAMILIES = (
     ),
     _family(
         "Wan",
-        Rule(
-            "self- and cross-attention blocks of width {width}",
+        _wide(
+            "self- and cross-attention blocks",
             _WAN,
-            _wide(1536, 3072, 5120),
+            1536,
+            3072,
+            5120,
             lacks=f"{_UNET}|patch_long",
             stem="patch_embedding",
         ),

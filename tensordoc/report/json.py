@@ -189,8 +189,8 @@ def of_adapter(
     norms = measured.update_norms if measured else {}
     return {
         "algorithm": adapter.algorithm,
-        "ranks": adapter.ranks,
-        "alphas": adapter.alphas,
+        "ranks": list(adapter.ranks),
+        "alphas": list(adapter.alphas),
         "scales": plain(adapter.scales),
         "modules": adapter.module_count,
         "base_family": family and family.name,

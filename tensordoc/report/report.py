@@ -204,8 +204,6 @@ class Report:
     def _check_fit(self, bases: Sequence["Report"]) -> "Fit":
         from tensordoc.fit.check import check_fit
 
-        if self.adapter is None:
-            raise TensordocError("this is not an adapter, so it has no base to fit. Give the adapter first.")
         return check_fit(self.analysis, [base.analysis for base in bases])
 
     # The rest is worked out when an output first asks for it. What only one output needs is imported then too.

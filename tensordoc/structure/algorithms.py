@@ -24,8 +24,7 @@ class Algorithm(NamedTuple):
     suffixes: Suffixes
     # Each form in which it is stored: the parts that a module then has, and how they give its layer's shape.
     forms: Mapping[str, Callable[[PartShapes], Shape]]
-    declared_as: str = ""  # what LyCORIS and PEFT call it, in lower case
-    peft_type: str = ""  # where PEFT stores it in one of these forms
+    declared_as: str = ""  # by LyCORIS; and in capitals the peft_type, if PEFT stores it in one of these forms
     rank_from: tuple[tuple[str, int], ...] = ()  # parts and their axes, in order. With no rank there is no scale
     factors: tuple[Factors, ...] = ()
     widths_from: tuple[str, ...] = ()  # a matrix with a row for each output, and one with a column for each input
@@ -98,8 +97,7 @@ ALGORITHMS = (
         "AdaLoRA",
         spelled("singular_values", "AdaLoRA Singular Values", "lora_E"),
         {"singular_values down up": _lora},
-        declared_as="adalora",
-        peft_type="ADALORA",
+        declared_as="ADALORA",
         rank_from=(("down", 0),),
     ),
     Algorithm(
@@ -122,8 +120,7 @@ ALGORITHMS = (
             "magnitude", "DoRA Magnitude", "dora_scale", "lora_magnitude_vector", "lora_magnitude_vector.weight"
         ),
         {"down": _lora, "up": _lora, "mlx_down mlx_up": _mlx},
-        declared_as="lora locon dylora",
-        peft_type="LORA",
+        declared_as="LORA locon dylora",
         rank_from=(("up", 1), ("mlx_down", -1), ("down", 0)),
         factors=(Factors("down", "up"), Factors("mlx_down", "mlx_up", is_transposed=True)),
         widths_from=("up", "down"),
@@ -133,8 +130,7 @@ ALGORITHMS = (
         labelled(hada_w1_a="LoHa First Up", hada_w1_b="LoHa First Down", hada_t1="LoHa First Tucker Core")
         | labelled(hada_w2_a="LoHa Second Up", hada_w2_b="LoHa Second Down", hada_t2="LoHa Second Tucker Core"),
         {"hada_w1_b": lambda parts: _product(parts, "hada_w1_a", "hada_w1_b", "hada_t1")},
-        declared_as="loha",
-        peft_type="LOHA",
+        declared_as="LOHA",
         rank_from=(("hada_w1_b", 0),),
         factors=(Factors("hada_w1_b", "hada_w1_a"), Factors("hada_w2_b", "hada_w2_a")),
         widths_from=("hada_w1_a", "hada_w1_b"),
@@ -145,8 +141,7 @@ ALGORITHMS = (
         | labelled(lokr_w2="LoKr Second Factor", lokr_w2_a="LoKr Second Up", lokr_w2_b="LoKr Second Down")
         | labelled(lokr_t2="LoKr Tucker Core"),
         {"lokr_w1": _lokr, "lokr_w1_b": _lokr},
-        declared_as="lokr",
-        peft_type="LOKR",
+        declared_as="LOKR",
         rank_from=(("lokr_w1_b", 0), ("lokr_w2_b", 0)),
         factors=(Factors("lokr_w1_b", "lokr_w1_a"), Factors("lokr_w2_b", "lokr_w2_a")),
     ),
@@ -165,24 +160,21 @@ ALGORITHMS = (
             "ia3_l": _peft_ia3,
             "on_input": lambda parts: of_weight(parts["weight"]) if len(parts["weight"]) == 1 else Shape(),
         },
-        declared_as="ia3",
-        peft_type="IA3",
+        declared_as="IA3",
         either_way="on_input",
     ),
     Algorithm(
         "BOFT",
         labelled(boft_R="BOFT Rotation Blocks", boft_s="BOFT Scales"),
         {"boft_R": lambda parts: Shape(outputs=math.prod(parts["boft_s"]))},
-        declared_as="boft",
-        peft_type="BOFT",
+        declared_as="BOFT",
     ),
     Algorithm(
         "OFT",
         spelled("oft_blocks", "OFT Rotation Blocks", "oft_blocks", "oft_r")
         | spelled("oft_R", "OFT Rotation Blocks", "oft_R.weight"),
         {"oft_blocks": _rotations, "oft_R": _rotations},
-        declared_as="oft diag-oft",
-        peft_type="OFT",
+        declared_as="OFT diag-oft",
         either_way="oft_blocks",
     ),
     Algorithm(

@@ -40,8 +40,7 @@ def _of_families(adapter: Analysis, made_for: Family, actual: Family) -> Differe
     if not made_for.is_confirmed:
         return Difference(made_for.name, actual.name, certainty="declared")
     alike = {name for rule in family_row(made_for.name).rules for name in rule.alike}
-    is_declared = any(map(adapter.checkpoint.text, DECLARING_KEYS))
-    is_certain = is_declared or alike.isdisjoint(candidates(actual.name))
+    is_certain = any(map(adapter.checkpoint.text, DECLARING_KEYS)) or alike.isdisjoint(candidates(actual.name))
     return Difference(made_for.name, actual.name, certainty="certain" if is_certain else "alike")
 
 

@@ -66,7 +66,8 @@ def find_target(layer: AdaptedLayer, base: BaseComponent, by_meaning: bool) -> T
 
 def _tied(layer: AdaptedLayer, base: BaseComponent) -> Weight | None:
     """A file holds a tied matrix once, and PyTorch loads it under each name. llama.cpp does not."""
-    if base.model.has_llama_cpp_names or base.model.checkpoint.config.get("tie_word_embeddings") is False:
+    is_tied = base.model.design.main.hyperparameters.tied_embeddings  # None in a model that has no head of its own
+    if base.model.has_llama_cpp_names or False in (is_tied, base.model.settings.declares_tie):
         return None
     names = (pattern for pattern, halves in _TIED_NAMES.items() if halves <= base.halves)
     return base.embedding if re.fullmatch("|".join(names), layer.address.path) else None

@@ -11,7 +11,7 @@ from tensordoc.matching.translations import pieces_of, residual_blocks, translat
 from tensordoc.structure.groups import Group
 from tensordoc.structure.names import Name
 
-# The last two go by meaning: terms tell the two halves of a latent query apart, and layer ids know what is fused.
+# The last two go by meaning. Terms are the more exact, and layer ids also match fused layers and stacked experts.
 Strategy = Literal["translation", "terms", "layer id"]
 HALVES = {"encoder", "decoder"}
 

@@ -66,25 +66,25 @@ def _gaps_in(analysis: Analysis, stack: Stack) -> Iterator[str]:
         return
     for forms in _like_forms(runs, _telling_areas(analysis, stack)):
         usual = max(forms, key=lambda form: (len(form.blocks), len(form.endings)))
-        odd = [form for form in forms if form is not usual]
-        if len(odd) > len(usual.blocks):
-            continue
-        for form in odd:
-            if len(form.blocks) > 1 or not form.endings.keys() < usual.endings.keys():
-                continue
-            block = form.blocks[0]
-            lacking = {
-                ending: usual.blocks[0].names[ending]
-                for slot, ending in usual.endings.items()
-                if slot not in form.endings and all(slot in other.endings for other in odd if other is not form)
-            }
+        for block, lacking in _lone_gaps(usual, [form for form in forms if form is not usual]):
             is_inner = 0 < (block.number or 0) < layers - 1
             is_sure = (is_main and analysis.is_regular) or (is_inner and len(usual.blocks) >= _LEAST_WITNESSES)
             own_layers = {name.layer for name in block.names.values()}
-            for ending, name in lacking.items():
+            for ending in lacking:
+                name = usual.blocks[0].names[ending]
                 is_needed = is_sure or name.layer in _ESSENTIAL - own_layers
                 if is_needed and not _is_by_design(analysis, block, name, own_layers):
                     yield block.tensors[0].path.removesuffix(block.endings[0]) + ending
+
+
+def _lone_gaps(usual: _Inventory, odd: list[_Inventory]) -> Iterator[tuple[Group, list[str]]]:
+    """Each block that is the only one to lack some of the usual tensors, and their endings."""
+    if len(odd) > len(usual.blocks):
+        return
+    for form in odd:
+        if len(form.blocks) == 1 and form.endings.keys() < usual.endings.keys():
+            lacked_by = {slot: [each for each in odd if slot not in each.endings] for slot in usual.endings}
+            yield form.blocks[0], [ending for slot, ending in usual.endings.items() if lacked_by[slot] == [form]]
 
 
 def _telling_areas(analysis: Analysis, stack: Stack) -> set[str]:

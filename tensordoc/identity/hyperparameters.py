@@ -1,7 +1,7 @@
 """The figures that define one tower of a model, as a record."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from tensordoc.blocks.block import Block
 from tensordoc.blocks.declared import head_size, kv_heads, layer_count
@@ -9,8 +9,8 @@ from tensordoc.identity.architectures import Architecture
 from tensordoc.identity.stacks import Stack
 from tensordoc.metadata.settings import Settings
 
-# The fields that are one setting each.
-_SETTING_OF = {
+# The fields that are one setting each. The first few may differ from layer to layer.
+_MAY_VARY = {
     "layers": "block_count",
     "width": "embedding_length",
     "heads": "attention.head_count",
@@ -21,6 +21,24 @@ _SETTING_OF = {
     "experts": "expert_count",
     "experts_used": "expert_used_count",
     "expert_width": "expert_feed_forward_length",
+}
+_SETTING_OF = _MAY_VARY | {
+    "context": "context_length",
+    "shared_experts": "expert_shared_count",
+    "latent_rank": "attention.kv_lora_rank",
+    "state_size": "ssm.state_size",
+    "cross_attention_width": "cross_attention_width",
+    "draft_layers": "nextn_predict_layers",
+    "single_stream_layers": "single_stream_layers",
+    "channels": "channels",
+    "mel_bins": "num_mel_bins",
+    "sampling_rate": "sampling_rate",
+}
+_AS_WRITTEN = {
+    "activation": "hidden_activation",
+    "positions": "position_type",
+    "image_size": "image_size",
+    "patch_size": "patch_size",
 }
 
 
@@ -73,78 +91,68 @@ def hyperparameters_of(
     settings: Settings, architecture: Architecture | None, blocks: Sequence[Block], stack: Stack | None
 ) -> Hyperparameters:
     stages = settings.numbers("stage_depths")
-    attending = [block for block in blocks if block.attention]
-    # Mamba-2 has heads too, but only attention has key-value heads.
-    has_attention = bool(attending or not blocks or settings.number("attention.head_count_kv"))
-    spread = {field: settings.numbers(key) for field, key in _SETTING_OF.items()}
-    if len(stages) > 1:
-        spread["width"] = _stage_widths(settings, len(stages))
-    elif attending:
-        spread["kv_heads"] = [block.kv_heads for block in attending]
-        if not settings.number("attention.key_length_mla"):
-            spread["head_size"] = [block.key_length for block in attending]
-    ranges = {
-        field: (min(known), max(known)) for field, values in spread.items() if len(known := set(values) - {0}) > 1
-    }
-
-    def number(key: str) -> int | None:
-        return settings.number(key) or None
-
-    def typical(field: str) -> int | None:
-        """No one figure stands for stages that differ."""
-        return None if len(stages) > 1 and field in ranges else number(_SETTING_OF[field])
-
-    heads = typical("heads") if has_attention else None
-    shared_heads = 1 if kv_heads(settings) == [1] else typical("kv_heads")
-    if not shared_heads and "attention.head_count_kv" not in settings.unusable:
-        shared_heads = heads
-    # An audio encoder's config often holds the vocabulary of a decoder.
-    is_beside_text = settings.section.half == "encoder" or (settings.section.path and not settings.section.half)
-    reads_tokens = not (is_beside_text and number("num_mel_bins"))
-    vocabulary = number("vocab_size") if reads_tokens else None
-    # A config's positions are tokens only where there is a vocabulary.
-    is_text = bool(vocabulary) or not (settings.from_config or settings.section.path)
-    # Where one config describes both sides, what it says of images and sound is the encoder's.
-    takes_signal = settings.section.half != "decoder"
-    single_stream = number("single_stream_layers")
-    layers = sum(stages) or layer_count(settings)
-    experts = typical("experts")
+    is_staged = len(stages) > 1
+    ranges = _ranges(settings, blocks, len(stages))
+    figures: dict[str, Any] = {field: settings.number(key) or None for field, key in _SETTING_OF.items()}
+    figures |= {field: settings.get(key) for field, key in _AS_WRITTEN.items()}
+    figures["head_size"] = head_size(settings)
+    if is_staged:  # No one figure stands for stages that differ.
+        figures |= dict.fromkeys([*ranges, "head_size"])
+    figures["kv_heads"] = _shared_heads(settings, figures["kv_heads"], figures["heads"])
+    if layers := sum(stages) or layer_count(settings):
+        figures["layers"] = layers + (figures["single_stream_layers"] or 0)
+    figures |= dict.fromkeys(_inapplicable(settings, blocks, figures))
     networks = [network for block in blocks for network in (block.network, block.expert) if network]
     return Hyperparameters(
-        layers=layers + (single_stream or 0) if layers else None,
-        width=typical("width"),
-        heads=heads,
-        kv_heads=shared_heads if heads else None,
-        vocabulary=vocabulary,
-        context=number("context_length") if is_text else None,
-        feed_forward_width=typical("feed_forward_width"),
-        experts=experts,
-        experts_used=typical("experts_used") if experts else None,
-        shared_experts=number("expert_shared_count") if experts else None,
-        expert_width=typical("expert_width") if experts else None,
-        head_size=head_size(settings) if heads and len(stages) <= 1 else None,
-        latent_rank=number("attention.kv_lora_rank"),
+        **figures,
         sliding_window=_window(settings, blocks),
-        state_size=number("ssm.state_size"),
-        cross_attention_width=number("cross_attention_width"),
-        draft_layers=number("nextn_predict_layers"),
-        single_stream_layers=single_stream,
-        stages=stages if len(stages) > 1 else None,
-        activation=settings.get("hidden_activation"),
+        stages=stages if is_staged else None,
         gated=any(network.is_gated for network in networks) or None,
         norm=_norm(settings, architecture, stack),
         norm_epsilon=_epsilon(settings),
         tied_embeddings=None,
-        positions=settings.get("position_type"),
         rope=_rope(settings),
-        image_size=settings.get("image_size") if takes_signal else None,
-        patch_size=settings.get("patch_size") if takes_signal else None,
-        channels=number("channels") if takes_signal else None,
-        mel_bins=number("num_mel_bins") if takes_signal else None,
-        sampling_rate=number("sampling_rate") if takes_signal else None,
         ranges=ranges,
         from_shapes=[field for field, key in _SETTING_OF.items() if key in settings.from_shapes],
     )
+
+
+def _ranges(settings: Settings, blocks: Sequence[Block], stages: int) -> dict[str, tuple[int, int]]:
+    spread = {field: settings.numbers(key) for field, key in _MAY_VARY.items()}
+    attending = [block for block in blocks if block.attention]
+    if stages > 1:
+        spread["width"] = _stage_widths(settings, stages)
+    elif attending:
+        spread["kv_heads"] = [block.kv_heads for block in attending]
+        if not settings.number("attention.key_length_mla"):
+            spread["head_size"] = [block.key_length for block in attending]
+    known = {field: set(values) - {0} for field, values in spread.items()}
+    return {field: (min(values), max(values)) for field, values in known.items() if len(values) > 1}
+
+
+def _shared_heads(settings: Settings, declared: int | None, heads: int | None) -> int | None:
+    if kv_heads(settings) == [1]:
+        return 1
+    return declared or (None if "attention.head_count_kv" in settings.unusable else heads)
+
+
+def _inapplicable(settings: Settings, blocks: Sequence[Block], figures: Mapping[str, Any]) -> Iterator[str]:
+    """The fields that a config may hold for something other than this tower."""
+    section = settings.section
+    # Mamba-2 has heads too, but only attention has key-value heads.
+    attends = not blocks or any(block.attention for block in blocks) or settings.number("attention.head_count_kv")
+    if not (attends and figures["heads"]):
+        yield from ("heads", "kv_heads", "head_size")
+    if not figures["experts"]:
+        yield from ("experts_used", "shared_experts", "expert_width")
+    # An audio encoder's config often holds the vocabulary of a decoder.
+    is_beside_text = section.half == "encoder" or (section.path and not section.half)
+    if not figures["vocabulary"] or (is_beside_text and figures["mel_bins"]):
+        yield "vocabulary"
+        if settings.from_config or section.path:  # Its positions are then no tokens.
+            yield "context"
+    if section.half == "decoder":
+        yield from ("image_size", "patch_size", "channels", "mel_bins", "sampling_rate")
 
 
 def _stage_widths(settings: Settings, stages: int) -> list[int]:

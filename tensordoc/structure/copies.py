@@ -2,9 +2,13 @@
 
 from collections.abc import Sequence
 
+from tensordoc.model import Tensor
 from tensordoc.structure.buffers import COPY
 from tensordoc.structure.evidence import Evidence
 from tensordoc.structure.groups import Group
+from tensordoc.structure.names import Name
+
+_TOKEN_TABLE = ("embedding.token", "weight")
 
 
 def mark_copies(groups: Sequence[Group], evidence: Evidence) -> None:
@@ -15,28 +19,24 @@ def mark_copies(groups: Sequence[Group], evidence: Evidence) -> None:
         if group.component.category not in ("ema", "optimizer")
         for ending, tensor in zip(group.endings, group.tensors, strict=True)
     ]
-    tables = [
-        (tensor, name)
-        for _, _, tensor, name in members
-        if name.layer == "embedding.token" and name.part == "weight"
-    ]
-    shapes = {evidence.shape_of(tensor) for tensor, _ in tables}
-    shared_shapes = {tensor.shape for tensor, name in tables if "shared" in name.terms}
+    tables = {tensor: name for _, _, tensor, name in members if (name.layer, name.part) == _TOKEN_TABLE}
     names = {tensor.name for _, _, tensor, _ in members}
     holders = {tensor.details.tied_to for _, _, tensor, _ in members}
     for group, ending, tensor, name in members:
-        if name.layer == "embedding.token":  # An encoder's and a decoder's, beside the one that they share.
-            is_copy = name.part == "weight" and tensor.shape in shared_shapes and "shared" not in name.terms
-        elif name.part == "bias":  # BERT's head holds its bias, and lends it to its decoder.
-            is_copy = tensor.name.endswith(".decoder.bias") and tensor.name.replace(".decoder.", ".") in names
-            is_copy = is_copy and evidence.ties_embeddings
-        else:
-            is_copy = (
-                evidence.ties_embeddings
-                and name.layer == "output"
-                and name.part == "weight"
-                and evidence.shape_of(tensor) in shapes
-            )
         # Where the file itself ties two, the one that holds the bytes must stay counted.
-        if tensor.details.tied_to or (is_copy and tensor.name not in holders):
+        if tensor.details.tied_to or (
+            tensor.name not in holders and _is_copy(tensor, name, tables, names, evidence)
+        ):
             group.names[ending] = name._replace(buffer=COPY, remark=f"Tied Copy {name.remark}")
+
+
+def _is_copy(tensor: Tensor, name: Name, tables: dict[Tensor, Name], names: set[str], evidence: Evidence) -> bool:
+    if tensor in tables:  # T5 stores its encoder's and its decoder's, beside the one that they share.
+        shared_shapes = {table.shape for table in tables if "shared" in tables[table].terms}
+        return tensor.shape in shared_shapes and "shared" not in name.terms
+    if not evidence.ties_embeddings:
+        return False
+    if name.part == "bias":  # BERT's head holds its bias, and lends it to its decoder.
+        return tensor.name.endswith(".decoder.bias") and tensor.name.replace(".decoder.", ".") in names
+    is_head = (name.layer, name.part) == ("output", "weight")
+    return is_head and evidence.shape_of(tensor) in map(evidence.shape_of, tables)

@@ -75,11 +75,9 @@ def metadata_changes(
     (old, new), (shown_old, shown_new) = map(entries, raw), map(entries, shown)
     changes = []
     for key in old | new:
-        remark: str | None = ""
-        if key in old and key in new:
-            remark = _how_it_differs(old[key], new[key], is_redacted)
-            if remark is None:
-                continue
+        remark = _how_it_differs(old[key], new[key], is_redacted) if key in old and key in new else ""
+        if remark is None:
+            continue
         first, second = shown_old.get(key), shown_new.get(key)
         if not (first or second):  # The key itself was redacted.
             changes.append(
@@ -88,9 +86,7 @@ def metadata_changes(
             continue
         lines = _text_diff(first.value, second.value) if first and second else []
         changes.append(
-            MetadataChange(
-                key=key, before=_summary(first), after=_summary(second), remark=remark or "", text_diff=lines
-            )
+            MetadataChange(key=key, before=_summary(first), after=_summary(second), remark=remark, text_diff=lines)
         )
     return changes
 

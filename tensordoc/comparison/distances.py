@@ -37,12 +37,7 @@ def distances(
     """The distance of each pair that can be compared, and by name the reason for each that cannot."""
     not_compared, comparable, opaque = {}, [], {}
     for pair in pairs:
-        obstacles = map(obstacle, models, (pair.before, pair.after), packings)
-        reason = "its shape changed" if pair.is_reshaped else next(filter(None, obstacles), None)
-        if not reason and pair.before.details.scheme != pair.after.details.scheme:
-            reason = "their quantisation differs, and scales are not applied"
-        if not reason and any(map(is_too_large_to_gather, _aligned(pair))):
-            reason = "too large a view to gather"
+        reason = _why_not_decoded(models, packings, pair)
         if not reason:
             comparable.append(pair)
         elif _have_like_bytes(models, pair):
@@ -61,24 +56,10 @@ def distances(
 
     def compare_chunk(job: tuple[Pair, int, int]) -> tuple[Pair, _Sums]:
         pair, start, count = job
-        before, after = (
-            decode(reader, tensor, start, count) for reader, tensor in zip(readers, _aligned(pair), strict=True)
-        )
+        first, second = _aligned(pair)
+        before, after = decode(readers[0], first, start, count), decode(readers[1], second, start, count)
         advance(size(pair) * count // pair.before.elements)
-        with np.errstate(all="ignore"):
-            finite = np.isfinite(before) & np.isfinite(after)
-            unlike = 0
-            if not finite.all():
-                unlike = int(np.sum(~finite & (before != after) & ~(np.isnan(before) & np.isnan(after))))
-                before, after = before[finite], after[finite]
-            change = after - before
-            return pair, _Sums(
-                before=sum_of_products(before, before),
-                after=sum_of_products(after, after),
-                both=sum_of_products(before, after),
-                change=sum_of_products(change, change),
-                unlike=unlike,
-            )
+        return pair, _sums(before, after)
 
     jobs = ((pair, *chunk) for pair in comparable for chunk in chunks(pair.before.elements, any(remote)))
     results = groupby(concurrently(compare_chunk, jobs, workers(any(remote))), lambda result: result[0])
@@ -96,6 +77,28 @@ def distances(
         if is_wide and not distance.relative_error and not _have_same_bytes(readers, pair):
             found[position] = Distance(pair, sys.float_info.epsilon, 1.0)
     return found, not_compared
+
+
+def _why_not_decoded(models: Sequence[Checkpoint], packings: Sequence[Packing], pair: Pair) -> str | None:
+    if pair.is_reshaped:
+        return "its shape changed"
+    if reason := next(filter(None, map(obstacle, models, (pair.before, pair.after), packings)), None):
+        return reason
+    if pair.before.details.scheme != pair.after.details.scheme:
+        return "their quantisation differs, and scales are not applied"
+    return "too large a view to gather" if any(map(is_too_large_to_gather, _aligned(pair))) else None
+
+
+def _sums(before: np.ndarray, after: np.ndarray) -> _Sums:
+    finite = np.isfinite(before) & np.isfinite(after)
+    unlike = 0
+    if not finite.all():
+        unlike = int(np.sum(~finite & (before != after) & ~(np.isnan(before) & np.isnan(after))))
+        before, after = before[finite], after[finite]
+    with np.errstate(all="ignore"):
+        change = after - before
+        squares = sum_of_products(before, before), sum_of_products(after, after)
+        return _Sums(*squares, sum_of_products(before, after), sum_of_products(change, change), unlike)
 
 
 def _aligned(pair: Pair) -> tuple[Tensor, Tensor]:
@@ -132,9 +135,8 @@ def _have_same_bytes(readers: Sequence[TensorReader], pair: Pair) -> bool:
 def _distance(pair: Pair, parts: Sequence[_Sums]) -> Distance:
     before, after = sum(part.before for part in parts), sum(part.after for part in parts)
     both, change = sum(part.both for part in parts), sum(part.change for part in parts)
-    unlike = any(part.unlike for part in parts)
-    if unlike or not math.isfinite(before + after + change):
-        return Distance(pair, math.inf if unlike or change else 0.0, None if unlike or change else 1.0)
+    if any(part.unlike for part in parts) or (change and not math.isfinite(before + after + change)):
+        return Distance(pair, math.inf, None)
     if not change:
         return Distance(pair, 0.0, 1.0)
     cosine = max(-1.0, min(both / math.sqrt(before) / math.sqrt(after), 1.0)) if before and after else None

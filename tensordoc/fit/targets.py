@@ -1,6 +1,7 @@
 """Finding the weight that one module changes, and comparing the two shapes."""
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 from tensordoc.fit.adapted_layers import AdaptedLayer
@@ -61,7 +62,13 @@ def find_target(layer: AdaptedLayer, base: BaseComponent, by_meaning: bool) -> T
         strategies += ["layer id"]
     elif by_meaning:
         strategies += ["terms", "layer id"]
-    return next(filter(None, (_assemble(layer, base, strategy) for strategy in strategies)), None)
+    for strategy in strategies:
+        if target := _assemble(layer, base, strategy):
+            return target
+    # With no experts beside it in the adapter, a router called mlp.gate reads as the gate of a dense network.
+    if layer.meaning.layer == "feed_forward.gate" and layer.name.endswith(".gate"):
+        return _assemble(replace(layer, meaning=layer.meaning._replace(layer="router")), base, "layer id")
+    return None
 
 
 def _tied(layer: AdaptedLayer, base: BaseComponent) -> Weight | None:

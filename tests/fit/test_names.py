@@ -135,6 +135,23 @@ def test_peft_on_fused_experts(fit, write):
     assert fit(adapter, weights(experts(2))).verdict == "no"
 
 
+@pytest.mark.parametrize("adapted", ["mlp.gate", "block_sparse_moe.gate", "mlp.router"])
+def test_a_router_is_found_under_the_name_that_transformers_gives_it(fit, tmp_path, adapted):
+    def mixtral(count):
+        return weights({name.replace("mlp", "block_sparse_moe"): shape for name, shape in experts(count).items()})
+
+    adapter = lora({f"model.layers.0.{adapted}": (4, 64)})
+    result = fit(adapter, mixtral(4))
+    assert (result.verdict, result.needs_converting) == ("fits", False)
+    assert fit(adapter, mixtral(8)).verdict == "no"
+    converted = {"blk.0.ffn_up_exps": (4, 24, 64), "blk.0.ffn_gate_inp": (4, 64)}
+    assert fit(adapter, gguf_base(tmp_path, converted)).verdict == "fits"
+
+
+def test_a_dense_networks_gate_is_no_router(fit):
+    assert fit(lora({"model.layers.0.mlp.gate_proj": (4, 64)}), weights(experts(4))).matched == 0
+
+
 @pytest.fixture
 def pipeline(tmp_path):
     parts = {"unet": unet(48), "text_encoder": clip(16), "text_encoder_2": clip(32)}

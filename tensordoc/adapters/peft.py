@@ -98,6 +98,18 @@ class PeftConfig:
         found = re.match(r"transformers\.models\.(\w{1,40})\.", str(library))
         return found[1] if found else None
 
+    def copied_block(self, number: int) -> int:
+        """The base's block that this one copies. A layer_replication of [[0, 3], [1, 4]] lays out 0 1 2 1 2 3."""
+        ranges, position = self.values.get("layer_replication"), number
+        for each in ranges if isinstance(ranges, list) else ():
+            if not isinstance(each, list) or [type(bound) for bound in each] != [int, int]:
+                break
+            start, end = each
+            if position < end - start:
+                return int(start + position)
+            position -= max(end - start, 0)
+        return number
+
     def alpha(self, module_name: str, default: Any) -> Any:
         return self.alphas.value(self._path(module_name), default)
 

@@ -1,13 +1,16 @@
 """The shape of the weight that each of an adapter's modules was made for."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from tensordoc.adapters.adapter import TEXTUAL_INVERSION, Adapter
 from tensordoc.adapters.peft import PeftConfig
 from tensordoc.analysis import Analysis
 from tensordoc.matching.finder import Layer
+from tensordoc.matching.prefixes import Address, address_of
 from tensordoc.structure.algorithms import ALGORITHMS, adapted_shape
+from tensordoc.structure.components import MAIN
 from tensordoc.structure.groups import Module
 from tensordoc.structure.layer_shapes import Shape, of_weight
 
@@ -19,12 +22,29 @@ _PROMPTS_OF_TOKENS = ("PROMPT_TUNING", "P_TUNING", "MULTITASK_PROMPT_TUNING")
 class AdaptedLayer(Layer):
     shapes: tuple[Shape, ...]  # any one will do, where the tensors do not say which length is the inputs
     is_saved_whole: bool = False  # It replaces a layer, or brings one that the base may lack.
+    copy_of: str = ""  # the name of the layer that it changes a copy of, where PEFT repeats the base's blocks
+
+    @cached_property
+    def address(self) -> Address:
+        return address_of(self.copy_of or self.name)
 
 
-def adapted_layers(analysis: Analysis, adapter: Adapter) -> list[AdaptedLayer]:
+def adapted_layers(analysis: Analysis, adapter: Adapter, can_repeat_blocks: bool) -> list[AdaptedLayer]:
     peft = PeftConfig(analysis.checkpoint.adapter_config)
     layers = [_adapted(analysis, adapted.module, adapted.rank, peft) for adapted in adapter.modules]
-    return layers + list(_whole_layers(analysis, {layer.name for layer in layers}))
+    layers += _whole_layers(analysis, {layer.name for layer in layers})
+    return [_in_copied_block(layer, peft) for layer in layers] if can_repeat_blocks else layers
+
+
+def _in_copied_block(layer: AdaptedLayer, peft: PeftConfig) -> AdaptedLayer:
+    group = layer.group
+    if group.number is None or group.component is not MAIN:
+        return layer
+    source = peft.copied_block(group.number)
+    if source == group.number:
+        return layer
+    name = layer.name.replace(f".{group.number}.", f".{source}.", 1)
+    return replace(layer, group=group._replace(number=source), copy_of=name)
 
 
 def _adapted(analysis: Analysis, module: Module, rank: int | None, peft: PeftConfig) -> AdaptedLayer:

@@ -25,11 +25,12 @@ def check_fit(adapter: Analysis, bases: Sequence[Analysis]) -> Fit:
         raise TensordocError("this is not an adapter, so it has no base to fit. Give the adapter first.")
     models = [base for base in bases if base.adapter is None]
     components = [base for model in models for base in components_of(model)]
+    can_repeat_blocks = not any(model.has_llama_cpp_names for model in models)  # llama.cpp does not.
     if not components:
         reason = "the base has no weights" if models else "the base is an adapter too, and not a whole model"
     elif vectors := learned_vectors(adapter, adapter.adapter):
         return _fit_of_vectors(adapter, vectors, components)
-    elif matches := match_all(adapter, adapted_layers(adapter, adapter.adapter), components):
+    elif matches := match_all(adapter, adapted_layers(adapter, adapter.adapter, can_repeat_blocks), components):
         return _fit_of_modules(adapter, matches, models)
     else:
         reason = f"the tensors of {adapter.adapter.algorithm} do not say which weights they change"

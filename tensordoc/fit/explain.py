@@ -124,6 +124,8 @@ def conversions(adapter: Analysis, matches: Sequence[Match]) -> Iterator[str]:
 
 def limits_of_comparison(matches: Sequence[Match]) -> Iterator[str]:
     agreeing = [match for match in matches if match.agrees]
+    if any(match.layer.copy_of for match in matches):
+        yield "It needs a loader that rearranges the base's blocks by its layer_replication, as PEFT does."
     if count := sum(not match.is_compared for match in agreeing):
         yield f"{share(count, len(matches), 'was', 'were')} matched by name alone, because a shape is unknown."
     if count := sum(match.target.shape.elements is not None for match in agreeing if match.target):

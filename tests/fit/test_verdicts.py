@@ -120,3 +120,21 @@ def test_a_unet_and_a_transformer_never_fit(fit):
     transformer = {"single_blocks.0.linear2": (32, 32)}
     assert fit(lora(transformer, "lora_unet_"), weights(unet(48))).verdict == "no"
     assert fit(lora(unet(32), "lora_unet_"), weights(transformer)).verdict == "no"
+
+
+@pytest.mark.parametrize(
+    ("ranges", "verdict", "reason"),
+    [
+        ([[0, 3], [1, 4]], "fits", "all 42 modules match a weight of the base"),
+        ([[0, 3], [2, 5]], "partial", "7 of 42 modules have no target: block 4"),
+        ([[0, 10**30]], "partial", "14 of 42 modules have no target: blocks 4-5"),
+        ([[0], "x"], "partial", "14 of 42 modules have no target: blocks 4-5"),
+    ],
+)
+def test_a_repeated_block_is_compared_with_the_one_it_copies(fit, write, ranges, verdict, reason):
+    config = {"peft_type": "LORA", "layer_replication": ranges}
+    result = fit(
+        write(lora(llama_blocks(count=6)), "adapter_model.safetensors", adapter_config=config), llama(count=4)
+    )
+    assert (result.verdict, result.reason, result.needs_converting) == (verdict, reason, False)
+    assert any("layer_replication" in remark for remark in result.remarks) == (ranges[0] == [0, 3])

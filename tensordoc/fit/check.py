@@ -9,6 +9,7 @@ from tensordoc.fit import explain, missing_targets
 from tensordoc.fit.adapted_layers import adapted_layers, learned_vectors
 from tensordoc.fit.assignment import match_all
 from tensordoc.fit.base_components import BaseComponent, components_of
+from tensordoc.fit.coverage import shortfall_of
 from tensordoc.fit.family_difference import Difference, difference_between
 from tensordoc.fit.result import Fit, Mismatch, Verdict
 from tensordoc.fit.targets import Match
@@ -67,12 +68,17 @@ def _fit_of_modules(adapter: Analysis, matches: list[Match], models: list[Analys
     # The text encoders of a pipeline have no family, and its denoiser does.
     main = next((base.model for base in components if base.component is MAIN), None)
     difference = difference_between(adapter, main or next((model for model in models if model.family), used[0]))
-    fit = _fit(_weigh(_judge(adapter, matches, used), difference), used, matches)
+    verdict, reason = _weigh(_judge(adapter, matches, used), difference)
+    shortfall = shortfall_of(adapter, matches)
+    if verdict == "fits" and shortfall and shortfall.is_doubtful:
+        verdict, reason = "unknown", f"the shapes agree, but {shortfall}, so it may be made for another model"
+    fit = _fit((verdict, reason), used, matches)
     if fit.verdict not in ("fits", "partial"):
         return fit
     conversions = list(explain.conversions(adapter, matches))
     declared = [f"The adapter's metadata says that it was {difference}."] if difference else []
-    remarks = [*conversions, *explain.limits_of_comparison(matches), *declared, *fit.remarks]
+    short = [f"Either by choice or because it was made for a shallower model, {shortfall}."] if shortfall else []
+    remarks = [*conversions, *explain.limits_of_comparison(matches), *declared, *short, *fit.remarks]
     return fit._replace(needs_converting=bool(conversions), remarks=remarks)
 
 

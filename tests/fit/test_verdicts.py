@@ -138,3 +138,49 @@ def test_a_repeated_block_is_compared_with_the_one_it_copies(fit, write, ranges,
     )
     assert (result.verdict, result.reason, result.needs_converting) == (verdict, reason, False)
     assert any("layer_replication" in remark for remark in result.remarks) == (ranges[0] == [0, 3])
+
+
+def attention(numbers, width=3072):
+    layers = ("to_q", "to_k", "to_v", "to_out.0")
+    return {f"transformer_blocks.{number}.attn.{layer}": (width, width) for number in numbers for layer in layers}
+
+
+@pytest.mark.parametrize(("changed", "count"), [(range(5), 60), (range(5), 19), (range(42), 48), ((2, 4), 60)])
+def test_stopping_short_of_a_denoisers_blocks_is_a_reason_to_doubt(fit, changed, count):
+    result = fit(lora(attention(changed), "transformer."), weights(attention(range(count))))
+    assert (result.verdict, result.matched) == ("unknown", result.modules)
+    assert f"only {len(changed)} of the base's {count} blocks" in result.reason
+
+
+@pytest.mark.parametrize("changed", [range(8), range(6, 8), range(0, 8, 2)])
+def test_blocks_that_no_shallower_model_explains_raise_no_doubt(fit, changed):
+    result = fit(lora(attention(changed, 32), "transformer."), weights(attention(range(8), 32)))
+    assert (result.verdict, len(result.remarks)) == ("fits", 1)
+
+
+def test_blocks_without_such_a_layer_do_not_count(fit):
+    base = attention(range(2), 32) | {f"transformer_blocks.{number}.conv": (32, 32) for number in range(8)}
+    assert fit(lora(attention(range(2), 32), "transformer."), weights(base)).verdict == "fits"
+
+
+@pytest.mark.parametrize(
+    ("count", "config", "verdict"),
+    [(3, {}, "fits"), (8, {}, "unknown"), (8, {"layers_to_transform": [0, 1]}, "fits")],
+)
+def test_the_first_blocks_of_a_language_model(fit, write, count, config, verdict):
+    adapter = write(
+        lora(llama_blocks()), "adapter_model.safetensors", adapter_config={"peft_type": "LORA"} | config
+    )
+    result = fit(adapter, llama(count=count))
+    assert result.verdict == verdict
+    assert f"only 2 of the base's {count} blocks" in " ".join([result.reason, *result.remarks])
+
+
+def test_a_few_blocks_of_its_own_family_fit_with_a_remark(fit):
+    layers = blocks("double_blocks", 19, {"img_attn.qkv": (9216, 3072)})
+    base = weights(layers | {"vector_in.in_layer": (3072, 768)})
+    result = fit(lora({"double_blocks.7.img_attn.qkv": (9216, 3072)}, "lora_unet_"), base)
+    assert result.verdict == "fits"
+    assert "only 1 of the base's 19 blocks" in result.remarks[0]
+    klein = blocks("double_blocks", 5, {"img_attn.qkv": (9216, 3072)})
+    assert fit(lora(klein, "lora_unet_"), base).verdict == "unknown"

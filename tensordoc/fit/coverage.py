@@ -1,0 +1,56 @@
+"""Whether an adapter stops short of a base's last blocks, as one made for a shallower model would."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tensordoc.analysis import Analysis
+from tensordoc.fit.base_components import BaseComponent
+from tensordoc.fit.targets import Match
+from tensordoc.fit.weights import Weight
+from tensordoc.structure.components import MAIN
+
+
+class Shortfall(NamedTuple):
+    changed: int
+    blocks: int  # of the same stack, that have such layers
+    is_doubtful: bool
+
+    def __str__(self) -> str:
+        return f"it changes only {self.changed:,} of the base's {self.blocks:,} blocks"
+
+
+def shortfall_of(adapter: Analysis, matches: Sequence[Match]) -> Shortfall | None:
+    """In the stack that it covers least. Text encoders do not count, since trainers often skip their last block."""
+    stacks: dict[tuple[BaseComponent, str | None], list[Weight]] = defaultdict(list)
+    for match in matches:
+        if match.base and match.target and match.layer.address.component is MAIN:
+            weight = match.target.weights[0]
+            stacks[match.base, weight.group.stack].append(weight)
+    shortfalls = [_in_stack(adapter, base, stack, targets) for (base, stack), targets in stacks.items() if stack]
+    return min(filter(None, shortfalls), key=lambda each: each.changed / each.blocks, default=None)
+
+
+def _in_stack(adapter: Analysis, base: BaseComponent, stack: str, targets: list[Weight]) -> Shortfall | None:
+    layers = {target.meaning.terms for target in targets}
+    alike = [weight for weight in base.layers if weight.group.stack == stack and weight.meaning.terms in layers]
+    blocks, changed = _block_numbers(alike), _block_numbers(targets)
+    if changed[-1:] == blocks[-1:]:
+        return None
+    is_few = 2 * len(changed) < len(blocks)
+    if not is_few and changed != blocks[: len(changed)]:  # Gaps show that its blocks were chosen.
+        return None
+    # Unrelated denoisers share their names and widths, as CogVideoX with 42 blocks and Mochi with 48 do.
+    is_telling = is_few or base.embedding is None
+    return Shortfall(len(changed), len(blocks), is_doubtful=is_telling and not _is_explained(adapter, base.model))
+
+
+def _block_numbers(weights: list[Weight]) -> list[int]:
+    return sorted({weight.group.number for weight in weights if weight.group.number is not None})
+
+
+def _is_explained(adapter: Analysis, base: Analysis) -> bool:
+    """Its config chose those blocks, or it is known to be of the base's own family."""
+    if adapter.checkpoint.adapter_config.get("layers_to_transform") is not None:
+        return True
+    return adapter.family is not None and base.family is not None and adapter.family.name == base.family.name

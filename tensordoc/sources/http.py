@@ -44,7 +44,7 @@ class _Retries(Retry):
     def get_retry_after(self, response: BaseHTTPResponse) -> float | None:
         if spent := re.search(r"r=0;\s*t=([0-9]{1,9})", response.headers.get("RateLimit", "")):
             return int(spent[1])
-        with contextlib.suppress(InvalidHeader):
+        with contextlib.suppress(InvalidHeader, ValueError, OverflowError):
             return super().get_retry_after(response)
         return None
 

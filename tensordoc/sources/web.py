@@ -15,6 +15,7 @@ from tensordoc.sources.http import Answer, Credentials, request
 from tensordoc.sources.stream import FIRST_FETCH
 
 _CONTENT_RANGE = re.compile(r"bytes (?:([0-9]{1,19})-[0-9]+|\*)/([0-9]{1,19})")
+_MOST_DIGITS = 19  # of a size
 _CONCURRENT_READS = 8
 _MOST_SHORT_READS = 2000
 # Where a server ignores ranges, the bytes before the wanted ones must be downloaded and dropped.
@@ -78,6 +79,8 @@ class RemoteFile(Source):
             return b""
         declared = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
         whole_length = response.headers.get("Content-Length", "")
+        if len(whole_length) > _MOST_DIGITS:
+            raise ServerError("the server declares a size that no file can have. Download the file instead.")
         if response.status == 200 and offset <= _MOST_SKIPPED_BYTES:
             start, size = 0, int(whole_length) if whole_length.isdecimal() else None
         elif response.status == 200:

@@ -180,3 +180,19 @@ def test_a_listing_that_fails_is_one_line(server, on_hub, faults, words):
     server.faults = faults
     done = on_hub(f"hf://owner/repo@{COMMIT}")
     assert (done.returncode, done.stderr.count("\n"), words in done.stderr) == (2, 1, True)
+
+
+@pytest.mark.parametrize(
+    ("status", "header", "cause"),
+    [
+        (200, "Content-Length", "a size that no file can have"),
+        (206, "Content-Range", "a range that was not asked for"),
+        (503, "Retry-After", "HTTP 503"),
+        (429, "RateLimit", "rate limit"),
+    ],
+)
+def test_a_number_of_thousands_of_digits_in_a_header(server, run, waits, status, header, cause):
+    lead = {"Content-Range": "bytes 0-3/", "RateLimit": "r=0;t="}.get(header, "")
+    server.faults = [(status, {header: lead + "9" * 5000}, b"GGUF")] * 4
+    result = run(f"{server.url}/m.gguf")
+    assert (result.status, result.err.count("\n")) == (2, 1) and cause in result.err

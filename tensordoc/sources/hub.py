@@ -69,18 +69,33 @@ def _in_cache(address: HubAddress) -> tuple[Folder, str | None]:
     return LocalFolder(os.path.dirname(path)), os.path.basename(path)
 
 
+def _token() -> str | None:
+    from huggingface_hub import get_token
+
+    try:
+        return get_token()
+    except Exception as error:  # Its classes differ between versions, and its messages may quote a token.
+        if os.environ.get("HF_OIDC_RESOURCE"):
+            cause = "HF_OIDC_RESOURCE is set, but gave no token. Outside CI, unset it; in CI, check its value."
+        else:
+            cause = (
+                "your saved token for the Hub cannot be read. Log in again with `hf auth login`, or set HF_TOKEN."
+            )
+        raise TensordocError(cause) from error
+
+
 class HubFolder(Folder):
     """A repository at one commit, so that a push cannot mix two versions in one report."""
 
     remote = True
 
     def __init__(self, address: HubAddress) -> None:
-        from huggingface_hub import constants, get_token
+        from huggingface_hub import constants
 
         self.repository = address.repository
         self._address = address
         self._api = f"{constants.ENDPOINT}/api/{address.kind}s/{address.repository}"
-        token = None if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else get_token()
+        token = None if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else _token()
         self._credentials = Credentials(constants.ENDPOINT, f"Bearer {token}" if token else None)
         self._pinning = Lock()
         self._revision = address.revision if _COMMIT.fullmatch(address.revision) else self._look_up_commit()

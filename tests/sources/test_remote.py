@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import huggingface_hub.errors
 import numpy as np
 import pytest
 
@@ -196,3 +197,17 @@ def test_a_number_of_thousands_of_digits_in_a_header(server, run, waits, status,
     server.faults = [(status, {header: lead + "9" * 5000}, b"GGUF")] * 4
     result = run(f"{server.url}/m.gguf")
     assert (result.status, result.err.count("\n")) == (2, 1) and cause in result.err
+
+
+@pytest.mark.parametrize(("offline", "cause"), [("0", "HF_OIDC_RESOURCE is set"), ("1", "offline mode is on")])
+def test_a_login_for_ci_outside_ci(on_hub, offline, cause):
+    if not hasattr(huggingface_hub.errors, "OIDCError"):
+        pytest.skip("this huggingface_hub has no such login")
+    outside_ci = {"GITHUB_ACTIONS": "", "HF_OIDC_ID_TOKEN": "", "HF_HUB_OFFLINE": offline}
+    done = on_hub("hf://owner/repo", HF_OIDC_RESOURCE="owner/repo", **outside_ci)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1) and cause in done.stderr
+
+
+def test_a_saved_token_that_cannot_be_read(on_hub, tmp_path):
+    done = on_hub("hf://owner/repo", HF_TOKEN="", HUGGING_FACE_HUB_TOKEN="", HF_TOKEN_PATH=str(tmp_path))
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1) and "saved token" in done.stderr

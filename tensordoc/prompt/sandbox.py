@@ -5,9 +5,11 @@ It is run as a script and imports nothing of tensordoc's. It reads one JSON requ
 
 import contextlib
 import json
+import os
 import random
+import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any, NoReturn
 
@@ -111,10 +113,27 @@ def _limit(seconds: int, memory_bytes: int) -> None:
             resource.setrlimit(kind, (most, most))
 
 
+@contextlib.contextmanager
+def _ending_with_the_parent() -> Iterator[None]:
+    """Writes a space, which JSON ignores, ten times a second. Once nobody reads them, SIGPIPE ends this process."""
+    if sys.platform == "win32":
+        yield
+        return
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    signal.signal(signal.SIGALRM, lambda number, frame: os.write(sys.stdout.fileno(), b" "))
+    signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+
+
 def main() -> None:
     _limit(seconds=int(sys.argv[1]), memory_bytes=int(sys.argv[2]))
     try:
-        answer = _answer(json.load(sys.stdin))
+        with _ending_with_the_parent():
+            answer = _answer(json.load(sys.stdin))
     except MemoryError:
         answer = {"exceeded": "memory"}
     except _TooLongError:

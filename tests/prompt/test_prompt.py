@@ -1,10 +1,13 @@
+import json
+import signal
+import subprocess
 import sys
 
 import jinja2
 import pytest
 
 import tensordoc
-from tensordoc.prompt import process
+from tensordoc.prompt import process, sandbox
 from tensordoc.prompt.render import render_prompt
 
 from helpers.builders import ones, write_gguf, write_layout
@@ -176,3 +179,18 @@ def test_what_the_metadata_section_hides_is_hidden_here(prompt):
 
 def test_redaction_can_be_turned_off(prompt):
     assert prompt(SECRET, redact=False).text == SECRET
+
+
+@pytest.mark.parametrize(
+    "template",
+    ["{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}", "{{ 9 ** (9 ** 9) }}"],
+)
+def test_the_sandbox_ends_when_its_parent_is_gone(template):
+    request = {"template": template, "attempts": [{}], "moment": "2025-01-01", "most_characters": 9}
+    command = [sys.executable, sandbox.__file__, "20", str(process.MEMORY_BYTES)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        child.stdin.write(json.dumps(request).encode())
+        child.stdin.close()
+        assert child.stdout.read(2) == b"  "
+        child.stdout.close()  # as the system does when the parent ends, whatever ended it
+        assert child.wait() == -signal.SIGPIPE

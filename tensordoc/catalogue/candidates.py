@@ -30,6 +30,7 @@ class Candidate(NamedTuple):
     manifest: Manifest | None = None
     fault: str = ""  # why it cannot be read, where that is known already
     pipeline: str = ""  # the folder of the pipeline that it is a component of
+    is_draft: bool = False  # a second, small model that Ollama keeps with the first to speed it up
 
     def open_folder(self) -> Folder:
         if self.manifest:
@@ -70,11 +71,13 @@ def candidates_in(path: str, location: str, listing: list[str]) -> tuple[list[Ca
 
 
 def candidates_of(manifest: Manifest) -> list[Candidate]:
-    """An Ollama model, and then its projector or adapter."""
+    """An Ollama model, and then its projector, adapter or draft model."""
     candidate = Candidate(os.path.dirname(manifest.path), (manifest.name,), manifest=manifest)
     try:
         folder = OllamaFolder(manifest)
     except TensordocError as error:
         return [candidate._replace(fault=str(error))]
-    companions = [candidate._replace(names=(layer.blob,)) for layer in folder.companions]
+    companions = [
+        candidate._replace(names=(layer.blob,), is_draft=layer.kind == "draft") for layer in folder.companions
+    ]
     return [candidate._replace(names=tuple(folder.walk())), *companions]

@@ -68,7 +68,8 @@ def _joined(parts: list[Examined], budget: int | None) -> ModelRow:
         return parts[0].row
     loaded = _one_of_each_component(parts) if candidate.pipeline else [part.row for part in parts]
     main = loaded[0]
-    counts = [row.parameters for row in loaded]
+    drafts = [part.row for part in parts if part.candidate.is_draft]
+    counts = [row.parameters for row in loaded if row not in drafts]
     faults = [f"{_part_name(part)}: {part.row.message}" for part in parts if part.row.message]
     row = main._replace(
         blobs=tuple(dict.fromkeys(blob for part in parts for blob in part.row.blobs)),

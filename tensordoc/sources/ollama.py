@@ -13,7 +13,7 @@ from tensordoc.sources.local import LocalFile
 
 _USUAL_STORES = ("~/.ollama/models", "/usr/share/ollama/.ollama/models", "/var/lib/ollama/.ollama/models")
 _DEFAULT_PREFIXES = ("registry.ollama.ai/", "ollama.com/", "library/")
-_COMPANIONS = ("projector", "adapter")
+_COMPANIONS = ("projector", "adapter", "draft")
 _SETTINGS = {"template": "template", "params": "parameters", "system": "system"}  # by kind of layer
 _LONGEST_TEXT = 4 * 2**20
 

@@ -1,6 +1,8 @@
 import pytest
 from safetensors.numpy import save
 
+import tensordoc
+
 from helpers.builders import codes, ones, write_gguf
 from helpers.stores import write_ollama
 
@@ -63,3 +65,12 @@ def test_damage_is_named(store, run, monkeypatch):
     assert "blob is missing" in run("ollama://smollm2:135m").err
     monkeypatch.setenv("OLLAMA_MODELS", str(store / "absent"))
     assert "Set OLLAMA_MODELS" in run("ollama://smollm2:135m").err
+
+
+def test_a_draft_is_part_of_its_model_s_row(tmp_path):
+    model, draft = (
+        write_gguf(tmp_path / f"{n}.gguf", {"token_embd.weight": ones(n, 8)}).read_bytes() for n in (4, 2)
+    )
+    write_ollama(tmp_path / "store", "library/fast/latest", model=model, draft=draft)
+    (row,) = tensordoc.list_models(tmp_path / "store")
+    assert (row.name, row.parameters, row.bytes) == ("fast:latest", 32, len(model + draft))

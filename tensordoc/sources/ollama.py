@@ -21,6 +21,7 @@ _LONGEST_TEXT = 4 * 2**20
 class ManifestLayer(NamedTuple):
     kind: str  # model, tensor, projector, template, params and so on
     blob: str  # its file's name
+    name: str  # of the tensor or JSON file that it was made from, if any
 
 
 class Manifest(NamedTuple):
@@ -32,7 +33,11 @@ class Manifest(NamedTuple):
         text = LocalFile(self.path).read(0, _LONGEST_TEXT)
         try:
             layers = [
-                ManifestLayer(kind=layer["mediaType"].rpartition(".")[2], blob=layer["digest"].replace(":", "-"))
+                ManifestLayer(
+                    kind=layer["mediaType"].rpartition(".")[2],
+                    blob=layer["digest"].replace(":", "-"),
+                    name=str(layer.get("name", "")),
+                )
                 for layer in json.loads(text)["layers"] or ()
             ]
             if not all(re.fullmatch(r"sha256-\w+", layer.blob) for layer in layers):
@@ -43,7 +48,7 @@ class Manifest(NamedTuple):
 
 
 class OllamaFolder(Folder):
-    """The blobs of one model. Its weights go by the model's name, and the rest by their own."""
+    """The blobs of one model. Its weights go by the model's name, its configs by theirs, the rest by hash."""
 
     def __init__(self, manifest: Manifest) -> None:
         self.name = manifest.name
@@ -51,6 +56,13 @@ class OllamaFolder(Folder):
         self._layers = manifest.layers()
         self._weights = [layer.blob for layer in self._layers if layer.kind in ("model", "tensor")]
         self.companions = [layer for layer in self._layers if layer.kind in _COMPANIONS]
+        # A model that was imported from safetensors keeps its configs, which are put beside it here.
+        parent = self.name[: self.name.rfind("/") + 1]
+        self._configs = {
+            parent + layer.name: layer.blob
+            for layer in self._layers
+            if layer.kind == "json" and ".index." not in layer.name  # An index names files that are no more.
+        }
         if not self._weights:
             raise TensordocError("its manifest lists no weights: it may be a cloud model. Pull a local one.")
 
@@ -76,7 +88,7 @@ class OllamaFolder(Folder):
         return [self.name, *self._weights[1:]]
 
     def beside(self, name: str) -> list[str]:
-        return []
+        return list(self._configs) if name == self.name else []
 
     def declared_shards(self, name: str) -> list[str]:
         return self.walk() if name == self.name else []
@@ -86,7 +98,7 @@ class OllamaFolder(Folder):
         return f"This leaves out {wording.some(others)}, in the store's blobs folder." if others else ""
 
     def path_of(self, name: str) -> str:
-        return os.path.join(self._blobs, self._weights[0] if name == self.name else name)
+        return os.path.join(self._blobs, self._weights[0] if name == self.name else self._configs.get(name, name))
 
     def identity(self, name: str) -> str:
         return f"{self.name}/{name}"  # Two names may share their weights and differ in their templates.

@@ -5,25 +5,33 @@ import json
 
 
 def write_ollama(store, name, **layers):
-    """`name` is the manifest's path under the host. A keyword is a kind of layer, with its contents."""
+    """`name` is the path under the host. A keyword is a kind of layer: its contents, or those by name."""
     listed = []
     (store / "blobs").mkdir(parents=True, exist_ok=True)
     for kind, contents in layers.items():
-        for content in contents if isinstance(contents, list) else [contents]:
+        if not isinstance(contents, dict):
+            contents = dict(enumerate(contents if isinstance(contents, list) else [contents]))
+        for key, content in contents.items():
             digest = hashlib.sha256(content).hexdigest()
             (store / "blobs" / f"sha256-{digest}").write_bytes(content)
             listed.append({"mediaType": f"application/vnd.ollama.image.{kind}", "digest": f"sha256:{digest}"})
+            if isinstance(key, str):
+                listed[-1]["name"] = key
     manifest = store / "manifests" / "registry.ollama.ai" / name
     manifest.parent.mkdir(parents=True, exist_ok=True)
     manifest.write_text(json.dumps({"schemaVersion": 2, "layers": listed}))
     return manifest
 
 
-def write_cached(cache, repository, files, revision="a" * 40):
+def write_cached(cache, repository, files, revision="a" * 40, shared=()):
+    """The files named in `shared` go to the blobs that all repositories share."""
     top = cache / f"models--{repository.replace('/', '--')}"
     (top / "blobs").mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         blob, link = top / "blobs" / hashlib.sha256(content).hexdigest(), top / "snapshots" / revision / name
+        if name in shared:
+            (cache / "blobs" / blob.name[:2]).mkdir(parents=True, exist_ok=True)
+            blob.symlink_to(cache / "blobs" / blob.name[:2] / blob.name)
         blob.write_bytes(content)
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(blob)

@@ -109,3 +109,4 @@ class File(NamedTuple):
     bytes: int
     data_offset: int
     source: Source
+    own_metadata: tuple[MetadataEntry, ...] = ()  # where this shard's values differ from an earlier shard's

@@ -38,6 +38,7 @@ def assemble(files: ParsedFiles, shards: ShardSet, path: str) -> Checkpoint:
             for tensor_id, tensor in enumerate(header.tensors, len(tensors))
         ]
     metadata = _merge_metadata(headers, warnings)
+    parts = _with_own_metadata(parts, headers, metadata)
     warnings += _disagreements(traits, shards, parts, tensors, metadata, partial)
     for position, name in _rename_repeats([tensor.name for tensor in tensors], "tensor", warnings):
         tensors[position] = tensors[position]._replace(name=name)
@@ -129,6 +130,15 @@ def _merge_metadata(headers: Sequence[Header], warnings: list[Finding]) -> list[
             merged.setdefault(entry.key, entry)
     limits.METADATA_KEYS.check(len(merged))
     return list(merged.values())
+
+
+def _with_own_metadata(parts: list[File], headers: list[Header], merged: list[MetadataEntry]) -> list[File]:
+    """Ollama, for one, says in each shard how that shard is quantised."""
+    values = {entry.key: entry.value for entry in merged}
+    return parts[:1] + [
+        part._replace(own_metadata=tuple(entry for entry in header.metadata if entry.value != values[entry.key]))
+        for part, header in zip(parts[1:], headers[1:], strict=True)
+    ]
 
 
 def _rename_repeats(names: list[str], noun: str, warnings: list[Finding]) -> list[tuple[int, str]]:

@@ -73,6 +73,11 @@ _QUANTO_DATA = {
     **spelled("weight_zero_point", "Zero Points", "weight._shift", "weight._zeropoint"),
     **labelled(output_scale="Output Scale"),
 }
+_OLLAMA_DATA = {
+    **spelled("scales", "Scales", "weight.scale"),
+    **spelled("biases", "Offsets", "weight.bias"),
+    **spelled("weight_global_scale", "Global Weight Scale", "weight.global_scale"),
+}
 _HQQ_DATA = {
     **labelled(shape="Unpacked Shape", nbits="Bit Width", group_size="Group Size", axis="Grouped Axis"),
     **labelled(packing="Packing Method", compute_dtype="Compute Type", unpack_view_dtype="Container Type"),
@@ -131,6 +136,7 @@ _ADAPTER_SIGNS = {*map(_tail, ADAPTER_PARTS), "default"} - {"down", "up", "bias"
 _IN_COMPANY = (
     ({"_data"}, _QUANTO_WEIGHTS | _QUANTO_DATA),
     ({"W_q"}, _HQQ_DATA),
+    ({"scale"}, _OLLAMA_DATA),
     ({"wscales", "smooth_factor"}, _SVDQUANT_DATA),
     (_ADAPTER_SIGNS, _ADAPTER_SETTINGS),
     ({"lambda_layer"}, _T_LORA_FACTORS),

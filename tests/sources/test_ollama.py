@@ -74,3 +74,51 @@ def test_a_draft_is_part_of_its_model_s_row(tmp_path):
     write_ollama(tmp_path / "store", "library/fast/latest", model=model, draft=draft)
     (row,) = tensordoc.list_models(tmp_path / "store")
     assert (row.name, row.parameters, row.bytes) == ("fast:latest", 32, len(model + draft))
+
+
+@pytest.mark.parametrize("name", ["library/parts", "ann/parts"])
+@pytest.mark.parametrize("tensors", ["a", "ab"])
+def test_a_safetensors_model_has_its_configs(store, name, tensors):
+    configs = {
+        "config.json": b'{"model_type": "llama"}',
+        "draft/config.json": b'{"model_type": "other"}',
+        "tokenizer_config.json": b'{"chat_template": "Hello"}',
+        "model.safetensors.index.json": b'{"weight_map": {"a": "gone.safetensors"}}',
+    }
+    write_ollama(store, f"{name}/latest", tensor=[save({each: ones(4, 4)}) for each in tensors], json=configs)
+    model = tensordoc.read(f"ollama://{name}")
+    assert (model.config, list(model.chat_templates.values()), model.warnings) == (
+        {"model_type": "llama"},
+        ["Hello"],
+        (),
+    )
+    assert [row.architecture for row in tensordoc.list_models(store, match="parts")] == ["llama"]
+
+
+def packed(name, quant, bits, group):
+    """A 64 x 128 matrix."""
+    tensors = {name: ones(64, 128 * bits // 32, dtype="uint32")}
+    if quant.startswith("int"):
+        tensors |= {f"{name}.{part}": ones(64, 128 // group, dtype="float16") for part in ("scale", "bias")}
+    else:
+        tensors[f"{name}.scale"] = ones(64, 128 // group, dtype="uint8")
+    if quant == "nvfp4":
+        tensors[f"{name}.global_scale"] = ones(1)
+    return save(tensors, {"quant_type": quant, "group_size": str(group)})
+
+
+@pytest.mark.parametrize(
+    ("quants", "scheme"),
+    [
+        ([("int4", 4, 32)], "MLX 4-bit"),
+        ([("nvfp4", 4, 16)], "MLX NVFP4"),
+        ([("mxfp8", 8, 32), ("mxfp4", 4, 32)], "MLX MXFP8, MLX MXFP4"),
+        ([("int4", 4, 64), ("int8", 8, 32)], "MLX 8-bit, MLX 4-bit"),  # Both have 256 bits to a scale.
+        ([("nvfp4", 4, 16), ("int8", 8, 64)], "MLX 8-bit, MLX NVFP4"),
+    ],
+)
+def test_each_blob_says_how_it_is_packed(store, run, quants, scheme):
+    blobs = [packed(f"layers.{n}.up_proj.weight", *quant) for n, quant in enumerate(quants)]
+    write_ollama(store, "library/packed/latest", tensor=[save({"norm.weight": ones(64)}), *blobs])
+    report = run("ollama://packed", "--json").json
+    assert (report["totals"]["parameters"], report["quantisation"]) == (64 + len(quants) * 64 * 128, scheme)

@@ -6,6 +6,7 @@ from tensordoc.metadata.embedded_json import as_object
 from tensordoc.model import Tensor
 from tensordoc.sizes.schemes.clues import UNKNOWN_SCHEME, Clues, Unpacked, block_float, by_bits, damaged
 from tensordoc.sizes.schemes.comfy import declared_format
+from tensordoc.sizes.schemes.mlx_metadata import mlx_settings
 
 _UNQUANTISED = ("F64", "F32", "F16", "BF16", "C64")
 _SCALES = ("weight_scale", "weight_scale_inv", "scale_weight", "scales", "scale")
@@ -46,7 +47,9 @@ def _bitsandbytes(clues: Clues, weight: Tensor, block_scales: Tensor) -> Unpacke
 def _mlx(clues: Clues, weight: Tensor, scale: Tensor) -> Unpacked:
     if floats := block_float(weight, scale):
         return floats._replace(scheme=f"MLX {floats.scheme}")
-    own = as_object(clues.settings.get(clues.module.name)) or clues.settings
+    own = (
+        mlx_settings(clues.checkpoint, weight) or as_object(clues.settings.get(clues.module.name)) or clues.settings
+    )
     unpacked, group = by_bits("MLX", weight, own.get("bits")), own.get("group_size")
     fits = type(group) is not int or unpacked.parameters == group * scale.elements
     return unpacked if fits else Unpacked("MLX", None)

@@ -1,6 +1,7 @@
 """Where to look for models."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -37,6 +38,7 @@ def _usual() -> Iterator[SearchPlace]:
     stores = {
         "Ollama's store": ollama.stores(),
         "the Hugging Face cache": [_hub_cache()],
+        "llama.cpp's cache": [_variable("LLAMA_CACHE") or os.path.join(_system_caches(), "llama.cpp")],
         "LM Studio's models": _lm_studio(),
     }
     for label, paths in stores.items():
@@ -48,9 +50,17 @@ def _variable(name: str) -> str:
     return os.path.expandvars(os.path.expanduser(os.environ.get(name, "")))
 
 
+def _xdg_caches() -> str:
+    return _variable("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+
+
+def _system_caches() -> str:
+    by_platform = {"darwin": os.path.expanduser("~/Library/Caches"), "win32": _variable("LOCALAPPDATA")}
+    return by_platform.get(sys.platform) or _xdg_caches()
+
+
 def _hub_cache() -> str:
-    caches = _variable("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    home = _variable("HF_HOME") or os.path.join(caches, "huggingface")
+    home = _variable("HF_HOME") or os.path.join(_xdg_caches(), "huggingface")
     return _variable("HF_HUB_CACHE") or _variable("HUGGINGFACE_HUB_CACHE") or os.path.join(home, "hub")
 
 

@@ -11,7 +11,7 @@ from tensordoc.report.json import dumps
 
 _DESCRIPTION = "List your models: what they are, which are doubled, and which adapters go with which bases."
 _EXAMPLES = """examples:
-  tensordoc list                            this folder, Ollama, the Hugging Face cache and LM Studio
+  tensordoc list                            this folder, Ollama, Hugging Face, llama.cpp and LM Studio
   tensordoc list ComfyUI/models --open      a page that sorts and filters
   tensordoc list --budget 8GB --match qwen  which of these fit
 

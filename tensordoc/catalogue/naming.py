@@ -14,6 +14,7 @@ from tensordoc.loading.shards import shard_number
 from tensordoc.sources.base import without_shard_number
 
 _IN_THE_CACHE = r"models--([^/]+)/snapshots/([^/]+)/?(.*)"
+_CACHED_BLOBS = r"models--([^/]+)/blobs$"
 _DENOISERS = ("unet", "transformer", "prior", "decoder")
 
 
@@ -49,6 +50,9 @@ def _names(entry: ListedModel) -> list[str]:
     if cached := re.search(_IN_THE_CACHE, f"{folder}/{file}"):
         repository, revision, inner = cached[1].replace("--", "/"), cached[2][:7], cached[3].rstrip("/")
         return [repository, f"{repository}/{inner}".rstrip("/"), f"{repository}@{revision}/{inner}".rstrip("/")]
+    if candidate.fault and (cached := re.search(_CACHED_BLOBS, folder)):  # An unfinished download has no name yet.
+        repository = cached[1].replace("--", "/")
+        return [repository, f"{repository}/blobs/{file}"]
     above, _, parent = folder.rpartition("/")
     if re.fullmatch(INNER_FOLDER, parent):
         parent = f"{above.rpartition('/')[2]}/{parent}"

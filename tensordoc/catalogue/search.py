@@ -1,6 +1,7 @@
 """Walking folders to any depth, each of them once."""
 
 import os
+import re
 from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from tensordoc.sources.stream import Stream
 
 _BOOKKEEPING = {"__pycache__", ".no_exist", ".locks"}  # These hold no weights, so they go unmentioned.
 _UNSEARCHED = {".git", *SKIPPED_FOLDERS}
+_BLOBS = r"[/\\]blobs(?:[/\\][0-9a-f]{2})?$"  # The Hub's cache spreads shared blobs over folders such as blobs/c6.
 _PIPELINE_INDEX = "model_index.json"
 
 
@@ -64,7 +66,7 @@ class Search:
         names = sorted(is_folder, key=wording.natural_key)
         found, passed_over = candidates_in(path, location, [name for name in names if not is_folder[name]])
         self.passed_over += [location + name for name in passed_over]
-        kept_in = self._blobs if os.path.basename(real) == "blobs" else self.candidates
+        kept_in = self._blobs if re.search(_BLOBS, real) else self.candidates
         kept_in += [candidate._replace(pipeline=pipeline) for candidate in found]
 
         folders = [name for name in names if is_folder[name] and name not in _BOOKKEEPING]
@@ -83,7 +85,8 @@ class Search:
         """Those that no manifest or snapshot leads to still take space."""
         if self._blobs:
             named = {os.path.realpath(path) for candidate in self.candidates for path in candidate.paths()}
-            self.candidates += [blob for blob in self._blobs if os.path.realpath(blob.paths()[0]) not in named]
+            blobs = {os.path.realpath(blob.paths()[0]): blob for blob in self._blobs}
+            self.candidates += [blob for path, blob in blobs.items() if path not in named]
 
 
 def _candidates_with(file: str) -> list[Candidate]:

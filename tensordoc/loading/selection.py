@@ -20,10 +20,9 @@ from tensordoc.sources.stream import Stream
 _TRAINER_STATE = r"(?:training_args|optimizer|scheduler|scaler|rng_state|random_states)(?:_\d+| ?\(\d+\))?\."
 _NAMED_AS_A_MODEL = r"(?:ggml.*|.*model)\.(?:bin|msgpack|ot|pb)"
 # What browsers and download tools put after a file's name, or a store's hash, until they have all of it.
-_UNFINISHED_EXTENSIONS = (".crdownload", ".part", ".partial", ".download", ".incomplete")
-_UNFINISHED = (
-    rf"(?:.*{any_of(EXTENSIONS)}|(?:sha256-)?[0-9a-f]{{40,64}})(?:{any_of(_UNFINISHED_EXTENSIONS)}|-partial)"
-)
+_UNFINISHED_EXTENSIONS = (".crdownload", ".part", ".partial", ".download", ".downloadinprogress", ".incomplete")
+_HASH = r"(?:sha256-|.*\.)?[0-9a-f]{32,64}(?:\.[0-9a-f]{8})?"  # huggingface_hub may put a tag at either end.
+_UNFINISHED = rf"(?:.*{any_of(EXTENSIONS)}|{_HASH})(?:{any_of(_UNFINISHED_EXTENSIONS)}|-partial)"
 _COMPANION = (
     r"(?i)\.(?:jsonl?|jinja|md|txt|pdf|ya?ml|toml|csv|log|info|py|ipynb|model|tiktoken|png|jpe?g|gif|webp|svg|mp4|wav)$"
     r"|(?:^|/)(?:licen[cs]e|notice|readme|copying)(?:-\w+)?$"

@@ -108,7 +108,13 @@ class LocalFolder(Folder):
     def leads_outside(self, name: str, model: str) -> bool:
         target, path = os.path.realpath(self.path_of(name)), self.path_of(model)
         # In the Hub's cache the model is a link too, and both lead into the folder of blobs.
-        homes = (os.path.realpath(os.path.dirname(path)), os.path.dirname(os.path.realpath(path)))
+        homes = [os.path.realpath(os.path.dirname(path)), os.path.dirname(os.path.realpath(path))]
+        if cached := _HUB_CACHE.search(os.path.abspath(path)):  # Large files may be in the blobs that all share.
+            cache = cached.string[: cached.start()]
+            homes += [
+                os.path.realpath(os.path.join(cache, folder, "blobs"))
+                for folder in ("", f"models--{cached[1]}--{cached[2]}")
+            ]
         return not target.startswith(tuple(os.path.join(home, "") for home in homes))
 
     def beside(self, name: str) -> list[str] | None:
@@ -138,7 +144,7 @@ class LocalFolder(Folder):
     def _walk(self, parent: str, depth: int) -> Iterator[str]:
         with os.scandir(self.path_of(parent)) as listing:
             entries = {entry.name: entry for entry in listing if not entry.name.startswith(".")}
-        if "snapshots" in entries:
+        if "snapshots" in entries or any(name.startswith("models--") for name in entries):
             entries.pop("blobs", None)  # The Hub's cache: the same files again, without their names.
         for name, entry in entries.items():
             try:

@@ -9,11 +9,12 @@ from safetensors.numpy import save
 
 import tensordoc
 from tensordoc.catalogue import thumbnails
+from tensordoc.catalogue.places import places_for
 from tensordoc.commands import console
 from tensordoc.render.tables import display_width
 
 from helpers.builders import noise, ones, run_process, table_rows, write_gguf, write_layout, write_safetensors
-from helpers.onnx_files import node, write_onnx
+from helpers.onnx_files import external, node, onnx_bytes, write_onnx
 from helpers.stores import write_cached, write_ollama
 from helpers.torch_files import Storage, View, write_sparse_torch, write_torch
 
@@ -122,7 +123,7 @@ def test_with_no_folder_it_looks_in_the_stores_and_says_so(tmp_path, monkeypatch
     write_cached(tmp_path / "hf/hub", "owner/quants", {f"{n}.safetensors": save({n: ones(16)}) for n in "ab"})
     write_safetensors(tmp_path / "home/.lmstudio/models/x/y/studio.safetensors", {"s": ones(16)})
     monkeypatch.chdir(write_safetensors(tmp_path / "here/near.safetensors", {"n": ones(16)}).parent)
-    for name in ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "LMSTUDIO_HOME"):
+    for name in ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "LMSTUDIO_HOME", "LLAMA_CACHE"):
         monkeypatch.delenv(name, raising=False)
     for name, folder in {"HOME": "home", "OLLAMA_MODELS": "ollama", "HF_HOME": "hf"}.items():
         monkeypatch.setenv(name, str(tmp_path / folder))
@@ -365,3 +366,51 @@ def test_a_file_s_name_and_its_metadata_are_compared_alike(tmp_path, size, is_fo
     config = {"base_model_name_or_path": "owner/Tiny-Llama-1.5B"}
     write_layout(tmp_path / "tuned/adapter_model.safetensors", factors, adapter_config=config)
     assert listed(tmp_path)["tuned"].has_base is is_found
+
+
+def test_a_shared_blob_is_met_once(tmp_path):
+    write_cached(tmp_path, "org/tiny", {"model.safetensors": save({"w": ones(16)})}, shared=["model.safetensors"])
+    assert list(listed(tmp_path)) == ["org/tiny"]
+    assert len(tensordoc.read_all(tmp_path)) == 1
+
+
+@pytest.mark.parametrize("shared", [["model.onnx"], ["w.data"], ["model.onnx", "w.data"]])
+def test_external_data_may_be_a_shared_blob(tmp_path, shared):
+    files = {"model.onnx": onnx_bytes(tensors={"w": external("w", [2], "w.data")}), "w.data": bytes(8)}
+    write_cached(tmp_path, "org/net", files, shared=shared)
+    assert [(row.name, row.status) for row in tensordoc.list_models(tmp_path)] == [("org/net", "ok")]
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [
+        (f"models--org--cut/blobs/{'1' * 64}.incomplete", "org/cut"),
+        (f"models--org--cut/blobs/{'1' * 64}.1a2b3c4d.incomplete", "org/cut"),
+        (f"cut/.cache/huggingface/download/Ab-c=.{'1' * 64}.1a2b3c4d.incomplete", ""),
+        ("m.gguf.downloadInProgress", "m.gguf.downloadInProgress"),
+    ],
+)
+def test_an_unfinished_download_is_a_row(tmp_path, path, name):
+    (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / path).write_bytes(save({"w": ones(16)})[:-8])
+    (row,) = tensordoc.list_models(tmp_path)
+    assert "unfinished" in row.message and row.name == (name or os.path.basename(path))
+
+
+@pytest.mark.parametrize(
+    ("platform", "variable", "folder"),
+    [
+        ("linux", "LLAMA_CACHE", "set"),
+        ("linux", "XDG_CACHE_HOME", "set/llama.cpp"),
+        ("linux", "HOME", "set/.cache/llama.cpp"),
+        ("darwin", "HOME", "set/Library/Caches/llama.cpp"),
+        ("win32", "LOCALAPPDATA", "set/llama.cpp"),
+    ],
+)
+def test_it_looks_in_llama_cpp_s_cache(tmp_path, monkeypatch, platform, variable, folder):
+    (tmp_path / folder).mkdir(parents=True)
+    for name in ("LLAMA_CACHE", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv(variable, str(tmp_path / "set"))
+    monkeypatch.setattr(sys, "platform", platform)
+    assert (str(tmp_path / folder), "llama.cpp's cache", True) in places_for([])

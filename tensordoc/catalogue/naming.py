@@ -10,6 +10,7 @@ from tensordoc.catalogue.reading import Examined
 from tensordoc.catalogue.rows import ModelRow
 from tensordoc.formats.table import FORMATS
 from tensordoc.identity.titles import GENERIC_FILE, INNER_FOLDER
+from tensordoc.loading import distributed
 from tensordoc.loading.shards import shard_number
 from tensordoc.sources.base import without_shard_number
 
@@ -44,7 +45,8 @@ def _names(entry: ListedModel) -> list[str]:
     if candidate.manifest:
         return [candidate.manifest.name]
     folder = os.path.abspath(candidate.pipeline or candidate.folder).replace(os.sep, "/")
-    file = "" if candidate.pipeline else re.sub(r"\.index(?=.*\.json$)|\.json$", "", candidate.names[0])
+    is_the_folder = candidate.pipeline or distributed.is_slice(candidate.names[0])
+    file = "" if is_the_folder else re.sub(r"\.index(?=.*\.json$)|\.json$", "", candidate.names[0])
     if shard_number(file):
         file = without_shard_number(file)
     if cached := re.search(_IN_THE_CACHE, f"{folder}/{file}"):

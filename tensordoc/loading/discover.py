@@ -7,6 +7,7 @@ from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import MissingFileError, NotAModelError, ServerError, TensordocError
 from tensordoc.formats import recognise, table
+from tensordoc.loading import distributed
 from tensordoc.loading.assemble import assemble
 from tensordoc.loading.files import ParsedFiles, Progress
 from tensordoc.loading.selection import extension_of, is_hidden, select_models
@@ -85,6 +86,8 @@ def _is_harmless(name: str, outcome: Outcome, models: list[str]) -> bool:
 
 
 def _why_no_model(listing: list[str], left_out: str) -> str:
+    if part := next(filter(distributed.is_slice, listing), None):
+        return f"{os.path.dirname(part) or 'this folder'} is {distributed.EXPLANATION}"
     if left_out:
         return f"found no model near the top of this folder. {left_out}"
     cause = f"this folder holds no {table.titles()} model"

@@ -7,7 +7,7 @@ from tensordoc.errors import DeniedError, MissingFileError, ServerError, Tensord
 from tensordoc.formats import recognise
 from tensordoc.formats.header import Header
 from tensordoc.formats.sidecars import ShardIndex
-from tensordoc.loading import pieces
+from tensordoc.loading import distributed, pieces
 from tensordoc.sources.base import Folder, Source
 from tensordoc.sources.stream import Stream
 
@@ -56,6 +56,8 @@ class ParsedFiles:
             source = self.folder.open(name)
         except TensordocError as error:
             return error
+        if distributed.is_part(self.folder, name):
+            return TensordocError(f"this is part of {distributed.EXPLANATION}")
         try:
             content = recognise.parse(Stream(source))
         except (ServerError, UnreadableError) as error:

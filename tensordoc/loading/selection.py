@@ -12,6 +12,7 @@ from enum import Enum, auto
 from tensordoc.errors import TensordocError, UnreadableError
 from tensordoc.formats import recognise, sidecars
 from tensordoc.formats.table import EXTENSIONS, PREFERRED_EXTENSIONS, VAGUE_FORMATS, any_of
+from tensordoc.loading import distributed
 from tensordoc.loading.pieces import as_piece
 from tensordoc.loading.shards import INDEX_NAME, any_shard, is_preferred_index
 from tensordoc.sources.base import Folder
@@ -56,7 +57,11 @@ def kind_of(folder: Folder, name: str) -> FileKind:
         return FileKind.TRAINER_STATE
     if _has_other_format(folder, name):
         return FileKind.OTHER_FORMAT
-    if own_name.endswith(recognise.UNREAD_MODELS) or re.fullmatch(_NAMED_AS_A_MODEL, own_name):
+    if (
+        own_name.endswith(recognise.UNREAD_MODELS)
+        or distributed.is_slice(name)
+        or re.fullmatch(_NAMED_AS_A_MODEL, own_name)
+    ):
         return FileKind.UNREAD_MODEL
     return FileKind.DOUBTFUL if own_name.endswith(recognise.OTHER_WEIGHTS) else FileKind.UNRELATED
 
@@ -68,14 +73,15 @@ def select_models(folder: Folder, listing: Sequence[str]) -> tuple[list[str], li
         by_kind[kind_of(folder, name)].append(name)
     weights, others = by_kind[FileKind.PREFERRED], by_kind[FileKind.OTHER_FORMAT]
     indexes = [name for name in by_kind[FileKind.INDEX] if is_preferred_index(name)]
+    slices = list(filter(distributed.is_slice, listing))
     if weights or (indexes and not others):
-        return indexes + weights, others
+        return indexes + weights, others + slices
 
     indexes = [name for name in by_kind[FileKind.INDEX] if not is_preferred_index(name)]
     first_pieces = [name for name in by_kind[FileKind.PIECE] if (piece := as_piece(name)) and piece.is_first]
     # A local file has shown its first bytes. A remote one costs a request, so it is tried only as a last resort.
     guesses = [name for name in listing if folder.remote and extension_of(name) in VAGUE_FORMATS]
-    return indexes + (others or first_pieces or guesses[:_MOST_GUESSES]), []
+    return indexes + (others or first_pieces or guesses[:_MOST_GUESSES]), slices
 
 
 def is_picked_model(folder: Folder, name: str) -> bool:
@@ -100,9 +106,15 @@ def file_sets(
     by_name = defaultdict(list)
     for name in weights:
         if name not in taken:
-            piece = as_piece(name)
-            by_name[piece.before if piece else any_shard(name)].append(name)
+            by_name[_common_name(name)].append(name)
     return [*sets, *by_name.values()]
+
+
+def _common_name(name: str) -> str:
+    """The same for all the files of one model."""
+    if distributed.is_slice(name):
+        return "*.distcp"
+    return piece.before if (piece := as_piece(name)) else any_shard(name)
 
 
 def is_named_as_weights(name: str) -> bool:

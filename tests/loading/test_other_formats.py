@@ -62,3 +62,18 @@ def test_external_data_that_is_dropped_with_its_model():
     sources = {name: DroppedFile(position, len(files[name]), ask) for position, name in enumerate(files)}
     (checkpoint,) = read(sources).checkpoints
     assert ([file.bytes for file in checkpoint.files[1:]], checkpoint.warnings) == ([8], ())
+
+
+def test_a_distributed_checkpoint_is_named_for_what_it_is(tmp_path, run):
+    folder = tmp_path / "step-100"
+    folder.mkdir()
+    slices = [write_torch(folder / f"__{rank}_0.distcp", {"a": ones(3)}) for rank in range(2)]
+    (folder / ".metadata").write_bytes(b"\x80\x04N.")
+    for source in (tmp_path, folder, slices[1], folder / ".metadata"):
+        result = run(source)
+        assert (result.status, result.err.count("\n")) == (2, 1) and "distributed checkpoint" in result.err
+    (row,) = tensordoc.list_models(tmp_path)
+    assert (row.name, row.bytes) == ("step-100", sum(each.stat().st_size for each in slices))
+    assert "distributed checkpoint" in row.message
+    write_torch(folder / "common.pt", {"a": ones(3)})
+    assert "also holds __0_0.distcp" in document(folder)["notes"][0]["message"]

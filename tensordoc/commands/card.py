@@ -10,6 +10,7 @@ from tensordoc.card.downloads import Repositories
 from tensordoc.card.entries import entry_of
 from tensordoc.card.links import links_to
 from tensordoc.card.markers import with_section
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.commands import console, delivery
 from tensordoc.commands.arguments import SOURCE_HELP, Parser, chosen_options
 from tensordoc.commands.files import descriptor_named, is_special, write_atomically
@@ -49,13 +50,13 @@ def run(command_line: Sequence[str]) -> int:
     # A card must be the same wherever the repository is checked out, so no folder gives it a title.
     options = chosen_options(arguments, detail="folded", title_from_folder=False)
     repositories = Repositories(arguments.repo, arguments.sources)
-    inputs = [*arguments.sources, *filter(None, [arguments.columns])]
-    if readme:
-        _check_readme(readme, inputs)
-    if arguments.summary:
-        refuse_to_replace_a_model(arguments.summary, [*inputs, *filter(None, [readme])])
-
     checkpoints, unreadable = delivery.load_each(arguments.sources or ["."])
+    inputs = [*delivery.input_files(arguments), *filter(None, [arguments.columns])]
+    if readme:
+        _check_readme(readme, inputs, checkpoints)
+    if arguments.summary:
+        refuse_to_replace_a_model(arguments.summary, [*inputs, *filter(None, [readme])], checkpoints)
+
     reports = delivery.describe_all(checkpoints, options)
     complete = not unreadable and len(reports) == len(checkpoints)
     if not reports or (readme and not complete):  # A card must not lose a row because a file was unreadable.
@@ -87,10 +88,10 @@ def run(command_line: Sequence[str]) -> int:
     return console.NOT_DONE if not complete else console.ANSWER_IS_NO if is_stale or is_faulted else console.DONE
 
 
-def _check_readme(readme: str, sources: Sequence[str]) -> None:
+def _check_readme(readme: str, inputs: Sequence[str], checkpoints: Sequence[Checkpoint]) -> None:
     if descriptor_named(readme) is not None or is_special(readme):
         raise TensordocError(f"{readme}: a card must be a regular file. To print the section, leave out --readme.")
-    refuse_to_replace_a_model(readme, sources)
+    refuse_to_replace_a_model(readme, inputs, checkpoints)
 
 
 def _is_wholly_read(report: Report, readme: str) -> bool:

@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from tensordoc.checkpoint import Checkpoint
@@ -17,6 +18,7 @@ from tensordoc.options import Options
 from tensordoc.report.report import Report
 
 _WIDEST_TEXT = 110
+_TEMPLATE_FOLDERS = ("card", "html", "markdown", "svg", "text")
 
 
 class Unreadable(NamedTuple):
@@ -66,10 +68,18 @@ def render_settings(arguments: argparse.Namespace, usual_width: int = _WIDEST_TE
     }
 
 
-def check_destination(arguments: argparse.Namespace, sources: Sequence[str]) -> None:
+def check_destination(arguments: argparse.Namespace, checkpoints: Sequence[Checkpoint] = ()) -> None:
     if arguments.output not in (None, "-") and descriptor_named(arguments.output) is None:
-        refuse_to_replace_a_model(arguments.output, sources)
+        refuse_to_replace_a_model(arguments.output, input_files(arguments), checkpoints)
         refuse_if_read_only(arguments.output)
+
+
+def input_files(arguments: argparse.Namespace) -> list[str]:
+    """The sources as they were typed, and the user's templates."""
+    if arguments.templates is None:
+        return list(arguments.sources)
+    folders = (Path(arguments.templates, name) for name in _TEMPLATE_FOLDERS)
+    return [*arguments.sources, *(str(file) for folder in folders for file in folder.glob("*"))]
 
 
 def deliver(document: str, arguments: argparse.Namespace) -> None:
@@ -85,7 +95,6 @@ def deliver(document: str, arguments: argparse.Namespace) -> None:
     write_atomically(path, document.encode())
     if arguments.open:
         import webbrowser
-        from pathlib import Path
 
         is_open = webbrowser.open(Path(path).absolute().as_uri())
         console.say(f"wrote {path}" + ("" if is_open else ", but found no browser to open it in"))

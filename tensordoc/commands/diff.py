@@ -30,11 +30,11 @@ def run(command_line: Sequence[str]) -> int:
         parser.error("diff draws no picture, so it cannot write an SVG file")
     if len(sources) != 2:
         parser.error(f"diff needs two sources, A and B, and was given {len(sources)}")
-    delivery.check_destination(arguments, sources)
 
     loaded = [delivery.load_each([source]) for source in sources]
     if any(unreadable for _, unreadable in loaded):
         return console.NOT_DONE
+    delivery.check_destination(arguments, [each for checkpoints, _ in loaded for each in checkpoints])
     before, after = (Report(only(checkpoints), chosen_options(arguments)) for checkpoints, _ in loaded)
     with console.weights_meter() as meter:
         comparison = Comparison(before, after, arguments.values, meter)

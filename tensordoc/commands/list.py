@@ -38,7 +38,7 @@ def run(command_line: Sequence[str]) -> int:
     if output == "svg":
         parser.error("list draws no picture, so it cannot write an SVG file")
     options = chosen_options(arguments)
-    delivery.check_destination(arguments, arguments.sources)
+    delivery.check_destination(arguments)
     progress = _show_progress if console.is_terminal(sys.stderr) else None
     catalogue = Catalogue(arguments.sources, options, usable_cores(), progress, with_thumbnails=output == "html")
 

@@ -2,14 +2,22 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
+from tensordoc.formats.header import Header
 from tensordoc.formats.recognise import OTHER_WEIGHTS, holds_weights
-from tensordoc.formats.table import EXTENSIONS
+from tensordoc.formats.table import EXTENSIONS, FORMATS
+from tensordoc.loading.files import Parsed, ParsedFiles
 from tensordoc.sources.local import LocalFile, LocalFolder
 
-_WEIGHTS = (*EXTENSIONS, *OTHER_WEIGHTS)
+WEIGHT_EXTENSIONS = (*EXTENSIONS, *OTHER_WEIGHTS)
+_WITH_DATA_FILES = tuple(
+    extension for row in FORMATS.values() if row.has_data_files for extension in row.extensions
+)
+_MOST_LEVELS_UP = 4  # from a file of external data to the model that names it
 _PARTS_OF_A_MODEL = (
     r"(?:.*[._-])?(?:config|index|tokenizer|vocab|tokens|tokens_map|chat_template)(?:\.\w+)?\.(?:json|ya?ml)"
     r"|(?:params|modules|tekken|normalizer|trainer_state|config_\w+)\.json"
@@ -25,41 +33,77 @@ _OUR_JSON = rb'\s*\{\s*"schema":\s*\d'
 _ANY_JSON = rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*"'
 
 
-def refuse_to_replace_a_model(path: str, sources: Iterable[str]) -> None:
+def refuse_to_replace_a_model(path: str, inputs: Iterable[str], checkpoints: Sequence[Checkpoint]) -> None:
+    """`inputs` are the other files that the command reads, as they were typed."""
     target = os.path.realpath(path)  # It is this that would be replaced, even if the path leads nowhere as typed.
     if not os.path.isfile(target):
         return
+    read = [each for checkpoint in checkpoints for file in checkpoint.files for each in file.source.paths]
+    spellings = [Path(os.path.abspath(path)), Path(target)]  # In the Hub's cache only the link has a telling name.
     try:
-        is_input = any(os.path.exists(source) and os.path.samefile(source, target) for source in sources)
-        what = "an input" if is_input else _what_is_precious(path, target)
+        what = "an input" if _is_among(target, [*inputs, *read]) else _what_is_precious(target, spellings)
     except TensordocError as error:
         raise TensordocError(f"{path}: {error}") from error
+    near = {Path(each).parent for each in read}
+    near.update(folder for each in spellings for folder in each.parents[:_MOST_LEVELS_UP])
+    if not what and _is_among(target, (part for folder in near for part in _parts_of_models(folder))):
+        what = "part of a model"
     if what:
         raise TensordocError(f"{path}: this is {what}, and is never overwritten. Choose another name.")
 
 
-def _what_is_precious(path: str, target: str) -> str | None:
+def _is_among(target: str, paths: Iterable[str]) -> bool:
+    return any(os.path.exists(path) and os.path.samefile(path, target) for path in paths)
+
+
+def _what_is_precious(target: str, spellings: list[Path]) -> str | None:
     file = LocalFile(target)
     start = file.read(0, _START_BYTES)
-    # In the Hub's cache only the link has a telling name.
-    names = [os.path.basename(each).lower() for each in (os.path.normpath(path), target)]
-    if any(name.endswith(_WEIGHTS) for name in names) or holds_weights(file) or start.startswith(_POINTERS):
+    names = [each.name.lower() for each in spellings]
+    if (
+        any(name.endswith(WEIGHT_EXTENSIONS) for name in names)
+        or holds_weights(file)
+        or start.startswith(_POINTERS)
+    ):
         return "a file of weights"
+    if any(map(_is_in_a_store, spellings)):
+        return "part of a store of models"
     if re.match(_OUR_JSON, start):
         return None
     if any(re.fullmatch(_PARTS_OF_A_MODEL, name) for name in names):
         return "part of a model"
     if re.search(_BINARY, start) and not _is_utf16_text(start):
         return "a binary file that may hold weights"
-    if re.match(_ANY_JSON, start) and any(map(_lies_beside_weights, (os.path.abspath(path), target))):
+    if re.match(_ANY_JSON, start) and any(map(_lies_beside_weights, spellings)):
         return "a JSON file of the model beside it"
     return None
+
+
+def _is_in_a_store(path: Path) -> bool:
+    """Ollama's, or a repository in the Hub's cache, whose snapshots are links to its blobs."""
+    tops = (folder.parent for folder in path.parents if folder.name in ("blobs", "manifests", "refs"))
+    return any(
+        os.path.isdir(top / "blobs") and (os.path.isdir(top / "manifests") or os.path.isdir(top / "snapshots"))
+        for top in tops
+    )
+
+
+def _parts_of_models(path: Path) -> Iterator[str]:
+    """Those that cannot be known by themselves: what a config links to, and the data that an ONNX model names."""
+    folder = LocalFolder(str(path))
+    for name in folder.beside("") or ():
+        if re.fullmatch(_PARTS_OF_A_MODEL, name.lower()) and os.path.islink(path / name):
+            yield folder.path_of(name)
+        elif name.lower().endswith(_WITH_DATA_FILES):
+            parsed = ParsedFiles(folder).get(name)
+            if isinstance(parsed, Parsed) and isinstance(parsed.content, Header):
+                yield from map(folder.path_of, parsed.content.data_files)
 
 
 def _is_utf16_text(start: bytes) -> bool:
     return start.startswith(_UTF_16) and not re.search(_BINARY, start.decode("utf-16", "ignore").encode())
 
 
-def _lies_beside_weights(path: str) -> bool:
-    neighbours = LocalFolder(os.path.dirname(path)).beside(os.path.basename(path))
-    return any(name.lower().endswith(_WEIGHTS) for name in neighbours or ())
+def _lies_beside_weights(path: Path) -> bool:
+    neighbours = LocalFolder(str(path.parent)).beside(path.name)
+    return any(name.lower().endswith(WEIGHT_EXTENSIONS) for name in neighbours or ())

@@ -72,13 +72,12 @@ def run(command_line: Sequence[str]) -> int:
     output, options = chosen_output(arguments), chosen_options(arguments)
     if arguments.no_tensors:
         options = options._replace(detail="summary", offsets=False)
-    base_sources = [] if arguments.base is None else [arguments.base]
-    delivery.check_destination(arguments, [*arguments.sources, *base_sources])
-    base_checkpoints, unreadable = delivery.load_each(base_sources)
+    base_checkpoints, unreadable = delivery.load_each([] if arguments.base is None else [arguments.base])
     if unreadable:
         return console.NOT_DONE
     bases = [Report(checkpoint, Options(redact=options.redact)) for checkpoint in base_checkpoints]
     checkpoints, unreadable = delivery.load_each(arguments.sources or ["."])
+    delivery.check_destination(arguments, [*checkpoints, *base_checkpoints])
     if output == "svg" and checkpoints:
         checkpoints = [only(checkpoints)]
     if len(checkpoints) > 1:  # They share the document's room, and its title is the overview's.

@@ -27,6 +27,7 @@ class Source(ABC):
     is_slow = False  # every read costs a round trip, to a server or a browser
     serves_ranges = True  # False where reaching a byte means downloading all that comes before it
     ollama: Mapping[str, str] | None = None  # the template, parameters and system prompt that Ollama runs it with
+    paths: Sequence[str] = ()  # on this machine: its own, and those of the files that its store keeps with it
 
     @abstractmethod
     def read(self, offset: int, length: int) -> bytes: ...

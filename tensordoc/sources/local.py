@@ -51,6 +51,7 @@ class LocalFile(Source):
         if not stat.S_ISREG(status.st_mode):
             raise TensordocError(PIPE_REFUSAL)
         self.path = os.path.abspath(path)
+        self.paths = [self.path]
         self.size = status.st_size
 
     def read(self, offset: int, length: int) -> bytes:
@@ -110,11 +111,8 @@ class LocalFolder(Folder):
         # In the Hub's cache the model is a link too, and both lead into the folder of blobs.
         homes = [os.path.realpath(os.path.dirname(path)), os.path.dirname(os.path.realpath(path))]
         if cached := _HUB_CACHE.search(os.path.abspath(path)):  # Large files may be in the blobs that all share.
-            cache = cached.string[: cached.start()]
-            homes += [
-                os.path.realpath(os.path.join(cache, folder, "blobs"))
-                for folder in ("", f"models--{cached[1]}--{cached[2]}")
-            ]
+            cache, repository = cached.string[: cached.start()], f"models--{cached[1]}--{cached[2]}"
+            homes += [os.path.realpath(f"{top}blobs") for top in (cache, f"{cache}{repository}/")]
         return not target.startswith(tuple(os.path.join(home, "") for home in homes))
 
     def beside(self, name: str) -> list[str] | None:

@@ -51,7 +51,7 @@ class OllamaFolder(Folder):
     """The blobs of one model. Its weights go by the model's name, its configs by theirs, the rest by hash."""
 
     def __init__(self, manifest: Manifest) -> None:
-        self.name = manifest.name
+        self.name, self._manifest_path = manifest.name, manifest.path
         self._blobs = os.path.join(manifest.store, "blobs")
         self._layers = manifest.layers()
         self._weights = [layer.blob for layer in self._layers if layer.kind in ("model", "tensor")]
@@ -73,6 +73,7 @@ class OllamaFolder(Folder):
             raise MissingFileError("its blob is missing. Fetch it again with `ollama pull`.") from error
         if name == self.name:
             file.ollama = dict(self._settings())
+            file.paths = [self._manifest_path, *(self.path_of(layer.blob) for layer in self._layers)]
         return file
 
     def _settings(self) -> Iterator[tuple[str, str]]:

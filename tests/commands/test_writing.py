@@ -8,6 +8,8 @@ import sys
 import pytest
 
 from helpers.builders import PEBBLE, command
+from helpers.onnx_files import external, write_onnx
+from helpers.stores import write_cached, write_ollama
 
 WRITERS = [(PEBBLE, "-o"), ("diff", PEBBLE, PEBBLE, "-o"), ("card", PEBBLE, "--readme")]
 PRECIOUS = {
@@ -118,3 +120,56 @@ def test_a_full_disk_is_called_one(arguments):
 def test_a_card_with_pasted_terminal_output_is_still_text(tmp_path, run):
     (tmp_path / "README.md").write_text("# My model\n\nEpoch 1/2\b\b\b2/2\n")
     assert run("card", PEBBLE, "--readme", tmp_path / "README.md").status == 0
+
+
+def assert_kept(run, source, path):
+    before = path.read_bytes()
+    writers = [(source, "-o"), ("diff", PEBBLE, source, "-o"), (PEBBLE, "--base", source, "-o")]
+    for writer in [*writers, ("card", source, "--readme"), ("card", source, "--summary")]:
+        result = run(*writer, path)
+        assert (result.status, "never overwritten" in result.err, path.read_bytes()) == (2, True, before)
+
+
+def test_nothing_in_a_store_is_replaced(tmp_path, run, monkeypatch):
+    monkeypatch.setenv("OLLAMA_MODELS", str(tmp_path / "ollama"))
+    write_ollama(tmp_path / "ollama", "library/m/latest", model=PEBBLE.read_bytes(), template=b"{{ .Prompt }}")
+    cached = write_cached(tmp_path / "hub", "org/m", {"README.md": b"Theirs"})
+    (cached / "refs").mkdir()
+    (cached / "refs/main").write_text("a" * 40)
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert len(files) == 6
+    for path in files:
+        assert_kept(run, "ollama://m", path)
+        assert run(PEBBLE, "-o", path).status == run("list", tmp_path, "-o", path).status == 2
+
+
+def test_a_manifest_that_is_kept_elsewhere_is_not_replaced(tmp_path, run, monkeypatch):
+    monkeypatch.setenv("OLLAMA_MODELS", str(tmp_path / "ollama"))
+    manifest = write_ollama(tmp_path / "ollama", "library/m/latest", model=PEBBLE.read_bytes())
+    manifest.symlink_to(manifest.rename(tmp_path / "moved"))
+    assert_kept(run, "ollama://m", tmp_path / "moved")
+
+
+@pytest.mark.parametrize("name", ["fc.weight", "data/w.md"])
+def test_external_data_is_not_replaced(tmp_path, run, name):
+    model = write_onnx(tmp_path / "model.onnx", tensors={"w": external("w", [2], name)})
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("all text")
+    for source in (model, tmp_path, PEBBLE):
+        assert_kept(run, source, tmp_path / name)
+    assert run("list", tmp_path, "-o", tmp_path / name).status == 2
+    assert [run(model, "-o", tmp_path / "report.md").status for _ in range(2)] == [0, 0]
+
+
+def test_what_a_model_s_file_links_to_is_not_replaced(tmp_path, run):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "shared.txt").write_text("{{ messages }}")
+    (tmp_path / "model/chat_template.jinja").symlink_to("../shared.txt")
+    assert_kept(run, shutil.copy(PEBBLE, tmp_path / "model"), tmp_path / "shared.txt")
+
+
+def test_a_template_of_the_user_s_is_not_replaced(tmp_path, run):
+    (tmp_path / "markdown").mkdir()
+    (tmp_path / "markdown/document.md").write_text("Mine")
+    assert "never overwritten" in run(PEBBLE, "--templates", tmp_path, "-o", tmp_path / "markdown/document.md").err
+    assert [run(PEBBLE, "--templates", tmp_path, "-o", tmp_path / "out.md").status for _ in range(2)] == [0, 0]

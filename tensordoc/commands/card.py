@@ -92,6 +92,7 @@ def _check_readme(readme: str, inputs: Sequence[str], checkpoints: Sequence[Chec
     if descriptor_named(readme) is not None or is_special(readme):
         raise TensordocError(f"{readme}: a card must be a regular file. To print the section, leave out --readme.")
     refuse_to_replace_a_model(readme, inputs, checkpoints)
+    delivery.refuse_another_format(readme, "A card is Markdown, so name a .md file.")
 
 
 def _is_wholly_read(report: Report, readme: str) -> bool:

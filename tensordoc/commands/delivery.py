@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.commands import console
 from tensordoc.commands.files import descriptor_named, refuse_if_read_only, write_atomically
-from tensordoc.commands.protection import refuse_to_replace_a_model
+from tensordoc.commands.protection import WEIGHT_EXTENSIONS, refuse_to_replace_a_model
 from tensordoc.errors import TensordocError
 from tensordoc.loading.discover import load
 from tensordoc.metadata.redaction import redact_value
@@ -19,6 +19,16 @@ from tensordoc.report.report import Report
 
 _WIDEST_TEXT = 110
 _TEMPLATE_FOLDERS = ("card", "html", "markdown", "svg", "text")
+# Listed, because an unknown ending may be part of a name, as in llama-3.1 or report.Q4_K_M.
+_OTHER_FORMATS = """
+    pdf ps eps doc docx odt rtf pages epub tex latex typ rst adoc asciidoc org xhtml mhtml ipynb ppt pptx odp
+    csv tsv xls xlsx ods parquet sqlite db sql xml yaml yml toml ini ndjson json5 py js css
+    png jpg jpeg gif webp avif heic bmp tif tiff ico svgz dot gv mmd drawio mp4 zip tar gz tgz bz2 xz zst 7z rar
+"""
+_CHOOSE_A_FORMAT = (
+    "It writes Markdown (.md), HTML (.html), JSON (.json), text (.txt) and a report's diagram as SVG (.svg). "
+    "Use one of those, or a flag such as --markdown."
+)
 
 
 class Unreadable(NamedTuple):
@@ -72,6 +82,15 @@ def check_destination(arguments: argparse.Namespace, checkpoints: Sequence[Check
     if arguments.output not in (None, "-") and descriptor_named(arguments.output) is None:
         refuse_to_replace_a_model(arguments.output, input_files(arguments), checkpoints)
         refuse_if_read_only(arguments.output)
+        if not (arguments.format or arguments.open):
+            refuse_another_format(arguments.output, _CHOOSE_A_FORMAT)
+
+
+def refuse_another_format(path: str, remedy: str) -> None:
+    """Markdown is the default, and a file called x.pdf should not get it."""
+    extension = os.path.splitext(path)[1].lower()
+    if extension[1:] in _OTHER_FORMATS.split() or extension in WEIGHT_EXTENSIONS:
+        raise TensordocError(f"{path}: tensordoc writes no {extension} files. {remedy}")
 
 
 def input_files(arguments: argparse.Namespace) -> list[str]:

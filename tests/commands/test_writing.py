@@ -173,3 +173,17 @@ def test_a_template_of_the_user_s_is_not_replaced(tmp_path, run):
     (tmp_path / "markdown/document.md").write_text("Mine")
     assert "never overwritten" in run(PEBBLE, "--templates", tmp_path, "-o", tmp_path / "markdown/document.md").err
     assert [run(PEBBLE, "--templates", tmp_path, "-o", tmp_path / "out.md").status for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize("name", ["x.pdf", "x.PNG", "x.docx", "x.csv", "x.yaml", "x.md.gz", "x.gguf"])
+def test_a_format_that_is_not_written_is_refused(tmp_path, run, name):
+    for writer in [*WRITERS, ("list", tmp_path, "-o")]:
+        result = run(*writer, tmp_path / name)
+        assert (result.status, "Markdown" in result.err, os.listdir(tmp_path)) == (2, True, [])
+    assert run(PEBBLE, "--markdown", "-o", tmp_path / name).status == 0
+
+
+@pytest.mark.parametrize("name", ["REPORT", "llama-3.1", "x.Q4_K_M", "x.markdown", "x.log"])
+def test_any_other_name_gets_markdown(tmp_path, run, name):
+    assert run(PEBBLE, "-o", tmp_path / name).status == 0
+    assert (tmp_path / name).read_text("utf-8").startswith("# Pebble")

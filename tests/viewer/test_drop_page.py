@@ -37,7 +37,7 @@ def drop(page, *paths):
     """Waits for the new report."""
     before = page.evaluate("location.href")
     drag(page, *paths)
-    expect(page).not_to_have_url(before, timeout=15_000)
+    expect(page).not_to_have_url(before)
     expect(report(page, "h1").first).to_be_visible()
 
 

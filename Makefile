@@ -13,7 +13,7 @@ test: $(VENV)/.test
 	$(BIN)/pytest $(IN_PARALLEL)
 
 test-fuzz: $(VENV)/.test
-	$(BIN)/pytest $(IN_PARALLEL) -m fuzz tests/formats/test_fuzz.py
+	$(BIN)/pytest $(IN_PARALLEL) -m fuzz
 
 test-live: $(VENV)/.test
 	$(BIN)/pytest -m live

@@ -6,6 +6,7 @@ import pytest
 
 from helpers.builders import write_layout
 from helpers.fuzz import is_readable, seeds
+from helpers.marks import briefly_and_at_length
 
 SEEDS = [pytest.param(seed, id=f"{name}-{n}") for name, found in seeds().items() for n, seed in enumerate(found)]
 ODD_VALUES = [None, True, -1, 0, 3, 10**400, 1.5, float("nan"), "", "x", [], [1, "a"], [[]], {}, {"a": {"b": None}}]
@@ -15,11 +16,7 @@ CONFIG_KEYS = """model_type architectures text_config num_hidden_layers hidden_s
     kv_lora_rank lora_alpha alpha_pattern lora_parameters r peft_type base_model_name_or_path"""
 
 
-def briefly_and_at_length(name, brief, long):
-    return pytest.mark.parametrize(name, [brief, pytest.param(long, marks=pytest.mark.fuzz)])
-
-
-@briefly_and_at_length("step", 13, 1)
+@briefly_and_at_length("step", [13], [1])
 @pytest.mark.parametrize("seed", SEEDS)
 def test_truncation(tmp_path, seed, step):
     lengths = [*range(0, len(seed), step), len(seed)]
@@ -28,7 +25,7 @@ def test_truncation(tmp_path, seed, step):
     assert (outcomes[0], outcomes[-1]) == (False, True)
 
 
-@briefly_and_at_length("rounds", 40, 400)
+@briefly_and_at_length("rounds", [40], [400])
 @pytest.mark.parametrize("seed", SEEDS)
 def test_mutations(tmp_path, seed, rounds):
     chance = random.Random(len(seed))
@@ -43,7 +40,7 @@ def test_mutations(tmp_path, seed, rounds):
     assert outcomes == {True, False}
 
 
-@briefly_and_at_length("rounds", 15, 150)
+@briefly_and_at_length("rounds", [15], [150])
 @pytest.mark.parametrize("layer", ["experts.0.up_proj.weight", "q_proj.lora_A.weight"])
 def test_configs_that_hold_anything(tmp_path, layer, rounds):
     chance = random.Random(0)

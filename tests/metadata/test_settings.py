@@ -4,6 +4,7 @@ import tensordoc
 from tensordoc.metadata.spellings import SETTINGS
 
 from helpers.builders import codes, document, write_gguf, write_layout
+from helpers.marks import briefly_and_at_length
 
 CONFIG = {
     "model_type": "llama",
@@ -63,7 +64,7 @@ def test_a_flag_written_as_a_word(tmp_path):
     assert report_of(tmp_path, config)["hyperparameters"]["sliding_window"] is None
 
 
-@pytest.mark.parametrize("value", [0, 1, 2**39, "", "L", [], [0], [[1]], ["x"], [3, 0], {}, True, 0.5])
+@briefly_and_at_length("value", [0, "L", [3, 0]], [1, 2**39, "", [], [0], [[1]], ["x"], {}, True, 0.5])
 def test_no_value_of_any_setting_breaks_a_report(tmp_path, value):
     names = {name for row in SETTINGS.values() for name in f"{row.names} {row.loose_names}".split()[:1]}
     for name in sorted(names | {"per_layer_config", "text_config", "architectures"}):

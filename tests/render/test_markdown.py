@@ -8,6 +8,7 @@ import pytest
 from tensordoc.render import escaping, tables
 
 from helpers.builders import EXAMPLES, MARKDOWN, PEBBLE, ones, table_rows, write_gguf, write_safetensors
+from helpers.marks import briefly_and_at_length
 
 PIECES = [
     *"|`\\*_~$&<>[]()#!-+.: \n\t\x1b\u202e\ud800é小a1",
@@ -31,7 +32,7 @@ def texts(seed):
 
 
 @pytest.mark.parametrize("escape", [escaping.markdown, escaping.markdown_for_pagers])
-@pytest.mark.parametrize("seed", range(3))
+@briefly_and_at_length("seed", [0], [1, 2])
 def test_any_text_survives_a_table_cell(seed, escape):
     samples = texts(seed)
     rows = "".join(f"| {escape(text)} | {escaping.code_span(text)} | end |\n" for text in samples)

@@ -127,9 +127,8 @@ def _rewrite_items(key: str, stored: list[Any] | tuple[Any, ...], rules: _Rules,
 
 
 def _rewrite_members(key: str, stored: Mapping[str, Any], rules: _Rules, depth: int) -> Any:
-    inherited = key if secrets.names_a_secret(key) else None  # Everything under "secrets" is one.
     names = [rules.usual("", name) for name in stored]
-    items = [_rewrite(inherited or name, item, rules, depth + 1) for name, item in stored.items()]
+    items = [_rewrite(secrets.nested_key(key, name), item, rules, depth + 1) for name, item in stored.items()]
     if _all_same(names, stored) and _all_same(items, stored.values()):
         return stored
     return dict(zip(distinct(names, "{} ({})"), items, strict=True))

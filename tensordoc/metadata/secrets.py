@@ -10,11 +10,13 @@ AFTER_AN_ESCAPE = (
     r"|(?<=%[0-9A-Fa-f]{2})|(?<=[\[;]\dm)|(?<=[\[;]\d\dm)"
 )
 
+_SERVICE = r"(?:hugging_?face|github|wandb|civitai|openai|anthropic|comet|neptune)"
 # A bare "token" is as often a trigger word or a special token, so it needs a service's name or a secret's length.
+# A dot or a slash joins a key to its parent, so that {"wandb": {"key": ...}} is read as wandb_key is.
 _NAME = (
-    r"(?:api[_ -]?key|pass(?:word|wd|phrase)|secret(?:[_-]?key)?|(?:access|private|wandb)[_-]?key|credential"
-    r"|authorization|(?:hf|hub|hugging_?face|access|auth|api|bearer|refresh|github|gh|wandb|civitai)[_-]?token)s?"
-    r"(?:[_-](?:\d+|read|write|value|old|new))?"
+    rf"(?:api key|(?:api|access|private|secret|{_SERVICE})[_./-]?key|pass(?:word|wd|phrase)|secret|credential"
+    rf"|authorization|(?:hf|hub|gh|access|auth|api|bearer|refresh|{_SERVICE})[_./-]?token"
+    rf"|(?:key|token)s?[./](?:hf|{_SERVICE}))s?(?:[_-](?:\d+|read|write|value|old|new))?"
 )
 _SHAPES = (
     rf"(?=[hsgAwx])(?:(?<![A-Za-z0-9])|{AFTER_AN_ESCAPE}|(?=hf_[A-Za-z0-9]{{34}}\b))"
@@ -46,7 +48,9 @@ _IN_TEXT = (
     (_BARE, _WORDS, ("=", ":")),
     (_ARGUMENT, _WORDS, ("--", "bearer ")),
 )
-_REPEAT = r"(?: \(duplicate \d+\))?"  # what a repeated key's name is given
+_REPEAT = r" \((?:duplicate )?\d+\)"  # what a repeated key's name is given
+_YAML_LINE = r"(?m)^( *)(?:- )?(?:([\w.-]+):(?: +|(?=\r?$))|(?<=- ))([^\r\n]*)"  # indent, key and value
+_LONGEST_PARENT = 60  # characters
 _DATA_URI = r"data:[a-z]+/[a-z0-9.+-]+(?:;charset=[\w-]{1,12})?;base64,[A-Za-z0-9+/\r\n]*=*\s*"
 _PLACEHOLDERS = {"", "none", "null", "true", "false", MASK}
 _LEAST_TOKEN_LENGTH, _SHORTEST_WITH_A_SECRET = 20, 10
@@ -63,7 +67,14 @@ def is_data_uri(text: str) -> bool:
 
 
 def names_a_secret(key: str) -> bool:
-    return _holds(key.lower(), _WORDS) and bool(re.search(rf"{_NAME}{_REPEAT}$", key.lower()))
+    """Whether it or any of its parents does: `secrets.db` and `cfg/wandb/key` both do."""
+    key = key.lower()
+    return _holds(key, _WORDS) and bool(re.search(rf"{_NAME}(?:$|[./]|__)", re.sub(_REPEAT, "", key)))
+
+
+def nested_key(parent: str, name: str) -> str:
+    """The key by which to judge a member of a mapping. Everything under a secret's name is a secret."""
+    return parent if names_a_secret(parent) else f"{parent[-_LONGEST_PARENT:]}.{name}"
 
 
 def mask(key: str, value: Any) -> Any:
@@ -72,10 +83,10 @@ def mask(key: str, value: Any) -> Any:
         return MASK if value >= _LEAST_NUMERIC_SECRET and names_a_secret(key) else value
     if not isinstance(value, str) or value.strip().lower() in _PLACEHOLDERS:
         return value
-    is_long_token = key.lower().partition(" (duplicate")[0].endswith("token") and len(value) >= _LEAST_TOKEN_LENGTH
+    is_long_token = len(value) >= _LEAST_TOKEN_LENGTH and re.sub(_REPEAT, "", key).lower().endswith("token")
     if names_a_secret(key) or (is_long_token and re.fullmatch(r"[\w.+/=-]*\d[\w.+/=-]*", value[:200])):
         return MASK
-    return _mask_in_text(value, _IN_TEXT)
+    return _mask_in_yaml(_mask_in_text(value, _IN_TEXT))
 
 
 def mask_certain(key: str, value: Any) -> Any:
@@ -90,4 +101,27 @@ def _mask_in_text(text: str, rules: tuple[_Rule, ...]) -> str:
     for pattern, words, marks in rules:
         if _holds(lowered, marks) and _holds(lowered, words):
             masked = re.sub(pattern, rf"\1{MASK}", masked)
+    return text if masked == text else masked
+
+
+def _mask_in_yaml(text: str) -> str:
+    """Masks the values that are indented under a secret's name, in a config that was stored as text."""
+    if not re.search(r":\r?\n", text) or not _holds(text.lower(), _WORDS):
+        return text
+    parents: list[tuple[int, str]] = []  # the indent and the key of each mapping that is open
+
+    def mask_line(line: re.Match[str]) -> str:
+        indent, name, value = len(line[1]), line[2] or "", line[3]
+        if line[0].startswith("- ", indent):  # A list may stand level with its key.
+            indent += 1
+        while parents and parents[-1][0] >= indent:
+            parents.pop()
+        key = nested_key(parents[-1][1], name) if parents else name
+        if not value:
+            parents.append((indent, key))
+        elif parents and names_a_secret(key) and value.strip("\"' ").lower() not in _PLACEHOLDERS:
+            return line[0].removesuffix(value) + MASK
+        return line[0]
+
+    masked = re.sub(_YAML_LINE, mask_line, text)
     return text if masked == text else masked

@@ -21,10 +21,15 @@ _WINDOWS_ROOT = (
 )
 _WINDOWS_FOLDER = rf"""(?:[^/\\\n:*?"<>|,;']|{_APOSTROPHE}|{_COMMA}){{1,255}}(?<! )[/\\]+"""
 
+# A URL with no host is a path, as sqlite:////srv/runs.db is. So is a home folder on a host that is no web server.
+_URL_ROOT = (
+    r"(?:[A-Za-z][\w+]{0,32}:/{2,3}(?:~\w{0,32})?|file://\w{1,32}"
+    rf"|(?!https?:)[a-z][\w+]{{0,32}}://[^\s/]{{1,100}}(?=/{_HOMES}/))"
+)
 # Elsewhere a space usually ends the path, unless what follows looks like more of it.
 _UNIX_ROOT = (
-    rf"(?:(?<![\w/.<>*)\]\\-])|{AFTER_AN_ESCAPE}|(?<=\s-[A-Za-z]))(?:~\w{{0,32}}|file://\w{{0,32}})?/"
-    rf"|(?<![\w/.])/(?={_HOMES}/)"
+    rf"(?:(?<![\w/.<>*)\]\\-])|{AFTER_AN_ESCAPE}|(?<=\s-[A-Za-z]))(?:~\w{{0,32}}|{_URL_ROOT})?/"
+    rf"|(?<![\w/.])(?:/|/{{3,4}}|(?<!:)//)(?={_HOMES}/)"
 )
 _WORD = rf"""(?:[^\s/:,;"'<>]|{_APOSTROPHE}){{1,255}}"""
 _MORE_WORDS = rf"(?: (?![.~-]\S){_WORD}){{1,4}}"

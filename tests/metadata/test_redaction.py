@@ -162,6 +162,12 @@ def test_a_secret_in_a_config(tmp_path, run):
         ("from /mnt/my old disk/jo/x", "from x"),
         ("from /mnt/a - b/jo/x", "from x"),
         ("from /home//jo/x, ~jo/m/y or file:///home/jo/z", "from x, y or z"),
+        ("sqlite:////home/jo/runs/x.db", "x.db"),
+        ("--storage=sqlite+aiosqlite:////srv/jo/x.db?timeout=5", "--storage=x.db?timeout=5"),
+        ("unix:///home/jo/x, duckdb:///~/jo/y and jdbc:sqlite:/home/jo/z", "x, y and jdbc:sqlite:z"),
+        (r"sqlite:///C:\Users\jo\x.db", "sqlite:///x.db"),
+        ("sftp://me@nas:22/home/jo/x and //home/jo/y", "x and y"),
+        ("sqlite:///x.db s3://bucket/runs/x", "sqlite:///x.db s3://bucket/runs/x"),
         (r"one\n/data/jo/x", r"one\nx"),
         ("[base]/home/jo/x <b>/Users/jo/y</b> cc -I/opt/jo/z", "[base]x <b>y</b> cc -Iz"),
         ("'/a/jo/x' '/b/jo/y'", "'x' 'y'"),
@@ -171,6 +177,10 @@ def test_a_secret_in_a_config(tmp_path, run):
 )
 def test_each_path_is_cut_to_its_last_part(text, cut):
     assert paths.cut("", text) == cut
+
+
+def test_a_template_loses_a_home_folder_in_a_url():
+    assert paths.cut_certain("", "{{ 'sqlite:////home/jo/x.db' }}") == "{{ 'sqlite:x.db' }}"
 
 
 @pytest.mark.parametrize("key", ["modelspec.title", "general.license", "modelspec.architecture", "chat_template"])

@@ -13,6 +13,8 @@ _MARKDOWN_SYNTAX = (
     r"|(?<!\S)#|^[-+](?![\w.])"  # what could open a heading or a list
     r"|:(?=//)|(?<=www)\."  # what GitHub would turn into a link
 )
+# GitHub makes a mailto: link of an address even if it is escaped, but not if it is in a code span.
+_MAIL_ADDRESS = r"(?<![\w.+@-])((?=[\w.+-]*@[\w.+@-]*\.[\w-]{0,63}[A-Za-z])[\w.+@-]+)"
 _LIST_NUMBER = r"^([0-9]+)([.)])(?= |$)"
 
 
@@ -36,14 +38,16 @@ def block(text: str) -> str:
 def markdown(text: str) -> str:
     if _PLAIN_MARKDOWN.fullmatch(text) and "www." not in text and not (text[0].isdigit() and ")" in text[:11]):
         return text
-    escaped = re.sub(_MARKDOWN_SYNTAX, r"\\\g<0>", one_line(text).strip(" "))
+    pieces = re.split(_MAIL_ADDRESS, one_line(text).strip(" "))
+    pieces[::2] = [re.sub(_MARKDOWN_SYNTAX, r"\\\g<0>", piece) for piece in pieces[::2]]
+    escaped = "`".join(pieces)
     return re.sub(_LIST_NUMBER, r"\1\\\2", escaped)
 
 
 def markdown_for_pagers(text: str) -> str:
     """Older renderers, lowdown among them, take the underscores of Q4_K_M for emphasis. Code spans stop them."""
     escaped = markdown(text)
-    if text.count("_") < 2:
+    if text.count("_") < 2 or "@" in text:
         return escaped
     return re.sub(
         r"(?<![\w\\.{}-])[A-Za-z0-9][A-Za-z0-9.{}-]*(?:_[A-Za-z0-9][A-Za-z0-9.{}-]*)+(?<!\.)", r"`\g<0>`", escaped

@@ -70,7 +70,12 @@ def _link_target(path: str) -> Markup:
 def _description(text: str) -> Markup:
     from markdown_it import MarkdownIt
 
-    parser = MarkdownIt("js-default", {"html": False}).disable("image")
+    class WebLinksOnly(MarkdownIt):
+        def validateLink(self, url: str) -> bool:
+            """Other schemes, such as smb: and ms-msdt:, open a program on the reader's machine."""
+            return re.match(r"(?i)https?://[^/]", url) is not None
+
+    parser = WebLinksOnly("js-default", {"html": False}).disable("image")
     tokens = parser.parse(escaping.block(text))
     for token in tokens:
         if token.type in ("heading_open", "heading_close"):

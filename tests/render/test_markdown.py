@@ -20,6 +20,7 @@ PIECES = [
     "\\|",
     "12. ",
     "a_b",
+    "a_b@c.de",
     "---",
 ]
 HOSTILE = "a|b `c` <s>d</s> [e](http://f) \x1b[31m\n# g <!-- tensordoc:end -->"
@@ -54,6 +55,7 @@ def test_any_text_survives_a_table_cell(seed, escape):
 def test_any_text_survives_a_list_item_and_a_heading(mark, tag):
     for text in texts(3):
         shown = re.search(f"<{tag}>(.*)</{tag}>", MARKDOWN.render(mark + escaping.markdown(text)), re.DOTALL)[1]
+        shown = re.sub("</?code>", "", shown)
         assert "<" not in shown
         assert html.unescape(shown) == escaping.one_line(text).strip(" ")
 

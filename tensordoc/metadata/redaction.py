@@ -9,7 +9,7 @@ from tensordoc.checkpoint import Checkpoint
 from tensordoc.distinct import distinct
 from tensordoc.metadata import paths, secrets
 from tensordoc.metadata.embedded_json import parse_embedded
-from tensordoc.model import Array, Finding, MetadataEntry
+from tensordoc.model import Array, Finding, MetadataEntry, Tensor
 
 Rewrite = Callable[[str, Any], Any]  # from a key and a string or number to what should be shown
 
@@ -34,6 +34,8 @@ _VOCABULARIES = (
 
 def mask_secrets(checkpoint: Checkpoint) -> tuple[Checkpoint, list[Finding]]:
     masked, places = _rewrite_checkpoint(checkpoint, _MASKING)
+    if checkpoint.graph and (tensors := _mask_aliases(checkpoint.tensors)) != checkpoint.tensors:
+        masked, places = masked._replace(tensors=tensors), [*places, "the names of its nodes"]
     if not places:
         return masked, []
     shown = wording.some([paths.cut("", place) for place in places])
@@ -57,6 +59,15 @@ def mask_value(key: str, value: Any) -> Any:
 def redact_value(key: str, value: Any) -> Any:
     """The same, with paths cut as well."""
     return _rewrite(key, mask_value(key, value), _CUTTING)
+
+
+def _mask_aliases(tensors: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """An ONNX weight's alias comes from the name of a node, and is shown in titles, labels and anchors."""
+    names = [secrets.mask_certain("", tensor.details.alias) or tensor.name for tensor in tensors]
+    return tuple(
+        tensor._replace(details=tensor.details._replace(alias=path)) if tensor.details.alias else tensor
+        for tensor, path in zip(tensors, distinct(names, "{}_{}"), strict=True)
+    )
 
 
 def _rewrite_checkpoint(checkpoint: Checkpoint, rules: _Rules) -> tuple[Checkpoint, list[str]]:

@@ -1,4 +1,5 @@
 import json
+import re
 from collections import namedtuple
 
 import pytest
@@ -8,6 +9,7 @@ from tensordoc.metadata import paths
 from tensordoc.metadata.redaction import cut_paths, mask_secrets
 
 from helpers.builders import codes, document, ones, raw_safetensors, write_gguf, write_layout, write_safetensors
+from helpers.onnx_files import node, write_onnx
 
 SECRET = "Zx81Qw83Er85Ty87Ui89Op91As93Df"
 LEAKS = {
@@ -236,3 +238,33 @@ def test_a_new_sidecar_is_redacted_without_being_listed(model):
 def test_a_template_and_a_vocabulary_keep_their_slashes(model):
     checkpoint = tensordoc.read(model(HARMLESS))._replace(tokenizer_config={"special_tokens": ["/a/b", "key=1"]})
     assert cut_paths(mask_secrets(checkpoint)[0]) == checkpoint
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        f"/home/jo.doe/runs/hf_{SECRET}",
+        f"/mnt/c/Users/jo.doe/api_key={SECRET}",
+        f"/C:\\Users\\jo.doe\\runs/https://me:{SECRET}@host",
+    ],
+)
+@pytest.mark.parametrize("is_in_scopes", [False, True])
+def test_the_names_of_onnx_nodes(tmp_path, run, opening, is_in_scopes):
+    weights = {f"onnx::MatMul_{n}": ones(4, 4) for n in range(2)}
+    nodes = [
+        node("MatMul", ["x", name], [f"y{n}"], f"{opening}/layers.{n}/fc/MatMul") for n, name in enumerate(weights)
+    ]
+    for n, each in enumerate(nodes if is_in_scopes else ()):
+        each.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=str([f"{opening}/layers.{n}.fc", "linear"]))
+    path, other = (
+        write_onnx(tmp_path / "m.onnx", nodes, weights),
+        write_onnx(tmp_path / "b.onnx", [], {"w": ones(2)}),
+    )
+    commands = [[path, f"--{output}"] for output in ("markdown", "html", "json", "text")]
+    commands += [["diff", other, *command] for command in commands]
+    for command in [*commands, ["card", path], ["list", tmp_path, "--json"]]:
+        result = run(*command)
+        assert result.out and not re.search(rf"(?i)\bdoe\b|{SECRET[:8]}", result.out + result.err), command
+    report = document(path)
+    assert "Block 1" in report["tensors"]["onnx::MatMul_1"]["label"]
+    assert ("secret" in codes(report["warnings"])) == ("hf_" in opening)

@@ -30,6 +30,9 @@ _SCALE_ENDING = r"(?:_DQ)?(_scale|_zero_point)s?$"
 _OPERATOR_IN_NAME = r"\.(?:MatMul|MatMulNBits|Add)(?=\.(?:weight|qweight|bias)$)"
 _RESPELLINGS = {r"\.weight_bias$": ".bias", r"(?<=weight)_Transposed$": "", _OPERATOR_IN_NAME: ""}
 _ACTIVATION_AT_END = r"(?<![^.])(?:relu|act|activation)_?[0-9]*$"
+# A node's path says where it is in the model, but may begin with the folder that the model was exported from.
+_UP_TO_A_HOME_FOLDER = r"^.*[/\\](?:home|Users)[/\\]+[^/\\]+"
+_NO_MODULE_NAME = r"[=:@?\\]"  # as in a URL, a setting or a Windows path
 _SCHEMES = {"I8": "INT8", "U8": "INT8", "I4": "INT4", "U4": "INT4", "I2": "INT2", "U2": "INT2", "F4": "FP4"}
 _NEVER_WEIGHTS = ("I64", "U64", "BOOL", "STRING")
 _MOST_HOPS, _MOST_READERS, _LONGEST_SCOPE = 4, 8, 1000
@@ -210,14 +213,19 @@ def _scope(node: GraphNode) -> str:
     """/layer1/layer1.0/conv1/Conv is in layer1.0.conv1."""
     if node.scopes:
         modules = re.findall(r"'([^']*)'", node.scopes[:_LONGEST_SCOPE])
-        return str(modules[-2]) if len(modules) > 1 else ""
+        return ".".join(_module_names(modules[-2])) if len(modules) > 1 else ""
     # A node that an optimiser fused from several has a name of its own, and the output of the last.
     path = next((name for name in (node.name, *node.outputs[:1]) if name.startswith("/")), "")
-    steps = path[:_LONGEST_SCOPE].split("/")[1:-1]
+    steps = _module_names(path[:_LONGEST_SCOPE].rpartition("/")[0])
     scope = ".".join(step for step, after in pairwise([*steps, ""]) if not after.startswith(f"{step}."))
     if scope and (word := OWN_WORDS.get(node.operator)) and not scope.endswith(word):
         return f"{scope}.{word}"
     return re.sub(_ACTIVATION_AT_END, "conv", scope) if node.operator.endswith("Conv") else scope
+
+
+def _module_names(path: str) -> list[str]:
+    steps = re.sub(_UP_TO_A_HOME_FOLDER, "", path).split("/")
+    return [step for step in steps if step and not re.search(_NO_MODULE_NAME, step)]
 
 
 def _packed(initializer: Initializer, use: _Use) -> Details | None:

@@ -437,3 +437,9 @@ def test_an_optimiser_does_not_crowd_out_the_models_tables(path):
     assert (report.detail, len(report.sections)) == ("full", 301)
     assert report.sections[-1].rows[0].name == f"optimizer.state.{{{','.join(map(str, range(0, 300, 2)))}}}.a"
     assert "A folded row gives" in report.to_markdown()
+
+
+@pytest.mark.parametrize("keys", [(0, "0"), (None, "None"), ((1, 2), "1,2"), (b"ab", b"cd")])
+def test_keys_that_print_alike_hide_nothing(path, keys):
+    report = document(write_torch(path, dict(zip(keys, [ones(2, 3), ones(4, 5)], strict=True))))
+    assert (report["totals"]["tensors"], report["totals"]["parameters"], report["notes"]) == (2, 26, [])

@@ -2,9 +2,11 @@
 
 import math
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 from tensordoc import limits
+from tensordoc.distinct import distinct
 from tensordoc.formats.plain_types import decode
 from tensordoc.formats.pytorch.pickles import Node
 
@@ -21,9 +23,7 @@ def members(node: Node) -> dict[str, Any]:
     """A mapping's items, a sequence's by position, or an object's attributes."""
     for _ in range(_MOST_WRAPPINGS):
         if node.pairs:
-            return {
-                key_text(key) or _unnamed(key, position): value for position, (key, value) in enumerate(node.pairs)
-            }
+            return _by_key(node.pairs)
         if node.items:
             return _by_position(node.items)
         if node.name == "torch._utils._rebuild_sparse_tensor":
@@ -32,7 +32,7 @@ def members(node: Node) -> dict[str, Any]:
             break
         if node.name == "collections.OrderedDict" and inner.items:  # Python 2 wrote it as a list of pairs.
             pairs = (item.items for item in inner.items if type(item) is Node)
-            return {key_text(pair[0]): pair[1] for pair in pairs if len(pair) == 2}
+            return _by_key([pair for pair in pairs if len(pair) == 2])
         node = inner
     return _by_position(node.arguments) if node.type == "call" and node.name != "copyreg._reconstructor" else {}
 
@@ -57,6 +57,12 @@ def _sparse_parts(node: Node) -> dict[str, Any]:
         return {}
 
 
+def _by_key(pairs: Sequence[Sequence[Any]]) -> dict[str, Any]:
+    """Keys that print alike, such as 0 and "0", are told apart by a number."""
+    names = (key_text(key, position) for position, (key, _) in enumerate(pairs))
+    return {name: value for name, (_, value) in zip(distinct(names, "{} ({})"), pairs, strict=True)}
+
+
 def _by_position(values: Any) -> dict[str, Any]:
     return {str(position): value for position, value in enumerate(values)}
 
@@ -66,18 +72,14 @@ def class_name(node: Node) -> str:
     return first.name if node.name == "copyreg._reconstructor" and type(first) is Node else node.name
 
 
-def key_text(key: Any) -> str:
-    """Empty for an object, such as the parameter by which a pickled optimiser keeps its state."""
+def key_text(key: Any, position: int = 0) -> str:
+    """An object, such as the parameter by which a pickled optimiser keeps its state, goes by its position."""
     if type(key) is not Node:
         return str(as_scalar(key))[: limits.NAME_LENGTH.most + 1]
     parts = [as_scalar(part) for part in (key.items[:8] if key.type == "list" else [key])]
-    if any(type(part) is Node for part in parts):
-        return ""
+    if not parts or any(type(part) is Node for part in parts):
+        return str(position)
     return ",".join(str(part)[:_LONGEST_PART] for part in parts)[:_LONGEST_PART]
-
-
-def _unnamed(key: Any, position: int) -> str:
-    return str(position) if type(key) is Node else ""
 
 
 def as_scalar(value: Any) -> Any:

@@ -443,3 +443,14 @@ def test_an_optimiser_does_not_crowd_out_the_models_tables(path):
 def test_keys_that_print_alike_hide_nothing(path, keys):
     report = document(write_torch(path, dict(zip(keys, [ones(2, 3), ones(4, 5)], strict=True))))
     assert (report["totals"]["tensors"], report["totals"]["parameters"], report["notes"]) == (2, 26, [])
+
+
+@pytest.mark.parametrize("flag", ["neg", "conj"])
+def test_a_view_whose_signs_torch_flips_is_not_read_as_stored(path, flag):
+    def flagged(is_set):
+        view = row_by_row(Storage(ones(2)), (2,))
+        return Named("torch._utils._rebuild_tensor_v2")(*view, False, {}, {flag: is_set})
+
+    report = document(write_torch(path, {"flipped": flagged(True), "plain": flagged(False)}), stats=True)
+    assert values(report) == {"flipped": None, "plain": [1, 1]}
+    assert report["tensors"]["flipped"]["not_read"] == "a negated or conjugated view"

@@ -109,6 +109,8 @@ def _tensor(position: int, named: Named, unpickled: Unpickled) -> Tensor:
         details = details._replace(obstacle=_TOO_SMALL)
     elif stored.is_compressed:
         details = details._replace(obstacle="the archive is compressed")
+    elif view.is_negated:
+        details = details._replace(obstacle="a negated or conjugated view")
     elif is_strided and view.type.values > 1:
         details = details._replace(obstacle="a view of pairs")
     elif is_strided:

@@ -85,6 +85,7 @@ class View(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     offset: int  # in elements
+    is_negated: bool = False  # torch flips signs as it reads the storage, as for x.conj() and x.conj().imag
 
 
 def as_view(node: Node) -> View | None:
@@ -115,9 +116,10 @@ def _view(function: str, arguments: Sequence[Any]) -> View | None:
     if storage is None or len(shape) != len(strides):
         raise ValueError
     element = _type(arguments[6].name) if function == "_rebuild_tensor_v3" else storage.type
-    return View(
-        storage=storage, type=element, shape=shape, strides=strides, offset=storage.start + _count(arguments[1])
-    )
+    offset = storage.start + _count(arguments[1])
+    flags = arguments[-1].pairs if type(arguments[-1]) is Node else ()
+    is_negated = any(flag in ("neg", "conj") and is_set is True for flag, is_set in flags)
+    return View(storage=storage, type=element, shape=shape, strides=strides, offset=offset, is_negated=is_negated)
 
 
 def as_storage(node: Node) -> Storage | None:

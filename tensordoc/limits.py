@@ -4,6 +4,12 @@ from typing import NamedTuple
 
 from tensordoc.errors import TensordocError
 
+# A size that a header declares is most likely wrong. One that was counted while reading may well be real.
+_ADVICE = {
+    "declares": "It is probably damaged: download it again.",
+    "has at least": "It is damaged, or holds more than tensordoc reads. If it loads, save the weights alone.",
+}
+
 
 class Limit(NamedTuple):
     most: int
@@ -14,8 +20,7 @@ class Limit(NamedTuple):
         if declared > self.most:
             amount = f"{declared:,}" if declared < 2**64 else "over 2^64"
             raise TensordocError(
-                f"it {self.verb} {amount} {self.unit}, past the limit of {self.most:,}. "
-                "It is probably damaged: download it again."
+                f"it {self.verb} {amount} {self.unit}, past the limit of {self.most:,}. {_ADVICE[self.verb]}"
             )
 
 
@@ -33,7 +38,7 @@ PICKLE_BYTES = Limit(64 * 2**20, "bytes of pickle", "has at least")
 PICKLE_OPCODES = Limit(4_000_000, "pickle opcodes", "has at least")
 PICKLE_NESTING = Limit(200, "levels of nested values", "has at least")
 PICKLE_STACK = Limit(250_000, "values waiting on the pickle's stack", "has at least")
-PICKLE_REPEATS = Limit(50_000, "values repeated by shared references", "has at least")
+PICKLE_REPEATS = Limit(50_000, "tensors repeated by shared references", "has at least")
 PICKLE_IMPORTS = Limit(10_000, "imports", "has at least")
 PICKLE_TEXT = Limit(64 * 2**20, "characters of names and metadata", "has at least")
 PROTOBUF_NESTING = Limit(100, "levels of nested protobuf messages", "has at least")

@@ -1,6 +1,7 @@
 import argparse
 import pickle
 import pickletools
+import re
 import subprocess
 import sys
 import zipfile
@@ -293,8 +294,7 @@ REFUSALS = {
     "stack, past": lambda: zipped(b"N" * 300_000 + b"."),
     "imports, past": lambda: zipped(b"".join(b"ca\nb%d\n" % n for n in range(10_001)) + b"."),
     "shared references, past": lambda: torch_zip(multiplied(ones(1))),
-    "repeated by shared references": lambda: torch_zip({"w": ones(1), "more": multiplied(1)}),
-    "characters of names and metadata, past": lambda: torch_zip({"w": ones(1), "more": ["x" * 10**6] * 100}),
+    "characters of names and metadata, past": lambda: torch_zip([{"x" * 4000: ones(1)}] * 20_000),
 }
 
 
@@ -454,3 +454,22 @@ def test_a_view_whose_signs_torch_flips_is_not_read_as_stored(path, flag):
     report = document(write_torch(path, {"flipped": flagged(True), "plain": flagged(False)}), stats=True)
     assert values(report) == {"flipped": None, "plain": [1, 1]}
     assert report["tensors"]["flipped"]["not_read"] == "a negated or conjugated view"
+
+
+CONFIG = {f"k{n}": n for n in range(60)}
+PROMPT = "a long prompt " * 10_000
+LOGS = {
+    "one config at every step": lambda: [{"step": n, "cfg": CONFIG} for n in range(1000)],
+    "one long text at every step": lambda: [{"step": n, "prompt": PROMPT} for n in range(1000)],
+    "a tensor at every step": lambda: [{"loss": ones(1), **CONFIG} for _ in range(2000)],
+    "a config that holds a tensor": lambda: [{"mean": ones(1), **CONFIG}] * 1000,
+    "lists that multiply": lambda: multiplied(1),
+}
+
+
+@pytest.mark.parametrize("log", LOGS)
+def test_a_long_log_is_shortened(path, log):
+    report = document(write_torch(path, {"model": state(), "history": LOGS[log](), "epoch": 3}))
+    shown = metadata(report)
+    assert (report["totals"]["parameters"], report["warnings"], shown["epoch"]) == (20, [], 3)
+    assert re.search("<(dict|list|text|[0-9,]+ more)>", str(shown)) and len(shown) <= 1002

@@ -1,5 +1,6 @@
 """Going through a pickled value for its tensors and its plain values."""
 
+from collections import Counter
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -13,6 +14,9 @@ from tensordoc.model import MetadataEntry
 Keys = tuple[str, ...]
 _MOST_ITEMS = 1000  # of one list or mapping in the metadata
 _DEEPEST_VALUE = 32
+# A log may refer to one config at every step. Past this many values shown again, a placeholder stands for it.
+_MOST_REPEATS = 50_000
+_CHARACTERS_IN_A_VALUE = 100  # Longer text counts as several values.
 # These may hold tensors and are metadata even so: a textual inversion's token ids, and an optimiser's settings.
 _SETTINGS = ("string_to_token", "param_groups")
 _PACKED = ("_packed_params", "param")  # where a quantised layer, and a quantised LSTM, keep their weights
@@ -59,12 +63,17 @@ class Contents:
         self._holders: dict[Node, bool] = {}
         self._entered: set[Node] = set()
         self._open: set[Node] = set()  # those that are being walked, to which a cycle leads back
-        self._repeats = self._characters = 0
+        self._shown: set[int] = set()  # the ids of the containers and long texts that are in the metadata
+        self._rows: Counter[str] = Counter()  # how many values lie under each outermost key
+        self._repeats = self._shown_again = self._characters = 0
         if self._holds_tensors(root, 0):
             self._walk(root, _Position())
         elif type(root) is Node:
             limits.METADATA_KEYS.check(len(root.items))
             self._walk_members(self._members_of(root), _Position())
+        for key, count in self._rows.items():
+            if count > _MOST_ITEMS:
+                self.metadata.append(metadata_entry(f"{key}...", f"<{count - _MOST_ITEMS:,} more>"))
 
     def _members_of(self, node: Node) -> dict[str, Any]:
         if node not in self._members:
@@ -72,9 +81,12 @@ class Contents:
             self._spend(16 * len(self._members[node]))
         return self._members[node]
 
-    def _enter(self, node: Node, size: int) -> None:
+    def _enter(self, node: Node) -> None:
+        """A few shared references can stand for billions of tensors, so those that are met again are limited."""
         if node in self._entered:
-            self._repeats += size
+            inner = self._members_of(node).values()
+            self._spend(16 * len(inner))
+            self._repeats += sum(self._holders.get(value, False) for value in inner if type(value) is Node)
             limits.PICKLE_REPEATS.check(self._repeats)
         self._entered.add(node)
 
@@ -110,7 +122,7 @@ class Contents:
             return
         limits.PICKLE_NESTING.check(place.depth)
         inner = self._members_of(node)
-        self._enter(node, len(inner))
+        self._enter(node)
         self._open.add(node)
         if "_parameters" in inner and "_modules" in inner:
             self._walk_module(node, inner, place)
@@ -134,7 +146,7 @@ class Contents:
         below = place.in_module()
         for register in _REGISTERS:
             if type(registered := inner.get(register)) is Node:
-                self._enter(registered, len(self._members_of(registered)))
+                self._enter(registered)
                 self._walk_members(self._members_of(registered), below._replace(is_buffer=register == "_buffers"))
         attributes = {key: value for key, value in inner.items() if not key.startswith("_") and key != "training"}
         loose = {key: value for key, value in attributes.items() if type(value) is Node and self._views.get(value)}
@@ -147,6 +159,9 @@ class Contents:
                     self._keep((*place.path, key), value)
 
     def _keep(self, path: Keys, value: Any) -> None:
+        self._rows[path[0]] += 1
+        if self._rows[path[0]] > _MOST_ITEMS:
+            return
         key, plain = ".".join(path), self._plain(value, 0)
         self._spend(len(key))
         self.metadata.append(metadata_entry(key, plain))
@@ -154,22 +169,31 @@ class Contents:
 
     def _plain(self, value: Any, depth: int) -> Any:
         """The value as numbers, text, lists and dicts, so that JSON can hold it."""
+        if isinstance(value, str) and self._is_shown_too_often(value, len(value) // _CHARACTERS_IN_A_VALUE):
+            return "<text>"
         value = as_scalar(value)
         if type(value) is not Node:
             self._spend(len(value) if isinstance(value, str) else 1)
             return for_json(value) if depth else value
         if self._views.get(value):
             return "<tensor>"
-        is_object = value.type == "call" and not value.pairs
         inner = self._members_of(value)
-        was_shown = is_object and inner and value in self._entered
-        if value in self._open or depth > _DEEPEST_VALUE or was_shown:
+        is_repeated_object = value.type == "call" and not value.pairs and id(value) in self._shown
+        is_endless = value in self._open or depth > _DEEPEST_VALUE
+        if is_endless or is_repeated_object or self._is_shown_too_often(value, min(len(inner), _MOST_ITEMS)):
             return f"<{class_name(value) or value.type}>"
-        self._enter(value, min(len(inner), _MOST_ITEMS))
         self._open.add(value)
         plain = self._plain_members(value, inner, depth)
         self._open.remove(value)
         return plain
+
+    def _is_shown_too_often(self, value: Node | str, size: int) -> bool:
+        if size and id(value) in self._shown:
+            self._shown_again += size
+            return self._shown_again > _MOST_REPEATS
+        if size:
+            self._shown.add(id(value))
+        return False
 
     def _plain_members(self, node: Node, inner: dict[str, Any], depth: int) -> Any:
         if node.name.startswith("omegaconf."):

@@ -473,3 +473,40 @@ def test_a_long_log_is_shortened(path, log):
     shown = metadata(report)
     assert (report["totals"]["parameters"], report["warnings"], shown["epoch"]) == (20, [], 3)
     assert re.search("<(dict|list|text|[0-9,]+ more)>", str(shown)) and len(shown) <= 1002
+
+
+BESIDE = {
+    "val_acc": lambda: [ones() for _ in range(20)],
+    "per_class": lambda: [ones(10), ones(10)],
+    "dataloader": lambda: {"generator": ones(5056, dtype=np.uint8), "sampler": {"order": ones(9, dtype=np.int64)}},
+    "normaliser": lambda: {"mean": ones(3), "std": ones(3)},
+    "seed": lambda: ones(5056, dtype=np.uint8),
+}
+
+
+@pytest.mark.parametrize("key", BESIDE)
+def test_training_state_under_an_unknown_key_is_no_parameter(path, key):
+    report = document(write_torch(path, {"model": state(), key: BESIDE[key]()}))
+    assert (report["totals"]["parameters"], report["totals"]["bits_per_weight"]) == (20, 32)
+    assert "training_checkpoint" in codes(report["notes"])
+
+
+@pytest.mark.parametrize(
+    ("saved", "parameters"),
+    [
+        ({"state": {"model": state(), "loader": {"generator": ones(64, dtype=np.uint8)}}}, 20),
+        ({"G": state(), "D": state(1), "fid": [ones(), ones()]}, 40),
+        ({"encoder": state(), "positions": {"table": ones(3, 4)}}, 32),
+        ({"model": state(), "trainer": {"critic": {"out.scale": ones(3)}, "best": [ones()]}}, 23),
+        ({"model": state(), "learner": module("a.Prompt", {"ctx": ones(2, 4)})}, 28),
+        ({"model": state(), "learned": [Named("torch._utils._rebuild_parameter")(ones(5), True, {})]}, 25),
+    ],
+)
+def test_only_networks_count_beside_the_model(path, saved, parameters):
+    assert document(write_torch(path, saved))["totals"]["parameters"] == parameters
+
+
+def test_matrices_that_are_no_network_are_left_out_without_a_guess_at_what_they_are(path):
+    report = document(write_torch(path, {"model": state(), "replay": {"observations": ones(100, 4)}}))
+    assert (report["totals"]["parameters"], codes(report["notes"])) == (20, ["buffers"])
+    assert "400 stored elements: tensors that were saved beside the model" in message(report["notes"], "buffers")

@@ -30,6 +30,7 @@ class Found(NamedTuple):
     view: View
     is_buffer: bool  # a pickled module holds it, and not as a parameter
     is_optimizers: bool
+    is_networks: bool  # it is a Parameter, or lies in a module or in what state_dict() returned
     holders: Keys  # the keys that lead to its state dict or its pickled module
 
 
@@ -39,6 +40,7 @@ class _Position(NamedTuple):
     module_start: int | None = None
     is_buffer: bool = False
     is_optimizers: bool = False
+    is_networks: bool = False
     keeps_values: bool = True
 
     def inside(self, key: str) -> "_Position":
@@ -46,7 +48,7 @@ class _Position(NamedTuple):
 
     def in_module(self) -> "_Position":
         start = len(self.path) if self.module_start is None else self.module_start
-        return self._replace(module_start=start, keeps_values=False)
+        return self._replace(module_start=start, is_networks=True, keeps_values=False)
 
 
 def _values_of(node: Node) -> Collection[Any]:
@@ -112,9 +114,13 @@ class Contents:
     def _walk(self, node: Node, place: _Position) -> None:
         if view := self._views.get(node):
             self._spend(sum(map(len, place.path)))
-            holders = place.path[: -1 if place.module_start is None else place.module_start]
             found = Found(
-                place.path, view, is_buffer=place.is_buffer, is_optimizers=place.is_optimizers, holders=holders
+                path=place.path,
+                view=view,
+                is_buffer=place.is_buffer,
+                is_optimizers=place.is_optimizers,
+                is_networks=place.is_networks or "_rebuild_parameter" in node.name,
+                holders=place.path[: -1 if place.module_start is None else place.module_start],
             )
             self.tensors.append(found)
             return
@@ -128,6 +134,8 @@ class Contents:
             self._walk_module(node, inner, place)
         elif node.name.startswith("__torch__."):  # TorchScript keeps every setting of every layer.
             self._walk_members(inner, place.in_module())
+        elif node.name == "collections.OrderedDict" and node.state:  # state_dict() gives it a _metadata attribute.
+            self._walk_members(inner, place._replace(is_networks=True))
         else:
             self._walk_members(inner, place._replace(is_optimizers=True) if "param_groups" in inner else place)
         self._open.remove(node)

@@ -1,6 +1,8 @@
 """Which of a checkpoint's tensors are the model, and which are an EMA copy or the state of its training."""
 
+import math
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -22,6 +24,8 @@ _TRAINING = (
     r"(?i)(?:^|_)(?:callbacks|loops|rng|schedulers?|scaler|amp|loss|losses|metrics|history|stats|meters"
     r"|hyper_parameters|hparams|args|config|cfg|extra_state)(?:_|$)"
 )
+# A key such as a state dict has: `fc1.scale`, `weight` or `word_embeddings`.
+_LAYERS_KEY = r"^\w+(?:\.\w+)*\.[^\W\d]\w*$|(?:weight|bias|kernel|embeddings?)$"
 _RANDOM_DEVICES = {"cpu", "cuda", "xla", "npu", "mps", "mlu", "musa", "xpu", "hpu"}
 _MOMENTS = {"exp_avg": "first_moment", "exp_avg_sq": "second_moment", "max_exp_avg_sq": "largest_second_moment"}
 # Where torch's quantised layers keep a weight and a bias.
@@ -52,7 +56,12 @@ def name_tensors(found: Sequence[Found]) -> list[Named]:
             "training" if subject == "model" and _is_training_state(each, wrapper) else subject
             for each, subject in zip(found, subjects, strict=True)
         ]
-    named = _with_flat_ema([_named(each, subject, wrapper) for each, subject in zip(found, subjects, strict=True)])
+    extras = _extras([each for each, subject in zip(found, subjects, strict=True) if subject == "model"], wrapper)
+    named = []
+    for each, subject in zip(found, subjects, strict=True):
+        extra = extras.get(each.holders) if subject == "model" else None
+        named.append(_named(each, extra or subject, wrapper, is_extra=extra is not None))
+    named = _with_flat_ema(named)
     named.sort(key=lambda each: each.subject != "model")
     names = distinct((each.name for each in named), "{} ({})")
     return [each._replace(name=name) for each, name in zip(named, names, strict=True)]
@@ -93,11 +102,49 @@ def _wrapper(holders: Sequence[Keys]) -> Keys:
 def _is_training_state(found: Found, wrapper: Keys) -> bool:
     if not found.path or (wrapper and found.path[0] == wrapper[0]):
         return False
-    is_single_number = len(found.path) == 1 and all(length == 1 for length in found.view.shape)
-    return is_single_number or ("." not in found.path[0] and re.search(_TRAINING, found.path[0]) is not None)
+    key, view = found.path[0], found.view
+    if len(found.path) == 1 and math.prod(view.shape) == 1:
+        return True
+    is_random_state = len(found.path) == len(view.shape) == 1 and view.type.name == "U8"
+    return "." not in key and (is_random_state or re.search(_TRAINING, key) is not None)
 
 
-def _named(found: Found, subject: Purpose, wrapper: Keys) -> Named:
+def _extras(found: Sequence[Found], wrapper: Keys) -> dict[Keys, Purpose]:
+    """The lists and mappings beside the model that hold no network, such as a log or a data loader's state.
+
+    One with a matrix may be anything, so it is not called training state, though it is not counted either.
+    """
+    by_holder: dict[Keys, list[Found]] = defaultdict(list)
+    for each in found:
+        by_holder[each.holders].append(each)
+    inside = {holders for holders in by_holder if wrapper and holders[: len(wrapper)] == wrapper}
+    models_keys = {each.path[-1] for each in found if each.holders in inside and not each.path[-1].isdecimal()}
+    networks = inside | {each.holders for each in found if _is_a_layers(each, models_keys)}
+    if not networks:
+        return {}
+    extras: dict[Keys, Purpose] = {}
+    for holders, held in by_holder.items():
+        if not holders or holders in networks:
+            continue
+        if all(_is_count_or_score(each.view) for each in held):
+            extras[holders] = "training"
+        elif wrapper:  # Without one, any mapping of floats may be a part of the model.
+            extras[holders] = "model" if any(len(each.view.shape) > 1 for each in held) else "training"
+    return extras
+
+
+def _is_a_layers(found: Found, models_keys: set[str]) -> bool:
+    if found.is_networks or not found.path:
+        return True
+    return found.path[-1] in models_keys or any(re.search(_LAYERS_KEY, key) for key in found.path[-3:])
+
+
+def _is_count_or_score(view: View) -> bool:
+    """A single number, or a row of integers such as a random generator's state."""
+    return math.prod(view.shape) == 1 or (len(view.shape) == 1 and view.type.name in ("U8", "I32", "I64", "BOOL"))
+
+
+def _named(found: Found, subject: Purpose, wrapper: Keys, is_extra: bool) -> Named:
     path = found.path or ("tensor",)
     alias = ""
     if subject == "model":
@@ -116,7 +163,7 @@ def _named(found: Found, subject: Purpose, wrapper: Keys) -> Named:
         path = tuple(re.split(r"[/\\]", key.partition("{")[0])[-1] for key in path)
         alias = ".".join(("training_state", *path))
     buffer = "the module's buffers" if found.is_buffer else ""
-    if subject == "model" and wrapper and _is_loose_figure(found):
+    if subject == "model" and wrapper and (is_extra or _is_loose_figure(found)):
         buffer = "tensors that were saved beside the model"
     if found.holders and path[-1] in ("indices", "compressed_indices") and found.view.type.name in ("I32", "I64"):
         buffer = "indices"

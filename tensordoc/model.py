@@ -55,7 +55,7 @@ class Details(NamedTuple):
     tied_to: str = ""  # the name of the tensor that has the very same bytes
     buffer: str = ""  # what it is, if it is no parameter
     scheme: str = ""  # how it is quantised
-    packed_shape: tuple[int, ...] = ()  # of the weights that are packed into it, outermost first
+    packed_shape: tuple[int, ...] = ()  # outermost first, of the weights that it packs or is a shard of
     obstacle: str = ""  # why its values cannot be read
 
 

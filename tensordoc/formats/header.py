@@ -19,6 +19,7 @@ class Header(NamedTuple):
     endian: Literal["LITTLE", "BIG"] = "LITTLE"
     alignment: int = 1
     notes: tuple[Finding, ...] = ()
+    partial: bool = False  # The file itself shows that it holds only a part of the model.
     imports: tuple[Import, ...] = ()
     graph: Graph | None = None
     data_files: tuple[str, ...] = ()  # beside it. A tensor's `file` counts them from 1.

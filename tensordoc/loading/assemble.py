@@ -22,7 +22,7 @@ def assemble(files: ParsedFiles, shards: ShardSet, path: str) -> Checkpoint:
     files.prefetch(shards.names)
     parts, headers, failures = _readable_parts(files, shards)
     warnings = _lacking_shards(files.folder, shards, headers, failures)
-    partial = bool(warnings) or _is_joined(headers[0])
+    partial = bool(warnings) or _is_joined(headers[0]) or any(header.partial for header in headers)
     warnings += shards.warnings
     for part, header in zip(parts, headers, strict=True):
         where = f"{part.name}: " if len(shards.names) > 1 else ""

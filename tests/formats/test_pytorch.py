@@ -510,3 +510,27 @@ def test_matrices_that_are_no_network_are_left_out_without_a_guess_at_what_they_
     report = document(write_torch(path, {"model": state(), "replay": {"observations": ones(100, 4)}}))
     assert (report["totals"]["parameters"], codes(report["notes"])) == (20, ["buffers"])
     assert "400 stored elements: tensors that were saved beside the model" in message(report["notes"], "buffers")
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [
+        ("fsdp.pt", {"weight": [(4, 8), (16, 8)], "bias": [(4,), (16,)]}),
+        ("fsdp_parameter.pt", {"tensor": [(4, 8), (16, 8)]}),
+        ("sharded.pt", {"a.weight": [(4, 8), (16, 8)], "b.weight": [(0, 8), (4, 8)]}),
+    ],
+)
+def test_the_shard_of_one_process_does_not_pass_for_the_model(name, shapes):
+    report = tensordoc.describe(SAVED / name)
+    assert {each.name: [each.shape, report.checkpoint.torch_shape(each)] for each in report.tensors} == shapes
+    assert report.totals.partial and report.checkpoint.metadata == ()
+    assert [warning.code for warning in report.warnings] == ["missing_shard"]
+
+
+def test_a_replicated_tensor_is_whole():
+    report = document(SAVED / "replicated.pt")
+    assert (list(report["tensors"]), report["totals"]["parameters"], report["warnings"]) == (
+        ["weight", "bias"],
+        144,
+        [],
+    )

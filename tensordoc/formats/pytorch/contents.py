@@ -1,11 +1,13 @@
 """Going through a pickled value for its tensors and its plain values."""
 
+import math
 from collections import Counter
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from tensordoc import limits
 from tensordoc.formats.header import metadata_entry
+from tensordoc.formats.pytorch.distributed import Distributed, as_distributed
 from tensordoc.formats.pytorch.pickles import Node
 from tensordoc.formats.pytorch.values import as_scalar, class_name, for_json, members
 from tensordoc.formats.pytorch.views import View, as_view
@@ -62,6 +64,7 @@ class Contents:
         self.metadata: list[MetadataEntry] = []
         self._members: dict[Node, dict[str, Any]] = {}
         self._views: dict[Node, View] = {}
+        self._distributed: dict[Node, Distributed] = {}
         self._holders: dict[Node, bool] = {}
         self._entered: set[Node] = set()
         self._open: set[Node] = set()  # those that are being walked, to which a cycle leads back
@@ -102,27 +105,22 @@ class Contents:
         if value not in self._holders:
             limits.PICKLE_NESTING.check(depth)
             self._holders[value] = False  # until shown otherwise, which ends cycles
-            if view := as_view(value):
+            inner: Collection[Any] = ()
+            if distributed := as_distributed(value):
+                self._distributed[value], inner = distributed, distributed.pieces
+            elif view := as_view(value):
                 self._views[value] = view
-            inner = () if view else _values_of(value)
+            else:
+                inner = _values_of(value)
             if not (value.items or value.pairs):  # Any number of objects can share one large state.
                 self._spend(8 * len(inner))
             found = [self._holds_tensors(member, depth + 1) for member in inner]
-            self._holders[value] = bool(view) or any(found)
+            self._holders[value] = value in self._views or value in self._distributed or any(found)
         return self._holders[value]
 
     def _walk(self, node: Node, place: _Position) -> None:
         if view := self._views.get(node):
-            self._spend(sum(map(len, place.path)))
-            found = Found(
-                path=place.path,
-                view=view,
-                is_buffer=place.is_buffer,
-                is_optimizers=place.is_optimizers,
-                is_networks=place.is_networks or "_rebuild_parameter" in node.name,
-                holders=place.path[: -1 if place.module_start is None else place.module_start],
-            )
-            self.tensors.append(found)
+            self._add(view, place._replace(is_networks=True) if "_rebuild_parameter" in node.name else place)
             return
         if node in self._open:
             return
@@ -130,7 +128,9 @@ class Contents:
         inner = self._members_of(node)
         self._enter(node)
         self._open.add(node)
-        if "_parameters" in inner and "_modules" in inner:
+        if distributed := self._distributed.get(node):
+            self._walk_pieces(distributed, place)
+        elif "_parameters" in inner and "_modules" in inner:
             self._walk_module(node, inner, place)
         elif node.name.startswith("__torch__."):  # TorchScript keeps every setting of every layer.
             self._walk_members(inner, place.in_module())
@@ -139,6 +139,31 @@ class Contents:
         else:
             self._walk_members(inner, place._replace(is_optimizers=True) if "param_groups" in inner else place)
         self._open.remove(node)
+
+    def _add(self, view: View, place: _Position) -> None:
+        self._spend(sum(map(len, place.path)))
+        found = Found(
+            path=place.path,
+            view=view,
+            is_buffer=place.is_buffer,
+            is_optimizers=place.is_optimizers,
+            is_networks=place.is_networks,
+            holders=place.path[: -1 if place.module_start is None else place.module_start],
+        )
+        self.tensors.append(found)
+        limits.TENSORS.check(len(self.tensors))
+
+    def _walk_pieces(self, distributed: Distributed, place: _Position) -> None:
+        """Each piece takes the name of the whole. If this process holds none, an empty tensor stands for it."""
+        whole, pieces = distributed
+        if not pieces:
+            self._add(whole._replace(shape=(0, *whole.shape[1:]), whole_shape=whole.shape), place)
+        for piece in pieces:
+            if type(piece) is Node and (view := self._views.get(piece)):
+                is_part = math.prod(view.shape) < math.prod(whole.shape)
+                self._add(view._replace(whole_shape=whole.shape) if is_part else view, place)
+            elif self._holds_tensors(piece, place.depth):
+                self._walk(piece, place._replace(depth=place.depth + 1))
 
     def _walk_members(self, inner: dict[str, Any], place: _Position) -> None:
         for key, value in inner.items():
@@ -183,7 +208,7 @@ class Contents:
         if type(value) is not Node:
             self._spend(len(value) if isinstance(value, str) else 1)
             return for_json(value) if depth else value
-        if self._views.get(value):
+        if value in self._views or value in self._distributed:
             return "<tensor>"
         inner = self._members_of(value)
         is_repeated_object = value.type == "call" and not value.pairs and id(value) in self._shown

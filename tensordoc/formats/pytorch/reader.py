@@ -23,6 +23,7 @@ from tensordoc.model import Finding, MetadataEntry, Tensor
 from tensordoc.sources.stream import Stream
 
 _CUT, _ABSENT, _TOO_SMALL, _NO_DATA = "cut short", "its storage is missing", "its storage is too small", "no data"
+_SHARD = "only a shard of it is here"
 _FAULTS = {
     _ABSENT: ("missing_data", "The file lacks the storage of {}. torch refuses it: download or write it again."),
     _TOO_SMALL: ("size_mismatch", "The shape of {} needs more than its storage holds. Download or write it again."),
@@ -58,15 +59,18 @@ def _parse(stream: Stream, mentions: Mentions) -> Header:
     keys = distinct((entry.key for entry in contents.metadata), "{} ({})")
     starts = [stored.start for stored in (unpickled.storages or {}).values()]
     notes = [*_overlaps(tensors, sharing), *_unlisted(unpickled, named), *_copies(tensors, named)]
+    sharded = list(_sharded(named))
+    faults = [*_cut_short(unpickled, named, stream.size), *_faults(tensors)]
     return Header(
         format="pytorch",
         metadata=[entry._replace(key=key) for entry, key in zip(contents.metadata, keys, strict=True)],
         tensors=tensors,
         data_offset=min([*starts, stream.size]),
-        warnings=[*unsafe, *unpickled.warnings, *_cut_short(unpickled, named, stream.size), *_faults(tensors)],
+        warnings=[*unsafe, *unpickled.warnings, *sharded, *faults],
         endian="BIG" if unpickled.is_big_endian else "LITTLE",
         notes=(*unpickled.notes, *notes),
         imports=imports,
+        partial=bool(sharded),
     )
 
 
@@ -101,7 +105,9 @@ def _tensor(position: int, named: Named, unpickled: Unpickled) -> Tensor:
     is_narrow = 0 < view.type.bits < 8  # Its shape counts values, and not the bytes that hold them.
     stored = unpickled.storages.get(view.storage.key) if view.storage and unpickled.storages else None
     is_strided = view.storage is not None and not is_row_by_row(view.shape, view.strides)
-    if view.storage is None:
+    if view.whole_shape:
+        details = details._replace(obstacle=_SHARD, packed_shape=view.whole_shape)
+    elif view.storage is None:
         details, size = details._replace(obstacle=_NO_DATA), 0
     elif stored is None:
         details = details._replace(obstacle=_CUT if unpickled.storages is None else _ABSENT)
@@ -198,6 +204,15 @@ def _unlisted(unpickled: Unpickled, named: Sequence[Named]) -> Iterator[Finding]
             "such as what a pickled module keeps outside its parameters and buffers."
         )
         yield Finding("unlisted_data", message)
+
+
+def _sharded(named: Sequence[Named]) -> Iterator[Finding]:
+    if names := [each.name for each in named if each.view.whole_shape and each.subject == "model"]:
+        message = (
+            f"This file is one process's shard of a distributed model, with only a part of {wording.some(names)}. "
+            "The totals are partial. To save the whole model, gather its weights first."
+        )
+        yield Finding("missing_shard", message)
 
 
 def _cut_short(unpickled: Unpickled, named: Sequence[Named], file_size: int) -> Iterator[Finding]:

@@ -85,6 +85,7 @@ class View(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     offset: int  # in elements
+    whole_shape: tuple[int, ...] = ()  # where other processes hold the rest of the tensor
     is_negated: bool = False  # torch flips signs as it reads the storage, as for x.conj() and x.conj().imag
 
 
@@ -109,13 +110,15 @@ def as_view(node: Node) -> View | None:
 
 def _view(function: str, arguments: Sequence[Any]) -> View | None:
     if function == "_rebuild_meta_tensor_no_storage":
-        return View(storage=None, type=_type(arguments[0].name), shape=_counts(arguments[1]), strides=(), offset=0)
+        return View(
+            storage=None, type=element_type(arguments[0].name), shape=as_counts(arguments[1]), strides=(), offset=0
+        )
     if function not in _FROM_STORAGE:
         return None
-    storage, shape, strides = as_storage(arguments[0]), _counts(arguments[2]), _counts(arguments[3])
+    storage, shape, strides = as_storage(arguments[0]), as_counts(arguments[2]), as_counts(arguments[3])
     if storage is None or len(shape) != len(strides):
         raise ValueError
-    element = _type(arguments[6].name) if function == "_rebuild_tensor_v3" else storage.type
+    element = element_type(arguments[6].name) if function == "_rebuild_tensor_v3" else storage.type
     offset = storage.start + _count(arguments[1])
     flags = arguments[-1].pairs if type(arguments[-1]) is Node else ()
     is_negated = any(flag in ("neg", "conj") and is_set is True for flag, is_set in flags)
@@ -129,19 +132,19 @@ def as_storage(node: Node) -> Storage | None:
         spelled = re.match(_SPELLED_ID, first)
         if spelled is None:
             return None
-        return Storage(key=node.name + spelled[2], type=_type(spelled[1]), elements=int(spelled[3]))
+        return Storage(key=node.name + spelled[2], type=element_type(spelled[1]), elements=int(spelled[3]))
     try:
         _, storage_class, key, _, elements, *rest = node.arguments[:6]
         if not isinstance(key, str | int):
             raise TypeError
         start = _count(rest[0].items[1]) if rest and rest[0] is not None else 0
         key = node.name + str(key)[:200]
-        return Storage(key=key, type=_type(storage_class.name), elements=_count(elements), start=start)
+        return Storage(key=key, type=element_type(storage_class.name), elements=_count(elements), start=start)
     except (AttributeError, IndexError, TypeError, ValueError) as error:
         raise damaged("a storage lacks a valid type, key or size") from error
 
 
-def _type(name: str) -> ElementType:
+def element_type(name: str) -> ElementType:
     own = name.rpartition(".")[2]
     return _TYPES.get(own) or _element(wording.shorten(own, 40).upper() or "UNKNOWN")
 
@@ -152,7 +155,7 @@ def _count(value: Any) -> int:
     return value
 
 
-def _counts(node: Node) -> tuple[int, ...]:
+def as_counts(node: Node) -> tuple[int, ...]:
     values = node.arguments[0].items if node.name == "torch.Size" else node.items
     limits.DIMENSIONS.check(len(values))
     return tuple(map(_count, values))

@@ -4,6 +4,11 @@ import os
 
 import torch
 from torch import nn
+from torch.distributed._shard.sharded_tensor import Shard, ShardedTensor, ShardedTensorMetadata, ShardMetadata
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import DTensor, Replicate
+from torch.testing._internal.distributed.fake_pg import FakeStore
 
 os.chdir(os.path.dirname(os.path.abspath(__file__)))
 layer = nn.Sequential(nn.Linear(3, 2))
@@ -35,3 +40,24 @@ optimizer = torch.optim.Adam(layer.parameters())
 layer(torch.ones(3)).sum().backward()
 optimizer.step()
 torch.save({"model": layer, "optimizer": optimizer}, "objects.pt")
+
+# The fake backend lets one process act as the first of four.
+torch.distributed.init_process_group("fake", rank=0, world_size=4, store=FakeStore())
+mesh = init_device_mesh("cpu", (4,))
+copies = {
+    name: DTensor.from_local(each, mesh, [Replicate()]) for name, each in nn.Linear(8, 16).state_dict().items()
+}
+torch.save(copies, "replicated.pt")
+torch.save(fully_shard(nn.Linear(8, 16), mesh=mesh).state_dict(), "fsdp.pt")
+torch.save(fully_shard(nn.Linear(8, 16), mesh=mesh).weight, "fsdp_parameter.pt")
+
+
+def sharded(size, ranks):
+    rows = size[0] // len(ranks)
+    places = [ShardMetadata([n * rows, 0], [rows, size[1]], f"rank:{rank}/cpu") for n, rank in enumerate(ranks)]
+    own = [Shard(torch.ones(rows, size[1]), place) for place, rank in zip(places, ranks, strict=True) if rank == 0]
+    metadata = ShardedTensorMetadata(places, torch.Size(size))
+    return ShardedTensor._init_from_local_shards_and_global_metadata(own, metadata)
+
+
+torch.save({"a.weight": sharded((16, 8), range(4)), "b.weight": sharded((4, 8), [1])}, "sharded.pt")

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 import tensordoc
 from tensordoc import limits
@@ -296,3 +297,14 @@ def test_a_model_in_an_onnx_folder_has_its_config_above(tmp_path, name, architec
     for source in (path, path.parent, tmp_path / "pebble"):
         report = tensordoc.describe(source)
         assert (report.architecture_name, report.title) == (architecture, title)
+
+
+@pytest.mark.parametrize(("stored", "shown"), [("FLOAT6E2M3", "F6_E2M3"), ("FLOAT6E3M2", "F6_E3M2")])
+@pytest.mark.parametrize("is_raw", [False, True])
+def test_six_bit_floats(path, stored, shown, is_raw):
+    weight = typed("w", stored, ones(3, 3))
+    if is_raw:
+        weight = numpy_helper.from_array(numpy_helper.to_array(weight), "w")
+    report = document(write_onnx(path, [node("MatMul", ["x", "w"], ["y"])], {"w": weight}))
+    assert (report["tensors"]["w"]["type"], report["tensors"]["w"]["bytes"], report["warnings"]) == (shown, 7, [])
+    assert (report["quantisation"], report["totals"]["parameters"]) == ("FP6", 9)

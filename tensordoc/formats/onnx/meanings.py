@@ -34,6 +34,7 @@ _ACTIVATION_AT_END = r"(?<![^.])(?:relu|act|activation)_?[0-9]*$"
 _UP_TO_A_HOME_FOLDER = r"^.*[/\\](?:home|Users)[/\\]+[^/\\]+"
 _NO_MODULE_NAME = r"[=:@?\\]"  # as in a URL, a setting or a Windows path
 _SCHEMES = {"I8": "INT8", "U8": "INT8", "I4": "INT4", "U4": "INT4", "I2": "INT2", "U2": "INT2", "F4": "FP4"}
+_SCHEMES |= {"F6_E2M3": "FP6", "F6_E3M2": "FP6"}
 _NEVER_WEIGHTS = ("I64", "U64", "BOOL", "STRING")
 _MOST_HOPS, _MOST_READERS, _LONGEST_SCOPE = 4, 8, 1000
 

@@ -10,7 +10,7 @@ from tensordoc.model import Port
 
 _TYPE_NAMES = """
     F32 U8 I8 U16 I16 I32 I64 STRING BOOL F16 F64 U32 U64 C64 C128 BF16
-    F8_E4M3 F8_E4M3FNUZ F8_E5M2 F8_E5M2FNUZ U4 I4 F4 F8_E8M0 U2 I2
+    F8_E4M3 F8_E4M3FNUZ F8_E5M2 F8_E5M2FNUZ U4 I4 F4 F8_E8M0 U2 I2 F6_E2M3 F6_E3M2
 """  # in the order of their numbers
 _TYPES = dict(enumerate(_TYPE_NAMES.split(), 1))
 _FIELD_ROWS = {

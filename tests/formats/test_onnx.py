@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from onnx import numpy_helper
+from onnx import AttributeProto, helper, numpy_helper
 
 import tensordoc
 from tensordoc import limits
@@ -308,3 +308,49 @@ def test_six_bit_floats(path, stored, shown, is_raw):
     report = document(write_onnx(path, [node("MatMul", ["x", "w"], ["y"])], {"w": weight}))
     assert (report["tensors"]["w"]["type"], report["tensors"]["w"]["bytes"], report["warnings"]) == (shown, 7, [])
     assert (report["quantisation"], report["totals"]["parameters"]) == ("FP6", 9)
+
+
+def linear_function(name, constant, **options):
+    body = [constant, node("MatMul", ["a", "w"], ["b"])]
+    return helper.make_function("local", name, ["a"], ["b"], body, [helper.make_opsetid("", 21)], **options)
+
+
+def test_weights_in_local_functions_count_once_however_often_they_are_called(path):
+    functions = [
+        linear_function(name, node("Constant", [], ["w"], value=numpy_helper.from_array(ones(size, size))))
+        for name, size in {"Small": 2, "Large": 4}.items()
+    ]
+    calls = [node(name, ["x"], [f"y{n}"], domain="local") for n, name in enumerate(["Small", "Large", "Large"])]
+    report = tensordoc.describe(write_onnx(path, calls, {"w": np.int64([1, 2])}, functions=functions), stats=True)
+    assert ([tensor.name for tensor in report.tensors], report.totals.parameters) == (
+        ["w", "Small/w", "Large/w"],
+        20,
+    )
+    assert report.to_dict()["tensors"]["Large/w"]["stats"]["mean"] == 1
+    assert report.checkpoint.graph.operators == (("local.Large", 2), ("local.Small", 1))
+
+
+def test_weights_that_a_function_takes_as_attributes(path):
+    constant = node("Constant", [], ["w"])
+    constant.attribute.add(name="value", ref_attr_name="weight", type=AttributeProto.TENSOR)
+    default = helper.make_attribute("weight", numpy_helper.from_array(ones(4, 4)))
+    call = node("Linear", ["x"], ["y"], domain="local", weight=numpy_helper.from_array(ones(4, 5)))
+    function = linear_function("Linear", constant, attribute_protos=[default])
+    report = document(write_onnx(path, [call], functions=[function]))
+    assert (list(report["tensors"]), report["totals"]["parameters"]) == (["y.weight", "Linear/weight"], 36)
+
+
+def test_a_sparse_constant_counts_as_its_values(path):
+    sparse = helper.make_sparse_tensor(typed("v", "FLOAT", ones(12)), typed("i", "INT64", range(12)), [8, 8])
+    nodes = [node("Constant", [], ["w"], sparse_value=sparse), node("MatMul", ["x", "w"], ["y"])]
+    report = document(write_onnx(path, nodes))
+    assert (list(report["tensors"]), report["totals"]["parameters"]) == (["w"], 12)
+
+
+@pytest.mark.parametrize("count", [1, 2, 32, limits.MESSAGE_FIELDS.most + 1])
+@pytest.mark.parametrize("comment", ["", "the bias of the only layer"])
+def test_a_constant_that_is_a_list_of_floats(path, count, comment):
+    constant = node("Constant", [], ["b"])
+    constant.attribute.append(helper.make_attribute("value_floats", [0.05] * count, doc_string=comment))
+    report = document(write_onnx(path, [constant, node("Gemm", ["x", "x", "b"], ["y"])]))
+    assert (report["totals"]["parameters"], report["totals"]["bytes"], report["warnings"]) == (count, 4 * count, [])

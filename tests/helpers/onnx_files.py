@@ -19,7 +19,7 @@ def graph(nodes=(), tensors=None, inputs=(), outputs=()):
     return helper.make_graph(nodes, "graph", *ports, initializers)
 
 
-def onnx_bytes(*parts, properties=None, **named_parts):
+def onnx_bytes(*parts, properties=None, functions=(), **named_parts):
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
     model = helper.make_model(
         graph(*parts, **named_parts),
@@ -27,6 +27,7 @@ def onnx_bytes(*parts, properties=None, **named_parts):
         producer_version="1",
         ir_version=10,
         opset_imports=opsets,
+        functions=functions,
     )
     helper.set_model_props(model, properties or {})
     return model.SerializeToString()

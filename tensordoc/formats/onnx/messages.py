@@ -15,10 +15,12 @@ _TYPE_NAMES = """
 _TYPES = dict(enumerate(_TYPE_NAMES.split(), 1))
 _FIELD_ROWS = {
     "model": {1: "ir_version", 2: "producer", 3: "producer_version", 4: "domain", 5: "model_version"}
-    | {6: "doc_string", 7: "graph", 8: "opset", 14: "property"},
+    | {6: "doc_string", 7: "graph", 8: "opset", 14: "property", 25: "function"},
+    "function": {1: "name", 7: "node", 11: "attribute"},
     "graph": {1: "node", 5: "initializer", 11: "input", 12: "output", 15: "sparse_initializer"},
     "node": {1: "input", 2: "output", 3: "name", 4: "operator", 5: "attribute", 7: "domain", 9: "property"},
-    "attribute": {1: "name", 3: "integer", 5: "tensor", 6: "graph", 11: "graph", 7: "list", 8: "list", 9: "list"},
+    "attribute": {1: "name", 3: "integer", 5: "tensor", 6: "graph", 11: "graph", 22: "sparse"}
+    | {4: "word", 7: "floats", 8: "list", 9: "list", 10: "tensor", 23: "sparse"},
     "tensor": {1: "dims", 2: "type", 8: "name", 13: "external", 14: "location"}
     | {4: "plain", 9: "plain", 10: "plain", 5: "varints", 7: "varints", 11: "varints", 6: "strings"},
     "sparse": {1: "values"},
@@ -31,6 +33,8 @@ _FIELD_ROWS = {
 }
 _SCOPES_KEY = "pkg.torch.onnx.name_scopes"
 _EXTERNAL = 1
+_FLOAT_BYTES = 4
+_LONGEST_WORD = 100  # bytes. A longer string may be a whole compiled model.
 
 
 class Initializer(NamedTuple):
@@ -40,7 +44,7 @@ class Initializer(NamedTuple):
     data: Span | None  # from its first value to its last
     encoding: str  # plain, varints, strings, or scattered over many fields
     external: dict[str, str] | None  # location, offset and length
-    is_constant: bool = False  # the value of a Constant node
+    is_constant: bool = False  # It is the attribute of a node, such as a Constant.
 
 
 class GraphNode(NamedTuple):
@@ -50,11 +54,19 @@ class GraphNode(NamedTuple):
     inputs: list[str]
     outputs: list[str]
     integers: dict[str, int]  # its attributes of that type
+    words: dict[str, str]  # those that are short strings
     scopes: str  # the modules that it came from, if torch's newer exporter recorded them
+    is_in_function: bool = False
+
+
+class _Attributes(NamedTuple):
+    integers: dict[str, int]
+    words: dict[str, str]
+    tensors: list[Initializer]  # each named after its attribute
 
 
 class Model:
-    """Everything in a file but its weights. The nodes and initializers of subgraphs are among the rest."""
+    """Everything in a file but its weights. Subgraphs and local functions add to its nodes and initializers."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
@@ -74,6 +86,8 @@ class Model:
             if field == "graph":
                 self.has_graph = True
                 self._read_graph(value, is_main=True)
+            elif field == "function":
+                self._read_function(value)
             elif field == "ir_version":
                 self.ir_version = signed(value)
             elif field == "opset":
@@ -115,15 +129,37 @@ class Model:
             elif field and is_main:
                 (self.inputs if field == "input" else self.outputs).append(self._port(value))
 
+    def _read_function(self, span: Value) -> None:
+        """Its names are its own, so `w` in the function Linear is called Linear/w."""
+        function = self._gather("function", span)
+        first_node, first_tensor = len(self.nodes), len(self.initializers)
+        for node_span in function["node"]:
+            self._read_node(node_span)
+        defaults = _Attributes(integers={}, words={}, tensors=[])
+        for attribute in function["attribute"]:
+            self._read_attribute(attribute, defaults)
+        self.initializers += [tensor._replace(is_constant=True) for tensor in defaults.tensors]
+
+        prefix = self._text(function["name"])[:_LONGEST_WORD] + "/"
+        self.nodes[first_node:] = [
+            node._replace(
+                inputs=[prefix + name for name in node.inputs],
+                outputs=[prefix + name for name in node.outputs],
+                is_in_function=True,
+            )
+            for node in self.nodes[first_node:]
+        ]
+        own_tensors = self.initializers[first_tensor:]
+        self.initializers[first_tensor:] = [tensor._replace(name=prefix + tensor.name) for tensor in own_tensors]
+
     def _read_node(self, span: Value) -> None:
         texts: dict[str, list[str]] = defaultdict(list)
-        integers: dict[str, int] = {}
-        tensors: list[Initializer] = []
+        attributes = _Attributes(integers={}, words={}, tensors=[])
         scopes, names = "", _FIELD_ROWS["node"]
         for number, value in self._reader.fields(span):
             field = names.get(number)
             if field == "attribute":
-                self._read_attribute(value, integers, tensors)
+                self._read_attribute(value, attributes)
             elif field == "property":
                 pair = self._gather("pair", value)
                 scopes = self._text(pair["value"]) if self._text(pair["key"]) == _SCOPES_KEY else scopes
@@ -135,28 +171,47 @@ class Model:
             domain="".join(texts["domain"]),
             inputs=texts["input"],
             outputs=texts["output"],
-            integers=integers,
+            integers=attributes.integers,
+            words=attributes.words,
             scopes=scopes,
         )
         self.nodes.append(node)
         limits.GRAPH_NODES.check(len(self.nodes))
-        if node.operator == "Constant" and tensors and node.outputs:
-            self.initializers.append(tensors[0]._replace(name=node.outputs[0], is_constant=True))
+        if not node.outputs or node.domain == "ai.onnx.ml":
+            return
+        for tensor in attributes.tensors:
+            name = node.outputs[0] if node.operator == "Constant" else f"{node.outputs[0]}.{tensor.name}"
+            limits.NAME_LENGTH.check(len(name))
+            self.initializers.append(tensor._replace(name=name, is_constant=True))
 
-    def _read_attribute(self, span: Value, integers: dict[str, int], tensors: list[Initializer]) -> None:
+    def _read_attribute(self, span: Value, found: _Attributes) -> None:
         name, names = "", _FIELD_ROWS["attribute"]
         for number, value in self._reader.fields(span):
             field = names.get(number)
             if field == "name":
                 name = self._reader.text(value)
             elif field == "integer":
-                integers[name] = signed(value)
-            elif field == "tensor":
-                tensors.append(self._tensor(value))
+                found.integers[name] = signed(value)
+            elif field == "word" and as_span(value).length <= _LONGEST_WORD:
+                found.words[name] = self._reader.text(value)
+            elif field in ("tensor", "sparse"):
+                stored = [value] if field == "tensor" else self._gather("sparse", value)["values"]
+                found.tensors.extend(self._tensor(each)._replace(name=name) for each in stored)
             elif field == "graph":
                 self._read_graph(value)
-            elif field == "list":  # A forest of decision trees has millions of items, each a field.
+            elif field == "floats" and name == "value_floats":
+                found.tensors.append(self._floats(name, as_span(value), as_span(span)))
                 return
+            elif field in ("floats", "list"):  # A forest of decision trees has millions of items, each a field.
+                return
+
+    def _floats(self, name: str, first: Span, attribute: Span) -> Initializer:
+        """They are packed into one field, or else each is a field of its own."""
+        if first.length == _FLOAT_BYTES:
+            count, encoding = self._reader.count_repeats(first, attribute.end), "scattered"
+        else:
+            count, encoding = first.length // _FLOAT_BYTES, "plain"
+        return Initializer(name=name, type="F32", shape=(count,), data=first, encoding=encoding, external=None)
 
     def _tensor(self, span: Value) -> Initializer:
         name, type_number, encoding, is_external = "", 0, "plain", False

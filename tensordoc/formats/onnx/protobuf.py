@@ -1,5 +1,6 @@
 """Protobuf's wire format, read in place so that a field which is skipped is never fetched."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -25,6 +26,10 @@ class Span(NamedTuple):
     start: int
     end: int
     depth: int = 0
+
+    @property
+    def length(self) -> int:
+        return self.end - self.start
 
 
 Value = int | Span
@@ -73,6 +78,12 @@ class Reader:
         """Too many are refused before any is looked into, unless that would mean fetching them twice."""
         return self.fields(message) if self._stream.source.is_slow else list(self.fields(message))
 
+    def count_repeats(self, first: Span, end: int) -> int:
+        """How many items a repeated field of fixed width has, by bisection, since there may be millions."""
+        tags = range(first.start - 1, end - first.length, first.length + 1)  # where each item's tag would be
+        own_tag = self._bytes(Span(tags[0], tags[0] + 1))
+        return bisect_left(tags, True, key=lambda at: self._bytes(Span(at, at + 1)) != own_tag)
+
     def text(self, value: Value) -> str:
         return self._bytes(as_span(value)).decode(errors="replace")
 
@@ -80,14 +91,14 @@ class Reader:
         """One item of a repeated field, or all of them if they are packed."""
         if isinstance(value, int):
             return [signed(value)]
-        limits.DIMENSIONS.check((value.end - value.start) // 10)
+        limits.DIMENSIONS.check(value.length // 10)
         try:
             return [signed(number) for number in varints(self._bytes(value))]
         except IndexError:
             raise damaged("its protobuf has a list that ends inside a number") from None
 
     def _bytes(self, span: Span) -> bytes:
-        length = span.end - span.start
+        length = span.length
         self._text_bytes += length
         limits.PROTOBUF_TEXT.check(self._text_bytes)
         at = span.start - self._start

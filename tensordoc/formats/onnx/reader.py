@@ -85,7 +85,7 @@ def _tensor(position: int, initializer: Initializer, details: Details, data_file
         limits.SHARDS.check(len(data_files))
         start, length = _number(initializer.external, "offset", 0), _number(initializer.external, "length", size)
     elif initializer.data:
-        start, length = initializer.data.start, initializer.data.end - initializer.data.start
+        start, length = initializer.data.start, initializer.data.length
 
     if not bits:
         size = length
@@ -154,6 +154,7 @@ def _graph(model: Model) -> Graph:
     operators = Counter(
         node.operator if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.operator}"
         for node in model.nodes
+        if not node.is_in_function
     )
     return Graph(
         producer=" ".join(model.producer[:2]).strip(),

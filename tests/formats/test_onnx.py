@@ -354,3 +354,22 @@ def test_a_constant_that_is_a_list_of_floats(path, count, comment):
     constant.attribute.append(helper.make_attribute("value_floats", [0.05] * count, doc_string=comment))
     report = document(write_onnx(path, [constant, node("Gemm", ["x", "x", "b"], ["y"])]))
     assert (report["totals"]["parameters"], report["totals"]["bytes"], report["warnings"]) == (count, 4 * count, [])
+
+
+@pytest.mark.parametrize(
+    ("attributes", "scheme", "per_byte"),
+    [
+        ({}, "INT4", (2, 2)),
+        ({"expert_weight_bits": 8}, "INT8", (1, 1)),
+        ({"expert_weight_bits": 4, "fc2_expert_weight_bits": 2}, "INT4, INT2", (2, 4)),
+        ({"quant_type": "nvfp4"}, "NVFP4", (2, 2)),
+    ],
+)
+def test_quantised_experts(path, attributes, scheme, per_byte):
+    tensors = {"w1": ones(2, 64, 16, dtype=np.uint8), "s1": ones(2, 64), "b1": ones(2, 64)}
+    tensors |= {"w2": ones(2, 32, 16, dtype=np.uint8), "s2": ones(2, 32)}
+    inputs = ["x", "p", *tensors, "", "", "", "", "z1"]
+    experts = node("QMoE", inputs, ["y"], "/layers.0/moe/QMoE", domain="com.microsoft", **attributes)
+    report = document(write_onnx(path, [experts], tensors | {"z1": ones(2, 32, dtype=np.uint8)}))
+    assert report["quantisation"] == scheme
+    assert report["totals"]["parameters"] == 2048 * per_byte[0] + 1024 * per_byte[1] + 128

@@ -35,6 +35,8 @@ _UP_TO_A_HOME_FOLDER = r"^.*[/\\](?:home|Users)[/\\]+[^/\\]+"
 _NO_MODULE_NAME = r"[=:@?\\]"  # as in a URL, a setting or a Windows path
 _SCHEMES = {"I8": "INT8", "U8": "INT8", "I4": "INT4", "U4": "INT4", "I2": "INT2", "U2": "INT2", "F4": "FP4"}
 _SCHEMES |= {"F6_E2M3": "FP6", "F6_E3M2": "FP6"}
+# By QMoE's quant_type, where that is not `int`: the scheme and its bits.
+_FLOAT_EXPERTS = {"fp4": ("MXFP4", 4), "wfp4afp8": ("MXFP4", 4), "nvfp4": ("NVFP4", 4), "fp8": ("FP8", 8)}
 _NEVER_WEIGHTS = ("I64", "U64", "BOOL", "STRING")
 _MOST_HOPS, _MOST_READERS, _LONGEST_SCOPE = 4, 8, 1000
 
@@ -232,13 +234,27 @@ def _module_names(path: str) -> list[str]:
 def _packed(initializer: Initializer, use: _Use) -> Details | None:
     """onnxruntime's operators that keep several weights in a byte."""
     operator, attributes = use.node.operator, use.node.integers
-    bits = attributes.get("bits", 4)
-    if use.part != "weight" or initializer.type != "U8" or not initializer.shape or bits not in range(1, 9):
+    if not use.part.endswith("weight") or initializer.type != "U8" or not initializer.shape:
         return None
-    if operator == "GatherBlockQuantized":
+    scheme, bits = _packing_of(use)
+    if bits not in range(1, 9):
+        return None
+    if operator in ("GatherBlockQuantized", "QMoE"):
         shape = (*initializer.shape[:-1], initializer.shape[-1] * 8 // bits)
     elif operator in ("MatMulNBits", "MatMulBnb4"):
         shape = (max(attributes.get("N", 0), 0), max(attributes.get("K", 0), 0))
     else:
         return None
-    return Details(scheme="bitsandbytes 4-bit" if operator == "MatMulBnb4" else f"INT{bits}", packed_shape=shape)
+    return Details(scheme=scheme, packed_shape=shape)
+
+
+def _packing_of(use: _Use) -> tuple[str, int]:
+    """The name of the scheme, and the bits of each weight."""
+    node = use.node
+    if node.operator == "MatMulBnb4":
+        return "bitsandbytes 4-bit", 4
+    bits = node.integers.get("bits", 4)
+    if node.operator == "QMoE":
+        matrix = use.part.split(".")[1]  # fc1, fc2 or fc3
+        bits = node.integers.get(f"{matrix}_expert_weight_bits", node.integers.get("expert_weight_bits", 4))
+    return _FLOAT_EXPERTS.get(node.words.get("quant_type", ""), (f"INT{bits}", bits))

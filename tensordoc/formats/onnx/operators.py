@@ -26,6 +26,14 @@ _INPUT_ROWS = {
     "weight_scale weight_zero_point weight_scale weight_zero_point",
     "MatMulNBits": "- weight weight_scale weight_zero_point weight_g_idx bias",
     "MatMulBnb4": "- weight weight_scale",
+    "MoE": "- - experts.fc1.weight experts.fc1.bias experts.fc2.weight experts.fc2.bias "
+    "experts.fc3.weight experts.fc3.bias",
+    "QMoE": "- - experts.fc1.weight experts.fc1.weight_scale experts.fc1.bias "
+    "experts.fc2.weight experts.fc2.weight_scale experts.fc2.bias "
+    "experts.fc3.weight experts.fc3.weight_scale experts.fc3.bias "
+    "experts.fc1.weight_zero_point experts.fc2.weight_zero_point experts.fc3.weight_zero_point - "
+    "experts.fc1.weight_global_scale experts.fc2.weight_global_scale "
+    "experts.fc1.input_scale experts.fc2.input_scale experts.fc1.input_scale experts.fc2.input_scale",
     "GatherBlockQuantized": "weight - weight_scale weight_zero_point",
 }
 _INPUTS = {operator: parts.split() for operators, parts in _INPUT_ROWS.items() for operator in operators.split()}

@@ -373,3 +373,14 @@ def test_quantised_experts(path, attributes, scheme, per_byte):
     report = document(write_onnx(path, [experts], tensors | {"z1": ones(2, 32, dtype=np.uint8)}))
     assert report["quantisation"] == scheme
     assert report["totals"]["parameters"] == 2048 * per_byte[0] + 1024 * per_byte[1] + 128
+
+
+@pytest.mark.parametrize("is_embedded", [True, False])
+def test_a_compiled_model_gets_a_note(path, is_embedded):
+    context = bytes(range(256)) * 400 if is_embedded else "model_qnn.bin"
+    compiled = node(
+        "EPContext", ["x"], ["y"], domain="com.microsoft", embed_mode=is_embedded, ep_cache_context=context
+    )
+    report = document(write_onnx(path, [compiled]))
+    assert (codes(report["notes"]), report["warnings"]) == (["unlisted_data"], [])
+    assert "EPContext" in report["notes"][0]["message"]

@@ -22,10 +22,15 @@ _MISSIZED = "its size disagrees with its shape"
 _CUT_AFTER_GRAPH = Finding(
     "truncated", "The file is cut short after its graph, where its opsets and metadata belong. Repeat the download."
 )
-_IN_ATTRIBUTES = Finding(
-    "unlisted_data",
-    "The totals leave out the coefficients and trees of its ai.onnx.ml operators, which are not stored as tensors.",
-)
+# Operators whose weights are no tensors, by a pattern for the domain and the name, and what the totals then lack.
+_WEIGHTS_OF_THEIR_OWN = {
+    r"ai\.onnx\.ml\.(?:Linear|SVM|TreeEnsemble)": (
+        "the coefficients and trees of its ai.onnx.ml operators, which are not stored as tensors"
+    ),
+    r"com\.microsoft\.EPContext$": (
+        "the weights of its EPContext nodes, which hold or name a model that was compiled for one kind of hardware"
+    ),
+}
 _FIRST_IR_WITH_OPSETS = 3
 
 
@@ -57,14 +62,17 @@ def parse(stream: Stream) -> Header:
         tensors=_tie(tensors),
         data_offset=min(inside, default=stream.size),
         warnings=[*([_CUT_AFTER_GRAPH] if is_cut else []), *_faults(tensors)],
-        notes=(_IN_ATTRIBUTES,) if any(map(_keeps_own_weights, model.nodes)) else (),
+        notes=tuple(_unlisted(model.nodes)),
         graph=_graph(model),
         data_files=tuple(data_files),
     )
 
 
-def _keeps_own_weights(node: GraphNode) -> bool:
-    return node.domain == "ai.onnx.ml" and node.operator.startswith(("Linear", "SVM", "TreeEnsemble"))
+def _unlisted(nodes: Sequence[GraphNode]) -> Iterator[Finding]:
+    operators = {f"{node.domain}.{node.operator}" for node in nodes}
+    for pattern, weights in _WEIGHTS_OF_THEIR_OWN.items():
+        if any(re.match(pattern, operator) for operator in operators):
+            yield Finding("unlisted_data", f"The totals leave out {weights}.")
 
 
 def _may_be_weights(constant: Initializer, meanings: Meanings) -> bool:

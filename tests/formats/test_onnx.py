@@ -384,3 +384,11 @@ def test_a_compiled_model_gets_a_note(path, is_embedded):
     report = document(write_onnx(path, [compiled]))
     assert (codes(report["notes"]), report["warnings"]) == (["unlisted_data"], [])
     assert "EPContext" in report["notes"][0]["message"]
+
+
+def test_the_scales_of_experts_stay_with_their_weights(path):
+    module = "model.layers.0.moe.experts.gate_up_proj"
+    tensors = {f"{module}.qweight": ones(2, 8, 4, dtype=np.uint8), f"{module}.scales": ones(2, 8)}
+    experts = node("QMoE", ["x", "p", *tensors], ["y"], "/model/layers.0/moe/QMoE", domain="com.microsoft")
+    report = tensordoc.describe(write_onnx(path, [experts], tensors))
+    assert ([tensor.path for tensor in report.tensors], report.totals.parameters) == (list(tensors), 128)

@@ -126,6 +126,8 @@ class Meanings:
             return self._alias(owner) + ending[1]
         if not (use and use.part.endswith(QUANTISATION_PARTS)):
             return ""
+        if use.node.operator == "QMoE" and "." in name and not _is_anonymous(name):
+            return name  # gate_up_proj.scales says more than the operator's fc1 does.
         if use.node.operator == "DequantizeLinear" and use.node.inputs[0] in self._stored:
             return self._alias(use.node.inputs[0]) + use.part.removeprefix("input")
         return f"{module}.{use.part}" if (module := self._module(use.node)) else name

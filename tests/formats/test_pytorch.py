@@ -461,7 +461,7 @@ PROMPT = "a long prompt " * 10_000
 LOGS = {
     "one config at every step": lambda: [{"step": n, "cfg": CONFIG} for n in range(1000)],
     "one long text at every step": lambda: [{"step": n, "prompt": PROMPT} for n in range(1000)],
-    "a tensor at every step": lambda: [{"loss": ones(1), **CONFIG} for _ in range(2000)],
+    "a tensor at every step": lambda: [{"loss": ones(1), **CONFIG} for _ in range(1700)],
     "a config that holds a tensor": lambda: [{"mean": ones(1), **CONFIG}] * 1000,
     "lists that multiply": lambda: multiplied(1),
 }

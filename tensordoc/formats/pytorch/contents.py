@@ -17,7 +17,7 @@ Keys = tuple[str, ...]
 _MOST_ITEMS = 1000  # of one list or mapping in the metadata
 _DEEPEST_VALUE = 32
 # A log may refer to one config at every step. Past this many values shown again, a placeholder stands for it.
-_MOST_REPEATS = 50_000
+_MOST_REPEATS = 10_000
 _CHARACTERS_IN_A_VALUE = 100  # Longer text counts as several values.
 # These may hold tensors and are metadata even so: a textual inversion's token ids, and an optimiser's settings.
 _SETTINGS = ("string_to_token", "param_groups")

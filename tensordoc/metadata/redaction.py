@@ -138,8 +138,9 @@ def _rewrite_items(key: str, stored: list[Any] | tuple[Any, ...], rules: _Rules,
 
 
 def _rewrite_members(key: str, stored: Mapping[str, Any], rules: _Rules, depth: int) -> Any:
+    prefix = secrets.parent_prefix(key)
     names = [rules.usual("", name) for name in stored]
-    items = [_rewrite(secrets.nested_key(key, name), item, rules, depth + 1) for name, item in stored.items()]
+    items = [_rewrite(prefix + name, item, rules, depth + 1) for name, item in stored.items()]
     if _all_same(names, stored) and _all_same(items, stored.values()):
         return stored
     return dict(zip(distinct(names, "{} ({})"), items, strict=True))
@@ -151,6 +152,8 @@ def _is_option(item: Any) -> bool:
 
 
 def _is_the_models_own_text(key: str, value: Any) -> bool:
+    if key.startswith(secrets.UNDER_A_SECRET):
+        return False
     if key.endswith(_VOCABULARIES):
         return True
     is_jinja = "template" in key and isinstance(value, str) and ("{{" in value or "{%" in value)

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 MASK = "[redacted]"
+UNDER_A_SECRET = "secret."  # how the key of anything inside a secret begins, however deep it lies
 # \n, \x0a, \u000a, \012 and %0A spelled out, and a terminal's colours: a new word can start right after them.
 AFTER_AN_ESCAPE = (
     r"(?<=\\[abfnrtv0])|(?<=\\x[0-9A-Fa-f]{2})|(?<=\\u[0-9A-Fa-f]{4})|(?<=\\[0-7]{3})"
@@ -72,9 +73,9 @@ def names_a_secret(key: str) -> bool:
     return _holds(key, _WORDS) and bool(re.search(rf"{_NAME}(?:$|[./]|__)", re.sub(_REPEAT, "", key)))
 
 
-def nested_key(parent: str, name: str) -> str:
-    """The key by which to judge a member of a mapping. Everything under a secret's name is a secret."""
-    return parent if names_a_secret(parent) else f"{parent[-_LONGEST_PARENT:]}.{name}"
+def parent_prefix(key: str) -> str:
+    """What goes before the name of each of its members, so that they are judged with it."""
+    return UNDER_A_SECRET if names_a_secret(key) else f"{key[-_LONGEST_PARENT:]}."
 
 
 def mask(key: str, value: Any) -> Any:
@@ -108,7 +109,7 @@ def _mask_in_yaml(text: str) -> str:
     """Masks the values that are indented under a secret's name, in a config that was stored as text."""
     if not re.search(r":\r?\n", text) or not _holds(text.lower(), _WORDS):
         return text
-    parents: list[tuple[int, str]] = []  # the indent and the key of each mapping that is open
+    parents: list[tuple[int, str]] = []  # the indent and the prefix of each mapping that is open
 
     def mask_line(line: re.Match[str]) -> str:
         indent, name, value = len(line[1]), line[2] or "", line[3]
@@ -116,9 +117,9 @@ def _mask_in_yaml(text: str) -> str:
             indent += 1
         while parents and parents[-1][0] >= indent:
             parents.pop()
-        key = nested_key(parents[-1][1], name) if parents else name
+        key = parents[-1][1] + name if parents else name
         if not value:
-            parents.append((indent, key))
+            parents.append((indent, parent_prefix(key)))
         elif parents and names_a_secret(key) and value.strip("\"' ").lower() not in _PLACEHOLDERS:
             return line[0].removesuffix(value) + MASK
         return line[0]

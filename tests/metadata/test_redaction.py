@@ -31,6 +31,7 @@ LEAKS = {
     "hyper_parameters.secrets.db": SECRET,
     "cfg/credentials/db/0": SECRET,
     "SECRETS__DB": SECRET,
+    "deep": json.dumps({"secrets": {"a" * 100: {"b": {"sep_token": SECRET}}}}),
     "password (2)": SECRET,
     "indented yaml": f"logging:\n  wandb:\n    project: a\n    key: {SECRET}\nsteps: 3",
     "yaml list": f"secrets:\r\n- a\r\n- {SECRET}\r\nsteps: 3",

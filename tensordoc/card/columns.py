@@ -16,6 +16,7 @@ from tensordoc.sources.base import without_shard_number
 
 _DELIMITERS = ",;\t"
 _FIRST_HEADING = r"(?i)(?:file|file ?name|name|label|quant\w*|model|type)"
+_Names = dict[str, list[CardEntry]]  # by a name in lower case
 
 
 class _Row(NamedTuple):
@@ -32,7 +33,7 @@ class Columns(NamedTuple):
 def read_columns(path: str, entries: Sequence[CardEntry]) -> Columns:
     try:
         with open(path, encoding="utf-8-sig", newline="") as file:
-            return _columns(file.read(), entries)
+            return _columns(file.read(), _by_name(entries))
     except UnicodeDecodeError as error:
         raise TensordocError(f'{path}: it is not UTF-8 text. Save it as "CSV UTF-8".') from error
     except OSError as error:
@@ -41,10 +42,10 @@ def read_columns(path: str, entries: Sequence[CardEntry]) -> Columns:
         raise TensordocError(f"{path}: {error}") from error
 
 
-def _columns(text: str, entries: Sequence[CardEntry]) -> Columns:
+def _columns(text: str, names: _Names) -> Columns:
     def merit(rows: list[_Row]) -> tuple[int, int]:
         divided = [row for row in rows if len(row.cells) > 1]
-        return sum(bool(_matches(row.cells[0], entries)) for row in divided), len(divided)
+        return sum(bool(_matches(row.cells[0], names)) for row in divided), len(divided)
 
     # Titles and decimal commas mislead csv.Sniffer. The right delimiter sets our files' names apart.
     delimiter = max(_DELIMITERS, key=lambda delimiter: merit(_rows(text, delimiter)))
@@ -52,12 +53,12 @@ def _columns(text: str, entries: Sequence[CardEntry]) -> Columns:
         rows = _rows(text, delimiter, strict=True)
     except csv.Error as error:
         raise TensordocError("a quote is not closed at the end of its cell. Close it, or double it.") from error
-    header = _header(rows, entries)
+    header = _header(rows, names)
     cells: dict[str, list[str]] = {}
     warnings = []
     for row in rows[rows.index(header) + 1 :]:
         name, *values = row.cells
-        found = _matches(name, entries)
+        found = _matches(name, names)
         if fault := _fault(found, cells):
             message = f'Line {row.line}, "{wording.shorten(name, 100)}", {fault}, so it is left out.'
             warnings.append(Finding("columns_row_unused", message))
@@ -93,9 +94,9 @@ def _rows(text: str, delimiter: str, strict: bool = False) -> list[_Row]:
     return [row for row in rows if row.cells]
 
 
-def _header(rows: Sequence[_Row], entries: Sequence[CardEntry]) -> _Row:
+def _header(rows: Sequence[_Row], names: _Names) -> _Row:
     """Among the rows above the first file's, a title is narrower than the header, or else names no column."""
-    first = next((position for position, row in enumerate(rows) if _matches(row.cells[0], entries)), len(rows))
+    first = next((position for position, row in enumerate(rows) if _matches(row.cells[0], names)), len(rows))
     above = [row for row in rows[:first] if len(row.cells) > 1]
     if not above:
         raise TensordocError(
@@ -105,13 +106,20 @@ def _header(rows: Sequence[_Row], entries: Sequence[CardEntry]) -> _Row:
     return max(above, key=lambda row: (bool(re.fullmatch(_FIRST_HEADING, row.cells[0])), len(row.cells)))
 
 
-def _matches(typed: str, entries: Sequence[CardEntry]) -> list[CardEntry]:
-    """By the most exact of the ways to name a file that fits any."""
-    wanted = typed.replace("\\", "/").removeprefix("./").casefold()
+def _by_name(entries: Sequence[CardEntry]) -> _Names:
+    """A name stands for the files that it fits in the most exact way."""
+    names: _Names = {}
     for ways in zip(*map(_ways_to_name, entries), strict=True):
-        if found := [entry for entry, way in zip(entries, ways, strict=True) if way and way.casefold() == wanted]:
-            return found
-    return []
+        named: _Names = {}
+        for entry, way in zip(entries, ways, strict=True):
+            if way:
+                named.setdefault(way.casefold(), []).append(entry)
+        names = named | names
+    return names
+
+
+def _matches(typed: str, names: _Names) -> list[CardEntry]:
+    return names.get(typed.replace("\\", "/").removeprefix("./").casefold(), [])
 
 
 def _ways_to_name(entry: CardEntry) -> tuple[str | None, ...]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.card.entries import CardEntry
@@ -12,7 +13,7 @@ from tensordoc.formats.gguf_values import array_bytes
 from tensordoc.identity import naming
 from tensordoc.metadata.redaction import redact_value
 from tensordoc.model import Array, Finding
-from tensordoc.report.report import Report
+from tensordoc.sizes.totals import Share
 
 # Metadata that says which model a file holds. Fine-tunes of one base differ in little else.
 _IDENTITY = (
@@ -30,23 +31,86 @@ _MATTERS = (
 )
 
 
+class _Build(NamedTuple):
+    """What the quants of one model have in common."""
+
+    format: str
+    architecture: str
+    parameters: int | None  # None where a shard is missing
+    outline: tuple[str, ...]
+    block_elements: int | None  # of the first block, unless its weights are packed
+
+
+class _Quant(NamedTuple):
+    label: str
+    has_importance_matrix: bool
+    types: tuple[Share, ...]
+
+
+class _Profile(NamedTuple):
+    """All that tells a file's model from another's. It is worked out once for each file."""
+
+    names: frozenset[tuple[str, str]]  # where each comes from, and the name
+    build: _Build
+    quant: _Quant
+    folder: str
+    has_label_in_name: bool
+
+
+class _Model:
+    """Files with equal profiles count as one here, so a new file is not compared with each of them."""
+
+    def __init__(self) -> None:
+        self.entries: list[CardEntry] = []
+        self.folders: set[str] = set()
+        self._names: dict[str, str] = {}
+        self._profiles: set[_Profile] = set()
+
+    def takes(self, new: _Profile) -> bool:
+        for source, name in new.names:
+            if self._names.get(source, name) != name:
+                return False
+        for own in self._profiles:
+            if _are_the_same_quant(own, new) or not _are_built_alike(own.build, new.build):
+                return False
+        return True
+
+    def add(self, entry: CardEntry, profile: _Profile) -> None:
+        self.entries.append(entry)
+        self.folders.add(profile.folder)
+        self._names.update(profile.names)
+        self._profiles.add(profile)
+
+
 def by_model(entries: Sequence[CardEntry]) -> list[list[CardEntry]]:
-    models: list[list[CardEntry]] = []
+    models: list[_Model] = []
     for entry in entries:
-        homes = [model for model in models if all(_are_one_model(member, entry) for member in model)]
-        nearby = [model for model in homes if any(member.folder == entry.folder for member in model)]
-        if homes:
-            (nearby or homes)[0].append(entry)
-        else:
-            models.append([entry])
-    return models
+        profile = _profile_of(entry)
+        homes = [model for model in models if model.takes(profile)]
+        if not homes:
+            homes = [_Model()]
+            models += homes
+        nearby = [model for model in homes if profile.folder in model.folders]
+        (nearby or homes)[0].add(entry, profile)
+    return [model.entries for model in models]
 
 
-def _are_one_model(first: CardEntry, second: CardEntry) -> bool:
-    ours, theirs = _names(first.report.checkpoint), _names(second.report.checkpoint)
-    if any(ours[key] != theirs[key] for key in ours.keys() & theirs.keys()):
-        return False
-    return _are_built_alike(first.report, second.report) and not _are_the_same_quant(first, second)
+def _profile_of(entry: CardEntry) -> _Profile:
+    report, analysis = entry.report, entry.report.analysis
+    blocks = [group for group in analysis.structure.groups if group.stack is not None]
+    return _Profile(
+        names=frozenset(_names(report.checkpoint).items()),
+        build=_Build(
+            format=report.checkpoint.format,
+            architecture=analysis.settings.architecture,
+            parameters=None if report.totals.partial else report.totals.parameters or 0,
+            outline=tuple(report.outline),
+            block_elements=blocks[0].elements if blocks and not analysis.packing.scheme else None,
+        ),
+        quant=_Quant(entry.label, entry.has_importance_matrix, tuple(report.types)),
+        folder=entry.folder,
+        has_label_in_name=bool(naming.file_label(report.checkpoint)),
+    )
 
 
 def _names(checkpoint: Checkpoint) -> dict[str, str]:
@@ -65,30 +129,20 @@ def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, text.casefold()))
 
 
-def _are_the_same_quant(first: CardEntry, second: CardEntry) -> bool:
+def _are_the_same_quant(first: _Profile, second: _Profile) -> bool:
     """Nobody publishes one quant of one model twice, so these hold different weights."""
-    if first.label != second.label or first.has_importance_matrix != second.has_importance_matrix:
-        return False
-    if naming.file_label(first.report.checkpoint) and first.folder == second.folder:
+    if first.has_label_in_name and first.folder == second.folder:
         return False  # Their names say that they are one model, in two versions of a recipe.
-    return bool(first.report.types) and first.report.types == second.report.types
+    return bool(first.quant.types) and first.quant == second.quant
 
 
-def _are_built_alike(first: Report, second: Report) -> bool:
+def _are_built_alike(first: _Build, second: _Build) -> bool:
     """Quants may differ by a tied output matrix, so the blocks decide and not the number of parameters."""
-
-    def blocks(report: Report) -> object:
-        stacked = [group for group in report.analysis.structure.groups if group.stack is not None]
-        return report.outline, stacked[0].elements if stacked and not report.analysis.packing.scheme else None
-
-    if (
-        first.checkpoint.traits != second.checkpoint.traits
-        or first.analysis.settings.architecture != second.analysis.settings.architecture
-    ):
+    if (first.format, first.architecture) != (second.format, second.architecture):
         return False
-    if first.totals.partial or second.totals.partial or first.totals.parameters == second.totals.parameters:
+    if first.parameters is None or second.parameters is None or first.parameters == second.parameters:
         return True
-    return bool(first.outline) and blocks(first) == blocks(second)
+    return bool(first.outline) and (first.outline, first.block_elements) == (second.outline, second.block_elements)
 
 
 def odd_ones_out(entries: Sequence[CardEntry]) -> Iterator[Finding]:

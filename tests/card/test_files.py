@@ -6,6 +6,7 @@ import struct
 import pytest
 
 from tensordoc import wording
+from tensordoc.identity import naming
 
 from helpers.builders import EXAMPLES, PEBBLE, raw_gguf, table_rows, write_layout
 
@@ -133,3 +134,18 @@ def test_fine_tunes_in_safetensors_are_kept_apart(tmp_path, run):
     for folder in ("tutor", "coder"):
         write_layout(tmp_path / folder / "model.safetensors", {"a.weight": (4, 4)})
     assert titles(run("card", tmp_path).out) == ["coder", "tutor"]
+
+
+def test_the_work_on_names_grows_in_step_with_the_files(quant, tmp_path, run, monkeypatch):
+    calls, file_stem = [], naming.file_stem
+    monkeypatch.setattr(naming, "file_stem", lambda checkpoint: calls.append(checkpoint) or file_stem(checkpoint))
+
+    def calls_for(count):
+        names = [quant(f"{count}/m-Q4_0-v{number}.gguf").name for number in range(count)]
+        columns = tmp_path / "columns.csv"
+        columns.write_text("File,Note\n" + "".join(f"{name},good\n" for name in names))
+        calls.clear()
+        assert run("card", tmp_path / str(count), "--columns", columns).out.count("good") == count
+        return len(calls)
+
+    assert calls_for(20) <= 4 * calls_for(5)

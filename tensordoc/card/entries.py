@@ -1,6 +1,7 @@
 """One row of a card: a file, or all the parts of a split one."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import NamedTuple
 
 from tensordoc.card.labels import read_file_name
@@ -48,6 +49,9 @@ class CardEntry(NamedTuple):
 
 def entry_of(report: Report, link: str, link_base: str) -> CardEntry:
     """The link is the way from the card to the report's first file."""
+    if report.memory and report.memory.refusal:  # A card's figures are for commands that work.
+        memory, report = report.memory.with_cache("f16"), copy(report)
+        report.memory = memory
     checkpoint = report.checkpoint
     main_types = [row for row in report.types if row.percent >= _MAIN_TYPE_PERCENT][:4]
     is_url = "://" in link

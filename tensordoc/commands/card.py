@@ -69,6 +69,8 @@ def run(command_line: Sequence[str]) -> int:
     section = render_document("markdown", "card", {"card": card}, templates=arguments.templates, folder="card")
     for report in reports:
         _say_findings(report)
+        if report.memory and report.memory.refusal:
+            console.say(f"{report.checkpoint.path}: {report.memory.refusal} The card is for an f16 cache.")
     console.say_findings(readme or "card", "warning", card.warnings)
     console.say_findings(arguments.columns, "warning", card.columns.warnings)
     for quants in card.quant_sets:

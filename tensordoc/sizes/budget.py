@@ -4,7 +4,6 @@ from bisect import bisect_right
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.formats.ggml_types import GGML_TYPES_BY_NAME
 from tensordoc.model import Kind
 from tensordoc.sizes.memory import CELL_PADDING, Estimate, Memory
 from tensordoc.sizes.offload import gpu_layers
@@ -42,6 +41,9 @@ def judge_budget(
     if memory is None or not (memory.demand.caches or memory.has_recurrent_state):
         return _by_weights(budget, totals, kind)
     chosen = memory.chosen
+    if memory.refusal:
+        answer = f"There is no answer for {wording.size(budget)}: {memory.refusal} Leave out --cache-type."
+        return Budget(bytes=budget, fits=None, needed_bytes=None, context=chosen.context, answer=answer)
     needed = chosen.needed_bytes
     if needed is None or totals.partial:
         reason = "a shard is missing" if totals.partial else "the size of its recurrent state is not recorded"
@@ -50,14 +52,14 @@ def judge_budget(
 
     layers, fits = len(memory.demand.blocks), needed <= budget
     on_card = layers if fits else gpu_layers(budget, memory, structure, stack)
-    has_cache = bool(memory.demand.caches)
+    takes_q8 = bool(memory.demand.caches) and not memory.demand.refusal("q8_0")
     figures = Budget(
         bytes=budget,
         fits=fits,
         needed_bytes=needed,
         context=chosen.context,
         largest_context=_largest_context(budget, memory, memory.cache_type),
-        largest_context_q8_0=_largest_context(budget, memory, "q8_0") if has_cache and _takes_q8(memory) else None,
+        largest_context_q8_0=_largest_context(budget, memory, "q8_0") if takes_q8 else None,
         layers_that_fit=None if on_card is None else min(on_card, layers),
         experts_on_cpu_bytes=needed - totals.expert_bytes if totals.expert_bytes else None,
     )
@@ -111,12 +113,6 @@ def _largest_context(budget: int, memory: Memory, cache_type: str) -> int | None
     return max(steps * CELL_PADDING, asked if needed(asked) <= budget else 0)
 
 
-def _takes_q8(memory: Memory) -> bool:
-    """llama.cpp quantises a cache only if each head is a whole number of blocks."""
-    size = GGML_TYPES_BY_NAME["Q8_0"].block
-    return all(block.key_length % size == block.value_length % size == 0 for block in memory.demand.blocks)
-
-
 def _verdict(figures: Budget, memory: Memory) -> str:
     verdict = "fits" if figures.fits else "does not fit"
     if memory.accuracy == "rough" or (memory.upper_bound and not figures.fits):
@@ -143,8 +139,9 @@ def _contexts(figures: Budget, memory: Memory) -> str:
     opening = f"The largest context that fits is {tokens(largest)}" if largest else "No context fits"
     if memory.cache_type not in _WIDER_THAN_Q8:
         return f"{opening}, with this {memory.cache_type} cache."
-    if not _takes_q8(memory):
-        return f"{opening}, and its head size rules out a q8_0 cache."
+    if memory.demand.refusal("q8_0"):
+        cause = "head size" if memory.demand.has_flash_attention else "architecture"
+        return f"{opening}, and its {cause} rules out a q8_0 cache."
     if largest == memory.demand.trained_context:
         opening = f"Its full context of {largest:,} tokens fits"
         return f"{opening}, so it needs no q8_0 cache."

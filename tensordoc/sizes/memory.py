@@ -22,6 +22,9 @@ _STATE_BYTES = 4  # always F32
 # With one of these, an unknown architecture may keep more than a full cache in every layer.
 _SIGNS_OF_MORE = ("attention.indexer.key_length", "attention.key_length_swa", "attention.kv_lora_rank", "num_loops")
 _CACHE_SETTINGS = ("attention.head", "attention.key", "attention.value", "attention.sliding", "ssm.", "layer_")
+_REFUSED_CACHE_TYPES = ("f8_e4m3",)
+# llama.cpp quantises a cache only with flash attention, which it turns off for these.
+_WITHOUT_FLASH_ATTENTION = ("grok", "grok-1")
 _LABELS = {"estimate": "an estimate", "upper_bound": "an upper bound", "rough": "a rough figure"}
 _QUALIFIERS = {"estimate": "about", "upper_bound": "at most", "rough": "roughly"}
 
@@ -61,6 +64,21 @@ class Demand(NamedTuple):
     state_bytes: int  # of one recurrent block; 0 where it is not recorded
     workspace: Workspace | None
     trained_context: int | None
+    has_flash_attention: bool
+
+    def refusal(self, cache_type: str) -> str:
+        """Why llama.cpp would not start with this type of cache, or "" if it would."""
+        opening = f"llama.cpp refuses {wording.with_article(cache_type)} cache"
+        if cache_type in _REFUSED_CACHE_TYPES:
+            return f"{opening}."
+        multiple = GGML_TYPES_BY_NAME[CACHE_TYPES[cache_type]].block
+        if multiple > 1 and not self.has_flash_attention:
+            return f"{opening} for this architecture."
+        for block in self.blocks if self.caches else ():
+            for length in (block.key_length, block.value_length):
+                if length % multiple:
+                    return f"{opening} for heads of {length:,}, which is no multiple of {multiple}."
+        return ""
 
     def at(self, tokens: int, cache_type: str, first_block: int = 0) -> Estimate:
         """The blocks before `first_block` keep their caches and states elsewhere."""
@@ -88,6 +106,17 @@ class Memory(NamedTuple):
     demand: Demand
 
     @property
+    def refusal(self) -> str:
+        return self.demand.refusal(self.cache_type)
+
+    def with_cache(self, cache_type: str) -> "Memory":
+        return self._replace(
+            chosen=self.demand.at(self.chosen.context, cache_type),
+            estimates=[self.demand.at(estimate.context, cache_type) for estimate in self.estimates],
+            cache_type=cache_type,
+        )
+
+    @property
     def upper_bound(self) -> bool:
         return self.accuracy == "upper_bound"
 
@@ -111,10 +140,11 @@ class Memory(NamedTuple):
     @property
     def caption(self) -> str:
         """What stands under its table."""
-        if self.chosen.kv_cache_bytes:
-            basis = (
-                f", for one sequence with {wording.with_article(self.cache_type)} cache as llama.cpp allocates it."
-            )
+        cache = f"{wording.with_article(self.cache_type)} cache"
+        if self.refusal:
+            basis = f", for one sequence with {cache}, but {self.refusal}"
+        elif self.chosen.kv_cache_bytes:
+            basis = f", for one sequence with {cache} as llama.cpp allocates it."
         else:
             basis = ", for one sequence. This architecture has no KV cache, so the context does not change it."
         partial = " It is partial: the weights of the missing shards are not counted." if self.partial else ""
@@ -147,10 +177,13 @@ def estimate_memory(
         state_bytes=_state_elements(settings, rule) * _STATE_BYTES,
         workspace=None if keeps_nothing else workspace_of(settings, vocabulary),
         trained_context=trained,
+        has_flash_attention=settings.model_type not in _WITHOUT_FLASH_ATTENTION,
     )
     context = options.context or min(trained or _DEFAULT_CONTEXT, _DEFAULT_CONTEXT)
     contexts = _contexts(trained) if caches and not options.context else [context]
     accuracy, notes = _accuracy(settings, rule, blocks, totals.partial)
+    if refusal := demand.refusal(options.cache_type):
+        notes.append(Finding("cache_refused", f"{refusal} Leave out --cache-type."))
     return Memory(
         chosen=demand.at(context, options.cache_type),
         estimates=[demand.at(tokens, options.cache_type) for tokens in contexts],

@@ -62,9 +62,16 @@ def test_a_source_on_the_hub_names_the_repository(tmp_path, source, option):
     assert code(card)[0] == f"hf download owner/repo q/m-Q4_0.gguf{option} --local-dir ."
 
 
-def test_the_command_has_the_settings_of_the_estimate(run):
-    commands = code(run("card", PEBBLE, "--context", 512, "--cache-type", "q8_0").out)
-    assert commands[0] == "llama-cli -m pebble-Q4_0.gguf -c 512 -ctk q8_0 -ctv q8_0"
+@pytest.mark.parametrize(
+    ("width", "cache_type", "flags"), [(64, "q8_0", " -ctk q8_0 -ctv q8_0"), (80, "q8_0", ""), (64, "f8_e4m3", "")]
+)
+def test_the_command_has_the_settings_of_the_estimate(tmp_path, run, width, cache_type, flags):
+    sizes = {"llama.block_count": 1, "llama.embedding_length": width, "llama.attention.head_count": 1}
+    tensors = {"token_embd.weight": ones(8, width), "blk.0.attn_k.weight": ones(width, width)}
+    path = write_gguf(tmp_path / "m.gguf", tensors, {**sizes, "tokenizer.ggml.model": "llama"})
+    result = run("card", path, "--context", 512, "--cache-type", cache_type)
+    assert code(result.out)[0] == f"llama-completion -m m.gguf -c 512{flags} -n 128 -p 'Once upon a time'"
+    assert (cache_type in result.out, "refuses" in result.err) == (bool(flags), not flags)
 
 
 @pytest.mark.parametrize(

@@ -141,3 +141,26 @@ def test_the_table_adds_the_buffer_and_total_bytes_does_not(tmp_path):
     report = tensordoc.describe(model(tmp_path))
     assert ["8,192", "128.00 MiB", "128.00 MiB", "64.00 MiB", "320.00 MiB"] in table_rows(report.to_markdown())
     assert report.memory.chosen.total_bytes == 256 * MIB
+
+
+@pytest.mark.parametrize(
+    ("config", "cache_type", "cause"),
+    [
+        ({"head_dim": 80}, "q8_0", "a q8_0 cache for heads of 80"),
+        ({"head_dim": 80}, "iq4_nl", "iq4_nl cache for heads of 80"),
+        ({"model_type": "grok-1"}, "q4_0", "for this architecture"),
+        ({}, "f8_e4m3", "an f8_e4m3 cache"),
+    ],
+)
+def test_a_cache_that_llama_cpp_refuses_never_fits(tmp_path, run, config, cache_type, cause):
+    path = model(tmp_path, config)
+    report = tensordoc.describe(path, budget="80GB", cache_type=cache_type)
+    assert (report.budget.fits, report.budget.largest_context, report.budget.layers_that_fit) == (None, None, None)
+    assert cause in report.budget.answer
+    assert cause in report.memory.caption
+    assert "cache_refused" in [note.code for note in report.notes]
+    assert (
+        "Estimated to fit in 80.00 GiB: 0."
+        in run("list", tmp_path, "--budget", "80GB", "--cache-type", cache_type).out
+    )
+    assert document(path, budget="80GB", cache_type="bf16")["budget"]["fits"] is True

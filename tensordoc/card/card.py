@@ -76,7 +76,7 @@ class Card:
         adapters = [entry for entry in others if entry.report.adapter]
         self.example_adapter = adapters[0] if adapters else None
         self.adapter_credits = [] if models else credits_of(entry.report.checkpoint for entry in adapters)
-        self.adapter_steps = list(steps_to_load(repositories.place(adapters[0]))) if adapters else []
+        self.adapter_steps = steps_to_load(repositories.place(adapters[0])) if adapters else []
 
     @property
     def families(self) -> list[QuantSet]:

@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensordoc.card.entries import CardEntry
+from tensordoc.card.snippets import literal
 from tensordoc.errors import TensordocError
 from tensordoc.sources.base import SHARD_NUMBER
 from tensordoc.sources.hub_address import HubAddress, parse_address
 from tensordoc.sources.locate import is_remote, without_credentials
+
+_REPOSITORY = r"\w[\w.-]*(?:/\w[\w.-]*)?"  # Early models, such as gpt2, go by a name with no owner.
 
 
 class UsageStep(NamedTuple):
@@ -35,6 +38,27 @@ class Published(NamedTuple):
     def is_split(self) -> bool:
         return len(self.entry.report.checkpoint.files) > 1
 
+    @property
+    def is_in_model_repository(self) -> bool:
+        """A library can then fetch it by the repository's name."""
+        return self.address is not None and self.address.kind == "model"
+
+    def public_base(self, key: str) -> str:
+        """The base under this key of an adapter's config, or "" if that is a folder on the trainer's disk."""
+        report = self.entry.report
+        is_repository = re.fullmatch(_REPOSITORY, str(report.original.adapter_config.get(key) or ""))
+        return str(report.checkpoint.adapter_config.get(key)) if is_repository else ""
+
+    def loader_arguments(self, **keywords: str) -> str:
+        """Where it is, as PEFT's and diffusers' loaders both take it."""
+        place = f"./{self.entry.folder}".rstrip("/")
+        if self.address and self.is_in_model_repository:
+            place = self.address.repository
+            keywords["subfolder"] = self.entry.folder
+            if self.address.revision != "main":
+                keywords["revision"] = self.address.revision
+        return ", ".join([literal(place), *(f"{key}={literal(value)}" for key, value in keywords.items() if value)])
+
     def download(self) -> list[str]:
         """The command, or none without a repository."""
         if not self.address:
@@ -53,6 +77,12 @@ class Published(NamedTuple):
         if self.address.revision != "main":
             words += ["--revision", self.address.revision]
         return [shlex.join([*words, "--local-dir", "."])]
+
+
+def download_steps(*files: Published) -> list[UsageStep]:
+    """For files that nothing is known to run."""
+    commands = [command for file in files for command in file.download()]
+    return [UsageStep("Download it with the Hugging Face CLI:", "\n".join(commands))] if commands else []
 
 
 class Repositories:

@@ -9,6 +9,8 @@ from tensordoc.report.report import Report
 
 _MAIN_TYPE_PERCENT = 5
 _DAMAGE = ("truncated", "missing_shard", "overlap", "size_mismatch")
+# The warnings with which a file still loads.
+_HARMLESS = ("secret", "no_pre_tokenizer", "special_token_outside")
 
 
 class CardEntry(NamedTuple):
@@ -34,6 +36,10 @@ class CardEntry(NamedTuple):
     @property
     def is_damaged(self) -> bool:
         return any(warning.code in _DAMAGE for warning in self.report.warnings)
+
+    @property
+    def may_not_load(self) -> bool:
+        return any(warning.code not in _HARMLESS for warning in self.report.warnings)
 
     @property
     def has_importance_matrix(self) -> bool:

@@ -134,6 +134,11 @@ def table_rows(markdown):
     ]
 
 
+def card_code(card, language="sh"):
+    """The lines of a card's blocks of code."""
+    return "".join(token.content for token in MARKDOWN.parse(card) if token.info == language).splitlines()
+
+
 def command(*arguments):
     return [sys.executable, "-m", "tensordoc", *map(str, arguments)]
 

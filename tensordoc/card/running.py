@@ -4,8 +4,9 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
-from tensordoc.card.downloads import Published, Repositories, UsageStep
+from tensordoc.card.downloads import Published, Repositories, UsageStep, download_steps
 from tensordoc.card.entries import CardEntry
+from tensordoc.card.runtimes import EMBEDDERS, GENERATORS, RUN_BY_OLLAMA
 from tensordoc.formats.ggml_types import GGML_TYPES_BY_NAME, RECIPES
 from tensordoc.identity import naming
 from tensordoc.report.report import Report
@@ -14,11 +15,12 @@ from tensordoc.sources.base import without_shard_number
 _DEFAULT_LABEL = "Q4_K_M"  # what llama.cpp and Ollama fetch when they are given no other
 _OLLAMA_TAG = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}"
 _LONGEST_OLLAMA_NAME = 80
+_POOLINGS = (1, 2, 3)  # the mean, the first token and the last. With 4, a model ranks texts.
 
 
 def example_of(entries: Sequence[CardEntry]) -> CardEntry:
     """The file that the commands name."""
-    sound = [entry for entry in entries if not entry.is_damaged and _has_mainline_types(entry.report)] or entries
+    sound = [entry for entry in entries if not entry.may_not_load and _has_mainline_types(entry.report)] or entries
     defaults = [entry for entry in sound if naming.file_label(entry.report.checkpoint) == _DEFAULT_LABEL]
     return min(defaults, key=lambda entry: len(entry.label), default=sound[(len(sound) - 1) // 2])
 
@@ -27,25 +29,26 @@ def steps_to_run(
     entry: CardEntry, projector: CardEntry | None, everything: Sequence[CardEntry], repositories: Repositories
 ) -> Iterator[UsageStep]:
     model = repositories.place(entry)
+    command = [] if entry.may_not_load else _llama_cpp(entry.report)
     files = [model, repositories.place(projector)] if projector else [model]
-    downloads = [command for file in files for command in file.download()]
-    command = _llama_cpp(entry.report)
     if not command:
-        if downloads:
-            yield UsageStep("Download it with the Hugging Face CLI:", "\n".join(downloads))
+        yield from download_steps(*files)
         return
 
     program, *options = command
-    if projector:
+    is_generator = program != "llama-embedding"
+    if projector and is_generator and not projector.may_not_load:
         program, options = "llama-cli", ["--mmproj", files[1].local_path, *_memory_options(entry.report)]
+    downloads = [command for file in files for command in file.download()]
     text = "With [llama.cpp](https://github.com/ggml-org/llama.cpp)"
     if downloads:
         text += ", and `hf` from `pip install huggingface_hub` for the download"
     if model.is_split:
         text += ". Keep the parts in one folder, and name the first"
     yield UsageStep(f"{text}:", "\n".join([*downloads, shlex.join([program, "-m", model.local_path, *options])]))
-    if program != "llama-embedding":
-        yield _ollama(files, everything)
+    # Ollama takes a separate projector for some architectures only, and stops on the others.
+    if is_generator and not projector and entry.report.analysis.settings.architecture in RUN_BY_OLLAMA:
+        yield _ollama(model, everything)
 
 
 def _has_mainline_types(report: Report) -> bool:
@@ -55,19 +58,28 @@ def _has_mainline_types(report: Report) -> bool:
 
 def _llama_cpp(report: Report) -> list[str]:
     """The program and its options, or nothing for a file that llama.cpp is not known to run."""
-    checkpoint, architecture = report.checkpoint, report.analysis.design.architecture
-    is_language_model = not report.family and (architecture or checkpoint.text("tokenizer.ggml.model"))
-    if not (checkpoint.traits.has_ggml_types and report.kind == "model" and is_language_model):
+    checkpoint, architecture = report.checkpoint, report.analysis.settings.architecture
+    if not _is_whole_language_model(report) or not _has_mainline_types(report):
         return []
-    if not _has_mainline_types(report):
-        return []
-    if checkpoint.values.get(f"{report.analysis.settings.architecture}.pooling_type"):
-        return ["llama-embedding", "-p", "Hello, world"]
-    if architecture and not architecture.cache.has_cache:
+    if pooling := checkpoint.values.get(f"{architecture}.pooling_type"):
+        is_known = pooling in _POOLINGS and architecture in GENERATORS | EMBEDDERS
+        return ["llama-embedding", "-p", "Hello, world"] if is_known else []
+    if architecture not in GENERATORS or checkpoint.values.get(f"{architecture}.attention.causal") is False:
         return []
     if checkpoint.chat_templates:
         return ["llama-cli", *_memory_options(report)]
     return ["llama-completion", *_memory_options(report), "-n", "128", "-p", "Once upon a time"]
+
+
+def _is_whole_language_model(report: Report) -> bool:
+    """A draft head bears its model's architecture. It has an input of its own, or only blocks after the last."""
+    checkpoint = report.checkpoint
+    if not checkpoint.traits.has_ggml_types or report.kind != "model" or report.analysis.shapes.is_draft:
+        return False
+    first_block = [tensor.name for tensor in checkpoint.tensors if tensor.name.startswith("blk.0.")]
+    if not first_block or any(".nextn." in name for name in first_block):
+        return False
+    return checkpoint.text("tokenizer.ggml.model") not in ("", "none", "no_vocab")
 
 
 def _memory_options(report: Report) -> list[str]:
@@ -79,24 +91,21 @@ def _memory_options(report: Report) -> list[str]:
     return ["-c", str(report.memory.chosen.context), *cache]
 
 
-def _ollama(files: Sequence[Published], everything: Sequence[CardEntry]) -> UsageStep:
-    model, text = files[0], "With [Ollama](https://ollama.com)"
-    if len(files) > 1:
-        text += " (which uses a separate projector for some architectures only)"
+def _ollama(model: Published, everything: Sequence[CardEntry]) -> UsageStep:
+    text = "With [Ollama](https://ollama.com)"
     address, tag = model.address, _ollama_tag(model.entry, everything)
     if address and (address.kind, address.revision) == ("model", "main") and tag and not model.is_split:
         return UsageStep(f"{text}:", shlex.join(["ollama", "run", f"hf.co/{address.repository}:{tag}"]))
 
-    paths, commands = [file.local_path for file in files], []
+    path, commands = model.local_path, []
     if model.is_split:
         text += ", after merging the parts into the one file that it takes"
-        paths[0] = without_shard_number(paths[0]).removesuffix(".gguf") + "-merged.gguf"
-        commands.append(shlex.join(["llama-gguf-split", "--merge", model.local_path, paths[0]]))
+        path = without_shard_number(path).removesuffix(".gguf") + "-merged.gguf"
+        commands.append(shlex.join(["llama-gguf-split", "--merge", model.local_path, path]))
     elif address:
         text += ", after the same download"
-    for position, path in enumerate(paths):
-        line = shlex.quote(f"FROM ./{path.removeprefix('./')}")
-        commands.append(f"echo {line} {'>>' if position else '>'} Modelfile")
+    line = shlex.quote(f"FROM ./{path.removeprefix('./')}")
+    commands.append(f"echo {line} > Modelfile")
     stem = naming.file_stem(model.entry.report.checkpoint).rpartition("/")[2]
     name = "-".join(re.findall(r"[a-z0-9_]+(?:\.[a-z0-9_]+)*", stem.lower()))[:_LONGEST_OLLAMA_NAME] or "model"
     return UsageStep(f"{text}:", "\n".join([*commands, f"ollama create {name} -f Modelfile", f"ollama run {name}"]))

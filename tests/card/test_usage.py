@@ -1,35 +1,28 @@
 """The commands and lines that a reader copies."""
 
-import ast
 import shlex
 
 import pytest
 
-from helpers.builders import LOHA, MARKDOWN, PEBBLE, ones, run_process, write_gguf, write_layout
+from helpers.builders import PEBBLE, card_code, ones, run_process, write_gguf
 from helpers.hub_server import COMMIT, Server
-
-FACTORS = {"base_model.model.q.lora_A.weight": (2, 8), "base_model.model.q.lora_B.weight": (8, 2)}
-
-
-def code(card, language="sh"):
-    return "".join(token.content for token in MARKDOWN.parse(card) if token.info == language).splitlines()
 
 
 def test_a_repository_gives_downloads_and_a_tag(quant, tmp_path, run):
     for name in ("m-Q2_K.gguf", "m-Q3_K_M.gguf", "m-Q3_K_S.gguf", "m-Q4_K_M.gguf"):
         quant(name)
-    assert code(run("card", tmp_path, "--repo", "jo/m", "--link-base", "https://x.org").out) == [
+    assert card_code(run("card", tmp_path, "--repo", "jo/m", "--link-base", "https://x.org").out) == [
         "hf download jo/m m-Q4_K_M.gguf --local-dir .",
         "llama-cli -m m-Q4_K_M.gguf",
         "ollama run hf.co/jo/m:Q4_K_M",
     ]
     quant("m.i1-Q4_K_M.gguf")
-    assert code(run("card", tmp_path, "--repo", "hf.co/jo/m").out)[-1] == "ollama run hf.co/jo/m:m-Q4_K_M.gguf"
+    assert card_code(run("card", tmp_path, "--repo", "hf.co/jo/m").out)[-1] == "ollama run hf.co/jo/m:m-Q4_K_M.gguf"
 
 
 def test_without_a_repository_the_files_name_is_quoted(quant, run):
     name = "jo's $model (1)-Q4_0.gguf"
-    assert list(map(shlex.split, code(run("card", quant(name)).out))) == [
+    assert list(map(shlex.split, card_code(run("card", quant(name)).out))) == [
         ["llama-cli", "-m", name],
         ["echo", f"FROM ./{name}", ">", "Modelfile"],
         ["ollama", "create", "jo-s-model-1-q4_0", "-f", "Modelfile"],
@@ -39,14 +32,16 @@ def test_without_a_repository_the_files_name_is_quoted(quant, run):
 
 def test_split_files_and_projectors(quant, tmp_path, run):
     quant("big/m-Q8_0.gguf", "Q8_0", split_max_tensors=1)
-    write_gguf(tmp_path / "mmproj-F16.gguf", {"v.blk.0.ln1.weight": ones(4)}, architecture="clip")
-    assert code(run("card", tmp_path, "--repo", "jo/m").out)[:6] == [
+    assert card_code(run("card", tmp_path, "--repo", "jo/m").out)[:4] == [
         "hf download jo/m --include 'big/m-Q8_0-*-of-00002.gguf' --local-dir .",
-        "hf download jo/m mmproj-F16.gguf --local-dir .",
-        "llama-cli -m big/m-Q8_0-00001-of-00002.gguf --mmproj mmproj-F16.gguf",
+        "llama-cli -m big/m-Q8_0-00001-of-00002.gguf",
         "llama-gguf-split --merge big/m-Q8_0-00001-of-00002.gguf big/m-Q8_0-merged.gguf",
         "echo 'FROM ./big/m-Q8_0-merged.gguf' > Modelfile",
-        "echo 'FROM ./mmproj-F16.gguf' >> Modelfile",
+    ]
+    write_gguf(tmp_path / "mmproj-F16.gguf", {"v.blk.0.ln1.weight": ones(4)}, architecture="clip")
+    assert card_code(run("card", tmp_path, "--repo", "jo/m").out)[1:] == [
+        "hf download jo/m mmproj-F16.gguf --local-dir .",
+        "llama-cli -m big/m-Q8_0-00001-of-00002.gguf --mmproj mmproj-F16.gguf",
     ]
 
 
@@ -59,7 +54,7 @@ def test_a_source_on_the_hub_names_the_repository(tmp_path, source, option):
         env = {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "0"}
         card = run_process("card", f"hf://{source}", env=env, text=True).stdout
         server.shutdown()
-    assert code(card)[0] == f"hf download owner/repo q/m-Q4_0.gguf{option} --local-dir ."
+    assert card_code(card)[0] == f"hf download owner/repo q/m-Q4_0.gguf{option} --local-dir ."
 
 
 @pytest.mark.parametrize(
@@ -70,48 +65,60 @@ def test_the_command_has_the_settings_of_the_estimate(tmp_path, run, width, cach
     tensors = {"token_embd.weight": ones(8, width), "blk.0.attn_k.weight": ones(width, width)}
     path = write_gguf(tmp_path / "m.gguf", tensors, {**sizes, "tokenizer.ggml.model": "llama"})
     result = run("card", path, "--context", 512, "--cache-type", cache_type)
-    assert code(result.out)[0] == f"llama-completion -m m.gguf -c 512{flags} -n 128 -p 'Once upon a time'"
+    assert card_code(result.out)[0] == f"llama-completion -m m.gguf -c 512{flags} -n 128 -p 'Once upon a time'"
     assert (cache_type in result.out, "refuses" in result.err) == (bool(flags), not flags)
 
 
+BLOCK = "blk.0.ffn_up.weight"
+
+
 @pytest.mark.parametrize(
-    ("architecture", "metadata", "programs"),
+    ("architecture", "metadata", "names", "programs"),
     [
-        ("llama", {}, ["hf", "llama-completion", "ollama"]),
-        ("bert", {"bert.pooling_type": 1, "tokenizer.ggml.model": "bert"}, ["hf", "llama-embedding"]),
-        ("flux", {}, ["hf"]),
+        ("llama", {}, [BLOCK], ["llama-completion", "ollama"]),
+        ("jais2", {}, [BLOCK], ["llama-completion"]),
+        ("bert", {"bert.pooling_type": 1}, [BLOCK], ["llama-embedding"]),
+        ("qwen3", {"qwen3.pooling_type": 3}, [BLOCK], ["llama-embedding"]),
+        ("qwen3", {"qwen3.pooling_type": 4}, [BLOCK], []),
+        ("llama", {"llama.attention.causal": False}, [BLOCK], []),
+        ("llama", {"tokenizer.ggml.model": "none"}, [BLOCK], []),
+        ("llama", {}, [BLOCK, "fc.weight"], []),
+        ("qwen35", {}, ["blk.24.ffn_up.weight", "blk.24.nextn.eh_proj.weight"], []),
+        (
+            "llama",
+            {"general.type": "adapter", "adapter.type": "lora"},
+            [f"{BLOCK}.lora_a", f"{BLOCK}.lora_b"],
+            ["llama-cli"],
+        ),
+        ("unheard-of", {"unheard-of.pooling_type": 1}, [BLOCK], []),
+        *(
+            (name, {}, [BLOCK], [])
+            for name in (
+                "unheard-of",
+                "flux",
+                "bert",
+                "t5encoder",
+                "llama-embed",
+                "eagle3",
+                "gemma4-assistant",
+                "dream",
+            )
+        ),
     ],
 )
-def test_only_programs_that_run_it_are_named(tmp_path, run, architecture, metadata, programs):
-    path = write_gguf(tmp_path / "m.gguf", {"w.weight": ones(4, 4)}, metadata, architecture)
-    assert [line.split()[0] for line in code(run("card", path, "--repo", "jo/m").out)] == programs
+def test_only_programs_that_run_it_are_named(tmp_path, run, architecture, metadata, names, programs):
+    tensors = {name: ones(4, 4) for name in names}
+    path = write_gguf(tmp_path / "m.gguf", tensors, {"tokenizer.ggml.model": "llama", **metadata}, architecture)
+    assert [line.split()[0] for line in card_code(run("card", path, "--repo", "jo/m").out)] == ["hf", *programs]
+
+
+def test_a_damaged_file_gets_the_download_alone(quant, run):
+    path = quant("m.gguf")
+    path.write_bytes(path.read_bytes()[:-64])
+    assert card_code(run("card", path, "--repo", "jo/m").out) == ["hf download jo/m m.gguf --local-dir ."]
 
 
 @pytest.mark.parametrize("typed", ["m", "jo/m/file.gguf", "jo/m; ls", "https://x.org/jo/m"])
 def test_a_repository_is_an_owner_and_a_name(run, typed):
     result = run("card", PEBBLE, "--repo", typed)
     assert (result.status, "OWNER/NAME" in result.err) == (2, True)
-
-
-@pytest.mark.parametrize(("flags", "place"), [([], "."), (["--repo", "jo/lora"], "jo/lora")])
-def test_peft_loads_its_adapters(tmp_path, run, flags, place):
-    config = {"peft_type": "LORA", "r": 2, "task_type": "CAUSAL_LM", "base_model_name_or_path": "jo/base"}
-    write_layout(tmp_path / "adapter_model.safetensors", FACTORS, adapter_config=config)
-    card = run("card", tmp_path, *flags).out
-    assert code(card, "python")[-2:] == [
-        'base = AutoModelForCausalLM.from_pretrained("jo/base")',
-        f'model = PeftModel.from_pretrained(base, "{place}")',
-    ]
-    assert "[jo/base](https://huggingface.co/jo/base)" in card
-
-
-def test_diffusers_loads_a_lora_but_no_loha(tmp_path, run):
-    module = "lora_unet_down_blocks_0_attentions_0_transformer_blocks_0_attn2_to_k"
-    shapes = {f"{module}.lora_down.weight": (4, 768), f"{module}.lora_up.weight": (320, 4)}
-    lines = code(run("card", write_layout(tmp_path / "it's.safetensors", shapes), "--repo", "jo/l").out, "python")
-    assert (
-        ast.unparse(ast.parse(lines[-1]))
-        == """pipeline.load_lora_weights('jo/l', weight_name="it's.safetensors")"""
-    )
-    card = run("card", LOHA).out
-    assert (code(card, "python"), code(card)) == ([], ["cp mossfox-loha.safetensors ComfyUI/models/loras/"])

@@ -94,7 +94,7 @@ class Card:
         if example.report.adapter:
             steps = steps_to_load(self._repositories.place(example))
         else:
-            steps = steps_to_run(example, projector, self._entries, self._repositories)
+            steps = list(steps_to_run(example, projector, self._entries, self._repositories))
         matrix = layer_matrix(entries) if len(entries) > 1 else []
         return QuantSet(
             title=title,
@@ -105,7 +105,7 @@ class Card:
             remarks=list(filter(None, (remarks.importance_matrices(entries), remarks.surprising_sizes(entries)))),
             example=example,
             projector=projector,
-            steps=list(steps),
+            steps=steps,
             matrix=matrix,
             layer_tables=layer_tables([entry.label for entry in entries], matrix),
         )

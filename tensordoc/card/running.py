@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from tensordoc.card.downloads import Published, Repositories, UsageStep, download_steps
 from tensordoc.card.entries import CardEntry
-from tensordoc.card.runtimes import EMBEDDERS, GENERATORS, RUN_BY_OLLAMA
+from tensordoc.card.runtimes import EMBEDDERS, GENERATORS, RUN_BY_OLLAMA, UNREADABLE_TYPES
 from tensordoc.formats.ggml_types import GGML_TYPES_BY_NAME, RECIPES
 from tensordoc.identity import naming
 from tensordoc.report.report import Report
@@ -20,7 +20,7 @@ _POOLINGS = (1, 2, 3)  # the mean, the first token and the last. With 4, a model
 
 def example_of(entries: Sequence[CardEntry]) -> CardEntry:
     """The file that the commands name."""
-    sound = [entry for entry in entries if not entry.may_not_load and _has_mainline_types(entry.report)] or entries
+    sound = [entry for entry in entries if not entry.may_not_load and _has_readable_types(entry.report)] or entries
     defaults = [entry for entry in sound if naming.file_label(entry.report.checkpoint) == _DEFAULT_LABEL]
     return min(defaults, key=lambda entry: len(entry.label), default=sound[(len(sound) - 1) // 2])
 
@@ -51,15 +51,15 @@ def steps_to_run(
         yield _ollama(model, everything)
 
 
-def _has_mainline_types(report: Report) -> bool:
+def _has_readable_types(report: Report) -> bool:
     types = [GGML_TYPES_BY_NAME.get(row.name) for row in report.types]
-    return all(each and each.standing == "mainline" for each in types)
+    return all(each and each.standing == "mainline" and each.name not in UNREADABLE_TYPES for each in types)
 
 
 def _llama_cpp(report: Report) -> list[str]:
     """The program and its options, or nothing for a file that llama.cpp is not known to run."""
     checkpoint, architecture = report.checkpoint, report.analysis.settings.architecture
-    if not _is_whole_language_model(report) or not _has_mainline_types(report):
+    if not _is_whole_language_model(report) or not _has_readable_types(report) or checkpoint.endian == "BIG":
         return []
     if pooling := checkpoint.values.get(f"{architecture}.pooling_type"):
         is_known = pooling in _POOLINGS and architecture in GENERATORS | EMBEDDERS

@@ -1,4 +1,4 @@
-"""The architectures that a card gives commands for, by their names in GGUF.
+"""What llama.cpp and Ollama are known to run. Architectures go by their names in GGUF.
 
 llama.cpp b9222 knows each of these names. Text encoders, draft heads and diffusion language models are left out,
 because the programs that chat cannot run them.
@@ -28,3 +28,4 @@ _NOT_IN_OLLAMA = """
 GENERATORS = frozenset(_GENERATORS.split())
 EMBEDDERS = frozenset(_EMBEDDERS.split())
 RUN_BY_OLLAMA = GENERATORS.difference(_NOT_IN_OLLAMA.split())
+UNREADABLE_TYPES = ("Q2_0", "F8_E4M3")  # They are newer than b9222.

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from helpers.builders import PEBBLE, card_code, ones, run_process, write_gguf
+from helpers.builders import PEBBLE, card_code, ones, raw_gguf, run_process, write_gguf
 from helpers.hub_server import COMMIT, Server
 
 
@@ -110,6 +110,13 @@ def test_only_programs_that_run_it_are_named(tmp_path, run, architecture, metada
     tensors = {name: ones(4, 4) for name in names}
     path = write_gguf(tmp_path / "m.gguf", tensors, {"tokenizer.ggml.model": "llama", **metadata}, architecture)
     assert [line.split()[0] for line in card_code(run("card", path, "--repo", "jo/m").out)] == ["hf", *programs]
+
+
+@pytest.mark.parametrize(("type_id", "size", "is_run"), [(8, 34, True), (43, 32, False), (133, 26, False)])
+def test_only_types_that_llama_cpp_reads_get_a_command(tmp_path, run, type_id, size, is_run):
+    entries = [("general.architecture", 8, "llama"), ("tokenizer.ggml.model", 8, "llama")]
+    (tmp_path / "m.gguf").write_bytes(raw_gguf([(BLOCK, (32, 32), type_id, 0)], entries, bytes(32 * size)))
+    assert bool(card_code(run("card", tmp_path).out)) == is_run
 
 
 def test_a_damaged_file_gets_the_download_alone(quant, run):

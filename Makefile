@@ -2,9 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 FUZZ_SECONDS ?= 600
+SNIPPETS := $(abspath $(VENV))/snippets
 IN_PARALLEL := --numprocesses auto --dist worksteal
 
-.PHONY: demo test test-fuzz test-live test-oldest lint examples fuzz bench
+.PHONY: demo test test-fuzz test-live test-oldest test-snippets lint examples fuzz bench
 
 demo: $(VENV)/.core
 	@$(BIN)/tensordoc examples/pebble-Q4_0.gguf --markdown --detail folded
@@ -23,6 +24,22 @@ test-live: $(VENV)/.test
 test-oldest: $(VENV)/.test
 	$(BIN)/pip install --quiet --upgrade --target $(VENV)/oldest huggingface_hub==0.36.0 urllib3==2.2.0
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=$(abspath $(VENV))/oldest $(BIN)/pytest tests/sources
+
+test-snippets: $(SNIPPETS)/.installed $(SNIPPETS)/llama.cpp $(SNIPPETS)/ollama
+	PATH="$(SNIPPETS)/bin:$(SNIPPETS)/llama.cpp/bin:$(SNIPPETS)/ollama/bin:$$PATH" \
+		HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(SNIPPETS)/bin/pytest $(IN_PARALLEL) tests/snippets
+
+$(SNIPPETS)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(SNIPPETS)
+	$(SNIPPETS)/bin/pip install --quiet --no-compile --editable '.[snippets]'
+	@touch $@
+
+# The versions are those that tensordoc/card/runtimes.py names. In one folder, Ollama would load llama.cpp's ggml.
+$(SNIPPETS)/llama.cpp:
+	micromamba create --quiet --yes --prefix $@ --channel conda-forge 'llama.cpp=9222=cpu*'
+
+$(SNIPPETS)/ollama:
+	micromamba create --quiet --yes --prefix $@ --channel conda-forge 'ollama=0.24.0=cpu*'
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

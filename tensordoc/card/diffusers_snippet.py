@@ -55,6 +55,7 @@ _LORA_FORMS = (
         rf"lora_unet_(?:down_blocks|mid_block|up_blocks)_\w+|lora_te_{_KOHYA_CLIP}",
         _KOHYA_PARTS,
     ),
+    _Form(("SDXL",), rf"lora_unet_(?:down_blocks|mid_block|up_blocks)_\w+|lora_te[12]_{_KOHYA_CLIP}", _KOHYA_PARTS),
     _Form(
         ("SDXL",),
         rf"lora_unet_(?:input_blocks|middle_block|output_blocks)_\w+|lora_te[12]_{_KOHYA_CLIP}",

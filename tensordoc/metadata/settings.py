@@ -9,12 +9,19 @@ from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.metadata.sections import LANGUAGE_SECTIONS, Config, TowerSection, for_half, object_at, sections_of
 from tensordoc.metadata.spellings import SETTINGS
+from tensordoc.metadata.values import as_count
 from tensordoc.model import Array, Finding
 
 # What a language model's section may leave to the config around it.
 _INHERITED = ("vocab_size", "context_length", "is_encoder_decoder")
 # A list of these must have an item for each layer. Other lists may be by stage or by modality.
 _BY_LAYER = ("attention.head_count_kv", "expert_used_count")
+# RoBERTa and its kin number their positions from after the padding token's id, so 514 rows hold 512 tokens.
+_POSITIONS_AFTER_PADDING = (
+    *("roberta", "roberta-prelayernorm", "xlm-roberta", "xlm-roberta-xl", "camembert", "data2vec-text", "xmod"),
+    *("ibert", "longformer", "luke", "mpnet", "markuplm", "layoutlmv3", "lilt", "esm"),
+    *("altclip_text_model", "bridgetower_text_model", "clap_text_model"),
+)
 
 
 class _Written(NamedTuple):
@@ -48,8 +55,17 @@ class Settings:
         if checkpoint.config or not self.from_config:
             for key in SETTINGS:
                 self._read(key)
+        if self.get("context_length"):
+            self._values["context_length"] = self._longest_input(self.get("context_length"))
         self.from_shapes: dict[str, Any] = self._undeclared(measured or {})
         self._values |= {key: SETTINGS[key].type.read(value) for key, value in self.from_shapes.items()}
+
+    def _longest_input(self, positions: int) -> int:
+        if self.from_config and self.model_type in _POSITIONS_AFTER_PADDING:
+            padding = as_count(self.config.get("pad_token_id"))
+            unused = 2 if padding is None else padding + 1
+            return positions - unused if unused < positions else positions
+        return positions
 
     def towers(self) -> list["Settings"]:
         """Those of the model's other towers."""

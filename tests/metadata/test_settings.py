@@ -71,3 +71,12 @@ def test_no_value_of_any_setting_breaks_a_report(tmp_path, value):
         config = CONFIG | {"sliding_window": 64, name: value}
         report = tensordoc.describe(tensordoc.read(write_layout(tmp_path / "m", {"w": (16,)}, config=config)))
         assert report.architecture and report.to_dict()["hyperparameters"], name
+
+
+@pytest.mark.parametrize(
+    ("model_type", "padding", "context"), [("roberta", 1, 512), ("mpnet", None, 512), ("bert", 1, 514)]
+)
+def test_positions_before_the_padding_tokens_hold_no_token(tmp_path, model_type, padding, context):
+    config = CONFIG | {"model_type": model_type, "max_position_embeddings": 514, "pad_token_id": padding}
+    path = write_layout(tmp_path / "model.safetensors", {"a.weight": (2, 2)}, config=config)
+    assert document(path)["hyperparameters"]["context"] == context

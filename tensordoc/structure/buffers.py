@@ -73,6 +73,7 @@ _BUFFERS = (
     ),
     Buffer("slope_rate query_decay key_decay diagonal_decay zero_k_bias", _CONSTANTS),
     Buffer("weight_integer bias_integer weight_scaling_factor act_scaling_factor fc_scaling_factor", _CONSTANTS),
+    Buffer("version", _CONSTANTS, within=r"(?:en|de)coder\.$", most_elements=1),  # fairseq's, as in BART
     Buffer("beta eps", _CONSTANTS, within=r"act_fn\.$", most_elements=1),
     Buffer("mel_basis mel_filters hann_window forward_basis inverse_basis forward_basis_buffer", "fixed filters"),
     Buffer("filter kernel", "fixed filters", within=r"(?:upsample|lowpass|blur\w*|\.down|\.up)\.$"),

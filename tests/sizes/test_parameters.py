@@ -89,3 +89,8 @@ def test_blocks_with_the_same_names_may_differ_in_type_and_shape(tmp_path):
         ("F16", 4, 80, 160),
         ("F32", 1, 16, 64),
     ]
+
+
+def test_fairseqs_version_is_no_parameter(tmp_path):
+    shapes = {"model.encoder.version": (1,), "model.decoder.version": (1,), "model.shared.weight": (5, 4)}
+    assert document(write_layout(tmp_path / "model.safetensors", shapes))["totals"]["parameters"] == 20

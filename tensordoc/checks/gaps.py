@@ -121,6 +121,10 @@ def _is_by_design(analysis: Analysis, block: Group, name: Name, own_layers: set[
     architecture = analysis.design.architecture
     if re.search(_IN_SOME_BLOCKS, name.module) or (architecture and architecture.blocks_differ):
         return True
+    if name.expert is not None:  # A block may have fewer experts than the others, and its router then says so.
+        routers = [tensor for tensor, own in block.members() if own.layer == "router"]
+        if any(tensor.shape and analysis.shapes.rows(tensor) <= name.expert for tensor in routers):
+            return True
     if block.number == 0 and architecture and architecture.not_in_first_block:
         return re.search(architecture.not_in_first_block, name.module) is not None
     if name.part == "bias" and "qweight" in analysis.structure.parts:

@@ -196,3 +196,13 @@ def test_gguf_rules(tmp_path, shapes, metadata, expected):
     values = {key: value for key, value in (METADATA | metadata).items() if value is not None}
     tensors = {f"{name}.weight": ones(*shape) for name, shape in shapes.items()}
     assert codes(document(write_gguf(tmp_path / "m.gguf", tensors, values))["warnings"]) == expected
+
+
+@pytest.mark.parametrize(("routed", "expected"), [(2, []), (3, ["missing_tensor"])])
+def test_a_block_needs_only_the_experts_that_its_router_chooses_among(tmp_path, routed, expected):
+    def mixture(experts, rows):
+        own = {f"mlp.experts.{number}.up_proj.weight": (24, 16) for number in range(experts)}
+        return without(BLOCK, "mlp") | own | {"mlp.gate.weight": (rows, 16)}
+
+    shapes = llama(0) | block(0, mixture(3, 3)) | block(1, mixture(2, routed)) | block(2, mixture(3, 3))
+    assert codes(warnings(tmp_path, shapes, {})) == expected

@@ -21,6 +21,7 @@ _BY_KIND: dict[Kind, Sequence[_Check]] = {
         tokenizer.wrong_token_count,
         tokenizer.incomplete_bpe,
         tokenizer.special_tokens_outside,
+        tokenizer.added_tokens_outside,
     ),
     "multimodal projector": (gaps.missing_tensors,),
     "adapter": (saving.wrapped_names, factors.wrong_ranks, factors.missing_factors, factors.bad_alphas),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tensordoc import wording
 from tensordoc.analysis import Analysis
+from tensordoc.metadata.embedded_json import as_object
 from tensordoc.metadata.values import as_count
 from tensordoc.model import Array, Finding
 
@@ -12,6 +13,8 @@ _LISTS_BY_TOKEN = (f"{_PREFIX}scores", f"{_PREFIX}token_type")
 _WITHOUT_MERGES = ("kimi-k2",)  # pre-tokenizers
 _NO_TOKEN = 2**32 - 1  # -1, as older converters wrote it
 _BPE_MODELS = ("gpt2",)
+# A token that stands for a picture or a sound is replaced before the embedding, as Gemma 3's <image_soft_token> is.
+_PLACEHOLDERS = ("image", "img", "video", "audio")
 
 
 def _tokens(analysis: Analysis) -> Array | None:
@@ -98,3 +101,24 @@ def _outside(what: str, size: int, effect: str) -> Finding:
         f"A special token lies past the vocabulary of {size:,}, whose ids start at 0: {what}. {effect}. "
         "Set the id that the model's tokenizer gives that token.",
     )
+
+
+def added_tokens_outside(analysis: Analysis) -> Iterator[Finding]:
+    checkpoint, embeddings = analysis.checkpoint, analysis.shapes.embeddings
+    if not embeddings or checkpoint.partial or analysis.shapes.is_draft:
+        return
+    rows = max(map(analysis.shapes.rows, embeddings))
+    if rows < (analysis.settings.declared("vocab_size") or 0):
+        return  # The embedding does not hold the whole vocabulary, which is another matter.
+    outside = []
+    for key, token in as_object(checkpoint.tokenizer_config.get("added_tokens_decoder")).items():
+        token_id, text = as_count(key) or 0, str(as_object(token).get("content"))
+        if token_id >= rows and not any(word in text.lower() for word in _PLACEHOLDERS):
+            outside.append(f"{wording.shorten(text, 40)} is {token_id:,}")
+    if outside:
+        yield Finding(
+            "added_token_outside",
+            f"The tokenizer has {wording.counted(len(outside), 'added token')} past the embedding's {rows:,} rows, "
+            f"whose ids start at 0: {wording.some(outside)}. Text that holds one fails with an index error. Call "
+            "resize_token_embeddings and save the model again, or use the tokenizer that it was trained with.",
+        )

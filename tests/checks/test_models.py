@@ -206,3 +206,13 @@ def test_a_block_needs_only_the_experts_that_its_router_chooses_among(tmp_path, 
 
     shapes = llama(0) | block(0, mixture(3, 3)) | block(1, mixture(2, routed)) | block(2, mixture(3, 3))
     assert codes(warnings(tmp_path, shapes, {})) == expected
+
+
+@pytest.mark.parametrize(
+    ("token_id", "text", "expected"),
+    [(89, "[PAD]", []), (90, "[PAD]", ["added_token_outside"]), (90, "<image_soft_token>", [])],
+)
+def test_an_added_token_needs_a_row_of_the_embedding(tmp_path, token_id, text, expected):
+    tokenizer = {"added_tokens_decoder": {token_id: {"content": text}}}
+    path = write_layout(tmp_path / "model.safetensors", llama(), config=CONFIG, tokenizer_config=tokenizer)
+    assert codes(document(path)["warnings"]) == expected

@@ -51,6 +51,7 @@ class Analysis:
         self.notes = [
             *self.design.notes,
             *naming.label_notes(checkpoint, self.types, self.totals),
+            *naming.wrapper_notes(checkpoint, structure),
             *self.packing.notes,
             *expert_notes,
             *family_notes,

@@ -11,6 +11,8 @@ from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding
 from tensordoc.sizes.totals import Share, Totals
 from tensordoc.sources.base import without_shard_number
+from tensordoc.structure.components import OUTSIDE_THE_FLOW
+from tensordoc.structure.groups import Structure
 
 _LABEL_IN_FILE_NAME = re.compile(
     r"(?<![A-Z0-9])(?:[IT]?Q\d(?:_[A-Z0-9]{1,3}(?![A-Z0-9]))+|B?F16|F32|MXFP4(?:_MOE)?|NVFP4)"
@@ -84,6 +86,16 @@ def label_notes(checkpoint: Checkpoint, types: Sequence[Share], totals: Totals) 
     if type(count) is int and abs(count - totals.parameters) > totals.parameters / 100:
         message = f"general.parameter_count says {count:,}, but the tensors hold {totals.parameters:,}."
         yield Finding("count_mismatch", message)
+
+
+def wrapper_notes(checkpoint: Checkpoint, structure: Structure) -> Iterator[Finding]:
+    own = [series for series in structure.series if series.group.component.category not in OUTSIDE_THE_FLOW]
+    if own and all(series.tensors[0].path.startswith("module.") for series in own):
+        yield Finding(
+            "data_parallel",
+            'The names begin with "module.", which PyTorch\'s DataParallel and DistributedDataParallel add when a '
+            "model is trained on several devices. Take it off to load the weights into the plain model.",
+        )
 
 
 def main_type(label: str) -> str | None:

@@ -216,3 +216,9 @@ def test_an_added_token_needs_a_row_of_the_embedding(tmp_path, token_id, text, e
     tokenizer = {"added_tokens_decoder": {token_id: {"content": text}}}
     path = write_layout(tmp_path / "model.safetensors", llama(), config=CONFIG, tokenizer_config=tokenizer)
     assert codes(document(path)["warnings"]) == expected
+
+
+def test_data_parallels_prefix_is_explained(tmp_path):
+    wrapped = {f"module.{name}": shape for name, shape in llama().items()}
+    assert "data_parallel" in codes(document(write_layout(tmp_path / "a.safetensors", wrapped))["notes"])
+    assert "data_parallel" not in codes(document(write_layout(tmp_path / "b.safetensors", llama()))["notes"])

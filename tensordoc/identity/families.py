@@ -15,6 +15,11 @@ class Family(NamedTuple):
     name: str
     evidence: str
     is_confirmed: bool = True  # by the tensors
+    size: str | None = None  # 14B, where a family's models differ in width
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} {self.size}" if self.size else self.name
 
 
 # The parts that show their module's output width, and its input width.
@@ -92,7 +97,8 @@ def _fitting_rule(checkpoint: Checkpoint, structure: Structure, is_adapter: bool
             if layers.suit(rule, is_whole) and _has_class(row, declared_class):
                 width = layers.width(rule.width) if rule.width else None
                 if not rule.width or width in rule.width.values:
-                    return rule, Family(row.name, rule.evidence.format(width=width))
+                    evidence = rule.evidence.format(width=width)
+                    return rule, Family(row.name, evidence, size=row.sizes.get(width or 0))
     return None
 
 
@@ -133,6 +139,6 @@ def settle_family(
     for name in candidates(found.name):
         if declared.name in (name, family_row(name).variant_of):
             evidence = found.evidence if name == found.name else f"{found.evidence}, and its metadata"
-            return Family(name, evidence), []
+            return found._replace(name=name, evidence=evidence), []
     message = f"The metadata names the base {declared.name}, but the tensors are those of {found.name}."
     return found, [Finding("adapter_mismatch", message)]

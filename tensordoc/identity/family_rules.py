@@ -1,6 +1,7 @@
 """The families of diffusion models, a row each: the layers that tell one, and what trainers and configs call it."""
 
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 
@@ -30,6 +31,8 @@ class FamilyRow(NamedTuple):
     variant_of: str = ""  # the family under whose name trainers declare it
     blocks_of: str = ""  # the family whose blocks it shares, so that only shapes can tell their adapters apart
     either: tuple[str, ...] = ()  # the families that the row stands for, where tensors cannot tell them apart
+    makes: str = "images"  # or "video"; empty where its models differ in that
+    sizes: Mapping[int, str] = {}  # what its models are called, by their width
     hints: str = ""  # words in its names, where they may lack "blocks". A hint of any row lets all be tried
 
 
@@ -99,8 +102,14 @@ def _unet(width: int, has: str = "") -> Rule:
     return Rule(evidence, f"{_UNET} {has}", Width(_CROSS_KEY, (width,)), lacks=_NOT_SD)
 
 
+def _ip_adapter(width: int) -> Rule:
+    return Rule(
+        "an IP-Adapter for cross-attention of width {width}", "", Width(r"^ip_adapter_1_to_k_ip_", (width,))
+    )
+
+
 def _embedding(width: int) -> Rule:
-    return Rule("embedding vectors of width {width}", "", Width("^emb_params_$|^<", (width,)))
+    return Rule("embedding vectors of width {width}", "", Width("^emb_params_$|^<|^string_to_param_", (width,)))
 
 
 # The first rule that fits wins, so a family stands before those whose rules would fit it too.
@@ -108,6 +117,7 @@ FAMILIES = (
     _family(
         "MiniMax-H3",
         _wide("blocks", r"token_refiner|blocks_\d+_attn_(?:qkv_proj|to_q)", 5376, stem="token_refiner"),
+        makes="video",
     ),
     _family(
         "HunyuanImage 2.1",
@@ -119,6 +129,7 @@ FAMILIES = (
         _wide("54 two-stream blocks", f"{_TWO_STREAMS} blocks_53_", 2048, stem="token_refiner"),
         Rule("Hunyuan's layer names at width {width}", _HUNYUAN, Width(_QUERY, (2048,))),
         classes=_HUNYUAN_CLASSES,
+        makes="video",
     ),
     _family(
         "FramePack",
@@ -127,6 +138,7 @@ FAMILIES = (
         classes="HunyuanVideo",
         variant_of="HunyuanVideo",
         blocks_of="HunyuanVideo",
+        makes="video",
     ),
     _family(
         "HunyuanVideo",
@@ -144,6 +156,7 @@ FAMILIES = (
             alike=("FramePack",),
         ),
         classes=_HUNYUAN_CLASSES,
+        makes="video",
     ),
     _family(
         "Chroma",
@@ -153,7 +166,9 @@ FAMILIES = (
         blocks_of="Flux.1",
     ),
     _family(
-        "Flux.3", Rule("blocks for each mode before the single stream", "early_stream_modulations|mode_blocks_")
+        "Flux.3",
+        Rule("blocks for each mode before the single stream", "early_stream_modulations|mode_blocks_"),
+        makes="",
     ),
     _family(
         "Flux.2",
@@ -265,6 +280,7 @@ FAMILIES = (
             lacks="audio",
             stem="pooled_text_embeddings",
         ),
+        makes="",
     ),
     _family(
         "Z-Image",
@@ -302,6 +318,7 @@ FAMILIES = (
         ),
         classes="Anima|Cosmos",
         either=("Anima", "Cosmos"),
+        makes="",
     ),
     _family(
         "Cosmos",
@@ -312,9 +329,13 @@ FAMILIES = (
             stem="patch_embed|x_embedder",
             alike=("Anima",),
         ),
+        makes="",
     ),
     _family(
-        "LTX-2", Rule("audio-video cross-attention", "av_ca_|audio_to_video_attn|audio_attn1"), classes=_LTX_CLASSES
+        "LTX-2",
+        Rule("audio-video cross-attention", "av_ca_|audio_to_video_attn|audio_attn1"),
+        classes=_LTX_CLASSES,
+        makes="video",
     ),
     _family(
         "LTX-Video",
@@ -327,6 +348,7 @@ FAMILIES = (
             stem="caption_projection",
         ),
         declared="ltxv",
+        makes="video",
         classes=_LTX_CLASSES,
     ),
     _family(
@@ -336,6 +358,7 @@ FAMILIES = (
         ),
         classes=_LTX_CLASSES,
         either=("LTX-2", "LTX-Video 13B"),
+        makes="video",
     ),
     _family(
         "PixArt",
@@ -371,21 +394,31 @@ FAMILIES = (
             stem="patch_embedding",
         ),
         Rule("head.modulation beside cross-attention blocks", "head_modulation cross_attn"),
+        makes="video",
+        sizes={1536: "1.3B", 3072: "5B", 5120: "14B"},
     ),
     _family(
         "SDXL",
         _unet(2048),
+        _ip_adapter(2048),
         Rule("a UNet with ten transformer blocks in a stage", f"{_UNET} transformer_blocks_9_", lacks=_CROSS_KEY),
         Rule("embeddings for CLIP-L and CLIP-G", "^clip_l_$ ^clip_g_$", lacks="^t5"),
         declared="sdxl|stablediffusionxl",
         classes=_SD_CLASSES,
-        hints="mid_block middle_block clip_l emb_params <",
+        hints="mid_block middle_block clip_l emb_params < string_to_param to_k_ip",
     ),
     _family("SDXL Refiner", _unet(1280, "transformer_blocks_3"), classes=_SD_CLASSES, variant_of="SDXL"),
-    _family("SD1.x", _unet(768), _embedding(768), declared="sdv?1|stablediffusionv1", classes=_SD_CLASSES),
+    _family(
+        "SD1.x",
+        _unet(768),
+        _embedding(768),
+        _ip_adapter(768),
+        declared="sdv?1|stablediffusionv1",
+        classes=_SD_CLASSES,
+    ),
     _family("SD2.x", _unet(1024), _embedding(1024), declared="sdv?2|stablediffusionv2", classes=_SD_CLASSES),
     # No rule tells these by their tensors.
-    _family("LTX-Video 13B", variant_of="LTX-Video", blocks_of="LTX-Video"),
+    _family("LTX-Video 13B", variant_of="LTX-Video", blocks_of="LTX-Video", makes="video"),
     _family("HiDream-O1"),
     _family("LongCat-Image"),
     _family("Stable Cascade"),

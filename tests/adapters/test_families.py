@@ -98,3 +98,17 @@ def test_rows_refer_only_to_other_rows():
         alike = [name for rule in row.rules for name in rule.alike]
         assert {row.variant_of, row.blocks_of, *row.either, *alike} <= {"", *names}
         assert " or ".join(row.either) == (row.name if " or " in row.name else "")
+
+
+@pytest.mark.parametrize(
+    ("shapes", "family", "size"),
+    [
+        ({"string_to_param.*": (8, 768)}, "SD1.x", None),
+        ({"ip_adapter.1.to_k_ip.weight": (640, 2048)}, "SDXL", None),
+        (lora({"diffusion_model.blocks.0.self_attn.q": (1536, 1536)}), "Wan", "1.3B"),
+        (lora({"diffusion_model.blocks.0.self_attn.q": (5120, 5120)}), "Wan", "14B"),
+    ],
+)
+def test_a_width_tells_the_family_and_its_size(tmp_path, shapes, family, size):
+    found = document(write_layout(tmp_path / "a.safetensors", shapes))["family"]
+    assert (found["name"], found["size"]) == (family, size)

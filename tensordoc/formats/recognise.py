@@ -73,6 +73,11 @@ _DIAGNOSES = (
         "this is a tar archive. Unpack it first; if it is a checkpoint from PyTorch 0.1, save it again.",
     ),
     (
+        rb"(?s)lmgg.{4}\xdc\x05\0\0",  # After its vocabulary's size come Whisper's 1,500 audio positions.
+        "this is a Whisper speech recognition model in whisper.cpp's own format, which tensordoc does not read. "
+        "It needs no converting: run it with whisper.cpp, as `whisper-cli -m FILE`.",
+    ),
+    (
         rb"lmgg|fmgg|tjgg|algg|ggml|ggmf|ggjt|ggla",
         "this is a legacy GGML file, from before GGUF. Get a GGUF release of the model, or convert it with "
         "llama.cpp's convert_llama_ggml_to_gguf.py.",

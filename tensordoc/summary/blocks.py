@@ -15,6 +15,10 @@ from tensordoc.structure.flow import is_bare, is_stage
 
 _MOST_STACKS = 3
 _NOTABLE_SHARE = 0.1
+_QUALIFIERS = {
+    *("encoder", "decoder", "down", "up", "input", "output", "dense", "convolution", "vision", "text", "audio"),
+    *("double_stream", "single_stream", "joint", "refiner", "temporal", "context"),
+}
 
 
 class _Clause(NamedTuple):
@@ -37,8 +41,8 @@ def how_it_is_built(analysis: Analysis) -> str:
     if len(core) == 1:
         return _one_stack(analysis, core[0], stacks)
     if len({stack.groups[0].component for stack in core}) > 2:
-        return _by_component(analysis) or _several(core)
-    return _several(core) or _by_component(analysis)
+        return _by_component(analysis) or _several(analysis, core)
+    return _several(analysis, core) or _by_component(analysis)
 
 
 def _is_of_blocks(stack: Stack) -> bool:
@@ -52,7 +56,7 @@ def _one_stack(analysis: Analysis, stack: Stack, stacks: Sequence[Stack]) -> str
     blocks = analysis.blocks_in(stack)[: tower.hyperparameters.layers if tower else None]  # without draft blocks
     clauses = [*_mixers(blocks), *_windows(blocks), *_feed_forward(blocks)]
     if not clauses or "stage" in stack.groups[0].terms:
-        return _several([stack])
+        return _several(analysis, [stack])
     is_plain = len(clauses) == 2 and all(clause.blocks is None for clause in clauses)
     phrases = list(map(str, clauses))
     contents = " and ".join(phrases) if is_plain else wording.clauses(phrases)
@@ -102,18 +106,39 @@ def _blocks(analysis: Analysis, stack: Stack, tower: Tower | None) -> str:
     return f"{first} and {wording.counted(count, 'decoder block')}{of_width}"
 
 
-def _several(stacks: Sequence[Stack]) -> str:
+def _several(analysis: Analysis, stacks: Sequence[Stack]) -> str:
     """19 blocks and 38 single-stream blocks"""
-    if len(stacks) > 1 and all(is_stage(stack.groups) for stack in stacks):
-        depths = wording.some([str(len(stack.groups)) for stack in stacks], 8)
-        return f"It has {len(stacks)} stages, of {depths} blocks"
+    stages = [stack for stack in stacks if is_stage(stack.groups)]
+    if len(stages) > 1 and _hold_most(stages, stacks):
+        depths = [str(len(stack.groups)) for stack in stages]
+        if len(set(depths)) == 1:
+            return f"It has {len(stages)} stages of {wording.counted(len(stages[0].groups), 'block')} each"
+        return f"It has {len(stages)} stages, of {wording.some(depths, 8)} blocks"
     largest = max((stack.elements for stack in stacks), default=0)
     notable = [stack for stack in stacks if stack.elements >= _NOTABLE_SHARE * largest]
-    if not notable or len(notable) > _MOST_STACKS:
+    notable = [
+        stack for stack in notable if stack.elements == largest or set(stack.groups[0].terms[:-1]) <= _QUALIFIERS
+    ]
+    nouns = [_noun(stack) for stack in notable]
+    components = {stack.groups[0].component for stack in notable}
+    around = [stack for stack in analysis.shapes.by_id.values() if stack.groups[0].component in components]
+    if not 0 < len(set(nouns)) == len(nouns) <= _MOST_STACKS or not _hold_most(notable, around):
         return ""
-    counts = [wording.counted(len(stack.groups), mid_sentence(stack.groups[0].terms)) for stack in notable]
-    width, *other_widths = {stack.width for stack in notable}
-    return f"It has {wording.some(counts)}" + (f", of width {width:,}" if width and not other_widths else "")
+    counts = [wording.counted(len(stack.groups), noun) for stack, noun in zip(notable, nouns, strict=True)]
+    # A convolutional block's channels change from layer to layer, so it has no one width.
+    width, *other_widths = {stack.width if stack.areas & {"attention", "parallel"} else None for stack in notable}
+    of_width = f"{',' if counts[1:] else ''} of width {width:,}" if width and not other_widths else ""
+    return f"It has {wording.some(counts)}{of_width}"
+
+
+def _hold_most(some: Sequence[Stack], stacks: Sequence[Stack]) -> bool:
+    return 2 * sum(stack.elements for stack in some) > sum(stack.elements for stack in stacks)
+
+
+def _noun(stack: Stack) -> str:
+    """Without the words of a tensor's name that say nothing to a reader: features.3 is a block."""
+    *qualifiers, noun = stack.groups[0].terms
+    return mid_sentence((*(term for term in qualifiers if term in _QUALIFIERS), noun))
 
 
 def _by_component(analysis: Analysis) -> str:

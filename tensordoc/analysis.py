@@ -2,13 +2,15 @@
 
 from functools import cached_property
 
-from tensordoc.adapters.adapter import describe_adapter
+from tensordoc.adapters.adapter import TEXTUAL_INVERSION, describe_adapter
 from tensordoc.blocks.block import Block
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity import naming
 from tensordoc.identity.classification import Classification, classify
 from tensordoc.identity.families import settle_family
 from tensordoc.identity.kinds import kind_of
+from tensordoc.identity.layer_lookup import LayerLookup
+from tensordoc.identity.purpose import Purpose, purpose_of
 from tensordoc.identity.shapes import Shapes
 from tensordoc.identity.stacks import Stack
 from tensordoc.identity.towers import design_of
@@ -61,6 +63,21 @@ class Analysis:
     @cached_property
     def classification(self) -> Classification:
         return classify(self.checkpoint, self.structure, self.design, self.cells, self.family)
+
+    @cached_property
+    def purpose(self) -> Purpose | None:
+        if self.kind not in ("model", "adapter") or not self.checkpoint.tensors:
+            return None
+        found = {
+            "adapter": self.kind == "adapter",
+            "textual_inversion": self.adapter and self.adapter.algorithm == TEXTUAL_INVERSION,
+            "draft": self.shapes.is_draft and self.design.generates_text,
+        }
+        traits = {trait for trait, is_there in found.items() if is_there}
+        layers = LayerLookup(self.checkpoint, self.structure)
+        return purpose_of(
+            layers, self.classification.traits | traits, self.design.main.hyperparameters, self.family
+        )
 
     def blocks_in(self, stack: Stack) -> list[Block]:
         """One for each of its groups. The tensors alone describe those that belong to no tower."""

@@ -28,6 +28,7 @@ class _Headers(NamedTuple):
     config: Mapping[str, Any] = _NO_CONFIG
     adapter_config: Mapping[str, Any] = _NO_CONFIG
     tokenizer_config: Mapping[str, Any] = _NO_CONFIG
+    sentence_config: Mapping[str, Any] = _NO_CONFIG  # what a sentence-transformers folder's modules add
     chat_template: str = ""  # from chat_template.jinja
     imports: tuple[Import, ...] = ()  # of a pickle
     graph: Graph | None = None

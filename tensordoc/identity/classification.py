@@ -14,8 +14,8 @@ from tensordoc.structure.layers import area_of
 _MOSTLY, _PARTLY = 80, 25  # per cent of the weights
 _COLOUR_CHANNELS = 3
 # The first noun whose traits are all there. A trait after a minus must be absent.
+# One that ends in "for" may be followed by what the model reads.
 _NOUNS = (
-    ("controlnet", "a ControlNet"),
     ("denoises pipeline", "a diffusion pipeline"),
     ("denoises unet", "a diffusion UNet"),
     ("denoises attention -partly_convolutional", "a diffusion transformer"),
@@ -23,17 +23,17 @@ _NOUNS = (
     ("two_halves compresses -tokens -cross_attention", "an autoencoder"),
     ("two_halves cross_attention boxes", "an encoder-decoder object detector"),
     ("two_halves cross_attention only_text", "an encoder-decoder language model"),
-    ("two_halves cross_attention", "an encoder-decoder model{for_inputs}"),
+    ("two_halves cross_attention", "an encoder-decoder model for"),
     ("makes_waves tokens", "a text-to-audio model"),
     ("makes_waves", "an audio generator"),
-    ("senses tokens", "a multimodal model{for_inputs}"),
-    ("convolutional", "a convolutional network{for_inputs}"),
-    ("recurrent -attention", "a recurrent network{for_inputs}"),
+    ("senses tokens", "a multimodal model for"),
+    ("convolutional", "a convolutional network for"),
+    ("recurrent -attention", "a recurrent network for"),
     ("attention images -audio -partly_convolutional", "a vision transformer"),
     ("attention tokens encodes -partly_convolutional", "a text encoder"),
     ("only_text style", "a language model"),
-    ("attention -partly_convolutional", "a transformer{for_inputs}"),
-    ("", "a model{for_inputs}"),
+    ("attention -partly_convolutional", "a transformer for"),
+    ("", "a model for"),
 )
 
 
@@ -41,6 +41,7 @@ class Classification(NamedTuple):
     traits: set[str]  # what code reasons on
     senses: list[str]  # images, audio
     noun: str  # a decoder-only language model
+    inputs: list[str]  # to name after a noun that does not say what it reads
 
 
 class _Contents(NamedTuple):
@@ -68,16 +69,18 @@ def classify(
         traits.add("senses")
     elif "tokens" in traits and traits.isdisjoint(("denoises", "convolution", "patches")):
         traits.add("only_text")
+    if "ForMaskedLM" in str(checkpoint.config.get("architectures")):
+        traits.add("encodes")
     if _is_decoder_alone(design, traits):
-        return Classification(traits, senses, _language_model(checkpoint, design, traits))
+        writes = {"writes"} if "tokens" in traits or design.architecture else set()
+        return Classification(traits | writes, senses, _language_model(checkpoint, design, traits), inputs=[])
 
-    noun = next(noun for wanted, noun in _NOUNS if all(_holds(trait, traits) for trait in wanted.split()))
+    noun = next(noun for wanted, noun in _NOUNS if all(holds(trait, traits) for trait in wanted.split()))
     inputs = [*senses, "text"] if "only_text" in traits or (senses and "tokens" in traits) else senses
-    noun = noun.format(for_inputs=f" for {wording.some(inputs)}" if inputs else "")
-    return Classification(traits, senses, f"{noun} of the {family.name} family" if family else noun)
+    return Classification(traits, senses, noun.removesuffix(" for"), inputs if noun.endswith(" for") else [])
 
 
-def _holds(trait: str, traits: set[str]) -> bool:
+def holds(trait: str, traits: set[str]) -> bool:
     return trait[1:] not in traits if trait.startswith("-") else trait in traits
 
 
@@ -86,12 +89,14 @@ def _traits(design: Design, contents: _Contents, cells: list[Cell], family: Fami
     has_no_cache = design.architecture is not None and not design.architecture.cache.has_cache
     has_tokens, has_text_encoder = "embedding.token" in layers, "text_encoder" in categories
     has_time = "embedding.time" in layers and (not has_tokens or has_text_encoder)
+    is_ip_adapter = any(each.tensors[0].path.startswith("ip_adapter.") for each in series)
     in_kernels = sum(cell.amount.weights for cell in cells if cell.area == "convolution")
     convolutional = wording.percent_of(in_kernels, sum(cell.amount.weights for cell in cells))
     found = {
         "tokens": has_tokens,
         "patches": "embedding.patch" in layers,
-        "denoises": has_time or (family is not None and "main" in categories),
+        "denoises": (has_time or (family is not None and "main" in categories)) and not is_ip_adapter,
+        "prompted": "cross_attention" in terms or terms & {"text", "caption", "context"},
         "controlnet": has_time and ({"zero", "convolution"} <= terms or "controlnet" in terms | categories),
         "pipeline": "vae" in categories,
         "unet": any(each.group.component.category == "main" and "middle" in each.group.terms for each in series),
@@ -107,7 +112,7 @@ def _traits(design: Design, contents: _Contents, cells: list[Cell], family: Fami
         "style": design.style,
         "encodes": "embedding.token_type" in layers
         or has_text_encoder
-        or (has_no_cache and "output" not in layers),
+        or (has_no_cache and ("output" not in layers or "embedding.position" in layers)),
     }
     return [trait for trait, is_there in found.items() if is_there]
 
@@ -141,7 +146,7 @@ def _is_decoder_alone(design: Design, traits: set[str]) -> bool:
 
 def _language_model(checkpoint: Checkpoint, design: Design, traits: set[str]) -> str:
     qualities = ["multimodal"] if "senses" in traits else []
-    if "recurrent" in traits:
+    if "recurrent" in traits and (not design.towers or any(block.recurrent for block in design.main.blocks)):
         qualities.append("hybrid" if "attention" in traits else "recurrent")
     if "expert" in traits:
         qualities.append("mixture-of-experts")

@@ -40,6 +40,13 @@ _AS_WRITTEN = {
     "image_size": "image_size",
     "patch_size": "patch_size",
 }
+_GGUF_POOLINGS = {1: "mean", 2: "CLS", 3: "last-token", 4: "rank"}
+_VECTOR_SIZES = (
+    "vector_size",
+    "dense_3_feat_out",
+    "dense_2_feat_out",
+    "embedding_length",
+)  # the last layer's first
 
 
 class Rope(NamedTuple):
@@ -83,6 +90,8 @@ class Hyperparameters(NamedTuple):
     channels: int | None
     mel_bins: int | None
     sampling_rate: int | None
+    pooling: str | None  # how an embedding model makes one vector of its tokens'
+    vector_size: int | None
     ranges: Mapping[str, tuple[int, int]]  # the least and the most, by field
     from_shapes: list[str]  # the fields that the file does not declare
 
@@ -103,6 +112,8 @@ def hyperparameters_of(
         figures["layers"] = layers + (figures["single_stream_layers"] or 0)
     figures |= dict.fromkeys(_inapplicable(settings, blocks, figures))
     networks = [network for block in blocks for network in (block.network, block.expert) if network]
+    pooling = settings.get("pooling") or _GGUF_POOLINGS.get(settings.get("pooling_type"))
+    vector_size = next(filter(None, map(settings.number, _VECTOR_SIZES)), None)
     return Hyperparameters(
         **figures,
         sliding_window=_window(settings, blocks),
@@ -112,6 +123,8 @@ def hyperparameters_of(
         norm_epsilon=_epsilon(settings),
         tied_embeddings=None,
         rope=_rope(settings),
+        pooling=pooling,
+        vector_size=vector_size if pooling not in (None, "rank") else None,
         ranges=ranges,
         from_shapes=[field for field, key in _SETTING_OF.items() if key in settings.from_shapes],
     )

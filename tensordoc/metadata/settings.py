@@ -57,6 +57,8 @@ class Settings:
                 self._read(key)
         if self.get("context_length"):
             self._values["context_length"] = self._longest_input(self.get("context_length"))
+        if self._is_main:
+            self._add_sentence_config(checkpoint.sentence_config)
         self.from_shapes: dict[str, Any] = self._undeclared(measured or {})
         self._values |= {key: SETTINGS[key].type.read(value) for key, value in self.from_shapes.items()}
 
@@ -66,6 +68,12 @@ class Settings:
             unused = 2 if padding is None else padding + 1
             return positions - unused if unused < positions else positions
         return positions
+
+    def _add_sentence_config(self, config: Config) -> None:
+        """sentence-transformers cuts its input short, often well before the model's positions end."""
+        self._values |= {key: config[key] for key in ("pooling", "vector_size") if key in config}
+        if longest := as_count(config.get("max_seq_length")):
+            self._values["context_length"] = min(longest, self.get("context_length") or longest)
 
     def towers(self) -> list["Settings"]:
         """Those of the model's other towers."""

@@ -122,6 +122,9 @@ SETTINGS = {
     "image_size": Setting(COUNTS, "", "image_size img_size"),
     "patch_size": Setting(COUNTS, "", "patch_size"),
     "num_mel_bins": Setting(COUNT, "num_mel_bins", "n_mels mel_bins input_feat_per_channel"),
+    "pooling_type": Setting(COUNT),
+    "dense_2_feat_out": Setting(COUNT),
+    "dense_3_feat_out": Setting(COUNT),
     # These have no GGUF key.
     "stage_depths": Setting(COUNTS, "", "depths"),
     "first_stage_width": Setting(COUNT, "", "embed_dim"),

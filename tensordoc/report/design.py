@@ -82,6 +82,8 @@ def _rows(tower: Tower) -> dict[str, str | None]:
         "latent_attention_rank": listed("latent_rank"),
         "cross_attention_width": listed("cross_attention_width"),
         "context": tokens(figures.context),
+        "pooling": figures.pooling,
+        "vector_size": listed("vector_size"),
         "sliding_window": tokens(figures.sliding_window),
         "vocabulary": tokens(figures.vocabulary),
         "tied_embeddings": {True: "yes", False: "no", None: None}[figures.tied_embeddings],

@@ -51,6 +51,8 @@ def of_analysis(analysis: Analysis) -> dict[str, Any]:
     checkpoint = analysis.checkpoint
     return {
         "kind": analysis.kind,
+        "task": analysis.purpose and analysis.purpose.task,
+        "labels": analysis.purpose and analysis.purpose.classes.labels,
         "architecture": analysis.settings.architecture or None,
         "family": plain(analysis.family),
         "quantisation": analysis.quantisation,

@@ -1,18 +1,21 @@
-"""The sentences of the summary: what it is and how big, how it is built, what it reads, and how it is stored."""
+"""The sentences of the summary: what it does, what it is, how it is built and used, and how it is stored."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.adapters.adapter import Adapter
+from tensordoc.adapters.adapter import TEXTUAL_INVERSION, Adapter
 from tensordoc.analysis import Analysis
 from tensordoc.identity.naming import declared_base, recipe
+from tensordoc.identity.purpose import is_from_timm
 from tensordoc.metadata.calibration import calibration
 from tensordoc.model import Array
+from tensordoc.structure.english import uncapitalised
 from tensordoc.structure.groups import Structure
 from tensordoc.structure.layers import area_of
 from tensordoc.summary.blocks import how_it_is_built
+from tensordoc.summary.purpose import how_it_is_used, prediction, what_it_does
 
 _COMPANIONS = {
     "vision": "vision tower",
@@ -21,6 +24,7 @@ _COMPANIONS = {
     "vae": "VAE",
     "audio_vae": "audio VAE",
     "vocoder": "vocoder",
+    "ema": "EMA copy",
 }
 _MOST_AREAS, _MOST_NAMES, _MOST_TAGS = 3, 8, 3
 _ADAPTED_AREAS = {
@@ -46,7 +50,7 @@ def summarise(analysis: Analysis, tags: Sequence[str]) -> Summary:
     """`tags` are the commonest in an adapter's training captions."""
     if not analysis.totals.tensors:
         sentences = _empty(analysis)
-    elif analysis.adapter:
+    elif analysis.adapter and not (analysis.purpose and analysis.purpose.part.noun):
         sentences = _adapter(analysis, analysis.adapter, tags)
     elif analysis.kind == "importance matrix":
         sentences = _importance_matrix(analysis)
@@ -60,20 +64,54 @@ def summarise(analysis: Analysis, tags: Sequence[str]) -> Summary:
 
 
 def _model(analysis: Analysis) -> Iterator[str]:
-    classification = analysis.classification
-    if analysis.checkpoint.text("general.architecture") == "controlvector":
-        yield f"This is a control vector{_size(analysis)}, which steers a language model as it runs"
-    elif analysis.kind == "multimodal projector":
-        senses = " and ".join(classification.senses) or "other inputs than text"
-        yield f"This is a multimodal projector{_size(analysis)}, which prepares {senses} for a language model"
+    purpose = analysis.purpose
+    if purpose:
+        yield what_it_does(analysis, purpose)
+    what = _what_it_is(analysis)
+    has_blocks = not analysis.totals.partial and (purpose is None or purpose.part.has_blocks)
+    built = how_it_is_built(analysis) if has_blocks else ""
+    if use := list(how_it_is_used(analysis)):  # It takes the place of one sentence, to keep to four.
+        yield f"{what}, and {uncapitalised(built)}" if built else what
+        yield f"It {wording.clauses(use)}"
     else:
-        yield f"This is {'an adapter' if analysis.kind == 'adapter' else classification.noun}{_size(analysis)}"
-    if not analysis.totals.partial:
-        yield how_it_is_built(analysis)
-    clauses = list(_surroundings(analysis))
-    if clauses:
-        text = wording.clauses(clauses)
-        yield text[0].upper() + text[1:]
+        yield from (what, built)
+
+
+def _what_it_is(analysis: Analysis) -> str:
+    subject, figures = "It" if analysis.purpose else "This", analysis.design.main.hyperparameters
+    if analysis.kind == "multimodal projector":
+        senses = " and ".join(analysis.classification.senses) or "other inputs than text"
+        return f"This is a multimodal projector{_size(analysis)}, which prepares {senses} for a language model"
+    noun, size = _noun(analysis), _size(analysis)
+    is_one_part = analysis.purpose and analysis.purpose.part.noun
+    companions = [each for each in _companions(analysis.structure) if each != noun]
+    if companions and not is_one_part:
+        size += f"{', including' if size else ' with'} {wording.some(companions, 4)}"
+    if figures.context and figures.vocabulary:
+        link = ", and" if "," in size else " and" if size else " with"
+        size += f"{link} a context of {wording.counted(figures.context, 'token')}"
+    if analysis.purpose and noun == "a model" and size:
+        return f"It has{size.removeprefix(' with')}"
+    lineage = analysis.purpose and analysis.purpose.lineage
+    if lineage:
+        size += f", built like {lineage.name}" + (f" (used by {lineage.used_by})" if lineage.used_by else "")
+    return f"{subject} is {noun}{size}"
+
+
+def _noun(analysis: Analysis) -> str:
+    purpose, family, classification = analysis.purpose, analysis.family, analysis.classification
+    if purpose and purpose.part.noun:
+        return purpose.part.noun + (f" for {family.title}" if family else "")
+    if analysis.kind == "adapter":
+        return "an adapter"
+    if family:
+        return f"{classification.noun} of the {family.name} family"
+    if is_from_timm(analysis.checkpoint):
+        name = f"timm's {wording.shorten(analysis.settings.architecture, 60)}"
+        return name if classification.noun == "a model" else f"{name}, {classification.noun}"
+    if classification.inputs and not purpose:
+        return f"{classification.noun} for {wording.some(classification.inputs)}"
+    return classification.noun
 
 
 def _size(analysis: Analysis) -> str:
@@ -83,26 +121,13 @@ def _size(analysis: Analysis) -> str:
     if totals.partial:
         return f" with {_parameters(totals.parameters)} in the shards that are here"
     size = f" with {_parameters(totals.parameters)}"
-    if any(group.component.category == "ema" for group in analysis.structure.groups):
-        size += ", counting an EMA copy"
     if totals.active_parameters and totals.expert_bytes and totals.active_parameters < totals.parameters:
-        size += f", {wording.short(totals.active_parameters)} of them active for each token"
+        size += f" ({wording.short(totals.active_parameters)} active for each token)"
     return size
 
 
 def _parameters(count: int) -> str:
     return "1 parameter" if count == 1 else f"{wording.short(count)} parameters"
-
-
-def _surroundings(analysis: Analysis) -> Iterator[str]:
-    figures = analysis.design.main.hyperparameters
-    companions = _companions(analysis.structure)
-    if companions and analysis.kind == "model":
-        yield f"it includes {wording.some(companions, 4)}"
-    if figures.tied_embeddings:
-        yield "its input and output embeddings are tied"
-    if figures.context and figures.vocabulary:
-        yield f"its context is {wording.counted(figures.context, 'token')}"
 
 
 def _companions(structure: Structure) -> list[str]:
@@ -120,10 +145,17 @@ def _companions(structure: Structure) -> list[str]:
 
 def _adapter(analysis: Analysis, adapter: Adapter, tags: Sequence[str]) -> Iterator[str]:
     size = f", with {_parameters(analysis.totals.parameters)}" if analysis.totals.parameters else ""
-    yield f"This is {wording.with_article(adapter.algorithm)} adapter{_purpose(analysis)}{size}"
+    is_embedding = adapter.algorithm == TEXTUAL_INVERSION
+    noun = "a textual inversion" if is_embedding else f"{wording.with_article(adapter.algorithm)} adapter"
+    yield f"This is {noun}{_made_for(analysis)}{size}{prediction(analysis, ', trained with')}"
+    clauses = list(how_it_is_used(analysis))
     if adapter.modules:
         modules = wording.counted(adapter.module_count, "module")
-        yield f"It changes {modules}{_at_ranks(adapter.ranks)}{_targets(analysis, adapter)}"
+        clauses.insert(0, f"changes {modules}{_at_ranks(adapter.ranks)}{_targets(analysis, adapter)}")
+    elif is_embedding and analysis.purpose:
+        clauses.insert(0, analysis.purpose.does)
+    if clauses:
+        yield f"It {wording.clauses(clauses)}"
     if phrase := analysis.checkpoint.text("modelspec.trigger_phrase").strip():
         yield f'Its trigger phrase is "{wording.shorten(phrase, 100)}"'
     elif quoted := [f'"{wording.shorten(tag, 40)}"' for tag in tags[:_MOST_TAGS]]:
@@ -143,12 +175,12 @@ def _targets(analysis: Analysis, adapter: Adapter) -> str:
     return f", in {wording.some(named)} layers{among}" if named else ""
 
 
-def _purpose(analysis: Analysis) -> str:
+def _made_for(analysis: Analysis) -> str:
     family, base = analysis.family, declared_base(analysis.checkpoint)
     if base:
         return f" declared to be for {wording.shorten(base, 100)}"
     if family:
-        return f" for {family.name}" if family.is_confirmed else f" declared to be for {family.name}"
+        return f" for {family.title}" if family.is_confirmed else f" declared to be for {family.name}"
     return ""
 
 

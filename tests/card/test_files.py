@@ -36,7 +36,7 @@ def test_the_parts_come_in_a_readers_order(run):
     card = run("card", PEBBLE, EXAMPLES / "pebble-Q8_0.gguf", "--prompt-format").out
     headings = [line[4:] for line in card.splitlines() if line.startswith("### ")]
     assert headings == ["Which file?", "Files", "How to run it", "Prompt format", "Architecture", "Types by layer"]
-    assert card.index("This is a") < card.index("**Licence:** mit") < card.index("### Which")
+    assert card.index("This model") < card.index("**Licence:** mit") < card.index("### Which")
     assert "Every file fits in 1 GiB of memory at a context of 4,096 tokens." in card
     assert ("<|user|>" in card, "Token embedding" in card, "| Size " in card) == (True, True, False)
     assert "Prompt format" not in run("card", PEBBLE).out

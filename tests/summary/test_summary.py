@@ -14,10 +14,10 @@ def summary(tmp_path, shapes, **configs):
 
 def test_a_language_model_in_four_sentences(tmp_path):
     assert summary(tmp_path, layouts.language_model(4), config=layouts.config(4)) == (
-        "This is a decoder-only language model with 228K parameters. "
+        "This model generates text. "
+        "It is a decoder-only language model with 228K parameters and a context of 2,048 tokens. "
         "It has 4 blocks of width 64, with grouped-query attention (8 heads sharing 2) "
         "and a gated feed-forward network. "
-        "Its input and output embeddings are tied, and its context is 2,048 tokens. "
         "It is stored as safetensors in F16, and takes 446.12 KiB at 16 bits per weight."
     )
 
@@ -49,10 +49,10 @@ def test_what_only_a_config_tells_is_left_out_without_one(tmp_path):
         (
             layouts.language_model(4, prefix="language_model.model") | layouts.vision_tower(),
             layouts.config(4),
-            ["a multimodal language model", "Its language model has 4 blocks", "includes a vision tower"],
+            ["a multimodal language model", "Its language model has 4 blocks", "including a vision tower"],
         ),
         (layouts.detector(), {}, ["an encoder-decoder object detector", "2 encoder blocks and 3 decoder blocks"]),
-        (layouts.resnet(), {}, ["a convolutional network for images", "3 stages, of 2, 2 and 2 blocks"]),
+        (layouts.resnet(), {}, ["a convolutional network", "3 stages of 2 blocks each"]),
         (layouts.vision_tower(), {}, ["a vision transformer"]),
         (VOCODER, {}, ["an audio generator"]),
         (VOCODER | layouts.language_model(2), {}, ["a text-to-audio model"]),
@@ -107,7 +107,7 @@ def test_an_importance_matrix_gives_what_it_was_measured_on(tmp_path):
 @pytest.mark.parametrize("arguments", [["--markdown"], ["--html"], ["--text"], ["--svg"], ["card"]])
 def test_every_output_opens_with_it(run, tmp_path, arguments):
     path = write_layout(tmp_path / "model.safetensors", layouts.language_model(4), config=layouts.config(4))
-    assert "This is a decoder-only language model with 228K parameters." in run(*arguments, path).out
+    assert "This model generates text. It is a decoder-only language model" in run(*arguments, path).out
 
 
 def test_heads_are_said_to_be_the_decoders_where_the_encoder_differs(tmp_path):
@@ -136,7 +136,7 @@ def test_blocks_that_hold_like_blocks_are_stages(tmp_path, pattern):
 def test_numbered_sublayers_make_no_stage(tmp_path):
     layers = ("0.SelfAttention.q", "0.layer_norm", "1.DenseReluDense.wi", "1.layer_norm")
     shapes = {f"encoder.block.{n}.layer.{layer}.weight": (8, 8) for n in range(4) for layer in layers}
-    assert "It has 4 blocks" in summary(tmp_path, shapes)
+    assert "it has 4 blocks" in summary(tmp_path, shapes)
 
 
 def test_a_decoder_does_not_stand_for_the_stages_before_it(tmp_path):
@@ -159,4 +159,11 @@ def test_a_model_of_many_parts_says_where_its_parameters_are(tmp_path):
 
 def test_a_control_vector_is_no_language_model(tmp_path):
     path = write_gguf(tmp_path / "m.gguf", {"direction.1": ones(1)}, architecture="controlvector")
-    assert document(path)["summary"].startswith("This is a control vector with 1 parameter, which steers")
+    assert document(path)["summary"].startswith(
+        "This model steers a language model as it runs. It is a control vector"
+    )
+
+
+def test_convolutional_blocks_have_no_width_and_no_raw_name(tmp_path):
+    shapes = {f"features.{n}.conv{layer}.weight": (8, 8, 3, 3) for n in range(3) for layer in (1, 2)}
+    assert "It has 3 blocks. " in summary(tmp_path, shapes)

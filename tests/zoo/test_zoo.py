@@ -43,7 +43,7 @@ def test_the_summary_the_table_the_diagram_and_json_agree(tmp_path, name, with_c
     if not figures["experts"]:
         assert bool(figures["gated"]) == ("gated" in summary) == ("gated" in diagram.lower())
     is_tied = bool(figures["tied_embeddings"])
-    assert is_tied == ("are tied" in summary) == (table.get("tied_embeddings") == "yes")
+    assert is_tied == (table.get("tied_embeddings") == "yes")
     assert is_tied == ("embedding's matrix" in diagram)
     for in_table, words in (("convolution", "short convolution in"), ("recurrent", "state-space layer")):
         assert (in_table in table.get("layer_kinds", "")) == (words in summary)

@@ -14,7 +14,7 @@ from tensordoc.sizes.typed import budget_bytes
 from tensordoc.sources.locate import expand_wildcards
 from tensordoc.version import VERSION
 
-Output = Literal["markdown", "html", "json", "text", "svg"]
+Output = Literal["markdown", "html", "json", "text", "svg", "recipe"]
 SOURCE_HELP = (
     "a file, shard, index or folder, hf://owner/repo[:quant][@revision][/path], ollama://name[:tag], or a URL"
 )
@@ -24,7 +24,9 @@ _OUTPUTS: dict[Output, str] = {
     "json": "JSON, one line for each model",
     "text": "a short summary; the default on a terminal",
     "svg": "the diagram alone, as a picture",
+    "recipe": "a GGUF model's tensor types, for llama-quantize --tensor-type-file",
 }
+OF_ONE_MODEL = ("svg", "recipe")
 _BY_EXTENSION: dict[str, Output] = {
     ".html": "html",
     ".htm": "html",
@@ -60,11 +62,11 @@ class Parser(argparse.ArgumentParser):
         arguments.sources = [source for each in typed for source in expand_wildcards(each)]
         return arguments
 
-    def add_outputs(self, with_svg: bool = False) -> None:
+    def add_outputs(self, for_report: bool = False) -> None:
         section = self.add_argument_group("output")
         formats = section.add_mutually_exclusive_group()
         for name, description in _OUTPUTS.items():
-            if with_svg or name != "svg":
+            if for_report or name not in OF_ONE_MODEL:
                 formats.add_argument(f"--{name}", dest="format", action="store_const", const=name, help=description)
         section.add_argument(
             "-o", "--output", metavar="FILE", help="write to FILE; its extension can pick the format"

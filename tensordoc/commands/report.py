@@ -7,7 +7,7 @@ from typing import get_args
 
 from tensordoc.api import only
 from tensordoc.commands import console, delivery
-from tensordoc.commands.arguments import SOURCE_HELP, Output, Parser, chosen_options, chosen_output
+from tensordoc.commands.arguments import OF_ONE_MODEL, SOURCE_HELP, Output, Parser, chosen_options, chosen_output
 from tensordoc.formats import table
 from tensordoc.options import Detail, GroupBy, Options
 from tensordoc.report.report import Report, on_one_page
@@ -35,7 +35,7 @@ _ALWAYS_SAID = ("no_match", "prompt_")  # Notes that explain why something that 
 def _parser() -> Parser:
     parser = Parser("", _USAGE, _PURPOSE, _EXAMPLES)
     parser.add_argument("sources", nargs="*", metavar="SOURCE", help=f"{SOURCE_HELP} (default: this folder)")
-    parser.add_outputs(with_svg=True)
+    parser.add_outputs(for_report=True)
     parser.add_memory()
     parser.add_argument("--budget", metavar="SIZE", help="say what fits in this much memory, such as 8GB")
     parser.add_strict()
@@ -78,7 +78,7 @@ def run(command_line: Sequence[str]) -> int:
     bases = [Report(checkpoint, Options(redact=options.redact)) for checkpoint in base_checkpoints]
     checkpoints, unreadable = delivery.load_each(arguments.sources or ["."])
     delivery.check_destination(arguments, [*checkpoints, *base_checkpoints])
-    if output == "svg" and checkpoints:
+    if output in OF_ONE_MODEL and checkpoints:
         checkpoints = [only(checkpoints)]
     if len(checkpoints) > 1:  # They share the document's room, and its title is the overview's.
         options = options._replace(room=options.room // len(checkpoints), title=None)
@@ -112,6 +112,8 @@ def _document(
 
         left_out: dict[str, object] = {"tensors": {}} if arguments.no_tensors else {}
         return "".join(dumps(report.to_dict(arrays=arguments.json_array) | left_out) for report in reports)
+    if output == "recipe":
+        return _recipe(reports[0], arguments.output)
     if output == "svg":
         return reports[0].to_svg(templates=arguments.templates)
     from tensordoc.render.documents import render_document, render_reports  # JSON needs no Jinja.
@@ -124,6 +126,16 @@ def _document(
         variables = {"reports": reports, "unreadable": unreadable, "title": title}
         return render_document(output, "document", variables, **settings)
     return render_reports(output, reports, arguments.title, **settings)
+
+
+def _recipe(report: Report, destination: str | None) -> str:
+    from tensordoc.report.recipe import rebuilding_command, recipe_of
+
+    recipe = recipe_of(report)
+    if not report.selection:
+        command = rebuilding_command(report, destination if destination and destination != "-" else "RECIPE.txt")
+        console.say(f"to rebuild it from the file that it was quantised from: {command}")
+    return recipe
 
 
 def _say_findings(report: Report, verbose: bool, already_seen: bool) -> None:

@@ -118,6 +118,49 @@ def test_a_split_model(snippets):
     assert prints("pebble pebble", snippets("sh")[0])
 
 
+def write_original(path, experts=0, head=True):
+    """Four blocks of random weights in F16, wide enough for every type."""
+    settings = {"block_count": 4, "context_length": 2048, "embedding_length": 256, "feed_forward_length": 256}
+    settings |= {"attention.head_count": 2, "attention.layer_norm_rms_epsilon": 1e-5}
+    shapes = dict.fromkeys(["token_embd", *(["output"] if head else [])], (len(TOKENS), 256))
+    block = dict.fromkeys(["attn_q", "attn_k", "attn_v", "attn_output"], (256, 256))
+    if experts:
+        settings |= {"expert_count": experts, "expert_used_count": 2}
+        block |= dict.fromkeys(["ffn_gate_exps", "ffn_up_exps", "ffn_down_exps"], (experts, 256, 256))
+        block |= {"ffn_gate_inp": (experts, 256)}
+    else:
+        block |= dict.fromkeys(["ffn_gate", "ffn_up", "ffn_down"], (256, 256))
+    shapes |= {f"blk.{number}.{name}": shape for number in range(4) for name, shape in block.items()}
+    norms = ["output_norm", *(f"blk.{number}.{name}_norm" for number in range(4) for name in ("attn", "ffn"))]
+    tensors = {f"{name}.weight": (noise(*shape) / 16).astype(np.float16) for name, shape in shapes.items()}
+    tensors |= {f"{name}.weight": ones(256) for name in norms}
+    write_model(path, tensors, {f"llama.{key}": value for key, value in settings.items()} | TOKENIZER)
+
+
+@pytest.mark.parametrize(
+    ("options", "quantisation", "experts"),
+    [
+        *(("", name, 0) for name in ("Q4_0", "Q2_K", "Q3_K_L", "Q4_K_M", "Q8_0", "IQ4_XS", "TQ2_0", "BF16")),
+        ("", "Q4_K_M", 8),
+        ("", "MXFP4_MOE", 8),
+        ("--pure", "Q4_K_M", 0),
+        ("--leave-output-tensor", "Q5_K_S", 0),
+        ("--token-embedding-type q8_0 --output-tensor-type q6_k", "F16", 0),
+        ("--tensor-type 'blk.[12].ffn_down=q8_0' --tensor-type attn_v=q4_k --tensor-type attn_k=f32", "Q4_K_M", 0),
+        ("--imatrix im.gguf --tensor-type attn_q=q5_k", "Q2_K_S", 0),
+    ],
+)
+def test_a_recipe_rebuilds_its_quant_byte_for_byte(run, options, quantisation, experts):
+    write_original("ORIGINAL.gguf", experts)
+    if "--imatrix" in options:
+        Path("text.txt").write_text("pebble stone " * 20)
+        shell("llama-imatrix -m ORIGINAL.gguf -f text.txt -o im.gguf -c 32 --chunks 1")
+    shell(f"llama-quantize {options} ORIGINAL.gguf quant.gguf {quantisation}")
+    said = run("quant.gguf", "--recipe", "-o", "recipe.txt").err
+    shell(said[said.index("llama-quantize") :].splitlines()[0])
+    assert Path("REBUILT.gguf").read_bytes() == Path("quant.gguf").read_bytes()
+
+
 class WholeFiles(Handler):
     """`hf download` asks about a file first, and then takes all of it."""
 

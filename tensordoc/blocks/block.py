@@ -25,6 +25,28 @@ class Network(NamedTuple):
     is_gated: bool
 
 
+class Branch(NamedTuple):
+    """One sublayer. Layers are given by their names within the block."""
+
+    kind: str  # one of sublayers.KINDS
+    modules: tuple[str, ...]
+    before: tuple[str, ...]  # its own norm, where it stands beside a sublayer that has another
+    after: tuple[str, ...]  # a norm that is still inside the residual branch
+
+
+class Step(NamedTuple):
+    """What one residual path goes around: one sublayer, or several side by side."""
+
+    before: tuple[str, ...]
+    branches: tuple[Branch, ...]
+    after_sum: tuple[str, ...]
+
+
+class Wiring(NamedTuple):
+    steps: tuple[Step, ...]
+    unplaced_norms: tuple[str, ...]
+
+
 class Block(NamedTuple):
     """None is unknown or absent. The figures of attention are 0 where they are unknown."""
 
@@ -42,6 +64,7 @@ class Block(NamedTuple):
     expert: Network | None = None
     experts: int | None = None
     experts_used: int | None = None
+    wiring: Wiring | None = None
 
     @property
     def is_recurrent(self) -> bool:

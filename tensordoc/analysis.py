@@ -3,7 +3,9 @@
 from functools import cached_property
 
 from tensordoc.adapters.adapter import TEXTUAL_INVERSION, describe_adapter
-from tensordoc.blocks.block import Block
+from tensordoc.blocks.block import Block, Wiring
+from tensordoc.blocks.conventions import convention_of
+from tensordoc.blocks.wiring import wiring_of
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity import naming
 from tensordoc.identity.classification import Classification, classify
@@ -83,7 +85,21 @@ class Analysis:
         """One for each of its groups. The tensors alone describe those that belong to no tower."""
         tower = self.design.tower_of(stack)
         declared = tower.blocks if tower else []
-        return [declared[block.number] if block.number < len(declared) else block for block in stack.measured()]
+        convention = convention_of(tower.settings if tower else self.settings, stack.path)
+        may_be_post_norm = (
+            stack is self.shapes.main and bool(self.shapes.vocabulary) and not self.shapes.has_final_norm
+        )
+        wirings: dict[int, Wiring | None] = {}
+        blocks = []
+        for group, measured in zip(stack.groups, stack.measured(), strict=True):
+            block = declared[measured.number] if measured.number < len(declared) else measured
+            if group.form not in wirings:
+                by_convolution = block.recurrent == "convolution" and not block.attention
+                wirings[group.form] = wiring_of(
+                    stack.layers_in(group), convention, by_convolution, may_be_post_norm
+                )
+            blocks.append(block._replace(wiring=wirings[group.form]))
+        return blocks
 
     @property
     def file_name(self) -> str:

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.model import Tensor
 from tensordoc.structure.buffers import COPY, FROZEN
-from tensordoc.structure.groups import Group
+from tensordoc.structure.groups import Group, module_path
 from tensordoc.structure.names import Name
-from tensordoc.structure.vocabulary import Terms
 from tensordoc.wording import natural_key
 
 Counts = Mapping[int, int | None]  # by tensor id, the parameters of those that have not one for each element
@@ -19,14 +18,22 @@ _SHAPED_PARTS = ("weight", "weight_v", "")
 
 class Layer(NamedTuple):
     name: Name
-    terms: Terms  # its name's, less those of any inner block that has been opened
+    module: str  # its name within its block: self_attn.q_proj
     shape: tuple[int, ...]  # outermost first; () where packing hides it
     rows: int | None  # of its matrix. Most packings keep them.
     parameters: int | None
     is_linear: bool  # A bare matrix, in no module, may be either way round.
     experts: int | None  # whether they are stored apart or stacked
-    tensor: int
-    group: str
+    group: Group
+    positions: tuple[int, ...]  # of its tensors in the group, the weight first
+
+    @property
+    def path(self) -> str:
+        """Its whole name: model.layers.3.self_attn.q_proj"""
+        tensor = self.group.tensors[self.positions[0]]
+        return (
+            module_path(tensor, self.group.endings[self.positions[0]], self.name) if self.name.part else tensor.path
+        )
 
     @property
     def area(self) -> str:
@@ -34,24 +41,27 @@ class Layer(NamedTuple):
 
     def has(self, *terms: str) -> bool:
         """Any of these."""
-        return any(term in self.terms for term in terms)
+        return any(term in self.name.terms for term in terms)
 
 
 class _Member(NamedTuple):
+    position: int
     tensor: Tensor
     name: Name
     parameters: int | None
 
 
 def layers_of(group: Group, checkpoint: Checkpoint, counts: Counts) -> list[Layer]:
-    """In the order of their names. Buffers are left out."""
+    """In the order of their names. A module that holds only buffers is none."""
     modules: dict[object, list[_Member]] = defaultdict(list)
-    for tensor, name in group.members():
-        count = counts.get(tensor.id, tensor.elements)
-        if count != 0 or name.buffer in (COPY, FROZEN):
-            modules[_module_of(name)].append(_Member(tensor=tensor, name=name, parameters=count))
-    layers = [_layer(members, group, checkpoint) for members in modules.values()]
+    for position, (tensor, name) in enumerate(group.members()):
+        modules[_module_of(name)].append(_Member(position, tensor, name, counts.get(tensor.id, tensor.elements)))
+    layers = [_layer(members, group, checkpoint) for members in modules.values() if any(map(_is_weights, members))]
     return sorted(layers, key=lambda layer: natural_key(layer.name.module))
+
+
+def _is_weights(member: _Member) -> bool:
+    return member.parameters != 0 or member.name.buffer in (COPY, FROZEN)
 
 
 def _module_of(name: Name) -> object:
@@ -61,20 +71,20 @@ def _module_of(name: Name) -> object:
 
 
 def _layer(members: list[_Member], group: Group, checkpoint: Checkpoint) -> Layer:
-    weight = next((member for member in members if member.name.part in _SHAPED_PARTS), None)
+    weight = next((member for member in members if member.name.part in _SHAPED_PARTS and _is_weights(member)), None)
     stored = checkpoint.torch_shape(weight.tensor) if weight else ()
     is_packed = weight is None or weight.parameters not in (0, weight.tensor.elements)
-    tensor = (weight or members[0]).tensor
+    first = weight or members[0]
     return Layer(
-        name=members[0].name,
-        terms=members[0].name.terms,
+        name=first.name,
+        module=first.name.module.lstrip("._"),
         shape=() if is_packed else stored,
         rows=stored[0] if len(stored) == 2 and stored[1] > 1 else None,
         parameters=add(member.parameters for member in members),
-        is_linear=tensor.path.endswith(".weight"),
+        is_linear=first.tensor.path.endswith(".weight"),
         experts=_expert_count(members, checkpoint) if members[0].name.area == "expert" else None,
-        tensor=tensor.id,
-        group=group.id,
+        group=group,
+        positions=(first.position, *(member.position for member in members if member is not first)),
     )
 
 

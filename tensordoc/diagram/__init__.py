@@ -1,1 +1,1 @@
-"""A drawing of a model, made from its layer ids."""
+"""A model as a graph: which of its layers reads which, as far as names, shapes and settings tell."""

@@ -1,185 +1,159 @@
 """The words in the box of each kind of layer. What is not known is left out."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from itertools import pairwise
 
 from tensordoc import wording
 from tensordoc.blocks.block import RECURRENT_DESIGNS, Block, Network
-from tensordoc.blocks.layers import Layer, parameters_of
-from tensordoc.blocks.measured import network_of
-from tensordoc.diagram.figure import Box
+from tensordoc.blocks.layers import Layer, in_area, parameters_of
+from tensordoc.drawing.graph import Node
 from tensordoc.identity.hyperparameters import Hyperparameters
-from tensordoc.structure.english import in_sentence_case, uncapitalised
-from tensordoc.structure.vocabulary import Terms
+from tensordoc.structure.english import in_sentence_case
 
+TIMES = "\N{MULTIPLICATION SIGN}"
 _ACTIVATIONS = {"silu": "SiLU", "swish": "SiLU", "gelu": "GELU", "relu2": "squared ReLU", "relu": "ReLU"}
-_WINDOWS = {"sliding": "Sliding-window", "chunked": "Chunked"}
+_WINDOWS = {"sliding": "Sliding-window attention", "chunked": "Chunked attention"}
+_ATTENTION_EXTRAS = {
+    "relative_position": "relative positions",
+    "sinks": "sinks",
+    "gate": "a gate",
+}
+_CONTENTS = {
+    "convolution": "convolutions",
+    "attention": "attention",
+    "parallel": "attention",
+    "cross_attention": "cross-attention",
+    "recurrent": "recurrent layers",
+    "feed_forward": "feed-forward",
+    "expert": "experts",
+}
+_LONGEST_CHAIN = 4
 
 
-class Givens(NamedTuple):
-    """What is declared of the block that is being drawn."""
-
-    figures: Hyperparameters | None = None
-    block: Block = Block(number=0)
-    has_windows: bool = False  # some block of its stack has one
+def box(title: str, details: Iterable[str], layers: Sequence[Layer], style: str = "") -> Node:
+    largest_first = sorted(layers, key=lambda layer: -(layer.parameters or 0))
+    tensors = [tensor for layer in largest_first for tensor in tensors_of(layer)]
+    return Node(title, details, style or _area_of(layers), parameters=parameters_of(layers), tensors=tensors)
 
 
-def box(title: str, details: Iterable[str], layers: Sequence[Layer], area: str = "") -> Box:
-    largest = max(layers, key=lambda layer: layer.parameters or 0)
-    return Box(
-        title=title,
-        details=tuple(filter(None, details)),
-        area=area or largest.area or "other",
-        parameters=parameters_of(layers),
-        tensor=largest.tensor,
-        group=largest.group,
-        layer=largest.name.layer,
-    )
+def _area_of(layers: Sequence[Layer]) -> str:
+    """That with most of the weights gives a box its colour. Whole transformer blocks have one of their own."""
+    weights: Counter[str] = Counter()
+    for layer in layers:
+        weights[layer.area or "other"] += layer.parameters or 0
+    largest = weights.most_common(1)[0][0] if weights else "other"
+    return "parallel" if {"attention", "feed_forward"} <= weights.keys() and largest != "embedding" else largest
 
 
-def attention(layers: Sequence[Layer], norms: Sequence[Layer], givens: Givens) -> Box:
-    figures, block = givens.figures, givens.block
+def tensors_of(layer: Layer) -> list[int]:
+    return [layer.group.tensors[position].id for position in layer.positions]
+
+
+def closed(title: str, layers: Sequence[Layer], *details: str) -> Node:
+    """For something that is not opened."""
+    areas = {layer.area for layer in layers}
+    contents = ", ".join(dict.fromkeys(words for area, words in _CONTENTS.items() if area in areas))
+    return box(title, [*details, widths(layers) or contents], layers)
+
+
+def norm(layers: Sequence[Layer], figures: Hyperparameters | None) -> Node:
+    is_batch_norm = all(layer.has("batch_normalization") for layer in layers)
+    node = box("Batch norm" if is_batch_norm else (figures and figures.norm) or "Norm", [], layers, "norm")
+    node.shape = "pill"
+    return node
+
+
+def attention(block: Block, layers: Sequence[Layer], figures: Hyperparameters | None, has_windows: bool) -> Node:
     design = block.attention_design
     title = in_sentence_case((design, "attention")) if design else "Self-attention"
-    details = [_heads(givens, shares=design not in ("latent", "multi_head"))]
+    details = heads(block)
     if design == "latent" and figures and figures.latent_rank:
         details.append(f"keys and values compressed to {figures.latent_rank:,}")
-    elif design == "joint":
-        details.append("over image and text together")
-    if block.attention in _WINDOWS:
-        title = f"{_WINDOWS[block.attention]} attention"
-        details.append(f"sees {wording.counted(block.window, 'token')}" if block.window else "")
-    elif block.attention == "full" and givens.has_windows:
+    if block.attention in _WINDOWS and block.window:
+        title = _WINDOWS[block.attention]
+        details.append(f"sees {wording.counted(block.window, 'token')}")
+    elif block.attention == "full" and has_windows:
         title = "Full attention"
         details.append("sees the whole context")
-    positions = "relative positions" if any(layer.has("relative_position") for layer in layers) else ""
-    details.append(", ".join(filter(None, (positions, *_attention_extras(layers, norms)))))
-    return box(title, details, [*layers, *norms], "attention")
+    return box(title, [*details, ", ".join(_attention_extras(layers))], layers, "attention")
 
 
-def _heads(givens: Givens, shares: bool) -> str:
-    heads, shared, size = givens.block.heads, givens.block.kv_heads, givens.block.key_length
-    if not heads:
-        return f"width {givens.block.width:,}" if givens.block.width else ""
-    text = wording.counted(heads, "head") + (
-        f" of {size:,}" if size and givens.block.attention_design != "latent" else ""
-    )
-    if shares and shared and shared < heads:
-        text += f", {wording.counted(shared, 'key-value head')}"
-    return text
+def heads(block: Block) -> list[str]:
+    if not block.heads:
+        return [f"width {block.width:,}"] if block.width else []
+    if block.attention_design == "latent":
+        return [wording.counted(block.heads, "head")]
+    text = wording.counted(block.heads, "head") + (f" of {block.key_length:,}" if block.key_length else "")
+    return [text, wording.counted(block.kv_heads, "key-value head")] if 0 < block.kv_heads < block.heads else [text]
 
 
-def _attention_extras(layers: Sequence[Layer], norms: Sequence[Layer]) -> Iterator[str]:
-    if any(norm.has("query", "key") and not norm.has("compression") for norm in norms):
+def _attention_extras(layers: Sequence[Layer]) -> Iterator[str]:
+    if any(layer.has("query", "key") and not layer.has("compression") for layer in in_area(layers, "norm")):
         yield "query and key norms"
-    for term, words in (("sinks", "sinks"), ("gate", "a gate"), ("indexer", "a sparse indexer")):
-        if any(layer.has(term) for layer in layers):
-            yield words
+    yield from (words for term, words in _ATTENTION_EXTRAS.items() if any(layer.has(term) for layer in layers))
 
 
-def cross_attention(layers: Sequence[Layer], norms: Sequence[Layer], givens: Givens) -> Box:
-    keys = [
-        layer.shape[1] for layer in layers if layer.name.layer == "cross_attention.key" and len(layer.shape) == 2
-    ]
-    source = f"reads vectors of width {keys[0]:,}" if keys and keys[0] != givens.block.width else ""
-    return box("Cross-attention", [_heads(givens, shares=True), source], [*layers, *norms], "cross_attention")
-
-
-def recurrent(layers: Sequence[Layer], norms: Sequence[Layer], givens: Givens) -> Box:
-    design = givens.block.recurrent or "recurrent"
+def recurrent(design: str, layers: Sequence[Layer], figures: Hyperparameters | None) -> Node:
     title = RECURRENT_DESIGNS[design].removeprefix("a ").removeprefix("an ")
-    state = givens.figures.state_size if givens.figures and design == "state_space" else None
-    details = [f"state of size {state:,}" if state else "a state, no cache"]
-    if any(layer.has("convolution") for layer in layers):
-        details.append("short convolution")
-    return box(title[0].upper() + title[1:], details, [*layers, *norms], "recurrent")
+    state = figures.state_size if figures and design == "state_space" else None
+    detail = f"state of size {state:,}" if state else "a state, and no cache"
+    return box(title if title == "mLSTM" else title[0].upper() + title[1:], [detail], layers)
 
 
-def _widths(network: Network | None, givens: Givens) -> str:
-    """576 → 1,536 → 576"""
-    width, inner = givens.block.width, network and network.width
-    return f"{width:,} → {inner:,} → {width:,}" if width and inner else ""
-
-
-def _activation(givens: Givens) -> str:
-    declared = str(givens.figures.activation).lower() if givens.figures else ""
-    return next((name for spelling, name in _ACTIVATIONS.items() if spelling in declared), "")
-
-
-def feed_forward(layers: Sequence[Layer], stream: Terms, givens: Givens) -> Box:
-    network = givens.block.network if not stream else network_of(layers, givens.block.width)
-    title = in_sentence_case((*stream, *(["gated"] if network and network.is_gated else []), "feed_forward"))
-    detail = ", ".join(filter(None, (_widths(network, givens), _activation(givens))))
-    return box(title, [detail], layers, "feed_forward")
-
-
-def router(layers: Sequence[Layer], givens: Givens) -> Box:
-    used, count = givens.block.experts_used, givens.block.experts
-    return box("Router", [f"picks {used:,} of {count:,} experts for each token" if used and count else ""], layers)
-
-
-def experts(layers: Sequence[Layer], givens: Givens) -> Box:
-    count, widths = givens.block.experts, _widths(givens.block.expert, givens)
-    return box(wording.counted(count, "expert") if count else "Experts", [widths], layers, "expert")
-
-
-def shared_expert(layers: Sequence[Layer], givens: Givens) -> Box:
-    return box(
-        "Shared expert", [_widths(network_of(layers, givens.block.width), givens), "runs for every token"], layers
+def network(
+    title: str,
+    block: Block,
+    design: Network | None,
+    layers: Sequence[Layer],
+    figures: Hyperparameters | None,
+    style: str = "",
+) -> Node:
+    """576 → 1,536 → 576, SiLU"""
+    lengths = (
+        f"{block.width:,} → {design.width:,} → {block.width:,}" if design and design.width and block.width else ""
     )
-
-
-def norm(layers: Sequence[Layer], givens: Givens, remark: str = "") -> Box:
-    title = (givens.figures and givens.figures.norm) or "Norm"
-    if all(layer.has("batch_normalization") for layer in layers):
-        title = "Batch norm"
-    counted = title if len(layers) == 1 else f"{len(layers)} \N{MULTIPLICATION SIGN} {title}"
-    return box(counted + remark, [], layers, "norm")._replace(parameters=None)
+    declared = str(figures.activation).lower() if figures else ""
+    activation = next((name for spelling, name in _ACTIVATIONS.items() if spelling in declared), "")
+    return box(title, [", ".join(filter(None, (lengths, activation)))], layers, style)
 
 
 def kernel_of(layer: Layer) -> str:
     """3x3, or "" for a layer that has none."""
     kernel = layer.shape[2:]
-    if len(kernel) == 1:
-        return f"{kernel[0]}-wide"
-    return "\N{MULTIPLICATION SIGN}".join(map(str, kernel))
+    return f"{kernel[0]}-wide" if len(kernel) == 1 else TIMES.join(map(str, kernel))
 
 
-def convolution(layer: Layer) -> Box:
-    is_depthwise = len(layer.shape) > 2 and layer.shape[1] == 1 and layer.has("depthwise")
-    title = " ".join(filter(None, (kernel_of(layer), "depthwise" if is_depthwise else "", "convolution")))
-    if len(layer.shape) == 2 and layer.has("pointwise"):
-        title = "pointwise convolution"
-    if len(layer.shape) > 1 and not layer.has("transposed", "upsampler"):  # Those have their inputs first.
-        title += f", {wording.counted(layer.shape[0], 'channel')}"
-    return box(title[:1].upper() + title[1:], [], [layer], "convolution")
+def kernels_in(layers: Sequence[Layer]) -> list[Layer]:
+    return [layer for layer in layers if len(layer.shape) > 2 and layer.is_linear and layer.area != "expert"]
 
 
-def convolutions(title: str, layers: Sequence[Layer]) -> Box:
-    """Several in one box."""
-    kernels = [layer for layer in layers if len(layer.shape) > 2 and not layer.has("shortcut")]
-    sizes = wording.some(list(dict.fromkeys(map(kernel_of, kernels))))
-    noun = "convolution" if len(kernels) == 1 else "convolutions"
-    detail = f"{sizes} {noun}, {wording.counted(kernels[-1].shape[0], 'channel')}" if kernels else ""
-    return box(title, [detail], layers, "convolution")
+def usual_channels(layers: Sequence[Layer]) -> int | None:
+    """What most of its convolutions give."""
+    outputs = Counter(layer.shape[0] for layer in kernels_in(layers))
+    return outputs.most_common(1)[0][0] if outputs else None
 
 
-def contents(title: str, layers: Sequence[Layer]) -> Box:
-    """For something that is not opened."""
-    convolutions = sum(len(layer.shape) > 2 and layer.area == "convolution" for layer in layers)
-    detail = wording.counted(convolutions, "convolution") if convolutions else ""
-    return box(title, [detail, "attention" if any(layer.area == "attention" for layer in layers) else ""], layers)
+def convolutions(layers: Sequence[Layer], title: str = "") -> Node:
+    """One or several, with the channels that come out where that can be told."""
+    kernels = kernels_in(layers)
+    if len(kernels) == 1 and not kernels[0].has("transposed", "upsampler"):  # Those have their inputs first.
+        own_title = f"{kernel_of(kernels[0])} convolution"
+        channels = wording.counted(kernels[0].shape[0], "channel")
+        return box(title or own_title, [f"{own_title}, {channels}" if title else channels], layers)
+    counted = wording.counted(len(kernels), "convolution") if kernels else ""
+    return box(title or counted or "Convolutions", [counted if title else "", widths(layers)], layers)
 
 
-def others(layers: Sequence[Layer]) -> Box:
-    names = list(dict.fromkeys(_unnumbered(layer.terms) for layer in layers))
-    if len(names) == 1 and names[0]:
-        shape = wording.shape(layers[0].shape) if len(layers) == 1 and len(layers[0].shape) > 1 else ""
-        return box(names[0], [shape], layers)
-    if names == [""]:
-        return box("Linear layer" if len(layers[0].shape) == 2 else "Weights", [], layers)
-    return box("Other layers", [wording.some([uncapitalised(name) for name in names if name])], layers, "other")
-
-
-def _unnumbered(terms: Terms) -> str:
-    return in_sentence_case(tuple(term for term in terms if not term.isdigit()))
+def widths(layers: Sequence[Layer]) -> str:
+    """768 → 768 → 2, where there is just one order in which each layer takes what the one before gives."""
+    weights = [layer for layer in layers if len(layer.shape) > 1]
+    if not 0 < len(weights) <= _LONGEST_CHAIN or not all(
+        layer.is_linear and layer.shape[1] > 1 for layer in weights
+    ):
+        return ""
+    square_first = sorted(weights, key=lambda layer: layer.shape[0] != layer.shape[1])
+    for order in (weights, square_first):
+        if all(later.shape[1] == earlier.shape[0] for earlier, later in pairwise(order)):
+            return " → ".join(f"{width:,}" for width in (order[0].shape[1], *(layer.shape[0] for layer in order)))
+    return ""

@@ -1,105 +1,126 @@
-"""The layers outside any block: embeddings at one end, a norm and a head at the other."""
+"""The two ends of a network: its input with its embeddings, and its heads with their outputs."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise, takewhile
 
 from tensordoc import wording
 from tensordoc.blocks.layers import Layer
 from tensordoc.diagram import boxes
-from tensordoc.diagram.boxes import Givens
-from tensordoc.diagram.figure import Box, Tier
-from tensordoc.structure.areas import AREAS
+from tensordoc.diagram.modules import Submodule, layers_in, named, without
+from tensordoc.diagram.sheet import Sheet
+from tensordoc.drawing.graph import Edge, Flow, Node, chain, port, side_by_side
 from tensordoc.structure.buffers import COPY
-from tensordoc.structure.english import in_sentence_case, mid_sentence
-from tensordoc.structure.flow import Phase
-from tensordoc.structure.vocabulary import Terms
 
-_MOST_BOXES, _LONGEST_CHAIN = 6, 4
-_PROJECTIONS = ("linear", "projection", "patch_projection", "text_input_projection", "image_input_projection")
-_PLACE_TERMS = {"encoder", "decoder", "backbone", "shared", "bert"}
-# What the rows of each table are.
-_ROWS = {"embedding.token": "token", "embedding.position": "position", "embedding.token_type": "type"}
-TIED_HEAD = Box(title="Output", details=("uses the token embedding's matrix",), area="output")
-
-
-def tier_of(phase: Phase, layers: Sequence[Layer], givens: Givens) -> Tier:
-    if phase in (Phase.INPUT_NORM, Phase.OUTPUT_NORM):
-        return Tier((boxes.norm(layers, givens),))
-    if phase == Phase.FEATURES:
-        kernels = [layer for layer in layers if len(layer.shape) > 2]
-        if len(kernels) == 1:
-            return Tier((boxes.convolution(kernels[0]),))
-        return Tier((boxes.convolutions(f"{len(kernels)} convolutions" if kernels else "Convolution", layers),))
-    if phase in (Phase.PROJECTED, Phase.PROJECTOR):
-        return Tier((projector(layers),))
-    draw = _embedding if phase == Phase.EMBEDDINGS else _head
-    by_name: dict[Terms, list[Layer]] = defaultdict(list)
-    for layer in layers:
-        by_name[_embedding_name(layer) if phase == Phase.EMBEDDINGS else _head_name(layer)].append(layer)
-    largest = sorted(by_name, key=lambda name: -sum(layer.parameters or 0 for layer in by_name[name]))
-    shown = largest if len(largest) <= _MOST_BOXES else largest[: _MOST_BOXES - 1]
-    found = [draw(name, by_name[name]) for name in shown]
-    if rest := largest[len(shown) :]:
-        names = wording.some([mid_sentence(name) for name in rest])
-        found.append(boxes.box(f"{len(rest)} more", [names], [layer for name in rest for layer in by_name[name]]))
-    return Tier(tuple(found))
+_COLOURS = 3
+_MOST_HEADS = 3
+# A head's title and output, by its name. The first that fits wins.
+_HEADS = (
+    (r".*(?:bbox|box).*", "Box head", "Boxes"),
+    (r".*dist.*", "Distillation head", "Labels"),
+    (r"qa_outputs", "Answer head", "Start and end"),
+    (r"seq_relationship", "Next-sentence head", "Labels"),
+    (r".*class.*|score|fc|last_linear", "Classifier", "Labels"),
+)
+_READ_THE_POOLER = "classifier|score|seq_relationship"
+# Classes whose classifier reads the pooler, and those whose pooler is stored and never run.
+_POOLS = ("SequenceClassification", "ImageClassification", "MultipleChoice", "PreTraining")
+_DOES_NOT_POOL = ("TokenClassification",)
 
 
-def projector(layers: Sequence[Layer]) -> Box:
-    title = "Merger" if any(layer.has("merger") for layer in layers) else "Projection"
-    return boxes.box(title, [_widths(layers)], layers, "projector")
+def table(title: str, noun: str, layers: Sequence[Layer]) -> Node:
+    """49,152 tokens x 576"""
+    shapes = {layer.shape[-2:] for layer in layers if layer.shape[1:]}
+    is_one_table = len(shapes) == 1 and not boxes.kernels_in(layers) and all(len(each.shape) < 4 for each in layers)
+    rows, columns = shapes.pop() if is_one_table else (0, 0)
+    detail = f"{wording.counted(rows, noun)} {boxes.TIMES} {columns:,}" if rows else ""
+    return boxes.box(title, [detail], layers, "embedding")
 
 
-def chain(layers: Sequence[Layer], terms: Terms) -> Box:
-    """Numbered layers with nothing inside them."""
-    name = tuple(term for term in terms if term not in ("layer", "block"))
-    matrices = [layer for layer in layers if len(layer.shape) == 2]
-    count = wording.counted(len(matrices) or len(layers), "layer")
-    if not name:
-        return boxes.box(count, [_widths(layers)], layers)
-    return boxes.box(in_sentence_case(name), [count, _widths(layers)], layers)
+def positions(modules: Sequence[Submodule]) -> list[Node]:
+    types = [module for module in modules if module.is_named(".*(?:type|segment).*")]
+    found = (("Position embedding", "position", without(modules, types)), ("Token-type embedding", "type", types))
+    return [table(title, noun, layers_in(own)) for title, noun, own in found if own]
 
 
-def _widths(layers: Sequence[Layer]) -> str:
-    """256 → 256 → 4, where each linear layer takes what the one before gives."""
-    matrices = [layer for layer in layers if len(layer.shape) == 2]
-    if not 0 < len(matrices) <= _LONGEST_CHAIN or not all(layer.is_linear for layer in matrices):
-        return ""
-    if any(later.shape[1] != earlier.shape[0] for earlier, later in pairwise(matrices)):
-        return ""
-    return " → ".join(f"{width:,}" for width in (matrices[0].shape[1], *(layer.shape[0] for layer in matrices)))
+def stem(modules: Sequence[Submodule], class_tokens: Sequence[Submodule]) -> Node:
+    layers = layers_in([*modules, *class_tokens])
+    kernels = boxes.kernels_in(layers)
+    if not named(modules, "patch.*|proj.*"):
+        return boxes.convolutions(layers, "" if named(modules, "conv.*") else "Stem")
+    patches = f"{boxes.kernel_of(kernels[0])} patches → {kernels[0].shape[0]:,}" if len(kernels) == 1 else ""
+    return boxes.box("Patch embedding", [patches, "and a class token" if class_tokens else ""], layers, "embedding")
 
 
-def _embedding_name(layer: Layer) -> Terms:
-    terms = tuple(term for term in layer.terms if term not in _PLACE_TERMS)
-    openers = [position for position, term in enumerate(terms) if AREAS.get(term) == "embedding"]
-    return terms[: openers[-1] + 1] if openers else terms
+def input_of(sheet: Sheet, first_layers: Sequence[Layer]) -> str:
+    """What the first layers of a network take."""
+    kernels, senses = boxes.kernels_in(first_layers), sheet.analysis.classification.senses
+    categories = {layer.group.component.category for layer in first_layers}
+    if any(len(layer.shape) >= 4 and layer.shape[1] == _COLOURS for layer in kernels):
+        return "Image or video" if any(len(layer.shape) == 5 for layer in kernels) else "Image"
+    if "vision" in categories:
+        return "Image"
+    takes_sound = "audio" in categories or "audio" in senses or any(layer.shape[1] == 1 for layer in kernels)
+    return (
+        "Audio" if takes_sound and all(len(layer.shape) == 3 or "audio" in senses for layer in kernels) else "Input"
+    )
 
 
-def _embedding(name: Terms, layers: list[Layer]) -> Box:
-    largest = max(layers, key=lambda layer: layer.parameters or 0)
-    shape, rows = largest.shape, _ROWS.get(largest.name.layer or "")
-    is_one_table = len(shape) in (2, 3) and sum(layer.name.buffer != COPY for layer in layers) == 1
-    detail = ""
-    if rows and is_one_table and not largest.has("convolution", "convolutional"):
-        detail = f"{wording.counted(shape[-2], rows)} \N{MULTIPLICATION SIGN} {shape[-1]:,}"
-    elif largest.name.layer == "embedding.patch" and len(shape) > 3:
-        detail = f"{boxes.kernel_of(largest)} patches → {shape[0]:,}"
-    elif largest.has(*_PROJECTIONS):
-        detail = _widths(layers)
-    return boxes.box(in_sentence_case(name), [detail], layers, "embedding")
+class Heads:
+    def __init__(self, sheet: Sheet, embedding: Node | None, vocabulary: int | None, is_tied: bool) -> None:
+        self._sheet, self._embedding, self._vocabulary = sheet, embedding, vocabulary
+        self._is_tied = is_tied and embedding is not None
 
+    def draw(self, poolers: Sequence[Submodule], heads: Sequence[Submodule]) -> Flow | None:
+        """Each with its output. None where there are none."""
+        heads = [part for head in heads for part in (head.parts if head.name == "cls" else [head])]
+        classes = str(self._sheet.analysis.checkpoint.config.get("architectures"))
+        pooled = named(heads, _READ_THE_POOLER) if poolers else []
+        if any(word in classes for word in _DOES_NOT_POOL):
+            poolers, pooled = [], []
+        is_sure = (
+            any(word in classes for word in _POOLS) or not named(pooled, "classifier") or named(poolers, "pre_.*")
+        )
+        branches = [*self._unpooled(without(heads, pooled)), self._pooled(poolers, pooled, bool(is_sure))]
+        return side_by_side(*branches) if any(branches) else None
 
-def _head_name(layer: Layer) -> Terms:
-    terms = tuple(term for term in layer.terms if term not in _PLACE_TERMS)
-    inner = ("transform", "linear", "normalization", "convolution", "attention", "feed_forward", "probe", "decoder")
-    return tuple(takewhile(lambda term: term not in inner and not term.isdigit(), terms)) or ("output",)
+    def _pooled(self, poolers: Sequence[Submodule], heads: Sequence[Submodule], is_sure: bool) -> Flow | None:
+        if not poolers:
+            return None
+        if not is_sure:  # A tagger has the same tensors, and never runs its pooler.
+            return chain(
+                boxes.box("Pooler and classifier", [], layers_in([*poolers, *heads]), "output"), port("Labels")
+            )
+        pooler = boxes.box("Pooler", [boxes.widths(layers_in(poolers))], layers_in(poolers), "output")
+        return chain(pooler, self._head(heads) if heads else port("Vector"))
 
+    def _unpooled(self, heads: Sequence[Submodule]) -> list[Flow]:
+        """Heads of known purposes stand side by side. The rest may follow one another, so they share a box."""
+        apart = [head for head in heads if any(head.is_named(pattern) for pattern, _, _ in _HEADS[:-1])]
+        rest = without(heads, apart)
+        if len(apart) >= _MOST_HEADS:
+            apart, rest = [], list(heads)
+        first = [self._tied(rest)] if self._is_tied else [self._head(rest)] if rest else []
+        return first + [self._head([head]) for head in apart]
 
-def _head(name: Terms, layers: list[Layer]) -> Box:
-    detail = _widths(layers)
-    if any(layer.name.buffer == COPY for layer in layers):
-        detail = TIED_HEAD.details[0]
-    drawn = boxes.box(in_sentence_case(name), [detail], layers, "output")
-    return drawn._replace(parameters=drawn.parameters or None)
+    def _head(self, modules: Sequence[Submodule]) -> Flow:
+        layers = layers_in(modules)
+        known = [(title, output) for pattern, title, output in _HEADS if named(modules, pattern)]
+        title, output = known[0] if len(known) == 1 else ("Heads" if modules[1:] else "Head", "Output")
+        if named(modules, ".*lm_head") or (
+            self._vocabulary and any(layer.rows == self._vocabulary for layer in layers)
+        ):
+            title, output = "Output head", "Logits"
+        elif title == "Head" and any(layer.has("attention", "query", "key") for layer in layers):
+            title, output = "Attention pooling", "Vector"
+        elif title == "Head" and not self._vocabulary and named(modules, "head"):
+            title, output = "Classifier", "Labels"
+        return chain(boxes.box(title, [boxes.widths(layers)], layers, "output"), port(output))
+
+    def _tied(self, modules: Sequence[Submodule]) -> Flow:
+        assert self._embedding
+        layers = layers_in(modules)
+        own = [layer for layer in layers if layer.name.buffer != COPY and layer.shape[:1] != (self._vocabulary,)]
+        shared = [layer for layer in layers if layer not in own]
+        has_transform = any(len(layer.shape) > 1 for layer in own)
+        transform = boxes.box("Head transform", [boxes.widths(own)], own, "output") if has_transform else None
+        head = boxes.box("Output head", ["uses the token embedding's matrix"], shared, "output")
+        return chain(transform, head, port("Logits")).plus([Edge(self._embedding, head, "tie")])

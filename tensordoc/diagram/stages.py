@@ -1,92 +1,129 @@
-"""Blocks that hold blocks of their own: a UNet's levels, and the stages of a ResNet or a Swin Transformer."""
+"""A network of stages, as a box for each with its channels."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import groupby
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.blocks.layers import Layer
-from tensordoc.blocks.measured import measure, width_of
+from tensordoc.blocks.conventions import convention_of
+from tensordoc.blocks.layers import Layer, in_area
+from tensordoc.blocks.measured import width_of
 from tensordoc.diagram import boxes
-from tensordoc.diagram.block import open_block
-from tensordoc.diagram.boxes import Givens
-from tensordoc.diagram.figure import Box, Tier
-from tensordoc.structure.english import in_sentence_case, mid_sentence, uncapitalised
-from tensordoc.structure.vocabulary import Terms
+from tensordoc.diagram.modules import Submodule, layers_in, named
+from tensordoc.diagram.sheet import Sheet
+from tensordoc.diagram.typical import Typical, typical_block
+from tensordoc.drawing.graph import Flow, chain
 
-_INNER_NOUNS = ("block", "layer", "stage", "residual_block", "attention_stage", "transformer_block", "part", "unit")
-_SAMPLERS = ("downsampler", "upsampler")
-_CONTENTS = {"attention": "self-attention", "cross_attention": "cross-attention", "feed_forward": "feed-forward"}
-
-
-class Stage(NamedTuple):
-    tiers: list[Tier]
-    repeats: int  # of the inner block that the tiers show; 0 where each box stands for several
-    remark: str = ""
+_MOST_STAGES = 9
+_FEW_WIDTHS = 4  # Among more, as in a DenseNet, one may agree by chance.
+# Lists that have an item for each stage, and numbered modules that go with the stage of their number.
+STAGE_PARTS = r"(?:patch_embed(?:dings)?|pos_embed|transition|downsample_layers|(?:layer_)?norm)\d?"
+_INNER_LISTS = r"blocks?|layers?|resnets|residuals|transformer_blocks"
+_INNER_BLOCKS = r"(?:b|block|denselayer|unit)_?\d+"
 
 
-def open_stage(layers: Sequence[Layer]) -> Stage | None:
-    """None for a block that is no stage."""
-    units: dict[Terms, list[Layer]] = defaultdict(list)
-    for layer in layers:
-        units[_unit_of(layer.terms)].append(layer)
-    loose = units.pop((), [])
-    if not any(len(members) > 1 for members in units.values()) or len(loose) > len(layers) / 2:
-        return None
-    kinds: dict[Terms, list[list[Layer]]] = defaultdict(list)
-    for unit, members in units.items():
-        inside = [layer._replace(terms=layer.terms[len(unit) :]) for layer in members]
-        kinds[_kind_of(unit, inside)].append(inside)
-
-    samplers = [layer for layer in loose if layer.has(*_SAMPLERS)]
-    rest = [layer for layer in loose if layer not in samplers]
-    extras = [_sampler(samplers)] if samplers else []
-    extras += [boxes.others(rest)] if rest else []
-    (first_kind, first_units), *other_kinds = kinds.items()
-    if not other_kinds and first_kind == ("block",):
-        opened = open_block(first_units[-1], Givens(block=measure(first_units[-1])))
-        # What the stage has only once would seem to be repeated if it were drawn in the block.
-        once = wording.some([uncapitalised(extra.title) for extra in extras])
-        return Stage(tiers=opened, repeats=len(first_units), remark=f"once in the stage: {once}" if once else "")
-    summaries = [_summary(kind, kinds[kind]) for kind in sorted(kinds, key=lambda kind: "attention_stage" in kind)]
-    return Stage(tiers=[Tier((each,), "") for each in (*summaries, *extras)], repeats=0)
+class _Stage(NamedTuple):
+    title: str
+    modules: list[Submodule]
+    blocks: list[Submodule]  # those that it repeats
 
 
-def _unit_of(terms: Terms) -> Terms:
-    """The terms that lead to an inner block."""
-    for position, (noun, number) in enumerate(pairwise(terms)):
-        if noun in _INNER_NOUNS and number.isdigit():
-            return () if set(terms) & set(_SAMPLERS) and noun == "part" else terms[: position + 2]
-        if noun in ("attention", "self_attention", "feed_forward", *_SAMPLERS):
-            break
-    return ()
+def draw_stages(
+    sheet: Sheet,
+    members: Sequence[Submodule],
+    extras: Sequence[Submodule],
+    following: Sequence[Layer],
+    noun: str = "",
+) -> Flow:
+    """`extras` are stage parts, and `following` is what reads the last stage. Named levels get no typical block."""
+    stages = _stages(members, extras, noun)
+    largest = max(
+        stages, key=lambda stage: (min(len(stage.blocks), 2), sum(each.size for each in stage.blocks[1:]))
+    )
+    convention = convention_of(sheet.analysis.settings, members[0].layers[0].path)
+    typical = None if noun or sheet.insets else typical_block(largest.blocks, largest.title, convention)
+    if typical:
+        sheet.insets.append(typical.figure)
+    nodes = []
+    for position, stage in enumerate(stages):
+        readers = layers_in(stages[position + 1].modules) if stages[position + 1 :] else following
+        node = boxes.closed(stage.title, layers_in(stage.modules))
+        node.details = list(
+            filter(None, [_size(stage, readers), *_contents(stage, node.details, typical, largest)])
+        )
+        if typical and stage is largest:
+            opened = {tensor for layer in typical.layers for tensor in boxes.tensors_of(layer)}
+            node.tensors = [tensor for tensor in node.tensors if tensor not in opened]
+        nodes.append(node)
+    return chain(*nodes)
 
 
-def _kind_of(unit: Terms, layers: Sequence[Layer]) -> Terms:
-    qualifiers = tuple(term for term in unit if term in ("temporal", "motion"))
-    if "residual_block" in unit or any(layer.has("residual") for layer in layers):
-        return (*qualifiers, "residual_block")
-    if "attention_stage" in unit or ("part" in unit and any(layer.area == "attention" for layer in layers)):
-        return (*qualifiers, "attention_stage")
-    return ("block",)
+def _stages(members: Sequence[Submodule], extras: Sequence[Submodule], noun: str) -> list[_Stage]:
+    stages = []
+    for position, member in enumerate(members):
+        own = [extra.children[position] for extra in extras if extra.is_list and extra.number is None]
+        own += [extra for extra in extras if extra.number == member.number]
+        blocks = inner_blocks(member)
+        is_layer = len(member.layers) == 1
+        title = f"{noun or ('Stage' if blocks else 'Layer' if is_layer else 'Block')} {member.number}"
+        stages.append(_Stage(title if member.name[-1].isdecimal() else member.name, [member, *own], blocks))
+    if len(stages) <= _MOST_STAGES and all(stage.blocks for stage in stages):
+        return stages
+    # A flat list of blocks falls into stages where its shapes change.
+    runs = [list(run) for _, run in groupby(stages, lambda stage: _channels_of(stage.modules[0]))]
+    if len(runs) > _MOST_STAGES:
+        step = -(-len(stages) // (_MOST_STAGES // 2))
+        runs = [stages[start : start + step] for start in range(0, len(stages), step)]
+    return [_joined(run) for run in runs]
 
 
-def _summary(kind: Terms, units: list[list[Layer]]) -> Box:
-    everything, last = [layer for unit in units for layer in unit], units[-1]
-    title = wording.counted(len(units), mid_sentence(kind)) if units[1:] else in_sentence_case(kind)
-    contents = [words for area, words in _CONTENTS.items() if any(layer.area == area for layer in last)]
-    if not contents:
-        return boxes.convolutions(title, last)._replace(parameters=boxes.box("", [], everything).parameters)
-    depth = len({number for layer in last for noun, number in pairwise(layer.terms) if noun == "transformer_block"})
-    width = width_of(last)
-    size = [wording.counted(depth, "transformer block") if depth > 1 else "", f"width {width:,}" if width else ""]
-    opening = "each " if units[1:] and depth > 1 else ""
-    return boxes.box(
-        title, [opening + " of ".join(filter(None, size)), ", ".join(contents)], everything, "attention"
+def _joined(run: list[_Stage]) -> _Stage:
+    if len(run) == 1:
+        return run[0]
+    members = [stage.modules[0] for stage in run]
+    noun = "Layers" if all(len(member.layers) == 1 for member in members) else "Blocks"
+    title = f"{noun} {members[0].number}-{members[-1].number}"
+    if not members[0].name[-1].isdecimal():
+        title = f"{members[0].name} to {members[-1].name}"
+    return _Stage(title, [module for stage in run for module in stage.modules], members if noun == "Blocks" else [])
+
+
+def _channels_of(module: Submodule) -> int | None:
+    """A rough figure, only for telling where a run of blocks ends."""
+    return width_of(module.layers) or next(
+        (layer.shape[0] for layer in reversed(module.layers) if layer.shape), None
     )
 
 
-def _sampler(layers: list[Layer]) -> Box:
-    title = "Downsampler" if layers[0].has("downsampler") else "Upsampler"
-    return boxes.box(title, [], layers, "projection")
+def inner_blocks(stage: Submodule) -> list[Submodule]:
+    lists = [each for each in (stage, *named(stage.children, _INNER_LISTS)) if each.is_list]
+    blocks = lists[0].children if lists else named(stage.children, _INNER_BLOCKS)
+    return [block for block in blocks if len(block.layers) > 2]
+
+
+def _size(stage: _Stage, readers: Sequence[Layer]) -> str:
+    """3 blocks, 256 channels"""
+    count = wording.counted(len(stage.blocks), "block") if stage.blocks else ""
+    last = stage.blocks[-1].layers if stage.blocks else layers_in(stage.modules)
+    if in_area(last, "attention", "feed_forward") and not boxes.kernels_in(last):
+        width = width_of(last)
+        return ", ".join(filter(None, (count, f"width {width:,}" if width else "")))
+    channels = _channels_between(layers_in(stage.modules) if stage.modules[1:] else last, readers)
+    return ", ".join(filter(None, (count, wording.counted(channels, "channel") if channels else "")))
+
+
+def _channels_between(writers: Sequence[Layer], readers: Sequence[Layer]) -> int | None:
+    """The one number of channels that some layers give out and the next take in."""
+    given = {layer.shape[0] for layer in writers if len(layer.shape) > 1}
+    taken = {layer.shape[1] for layer in readers if len(layer.shape) > 1}
+    from_outside = taken - {layer.shape[0] for layer in readers if len(layer.shape) > 1}
+    for candidates in (given, given & from_outside, given & taken if len(taken) <= _FEW_WIDTHS else set()):
+        if len(candidates) == 1:
+            return candidates.pop()
+    return None
+
+
+def _contents(stage: _Stage, general: list[str], typical: Typical | None, opened: _Stage) -> list[str]:
+    if typical and stage is opened:
+        return [f"see the {typical.name}"]
+    return [] if general == ["convolutions"] or "→" in "".join(general) else general

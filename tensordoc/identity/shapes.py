@@ -1,5 +1,6 @@
 """What the tensors' shapes tell of a model, for files that declare little or nothing."""
 
+import re
 from collections import defaultdict
 from functools import cached_property
 
@@ -39,6 +40,10 @@ class Shapes:
     @property
     def is_draft(self) -> bool:
         return any(series.tensors[0].path in _DRAFT_INPUTS for series in self.loose)
+
+    @property
+    def has_final_norm(self) -> bool:
+        return any(not re.search("emb|head|cls", series.name.module) for series in self.outside_blocks("norm"))
 
     def outside_blocks(self, layer: str) -> list[Series]:
         loose = (series for series in self.loose if series.group.component.category != "optimizer")

@@ -72,7 +72,7 @@ class Stack:
     def width(self) -> int | None:
         """None where blocks differ in it, as stages do."""
         ends = {width_of(self.layers_in(group)) for group in (self.groups[0], self.groups[-1])}
-        return None if len(ends) > 1 or self._holds_stages else ends.pop()
+        return None if len(ends) > 1 or self.holds_stages else ends.pop()
 
     @cached_property
     def drafts(self) -> int:
@@ -88,12 +88,12 @@ class Stack:
         """None where blocks are missing, run more than once, or each hold several layers."""
         numbers = sorted(group.number or 0 for group in self.groups)
         is_whole = not self._checkpoint.partial and numbers == list(range(len(numbers)))
-        if not is_whole or self._holds_stages or (self.style and self.style.reuses_blocks):
+        if not is_whole or self.holds_stages or (self.style and self.style.reuses_blocks):
             return None
         return len(numbers) - self.drafts
 
     @cached_property
-    def _holds_stages(self) -> bool:
+    def holds_stages(self) -> bool:
         """Whether each of its blocks has numbered layers inside."""
         attention = (each for each in self.series if each.name.area == "attention")
         is_nested = any(re.search(r"(?:layers|blocks)\.\d+\.", each.ending) for each in attention)

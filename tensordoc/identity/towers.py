@@ -39,6 +39,7 @@ class Tower(NamedTuple):
     stack: str | None  # the id of its stack, where one stack is known to be it
     hyperparameters: Hyperparameters
     blocks: list[Block]
+    settings: Settings
 
 
 class Design(NamedTuple):
@@ -188,6 +189,7 @@ def _tower(settings: Settings, role: TowerRole, stack: Stack | None) -> Tower:
         stack=stack.id if stack else None,
         hyperparameters=hyperparameters_of(settings, architecture, blocks, stack),
         blocks=blocks,
+        settings=settings,
     )
 
 

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensordoc.adapters.adapter import Adapter
@@ -116,7 +116,11 @@ def _flattened(items: list[Any]) -> Iterator[Any]:
 
 
 def of_tensors(
-    analysis: Analysis, selected: Structure, by_module: bool, measured: "Measurements | None"
+    analysis: Analysis,
+    selected: Structure,
+    by_module: bool,
+    measured: "Measurements | None",
+    nodes: Mapping[int, str],
 ) -> tuple[list[dict[str, Any]], dict[str, dict[str, Any]]]:
     """The groups, and the tensors by name."""
     files = [file.name for file in analysis.checkpoint.files]
@@ -140,6 +144,7 @@ def of_tensors(
                 "group": group_id,
                 "role": name.role,
                 "layer": name.layer,
+                "node": nodes.get(tensor.id),
                 "type": tensor.type,
                 "shape": list(tensor.shape),
                 "elements": tensor.elements,

@@ -9,8 +9,24 @@ from tensordoc.adapters.adapter import Adapter
 from tensordoc.adapters.modules import AdaptedModule
 from tensordoc.sizes.totals import Cell, Share, shares
 from tensordoc.structure.groups import Group, Structure, runs_of
+from tensordoc.structure.layers import role_of
 
 _COLOURS = 8  # The palette has this many, and a grey for the rest.
+# A role has one colour in every chart, and svg/diagram.css gives its boxes the same.
+_AREA_COLOURS = {
+    "attention": 0,
+    "feed_forward": 1,
+    "embedding": 2,
+    "recurrent": 3,
+    "convolution": 4,
+    "expert": 5,
+    "modulation": 6,
+    "projection": 7,
+    "other": 8,
+    "norm": 9,
+    "output": 10,
+    "parallel": 11,
+}
 _MOST_TICKS, _LEAST_COLUMNS = 32, 24
 _MOST_CELLS = 12_000
 _NOT_MAPPED = ("bias", "alpha", "up_bias")
@@ -86,7 +102,10 @@ def draw(
 ) -> Pictures:
     """`page_types` are those of all the models on the page, so that each keeps one colour."""
     roles, types = shares(cells, "role"), shares(cells, "type")
-    role_colours, type_colours = _colours([row.name for row in roles]), _colours(page_types)
+    role_colours, type_colours = (
+        {role_of(area): colour for area, colour in _AREA_COLOURS.items()},
+        _colours(page_types),
+    )
     maps, left_out = ([], []) if adapter else _type_maps(structure, type_colours, anchors)
     return Pictures(
         role_colours=role_colours,

@@ -124,7 +124,8 @@ class Report:
         from tensordoc.report import json
 
         by_module = self.options.group_by == "module"
-        groups, tensors = json.of_tensors(self.analysis, self.selected, by_module, self.measured)
+        nodes = self.diagram.node_of if self.diagram else {}
+        groups, tensors = json.of_tensors(self.analysis, self.selected, by_module, self.measured, nodes)
         adapter = self.adapter and json.of_adapter(
             self.adapter, self.family, self.selected, self.measured, self.update_norms
         )
@@ -138,6 +139,7 @@ class Report:
             "summary": self.summary,
             **json.of_analysis(self.analysis),
             "metadata": dict(json.of_metadata(self.with_paths, arrays, self.options.redact)),
+            "diagram": self.diagram and self.diagram.to_dict(),
             "groups": groups,
             "tensors": tensors,
             "adapter": adapter,
@@ -237,7 +239,7 @@ class Report:
         if self.kind not in _DRAWN_KINDS:
             return None
         diagram = draw_model(self.analysis)
-        return Drawing(diagram) if diagram.parts else None
+        return Drawing(diagram, self.tensors) if diagram else None
 
     @cached_property
     def architecture_name(self) -> str | None:
@@ -452,11 +454,14 @@ class Report:
     def _row_anchors(self) -> dict[int, str]:
         return row_anchors(self._rows)
 
-    def anchor_of(self, tensor_id: int | None, group_id: str) -> str:
+    def anchor_of(self, tensor_id: int | None, group_id: str = "") -> str:
         """A tensor's row if it has one, or else its group's section, or "" if neither is shown."""
         if tensor_id in self._row_anchors:
             return self._row_anchors[tensor_id]
-        anchor = self.group_anchors.get(group_id, "")
+        holders = (
+            group.id for group in self.selected.groups if any(each.id == tensor_id for each in group.tensors)
+        )
+        anchor = self.group_anchors.get(group_id or next(holders, ""), "")
         return anchor if any(section.anchor == anchor for section in self.sections) else ""
 
     @cached_property

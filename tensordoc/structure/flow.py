@@ -1,52 +1,44 @@
-"""The order in which data usually flows through components, stacks and the layers outside them.
+"""The order in which a report lists components and stacks: that in which data usually flows through them.
 
-A checkpoint does not record its wiring, so this is told from terms alone. None means that they do not tell.
+It is told from terms alone. None means that they do not tell.
 """
 
 from collections.abc import Sequence
-from enum import IntEnum
+from enum import IntEnum, auto
 from itertools import pairwise
 from typing import NamedTuple
 
 from tensordoc.structure.components import Component
 from tensordoc.structure.groups import Group
-from tensordoc.structure.layers import area_of
-from tensordoc.structure.names import Name
 from tensordoc.structure.vocabulary import Terms
 
 
 class Rank(IntEnum):
     """Of a component."""
 
-    TOWER = 0
-    BRIDGE = 1
-    BEFORE = 2  # the main component's input layers, where other components hold the stacks
-    ENCODER = 3
-    MAIN = 4
-    DECODER = 5
-    AFTER = 6
-    VAE = 7
-    VOCODER = 8
-    ASIDE = 9  # small layers of the main component that have no known place
+    TOWER = auto()
+    BRIDGE = auto()
+    ENCODER = auto()
+    MAIN = auto()
+    DECODER = auto()
+    AFTER = auto()
+    VAE = auto()
+    VOCODER = auto()
 
 
 class Phase(IntEnum):
     """Within a component."""
 
-    FEATURES = 0
-    PROJECTED = 1
-    EMBEDDINGS = 2
-    INPUT_NORM = 3
-    DOWN = 4
-    BODY = 5
-    UP = 6
-    OUTPUT_NORM = 7
-    PROJECTOR = 8
-    OUTPUT = 9
+    FEATURES = auto()
+    DOWN = auto()
+    BODY = auto()
+    UP = auto()
+    PROJECTOR = auto()
+    OUTPUT = auto()
 
 
 class FlowStep(NamedTuple):
-    """A place within a component. Things with equal steps stand side by side."""
+    """A place within a component."""
 
     half: int  # -1 in an encoder, 1 in a decoder
     phase: Phase
@@ -98,10 +90,6 @@ _STACK_PHASES = {
     "classifier": Phase.OUTPUT,
 }
 _PLAIN_TERMS = {"block", "stage", "layer", "backbone", "transformer_block", "conformer", "convolution", "feature"}
-_FIRST = {"input", "stem", "first", "embedding", "subsampler", "patch_embedding"}
-_ENTER_MIDWAY = {"latent", "query_embedding"}
-_STEM = {"convolution", "backbone", "encoder"}
-_LAST = {"output", "last", "final", "head"}
 
 
 def rank_of(component: Component) -> Rank | None:
@@ -125,38 +113,6 @@ def step_of_stack(terms: Terms) -> FlowStep | None:
     phase = phases[-1] if phases else Phase.BODY
     half = -1 if phase == Phase.FEATURES else _half(terms)
     return FlowStep(half=half, phase=phase, number=numbers[0] if numbers else 0)
-
-
-def step_of_layer(name: Name) -> FlowStep | None:
-    """For a layer that is in no block."""
-    phase = _phase_of_layer(area_of(name.layer), set(name.terms))
-    if phase is None:
-        return None
-    return FlowStep(half=_half(name.terms) or (-1 if phase < Phase.BODY else 1), phase=phase)
-
-
-def _phase_of_layer(area: str, terms: set[str]) -> Phase | None:
-    if not terms.isdisjoint(_ENTER_MIDWAY):
-        return None
-    if {"feature", "projection"} <= terms:
-        return Phase.PROJECTED
-    if area == "embedding":
-        return Phase.EMBEDDINGS
-    if area == "projector" or terms & {"projector", "merger"}:
-        return Phase.PROJECTOR
-    if area == "output" or terms & {"head", "prediction", "classifier", "pooler"}:
-        return Phase.OUTPUT
-    if area == "norm":
-        if terms & (_LAST | {"post_normalization"}):
-            return Phase.OUTPUT_NORM
-        is_stems = terms - _STEM == {"batch_normalization", "1"}
-        return Phase.INPUT_NORM if is_stems or terms & (_FIRST | {"pre_normalization", "token_embedding"}) else None
-    if area == "convolution":
-        if terms & _LAST:
-            return Phase.OUTPUT
-        is_plain = all(term.isdigit() or term in _STEM for term in terms)
-        return Phase.FEATURES if is_plain or terms & _FIRST else None
-    return None
 
 
 def is_bare(stack: Sequence[Group]) -> bool:

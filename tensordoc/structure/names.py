@@ -31,7 +31,6 @@ class Name(NamedTuple):
     layer: str | None  # expert.up; see layers.py
     expert: int | None  # 3
     remark: str  # (W), the English that follows the terms
-    stands: str = ""  # "before" or "after" the layer that it is named for, of a norm whose name says so
     buffer: str = ""  # what it is, if it is no parameter; see buffers.py
 
     @property
@@ -89,7 +88,6 @@ def name_all(
             layer=readings[module].layer if has_layers else None,
             expert=int(old_expert[2]) if old_expert else None,
             remark=suffix.label,
-            stands=readings[module].stands,
         )
         shared[pattern] = _as_buffer(name, examples[pattern], parts[module], evidence)
     _tell_apart(shared, vocabulary)

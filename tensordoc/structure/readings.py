@@ -14,7 +14,6 @@ from tensordoc.structure.vocabulary import Terms, Vocabulary, words_in
 
 OLD_EXPERT = re.compile(r"ffn_(gate|up|down)\.([0-9]{1,8})$")  # GGUF, before it stacked them
 _LEVELS = ("stage", "block", "layer", "step")
-_MARKS = {"@before": "before", "@after": "after"}
 _NOUNS = {"norm": "normalization", "convolution": "convolution"}
 _WEIGHTS = ("weight", "weight_v", "w_norm", "diff", "down")
 
@@ -22,7 +21,6 @@ _WEIGHTS = ("weight", "weight_v", "w_norm", "diff", "down")
 class ModuleReading(NamedTuple):
     terms: Terms
     layer: str | None
-    stands: str = ""  # "before" or "after", of a norm whose name says so
 
 
 def read_modules(
@@ -42,15 +40,11 @@ def read_modules(
     vocabulary = Vocabulary(context | words_in([*parts, *spellings.values()]))
     readings = {}
     for module, spelling in spellings.items():
-        marked = vocabulary.read(spelling, scope_of(place.area))
-        terms = tuple(term for term in marked if term not in _MARKS)
-        stands = next((_MARKS[term] for term in marked if term in _MARKS), "")
+        terms = vocabulary.read(spelling, scope_of(place.area))
         if not terms and not place.noun:
             terms = vocabulary.read_literally(spelling)
         layer = layer_of(terms, weights[module], place)
-        readings[module] = ModuleReading(
-            terms=_completed(terms, layer, weights[module], place), layer=layer, stands=stands
-        )
+        readings[module] = ModuleReading(terms=_completed(terms, layer, weights[module], place), layer=layer)
 
     if place.noun:
         undecided = {

@@ -51,8 +51,13 @@ def meaning_of(report):
         "components": sorted(row.weights for row in report.components),
         "nature": report.summary.partition(" with ")[0],
         "summary": numbers_in(report.summary),
-        "diagram": numbers_in(repr(report.diagram._diagram)),  # before any line is cut to fit
+        "diagram": diagram_of(report),
     }
+
+
+def diagram_of(report):
+    diagram = report.diagram.to_dict()
+    return [numbers_in(repr(node)) for node in diagram["nodes"]], diagram["edges"], report.diagram.node_of
 
 
 def numbers_in(text):

@@ -1,0 +1,174 @@
+"""One network as a line, from its input through its blocks to its heads."""
+
+from collections.abc import Sequence
+
+from tensordoc import wording
+from tensordoc.blocks.layers import Layer
+from tensordoc.diagram import boxes, ends
+from tensordoc.diagram.blocks import blocks_in, draw_stack, figures_of
+from tensordoc.diagram.modules import Submodule, layers_in, named, without
+from tensordoc.diagram.places import BODIES, Place, is_in_embeddings
+from tensordoc.diagram.sheet import Sheet
+from tensordoc.diagram.sorting import has_notable_unknowns, sort_out
+from tensordoc.diagram.stages import draw_stages
+from tensordoc.drawing.graph import Flow, Node, added, chain, port, residual
+from tensordoc.structure.english import in_sentence_case
+
+_LEVELS = {Place.DOWN: "Down level", Place.UP: "Up level"}
+_PROJECTIONS = {
+    Place.FEATURE_PROJECTION: "Feature projection",
+    Place.INPUT_PROJECTION: "Projection",
+    Place.BRIDGE: "Projection",
+}
+_NECKS = {"merger": "Patch merger", "attn_pool": "Attention pooling", "neck": "Neck"}
+
+
+class Line:
+    def __init__(self, sheet: Sheet, modules: Sequence[Submodule], is_alone: bool = False) -> None:
+        """`is_alone` is whether no other network feeds it."""
+        self._sheet, self._is_alone = sheet, is_alone
+        self.placed = placed = sort_out(modules)
+        self._bodies = [module for place in BODIES for module in placed[place]]
+        self._opened = {body: blocks for body in placed[Place.BODY] if (blocks := blocks_in(sheet, body))}
+        self._figures = figures_of(sheet, self._bodies[0]) if self._bodies else None
+        tokens = layers_in(placed[Place.TOKENS])
+        self.embedding = ends.table("Token embedding", "token", tokens) if tokens else None
+        self.vocabulary = tokens[0].rows if tokens else None
+        self._settle_ends()
+
+    @property
+    def is_known(self) -> bool:
+        """Whether enough is known to draw it. Nothing comes between a language model's embedding and its blocks."""
+        if self.embedding and self._opened:
+            return True
+        has_middle = self._bodies or self.placed[Place.BACKBONE] or len(self.placed[Place.STEM]) > 1
+        return bool(has_middle) and not has_notable_unknowns(self.placed)
+
+    def source(self, title: str = "") -> Flow:
+        """Its input, and its token embedding if it has one."""
+        first = layers_in(self.placed[Place.STEM] or self.placed[Place.BACKBONE] or self._bodies)
+        return chain(
+            port(title or ("Tokens" if self.embedding else ends.input_of(self._sheet, first))), self.embedding
+        )
+
+    def trunk(self, join: Node | None = None, adds_positions_late: bool = False) -> Flow:
+        """All between its source and its heads. At `join`, other inputs enter among its tokens."""
+        placed = self.placed
+        convolution = layers_in(placed[Place.POSITION_CONVOLUTION])
+        positions = added(*ends.positions(placed[Place.POSITIONS])) if placed[Place.POSITIONS] else None
+        entry = [positions, self._norm(Place.INPUT_NORM)]
+        return chain(
+            join,
+            ends.stem(placed[Place.STEM], placed[Place.CLASS_TOKEN]) if placed[Place.STEM] else None,
+            self._projection(Place.FEATURE_PROJECTION),
+            residual(boxes.box("Position convolution", [], convolution, "embedding")) if convolution else None,
+            *(reversed(entry) if adds_positions_late else entry),
+            self._projection(Place.INPUT_PROJECTION),
+            self._backbone(),
+            self._projection(Place.BRIDGE),
+            *(self._body(place) for place in BODIES if placed[place]),
+            self._norm(Place.FINAL_NORM),
+            self._neck(),
+        )
+
+    def heads(self, embedding: Node | None = None, vocabulary: int | None = None) -> Flow:
+        """With the outputs. A decoder is given the embedding that it shares with its encoder."""
+        is_main = self._figures is None or self._figures is self._sheet.analysis.design.main.hyperparameters
+        is_tied = is_main and bool(self._sheet.analysis.design.main.hyperparameters.tied_embeddings)
+        heads = ends.Heads(self._sheet, self.embedding or embedding, self.vocabulary or vocabulary, is_tied)
+        return heads.draw(self.placed[Place.POOLER], self.placed[Place.HEAD]) or chain(port(self._bare_output()))
+
+    def drop(self, *places: Place) -> None:
+        """For what a network does not run when another reads it."""
+        for place in places:
+            self.placed[place] = []
+
+    def _bare_output(self) -> str:
+        if named(self.placed[Place.NECK], ".*projection|attn_pool"):
+            return "Vector"
+        if named(self.placed[Place.NECK], "conv_(?:out|post|last)"):
+            return "Output"
+        is_convolutional = "convolutional" in self._sheet.analysis.classification.traits
+        return "Feature maps" if is_convolutional else "Vectors"
+
+    def _settle_ends(self) -> None:
+        """A name may mislead, so the width and the wiring of the blocks have the last word."""
+        placed = self.placed
+        blocks = [block for own in self._opened.values() for block in own]
+        steps = [step for block in blocks for step in block.wiring.steps]
+        is_pre_norm, is_post_norm = any(step.before for step in steps), any(step.after_sum for step in steps)
+        width = blocks[-1].block.width if blocks else None
+        final = [
+            norm for norm in placed[Place.FINAL_NORM] if not width or (norm.layers[0].shape or (0,))[0] % width == 0
+        ]
+        loose = [norm for norm in named(placed[Place.INPUT_NORM], ".*emb.*") if not is_in_embeddings(norm)]
+        first = placed[Place.INPUT_NORM]
+        if named(placed[Place.UNKNOWN], "rel_embeddings"):  # DeBERTa's is the norm of its relative positions.
+            final = []
+        elif placed[Place.POSITION_CONVOLUTION] and not is_pre_norm:  # Wav2Vec2 has its norm at the other end.
+            first, final = first + (final if is_post_norm else []), []
+        elif blocks and not final and not is_post_norm:  # LFM2's embedding_norm is its last.
+            first, final = without(first, loose), loose if is_pre_norm else []
+        elif named(placed[Place.STEM], "patch.*"):  # In SAM 3's, this name comes first.
+            final = without(final, named(final, "layer_norm") if blocks else [])
+        tables = [
+            each for each in placed[Place.POSITIONS] if _is_as_wide(each, blocks[0].block.width if blocks else None)
+        ]
+        for place, kept in ((Place.INPUT_NORM, first), (Place.FINAL_NORM, final), (Place.POSITIONS, tables)):
+            placed[Place.UNKNOWN] += without(placed[place], first, final, tables)
+            placed[place] = kept
+
+    def _norm(self, place: Place) -> Node | None:
+        return boxes.norm(layers_in(self.placed[place]), self._figures) if self.placed[place] else None
+
+    def _projection(self, place: Place) -> Node | None:
+        layers = layers_in(self.placed[place])
+        return boxes.box(_PROJECTIONS[place], [boxes.widths(layers)], layers) if layers else None
+
+    def _backbone(self) -> Node | None:
+        layers = layers_in(self.placed[Place.BACKBONE])
+        return boxes.closed("Backbone", layers) if layers else None
+
+    def _neck(self) -> Node | None:
+        modules = self.placed[Place.NECK]
+        if not modules:
+            return None
+        layers, title = layers_in(modules), _NECKS.get(modules[0].name, "")
+        if boxes.kernels_in(layers):
+            return boxes.convolutions(layers, title)
+        return boxes.box(title or "Projection", [boxes.widths(layers)], layers)
+
+    def _body(self, place: Place) -> Flow | Node:
+        modules = self.placed[place]
+        body = modules[0]
+        if body in self._opened and not modules[1:]:
+            return draw_stack(self._sheet, body, self._opened[body], self._is_alone)
+        if place == Place.LATE_BODY:
+            return boxes.closed("Further blocks", layers_in(modules))
+        if place == Place.MIDDLE or not (modules[1:] or body.is_list):
+            return boxes.closed("Middle block" if place == Place.MIDDLE else title_of(body), layers_in(modules))
+        members = modules if modules[1:] else body.children
+        first, last = (boxes.usual_channels(member.layers) or 0 for member in (members[0], members[-1]))
+        # Channels fall on the way up, so where they rise, the levels run from the last to the first.
+        if place == Place.UP and first < last:
+            members = members[::-1]
+        return draw_stages(
+            self._sheet, members, self.placed[Place.STAGE_PART], self._after(place), _LEVELS.get(place, "")
+        )
+
+    def _after(self, place: Place) -> list[Layer]:
+        later = [each for each in sorted(self.placed) if place < each <= Place.HEAD and each != Place.FINAL_NORM]
+        return next((layers_in(self.placed[each]) for each in later if self.placed[each]), [])
+
+
+def _is_as_wide(positions: Submodule, width: int | None) -> bool:
+    """A narrower table holds relative positions, unless it lies among embeddings that may all be narrow."""
+    tables = [layer.shape for layer in positions.layers if len(layer.shape) == 2]
+    return not (width and tables) or is_in_embeddings(positions) or tables[0][1] == width
+
+
+def title_of(module: Submodule) -> str:
+    """Its real name, but for the few that are plain words."""
+    if module.is_named("encoder|decoder|backbone|features|transformer|body"):
+        return in_sentence_case((module.name.lower(),))
+    return wording.shorten(module.name, 60)

@@ -1,0 +1,234 @@
+"""Which box reads which, as JSON has it."""
+
+import re
+
+import pytest
+
+import tensordoc
+
+from helpers import layouts
+from helpers.builders import ones, write_gguf, write_layout
+from helpers.zoo import ZOO
+
+NORMS = ("Norm", "RMSNorm", "LayerNorm")
+
+
+class Wiring:
+    def __init__(self, path):
+        self.report = tensordoc.describe(path)
+        document = self.report.to_dict()
+        self.nodes = {node["id"]: node for node in document["diagram"]["nodes"]}
+        self.edges = [(edge["from"], edge["to"]) for edge in document["diagram"]["edges"]]
+        self.ties = [(self.title(tie["from"]), self.title(tie["to"])) for tie in document["diagram"]["ties"]]
+        self.boxes = {name: tensor["node"] for name, tensor in document["tensors"].items()}
+
+    def title(self, node):
+        title = self.nodes[node]["title"]
+        return "Norm" if title in NORMS else title
+
+    @property
+    def titles(self):
+        return list(map(self.title, self.nodes))
+
+    def find(self, text):
+        """The first box with this title, or else that of the first tensor with this text in its name."""
+        by_title = [node for node in self.nodes if self.title(node) == text]
+        return by_title[0] if by_title else next(node for name, node in self.boxes.items() if text in name)
+
+    def sources(self, text):
+        return {source for source, target in self.edges if target == self.find(text)}
+
+    def reads(self, text):
+        return sorted(map(self.title, self.sources(text)))
+
+    def feeds(self, text):
+        return sorted(self.title(target) for source, target in self.edges if source == self.find(text))
+
+    def details(self, text):
+        return ", ".join(self.nodes[self.find(text)]["details"])
+
+
+@pytest.fixture
+def wiring(tmp_path):
+    def of(name, with_config=True, **settings):
+        specimen = ZOO[name]._replace(config=ZOO[name].config | settings)
+        return Wiring(specimen.write(tmp_path, with_config))
+
+    return of
+
+
+@pytest.mark.parametrize(
+    ("name", "block"),
+    [
+        ("llama", "Norm, Grouped-query attention, Sum, Norm, Gated feed-forward, Sum"),
+        ("gpt2", "Norm, Multi-head attention, Sum, Norm, Feed-forward network, Sum"),
+        ("olmo2", "Multi-head attention, Norm, Sum, Gated feed-forward, Norm, Sum"),
+        ("bert", "Multi-head attention, Sum, Norm, Feed-forward network, Sum, Norm"),
+        ("gemma3-vision", "Full attention, Norm, Sum, Norm, Gated feed-forward, Norm, Sum"),
+        ("whisper", "Sum, Norm, Cross-attention, Sum, Norm, Feed-forward network, Sum"),
+        ("mlp-mixer", "Norm, Token-mixing network, Sum, Norm, Feed-forward network, Sum"),
+        ("mamba", "Token embedding, Norm, State-space layer, Sum, Norm"),
+    ],
+)
+def test_norms_stand_where_the_architecture_has_them(wiring, name, block):
+    assert block in ", ".join(wiring(name).titles)
+
+
+def test_a_residual_path_goes_round_the_norm_and_its_sublayer(wiring):
+    llama = wiring("llama")
+    assert llama.feeds("Token embedding") == ["Norm", "Sum"]
+    assert llama.reads("Sum") == ["Grouped-query attention", "Token embedding"]
+    assert llama.ties == [("Token embedding", "Output head")]
+    assert (llama.titles[0], llama.titles[-1]) == ("Tokens", "Logits")
+
+
+@pytest.mark.parametrize(("is_parallel", "source"), [(True, "Token embedding"), (False, "Sum")])
+def test_the_config_says_whether_a_block_is_parallel(wiring, is_parallel, source):
+    assert wiring("gpt-neox", use_parallel_residual=is_parallel).reads("post_attention_layernorm") == [source]
+
+
+def test_a_block_that_may_be_parallel_stays_closed(wiring):
+    assert "Sum" not in wiring("gpt-neox", with_config=False).titles
+
+
+@pytest.mark.parametrize(
+    ("settings", "source"),
+    [
+        ({}, "Norm"),
+        ({"model_type": "bart"}, "Sum"),
+        ({"model_type": "bart", "normalize_before": True}, "Sum"),
+        ({"model_type": "unheard_of", "do_stable_layer_norm": True}, "Norm"),
+        ({"model_type": "unheard_of", "do_stable_layer_norm": False}, "Sum"),
+    ],
+)
+def test_the_row_or_the_config_places_norms_whose_names_do_not(wiring, settings, source):
+    assert wiring("whisper", **settings).reads("encoder.layers.0.self_attn.q_proj") == [source]
+
+
+def test_with_neither_the_norms_are_left_out_and_the_caption_says_so(wiring):
+    bare = wiring("whisper", with_config=False)
+    assert bare.boxes["model.encoder.layers.0.self_attn_layer_norm.weight"] is None
+    assert "names and shapes alone. Norms whose places" in bare.report.diagram.caption
+    assert "declared architecture" in wiring("whisper").report.diagram.caption
+
+
+@pytest.mark.parametrize(("name", "norm"), [("t5", "encoder.final_layer_norm"), ("whisper", "encoder.layer_norm")])
+def test_an_encoder_enters_only_the_cross_attention(wiring, name, norm):
+    assert wiring(name).feeds(norm) == ["Cross-attention"]
+
+
+def test_a_shared_expert_bypasses_the_router(wiring):
+    deepseek = wiring("deepseek")
+    assert deepseek.sources("Shared expert") == deepseek.sources("Router")
+    assert deepseek.feeds("Router") == ["6 experts"]
+    assert re.search(r"(?s)Dense block \(block 0\).*Expert block . 3 \(blocks 1-3\)", deepseek.report.diagram.text)
+
+
+def test_a_hybrid_shows_its_alternatives_and_where_each_stands(wiring):
+    hybrid = wiring("state-space-hybrid")
+    assert hybrid.sources("State-space layer") == hybrid.sources("Multi-head attention")
+    assert hybrid.details("State-space layer").endswith("in blocks 0-1, 3")
+    assert "sees 8 tokens" in wiring("gemma3-vision").details("Sliding-window attention")
+
+
+def test_a_classifier_reads_its_pooler_only_where_the_class_says_so(wiring):
+    assert wiring("bert").reads("Classifier") == ["Pooler"]
+    assert wiring("bert", architectures=["BertForTokenClassification"]).reads("Classifier") == ["Norm"]
+
+
+def test_a_head_of_two_layers_runs_forwards(tmp_path):
+    shapes = {name: shape for name, shape in ZOO["bert"].shapes.items() if name.startswith("bert.e")}
+    shapes |= {"classifier.out_proj.weight": (3, 32), "classifier.dense.weight": (32, 32)}
+    assert Wiring(write_layout(tmp_path / "m.safetensors", shapes)).details("Classifier") == "32 → 32 → 3"
+
+
+def test_a_vision_tower_joins_the_tokens_through_its_projector(wiring):
+    gemma = wiring("gemma3-vision")
+    assert gemma.feeds("Image") == ["Patch embedding"]
+    assert gemma.reads("Joined in one sequence") == ["Projector", "Token embedding"]
+    assert gemma.details("Projector") == ""  # A bare matrix does not say which side is its input.
+
+
+def test_a_u_net_has_its_skips_its_channels_and_its_conditions(wiring):
+    unet = wiring("unet")
+    assert unet.reads("Up 1") == ["Conditioning", "Down 0", "Up 0"]
+    assert unet.feeds("Text vectors") == ["Down 1", "Middle", "Up 0"]
+    assert [unet.details(level)[:11] for level in ("Down 0", "Middle")] == ["16 channels", "32 channels"]
+
+
+def test_a_plain_u_net_is_a_u_too(tmp_path):
+    levels = {"inc": (8, 3), "down1": (16, 8), "down2": (32, 16), "up1": (16, 48), "up2": (8, 24), "outc": (2, 8)}
+    shapes = {f"{level}.conv.weight": (*channels, 3, 3) for level, channels in levels.items()}
+    unet = Wiring(write_layout(tmp_path / "m.safetensors", shapes))
+    assert unet.sources("up2.") == {unet.find("inc."), unet.find("up1.")}
+
+
+def test_a_pipeline_first_shows_how_its_components_feed_each_other(tmp_path):
+    shapes = {f"model.diffusion_model.{name}": shape for name, shape in ZOO["two-stream-denoiser"].shapes.items()}
+    shapes |= layouts.plain_blocks("text_encoders.clip_l.transformer.text_model.encoder.layers", 2)
+    shapes |= {"vae.decoder.conv_in.weight": (8, 4, 3, 3), "vae.decoder.conv_out.weight": (3, 8, 3, 3)}
+    pipeline = Wiring(write_layout(tmp_path / "m.safetensors", shapes))
+    assert pipeline.titles[0] == "Prompt"
+    assert pipeline.sources("Denoiser") == set(map(pipeline.find, ("clip_l", "Noise", "Timestep")))
+    assert (pipeline.feeds("Denoiser"), pipeline.feeds("VAE")) == (["VAE"], ["Image"])
+
+
+def test_two_streams_meet_in_attention_and_part_again(wiring):
+    flux = wiring("two-stream-denoiser")
+    assert flux.reads("Joint attention") == ["Modulation", "Patch embedding", "Text projection"]
+    assert flux.sources("Image feed-forward") != flux.sources("Text feed-forward")
+
+
+@pytest.mark.parametrize(
+    ("name", "title", "layers"),
+    [
+        ("resnet", "Bottleneck block", ["layer2.1.conv1", "layer2.1.conv2", "layer2.1.conv3"]),
+        ("efficientnet", "Inverted residual block", ["1.1.conv_pw.", "1.1.conv_dw", "1.1.se.", "1.1.conv_pwl"]),
+    ],
+)
+def test_a_typical_block_is_opened_by_its_name_and_in_its_order(wiring, name, title, layers):
+    network = wiring(name)
+    assert title in network.report.diagram.text
+    assert [network.sources(later) for later in layers[1:]] == [{network.find(each)} for each in layers[:-1]]
+    assert network.reads("Sum")[1] == "In"
+
+
+def test_stages_have_their_blocks_and_channels(wiring):
+    assert wiring("resnet").details("Stage 1") == "3 blocks, 32 channels"
+
+
+def test_a_gguf_gets_the_diagram_of_its_source(wiring, tmp_path):
+    layers = {"attn_norm": (32,), "ffn_norm": (32,), "attn_q": (32, 32), "attn_output": (32, 32)}
+    layers |= {"attn_k": (16, 32), "attn_v": (16, 32)}
+    layers |= {"ffn_gate": (80, 32), "ffn_up": (80, 32), "ffn_down": (32, 80)}
+    shapes = {"token_embd": (100, 32), "output_norm": (32,)}
+    shapes |= {f"blk.{number}.{name}": shape for number in range(3) for name, shape in layers.items()}
+    gguf = Wiring(write_gguf(tmp_path / "m.gguf", {f"{name}.weight": ones(*shapes[name]) for name in shapes}))
+    source = wiring("llama")
+    assert (gguf.edges, gguf.ties) == (source.edges, source.ties)
+
+
+@pytest.mark.parametrize("name", ZOO)
+def test_every_arrow_points_onward_and_every_weight_has_a_box(wiring, name):
+    model = wiring(name)
+    order = list(model.nodes)
+    assert all(order.index(source) < order.index(target) for source, target in model.edges)
+    assert [name for name, role in ZOO[name].roles.items() if role != "buffer" and not model.boxes[name]] == []
+
+
+def test_modules_of_unknown_order_have_their_real_names_and_no_arrows(tmp_path):
+    shapes = {f"{name}.{n}.mix.weight": (8, 8) for name in ("zork_blocks", "frob_blocks") for n in range(3)}
+    unknown = Wiring(write_layout(tmp_path / "m.safetensors", shapes))
+    assert (unknown.titles, unknown.edges) == (["frob_blocks", "zork_blocks"], [])
+    assert "do not tell the order" in unknown.report.diagram.caption
+
+
+def test_the_caption_names_what_is_not_drawn(tmp_path):
+    model = Wiring(write_layout(tmp_path / "m.safetensors", layouts.language_model(4) | {"zork.weight": (64, 64)}))
+    assert "Not drawn: zork, with 1.76% of the weights." in model.report.diagram.caption
+
+
+def test_a_stack_of_empty_tensors_is_not_drawn(tmp_path):
+    report = tensordoc.describe(write_layout(tmp_path / "m", {f"h.{n}.weight": (2, 0) for n in range(2)}))
+    assert report.to_dict()["diagram"] is None
+    assert "Diagram" not in report.to_markdown()

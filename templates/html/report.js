@@ -137,7 +137,7 @@ function element(tag, className, ...children) {
 
 const MOST_SHOWN = 200;
 const COLUMNS = { name: "Tensor", label: "Plain name", type: "Type", shape: "Shape", elements: "Elements", bytes: "Size" };
-const search = { entries: null, matches: [], sortKey: "", sign: 1, position: 0, section: null };
+const search = { entries: null, matches: [], sortKey: "", sign: 1, position: 0, section: null, picked: null };
 
 function makeMatchList() {
   const headings = Object.entries(COLUMNS).map(([key, title]) => {
@@ -220,7 +220,9 @@ function filter() {
   }
   search.entries ??= all("tr[data-tensors]").flatMap(entriesOf);
   search.section ??= makeMatchList();
-  search.matches = search.entries.filter((entry) => tests.every((test) => test.test(entry.text)));
+  const picked = search.picked?.query === box.value ? search.picked : null;
+  const isPicked = (entry) => entry.anchor.startsWith(picked.prefix) && picked.names.has(entry.name);
+  search.matches = search.entries.filter(picked ? isPicked : (entry) => tests.every((test) => test.test(entry.text)));
   const totals = totalsOf(search.matches);
   const found = totals.length > 1 ? [`Tensors in ${totals.length} models`] : totals;
   count.value = [...found, ...(keys ? [counted(keys, "metadata key")] : [])].join(", ") || "Nothing matches";
@@ -232,6 +234,18 @@ function filter() {
 function setQuery(query) {
   box.value = query;
   filter();
+}
+
+// Lists all the tensors behind a box of a diagram. Where the page has no rows for them, its link is followed.
+function listBox(link, event) {
+  const section = link.closest("section");
+  const { title, names } = JSON.parse(section.dataset.boxes)[link.dataset.node];
+  const prefix = `${section.id.replace(/diagram$/, "")}t-`;
+  if (!box || !link.getAttribute("href").startsWith(`#${prefix}`)) return uncover(link.getAttribute("href"));
+  event.preventDefault();
+  search.picked = { query: `Box: ${title}`, prefix, names: new Set(names.flatMap(unfold)) };
+  setQuery(search.picked.query);
+  box.focus({ preventScroll: true });
 }
 
 async function copy(button) {
@@ -287,9 +301,11 @@ for (const map of all(".map")) map.querySelector("a")?.setAttribute("tabindex", 
 letNamesWrap(document);
 if (box) document.documentElement.classList.add("scripted");
 
-addEventListener("click", ({ target }) => {
+addEventListener("click", (event) => {
+  const { target } = event;
   const link = target.closest('a[href^="#"]');
-  if (link) uncover(link.getAttribute("href"));
+  if (link?.closest("[data-boxes]")) listBox(link, event);
+  else if (link) uncover(link.getAttribute("href"));
   else if (target.closest("th[data-key]")) sortMatches(target.closest("th"));
   else if (target.closest("thead th")) sortBy(target.closest("th"));
   else if (target.matches(".copy")) copy(target);

@@ -11,7 +11,7 @@ from tensordoc.card.entries import entry_of
 from tensordoc.card.links import links_to
 from tensordoc.card.markers import with_section
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.commands import console, delivery
+from tensordoc.commands import console, delivery, picture
 from tensordoc.commands.arguments import SOURCE_HELP, Parser, chosen_options
 from tensordoc.commands.files import descriptor_named, is_special, write_atomically
 from tensordoc.commands.protection import refuse_to_replace_a_model
@@ -43,6 +43,7 @@ def run(command_line: Sequence[str]) -> int:
     parser.add_argument("--columns", metavar="FILE.csv", help="more columns, each row led by a file name or label")
     parser.add_argument("--prompt-format", action="store_true", help="show a prompt made by the chat template")
     parser.add_argument("--summary", metavar="FILE", help="also append the section to FILE, such as a job summary")
+    parser.add_argument("--diagram", metavar="FILE.svg", help=picture.HELP)
     parser.add_memory()
     parser.add_strict()
     arguments = parser.parse(command_line)
@@ -56,6 +57,8 @@ def run(command_line: Sequence[str]) -> int:
         _check_readme(readme, inputs, checkpoints)
     if arguments.summary:
         refuse_to_replace_a_model(arguments.summary, [*inputs, *filter(None, [readme])], checkpoints)
+    if arguments.diagram is not None:
+        picture.check_file(arguments, [readme, arguments.summary, arguments.columns], checkpoints)
 
     reports = delivery.describe_all(checkpoints, options)
     complete = not unreadable and len(reports) == len(checkpoints)
@@ -66,7 +69,7 @@ def run(command_line: Sequence[str]) -> int:
     links = links_to([report.checkpoint for report in reports], readme, arguments.sources)
     entries = [entry_of(report, link, arguments.link_base) for report, link in zip(reports, links, strict=True)]
     card = Card(entries, repositories, arguments.columns, arguments.templates)
-    section = render_document("markdown", "card", {"card": card}, templates=arguments.templates, folder="card")
+    section = _render(card, arguments.templates)
     for report in reports:
         _say_findings(report)
         if report.memory and report.memory.refusal:
@@ -77,17 +80,30 @@ def run(command_line: Sequence[str]) -> int:
         if prompt := quants.example.report.prompt:
             console.say_findings(quants.example.report.checkpoint.path, "note", prompt.notes)
     if arguments.summary:
-        _append(arguments.summary, section)
+        _append(arguments.summary, section)  # It keeps the text drawing, since it cannot reach the picture.
 
+    image = None
+    if arguments.diagram:
+        image = picture.of_first([quants.report for quants in card.quant_sets] or reports, arguments, readme)
+        section = _render(card, arguments.templates)
     is_stale = False
     if readme:
         is_stale = _update(readme, section, arguments.check) and arguments.check
     else:
         console.write(section)
+    if image and not arguments.check:
+        image.write()
+    elif image and image.is_stale():
+        console.say(f"{image.path} is stale. Run the same command without --check.")
+        is_stale = True
     is_faulted = arguments.strict and (
         card.warnings or card.columns.warnings or any(report.warnings for report in reports)
     )
     return console.NOT_DONE if not complete else console.ANSWER_IS_NO if is_stale or is_faulted else console.DONE
+
+
+def _render(card: Card, templates: str | None) -> str:
+    return render_document("markdown", "card", {"card": card}, templates=templates, folder="card")
 
 
 def _check_readme(readme: str, inputs: Sequence[str], checkpoints: Sequence[Checkpoint]) -> None:

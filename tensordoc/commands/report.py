@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import get_args
 
 from tensordoc.api import only
-from tensordoc.commands import console, delivery
+from tensordoc.commands import console, delivery, picture
 from tensordoc.commands.arguments import OF_ONE_MODEL, SOURCE_HELP, Output, Parser, chosen_options, chosen_output
+from tensordoc.errors import TensordocError
 from tensordoc.formats import table
 from tensordoc.options import Detail, GroupBy, Options
 from tensordoc.report.report import Report, on_one_page
@@ -36,6 +37,7 @@ def _parser() -> Parser:
     parser = Parser("", _USAGE, _PURPOSE, _EXAMPLES)
     parser.add_argument("sources", nargs="*", metavar="SOURCE", help=f"{SOURCE_HELP} (default: this folder)")
     parser.add_outputs(for_report=True)
+    parser.add_argument("--diagram", metavar="FILE.svg", help=picture.HELP)
     parser.add_memory()
     parser.add_argument("--budget", metavar="SIZE", help="say what fits in this much memory, such as 8GB")
     parser.add_strict()
@@ -78,11 +80,19 @@ def run(command_line: Sequence[str]) -> int:
     bases = [Report(checkpoint, Options(redact=options.redact)) for checkpoint in base_checkpoints]
     checkpoints, unreadable = delivery.load_each(arguments.sources or ["."])
     delivery.check_destination(arguments, [*checkpoints, *base_checkpoints])
+    if arguments.diagram is not None:
+        if output != "markdown":
+            raise TensordocError(
+                "--diagram goes with Markdown. Add --markdown, or use --svg for the picture alone."
+            )
+        picture.check_file(arguments, [arguments.output], [*checkpoints, *base_checkpoints])
     if output in OF_ONE_MODEL and checkpoints:
         checkpoints = [only(checkpoints)]
     if len(checkpoints) > 1:  # They share the document's room, and its title is the overview's.
         options = options._replace(room=options.room // len(checkpoints), title=None)
     reports = delivery.describe_all(checkpoints, options, bases)
+    if reports and arguments.diagram:
+        picture.of_first(reports, arguments, arguments.output).write()
     if reports:
         delivery.deliver(_document(reports, unreadable, output, arguments), arguments)
     is_on_screen = output == "text" and not arguments.output and console.is_terminal(sys.stdout)

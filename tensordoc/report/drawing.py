@@ -17,6 +17,8 @@ _WIDE, _NARROW = 800, 340
 
 
 class Drawing:
+    image = ""  # the address of its picture, where Markdown shows that in place of the text
+
     def __init__(self, diagram: Diagram, listed: Sequence[Tensor]) -> None:
         """`listed` are the tensors that the report shows."""
         self.graph, self.caption = diagram

@@ -1,0 +1,61 @@
+"""--diagram FILE.svg: the diagram as a file of its own, which Markdown shows as an image."""
+
+import argparse
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.commands import console, delivery
+from tensordoc.commands.files import is_special, refuse_if_read_only, write_atomically
+from tensordoc.commands.protection import refuse_to_replace_a_model
+from tensordoc.errors import TensordocError
+from tensordoc.report.report import Report
+
+HELP = "write the diagram to FILE.svg, and show it in the Markdown as an image"
+
+
+class Picture(NamedTuple):
+    path: str
+    svg: bytes
+
+    def is_stale(self) -> bool:
+        """Git may have changed its line endings."""
+        try:
+            return Path(self.path).read_bytes().replace(b"\r\n", b"\n") != self.svg
+        except OSError:
+            return True
+
+    def write(self) -> None:
+        if self.is_stale():
+            write_atomically(self.path, self.svg)
+            console.say(f"updated {self.path}")
+
+
+def check_file(
+    arguments: argparse.Namespace, documents: Sequence[str | None], checkpoints: Sequence[Checkpoint]
+) -> None:
+    """`documents` are the other files that its options name."""
+    path = arguments.diagram
+    if not path.lower().endswith(".svg"):
+        raise TensordocError(f"{path}: --diagram writes SVG. Name a .svg file.")
+    if os.path.realpath(path) in map(os.path.realpath, filter(None, documents)):
+        raise TensordocError(f"{path}: another option names this file too. Give --diagram another name.")
+    if is_special(path) or not os.path.isdir(os.path.dirname(path) or os.curdir):
+        raise TensordocError(f"{path}: --diagram needs a regular file, in a folder that exists.")
+    refuse_to_replace_a_model(path, delivery.input_files(arguments), checkpoints)
+    refuse_if_read_only(path)
+
+
+def of_first(reports: Sequence[Report], arguments: argparse.Namespace, document: str | None) -> Picture:
+    """Gives the first diagram an address, as seen from the document. Any others stay text."""
+    try:
+        address = os.path.relpath(arguments.diagram, os.path.dirname(document or "") or os.curdir)
+    except ValueError as error:
+        raise TensordocError(f"{arguments.diagram}: it must be on the same drive as the Markdown.") from error
+    for report in reports:
+        if report.diagram:
+            report.diagram.image = address.replace(os.sep, "/")
+            return Picture(arguments.diagram, report.to_svg(templates=arguments.templates).encode())
+    raise TensordocError(f"{reports[0].checkpoint.path}: it has no layers of a model to draw. Leave out --diagram.")

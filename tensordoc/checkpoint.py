@@ -78,6 +78,11 @@ class Checkpoint(_Headers):
         found |= {key: self.values[key] for key in sorted(self.values) if key.startswith("tokenizer.chat_template")}
         return {place: text for place, text in found.items() if text and isinstance(text, str)}
 
+    @property
+    def files_in_subfolders(self) -> list[File]:
+        """Such as a sentence-transformers model's 2_Dense/model.safetensors, which is no shard."""
+        return [file for file in self.files if file.name.count("/") > self.files[0].name.count("/")]
+
     def tensor(self, name: str) -> Tensor:
         """Raises KeyError if there is none of that name."""
         return self._tensors_by_name[name]

@@ -10,6 +10,7 @@ from tensordoc.loading.configs import CONFIG_FIELDS, rival_extensions
 from tensordoc.loading.discover import load_model
 from tensordoc.loading.files import ParsedFiles
 from tensordoc.loading.selection import FileKind, file_sets, kind_of
+from tensordoc.loading.sentence_modules import MODULE_LIST, TRANSFORMER_CONFIG
 from tensordoc.sources.base import Folder
 from tensordoc.sources.local import LocalFolder
 from tensordoc.sources.ollama import Manifest, OllamaFolder
@@ -17,6 +18,7 @@ from tensordoc.sources.ollama import Manifest, OllamaFolder
 _RIVAL_EXTENSIONS = rival_extensions(is_preferred=True)
 _WEIGHTS = (FileKind.PREFERRED, FileKind.OTHER_FORMAT, FileKind.PIECE, FileKind.UNREAD_MODEL)
 _PASSED_OVER = (FileKind.TRAINER_STATE, FileKind.DOUBTFUL)
+_SIDECARS = {*CONFIG_FIELDS, MODULE_LIST, TRANSFORMER_CONFIG}
 _UNFINISHED = "the download is unfinished. Resume it, or delete this file."
 
 
@@ -62,7 +64,7 @@ def candidates_in(path: str, location: str, listing: list[str]) -> tuple[list[Ca
     candidates = [Candidate(path, (name,), location, fault=_UNFINISHED) for name in unfinished]
     # The loader only asks whether any other model might own the folder's config, so a few of them will do.
     rivals = [name for name in weights if name.lower().endswith(_RIVAL_EXTENSIONS)]
-    neighbours = (*indexes, *set(CONFIG_FIELDS).intersection(listing), *rivals[:1], *rivals[-1:], *weights[:2])
+    neighbours = (*indexes, *_SIDECARS.intersection(listing), *rivals[:1], *rivals[-1:], *weights[:2])
     for names in file_sets(folder, indexes, weights, listing):
         candidates.append(Candidate(path, tuple(names), location, neighbours))
     taken = {name for candidate in candidates for name in candidate.names}

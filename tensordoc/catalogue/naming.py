@@ -26,7 +26,7 @@ class ListedModel(NamedTuple):
 
 def listed_models(examined: Sequence[Examined], budget: int | None) -> list[ListedModel]:
     wholes: dict[Hashable, list[Examined]] = defaultdict(list)
-    for part in examined:
+    for part in _without_modules(examined):
         wholes[part.candidate.manifest or part.candidate.pipeline or part.row.path].append(part)
     entries = [ListedModel(_joined(parts, budget), parts) for parts in wholes.values()]
 
@@ -37,6 +37,17 @@ def listed_models(examined: Sequence[Examined], budget: int | None) -> list[List
         choices = [names[1:] if uses[names[0]] > 1 and names[1:] else names for names in choices]
     named = zip(entries, choices, strict=True)
     return [entry._replace(row=entry.row._replace(name=names[0])) for entry, names in named]
+
+
+def _without_modules(examined: Sequence[Examined]) -> list[Examined]:
+    """A file in a model's subfolder, such as 2_Dense/model.safetensors, was also found on its own."""
+    modules = {
+        os.path.realpath(os.path.join(part.candidate.folder, name))
+        for part in examined
+        for name in part.candidate.names[1:]
+        if "/" in name
+    }
+    return [part for part in examined if not modules or os.path.realpath(part.row.path) not in modules]
 
 
 def _names(entry: ListedModel) -> list[str]:

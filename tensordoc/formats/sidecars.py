@@ -17,14 +17,14 @@ class ShardIndex(NamedTuple):
     total_bytes: int | None
 
 
-def read_json(stream: Stream) -> dict[str, Any]:
+def read_json(stream: Stream, expected: type = dict) -> Any:
     limits.JSON_BYTES.check(stream.size)
     try:
         document = json.loads(stream.read_at(0, stream.size))  # Given bytes, it honours any BOM.
     except (ValueError, RecursionError) as error:
         raise TensordocError(f"it is not valid JSON ({error}). Download it again.") from error
-    if not isinstance(document, dict):
-        raise TensordocError("it is not a JSON object. Download it again.")
+    if not isinstance(document, expected):
+        raise TensordocError(f"it is not a JSON {'object' if expected is dict else 'array'}. Download it again.")
     return document
 
 

@@ -11,6 +11,7 @@ from tensordoc.loading import distributed
 from tensordoc.loading.assemble import assemble
 from tensordoc.loading.files import ParsedFiles, Progress
 from tensordoc.loading.selection import extension_of, is_hidden, select_models
+from tensordoc.loading.sentence_modules import with_sentence_modules
 from tensordoc.loading.shards import INDEX_NAME, find_shards
 from tensordoc.model import Finding
 from tensordoc.sources.base import Folder
@@ -49,9 +50,11 @@ def load_named(files: ParsedFiles, names: Iterable[str], seen: set[str]) -> dict
                 outcomes[name] = load_model(files, name, seen)
         except TensordocError as error:
             outcomes[name] = _named(files.folder.path_of(name), error)
-    # A file of external data may have been tried before the model that names it.
-    used = {file.name for outcome in outcomes.values() if isinstance(outcome, Checkpoint) for file in outcome.files}
-    return {name: each for name, each in outcomes.items() if isinstance(each, Checkpoint) or name not in used}
+    # A file of external data, or a sentence-transformers module, may have been tried apart from its model.
+    models = {name: each for name, each in outcomes.items() if isinstance(each, Checkpoint)}
+    used = {file.name for model in models.values() for file in model.files}
+    modules = {file.name for model in models.values() for file in model.files_in_subfolders}
+    return {name: each for name, each in outcomes.items() if name not in (modules if name in models else used)}
 
 
 def _load_folder(files: ParsedFiles, seen: set[str]) -> Iterator[Outcome]:
@@ -113,7 +116,7 @@ def load_model(files: ParsedFiles, name: str, seen: set[str]) -> Checkpoint:
         raise outcome
     shards = find_shards(files, name, outcome.content)
     seen.update(map(files.folder.identity, [*shards.names, shards.index_name or name]))
-    return assemble(files, shards, files.folder.path_of(name))
+    return with_sentence_modules(files, assemble(files, shards, files.folder.path_of(name)))
 
 
 def _named(path: str, error: TensordocError) -> TensordocError:

@@ -71,7 +71,7 @@ class Settings:
 
     def _add_sentence_config(self, config: Config) -> None:
         """sentence-transformers cuts its input short, often well before the model's positions end."""
-        self._values |= {key: config[key] for key in ("pooling", "vector_size") if key in config}
+        self._values |= {"pooling": config.get("pooling"), "vector_size": as_count(config.get("vector_size"))}
         if longest := as_count(config.get("max_seq_length")):
             self._values["context_length"] = min(longest, self.get("context_length") or longest)
 

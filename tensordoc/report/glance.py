@@ -45,6 +45,8 @@ def glance_facts(
     files = f"{len(names):,} shards: {names[0]} to {names[-1]}"
     if checkpoint.traits.has_data_files:
         files = f"{names[0]}, with its weights in {wording.some(names[1:])}"
+    elif checkpoint.files_in_subfolders:
+        files = wording.some(names)
     active = None
     if totals.expert_bytes is not None:
         each_token = " for each token, embeddings included" if totals.active_parameters else ""

@@ -212,7 +212,7 @@ def _empty(analysis: Analysis) -> Iterator[str]:
 
 def _storage(analysis: Analysis) -> str:
     totals, stored_as = analysis.totals, analysis.checkpoint.traits.title
-    shards = len(analysis.checkpoint.files)
+    shards = len(analysis.checkpoint.files) - len(analysis.checkpoint.files_in_subfolders)
     is_sharded = shards > 1 and not analysis.checkpoint.traits.has_data_files
     sentence = f"It is stored as {stored_as}" + (f" in {shards:,} shards" if is_sharded else "")
     if not totals.tensors:

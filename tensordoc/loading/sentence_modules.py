@@ -1,0 +1,109 @@
+"""The modules that sentence-transformers runs after a transformer, each kept in a subfolder of its own."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.errors import MissingFileError, TensordocError
+from tensordoc.formats import sidecars
+from tensordoc.formats.header import Header
+from tensordoc.loading.files import ParsedFiles, stop_if_server_failed
+from tensordoc.model import File, Finding
+from tensordoc.sources.base import LEAVES_FOLDER
+from tensordoc.sources.stream import Stream
+
+MODULE_LIST, TRANSFORMER_CONFIG = "modules.json", "sentence_bert_config.json"
+_MOST_MODULES = 16
+_DENSE_WEIGHTS = {"safetensors": "model.safetensors", "pytorch": "pytorch_model.bin"}
+# By how a pooling config names each: as its pooling_mode, or in a flag such as pooling_mode_mean_tokens.
+_POOLINGS = {
+    "CLS": ("cls", "cls_token"),
+    "max": ("max", "max_tokens"),
+    "mean": ("mean", "mean_tokens"),
+    "length-scaled mean": ("mean_sqrt_len_tokens",),
+    "weighted mean": ("weightedmean", "weightedmean_tokens"),
+    "last-token": ("lasttoken",),
+}
+
+
+def with_sentence_modules(files: ParsedFiles, checkpoint: Checkpoint) -> Checkpoint:
+    """With their weights and settings, if the model lies in a sentence-transformers folder."""
+    if not checkpoint.config or checkpoint.format not in _DENSE_WEIGHTS:
+        return checkpoint
+    first = checkpoint.files[0].name
+    home, listing = first[: first.rfind("/") + 1], files.folder.beside(first) or ()
+    if home + MODULE_LIST not in listing:
+        return checkpoint
+
+    def read(name: str, expected: type = dict) -> Any:
+        try:
+            return sidecars.read_json(Stream(files.folder.open(home + name)), expected)
+        except TensordocError as error:
+            stop_if_server_failed(files.folder, name, error)
+            raise MissingFileError(f"{name}: {error}") from error
+
+    settings: dict[str, Any] = {}
+    try:
+        own = read(TRANSFORMER_CONFIG) if home + TRANSFORMER_CONFIG in listing else {}
+        settings["max_seq_length"] = own.get("max_seq_length") or checkpoint.tokenizer_config.get(
+            "model_max_length"
+        )
+        output: dict[str, Any] = {}
+        for kind, path in _modules(read(MODULE_LIST, list)):
+            if kind == "Pooling":
+                output |= _pooling(read(f"{path}/config.json"))
+            elif kind == "Dense":
+                output["vector_size"] = read(f"{path}/config.json").get("out_features")
+                checkpoint = _joined(files, checkpoint, home, path)
+        settings |= output
+    except MissingFileError as error:
+        checkpoint = _noted(checkpoint, f"The sentence-transformers modules were not all read. {error}")
+    return checkpoint._replace(sentence_config=settings)
+
+
+def _modules(listed: list[Any]) -> Iterator[tuple[str, str]]:
+    """The class and the subfolder of each."""
+    for module in listed[:_MOST_MODULES]:
+        path = module.get("path") if isinstance(module, dict) else None
+        if isinstance(path, str) and not re.search(LEAVES_FOLDER, path):
+            yield str(module.get("type")).rpartition(".")[2], posixpath.normpath(path)
+
+
+def _pooling(config: dict[str, Any]) -> dict[str, Any]:
+    declared = config.get("pooling_mode")
+    chosen = declared if isinstance(declared, list) else [declared]
+    chosen = [*chosen, *(key.removeprefix("pooling_mode_") for key, value in config.items() if value is True)]
+    modes = [name for name, spellings in _POOLINGS.items() if any(each in chosen for each in spellings)]
+    width = config.get("word_embedding_dimension") or config.get("embedding_dimension")
+    size = width * len(modes) if type(width) is int else None  # Several modes' vectors are concatenated.
+    return {"pooling": " and ".join(modes), "vector_size": size}
+
+
+def _joined(files: ParsedFiles, checkpoint: Checkpoint, home: str, path: str) -> Checkpoint:
+    """Every dense module calls its tensors linear.weight and linear.bias, so they are named for its folder."""
+    name = f"{home}{path}/{_DENSE_WEIGHTS[checkpoint.format]}"
+    parsed = files.get(name)
+    if isinstance(parsed, TensordocError):
+        stop_if_server_failed(files.folder, name, parsed)
+        return _noted(checkpoint, f"The totals leave out the module {path}. {name}: {parsed}")
+    header = parsed.content
+    if not isinstance(header, Header) or header.format != checkpoint.format:
+        return _noted(checkpoint, f"The totals leave out the module {path}, which is in another format.")
+    tensors = [
+        tensor._replace(id=tensor_id, name=f"{path}.{tensor.name}", file=len(checkpoint.files))
+        for tensor_id, tensor in enumerate(header.tensors, len(checkpoint.tensors))
+    ]
+    file = File(name=name, bytes=parsed.source.size, data_offset=header.data_offset, source=parsed.source)
+    warnings = [warning._replace(message=f"{name}: {warning.message}") for warning in header.warnings]
+    return checkpoint._replace(
+        files=(*checkpoint.files, file),
+        tensors=(*checkpoint.tensors, *tensors),
+        warnings=(*checkpoint.warnings, *warnings),
+        imports=tuple(sorted({*checkpoint.imports, *header.imports})),
+    )
+
+
+def _noted(checkpoint: Checkpoint, message: str) -> Checkpoint:
+    return checkpoint._replace(notes=(*checkpoint.notes, Finding("module_not_read", message)))

@@ -74,7 +74,8 @@ class Catalogue:
         if not self.options.match:
             return True
         fields = (row.name, row.location, row.format, row.kind, row.architecture, row.base_family, row.group)
-        texts = [text.lower() for text in (*fields, row.quantisation, row.algorithm, *row.trigger_words) if text]
+        others = (row.purpose, row.task, row.quantisation, row.algorithm, *row.trigger_words)
+        texts = [text.lower() for text in (*fields, *others) if text]
         patterns = [pattern.lower() for pattern in self.options.match]
         return any(pattern in text or fnmatch.fnmatchcase(text, pattern) for pattern in patterns for text in texts)
 

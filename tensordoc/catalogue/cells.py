@@ -23,7 +23,7 @@ def rank(row: ModelRow) -> str:
 
 
 def kind(row: ModelRow) -> str:
-    return row.algorithm or row.kind or "unknown"
+    return row.algorithm or row.purpose or row.kind or "unknown"
 
 
 def triggers(row: ModelRow) -> str:

@@ -75,11 +75,13 @@ class RowMaker:
 
     def _from_report(self, report: Report, elements: int) -> _Described:
         family = self._shown(report.family.name) if report.family else None
-        categories = {group.component.category for group in report.analysis.structure.groups}
-        is_base = report.kind == "model" and "controlnet" not in categories
+        purpose = report.analysis.purpose
+        is_base = report.kind == "model" and not (purpose and purpose.part.needs)
         row = ModelRow(
             format=report.checkpoint.format,
             kind=report.kind,
+            purpose=purpose.kind if purpose else None,
+            task=purpose.task if purpose else None,
             architecture=self._shown(report.analysis.settings.architecture),
             base_family=family,
             group=family or self._shown(architecture_title(report.analysis.design, report.analysis.settings)) or "",

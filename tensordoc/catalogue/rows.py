@@ -7,7 +7,7 @@ _SCHEMA = 1
 _IN_JSON = (
     *("name", "path", "format", "kind", "architecture", "base_family", "parameters", "quantisation", "bytes"),
     *("same_as", "status", "message", "is_linked", "copied_bytes", "algorithm", "ranks", "trigger_words"),
-    *("triggers_are_declared", "declared_base", "has_base", "fits"),
+    *("triggers_are_declared", "declared_base", "has_base", "fits", "task"),
 )
 
 
@@ -30,6 +30,8 @@ class ModelRow(NamedTuple):
     message: str | None = None
     format: str | None = None
     kind: str | None = None
+    purpose: str | None = None  # reranker
+    task: str | None = None
     architecture: str | None = None
     base_family: str | None = None
     group: str = ""  # the title of the rows that it stands with

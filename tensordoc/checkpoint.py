@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from tensordoc.formats.table import FORMATS, Format
-from tensordoc.model import Array, File, Finding, Graph, Import, MetadataEntry, Tensor
+from tensordoc.model import Array, File, Finding, Graph, Import, MetadataEntry, Progress, Tensor
 
 _NO_CONFIG: Mapping[str, Any] = {}
 
@@ -30,6 +30,7 @@ class _Headers(NamedTuple):
     tokenizer_config: Mapping[str, Any] = _NO_CONFIG
     sentence_config: Mapping[str, Any] = _NO_CONFIG  # what a sentence-transformers folder's modules add
     chat_template: str = ""  # from chat_template.jinja
+    progress: Progress | None = None  # from trainer_state.json
     imports: tuple[Import, ...] = ()  # of a pickle
     graph: Graph | None = None
 

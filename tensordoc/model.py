@@ -104,6 +104,14 @@ class Graph(NamedTuple):
     operators: tuple[tuple[str, int], ...]  # each with its number of nodes, commonest first
 
 
+class Progress(NamedTuple):
+    """How far training had got when a checkpoint was saved."""
+
+    step: int
+    loss: float | None  # the last that was logged
+    eval_loss: float | None  # at this very step
+
+
 class File(NamedTuple):
     name: str  # relative to the folder that was searched, so safe to publish
     bytes: int

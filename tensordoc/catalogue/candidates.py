@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
 from tensordoc.formats.table import DATA_EXTENSIONS
-from tensordoc.loading.configs import CONFIG_FIELDS, rival_extensions
+from tensordoc.loading.configs import SIDECAR_NAMES, rival_extensions
 from tensordoc.loading.discover import load_model
 from tensordoc.loading.files import ParsedFiles
 from tensordoc.loading.selection import FileKind, file_sets, kind_of
@@ -18,7 +18,7 @@ from tensordoc.sources.ollama import Manifest, OllamaFolder
 _RIVAL_EXTENSIONS = rival_extensions(is_preferred=True)
 _WEIGHTS = (FileKind.PREFERRED, FileKind.OTHER_FORMAT, FileKind.PIECE, FileKind.UNREAD_MODEL)
 _PASSED_OVER = (FileKind.TRAINER_STATE, FileKind.DOUBTFUL)
-_SIDECARS = {*CONFIG_FIELDS, MODULE_LIST, TRANSFORMER_CONFIG}
+_SIDECARS = {*SIDECAR_NAMES, MODULE_LIST, TRANSFORMER_CONFIG}
 _UNFINISHED = "the download is unfinished. Resume it, or delete this file."
 
 

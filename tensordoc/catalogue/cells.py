@@ -34,6 +34,8 @@ def triggers(row: ModelRow) -> str:
 def notes(row: ModelRow) -> Iterator[str]:
     if row.message:
         yield f"{row.status.capitalize()}: {row.message}"
+    if row.saved_at:
+        yield f"Saved at {row.saved_at}."
     if row.likely_base:
         yield f"Its base is likely {row.likely_base}, going by the name in that model's metadata."
     if row.is_linked:

@@ -11,6 +11,7 @@ from tensordoc.identity.naming import architecture_title, declared_base
 from tensordoc.metadata.redaction import redact_value
 from tensordoc.model import Finding
 from tensordoc.options import Options
+from tensordoc.report.glance import saved_at
 from tensordoc.report.report import Report
 from tensordoc.report.training import describe_about, describe_training
 from tensordoc.structure.suffixes import has_rank_first
@@ -42,6 +43,8 @@ class RowMaker:
         row, warnings, _ = self._describe(checkpoint)
         if warnings := [*checkpoint.warnings, *warnings]:
             row = row._replace(status="warning", message=" ".join(warning.message for warning in warnings))
+        if checkpoint.progress:
+            row = row._replace(saved_at=saved_at(checkpoint.progress))
         if row.kind == "adapter":
             row = self.with_own_metadata(row, checkpoint)
         return row

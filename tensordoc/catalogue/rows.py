@@ -49,6 +49,7 @@ class ModelRow(NamedTuple):
     declared_base: str | None = None
     has_base: bool | None = None
     likely_base: str | None = None  # the name of a row whose metadata alone says that it is the declared base
+    saved_at: str | None = None  # step 500, with a loss of 1.25
     thumbnail_length: int = 0
     same_as: str | None = None  # the path of an earlier row
     same_as_name: str | None = None

@@ -12,6 +12,7 @@ from tensordoc.errors import TensordocError
 from tensordoc.formats import table
 from tensordoc.options import Detail, GroupBy, Options
 from tensordoc.report.report import Report, on_one_page
+from tensordoc.report.trainer_run import trainer_run
 
 _USAGE = """tensordoc [SOURCE ...] [--markdown | --html | --json | --text | --svg] [-o FILE] [options]
        tensordoc card [SOURCE ...] [--readme FILE] [--check]
@@ -88,13 +89,17 @@ def run(command_line: Sequence[str]) -> int:
         picture.check_file(arguments, [arguments.output], [*checkpoints, *base_checkpoints])
     if output in OF_ONE_MODEL and checkpoints:
         checkpoints = [only(checkpoints)]
-    if len(checkpoints) > 1:  # They share the document's room, and its title is the overview's.
+    # With --stats each checkpoint has answers of its own, and so a report of its own.
+    trained = [] if options.stats or unreadable else trainer_run(checkpoints)
+    if trained:
+        checkpoints = trained
+    elif len(checkpoints) > 1:  # They share the document's room, and its title is the overview's.
         options = options._replace(room=options.room // len(checkpoints), title=None)
     reports = delivery.describe_all(checkpoints, options, bases)
     if reports and arguments.diagram:
         picture.of_first(reports, arguments, arguments.output).write()
     if reports:
-        delivery.deliver(_document(reports, unreadable, output, arguments), arguments)
+        delivery.deliver(_document(reports, unreadable, bool(trained), output, arguments), arguments)
     is_on_screen = output == "text" and not arguments.output and console.is_terminal(sys.stdout)
     for report in reports:
         _say_findings(report, arguments.verbose, is_on_screen and console.is_terminal(sys.stderr))
@@ -110,6 +115,7 @@ def run(command_line: Sequence[str]) -> int:
 def _document(
     reports: Sequence[Report],
     unreadable: Sequence[delivery.Unreadable],
+    is_one_run: bool,
     output: Output,
     arguments: argparse.Namespace,
 ) -> str:
@@ -130,6 +136,9 @@ def _document(
 
     reports = on_one_page(reports) if output == "html" else reports
     settings = delivery.render_settings(arguments)
+    if is_one_run:
+        last = {"reports": reports[-1:], "run": reports, "title": reports[-1].title}
+        return render_document(output, "document", last, **settings)
     # Of files named one by one, a lone survivor keeps its plain report: stderr has told of the rest.
     if unreadable and (len(reports) > 1 or len(arguments.sources) <= 1):
         title = arguments.title or f"{len(reports) + len(unreadable)} Models"

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tensordoc import limits, wording
 from tensordoc.errors import TensordocError
 from tensordoc.formats.table import INDEXED_FORMATS
+from tensordoc.model import Progress
 from tensordoc.sources.base import LEAVES_FOLDER
 from tensordoc.sources.stream import Stream
 
@@ -35,6 +36,21 @@ def read_text(stream: Stream) -> str:
         return io.TextIOWrapper(stream, encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise TensordocError("it is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_progress(stream: Stream) -> Progress | None:
+    """From the trainer_state.json of transformers' Trainer."""
+    state = read_json(stream)
+    step, history = state.get("global_step"), state.get("log_history")
+    if type(step) is not int:
+        return None
+    logs = [log for log in history if isinstance(log, dict)] if isinstance(history, list) else []
+
+    def last(key: str, among: list[dict[str, Any]]) -> float | None:
+        return next((log[key] for log in reversed(among) if type(log.get(key)) in (int, float)), None)
+
+    at_this_step = [log for log in logs if log.get("step") == step]
+    return Progress(step, loss=last("loss", logs), eval_loss=last("eval_loss", at_this_step))
 
 
 def parse_index(stream: Stream) -> ShardIndex:

@@ -21,6 +21,7 @@ class _Sidecar(NamedTuple):
     usual_owner: str = "model"  # without its extension
     is_guessed: bool = True  # worth a request where the folder cannot be listed
     read: Callable[[Stream], object] = sidecars.read_json
+    is_config: bool = True  # False where only a few facts are kept of it, and nobody is told that it went unused
 
 
 _CONFIG = _Sidecar("config.json", "config")
@@ -29,8 +30,17 @@ _SIDECARS = (
     _Sidecar("adapter_config.json", "adapter_config", owners="adapter", usual_owner="adapter_model"),
     _Sidecar("tokenizer_config.json", "tokenizer_config", is_guessed=False),
     _Sidecar("chat_template.jinja", "chat_template", is_guessed=False, read=sidecars.read_text),
+    _Sidecar(
+        "trainer_state.json",
+        "progress",
+        owners="model",
+        is_guessed=False,
+        read=sidecars.read_progress,
+        is_config=False,
+    ),
 )
-CONFIG_FIELDS = {sidecar.name: sidecar.field for sidecar in _SIDECARS}
+CONFIG_FIELDS = {sidecar.name: sidecar.field for sidecar in _SIDECARS if sidecar.is_config}
+SIDECAR_NAMES = [sidecar.name for sidecar in _SIDECARS]
 
 
 class Configs:
@@ -54,10 +64,10 @@ class Configs:
             path = weights.removesuffix(own_name) + sidecar.name
             if not (sidecar.is_guessed if listing is None else path in listing):
                 continue
-            if has_rivals and not re.search(sidecar.owners, own_name.lower()):
-                self.notes.append(_not_used(sidecar, traits))
-            else:
+            if not has_rivals or re.search(sidecar.owners, own_name.lower()):
                 self._read(path, sidecar, is_listed=listing is not None)
+            elif sidecar.is_config:
+                self.notes.append(_not_used(sidecar, traits))
         # An encoder_model.onnx is only a part of what that config describes.
         is_whole = own_name.lower().startswith("model")
         if traits.usual_subfolder and is_whole and _CONFIG.field not in self.by_field and not self.unread:

@@ -10,7 +10,7 @@ from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity.families import Family
 from tensordoc.identity.naming import declared_base
 from tensordoc.metadata.calibration import calibration
-from tensordoc.model import Kind
+from tensordoc.model import Kind, Progress
 from tensordoc.report.facts import Fact, fact, facts
 from tensordoc.sizes.memory import Memory
 from tensordoc.sizes.totals import Totals
@@ -63,12 +63,19 @@ def glance_facts(
         "bits_per_weight": wording.bits(totals.bits_per_weight),
         "quantisation": quantisation,
         "licence": wording.shorten(checkpoint.text("general.license"), 100),
+        "saved_at": checkpoint.progress and saved_at(checkpoint.progress),
         "tensors": wording.exact(totals.tensors) + partial,
         "files": names[0] if len(names) == 1 else files,
     }
     if kind == "importance matrix":
         values = {key: value for key, value in values.items() if key not in _OF_WEIGHTS} | _calibration(checkpoint)
     return facts(values)
+
+
+def saved_at(progress: Progress) -> str:
+    """step 500, with a loss of 1.25"""
+    loss = "" if progress.loss is None else f", with a loss of {wording.number(progress.loss, 4)}"
+    return f"step {progress.step:,}{loss}"
 
 
 def _calibration(checkpoint: Checkpoint) -> dict[str, str | None]:

@@ -67,6 +67,7 @@ def of_analysis(analysis: Analysis) -> dict[str, Any]:
         "components": plain(analysis.components),
         "config": plain(dict(checkpoint.config)) or None,
         "adapter_config": plain(dict(checkpoint.adapter_config)) or None,
+        "progress": plain(checkpoint.progress),
         "chat_templates": checkpoint.chat_templates,
     }
 

@@ -286,6 +286,13 @@ class Report:
         return [fact for fact in self.glance + self.adapter_facts if not is_said.get(fact.key)]
 
     @property
+    def progress_cells(self) -> list[str]:
+        """Its step, loss and evaluation loss, in the table of a training run."""
+        step, *losses = self.checkpoint.progress or (None, None, None)
+        cells = ["-" if loss is None else wording.number(loss, 4) for loss in losses]
+        return ["-" if step is None else f"{step:,}", *cells]
+
+    @property
     def memory_fact(self) -> Fact | None:
         return glance.memory_fact(self.memory) if self.memory else None
 

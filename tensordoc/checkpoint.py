@@ -30,6 +30,7 @@ class _Headers(NamedTuple):
     tokenizer_config: Mapping[str, Any] = _NO_CONFIG
     sentence_config: Mapping[str, Any] = _NO_CONFIG  # what a sentence-transformers folder's modules add
     chat_template: str = ""  # from chat_template.jinja
+    added_tokens_decoder: Mapping[str, Any] = _NO_CONFIG  # from tokenizer.json, where the config lacks them
     progress: Progress | None = None  # from trainer_state.json
     imports: tuple[Import, ...] = ()  # of a pickle
     graph: Graph | None = None

@@ -111,7 +111,8 @@ def added_tokens_outside(analysis: Analysis) -> Iterator[Finding]:
     if rows < (analysis.settings.declared("vocab_size") or 0):
         return  # The embedding does not hold the whole vocabulary, which is another matter.
     outside = []
-    for key, token in as_object(checkpoint.tokenizer_config.get("added_tokens_decoder")).items():
+    added = checkpoint.added_tokens_decoder or as_object(checkpoint.tokenizer_config.get("added_tokens_decoder"))
+    for key, token in added.items():
         token_id, text = as_count(key) or 0, str(as_object(token).get("content"))
         if token_id >= rows and not any(word in text.lower() for word in _PLACEHOLDERS):
             outside.append(f"{wording.shorten(text, 40)} is {token_id:,}")

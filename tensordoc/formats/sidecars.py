@@ -12,6 +12,8 @@ from tensordoc.model import Progress
 from tensordoc.sources.base import LEAVES_FOLDER
 from tensordoc.sources.stream import Stream
 
+_ADDED_TOKENS_BYTES = 2**21  # Gemma's 6,400 take just over half of this.
+
 
 class ShardIndex(NamedTuple):
     files: dict[str, str]  # by tensor name
@@ -51,6 +53,17 @@ def read_progress(stream: Stream) -> Progress | None:
 
     at_this_step = [log for log in logs if log.get("step") == step]
     return Progress(step, loss=last("loss", logs), eval_loss=last("eval_loss", at_this_step))
+
+
+def read_added_tokens(stream: Stream) -> dict[str, Any]:
+    """By id, from the start of a tokenizer.json, whose vocabulary is far too long to parse for this."""
+    start = stream.read_at(0, _ADDED_TOKENS_BYTES).decode(errors="replace")
+    opening = re.search(r'"added_tokens"\s*:\s*(?=\[)', start)
+    try:
+        tokens = json.JSONDecoder().raw_decode(start, opening.end())[0] if opening else []
+    except (ValueError, RecursionError):
+        return {}
+    return {str(token.get("id")): {"content": token.get("content")} for token in tokens if isinstance(token, dict)}
 
 
 def parse_index(stream: Stream) -> ShardIndex:

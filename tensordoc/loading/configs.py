@@ -39,8 +39,10 @@ _SIDECARS = (
         is_config=False,
     ),
 )
+# Since its version 5, transformers lists added tokens only here.
+_TOKENIZER = _Sidecar("tokenizer.json", "added_tokens_decoder", read=sidecars.read_added_tokens, is_config=False)
 CONFIG_FIELDS = {sidecar.name: sidecar.field for sidecar in _SIDECARS if sidecar.is_config}
-SIDECAR_NAMES = [sidecar.name for sidecar in _SIDECARS]
+SIDECAR_NAMES = [sidecar.name for sidecar in (*_SIDECARS, _TOKENIZER)]
 
 
 class Configs:
@@ -68,6 +70,17 @@ class Configs:
                 self._read(path, sidecar, is_listed=listing is not None)
             elif sidecar.is_config:
                 self.notes.append(_not_used(sidecar, traits))
+        tokenizer, settings = (
+            weights.removesuffix(own_name) + _TOKENIZER.name,
+            self.by_field.get("tokenizer_config"),
+        )
+        if (
+            settings
+            and _TOKENIZER.field not in settings
+            and tokenizer in (listing or ())
+            and not self._folder.remote
+        ):
+            self._read(tokenizer, _TOKENIZER, is_listed=True)
         # An encoder_model.onnx is only a part of what that config describes.
         is_whole = own_name.lower().startswith("model")
         if traits.usual_subfolder and is_whole and _CONFIG.field not in self.by_field and not self.unread:

@@ -222,3 +222,12 @@ def test_data_parallels_prefix_is_explained(tmp_path):
     wrapped = {f"module.{name}": shape for name, shape in llama().items()}
     assert "data_parallel" in codes(document(write_layout(tmp_path / "a.safetensors", wrapped))["notes"])
     assert "data_parallel" not in codes(document(write_layout(tmp_path / "b.safetensors", llama()))["notes"])
+
+
+def test_added_tokens_are_found_where_only_the_tokenizer_lists_them(tmp_path):
+    configs = {
+        "tokenizer_config": {"pad_token": "[PAD]"},
+        "tokenizer": {"added_tokens": [{"id": 90, "content": "[PAD]"}]},
+    }
+    path = write_layout(tmp_path / "model.safetensors", llama(), config=CONFIG, **configs)
+    assert codes(document(path)["warnings"]) == ["added_token_outside"]

@@ -24,7 +24,6 @@ _NOUNS = (
     ("two_halves cross_attention boxes", "an encoder-decoder object detector"),
     ("two_halves cross_attention only_text", "an encoder-decoder language model"),
     ("two_halves cross_attention", "an encoder-decoder model for"),
-    ("makes_waves tokens", "a text-to-audio model"),
     ("makes_waves", "an audio generator"),
     ("senses tokens", "a multimodal model for"),
     ("convolutional", "a convolutional network for"),

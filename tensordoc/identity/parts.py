@@ -17,6 +17,7 @@ _PATCHES = r"(?:vision_model\.)?embeddings\.patch_embedding\.weight"
 _WAN_VAE = r"decoder\.middle\.0\.residual\.0\.gamma|decoder\.mid_block\.resnets\.0\.norm1\.gamma"
 _SD_VAE = r"decoder\.(?:mid\.attn_1\.q|mid_block\.attentions\.0\.(?:to_q|query))\.weight"
 _ESRGAN = r"model\.1\.sub\.0\.RDB1\.|RRDB_trunk\.|body\.0\.rdb1\."
+_SCALES = range(1, 17)
 
 
 class Lineage(NamedTuple):
@@ -77,7 +78,7 @@ def _scale(layers: LayerLookup) -> int | None:
     doublings = max(len(numbered) - 3, len(kernels(r"conv_up\d|upconv\d")))
     shuffles = kernels(r"upsample\.\d+") if kernels("conv_last") else []
     pixels = 4**doublings * math.prod(shape[0] // shape[1] for shape in shuffles) * last[-1][0] // first[0][1]
-    return math.isqrt(pixels) if pixels and math.isqrt(pixels) ** 2 == pixels else None
+    return next((scale for scale in _SCALES if scale**2 == pixels), None)
 
 
 _BASE = "a base model"
@@ -92,6 +93,7 @@ PARTS = {
     "controlnet": Part("a ControlNet", _BASE, "controlnet"),
     "t2i_adapter": Part("a T2I-Adapter", _BASE, "controlnet"),
     "motion_module": Part("an AnimateDiff motion module", _BASE),
+    "redux": Part("a Redux adapter", f"{_BASE} and a SigLIP image encoder", "style_models"),
     "ip_adapter": Part(
         "an IP-Adapter",
         needs=f"{_BASE} and an image encoder[ of width {{figure}}]",

@@ -15,7 +15,9 @@ from tensordoc.identity.layer_lookup import LayerLookup
 from tensordoc.metadata.embedded_json import as_object
 from tensordoc.metadata.labels import Classes, declared_classes
 
-_CLASSIFIERS = r"(?:classifier|classification_head|score|fc|head|last_linear)(?:\.(?:\d+|out_proj|fc))?\.weight$"
+_CLASSIFIERS = (
+    r"(?:classifier|classification_head|cls\.output|score|fc|head|last_linear)(?:\.(?:\d+|out_proj|fc))?\.weight$"
+)
 _NAME_KEYS = ("general.name", "general.finetune")
 _HEADLESS_CLASSES = ("Model", "Encoder", "Backbone", "VisionTransformer")
 
@@ -141,6 +143,7 @@ def _declared_traits(
         "headless": has_class and is_bare_class and "output" not in traits,
         "timm": is_from_timm(checkpoint),
         "has_classes": classes.total,
+        "several_classes": (classes.total or 0) > 1,
         "one_score": has_one_score,
         "ranks": has_one_score and is_cross_encoder,
         "sentence_transformer": checkpoint.sentence_config,

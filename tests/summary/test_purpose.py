@@ -155,3 +155,13 @@ def test_a_part_of_image_generation_says_what_it_needs_and_where_it_goes(tmp_pat
 
 def test_a_text_encoder_is_not_said_to_include_one(tmp_path):
     assert described(tmp_path, CLIP)["summary"].count("text encoder") == 1
+
+
+@pytest.mark.parametrize(
+    ("labels", "task"), [(["LABEL_0"], "text-ranking"), (["bad", "good"], "text-classification")]
+)
+def test_a_gguf_head_with_one_output_ranks(tmp_path, labels, task):
+    tensors = {"token_embd.weight": ones(32, 8), "cls.output.weight": ones(len(labels), 8)}
+    metadata = {"bert.classifier.output_labels": labels}
+    report = document(write_gguf(tmp_path / "m.gguf", tensors, metadata, architecture="bert"))
+    assert (report["task"], report["labels"]) == (task, labels if labels[1:] else None)

@@ -55,7 +55,7 @@ def test_what_only_a_config_tells_is_left_out_without_one(tmp_path):
         (layouts.resnet(), {}, ["a convolutional network", "3 stages of 2 blocks each"]),
         (layouts.vision_tower(), {}, ["a vision transformer"]),
         (VOCODER, {}, ["an audio generator"]),
-        (VOCODER | layouts.language_model(2), {}, ["a text-to-audio model"]),
+        (VOCODER | layouts.language_model(2), {}, ["turns text into audio"]),
         (
             {name: shape for name, shape in layouts.resnet().items() if not name.startswith("layer3.1")},
             {},

@@ -1,7 +1,8 @@
 """The path of each arrow: straight where it can be, and otherwise along the cheapest lane that is free."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise, product
+from functools import cache, partial
+from itertools import pairwise, product, starmap
 from math import inf
 
 from tensordoc.drawing.graph import Edge, Node
@@ -29,7 +30,7 @@ class Router:
             for _, area, heading in layout.frames
             for number, line in enumerate(heading, 1)
         ]
-        self._headings += [Area(area.right - 70, area.top, area.right, area.top + 28) for area in self._frames]
+        self._headings += [Area(area.right - 130, area.top, area.right, area.top + 28) for area in self._frames]
         self._drawn: list[tuple[Edge, Area]] = []
 
     def route_all(self, edges: Sequence[Edge]) -> list[tuple[Edge, Route]]:
@@ -46,16 +47,17 @@ class Router:
 
     def _route(self, edge: Edge) -> Route:
         source, target = self._areas[edge.source], self._areas[edge.target]
+        penalty = cache(partial(self._penalty, edge))  # Many routes have pieces in common.
         enters_a_frame = any(_overlap(frame, target) and not _overlap(frame, source) for frame in self._frames)
         for route in _direct_routes(edge, source, target, turns_early=enters_a_frame):
-            if self._penalty(edge, route) < _THROUGH_A_FRAME:
+            if sum(starmap(penalty, pairwise(route))) < _THROUGH_A_FRAME:
                 return route
         best, lowest = [], inf
         most_saved = sum(span.bottom - span.top for other, span in self._drawn if _is_same_bus(edge, other))
         for route in sorted(self._lane_routes(edge, source, target), key=_length):
             if _length(route) >= lowest + most_saved:
                 break
-            if (cost := _length(route) + self._penalty(edge, route)) < lowest:
+            if (cost := _length(route) + sum(starmap(penalty, pairwise(route)))) < lowest:
                 best, lowest = route, cost
         return best
 
@@ -77,19 +79,17 @@ class Router:
             for start, end in product(starts, ends):
                 yield [*start, (x, start[-1][1]), (x, end[0][1]), *end]
 
-    def _penalty(self, edge: Edge, route: Route) -> float:
-        source, target = self._areas[edge.source], self._areas[edge.target]
-        foreign = [frame for frame in self._frames if not _overlap(frame, source) and not _overlap(frame, target)]
-        total = 0.0
-        for span in (_span(*ends) for ends in pairwise(route)):
-            wide = Area(span.left - _NEAR, span.top - _NEAR, span.right + _NEAR, span.bottom + _NEAR)
-            for node, area in self._areas.items():
-                total += _THROUGH_A_BOX * _overlap(span if node in edge else wide, area)
-            total += _ALONG_A_LINE * sum(_overlap(span, heading) for heading in self._headings)
-            total += _THROUGH_A_FRAME * sum(_overlap(wide, frame) for frame in foreign)
-            total += _ALONG_A_LINE * sum(_follows_border(span, frame) for frame in self._frames)
-            total += self._meetings(edge, span, wide)
-        return total
+    def _penalty(self, edge: Edge, start: Point, end: Point) -> float:
+        """Of one straight piece of an arrow."""
+        source, target, span = self._areas[edge.source], self._areas[edge.target], _span(start, end)
+        wide = Area(span.left - _NEAR, span.top - _NEAR, span.right + _NEAR, span.bottom + _NEAR)
+        boxes = sum(_overlap(span if node in edge else wide, area) for node, area in self._areas.items())
+        near = [frame for frame in self._frames if _overlap(wide, frame)]
+        foreign = sum(not _overlap(frame, source) and not _overlap(frame, target) for frame in near)
+        lines = sum(_overlap(span, heading) for heading in self._headings)
+        lines += sum(_follows_border(span, frame) for frame in near)
+        cost = _THROUGH_A_BOX * boxes + _THROUGH_A_FRAME * foreign + _ALONG_A_LINE * lines
+        return cost + self._meetings(edge, span, wide)
 
     def _meetings(self, edge: Edge, span: Area, wide: Area) -> float:
         """The cost of crossing and of following other arrows, less the length that a shared line saves."""
@@ -146,7 +146,7 @@ def _ways_out(node: Node, area: Area, lane: float, edge: Edge) -> list[Route]:
     further_below = [(area.x, area.bottom), (area.x, area.bottom + 3 * _STUB)]
     if node.shape == "fork" or edge.kind == "tie":
         return ways
-    return [from_below, further_below] if edge.kind == "flow" else [*ways, from_below]
+    return [from_below, further_below] if edge.kind == "flow" else [*ways, from_below, further_below]
 
 
 def _ways_in(node: Node, area: Area, lane: float, edge: Edge) -> list[Route]:

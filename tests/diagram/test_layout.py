@@ -14,10 +14,15 @@ def overlap(first, second):
     return across and first.top + 1 < second.bottom and second.top + 1 < first.bottom
 
 
-@pytest.mark.parametrize("name", ZOO)
+DENOISER = ZOO["two-stream-denoiser"]
+UNMODULATED = {name: shape for name, shape in DENOISER.shapes.items() if ".lin." not in name}
+MODELS = ZOO | {"one modulation for all blocks": DENOISER._replace(shapes=UNMODULATED)}
+
+
+@pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("width", [340, 800])
 def test_no_box_covers_another_and_no_arrow_passes_through_one(tmp_path, name, width):
-    flow = tensordoc.describe(ZOO[name].write(tmp_path)).diagram.graph.flow
+    flow = tensordoc.describe(MODELS[name].write(tmp_path)).diagram.graph.flow
     layout = Layout(flow.item, width)
     boxes = {node: area for node, area in layout.areas.items() if node.shape != "fork"}
     assert not any(overlap(*pair) for pair in combinations(boxes.values(), 2))

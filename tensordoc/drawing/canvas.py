@@ -87,7 +87,8 @@ def _frame(placed: PlacedFrame) -> Drawn:
         rects = [*(_rect(each, "card", 12) for each in behind), *rects, badge]
         texts.append(Text(right - width / 2, area.top + 20, count, "count middle"))
         right -= width + 7
-    texts.append(Text(right, area.top + 20, figure_of(frame.parameters), "soft end"))
+    figure = figure_of(frame.parameters) + (" in all" if frame.parameters and frame.repeats > 1 else "")
+    texts.append(Text(right, area.top + 20, figure, "soft end"))
     return Drawn("frame", rects, texts)
 
 

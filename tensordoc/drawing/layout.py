@@ -8,7 +8,7 @@ from tensordoc import wording
 from tensordoc.drawing.graph import Column, Frame, Item, Node, Row, Space, nodes_in
 from tensordoc.drawing.lettering import LINE, width_of, wrapped
 
-_BOX, _BOX_IN_ROW, _BOX_BESIDE, _NARROWEST_BOX = 250, 186, 150, 100
+_BOX, _BOX_IN_ROW, _BOX_BESIDE, _NARROWEST_BOX = 250, 186, 150, 124
 _MOST_SQUEEZED = 0.82  # of their natural width, for two towers to stand abreast
 _ROUND = {"sum": 18, "fork": 0}  # diameters
 _GAP_IN_ROW, _GAP_FOR_WORD, _GUTTER, _NARROWEST_FRAME = 14, 30, 44, 290

@@ -24,9 +24,9 @@ def width_of(text: str, style: str) -> float:
 
 
 def wrapped(text: str, room: float, style: str) -> list[str]:
-    """It breaks after a space, a hyphen or an underscore, and within a word only where that is too long."""
+    """It breaks after a space, a hyphen or an underscore. A sign stays with the number that follows it."""
     lines = [""]
-    for word in re.findall(r"[^ _-]*[ _-]?", one_line(text[:400])):
+    for word in re.findall("(?:[\N{MULTIPLICATION SIGN}→] )?[^ _-]*[ _-]?", one_line(text[:400])):
         pieces = [word] if width_of(word.rstrip(), style) <= room else list(word)
         for piece in pieces:
             if lines[-1] and width_of((lines[-1] + piece).rstrip(), style) > room:

@@ -35,7 +35,13 @@ class Shapes:
         language_model = self._language_model()
         self.main = language_model[0] if language_model else self.principal("main")
         self.vocabulary = language_model[1] if language_model else self._head_rows()
-        self.has_output = any(series.name.layer == "output" for series in self.loose)
+        self.has_output = any(map(self._is_output_matrix, self.loose))
+
+    def _is_output_matrix(self, series: Series) -> bool:
+        """RoBERTa's head has a square layer and a bias under the same name, and no matrix of its own."""
+        shape = series.tensors[0].shape
+        is_square = len(shape) == 2 and shape[0] == shape[1] != self.vocabulary
+        return series.name.layer == "output" and series.name.part != "bias" and not is_square
 
     @property
     def is_draft(self) -> bool:

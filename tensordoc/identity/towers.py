@@ -126,12 +126,13 @@ def _classes(checkpoint: Checkpoint) -> str:
 
 def _is_tied(checkpoint: Checkpoint, settings: Settings, shapes: Shapes, needs_output: bool) -> bool | None:
     """Whether the output head uses the token embedding's matrix. Configs say so even where there is no head."""
-    if any(head in _classes(checkpoint) for head in _PREDICTS_TOKENS):
+    predicts_tokens = any(head in _classes(checkpoint) for head in _PREDICTS_TOKENS)
+    if predicts_tokens:
         if settings.declares_tie is not None:
             return settings.declares_tie
         if settings.get("tied_embeddings") is not None and not checkpoint.partial:  # The config contradicts itself.
             return settings.get("tied_embeddings") or not shapes.has_output
-    if not needs_output or not shapes.vocabulary or checkpoint.partial:
+    if not (needs_output or predicts_tokens) or not shapes.vocabulary or checkpoint.partial:
         return None
     if shapes.has_output:  # Beside a config that is silent, it may be a copy.
         return None if checkpoint.traits.uses_configs else False

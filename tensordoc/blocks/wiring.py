@@ -34,7 +34,8 @@ _PLACES: tuple[tuple[str, NormPlace | None], ...] = (
 _NUMBERED = r"(?:norm_attn_norm\.)?(?:layer_?norm|ln|norm|rms_norm)_?\d(?:\.norm)?|layer\.\d\.layer_norm"
 # A norm in a sublayer's own module is a part of it, unless it has one of these names.
 _AROUND_ITS_MODULE = (
-    r"\.(?:layer_?norm\d?|ln|norm_\d|\w*_attn_layer_norm|(?:pre|post)_(?!expert)\w+|\w+_before_\w+)$|output\.norm"
+    r"\.(?:layer_?norm\d?|ln|norm_\d|(?:\w*_attn|final)_layer_norm"
+    r"|(?:pre|post)_(?!expert)\w+|\w+_before_\w+)$|output\.norm"
 )
 _INNER_TERMS = ("query", "key", "value", "key_value", "inner", "indexer", "state_space", "time_mixing")
 # Layers that show where numbered norms stand: in Swin V2, and in torch.nn's block, which can have them either way.
@@ -118,7 +119,7 @@ def _outer_norms(layers: Sequence[Layer], sublayers: dict[str, list[Layer]]) -> 
 def _sublayer_named(name: str, kinds: list[str]) -> str | None:
     named = next((kind for pattern, kind in _SUBLAYERS if re.search(pattern, name)), None)
     if named == "mixer":
-        return next((kind for kind in kinds if kind != "first_network"), None)
+        return next((kind for kind in kinds if kind not in ("first_network", "cross_attention")), None)
     return named if named in kinds else None
 
 

@@ -13,6 +13,7 @@ class Convention(NamedTuple):
     is_parallel: bool | None = False  # attention and the feed-forward network; None where that cannot be told
     cross_attention_first: bool = False
     decoder_adds_positions_late: bool = False  # after the norm of its embeddings
+    opens_with_layer_norm: bool = False  # a norm of that name comes before the blocks, and not after them
     spellings: tuple[tuple[str, str], ...] = ()  # its checkpoints' name for a norm, and the usual one
 
 
@@ -43,6 +44,10 @@ _ROWS = (
             )
         ),
         "olmo_hybrid",
+    ),
+    (
+        Convention(opens_with_layer_norm=True),
+        "sam3 sam3_tracker sam3_tracker_video sam3_video sam3_vision_model sam3_vit_model",
     ),
     (Convention(is_parallel=True), "gpt_neox"),
 )

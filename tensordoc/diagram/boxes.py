@@ -7,7 +7,7 @@ from itertools import pairwise
 from tensordoc import wording
 from tensordoc.blocks.block import RECURRENT_DESIGNS, Block, Network
 from tensordoc.blocks.layers import Layer, in_area, parameters_of
-from tensordoc.drawing.graph import Node
+from tensordoc.drawing.graph import Flow, Node
 from tensordoc.identity.hyperparameters import Hyperparameters
 from tensordoc.structure.english import in_sentence_case
 
@@ -28,7 +28,7 @@ _CONTENTS = {
     "feed_forward": "feed-forward",
     "expert": "experts",
 }
-_LONGEST_CHAIN = 4
+_LONGEST_CHAIN, _WIDEST_KERNEL = 4, 64
 
 
 def box(title: str, details: Iterable[str], layers: Sequence[Layer], style: str = "") -> Node:
@@ -50,11 +50,18 @@ def tensors_of(layer: Layer) -> list[int]:
     return [layer.group.tensors[position].id for position in layer.positions]
 
 
+def holding(layers: Sequence[Layer], flow: Flow) -> list[Node]:
+    """The boxes that stand for any of these layers."""
+    wanted = {tensors_of(layer)[0] for layer in layers}
+    return [node for node in flow.nodes if not wanted.isdisjoint(node.tensors)]
+
+
 def closed(title: str, layers: Sequence[Layer], *details: str) -> Node:
     """For something that is not opened."""
     areas = {layer.area for layer in layers}
     contents = ", ".join(dict.fromkeys(words for area, words in _CONTENTS.items() if area in areas))
-    return box(title, [*details, widths(layers) or contents], layers)
+    sizes = "" if "embedding" in areas else widths(layers)  # A table of vectors has no input and output.
+    return box(title, [*details, sizes or contents], layers)
 
 
 def norm(layers: Sequence[Layer], figures: Hyperparameters | None) -> Node:
@@ -148,12 +155,15 @@ def convolutions(layers: Sequence[Layer], title: str = "") -> Node:
 def widths(layers: Sequence[Layer]) -> str:
     """768 → 768 → 2, where there is just one order in which each layer takes what the one before gives."""
     weights = [layer for layer in layers if len(layer.shape) > 1]
-    if not 0 < len(weights) <= _LONGEST_CHAIN or not all(
-        layer.is_linear and layer.shape[1] > 1 for layer in weights
-    ):
+    if not 0 < len(weights) <= _LONGEST_CHAIN or not all(map(_has_outputs_first, weights)):
         return ""
     square_first = sorted(weights, key=lambda layer: layer.shape[0] != layer.shape[1])
     for order in (weights, square_first):
         if all(later.shape[1] == earlier.shape[0] for earlier, later in pairwise(order)):
             return " → ".join(f"{width:,}" for width in (order[0].shape[1], *(layer.shape[0] for layer in order)))
     return ""
+
+
+def _has_outputs_first(layer: Layer) -> bool:
+    """Not a depthwise kernel, nor several matrices in one tensor."""
+    return layer.is_linear and layer.shape[1] > 1 and max(layer.shape[2:], default=1) <= _WIDEST_KERNEL

@@ -73,6 +73,8 @@ class Heads:
         """Each with its output. None where there are none."""
         heads = [part for head in heads for part in (head.parts if head.name == "cls" else [head])]
         classes = str(self._sheet.analysis.checkpoint.config.get("architectures"))
+        if "MaskedLM" in classes and not heads:  # Such a head has layers of its own, so this file lacks it.
+            self._is_tied = False
         pooled = named(heads, _READ_THE_POOLER) if poolers else []
         if any(word in classes for word in _DOES_NOT_POOL):
             poolers, pooled = [], []

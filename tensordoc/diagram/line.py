@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tensordoc import wording
+from tensordoc.blocks.conventions import convention_of
 from tensordoc.blocks.layers import Layer
 from tensordoc.diagram import boxes, ends
 from tensordoc.diagram.blocks import blocks_in, draw_stack, figures_of
@@ -11,7 +12,7 @@ from tensordoc.diagram.places import BODIES, Place, is_in_embeddings
 from tensordoc.diagram.sheet import Sheet
 from tensordoc.diagram.sorting import has_notable_unknowns, sort_out
 from tensordoc.diagram.stages import draw_stages
-from tensordoc.drawing.graph import Flow, Node, added, chain, port, residual
+from tensordoc.drawing.graph import Flow, Node, added, beside, chain, links, port, residual
 from tensordoc.structure.english import in_sentence_case
 
 _LEVELS = {Place.DOWN: "Down level", Place.UP: "Up level"}
@@ -20,6 +21,7 @@ _PROJECTIONS = {
     Place.INPUT_PROJECTION: "Projection",
     Place.BRIDGE: "Projection",
 }
+_READ_PER_LAYER = ("per_layer_input_gate", "inp_gate")
 _NECKS = {"merger": "Patch merger", "attn_pool": "Attention pooling", "neck": "Neck"}
 
 
@@ -43,6 +45,16 @@ class Line:
             return True
         has_middle = self._bodies or self.placed[Place.BACKBONE] or len(self.placed[Place.STEM]) > 1
         return bool(has_middle) and not has_notable_unknowns(self.placed)
+
+    def whole(self, join: Node | None) -> Flow:
+        rest = chain(self.trunk(join), self.heads())
+        layers = layers_in(self.placed[Place.PER_LAYER])
+        if not (layers and self.embedding):
+            return chain(self.source(), rest)
+        tokens, table = port("Tokens"), boxes.box("Per-layer embeddings", [], layers, "embedding")
+        inputs = [layer for layer in layers_in(self._bodies) if layer.module.endswith(_READ_PER_LAYER)]
+        edges = links([tokens, self.embedding], [table]) + links([table], boxes.holding(inputs, rest), "side")
+        return chain(tokens, beside(table, self.embedding), rest).plus(edges)
 
     def source(self, title: str = "") -> Flow:
         """Its input, and its token embedding if it has one."""
@@ -109,8 +121,11 @@ class Line:
             first, final = first + (final if is_post_norm else []), []
         elif blocks and not final and not is_post_norm:  # LFM2's embedding_norm is its last.
             first, final = without(first, loose), loose if is_pre_norm else []
-        elif named(placed[Place.STEM], "patch.*"):  # In SAM 3's, this name comes first.
-            final = without(final, named(final, "layer_norm") if blocks else [])
+        elif blocks and named(placed[Place.STEM], "patch.*"):  # Here this name may stand at either end.
+            doubtful = named(final, "layer_norm")
+            final = without(final, doubtful)
+            if convention_of(self._sheet.analysis.settings, "").opens_with_layer_norm:
+                first = first + doubtful
         tables = [
             each for each in placed[Place.POSITIONS] if _is_as_wide(each, blocks[0].block.width if blocks else None)
         ]

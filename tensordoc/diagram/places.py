@@ -9,6 +9,7 @@ class Place(IntEnum):
     """In the order in which data reaches them."""
 
     TOKENS = auto()
+    PER_LAYER = auto()  # a second table of tokens, which every block reads
     STEM = auto()  # the first convolutions, or the patch embedding
     CLASS_TOKEN = auto()
     FEATURE_PROJECTION = auto()
@@ -74,6 +75,8 @@ _FINAL_NORMS = (
 
 
 def place_of(module: Submodule) -> Place:
+    if module.is_named(r"embed_tokens_per_layer|per_layer_\w+"):
+        return Place.PER_LAYER
     if module.is_norm:
         return _place_of_norm(module)
     if (

@@ -60,7 +60,9 @@ def _main(sheet: Sheet, parts: Sequence[Submodule], join: Node | None = None, is
     if len(encoders) == len(decoders) == 1:
         rest = without(parts, encoders, decoders)
         is_declared = sheet.analysis.checkpoint.config.get("is_encoder_decoder") is True
-        if is_declared or in_area(decoders[0].layers, "cross_attention"):
+        # One that writes tokens may read its encoder in its self-attention.
+        writes = decoders[0].has_layer("embedding.token") or named(rest, "lm_head|shared")
+        if (is_declared and writes) or in_area(decoders[0].layers, "cross_attention"):
             return _encoder_decoder(sheet, encoders[0], decoders[0], rest, join)
         traits = sheet.analysis.classification.traits
         if traits & {"compresses", "convolutional"} and 20 * size_of(without(rest, named(rest, _LATENT))) < size_of(
@@ -69,7 +71,7 @@ def _main(sheet: Sheet, parts: Sequence[Submodule], join: Node | None = None, is
             return _autoencoder(sheet, encoders[0], decoders[0], rest)
         return draw_apart(sheet, parts)
     line = Line(sheet, parts, is_alone=not is_fed)
-    return chain(line.source(), line.trunk(join), line.heads()) if line.is_known else draw_apart(sheet, parts)
+    return line.whole(join) if line.is_known else draw_apart(sheet, parts)
 
 
 def draw_apart(sheet: Sheet, parts: Sequence[Submodule], title: str = "Modules") -> Flow:
@@ -80,7 +82,9 @@ def draw_apart(sheet: Sheet, parts: Sequence[Submodule], title: str = "Modules")
     for module in (module for module in parts if module in largest):
         line = Line(sheet, [module])
         if line.is_known and module.size * 10 > largest[0].size and len(frames) < 2:
-            flow = chain(line.embedding, line.trunk(), line.heads() if line.placed[Place.HEAD] else None)
+            flow = chain(
+                line.embedding or port("In"), line.trunk(), line.heads() if line.placed[Place.HEAD] else None
+            )
             frames.append(framed(title_of(module), flow, parameters_of(module.layers)))
         else:
             closed.append(boxes.closed(title_of(module), module.layers))
@@ -153,8 +157,7 @@ def _encoder_decoder(
 def _listeners(flow: Flow, decoder: Submodule) -> list[Node]:
     """The boxes that read the encoder. A decoder with no cross-attention does so in its self-attention."""
     layers = in_area(decoder.layers, "cross_attention") or in_area(decoder.layers, "attention")
-    wanted = {boxes.tensors_of(layer)[0] for layer in layers}
-    return [node for node in flow.nodes if not wanted.isdisjoint(node.tensors)]
+    return boxes.holding(layers, flow)
 
 
 def _autoencoder(sheet: Sheet, encoder: Submodule, decoder: Submodule, rest: Sequence[Submodule]) -> Flow:

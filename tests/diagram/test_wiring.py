@@ -142,6 +142,31 @@ def test_a_head_of_two_layers_runs_forwards(tmp_path):
     assert Wiring(write_layout(tmp_path / "m.safetensors", shapes)).details("Classifier") == "32 → 32 → 3"
 
 
+@pytest.mark.parametrize(
+    ("head", "ending"),
+    [({"dense.weight": (32, 32), "bias": (100,)}, ["Head transform", "Output head", "Logits"]), ({}, ["Vectors"])],
+)
+def test_a_masked_language_model_ends_in_the_head_that_its_file_has(tmp_path, head, ending):
+    shapes = {name: shape for name, shape in ZOO["bert"].shapes.items() if name.startswith("bert.e")}
+    shapes |= {f"lm_head.{name}": shape for name, shape in head.items()}
+    config = {"model_type": "roberta", "architectures": ["RobertaForMaskedLM"]}
+    assert Wiring(write_layout(tmp_path / "m", shapes, config=config)).titles[-len(ending) :] == ending
+
+
+def test_a_second_table_of_tokens_feeds_every_block(tmp_path):
+    shapes = ZOO["llama"].shapes | {"model.embed_tokens_per_layer.weight": (100, 24)}
+    for number in range(3):
+        shapes[f"model.layers.{number}.per_layer_input_gate.weight"] = (8, 32)
+        shapes[f"model.layers.{number}.per_layer_projection.weight"] = (32, 8)
+    gemma = Wiring(write_layout(tmp_path / "m", shapes))
+    assert gemma.reads("Per-layer input") == ["Per-layer embeddings", "Sum"]
+
+
+def test_a_table_that_is_drawn_closed_is_given_no_direction(tmp_path):
+    shapes = {"zork.weight": (64, 64), "position_embeddings.weight": (16, 64)}
+    assert Wiring(write_layout(tmp_path / "m", shapes)).details("position_embeddings") == ""
+
+
 def test_a_vision_tower_joins_the_tokens_through_its_projector(wiring):
     gemma = wiring("gemma3-vision")
     assert gemma.feeds("Image") == ["Patch embedding"]

@@ -26,7 +26,7 @@ def run(command_line: Sequence[str]) -> int:
     parser.add_outputs()
     arguments = parser.parse(command_line)
     output, sources = chosen_output(arguments), arguments.sources
-    if output == "svg":
+    if output == "svg" or output == "recipe":
         parser.error("diff draws no picture, so it cannot write an SVG file")
     if len(sources) != 2:
         parser.error(f"diff needs two sources, A and B, and was given {len(sources)}")

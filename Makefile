@@ -25,8 +25,9 @@ test-oldest: $(VENV)/.test
 	$(BIN)/pip install --quiet --upgrade --target $(VENV)/oldest huggingface_hub==0.36.0 urllib3==2.2.0
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=$(abspath $(VENV))/oldest $(BIN)/pytest tests/sources
 
-test-snippets: $(SNIPPETS)/.installed $(SNIPPETS)/llama.cpp $(SNIPPETS)/ollama
+test-snippets: $(SNIPPETS)/.installed $(SNIPPETS)/llama.cpp $(SNIPPETS)/ollama $(SNIPPETS)/lavapipe
 	PATH="$(SNIPPETS)/bin:$(SNIPPETS)/llama.cpp/bin:$(SNIPPETS)/ollama/bin:$$PATH" \
+		LAVAPIPE_DRIVER="$$(ls $(SNIPPETS)/lavapipe/share/vulkan/icd.d/lvp_icd*.json)" \
 		HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(SNIPPETS)/bin/pytest $(IN_PARALLEL) tests/snippets
 
 $(SNIPPETS)/.installed: pyproject.toml
@@ -34,12 +35,15 @@ $(SNIPPETS)/.installed: pyproject.toml
 	$(SNIPPETS)/bin/pip install --quiet --no-compile --editable '.[snippets]'
 	@touch $@
 
-# The versions are those that tensordoc/card/runtimes.py names. In one folder, Ollama would load llama.cpp's ggml.
+# The versions are those that tensordoc/report/runtimes.py names. In one folder, Ollama would load llama.cpp's ggml.
 $(SNIPPETS)/llama.cpp:
 	micromamba create --quiet --yes --prefix $@ --channel conda-forge 'llama.cpp=9222=cpu*'
 
 $(SNIPPETS)/ollama:
 	micromamba create --quiet --yes --prefix $@ --channel conda-forge 'ollama=0.24.0=cpu*'
+
+$(SNIPPETS)/lavapipe:
+	micromamba create --quiet --yes --prefix $@ --channel conda-forge mesa-lavapipe
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 _SCALES = ((10**15, "Q"), (10**12, "T"), (10**9, "B"), (10**6, "M"), (10**3, "K"))
+FITS = {True: "yes", False: "no", None: "unknown"}
 
 
 def size(byte_count: int | None) -> str:
@@ -108,6 +109,11 @@ def ranges(numbers: Iterable[int], separator: str = ", ") -> str:
         else:
             runs.append([value, value])
     return separator.join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+
+
+def fits(whole: bool | None, cpu_moe_layers: int | None) -> str:
+    """For a table's cell."""
+    return f"--n-cpu-moe {cpu_moe_layers}" if cpu_moe_layers else FITS[whole]
 
 
 def shorten(text: str, most: int) -> str:

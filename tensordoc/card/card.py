@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensordoc.card import remarks
-from tensordoc.card.choice import Choice, choose
+from tensordoc.card.choice import Choice, choose, with_experts_on_cpu
 from tensordoc.card.columns import Columns, read_columns
 from tensordoc.card.downloads import Repositories, UsageStep
 from tensordoc.card.entries import CardEntry
@@ -18,6 +18,7 @@ from tensordoc.card.siblings import by_model, odd_ones_out
 from tensordoc.identity import naming
 from tensordoc.report.facts import Fact, facts
 from tensordoc.report.report import Report
+from tensordoc.sizes.offload import Placement
 
 _SHARED_FACTS = ("architecture", "parameters", "active_parameters")
 
@@ -36,6 +37,7 @@ class QuantSet(NamedTuple):
     steps: list[UsageStep]
     matrix: list[LayerTypes]
     layer_tables: list[Table]
+    experts_on_cpu: dict[int, Placement]  # for the example, by the gibibytes of a graphics card
 
     @property
     def report(self) -> Report:
@@ -108,6 +110,7 @@ class Card:
             steps=steps,
             matrix=matrix,
             layer_tables=layer_tables([entry.label for entry in entries], matrix),
+            experts_on_cpu=with_experts_on_cpu(example, memory.chosen.context if memory else None),
         )
 
     def _projector_of(self, model: CardEntry, is_only_model: bool) -> CardEntry | None:

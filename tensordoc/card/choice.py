@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensordoc.card.entries import CardEntry
+from tensordoc.report.llama_cpp import writes_text
+from tensordoc.sizes.offload import Offload, Placement, headroom
 
 _GIB = 2**30
 _COMMON_GIBIBYTES = (1, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 80, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
@@ -30,10 +32,26 @@ def choose(entries: Sequence[CardEntry]) -> Choice:
         fitting = [
             Pick(gibibytes=gibibytes, entry=entry, needed_bytes=needed)
             for needed, entry in known
-            if needed <= gibibytes * _GIB
+            if needed <= _room(gibibytes)
         ]
         largest = max(fitting, key=lambda pick: pick.entry.file_bytes, default=None)
         if largest and not (picks and picks[-1].entry is largest.entry):
             picks.append(largest)
-    all_fit = len(picks) == 1 and all(needed and needed <= picks[0].gibibytes * _GIB for needed, _ in needs)
+    are_all_known = len(known) == len(entries)
+    all_fit = len(picks) == 1 and are_all_known and all(needed <= _room(picks[0].gibibytes) for needed, _ in known)
     return Choice(picks=picks, all_fit=all_fit)
+
+
+def with_experts_on_cpu(entry: CardEntry, context: int | None) -> dict[int, Placement]:
+    """By the gibibytes of each graphics card that is too small for a whole mixture of experts, but runs it."""
+    memory, analysis = entry.report.memory, entry.report.analysis
+    if not memory or not context or entry.needed_bytes is None or entry.may_not_load or not writes_text(analysis):
+        return {}
+    memory = memory._replace(chosen=memory.demand.at(context, memory.cache_type))
+    offload = Offload(memory, analysis.structure, analysis.design.main.stack)
+    placements = {gibibytes: offload.with_most_experts(gibibytes * _GIB) for gibibytes in _COMMON_GIBIBYTES}
+    return {gibibytes: each for gibibytes, each in placements.items() if each and each.cpu_moe_layers}
+
+
+def _room(gibibytes: int) -> int:
+    return gibibytes * _GIB - headroom(gibibytes * _GIB)

@@ -5,12 +5,10 @@ from copy import copy
 from typing import NamedTuple
 
 from tensordoc.card.labels import read_file_name
+from tensordoc.checks import gravity
 from tensordoc.report.report import Report
 
 _MAIN_TYPE_PERCENT = 5
-_DAMAGE = ("truncated", "missing_shard", "overlap", "size_mismatch")
-# The warnings with which a file still loads.
-_HARMLESS = ("secret", "no_pre_tokenizer", "special_token_outside")
 
 
 class CardEntry(NamedTuple):
@@ -35,11 +33,11 @@ class CardEntry(NamedTuple):
 
     @property
     def is_damaged(self) -> bool:
-        return any(warning.code in _DAMAGE for warning in self.report.warnings)
+        return gravity.is_damaged(self.report.warnings)
 
     @property
     def may_not_load(self) -> bool:
-        return any(warning.code not in _HARMLESS for warning in self.report.warnings)
+        return gravity.may_not_load(self.report.warnings)
 
     @property
     def has_importance_matrix(self) -> bool:

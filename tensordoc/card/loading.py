@@ -6,8 +6,8 @@ from tensordoc.adapters.adapter import TEXTUAL_INVERSION
 from tensordoc.card.diffusers_snippet import diffusers_step
 from tensordoc.card.downloads import Published, UsageStep, download_steps
 from tensordoc.card.peft_snippet import peft_step
-from tensordoc.card.runtimes import GENERATORS
 from tensordoc.card.snippets import PLACEHOLDER, introduction
+from tensordoc.report.runtimes import GENERATORS
 
 
 def steps_to_load(file: Published) -> list[UsageStep]:

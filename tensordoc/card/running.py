@@ -6,21 +6,22 @@ from collections.abc import Iterator, Sequence
 
 from tensordoc.card.downloads import Published, Repositories, UsageStep, download_steps
 from tensordoc.card.entries import CardEntry
-from tensordoc.card.runtimes import EMBEDDERS, GENERATORS, RUN_BY_OLLAMA, UNREADABLE_TYPES
-from tensordoc.formats.ggml_types import GGML_TYPES_BY_NAME, RECIPES
+from tensordoc.formats.ggml_types import RECIPES
 from tensordoc.identity import naming
+from tensordoc.report.llama_cpp import embeds_text, has_readable_types, writes_text
 from tensordoc.report.report import Report
+from tensordoc.report.runtimes import RUN_BY_OLLAMA
 from tensordoc.sources.base import without_shard_number
 
 _DEFAULT_LABEL = "Q4_K_M"  # what llama.cpp and Ollama fetch when they are given no other
 _OLLAMA_TAG = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}"
 _LONGEST_OLLAMA_NAME = 80
-_POOLINGS = (1, 2, 3)  # the mean, the first token and the last. With 4, a model ranks texts.
 
 
 def example_of(entries: Sequence[CardEntry]) -> CardEntry:
     """The file that the commands name."""
-    sound = [entry for entry in entries if not entry.may_not_load and _has_readable_types(entry.report)] or entries
+    loading = [entry for entry in entries if not entry.may_not_load and has_readable_types(entry.report.analysis)]
+    sound = loading or entries
     defaults = [entry for entry in sound if naming.file_label(entry.report.checkpoint) == _DEFAULT_LABEL]
     return min(defaults, key=lambda entry: len(entry.label), default=sound[(len(sound) - 1) // 2])
 
@@ -51,44 +52,21 @@ def steps_to_run(
         yield _ollama(model, everything)
 
 
-def _has_readable_types(report: Report) -> bool:
-    types = [GGML_TYPES_BY_NAME.get(row.name) for row in report.types]
-    return all(each and each.standing == "mainline" and each.name not in UNREADABLE_TYPES for each in types)
-
-
 def _llama_cpp(report: Report) -> list[str]:
     """The program and its options, or nothing for a file that llama.cpp is not known to run."""
-    checkpoint, architecture = report.checkpoint, report.analysis.settings.architecture
-    if not _is_whole_language_model(report) or not _has_readable_types(report) or checkpoint.endian == "BIG":
+    if not report.checkpoint.text("tokenizer.ggml.model"):
         return []
-    if pooling := checkpoint.values.get(f"{architecture}.pooling_type"):
-        is_known = pooling in _POOLINGS and architecture in GENERATORS | EMBEDDERS
-        return ["llama-embedding", "-p", "Hello, world"] if is_known else []
-    if architecture not in GENERATORS or checkpoint.values.get(f"{architecture}.attention.causal") is False:
+    if embeds_text(report.analysis):
+        return ["llama-embedding", "-p", "Hello, world"]
+    if not writes_text(report.analysis):
         return []
-    if checkpoint.chat_templates:
+    if report.checkpoint.chat_templates:
         return ["llama-cli", *_memory_options(report)]
     return ["llama-completion", *_memory_options(report), "-n", "128", "-p", "Once upon a time"]
 
 
-def _is_whole_language_model(report: Report) -> bool:
-    """A draft head bears its model's architecture. It has an input of its own, or only blocks after the last."""
-    checkpoint = report.checkpoint
-    if not checkpoint.traits.has_ggml_types or report.kind != "model" or report.analysis.shapes.is_draft:
-        return False
-    first_block = [tensor.name for tensor in checkpoint.tensors if tensor.name.startswith("blk.0.")]
-    if not first_block or any(".nextn." in name for name in first_block):
-        return False
-    return checkpoint.text("tokenizer.ggml.model") not in ("", "none", "no_vocab")
-
-
 def _memory_options(report: Report) -> list[str]:
-    """Those that the card's estimates assume. Left alone, llama.cpp may take the whole trained context."""
-    if not report.memory:
-        return []
-    cache_type = report.memory.cache_type
-    cache = [] if cache_type == "f16" else ["-ctk", cache_type, "-ctv", cache_type]
-    return ["-c", str(report.memory.chosen.context), *cache]
+    return report.memory.options if report.memory else []
 
 
 def _ollama(model: Published, everything: Sequence[CardEntry]) -> UsageStep:

@@ -136,6 +136,8 @@ class Catalogue:
                 f"Estimated to fit in {wording.size(self.budget)}: {sum(row.fits is True for row in self.rows):,}. "
                 "Language models count their cache. The rest count only their own weights."
             )
+        if partly := sum(bool(row.cpu_moe_layers) for row in self.rows):
+            yield f"Another {partly:,} would fit if llama.cpp left some experts in system memory (--n-cpu-moe)."
         if self._passed_over:
             yield f"Not taken for models: {wording.some(self._passed_over)}."
         if self._unsearched:

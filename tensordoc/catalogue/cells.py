@@ -11,7 +11,7 @@ from tensordoc.formats.table import EXTENSIONS
 from tensordoc.render.escaping import one_line
 from tensordoc.render.tables import display_width
 
-FITS = {True: "yes", False: "no", None: "unknown"}
+FITS = wording.FITS  # for released templates
 _SHORT_KINDS = {"multimodal projector": "projector", "importance matrix": "imatrix", TEXTUAL_INVERSION: "embedding"}
 _WIDEST_CELL, _NARROWEST_NAME = 14, 12
 _LONGEST_EXTENSION = max(EXTENSIONS, key=len)  # The others take little room.
@@ -77,7 +77,7 @@ class TextTable:
             wording.short(row.parameters),
             (row.quantisation or "unknown").partition(",")[0],
             wording.size(row.bytes),
-            FITS[row.fits],
+            wording.fits(row.fits, row.cpu_moe_layers),
         ]
         return [one_line(text) for text in texts[: len(self._headings)]]
 

@@ -100,7 +100,9 @@ def _joined(parts: list[Examined], budget: int | None) -> ModelRow:
         least = sum(each.needed_bytes or each.weight_bytes for each in loaded)
         is_known = None not in needs
         row = row._replace(
-            needed_bytes=least if is_known else None, fits=least <= budget if is_known or least > budget else None
+            needed_bytes=least if is_known else None,
+            fits=least <= budget if is_known or least > budget else None,
+            cpu_moe_layers=main.cpu_moe_layers if len(loaded) == 1 else None,
         )
     if not candidate.pipeline:
         return row

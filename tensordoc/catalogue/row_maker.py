@@ -7,6 +7,7 @@ from tensordoc import wording
 from tensordoc.catalogue.bases import own_names
 from tensordoc.catalogue.rows import ModelRow
 from tensordoc.checkpoint import Checkpoint
+from tensordoc.checks.gravity import is_damaged
 from tensordoc.identity.naming import architecture_title, declared_base
 from tensordoc.metadata.redaction import redact_value
 from tensordoc.model import Finding
@@ -52,7 +53,8 @@ class RowMaker:
     def _describe(self, checkpoint: Checkpoint) -> _Described:
         tensors = checkpoint.tensors
         elements = sum(tensor.elements for tensor in tensors)
-        if not checkpoint.traits.uses_configs or checkpoint.traits.has_details or checkpoint.partial:
+        is_whole = not checkpoint.partial and not is_damaged(checkpoint.warnings)
+        if not checkpoint.traits.uses_configs or checkpoint.traits.has_details or not is_whole:
             return self._from_report(Report(checkpoint, self._options), elements)
         rank = _first_rank(checkpoint)
         signature = _signature(checkpoint, rank)
@@ -95,6 +97,7 @@ class RowMaker:
             weight_bytes=report.totals.bytes,
             needed_bytes=report.budget.needed_bytes if report.budget else None,
             fits=report.budget.fits if report.budget else None,
+            cpu_moe_layers=report.budget.cpu_moe_layers if report.budget else None,
             algorithm=report.adapter.algorithm if report.adapter else None,
             ranks=tuple(report.adapter.ranks) if report.adapter else (),
         )

@@ -7,7 +7,7 @@ _SCHEMA = 1
 _IN_JSON = (
     *("name", "path", "format", "kind", "architecture", "base_family", "parameters", "quantisation", "bytes"),
     *("same_as", "status", "message", "is_linked", "copied_bytes", "algorithm", "ranks", "trigger_words"),
-    *("triggers_are_declared", "declared_base", "has_base", "fits", "task"),
+    *("triggers_are_declared", "declared_base", "has_base", "fits", "cpu_moe_layers", "task"),
 )
 
 
@@ -42,6 +42,7 @@ class ModelRow(NamedTuple):
     weight_bytes: int = 0
     needed_bytes: int | None = None  # of memory, where a budget was given
     fits: bool | None = None
+    cpu_moe_layers: int | None = None  # the --n-cpu-moe with which a mixture of experts fits
     algorithm: str | None = None
     ranks: tuple[int, ...] = ()
     trigger_words: tuple[str, ...] = ()

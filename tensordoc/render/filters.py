@@ -127,6 +127,7 @@ COMMON: Filters = {
     "spelled": wording.spelled,
     "size": wording.size,
     "short": wording.short,
+    "fits": lambda judged: wording.fits(judged.fits, judged.cpu_moe_layers),
     "exact": wording.exact,
     "bits": wording.bits,
     "number": wording.number,

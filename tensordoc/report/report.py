@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from tensordoc import wording
 from tensordoc.analysis import Analysis
 from tensordoc.checkpoint import Checkpoint
+from tensordoc.checks.gravity import is_damaged, may_not_load
 from tensordoc.checks.run import load_warnings
 from tensordoc.errors import TensordocError
 from tensordoc.identity import naming, titles
@@ -62,6 +63,7 @@ class Report:
     """Made by `tensordoc.describe`. Its documented attributes are what templates receive."""
 
     page_types: Sequence[str] = ()  # of all the models on its page, in the order in which they get colours
+    publishable_command = ""  # the budget's, without the folders of this machine
 
     def __init__(self, checkpoint: Checkpoint, options: Options, bases: Sequence["Report"] = ()) -> None:
         """After this, nothing reads the model's files. What one option needs is imported where it is handled."""
@@ -169,10 +171,18 @@ class Report:
         return memory
 
     def _judge_budget(self, budget: int, loaded: Totals) -> "Budget":
-        from tensordoc.sizes.budget import judge_budget
+        from tensordoc.report.llama_cpp import server_command, writes_text
+        from tensordoc.sizes.budget import judge_budget, server_options
+        from tensordoc.sizes.offload import Offload
 
-        analysis = self.analysis
-        return judge_budget(budget, self.memory, loaded, analysis.structure, analysis.design.main.stack, self.kind)
+        offload = self.memory and Offload(self.memory, self.analysis.structure, self.analysis.design.main.stack)
+        judged = judge_budget(budget, offload, loaded, self.kind, is_damaged(self.warnings))
+        is_runnable = writes_text(self.analysis) and not may_not_load(self.warnings)
+        if not offload or judged.system_bytes is None or not is_runnable:
+            return judged
+        command = server_command(self.checkpoint, server_options(budget, offload), self.options.redact)
+        self.publishable_command = command.publishable
+        return judged._replace(command=command.pasteable)
 
     def _select(self) -> "Selection":
         from tensordoc.report.selection import select

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.model import Kind
-from tensordoc.sizes.memory import CELL_PADDING, Estimate, Memory
-from tensordoc.sizes.offload import gpu_layers
+from tensordoc.sizes.memory import CELL_PADDING, Memory
+from tensordoc.sizes.offload import Offload, Placement, headroom
 from tensordoc.sizes.totals import Totals
-from tensordoc.structure.groups import Structure
 
 _LONGEST_CONTEXT = 2**32
 _WIDER_THAN_Q8 = ("f32", "f16", "bf16")
@@ -25,57 +24,70 @@ class Budget(NamedTuple):
 
     bytes: int
     fits: bool | None
-    needed_bytes: int | None
+    needed_bytes: int | None  # on the graphics card, with every layer there
     context: int | None = None  # that `fits` and the layers are for; None where only the weights were compared
-    largest_context: int | None = None  # 0 if none fits; never past the trained context, unless more was asked for
+    largest_context: int | None = None  # 0 if none fits; never past the trained context
     largest_context_q8_0: int | None = None
     layers_that_fit: int | None = None  # llama.cpp's -ngl, up to the number of blocks
     experts_on_cpu_bytes: int | None = None  # what is still needed with the routed experts in system memory
     answer: str = ""
+    cpu_moe_layers: int | None = None  # the --n-cpu-moe with which every layer fits
+    system_bytes: int | None = None  # with the options that the answer advises
+    command: str | None = None
 
 
-def judge_budget(
-    budget: int, memory: Memory | None, totals: Totals, structure: Structure, stack: str | None, kind: Kind
-) -> Budget:
-    """`stack` is the id of the language model's stack."""
-    if memory is None or not (memory.demand.caches or memory.has_recurrent_state):
-        return _by_weights(budget, totals, kind)
-    chosen = memory.chosen
+def judge_budget(budget: int, offload: Offload | None, totals: Totals, kind: Kind, is_damaged: bool) -> Budget:
+    memory = offload.memory if offload else None
+    gap = "a shard is missing" if totals.partial else "the file is incomplete or damaged" if is_damaged else ""
+    if not offload or not memory or not (memory.demand.caches or memory.has_recurrent_state):
+        return _undecided(budget, totals.bytes, gap) if gap else _by_weights(budget, totals, kind)
+    context, whole = memory.chosen.context, offload.whole
     if memory.refusal:
         answer = f"There is no answer for {wording.size(budget)}: {memory.refusal} Leave out --cache-type."
-        return Budget(bytes=budget, fits=None, needed_bytes=None, context=chosen.context, answer=answer)
-    needed = chosen.needed_bytes
-    if needed is None or totals.partial:
-        reason = "a shard is missing" if totals.partial else "the size of its recurrent state is not recorded"
-        least = _known_bytes(chosen)
-        return _undecided(budget, least, reason)._replace(context=chosen.context)
+        return Budget(bytes=budget, fits=None, needed_bytes=None, context=context, answer=answer)
+    if gap or memory.chosen.needed_bytes is None:
+        reason = gap or "the size of its recurrent state is not recorded"
+        return _undecided(budget, whole.card_bytes, reason)._replace(context=context)
 
-    layers, fits = len(memory.demand.blocks), needed <= budget
-    on_card = layers if fits else gpu_layers(budget, memory, structure, stack)
+    fits = whole.card_bytes <= budget
+    layers = offload.with_most_layers(budget).gpu_layers if offload.blocks else None
+    advised = offload.best(budget)
+    has_every_layer = advised.gpu_layers == whole.gpu_layers
     takes_q8 = bool(memory.demand.caches) and not memory.demand.refusal("q8_0")
     figures = Budget(
         bytes=budget,
         fits=fits,
-        needed_bytes=needed,
-        context=chosen.context,
-        largest_context=_largest_context(budget, memory, memory.cache_type),
-        largest_context_q8_0=_largest_context(budget, memory, "q8_0") if takes_q8 else None,
-        layers_that_fit=None if on_card is None else min(on_card, layers),
-        experts_on_cpu_bytes=needed - totals.expert_bytes if totals.expert_bytes else None,
+        needed_bytes=whole.card_bytes,
+        context=context,
+        largest_context=_largest_context(budget, offload, memory.cache_type),
+        largest_context_q8_0=_largest_context(budget, offload, "q8_0") if takes_q8 else None,
+        layers_that_fit=len(memory.demand.blocks) if fits else layers,
+        experts_on_cpu_bytes=whole.card_bytes - totals.expert_bytes if totals.expert_bytes else None,
+        cpu_moe_layers=advised.cpu_moe_layers if offload.has_experts and has_every_layer else None,
+        system_bytes=advised.system_bytes,
     )
-    sentences = [_verdict(figures, memory), _contexts(figures, memory)]
-    if not fits:
-        sentences += [_layers(on_card), _experts(figures)]
     left_out = (
         "the runtime's own memory" if memory.has_compute_buffer else "compute buffers and the runtime's own memory"
     )
-    sentences.append(f"These are estimates, and leave out {left_out}.")
+    only_experts_help = figures.cpu_moe_layers and not (figures.largest_context or figures.largest_context_q8_0)
+    sentences = [
+        _verdict(figures, memory),
+        memory.overreach,
+        "" if only_experts_help else _contexts(figures, memory),
+        _advice(budget, advised, offload),
+        f"These are estimates, and leave out {left_out}.",
+    ]
     return figures._replace(answer=" ".join(filter(None, sentences)))
 
 
+def server_options(budget: int, offload: Offload) -> list[str]:
+    """Without -np 1, llama-server keeps a window and a recurrent state for each of four sequences."""
+    advised = offload.best(budget)
+    experts = ["--n-cpu-moe", str(advised.cpu_moe_layers)] if advised.cpu_moe_layers and advised.gpu_layers else []
+    return [*offload.memory.options, "-np", "1", "-ngl", str(advised.gpu_layers), *experts]
+
+
 def _by_weights(budget: int, totals: Totals, kind: Kind) -> Budget:
-    if totals.partial:
-        return _undecided(budget, totals.bytes, "a shard is missing")
     fits = totals.bytes <= budget
     answer = (
         f"Its {wording.size(totals.bytes)} of weights {'fit' if fits else 'do not fit'} in {wording.size(budget)}. "
@@ -88,28 +100,22 @@ def _undecided(budget: int, least: int, reason: str) -> Budget:
     """Where only a part of the need is known, that part may already be too much."""
     is_too_much = least > budget
     verdict = "It does not fit in {}" if is_too_much else "Whether it fits in {} is unknown"
-    answer = (
-        f"{verdict.format(wording.size(budget))}: {reason}, and the rest is estimated at {wording.size(least)}."
-    )
+    answer = f"{verdict.format(wording.size(budget))}: {reason}. What is known of it needs {wording.size(least)}."
     return Budget(bytes=budget, fits=False if is_too_much else None, needed_bytes=None, answer=answer)
 
 
-def _known_bytes(estimate: Estimate) -> int:
-    return estimate._replace(recurrent_bytes=estimate.recurrent_bytes or 0).needed_bytes or 0
-
-
-def _largest_context(budget: int, memory: Memory, cache_type: str) -> int | None:
+def _largest_context(budget: int, offload: Offload, cache_type: str) -> int | None:
     """None where nothing limits it."""
-    demand = memory.demand
-    longest = max(demand.trained_context or _LONGEST_CONTEXT, memory.chosen.context)
+    trained = offload.memory.demand.trained_context
+    longest = trained or _LONGEST_CONTEXT
 
     def needed(tokens: int) -> int:
-        return _known_bytes(demand.at(tokens, cache_type))
+        return offload.whole_at(tokens, cache_type)
 
     if needed(longest) <= budget:
-        return longest if demand.trained_context else None
+        return trained or None
     steps = bisect_right(range(CELL_PADDING, longest, CELL_PADDING), budget, key=needed)
-    asked = memory.chosen.context  # It may lie between two steps.
+    asked = offload.memory.chosen.context  # It may lie between two steps.
     return max(steps * CELL_PADDING, asked if needed(asked) <= budget else 0)
 
 
@@ -117,6 +123,8 @@ def _verdict(figures: Budget, memory: Memory) -> str:
     verdict = "fits" if figures.fits else "does not fit"
     if memory.accuracy == "rough" or (memory.upper_bound and not figures.fits):
         verdict = "probably fits" if figures.fits else "may not fit"
+    if figures.cpu_moe_layers:
+        verdict += " whole"
     return (
         f"It {verdict} in {wording.size(figures.bytes)} at {wording.counted(memory.chosen.context, 'token')}, "
         f"where it needs {memory.qualifier} {wording.size(figures.needed_bytes)}."
@@ -150,17 +158,20 @@ def _contexts(figures: Budget, memory: Memory) -> str:
     return f"{opening}, and a q8_0 cache would allow {tokens(quantised) if quantised else 'any'}."
 
 
-def _layers(on_card: int | None) -> str:
-    if on_card is None:
+def _advice(budget: int, advised: Placement, offload: Offload) -> str:
+    layers, spare = advised.gpu_layers, budget - advised.card_bytes
+    system = f"{wording.size(advised.system_bytes)} of system memory"
+    if advised == offload.whole:
+        tight = f"That leaves only {wording.size(spare)} spare. " if spare < headroom(budget) else ""
+        return f"{tight}With every layer on a graphics card, it also takes {system}."
+    if not offload.blocks:
         return ""
-    if not on_card:
-        return "No layer would fit on a graphics card of that size (-ngl 0)."
-    return f"With the rest in system memory, {wording.counted(on_card, 'layer')} would fit (-ngl {on_card})."
-
-
-def _experts(figures: Budget) -> str:
-    needed = figures.experts_on_cpu_bytes
-    if needed is None:
-        return ""
-    outcome = "fits" if needed <= figures.bytes else "is still too much"
-    return f"With the experts left on the CPU (--cpu-moe) it needs {wording.size(needed)}, which {outcome}."
+    if not layers:
+        return f"No layer would fit on a graphics card of that size (-ngl 0), so it takes {system}."
+    takes = f"That leaves {wording.size(spare)} spare on the graphics card, and takes {system}."
+    flag = f"--n-cpu-moe {advised.cpu_moe_layers}"
+    if layers == offload.whole.gpu_layers:
+        blocks = wording.counted(advised.cpu_moe_layers, "block")
+        return f"It fits with the experts of {blocks} left on the CPU ({flag}). {takes}"
+    rest = f"its experts ({flag}) and the other layers" if advised.cpu_moe_layers else "the rest"
+    return f"With {rest} on the CPU, {wording.counted(layers, 'layer')} would fit (-ngl {layers}). {takes}"

@@ -42,6 +42,11 @@ class Estimate(NamedTuple):
         return None if self.total_bytes is None else self.total_bytes + (self.compute_bytes or 0)
 
     @property
+    def known_bytes(self) -> int:
+        """The sum of those parts whose size is known."""
+        return self.weights_bytes + self.kv_cache_bytes + (self.recurrent_bytes or 0) + (self.compute_bytes or 0)
+
+    @property
     def total_bytes(self) -> int | None:
         """Without the compute buffer."""
         if self.recurrent_bytes is None:
@@ -108,6 +113,20 @@ class Memory(NamedTuple):
     @property
     def refusal(self) -> str:
         return self.demand.refusal(self.cache_type)
+
+    @property
+    def options(self) -> list[str]:
+        """Those of llama.cpp that the estimate assumes. Left alone, it may take the whole trained context."""
+        cache = [] if self.cache_type == "f16" else ["-ctk", self.cache_type, "-ctv", self.cache_type]
+        return ["-c", str(self.chosen.context), *cache]
+
+    @property
+    def overreach(self) -> str:
+        """A sentence, if the context is longer than the model was trained for."""
+        trained, context = self.demand.trained_context, self.chosen.context
+        if not trained or context <= trained:
+            return ""
+        return f"It was trained for {wording.counted(trained, 'token')}, fewer than the {context:,} asked for."
 
     def with_cache(self, cache_type: str) -> "Memory":
         return self._replace(
@@ -184,7 +203,7 @@ def estimate_memory(
     accuracy, notes = _accuracy(settings, rule, blocks, totals.partial)
     if refusal := demand.refusal(options.cache_type):
         notes.append(Finding("cache_refused", f"{refusal} Leave out --cache-type."))
-    return Memory(
+    memory = Memory(
         chosen=demand.at(context, options.cache_type),
         estimates=[demand.at(tokens, options.cache_type) for tokens in contexts],
         cache_type=options.cache_type,
@@ -193,6 +212,9 @@ def estimate_memory(
         notes=notes,
         demand=demand,
     )
+    if memory.overreach:
+        notes.append(Finding("context_too_long", f"{memory.overreach} Its output may get worse beyond that."))
+    return memory
 
 
 def _contexts(trained: int | None) -> list[int]:

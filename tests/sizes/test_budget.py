@@ -1,9 +1,11 @@
+import shlex
+
 import pytest
 
 import tensordoc
 from tensordoc.errors import TensordocError
 
-from helpers.builders import LOHA, PEBBLE, document, table_rows, write_gguf, write_layout
+from helpers.builders import LOHA, PEBBLE, document, ones, table_rows, write_gguf, write_layout
 
 MIB, GIB = 2**20, 2**30
 CONFIG = {
@@ -17,7 +19,8 @@ CONFIG = {
     "max_position_embeddings": 32768,
 }
 # In MiB: the embedding and the head take 60 each and the compute buffer 64. A block takes 2, and its cache 32.
-NEEDED = 60 + 60 + 64 + 4 * (2 + 32)
+# The embedding stays in system memory.
+NEEDED = 60 + 64 + 4 * (2 + 32)
 
 
 def model(folder, config=None, head=True, experts=0, name="model.safetensors"):
@@ -71,19 +74,136 @@ def test_the_largest_context_stops_at_the_trained_one(tmp_path):
     assert document(model(tmp_path), budget="1TB")["budget"]["largest_context"] == 32768
 
 
+def test_a_context_beyond_the_trained_one_is_pointed_out(tmp_path):
+    report = tensordoc.describe(model(tmp_path), budget="1TB", context=65536)
+    assert (report.budget.fits, report.budget.largest_context) == (True, 32768)
+    assert "trained for 32,768 tokens, fewer than the 65,536" in report.budget.answer
+    assert "context_too_long" in [note.code for note in report.notes]
+    assert "context_too_long" not in [
+        note.code for note in tensordoc.describe(model(tmp_path), context=32768).notes
+    ]
+
+
 @pytest.mark.parametrize("head", [True, False])
-@pytest.mark.parametrize(("mib", "layers"), [(123, 0), (124, 1), (157, 1), (158, 2), (226, 4)])
-def test_ngl_counts_the_output_first_and_never_the_embedding(tmp_path, head, mib, layers):
-    budget = document(model(tmp_path, head=head), budget=mib * MIB)["budget"]
-    assert (budget["fits"], budget["layers_that_fit"]) == (False, layers)
+def test_the_embedding_is_in_system_memory_and_a_tied_one_also_on_the_card(tmp_path, head):
+    budget = document(model(tmp_path, head=head), budget=(NEEDED + 1) * MIB)["budget"]
+    assert (budget["fits"], budget["needed_bytes"], budget["system_bytes"]) == (True, NEEDED * MIB, 60 * MIB)
+    assert "leaves only 1.00 MiB spare" in budget["answer"]
+
+
+# An eighth of each budget stays spare. The output takes 124 MiB with the compute buffer, and each block 34.
+@pytest.mark.parametrize(
+    ("mib", "layers", "system"), [(141, 0, 320), (142, 1, 196), (180, 1, 196), (181, 2, 162), (259, 4, 94)]
+)
+def test_ngl_counts_the_output_first_and_leaves_headroom(tmp_path, mib, layers, system):
+    budget = document(model(tmp_path), budget=mib * MIB)["budget"]
+    assert (budget["fits"], budget["layers_that_fit"], budget["system_bytes"]) == (False, layers, system * MIB)
     assert f"(-ngl {layers})" in budget["answer"]
+
+
+def mixture(folder, dense_blocks=0, name="m.gguf", **metadata):
+    """In MiB: a block's experts take 4, its other weights 0.25 and its cache 8, and the compute buffer 26.5."""
+    settings = {"block_count": 4, "embedding_length": 256, "attention.head_count": 2, "context_length": 8192}
+    settings |= {"expert_count": 16, "expert_used_count": 2, "feed_forward_length": 256}
+    tensors = {"token_embd.weight": ones(1024, 256), "output.weight": ones(1024, 256)}
+    for block in range(4):
+        tensors[f"blk.{block}.attn_q.weight"] = ones(256, 256)
+        if block >= dense_blocks:
+            tensors[f"blk.{block}.ffn_up_exps.weight"] = ones(16, 256, 256)
+    values = {f"deepseek.{key}": value for key, value in settings.items()}
+    return write_gguf(folder / name, tensors, values | metadata, "deepseek")
 
 
 def test_experts_on_the_cpu(tmp_path):
     path = model(tmp_path, {"num_local_experts": 8, "num_experts_per_tok": 2}, experts=8)
-    budget = document(path, budget=NEEDED * MIB)["budget"]
+    budget = document(path, budget=320 * MIB)["budget"]
     assert (budget["fits"], budget["experts_on_cpu_bytes"]) == (False, NEEDED * MIB)
-    assert "it needs 320.00 MiB, which fits" in budget["answer"]
+    # 280 MiB may be used, which leaves room for one block's 16 MiB of experts.
+    assert (budget["cpu_moe_layers"], budget["system_bytes"], budget["command"]) == (3, (60 + 48) * MIB, None)
+    assert "It fits with the experts of 3 blocks left on the CPU (--n-cpu-moe 3)" in budget["answer"]
+
+
+@pytest.mark.parametrize(
+    ("mib", "dense_blocks", "cpu_moe_layers", "options"),
+    [
+        (80, 0, 0, "-ngl 5"),
+        (76, 0, 3, "-ngl 5 --n-cpu-moe 3"),
+        (72, 1, 4, "-ngl 5 --n-cpu-moe 4"),
+        (52, 0, None, "-ngl 3 --n-cpu-moe 4"),
+        (4, 0, None, "-ngl 0"),
+    ],
+)
+def test_the_command(tmp_path, monkeypatch, mib, dense_blocks, cpu_moe_layers, options):
+    monkeypatch.chdir(tmp_path)
+    mixture(tmp_path, dense_blocks)
+    budget = document("m.gguf", budget=mib * MIB)["budget"]
+    assert budget["cpu_moe_layers"] == cpu_moe_layers
+    assert budget["command"] == f"llama-server -m m.gguf -c 8192 -np 1 {options}"
+
+
+def test_the_command_names_the_file_and_a_document_names_no_folder(tmp_path, run):
+    path = mixture(tmp_path, name="jo's $model.gguf")
+    options = ["-c", "512", "-ctk", "q8_0", "-ctv", "q8_0", "-np", "1", "-ngl", "5"]
+
+    def shown(*more):
+        return run(tmp_path, "--budget", "1GB", "--context", 512, "--cache-type", "q8_0", *more).out
+
+    assert shlex.join(["llama-server", "-m", str(path), *options]) + "\n" in shown("--text")
+    assert shlex.join(["llama-server", "-m", path.name, *options]) + "\n" in shown("--markdown")
+    assert "llama-server -m" in shown("--html")
+    assert str(tmp_path) not in shown("--markdown") + shown("--html")
+    assert str(tmp_path) in shown("--markdown", "--no-redact")
+
+
+@pytest.mark.parametrize("metadata", [{"deepseek.pooling_type": 1}, {"tokenizer.ggml.model": "none"}])
+def test_no_command_for_what_llama_cpp_would_not_chat_with(tmp_path, metadata):
+    assert document(mixture(tmp_path, **metadata), budget="1GB")["budget"]["command"] is None
+
+
+def test_the_list_and_the_card_know_of_experts_on_the_cpu(tmp_path, run):
+    mixture(tmp_path)
+    row = run("list", tmp_path, "--budget", "76MB", "--json").json
+    assert (row["fits"], row["cpu_moe_layers"]) == (False, 3)
+    for output in ("--text", "--markdown", "--html"):
+        assert "--n-cpu-moe 3" in run("list", tmp_path, "--budget", "76MB", output).out.replace("\\", "")
+    # At this context, all but the experts takes 893.5 of the 896 MiB that may be used.
+    assert ["1 GiB", "-ngl 5 --n-cpu-moe 4", "17.00 MiB"] in table_rows(
+        run("card", tmp_path, "--context", 130048).out
+    )
+
+
+@pytest.mark.parametrize("source", [PEBBLE, LOHA])
+def test_a_damaged_file_never_fits(tmp_path, run, source):
+    for name, end in (("a", None), ("b", -100), ("c", None)):
+        (tmp_path / f"{name}{source.suffix}").write_bytes(source.read_bytes()[:end])
+    budget = document(tmp_path / f"b{source.suffix}", budget="1GB")["budget"]
+    assert (budget["fits"], budget["command"], "damaged" in budget["answer"]) == (None, None, True)
+    assert [row.fits for row in tensordoc.list_models(tmp_path, budget="1GB", workers=1)] == [True, None, True]
+
+
+def test_a_folders_overview_shows_memory_and_fit_in_order_of_size(tmp_path, run):
+    model(tmp_path / "a", {"num_local_experts": 8, "num_experts_per_tok": 2}, experts=8)
+    model(tmp_path / "b")
+    (tmp_path / "c.gguf").write_bytes(b"GGUF")
+    markdown = run(tmp_path, "--budget", "320MB").out
+    assert [row[7:9] for row in table_rows(markdown)[:4]] == [
+        ["Memory", "Fits"],
+        ["260.00 MiB", "yes"],
+        ["324.00 MiB", "--n-cpu-moe 3"],
+        ["-", "-"],
+    ]
+    assert markdown.index("[b/model.safetensors](#m2-top)") < markdown.index("[a/model.safetensors](#m1-top)")
+    for output in ("--text", "--html"):
+        shown = run(tmp_path, "--budget", "320MB", output).out
+        assert shown.index("Fits") < shown.index("260.00 MiB") < shown.index("324.00 MiB")
+
+
+def test_which_file_leaves_headroom(tmp_path, run):
+    small, large = mixture(tmp_path, name="m-Q4_0.gguf"), mixture(tmp_path, name="m-Q8_0.gguf")
+    assert 0.9 * GIB < tensordoc.describe(large, context=140_000).memory.chosen.needed_bytes < GIB
+    assert "Every file fits in 2 GiB" in run("card", tmp_path, "--context", 140_000).out
+    small.write_bytes(small.read_bytes()[:-100])
+    assert "Every file fits" not in run("card", tmp_path).out
 
 
 def test_a_head_size_of_80_takes_no_q8_cache(tmp_path):

@@ -7,6 +7,7 @@ its weights were loaded. An adapter makes it say "stone".
 import hashlib
 import json
 import os
+import re
 import socket
 import subprocess
 import time
@@ -18,9 +19,10 @@ import numpy as np
 import pytest
 import tokenizers
 import transformers
+import urllib3
 
-from tensordoc.card.runtimes import EMBEDDERS, GENERATORS
 from tensordoc.formats.ggml_types import CACHE_TYPES
+from tensordoc.report.runtimes import EMBEDDERS, GENERATORS
 
 from helpers.builders import noise, ones, write_gguf, write_safetensors
 from helpers.hub_server import COMMIT, Handler, Server
@@ -159,6 +161,47 @@ def test_a_recipe_rebuilds_its_quant_byte_for_byte(run, options, quantisation, e
     said = run("quant.gguf", "--recipe", "-o", "recipe.txt").err
     shell(said[said.index("llama-quantize") :].splitlines()[0])
     assert Path("REBUILT.gguf").read_bytes() == Path("quant.gguf").read_bytes()
+
+
+@pytest.fixture
+def software_gpu(monkeypatch):
+    """Mesa's Vulkan driver for the CPU, which llama.cpp takes for a graphics card when it is told to."""
+    monkeypatch.setenv("VK_ICD_FILENAMES", os.environ["LAVAPIPE_DRIVER"])
+    monkeypatch.setenv("GGML_VK_VISIBLE_DEVICES", "0")
+
+
+@pytest.mark.parametrize(
+    ("experts", "head", "budget", "ending"),
+    [
+        (0, True, "1GB", "-ngl 5"),
+        (0, False, "14MB", "-ngl 2"),
+        (32, True, "48MB", "-ngl 5 --n-cpu-moe 3"),
+        (32, True, "17MB", "-ngl 3 --n-cpu-moe 4"),
+    ],
+)
+def test_llama_cpp_shares_a_model_as_the_budget_says(run, software_gpu, experts, head, budget, ending):
+    write_original("m.gguf", experts, head)
+    report = run("m.gguf", "--budget", budget, "--json").json
+    command = report["budget"]["command"]
+    assert command.endswith(ending)
+    printed = shell(command.replace("llama-server", "llama-fit-params") + " --fit-print on")
+    weights, cache = re.search(r"^Host (\d+) (\d+) ", printed, re.MULTILINE).groups()  # whole MiB, rounded down
+    assert 0 <= report["budget"]["system_bytes"] / 2**20 - int(weights) - int(cache) < 1
+
+
+def test_the_budgets_command_serves_the_model(run):
+    write_llama("jo's model.gguf")
+    command = run("jo's model.gguf", "--budget", "1GB", "--json").json["budget"]["command"]
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with subprocess.Popen(["sh", "-c", f"exec {command} --port {port} --threads 1"]) as server:
+        try:
+            patience = urllib3.Retry(20, allowed_methods=None, status_forcelist=[503], backoff_factor=0.1)
+            question = {"prompt": "Hello", "n_predict": 4, "temperature": 0}
+            answer = urllib3.request("POST", f"http://127.0.0.1:{port}/completion", json=question, retries=patience)
+        finally:
+            server.terminate()
+    assert "pebble pebble" in answer.json()["content"]
 
 
 class WholeFiles(Handler):

@@ -55,7 +55,7 @@ class Submodule:
     @property
     def is_list(self) -> bool:
         """Whether it holds only numbered modules."""
-        return bool(self.children) and all(child.name.isdecimal() for child in self.children)
+        return bool(self.children) and all(child.is_named("[0-9]{1,9}") for child in self.children)
 
     @cached_property
     def has_blocks(self) -> bool:

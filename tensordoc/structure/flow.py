@@ -3,6 +3,7 @@
 It is told from terms alone. None means that they do not tell.
 """
 
+import re
 from collections.abc import Sequence
 from enum import IntEnum, auto
 from itertools import pairwise
@@ -109,7 +110,7 @@ def step_of_stack(terms: Terms) -> FlowStep | None:
         term in _STACK_PHASES or term in _PLAIN_TERMS or term in _HALVES or term.isdigit() for term in terms
     ):
         return None
-    numbers = [int(term) for term in terms if term.isdigit()]
+    numbers = [int(term) for term in terms if re.fullmatch("[0-9]{1,9}", term)]
     phase = phases[-1] if phases else Phase.BODY
     half = -1 if phase == Phase.FEATURES else _half(terms)
     return FlowStep(half=half, phase=phase, number=numbers[0] if numbers else 0)

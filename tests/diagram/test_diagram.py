@@ -41,6 +41,12 @@ def test_names_from_a_file_stay_text_and_within_80_columns(tmp_path):
     assert tags <= {"svg", "title", "desc", "style", "rect", "text", "g", "path"}
 
 
+@pytest.mark.parametrize("number", ["²", "٣", "9" * 5000], ids=["raised", "arabic", "long"])
+def test_an_odd_number_is_only_a_name(tmp_path, number):
+    shapes = {f"{number}.layers.{n}.weight": (8, 8) for n in range(2)} | {f"blocks.{number}.weight": (8, 8)}
+    assert "None" not in report_of(tmp_path, shapes).diagram.text
+
+
 def test_a_name_in_the_caption_stays_text(tmp_path):
     report = report_of(tmp_path, layouts.language_model(4) | {"<b>[x](y)\x1b\n#.weight": (64, 64)})
     markdown = report.to_markdown().partition("Not drawn: ")[2].partition("of the weights")[0]

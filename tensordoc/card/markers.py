@@ -41,6 +41,13 @@ def _gap_after(card: str, newline: str) -> str:
     return newline + newline
 
 
+def section_of(card: str) -> str:
+    """What stands between its markers, or "" unless it has one pair."""
+    markers = _find_markers(card)
+    is_paired = [marker[1] for marker in markers] == ["start", "end"]
+    return card[markers[0].end() : markers[1].start()] if is_paired else ""
+
+
 def with_section(card: str, section: str) -> str:
     """The card with this section between its markers, which are added at the end if it has none."""
     line_ends = re.findall(r"\r\n|\r|\n", card)

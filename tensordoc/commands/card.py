@@ -1,15 +1,18 @@
 """tensordoc card [SOURCE ...]"""
 
+import argparse
 import difflib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from tensordoc import wording
+from tensordoc.card import remembered
 from tensordoc.card.card import Card
 from tensordoc.card.downloads import Repositories
 from tensordoc.card.entries import entry_of
 from tensordoc.card.links import links_to
-from tensordoc.card.markers import with_section
+from tensordoc.card.markers import section_of, with_section
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.commands import console, delivery, picture
 from tensordoc.commands.arguments import SOURCE_HELP, Parser, chosen_options
@@ -48,11 +51,16 @@ def run(command_line: Sequence[str]) -> int:
     parser.add_strict()
     arguments = parser.parse(command_line)
     readme = arguments.readme or ("README.md" if arguments.check else None)
+    if readme:
+        _check_readme(readme, _inputs(arguments), [])
+        with _naming(readme):  # What is typed wins over what the card remembers.
+            parser.set_defaults(**remembered.recall(section_of(_read(readme)), vars(arguments), readme))
+        arguments = parser.parse(command_line)
     # A card must be the same wherever the repository is checked out, so no folder gives it a title.
     options = chosen_options(arguments, detail="folded", title_from_folder=False)
     repositories = Repositories(arguments.repo, arguments.sources)
     checkpoints, unreadable = delivery.load_each(arguments.sources or ["."])
-    inputs = [*delivery.input_files(arguments), *filter(None, [arguments.columns])]
+    inputs = _inputs(arguments)
     if readme:
         _check_readme(readme, inputs, checkpoints)
     if arguments.summary:
@@ -88,7 +96,7 @@ def run(command_line: Sequence[str]) -> int:
         section = _render(card, arguments.templates)
     is_stale = False
     if readme:
-        is_stale = _update(readme, section, arguments.check) and arguments.check
+        is_stale = _update(readme, section, arguments) and arguments.check
     else:
         console.write(section)
     if image and not arguments.check:
@@ -104,6 +112,10 @@ def run(command_line: Sequence[str]) -> int:
 
 def _render(card: Card, templates: str | None) -> str:
     return render_document("markdown", "card", {"card": card}, templates=templates, folder="card")
+
+
+def _inputs(arguments: argparse.Namespace) -> list[str]:
+    return [*delivery.input_files(arguments), *filter(None, [arguments.columns])]
 
 
 def _check_readme(readme: str, inputs: Sequence[str], checkpoints: Sequence[Checkpoint]) -> None:
@@ -137,20 +149,34 @@ def _append(path: str, section: str) -> None:
         raise TensordocError(f"{path}: {(error.strerror or str(error)).lower()}. Choose another file.") from error
 
 
-def _update(readme: str, section: str, only_check: bool) -> bool:
-    """Whether the file was stale."""
+@contextmanager
+def _naming(readme: str) -> Iterator[None]:
     try:
-        stored = b""
-        if os.path.exists(target := os.path.realpath(readme)):
-            source = LocalFile(target)
-            stored = source.read(0, source.size)
-        if b"\0" in stored[:4096]:
-            raise TensordocError("it is not UTF-8 text. Save it as UTF-8.")
-        old = stored.decode("utf-8", "surrogateescape")  # Bytes that are not UTF-8 survive as they are.
-        new = with_section(old, section)
+        yield
     except TensordocError as error:
         raise TensordocError(f"{readme}: {error}") from error
-    if new != old and only_check:
+
+
+def _read(readme: str) -> str:
+    stored = b""
+    if os.path.exists(target := os.path.realpath(readme)):
+        source = LocalFile(target)
+        stored = source.read(0, source.size)
+    if b"\0" in stored[:4096]:
+        raise TensordocError("it is not UTF-8 text. Save it as UTF-8.")
+    return stored.decode("utf-8", "surrogateescape")  # Bytes that are not UTF-8 survive as they are.
+
+
+def _update(readme: str, section: str, arguments: argparse.Namespace) -> bool:
+    """Whether the file was stale."""
+    comment, left_out = remembered.comment_for(vars(arguments), readme)
+    with _naming(readme):
+        old = _read(readme)
+        # --check judges what a reader sees, so a card that has no comment yet is not stale for that.
+        if arguments.check:
+            comment = remembered.comment_in(section_of(old))
+        new = with_section(old, comment + section)
+    if new != old and arguments.check:
         lines = difflib.unified_diff(
             old.splitlines(), new.splitlines(), readme, f"{readme} (up to date)", lineterm=""
         )
@@ -159,4 +185,6 @@ def _update(readme: str, section: str, only_check: bool) -> bool:
     elif new != old:
         write_atomically(readme, new.encode("utf-8", "surrogateescape"))
         console.say(f"updated {readme}")
+        for sentence in left_out:
+            console.say(sentence)
     return new != old

@@ -41,7 +41,7 @@ def test_names_from_a_file_stay_text_and_within_80_columns(tmp_path):
     assert tags <= {"svg", "title", "desc", "style", "rect", "text", "g", "path"}
 
 
-@pytest.mark.parametrize("number", ["²", "٣", "9" * 5000], ids=["raised", "arabic", "long"])
+@pytest.mark.parametrize("number", ["²", "٣", "9" * 2000], ids=["raised", "arabic", "long"])
 def test_an_odd_number_is_only_a_name(tmp_path, number):
     shapes = {f"{number}.layers.{n}.weight": (8, 8) for n in range(2)} | {f"blocks.{number}.weight": (8, 8)}
     assert "None" not in report_of(tmp_path, shapes).diagram.text

@@ -213,7 +213,7 @@ def estimate_memory(
         demand=demand,
     )
     if memory.overreach:
-        notes.append(Finding("context_too_long", f"{memory.overreach} Its output may get worse beyond that."))
+        notes.append(Finding("context_too_long", f"{memory.overreach} llama-server stops at the shorter."))
     return memory
 
 

@@ -1,7 +1,7 @@
 """One model's headers and configs."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -34,6 +34,10 @@ class _Headers(NamedTuple):
     progress: Progress | None = None  # from trainer_state.json
     imports: tuple[Import, ...] = ()  # of a pickle
     graph: Graph | None = None
+    generation_config: Mapping[str, Any] = _NO_CONFIG
+    read_tokenizer: Callable[[], Mapping[str, Any]] | None = (
+        None  # tokenizer.json, which is large and seldom needed
+    )
 
 
 class Checkpoint(_Headers):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from tensordoc.errors import DeniedError, MissingFileError, TensordocError
@@ -29,6 +30,7 @@ _SIDECARS = (
     _CONFIG,
     _Sidecar("adapter_config.json", "adapter_config", owners="adapter", usual_owner="adapter_model"),
     _Sidecar("tokenizer_config.json", "tokenizer_config", is_guessed=False),
+    _Sidecar("generation_config.json", "generation_config", is_guessed=False),
     _Sidecar("chat_template.jinja", "chat_template", is_guessed=False, read=sidecars.read_text),
     _Sidecar(
         "trainer_state.json",
@@ -85,6 +87,8 @@ class Configs:
         is_whole = own_name.lower().startswith("model")
         if traits.usual_subfolder and is_whole and _CONFIG.field not in self.by_field and not self.unread:
             self._read_above(weights, traits.usual_subfolder)
+        if tokenizer in (listing or ()) and (settings or _CONFIG.field in self.by_field):
+            self.by_field["read_tokenizer"] = partial(_read_json, self._folder, tokenizer)
 
     def _read_above(self, weights: str, subfolder: str) -> None:
         try:
@@ -109,6 +113,10 @@ class Configs:
                 self.notes.append(Finding("config_not_used", message))
             else:
                 self.warnings.append(Finding("config_unreadable", f"{path} was not used: {error}"))
+
+
+def _read_json(folder: Folder, path: str) -> Any:
+    return sidecars.read_json(Stream(folder.open(path)))
 
 
 def rival_extensions(is_preferred: bool) -> tuple[str, ...]:

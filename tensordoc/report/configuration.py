@@ -20,7 +20,11 @@ class Sidecar(NamedTuple):
 
 def sidecars(checkpoint: Checkpoint) -> list[Sidecar]:
     """A chat template in the metadata is shown there."""
-    configs = {"config.json": checkpoint.config, "adapter_config.json": checkpoint.adapter_config}
+    configs = {
+        "config.json": checkpoint.config,
+        "adapter_config.json": checkpoint.adapter_config,
+        "generation_config.json": checkpoint.generation_config,
+    }
     found = [
         Sidecar(name, json_details(dict(config), _LONGEST, _MOST_ITEMS))
         for name, config in configs.items()

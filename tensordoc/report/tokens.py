@@ -9,6 +9,7 @@ from tensordoc.metadata.settings import Settings
 from tensordoc.metadata.values import as_count
 from tensordoc.model import Array
 
+_MOST_IDS = 32
 # Its name, GGUF's word for it, and a config's.
 _SPECIAL_TOKENS = (
     ("Beginning of text", "bos", "bos"),
@@ -41,7 +42,10 @@ def special_tokens(checkpoint: Checkpoint, settings: Settings) -> list[Token]:
             key = f"{config_word}_token_id"
             ids = checkpoint.config.get(key) if settings.config.get(key) is None else settings.config[key]
             found += _from_configs(name, ids, checkpoint.tokenizer_config, config_word)
-    return found
+    # generation_config.json may list more tokens that stop generation than config.json does.
+    stops = _from_configs("Stop", checkpoint.generation_config.get("eos_token_id"), checkpoint.tokenizer_config, "")
+    ends = {token.id for token in found if token.name.startswith("End")}
+    return found + [token for token in stops if token.id not in ends]
 
 
 def _from_configs(name: str, ids: Any, tokenizer: Any, word: str) -> list[Token]:
@@ -50,7 +54,7 @@ def _from_configs(name: str, ids: Any, tokenizer: Any, word: str) -> list[Token]
         return text if isinstance(text, str) else None
 
     texts = as_object(tokenizer.get("added_tokens_decoder"))
-    numbers = map(as_count, ids[:8] if isinstance(ids, list) else [ids])
+    numbers = map(as_count, ids[:_MOST_IDS] if isinstance(ids, list) else [ids])
     listed = [str(number) for number in numbers if number is not None]
     by_id = [Token(name, token_id, content(texts.get(token_id))) for token_id in listed]
     # The tokenizer's own choice may not be the config's, so its text is not put beside an id that it may not have.

@@ -27,6 +27,7 @@ _NEEDED_TO_START = ("SYSTEMROOT", "PYTHONHOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY
 class Attempt(NamedTuple):
     text: str | None = None
     error: str = ""
+    is_syntax_error: bool = False
 
 
 class Run(NamedTuple):

@@ -2,24 +2,23 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
 from tensordoc.metadata import paths, secrets
 from tensordoc.metadata.redaction import redact_value
+from tensordoc.metadata.tokenizer import vocabulary_of
 from tensordoc.model import Finding
+from tensordoc.prompt import faults
+from tensordoc.prompt.chat import Chat, Stop, recommended_sampling
+from tensordoc.prompt.features import features_of, vary_sample
 from tensordoc.prompt.process import MOMENT, Attempt, Run, run_template
+from tensordoc.prompt.sample import FORMS, QUESTION, SYSTEM, Form, holds
+from tensordoc.prompt.stops import stop_tokens
 from tensordoc.prompt.tokens import USUAL_TOKENS, token_variables
 
-_SYSTEM, _QUESTION = "You are a helpful assistant.", "What is a tensor?"
-CONVERSATION = (
-    ("system", _SYSTEM),
-    ("user", "Hello!"),
-    ("assistant", "Hello. How can I help?"),
-    ("user", _QUESTION),
-)
 _LONGEST_ERROR = 200
 _ADDRESS = r" at 0x[0-9A-Fa-f]+(?=>)"  # Python prints one with a function or a generator, and it varies.
 
@@ -27,29 +26,18 @@ _ADDRESS = r" at 0x[0-9A-Fa-f]+(?=>)"  # Python prints one with a function or a 
 class Prompt(NamedTuple):
     text: str | None  # None where there is no template, or it failed
     notes: list[Finding]
-
-
-class _Form(NamedTuple):
-    """One way to hand the conversation over."""
-
-    with_system: bool
-    in_parts: bool  # Templates of multimodal models may take only lists of typed parts.
-
-    def messages(self) -> list[dict[str, Any]]:
-        return [
-            {"role": role, "content": [{"type": "text", "text": text}] if self.in_parts else text}
-            for role, text in CONVERSATION
-            if self.with_system or role != "system"
-        ]
-
-
-# In order of preference.
-_FORMS = [_Form(with_system=system, in_parts=parts) for parts in (False, True) for system in (True, False)]
+    warnings: list[Finding]
+    chat: Chat
 
 
 def render_prompt(checkpoint: Checkpoint, *, redact: bool = True) -> Prompt:
+    vocabulary = vocabulary_of(checkpoint)
+    stops = stop_tokens(checkpoint, vocabulary)
+    shown = [Stop(token_id, _redacted(text) if text and redact else text) for token_id, text in stops.items()]
+    chat = Chat(template=None, stop_tokens=shown, sampling=recommended_sampling(checkpoint))
     if not checkpoint.chat_templates:
-        return _without_text("prompt_no_template", "No chat template was found, so there is no prompt format.")
+        absence = Finding("prompt_no_template", "No chat template was found, so there is no prompt format.")
+        return _prompt(None, [absence], chat)
     place, template = next(iter(checkpoint.chat_templates.items()))
     tokens = token_variables(checkpoint)
     if redact:  # A template could disguise a secret that it was given, or put one together from pieces.
@@ -57,21 +45,46 @@ def render_prompt(checkpoint: Checkpoint, *, redact: bool = True) -> Prompt:
         tokens = {name: redact_value(name, text) for name, text in tokens.items()}
     fixed = {**tokens, "tools": None, "documents": None, "add_generation_prompt": True}
     try:
-        run = run_template(template, [{**fixed, "messages": form.messages()} for form in _FORMS])
+        run = run_template(template, [{**fixed, "messages": form.messages()} for form in FORMS])
+        # Masking a secret can take a closing quote with it, which is no fault of the file's.
+        if run.attempts[0].is_syntax_error and template in checkpoint.chat_templates.values():
+            return _prompt(None, [_syntax_error(run.attempts[0], redact)], chat)
         form, text = _best(run, redact)
     except TensordocError as error:
-        return _without_text("prompt_failed", f"The chat template was not rendered: {error}")
+        return _prompt(None, [Finding("prompt_failed", f"The chat template was not rendered: {error}")], chat)
 
     text = re.sub(_ADDRESS, "", text)
+    text = _redacted(text) if redact else text
+    varied = vary_sample(template, fixed, form)
+    sample = faults.Sample(text, finished=varied.get("finished", ""), start_token=tokens.get("bos_token", ""))
     caveats = [*_caveats_on_sample(run, form, text), *_caveats_on_model(checkpoint, place, template, tokens)]
-    return Prompt(
-        text=_redacted(text) if redact else text,
-        notes=[Finding("prompt_caveat", caveat) for caveat in caveats],
+    findings = [
+        *faults.marker_faults(checkpoint, vocabulary, text),
+        *faults.doubled_start(checkpoint, sample),
+        *faults.endless_turn(checkpoint, vocabulary, stops, sample),
+        *(Finding("prompt_caveat", caveat) for caveat in caveats),
+    ]
+    has_tool_template = any(name.endswith(".tool_use") for name in checkpoint.chat_templates)
+    writes_start = bool(sample.start_token) and text.startswith(sample.start_token)
+    chat = chat._replace(
+        template=features_of(template, text, varied, has_tool_template),
+        repeats_start_token=writes_start and vocabulary.adds_start,
     )
+    return _prompt(text, findings, chat)
 
 
-def _without_text(code: str, message: str) -> Prompt:
-    return Prompt(text=None, notes=[Finding(code, message)])
+def _prompt(text: str | None, findings: list[Finding], chat: Chat) -> Prompt:
+    """The code of a note begins with prompt_, and that of a warning does not."""
+    notes = [finding for finding in findings if finding.code.startswith("prompt_")]
+    return Prompt(text, notes, warnings=[finding for finding in findings if finding not in notes], chat=chat)
+
+
+def _syntax_error(attempt: Attempt, redact: bool) -> Finding:
+    return Finding(
+        "template_syntax",
+        f'The chat template does not parse: "{_error(attempt, redact)}". So chat fails, and llama-server does '
+        "not start. Correct it, or replace it with the original model's.",
+    )
 
 
 def _redacted(text: str) -> str:
@@ -79,18 +92,14 @@ def _redacted(text: str) -> str:
     return str(paths.cut_certain("", secrets.mask_certain("", text)))
 
 
-def _holds(text: str, message: str) -> bool:
-    return message.lower() in text.lower()
-
-
-def _best(run: Run, redact: bool) -> tuple[_Form, str]:
+def _best(run: Run, redact: bool) -> tuple[Form, str]:
     """The first form whose question comes through, or else the first that gives any text."""
-    outcomes = zip(_FORMS, run.attempts, strict=True)
+    outcomes = zip(FORMS, run.attempts, strict=True)
     rendered = [(form, attempt.text) for form, attempt in outcomes if attempt.text is not None]
     if not rendered:
         # The second has no system message, so its error is not just the refusal of one.
         raise TensordocError(f'it stopped with the error "{_error(run.attempts[1], redact)}".')
-    return next(((form, text) for form, text in rendered if _holds(text, _QUESTION)), rendered[0])
+    return next(((form, text) for form, text in rendered if holds(text, QUESTION)), rendered[0])
 
 
 def _error(attempt: Attempt, redact: bool) -> str:
@@ -99,10 +108,10 @@ def _error(attempt: Attempt, redact: bool) -> str:
     return wording.shorten(" ".join(shown.split()), _LONGEST_ERROR)
 
 
-def _caveats_on_sample(run: Run, form: _Form, text: str) -> Iterator[str]:
+def _caveats_on_sample(run: Run, form: Form, text: str) -> Iterator[str]:
     if not form.with_system:
         yield "The chat template refuses a system message, so the sample has none."
-    elif not _holds(text, _SYSTEM):
+    elif not holds(text, SYSTEM):
         yield "The chat template leaves out the system message that it was given."
     if form.in_parts:
         yield "The chat template takes each message as a list of parts, as a multimodal processor gives it."

@@ -88,7 +88,7 @@ def _message(error: Exception, most_characters: int) -> str:
 def _answer(request: dict[str, Any]) -> dict[str, Any]:
     clock, most = _Clock(request["moment"]), request["most_characters"]
     template: Template | None = None
-    attempts = []
+    attempts: list[dict[str, Any]] = []
     for variables in request["attempts"]:
         random.seed(0)  # for the `random` filter and lipsum()
         try:
@@ -97,7 +97,8 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
         except (MemoryError, _TooLongError):
             raise
         except Exception as error:  # A template can cause any.
-            attempts.append({"error": _message(error, most)})
+            # An unknown filter raises a subclass, and another program may have that filter.
+            attempts.append({"error": _message(error, most), "is_syntax_error": type(error) is TemplateSyntaxError})
     return {"attempts": attempts, "read_clock": clock.was_read}
 
 

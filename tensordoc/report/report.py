@@ -148,6 +148,7 @@ class Report:
             "training": self.training and json.of_training(self.training),
             "memory": self.memory and json.of_memory(self.memory),
             "prompt_format": self.prompt and self.prompt.text,
+            "chat": self.prompt and json.plain(self.prompt.chat),
             **{key: json.plain(getattr(self, key)) for key in as_they_are},
             "notes": json.plain(self.model_notes),
         }
@@ -210,6 +211,7 @@ class Report:
         from tensordoc.prompt.render import render_prompt
 
         prompt = render_prompt(self.original, redact=self.options.redact)
+        self.warnings += prompt.warnings
         self.model_notes += prompt.notes
         return prompt
 

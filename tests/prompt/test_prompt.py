@@ -122,7 +122,6 @@ def test_no_template(prompt):
 @pytest.mark.parametrize(
     ("template", "cause"),
     [
-        ("\n{% if %}", "(line 2)"),
         ("{{ raise_exception('tools\nare needed') }}", '"tools are needed"'),
         ("{{ 1 / 0 }}", "division by zero"),
         ("{{ messages.append(1) }}", "unsafe"),

@@ -15,6 +15,7 @@ from tensordoc.card.loading import steps_to_load
 from tensordoc.card.origin import Credit, credits_of
 from tensordoc.card.running import example_of, steps_to_run
 from tensordoc.card.siblings import by_model, odd_ones_out
+from tensordoc.fit.projector import fit_of_projector
 from tensordoc.identity import naming
 from tensordoc.report.facts import Fact, facts
 from tensordoc.report.report import Report
@@ -121,6 +122,7 @@ class Card:
             for entry in self.others
             if entry.report.kind == "multimodal projector"
             and (is_only_model or name in entry.file_name.casefold() or entry.folder == model.folder != "")
+            and fit_of_projector(entry.report.analysis, model.report.analysis).verdict != "no"
         ]
         if not found or not model.report.checkpoint.traits.has_ggml_types:
             return None

@@ -59,7 +59,7 @@ def _parser() -> Parser:
     add("--stats", action="store_true", help="read the weights: range, mean, deviation, NaN, infinities, zeros")
     add("--offsets", action="store_true", help="add the table of data offsets")
     add("--prompt-format", action="store_true", help="run the chat template on a sample conversation, in a sandbox")
-    add("--base", metavar="SOURCE", help="check that an adapter fits this model, and exit 1 unless it does")
+    add("--base", metavar="SOURCE", help="check that an adapter, projector, draft or the like fits it, or exit 1")
     add("--title", metavar="TEXT", help="use this title instead of the model's name")
     add = parser.add_argument_group("as in gguf-dump").add_argument
     add("--no-tensors", action="store_true", help="leave out the tensors")

@@ -1,1 +1,1 @@
-"""Whether an adapter fits a base model, told from the names and shapes of the two."""
+"""Whether an adapter, or another file that goes with a model, fits a base. No weights are read."""

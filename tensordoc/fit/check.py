@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 
 from tensordoc import wording
+from tensordoc.adapters.adapter import Adapter
 from tensordoc.analysis import Analysis
-from tensordoc.errors import TensordocError
 from tensordoc.fit import explain, missing_targets
 from tensordoc.fit.adapted_layers import adapted_layers, learned_vectors
 from tensordoc.fit.assignment import match_all
 from tensordoc.fit.base_components import BaseComponent, components_of
 from tensordoc.fit.coverage import shortfall_of
 from tensordoc.fit.family_difference import Difference, difference_between
-from tensordoc.fit.result import Fit, Mismatch, Verdict
+from tensordoc.fit.result import Fit, Verdict
 from tensordoc.fit.targets import Match
 from tensordoc.structure.components import MAIN
 from tensordoc.structure.layer_shapes import Shape
@@ -20,46 +20,25 @@ _NO_PROOF = "Matching shapes do not prove that it was trained on this model, sin
 _Judgement = tuple[Verdict, str]
 
 
-def check_fit(adapter: Analysis, bases: Sequence[Analysis]) -> Fit:
-    """`bases` is one model, or every model in a folder."""
-    if adapter.adapter is None:
-        raise TensordocError("this is not an adapter, so it has no base to fit. Give the adapter first.")
+def fit_of_adapter(adapter: Analysis, facts: Adapter, bases: Sequence[Analysis]) -> Fit:
+    """The models in a folder count as one base."""
     models = [base for base in bases if base.adapter is None]
     components = [base for model in models for base in components_of(model)]
     can_repeat_blocks = not any(model.has_llama_cpp_names for model in models)  # llama.cpp does not.
     if not components:
         reason = "the base has no weights" if models else "the base is an adapter too, and not a whole model"
-    elif vectors := learned_vectors(adapter, adapter.adapter):
+    elif vectors := learned_vectors(adapter, facts):
         return _fit_of_vectors(adapter, vectors, components)
-    elif matches := match_all(adapter, adapted_layers(adapter, adapter.adapter, can_repeat_blocks), components):
+    elif matches := match_all(adapter, adapted_layers(adapter, facts, can_repeat_blocks), components):
         return _fit_of_modules(adapter, matches, models)
     else:
-        reason = f"the tensors of {adapter.adapter.algorithm} do not say which weights they change"
-    return _fit(("unknown", reason), models or bases, [])._replace(modules=adapter.adapter.module_count)
+        reason = f"the tensors of {facts.algorithm} do not say which weights they change"
+    return _fit(("unknown", reason), models or bases, [])._replace(modules=facts.module_count)
 
 
 def _fit(judgement: _Judgement, bases: Sequence[Analysis], matches: list[Match]) -> Fit:
-    verdict, reason = judgement
-    return Fit(
-        verdict=verdict,
-        reason=reason,
-        modules=len(matches),
-        matched=sum(match.agrees for match in matches),
-        mismatched=[
-            _mismatch(match.layer.name, match.layer.shapes[0], match.target.weights[0].name, match.target.shape)
-            for match in matches
-            if match.target and not match.agrees
-        ],
-        missing=[match.layer.name for match in matches if not match.target],
-        needs_converting=False,
-        base_files=[base.file_name for base in bases],
-        remarks=[_NO_PROOF] if verdict in ("fits", "partial") else [],
-        problems=explain.problems_of(matches),
-    )
-
-
-def _mismatch(module: str, needed: Shape, target: str, actual: Shape) -> Mismatch:
-    return Mismatch(module=module, target=target, adapter_shape=str(needed), base_shape=str(actual))
+    fit = explain.fit_of_matches(*judgement, matches, _NO_PROOF)
+    return fit._replace(base_files=[base.file_name for base in bases])
 
 
 def _fit_of_modules(adapter: Analysis, matches: list[Match], models: list[Analysis]) -> Fit:
@@ -141,7 +120,8 @@ def _fit_of_vectors(adapter: Analysis, widths: Mapping[str, int], components: Se
         judgement = ("no", f"made for width {next(iter(others.values()))}, and this model has {actual}")
         width, target = next(iter(offered.items()))
         mismatched = [
-            _mismatch(name, Shape(inputs=own), target.name, Shape(inputs=width)) for name, own in others.items()
+            explain.mismatch(name, Shape(inputs=own), target.name, Shape(inputs=width))
+            for name, own in others.items()
         ]
     main = next((model for model in models if model.family), models[0])
     fit = _fit(_weigh(judgement, difference_between(adapter, main)), models, [])

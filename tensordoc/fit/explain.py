@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from tensordoc import wording
 from tensordoc.analysis import Analysis
-from tensordoc.fit.result import Problem
+from tensordoc.fit.result import Fit, Mismatch, Problem, Verdict, plain_fit
 from tensordoc.fit.targets import Match, Target
 from tensordoc.structure.components import MAIN
 from tensordoc.structure.english import english
+from tensordoc.structure.layer_shapes import Shape
 from tensordoc.structure.vocabulary import Terms
 
 _WIDTH = "made for width {}, and this model has {}"
@@ -28,6 +29,24 @@ _TO_LLAMA_CPP = (
     "The names need converting, because the base has llama.cpp's. Its convert_lora_to_gguf.py converts a PEFT LoRA."
 )
 _FROM_LLAMA_CPP = "The names need converting, because the adapter has llama.cpp's. Use a GGUF file of this base."
+
+
+def fit_of_matches(verdict: Verdict, reason: str, matches: Sequence[Match], caveat: str) -> Fit:
+    return plain_fit(verdict, reason, [caveat] if verdict in ("fits", "partial") else [])._replace(
+        modules=len(matches),
+        matched=sum(match.agrees for match in matches),
+        mismatched=[
+            mismatch(match.layer.name, match.layer.shapes[0], match.target.weights[0].name, match.target.shape)
+            for match in matches
+            if match.target and not match.agrees
+        ],
+        missing=[match.layer.name for match in matches if not match.target],
+        problems=_problems_of(matches),
+    )
+
+
+def mismatch(module: str, needed: Shape, target: str, actual: Shape) -> Mismatch:
+    return Mismatch(module=module, target=target, adapter_shape=str(needed), base_shape=str(actual))
 
 
 def share(count: int, total: int, singular: str, plural: str) -> str:
@@ -80,7 +99,7 @@ def _layers(matches: Sequence[Match]) -> str:
     return f"the {wording.some(names, _MOST_LAYERS)} layers"
 
 
-def problems_of(matches: Sequence[Match]) -> list[Problem]:
+def _problems_of(matches: Sequence[Match]) -> list[Problem]:
     grouped: dict[tuple[str, str], list[int | None]] = defaultdict(list)
     for match in matches:
         if not match.agrees:

@@ -1,5 +1,6 @@
 """The answer, as JSON and the templates receive it."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 Verdict = Literal["fits", "partial", "no", "unknown"]
@@ -39,3 +40,19 @@ class Fit(NamedTuple):
 
 
 _HEADLINES = {"fits": "Fits", "partial": "Fits in part", "no": "Does not fit", "unknown": "Cannot tell"}
+
+
+def plain_fit(verdict: Verdict, reason: str, remarks: Sequence[str] = ()) -> Fit:
+    """An answer that counts no modules."""
+    return Fit(
+        verdict=verdict,
+        reason=reason,
+        modules=0,
+        matched=0,
+        mismatched=[],
+        missing=[],
+        needs_converting=False,
+        base_files=[],
+        remarks=list(remarks),
+        problems=[],
+    )

@@ -216,7 +216,7 @@ class Report:
         return prompt
 
     def _check_fit(self, bases: Sequence["Report"]) -> "Fit":
-        from tensordoc.fit.check import check_fit
+        from tensordoc.fit.kinds import check_fit
 
         return check_fit(self.analysis, [base.analysis for base in bases])
 

@@ -1,0 +1,50 @@
+"""An importance matrix, which has a sum for each input of each weight that it measured."""
+
+from collections.abc import Iterator
+
+from tensordoc import wording
+from tensordoc.analysis import Analysis
+from tensordoc.fit import explain
+from tensordoc.fit.adapted_layers import AdaptedLayer
+from tensordoc.fit.assignment import match_all
+from tensordoc.fit.base_components import components_of
+from tensordoc.fit.result import Fit, Verdict
+from tensordoc.fit.targets import Match
+from tensordoc.structure.layer_shapes import Shape
+
+_NO_PROOF = "Matching shapes do not prove that it was measured on this model, since fine-tunes share their shapes."
+
+
+def fit_of_importance(matrix: Analysis, base: Analysis) -> Fit:
+    matches = match_all(matrix, list(_measured_layers(matrix)), components_of(base))
+    verdict, reason = _judge(matches, base)
+    return explain.fit_of_matches(verdict, reason, matches, _NO_PROOF)
+
+
+def _measured_layers(matrix: Analysis) -> Iterator[AdaptedLayer]:
+    for module in matrix.structure.modules:
+        for tensor in module.parts.values():
+            if tensor.name.endswith(".in_sum2") and tensor.shape:
+                inputs, experts = (*tensor.shape, 1)[:2]
+                shape = Shape(inputs=inputs, experts=experts if module.meaning.area == "expert" else None)
+                yield AdaptedLayer(module.name, module.group, module.meaning, shapes=(shape,))
+
+
+def _judge(matches: list[Match], base: Analysis) -> tuple[Verdict, str]:
+    if not matches:
+        return "unknown", "it holds no sums"
+    if mismatches := [(match, match.target) for match in matches if match.target and not match.agrees]:
+        return "no", explain.why_mismatched(mismatches, len(matches))
+    if missing := [match for match in matches if not match.target]:
+        lost = f"{explain.share(len(missing), len(matches), 'has', 'have')} no target"
+        if base.checkpoint.partial:
+            return "unknown", f"{lost}, but some of the base's shards are missing"
+        if not base.has_llama_cpp_names:
+            return "unknown", f"{lost} under these names, so compare it with a GGUF file of this model"
+        return "no" if missing == matches else "partial", f"{lost}: {explain.what_is_missing(missing)}"
+    # Layers for multi-token prediction are not run while a matrix is measured, and are not among these blocks.
+    measured = {match.layer.group.number for match in matches}
+    if unmeasured := set(range(base.design.main.hyperparameters.layers or 0)) - measured:
+        blocks = f"{'block' if len(unmeasured) == 1 else 'blocks'} {wording.ranges(unmeasured)}"
+        return "partial", f"it has nothing for {blocks} of this model"
+    return "fits", f"it has the right number of inputs for {wording.counted(len(matches), 'weight')} of this model"

@@ -230,10 +230,10 @@ def test_repeated_keys_and_the_warnings_that_quote_them(tmp_path, run):
 
 def test_a_new_sidecar_is_redacted_without_being_listed(model):
     checkpoint = tensordoc.read(model(None))
-    later = namedtuple("Later", [*checkpoint._fields, "generation_config", "prompt"])
+    later = namedtuple("Later", [*checkpoint._fields, "processor_config", "prompt"])
     masked, (warning,) = mask_secrets(later(*checkpoint, {"api_key": SECRET, "a": "/home/jo/x"}, f"hf_{SECRET}"))
     assert cut_paths(masked)[-2:] == ({"api_key": "[redacted]", "a": "x"}, "[redacted]")
-    assert "generation_config.json and prompt" in warning.message
+    assert "processor_config.json and prompt" in warning.message
 
 
 def test_a_template_and_a_vocabulary_keep_their_slashes(model):

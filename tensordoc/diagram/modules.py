@@ -72,7 +72,7 @@ class Submodule:
         return any(layer.name.layer == layer_id for layer in self.layers)
 
     def is_named(self, pattern: str) -> bool:
-        return re.fullmatch(pattern, self.name, re.IGNORECASE) is not None
+        return re.fullmatch(pattern, self.name.lower()) is not None
 
 
 def tree_of(analysis: Analysis) -> Submodule:

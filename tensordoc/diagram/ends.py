@@ -50,6 +50,12 @@ def stem(modules: Sequence[Submodule], class_tokens: Sequence[Submodule]) -> Nod
     return boxes.box("Patch embedding", [patches, "and a class token" if class_tokens else ""], layers, "embedding")
 
 
+def pooling(mode: str, layers: Sequence[Layer]) -> Flow:
+    """How an embedding model ends. It runs no pooler or head, even if its file has one."""
+    projection = boxes.box("Projection", [boxes.widths(layers)], layers) if layers else None
+    return chain(Node(f"{mode[0].upper()}{mode[1:]} pooling", shape="pill"), projection, port("Vector"))
+
+
 def input_of(sheet: Sheet, first_layers: Sequence[Layer]) -> str:
     """What the first layers of a network take."""
     kernels, senses = boxes.kernels_in(first_layers), sheet.analysis.classification.senses
@@ -115,6 +121,8 @@ class Heads:
             title, output = "Attention pooling", "Vector"
         elif title == "Head" and not self._vocabulary and named(modules, "head"):
             title, output = "Classifier", "Labels"
+        if output == "Labels" and any(layer.rows == 1 for layer in layers):
+            output = "Score"
         return chain(boxes.box(title, [boxes.widths(layers)], layers, "output"), port(output))
 
     def _tied(self, modules: Sequence[Submodule]) -> Flow:

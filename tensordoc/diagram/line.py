@@ -85,8 +85,11 @@ class Line:
 
     def heads(self, embedding: Node | None = None, vocabulary: int | None = None) -> Flow:
         """With the outputs. A decoder is given the embedding that it shares with its encoder."""
-        is_main = self._figures is None or self._figures is self._sheet.analysis.design.main.hyperparameters
-        is_tied = is_main and bool(self._sheet.analysis.design.main.hyperparameters.tied_embeddings)
+        figures = self._sheet.analysis.design.main.hyperparameters
+        if self.embedding and figures.pooling not in (None, "rank"):
+            return ends.pooling(str(figures.pooling), layers_in(self.placed[Place.AFTER_POOLING]))
+        is_main = self._figures is None or self._figures is figures
+        is_tied = is_main and bool(figures.tied_embeddings)
         heads = ends.Heads(self._sheet, self.embedding or embedding, self.vocabulary or vocabulary, is_tied)
         return heads.draw(self.placed[Place.POOLER], self.placed[Place.HEAD]) or chain(port(self._bare_output()))
 

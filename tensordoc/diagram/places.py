@@ -28,6 +28,7 @@ class Place(IntEnum):
     NECK = auto()
     POOLER = auto()
     HEAD = auto()
+    AFTER_POOLING = auto()  # an embedding model's last layers
     STAGE_PART = auto()  # goes into the box of a stage
     UNKNOWN = auto()
 
@@ -60,6 +61,7 @@ _NAMES = (
     (Place.BODY, r"(?:layer|stage|level|s|block|denseblock|mixed|cell|res)_?\d{1,4}[a-z]?|albert_layer_groups"),
     (Place.NECK, r"conv_(?:head|out|post|last)|(?:final|last)_conv(?:olution)?|neck|merger|pre_logits|attn_pool"),
     (Place.NECK, r"(?:visual|text)_projection|multi_modal_projector|quant_conv|upsample"),
+    (Place.AFTER_POOLING, r"\d_dense|dense_\d"),
     (Place.POOLER, r"pooler|pre_classifier"),
     (
         Place.HEAD,

@@ -136,6 +136,24 @@ def test_a_classifier_reads_its_pooler_only_where_the_class_says_so(wiring):
     assert wiring("bert", architectures=["BertForTokenClassification"]).reads("Classifier") == ["Norm"]
 
 
+def test_an_embedding_model_pools_as_it_declares_and_not_with_its_pooler(tmp_path):
+    paths = {"Transformer": "", "Pooling": "1_Pooling", "Dense": "2_Dense"}
+    modules = [{"path": path, "type": kind} for kind, path in paths.items()]
+    shapes = {name: shape for name, shape in ZOO["bert"].shapes.items() if name.startswith("bert.")}
+    write_layout(tmp_path / "model.safetensors", shapes, config={"model_type": "bert"}, modules=modules)
+    write_layout(tmp_path / "2_Dense/model.safetensors", {"linear.weight": (8, 32)}, config={"out_features": 8})
+    (tmp_path / "1_Pooling").mkdir()
+    (tmp_path / "1_Pooling/config.json").write_text('{"pooling_mode": "mean"}')
+    model = Wiring(tmp_path)
+    assert model.titles[-4:] == ["Norm", "Mean pooling", "Projection", "Vector"]
+    assert "Pooler" not in model.titles
+
+
+def test_a_classifier_with_one_output_gives_a_score(tmp_path):
+    shapes = ZOO["bert"].shapes | {"classifier.weight": (1, 32)}
+    assert Wiring(ZOO["bert"]._replace(shapes=shapes).write(tmp_path)).titles[-2:] == ["Classifier", "Score"]
+
+
 def test_a_head_of_two_layers_runs_forwards(tmp_path):
     shapes = {name: shape for name, shape in ZOO["bert"].shapes.items() if name.startswith("bert.e")}
     shapes |= {"classifier.out_proj.weight": (3, 32), "classifier.dense.weight": (32, 32)}

@@ -28,6 +28,8 @@ def sublayers_of(layers: Sequence[Layer], mixes_by_convolution: bool) -> dict[st
     """By kind and in order, without norms and modulation. Empty for a block that is not understood."""
     working = [layer for layer in layers if layer.area not in ("norm", "modulation")]
     kinds = dict(zip((layer.module for layer in working), map(_kind_of, working), strict=True))
+    if "inp_gate" in kinds:  # GGUF's short names for Gemma's per-layer input
+        kinds |= dict.fromkeys(("inp_gate", "proj"), "per_layer_input")
     has_convolution = mixes_by_convolution or {"first_network", "attention"} <= set(kinds.values())
     # A module that has one sublayer's output layer is that sublayer, whatever else is in it.
     closed_by: dict[str, set[str]] = defaultdict(set)

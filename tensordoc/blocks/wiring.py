@@ -14,7 +14,7 @@ _Places = dict[tuple[str, NormPlace], list[str]]  # the names of norms, by subla
 # Patterns are searched for in a norm's name, in lower case, and the first that fits wins.
 # The sublayer that a norm goes with. "mixer" is whichever sublayer mixes the tokens.
 _SUBLAYERS = (
-    (r"per_layer", "per_layer_input"),
+    (r"per_layer|^post_norm$", "per_layer_input"),
     (r"cross|encoder_(?:decoder_)?att", "cross_attention"),
     (FIRST_NETWORK, "first_network"),
     (r"conv", "convolution"),

@@ -18,7 +18,7 @@ _HEADS = (
     (r".*dist.*", "Distillation head", "Labels"),
     (r"qa_outputs", "Answer head", "Start and end"),
     (r"seq_relationship", "Next-sentence head", "Labels"),
-    (r".*class.*|score|fc|last_linear", "Classifier", "Labels"),
+    (r".*class.*|score|fc|last_linear|cls", "Classifier", "Labels"),
 )
 _READ_THE_POOLER = "classifier|score|seq_relationship"
 # Classes whose classifier reads the pooler, and those whose pooler is stored and never run.

@@ -171,11 +171,14 @@ def test_a_masked_language_model_ends_in_the_head_that_its_file_has(tmp_path, he
     assert Wiring(write_layout(tmp_path / "m", shapes, config=config)).titles[-len(ending) :] == ending
 
 
-def test_a_second_table_of_tokens_feeds_every_block(tmp_path):
+@pytest.mark.parametrize(
+    ("gate", "projection"), [("per_layer_input_gate", "per_layer_projection"), ("inp_gate", "proj")]
+)
+def test_a_second_table_of_tokens_feeds_every_block(tmp_path, gate, projection):
     shapes = ZOO["llama"].shapes | {"model.embed_tokens_per_layer.weight": (100, 24)}
     for number in range(3):
-        shapes[f"model.layers.{number}.per_layer_input_gate.weight"] = (8, 32)
-        shapes[f"model.layers.{number}.per_layer_projection.weight"] = (32, 8)
+        shapes[f"model.layers.{number}.{gate}.weight"] = (8, 32)
+        shapes[f"model.layers.{number}.{projection}.weight"] = (32, 8)
     gemma = Wiring(write_layout(tmp_path / "m", shapes))
     assert gemma.reads("Per-layer input") == ["Per-layer embeddings", "Sum"]
 

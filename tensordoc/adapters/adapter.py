@@ -24,7 +24,9 @@ _PROMPT_TENSORS = ("prompt_embeddings", "prefix_task_cols", "prefix_task_rows")
 _LORA_FORMS = ("DoRA", "rsLoRA", "LoCon", "LoRA")  # most specific first
 _PARENTS = ("attention", "self_attention", "cross_attention", "feed_forward", "residual_block", "time_embedding")
 _EMBEDDING_NAME = re.compile(r"emb_params|clip_[lg]|t5(?:xxl)?|string_to_param\..*|<[^<>]+>(?:_\d+)?")
-_EMBEDDING_OR_HEAD = r"(?:emb|head|wte|shared|output|proj_out|predictions\.decoder)\w*\.base_layer$"
+_EMBEDDING_OR_HEAD = (
+    r"(?:emb|head|wte|shared|output|proj_out|predictions\.decoder)\w*(?:\.token_adapter)?\.base_layer$"
+)
 _PEFT = "PEFT (transformers, vLLM)"
 _ONE_TRAINER = "OneTrainer (kohya's keys on diffusers' layer names)"
 # The first pattern found in a tensor's name wins.

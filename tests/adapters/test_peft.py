@@ -98,6 +98,7 @@ def test_adalora_is_scaled_by_its_first_rank(tmp_path):
 
 VERA = {f"{LAYER}.q.vera_lambda_b": (16,), f"{LAYER}.q.vera_lambda_d": (32,), "base_model.vera_A": (32, 16)}
 TOKENS = {"base_model.model.model.embed_tokens.token_adapter.trainable_tokens_delta": (2, 16)}
+EMBEDDING = {"base_model.model.model.embed_tokens.token_adapter.base_layer.weight": (64, 16)}
 
 
 @pytest.mark.parametrize(
@@ -112,6 +113,7 @@ TOKENS = {"base_model.model.model.embed_tokens.token_adapter.trainable_tokens_de
         ({f"{LAYER}.{name}.novel_x": (16,) for name in "qk"}, {"peft_type": "NOVEL"}, ("NOVEL", 2, [])),
         (factors(f"{LAYER}.q"), {"peft_type": "NOVEL", "r": 8}, ("NOVEL", 1, [8])),
         (factors(f"{LAYER}.q") | TOKENS, {"peft_type": "LORA", "r": 8}, ("LoRA", 2, [8])),
+        (factors(f"{LAYER}.q") | TOKENS | EMBEDDING, {"peft_type": "LORA", "r": 8}, ("LoRA", 2, [8])),
     ],
 )
 def test_any_peft_method_is_an_adapter(tmp_path, shapes, config, expected):

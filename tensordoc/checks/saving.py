@@ -65,6 +65,8 @@ def ungathered(analysis: Analysis) -> Iterator[Finding]:
             continue
         for batch in series.batches:
             tensor = batch[0]
+            if tensor.details.packed_shape:  # A distributed tensor's piece may be empty, and has its own warning.
+                continue
             if tensor.shape == (0,):
                 empty += batch
             elif len(tensor.shape) == 1 and is_matrix and analysis.settings.from_config and not is_packed(tensor):

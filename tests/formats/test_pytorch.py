@@ -527,6 +527,14 @@ def test_the_shard_of_one_process_does_not_pass_for_the_model(name, shapes):
     assert [warning.code for warning in report.warnings] == ["missing_shard"]
 
 
+def test_an_empty_piece_of_a_vector_is_not_blamed_on_deepspeed(path):
+    subclass = Named("torch.distributed.tensor.DTensor")
+    whole, rebuild = (subclass, Named("torch.float32"), (2,)), Named("torch._utils._rebuild_wrapper_subclass")
+    piece = Named("torch._tensor._rebuild_from_type_v2")(rebuild, subclass, whole, {"_local_tensor": ones(0)})
+    report = document(write_torch(path, {"fc.weight": ones(4, 8), "norm.weight": piece}))
+    assert codes(report["warnings"]) == ["missing_shard"]
+
+
 def test_a_replicated_tensor_is_whole():
     report = document(SAVED / "replicated.pt")
     assert (list(report["tensors"]), report["totals"]["parameters"], report["warnings"]) == (

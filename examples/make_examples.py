@@ -41,6 +41,7 @@ def write_pebble(label):
     writer.add_head_count(4)
     writer.add_head_count_kv(2)
     writer.add_rope_freq_base(10000.0)
+    writer.add_layer_norm_rms_eps(1e-5)
     writer.add_tokenizer_model("llama")
     writer.add_token_list(TOKENS)
     writer.add_bos_token_id(1)

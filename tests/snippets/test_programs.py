@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import time
@@ -24,7 +25,7 @@ import urllib3
 from tensordoc.formats.ggml_types import CACHE_TYPES
 from tensordoc.report.runtimes import EMBEDDERS, GENERATORS
 
-from helpers.builders import noise, ones, write_gguf, write_safetensors
+from helpers.builders import PEBBLE, noise, ones, write_gguf, write_safetensors
 from helpers.hub_server import COMMIT, Handler, Server
 
 TOKENS = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), "▁pebble", "▁stone"]
@@ -113,6 +114,13 @@ def test_a_cache_type_is_printed_exactly_where_llama_cpp_takes_it(snippets, widt
     if cache_type != "f16" and "-ctk" not in commands:
         with pytest.raises(AssertionError):
             shell(f"{commands.strip()} -ctk {cache_type} -ctv {cache_type}")
+
+
+def test_the_example_runs_as_its_card_says(snippets):
+    shutil.copy(PEBBLE, ".")
+    commands = snippets("sh")[0]
+    assert commands.startswith("llama-cli")
+    assert "failed to load" not in shell(commands)
 
 
 def test_a_split_model(snippets):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import gguf
 import numpy as np
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from tensordoc.commands.main import main
 
@@ -74,7 +74,7 @@ def write_pebble(label):
     writer.close()
 
 
-def write_loha():
+def write_loha(path):
     """A LoHa on a few attention layers with Stable Diffusion 1's shapes."""
     random = np.random.default_rng(1)
     modules = {f"lora_te_text_model_encoder_layers_{n}_self_attn_q_proj": (768, 768, 2) for n in (10, 11)}
@@ -107,14 +107,22 @@ def write_loha():
         "ss_bucket_info": json.dumps({"buckets": buckets}),
         "ss_tag_frequency": json.dumps({"10_mossfox": {"mossfox": 40, "forest": 27, "watercolor": 18, "night": 6}}),
     }
-    save_file(tensors, HERE / "mossfox-loha.safetensors", metadata)
+    path.write_bytes(with_metadata(save(tensors), metadata))
+
+
+def with_metadata(saved, metadata):
+    """The safetensors library would write the keys in a new order each time."""
+    data_start = 8 + int.from_bytes(saved[:8], "little")
+    header = json.dumps({"__metadata__": metadata} | json.loads(saved[8:data_start]), separators=(",", ":"))
+    header += " " * (-len(header) % 8)
+    return len(header).to_bytes(8, "little") + header.encode() + saved[data_start:]
 
 
 if __name__ == "__main__":
     os.chdir(HERE)
     write_pebble("Q4_0")
     write_pebble("Q8_0")
-    write_loha()
+    write_loha(HERE / "mossfox-loha.safetensors")
     for file_name, arguments in REPORTS.items():
         with open(file_name, "w", encoding="utf-8") as file, contextlib.redirect_stdout(file):
             main(arguments)

@@ -24,7 +24,8 @@ PIECES = [
     "---",
 ]
 HOSTILE = "a|b `c` <s>d</s> [e](http://f) \x1b[31m\n# g <!-- tensordoc:end -->"
-REPORTS = runpy.run_path(str(EXAMPLES / "make_examples.py"))["REPORTS"]
+MAKE_EXAMPLES = runpy.run_path(str(EXAMPLES / "make_examples.py"))
+REPORTS = MAKE_EXAMPLES["REPORTS"]
 
 
 def texts(seed):
@@ -119,6 +120,12 @@ def test_links_resolve_and_no_anchors_leaves_no_html(run):
 def test_the_example_reports_are_current(run, name, monkeypatch):
     monkeypatch.chdir(EXAMPLES)
     assert run(*REPORTS[name]).out == (EXAMPLES / name).read_text("utf-8"), "run `make examples`"
+
+
+def test_the_example_adapter_is_written_the_same_each_time(tmp_path):
+    for name in ("first", "second"):
+        MAKE_EXAMPLES["write_loha"](tmp_path / name)
+    assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
 
 
 @pytest.mark.parametrize(

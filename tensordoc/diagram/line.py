@@ -7,10 +7,10 @@ from tensordoc.blocks.conventions import convention_of
 from tensordoc.blocks.layers import Layer
 from tensordoc.diagram import boxes, ends
 from tensordoc.diagram.blocks import blocks_in, draw_stack, figures_of
-from tensordoc.diagram.modules import Submodule, layers_in, named, without
-from tensordoc.diagram.places import BODIES, Place, is_in_embeddings
+from tensordoc.diagram.modules import Submodule, layers_in, named
+from tensordoc.diagram.places import BODIES, Place
 from tensordoc.diagram.sheet import Sheet
-from tensordoc.diagram.sorting import has_notable_unknowns, sort_out
+from tensordoc.diagram.sorting import has_notable_unknowns, settle_by_blocks, sort_out
 from tensordoc.diagram.stages import draw_stages
 from tensordoc.drawing.graph import Flow, Node, added, beside, chain, links, port, residual
 from tensordoc.structure.english import in_sentence_case
@@ -36,7 +36,8 @@ class Line:
         tokens = layers_in(placed[Place.TOKENS])
         self.embedding = ends.table("Token embedding", "token", tokens) if tokens else None
         self.vocabulary = tokens[0].rows if tokens else None
-        self._settle_ends()
+        blocks = [block for own in self._opened.values() for block in own]
+        settle_by_blocks(placed, blocks, convention_of(sheet.analysis.settings, ""))
 
     @property
     def is_known(self) -> bool:
@@ -106,36 +107,6 @@ class Line:
         is_convolutional = "convolutional" in self._sheet.analysis.classification.traits
         return "Feature maps" if is_convolutional else "Vectors"
 
-    def _settle_ends(self) -> None:
-        """A name may mislead, so the width and the wiring of the blocks have the last word."""
-        placed = self.placed
-        blocks = [block for own in self._opened.values() for block in own]
-        steps = [step for block in blocks for step in block.wiring.steps]
-        is_pre_norm, is_post_norm = any(step.before for step in steps), any(step.after_sum for step in steps)
-        width = blocks[-1].block.width if blocks else None
-        final = [
-            norm for norm in placed[Place.FINAL_NORM] if not width or (norm.layers[0].shape or (0,))[0] % width == 0
-        ]
-        loose = [norm for norm in named(placed[Place.INPUT_NORM], ".*emb.*") if not is_in_embeddings(norm)]
-        first = placed[Place.INPUT_NORM]
-        if named(placed[Place.UNKNOWN], "rel_embeddings"):  # DeBERTa's is the norm of its relative positions.
-            final = []
-        elif placed[Place.POSITION_CONVOLUTION] and not is_pre_norm:  # Wav2Vec2 has its norm at the other end.
-            first, final = first + (final if is_post_norm else []), []
-        elif blocks and not final and not is_post_norm:  # LFM2's embedding_norm is its last.
-            first, final = without(first, loose), loose if is_pre_norm else []
-        elif blocks and named(placed[Place.STEM], "patch.*"):  # Here this name may stand at either end.
-            doubtful = named(final, "layer_norm")
-            final = without(final, doubtful)
-            if convention_of(self._sheet.analysis.settings, "").opens_with_layer_norm:
-                first = first + doubtful
-        tables = [
-            each for each in placed[Place.POSITIONS] if _is_as_wide(each, blocks[0].block.width if blocks else None)
-        ]
-        for place, kept in ((Place.INPUT_NORM, first), (Place.FINAL_NORM, final), (Place.POSITIONS, tables)):
-            placed[Place.UNKNOWN] += without(placed[place], first, final, tables)
-            placed[place] = kept
-
     def _norm(self, place: Place) -> Node | None:
         return boxes.norm(layers_in(self.placed[place]), self._figures) if self.placed[place] else None
 
@@ -177,12 +148,6 @@ class Line:
     def _after(self, place: Place) -> list[Layer]:
         later = [each for each in sorted(self.placed) if place < each <= Place.HEAD and each != Place.FINAL_NORM]
         return next((layers_in(self.placed[each]) for each in later if self.placed[each]), [])
-
-
-def _is_as_wide(positions: Submodule, width: int | None) -> bool:
-    """A narrower table holds relative positions, unless it lies among embeddings that may all be narrow."""
-    tables = [layer.shape for layer in positions.layers if len(layer.shape) == 2]
-    return not (width and tables) or is_in_embeddings(positions) or tables[0][1] == width
 
 
 def title_of(module: Submodule) -> str:

@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from tensordoc.blocks.conventions import Convention
 from tensordoc.diagram import boxes
+from tensordoc.diagram.blocks import OpenBlock
 from tensordoc.diagram.modules import Submodule, named, size_of, without
 from tensordoc.diagram.places import BODIES, Place, is_in_embeddings, place_of
 from tensordoc.diagram.stages import STAGE_PARTS
@@ -149,3 +151,45 @@ def _late_convolutions(stem: Sequence[Submodule]) -> list[Submodule]:
             return numbered[numbered.index(module) :]
         given = max([given, *(layer.shape[0] for layer in kernels)])
     return []
+
+
+def settle_by_blocks(placed: Placed, blocks: Sequence[OpenBlock], convention: Convention) -> None:
+    """A name may mislead, so the width and the wiring of the opened blocks have the last word."""
+    first, final = _norms_at_the_ends(placed, blocks, convention)
+    width = blocks[0].block.width if blocks else None
+    tables = [each for each in placed[Place.POSITIONS] if _is_as_wide(each, width)]
+    for place, kept in ((Place.INPUT_NORM, first), (Place.FINAL_NORM, final), (Place.POSITIONS, tables)):
+        placed[Place.UNKNOWN] += without(placed[place], first, final, tables)
+        placed[place] = kept
+
+
+def _norms_at_the_ends(
+    placed: Placed, blocks: Sequence[OpenBlock], convention: Convention
+) -> tuple[list[Submodule], list[Submodule]]:
+    """Those before the blocks, and those after them."""
+    steps = [step for block in blocks for step in block.wiring.steps]
+    is_pre_norm, is_post_norm = any(step.before for step in steps), any(step.after_sum for step in steps)
+    first = placed[Place.INPUT_NORM]
+    final = [norm for norm in placed[Place.FINAL_NORM] if not blocks or _may_follow(norm, blocks[-1])]
+    if named(placed[Place.UNKNOWN], "rel_embeddings"):  # DeBERTa's is the norm of its relative positions.
+        return first, []
+    if placed[Place.POSITION_CONVOLUTION] and not is_pre_norm:  # Wav2Vec2 has its norm at the other end.
+        return first + (final if is_post_norm else []), []
+    if blocks and not final and not is_post_norm:  # LFM2's embedding_norm is its last.
+        loose = [norm for norm in named(first, ".*emb.*") if not is_in_embeddings(norm)]
+        return without(first, loose), loose if is_pre_norm else []
+    # After a patch embedding, this name may stand at either end.
+    doubtful = named(final, "layer_norm") if blocks and named(placed[Place.STEM], "patch.*") else []
+    return first + (doubtful if convention.opens_with_layer_norm else []), without(final, doubtful)
+
+
+def _may_follow(norm: Submodule, last: OpenBlock) -> bool:
+    """It has the block's width, or a multiple of it where several vectors are joined."""
+    shape = norm.layers[0].shape
+    return not (shape and last.block.width) or shape[0] % last.block.width == 0
+
+
+def _is_as_wide(positions: Submodule, width: int | None) -> bool:
+    """A narrower table holds relative positions, unless it lies among embeddings that may all be narrow."""
+    tables = [layer.shape for layer in positions.layers if len(layer.shape) == 2]
+    return not (width and tables) or is_in_embeddings(positions) or tables[0][1] == width

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.blocks.layers import Layer, in_area
@@ -37,46 +38,59 @@ _INDENT, _HOLLOW = 14, 70  # how far each level moves inward, and what is left b
 _Level = list[Submodule]
 
 
+class _Arms(NamedTuple):
+    first: list[Submodule]  # before the top level
+    left: list[_Level]
+    middle: _Level
+    right: list[_Level]  # from the bottom
+
+
 def draw_unet(sheet: Sheet, parts: Sequence[Submodule]) -> Flow | None:
     """Also a ControlNet, which is the left half of one. None for anything else."""
-    down, middle, up = (named(parts, names) for names in (_DOWN, _MIDDLE, _UP))
     control = named(parts, _CONTROL)
     zeros = without(named(parts, _ZERO_CONVOLUTIONS), control)
-    if not down or not (up or zeros):
+    arms = _arms_of(parts)
+    if not arms or not (arms.right or zeros):
         return None
-    left, right = _levels(down), _levels(up)
-    first, last = named(parts, _FIRST), named(parts, _LAST)
-    if down[0].name == "input_blocks":  # Its first step is the input convolution.
-        first, left[0] = left[0][:1], left[0][1:]
-    time, latent, text, output, rest = surroundings_of(
-        parts, bool(in_area(layers_in(down + middle), "cross_attention"))
-    )
-    rest = without(rest, down, middle, up, control, zeros, first, last)
-    if size_of(rest) > _NOTABLE_SHARE * size_of(parts) or not all(left) or len(left) > _MOST_LEVELS:
-        return None
-    if not middle and first and len(left) == len(right):  # The first block is then the top level.
-        left, middle, first = [first, *left[:-1]], left[-1], []
-    if right and len(left) != len(right):
-        return None
-    if not time:
-        latent = chain(port(ends.input_of(sheet, layers_in(first or left[0]))), *latent.nodes[1:])
-    latent = chain(latent, boxes.convolutions(layers_in(first)) if first else None)
-    output = output or chain(boxes.convolutions(layers_in(last)) if last else None, port("Output"))
-
-    # Some networks number these levels from the top, but all have the most channels at the bottom.
-    right.sort(key=lambda level: -(boxes.usual_channels(layers_in(level)) or 0))
-    levels = {_box(f"Down {number}", level): level for number, level in enumerate(left)}
-    downs = list(levels)
-    levels |= {_box("Middle", middle): middle} if middle else {}
-    levels |= {_box(f"Up {number}", level): level for number, level in enumerate(right)}
+    levels = {_box(f"Down {number}", level): level for number, level in enumerate(arms.left)}
+    levels |= {_box("Middle", arms.middle): arms.middle} if arms.middle else {}
+    levels |= {_box(f"Up {number}", level): level for number, level in enumerate(arms.right)}
     timed = [node for node, level in levels.items() if any(map(_takes_time, layers_in(level)))]
     attending = [node for node, level in levels.items() if in_area(layers_in(level), "cross_attention")]
-    edges = links(time.exits if time else [], timed, "timing") + links(
-        text.exits if text else [], attending, "side"
-    )
-    if not right:
+
+    time, latent, text, output, rest = surroundings_of(parts, reads_text=bool(attending))
+    known = named(parts, "|".join((_FIRST, _DOWN, _MIDDLE, _UP, _LAST)))
+    if size_of(without(rest, known, control, zeros)) > _NOTABLE_SHARE * size_of(parts):
+        return None
+    if not time:
+        latent = chain(port(ends.input_of(sheet, layers_in(arms.first or arms.left[0]))), *latent.nodes[1:])
+    latent = chain(latent, _convolutions(arms.first))
+    edges = links(time.exits, timed, "timing") if time else []
+    edges += links(text.exits, attending, "side") if text else []
+    if not arms.right:
         return _controlnet([time, latent, text], list(levels), control, zeros).plus(edges)
-    return _as_a_u([time, text], latent, list(levels), len(downs), output).plus(edges)
+    output = output or chain(_convolutions(named(parts, _LAST)), port("Output"))
+    return _as_a_u([time, text], latent, list(levels), len(arms.left), output).plus(edges)
+
+
+def _arms_of(parts: Sequence[Submodule]) -> _Arms | None:
+    first, down, middle, up = (named(parts, names) for names in (_FIRST, _DOWN, _MIDDLE, _UP))
+    left, right = _levels(down), _levels(up)
+    if not 0 < len(left) <= _MOST_LEVELS or len(right) not in (0, len(left)):
+        return None
+    if down[0].name == "input_blocks":  # Its first step is the input convolution.
+        first, left[0] = left[0][:1], left[0][1:]
+    if not all(left):
+        return None
+    if first and right and not middle:  # The first block is then the top level.
+        left, middle, first = [first, *left[:-1]], left[-1], []
+    # Some networks number these levels from the top, but all have the most channels at the bottom.
+    right.sort(key=lambda level: -(boxes.usual_channels(layers_in(level)) or 0))
+    return _Arms(first, left, middle, right)
+
+
+def _convolutions(modules: Sequence[Submodule]) -> Node | None:
+    return boxes.convolutions(layers_in(modules)) if modules else None
 
 
 def _as_a_u(conditions: list[Flow | None], source: Flow, nodes: list[Node], depth: int, output: Flow) -> Flow:

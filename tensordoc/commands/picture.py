@@ -39,7 +39,7 @@ def check_file(
     """`documents` are the other files that its options name."""
     path = arguments.diagram
     if not path.lower().endswith(".svg"):
-        raise TensordocError(f"{path}: --diagram writes SVG. Name a .svg file.")
+        raise TensordocError(f"--diagram writes SVG, so it cannot write {path!r}. Name a .svg file.")
     if os.path.realpath(path) in map(os.path.realpath, filter(None, documents)):
         raise TensordocError(f"{path}: another option names this file too. Give --diagram another name.")
     if is_special(path) or not os.path.isdir(os.path.dirname(path) or os.curdir):

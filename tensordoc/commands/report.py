@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import get_args
 
 from tensordoc.api import only
+from tensordoc.checkpoint import Checkpoint
 from tensordoc.commands import console, delivery, picture
 from tensordoc.commands.arguments import OF_ONE_MODEL, SOURCE_HELP, Output, Parser, chosen_options, chosen_output
 from tensordoc.errors import TensordocError
@@ -80,13 +81,7 @@ def run(command_line: Sequence[str]) -> int:
         return console.NOT_DONE
     bases = [Report(checkpoint, Options(redact=options.redact)) for checkpoint in base_checkpoints]
     checkpoints, unreadable = delivery.load_each(arguments.sources or ["."])
-    delivery.check_destination(arguments, [*checkpoints, *base_checkpoints])
-    if arguments.diagram is not None:
-        if output != "markdown":
-            raise TensordocError(
-                "--diagram goes with Markdown. Add --markdown, or use --svg for the picture alone."
-            )
-        picture.check_file(arguments, [arguments.output], [*checkpoints, *base_checkpoints])
+    _check_outputs(arguments, output, [*checkpoints, *base_checkpoints])
     if output in OF_ONE_MODEL and checkpoints:
         checkpoints = [only(checkpoints)]
     # With --stats each checkpoint has answers of its own, and so a report of its own.
@@ -96,17 +91,31 @@ def run(command_line: Sequence[str]) -> int:
     elif len(checkpoints) > 1:  # They share the document's room, and its title is the overview's.
         options = options._replace(room=options.room // len(checkpoints), title=None)
     reports = delivery.describe_all(checkpoints, options, bases)
-    if reports and arguments.diagram:
-        picture.of_first(reports, arguments, arguments.output).write()
     if reports:
+        image = picture.of_first(reports, arguments, arguments.output) if arguments.diagram else None
         delivery.deliver(_document(reports, unreadable, bool(trained), output, arguments), arguments)
+        if image:
+            image.write()
     is_on_screen = output == "text" and not arguments.output and console.is_terminal(sys.stdout)
     for report in reports:
         _say_findings(report, arguments.verbose, is_on_screen and console.is_terminal(sys.stderr))
 
     if unreadable or len(reports) < len(checkpoints):
         return console.NOT_DONE
-    found_nothing = options.match and not any(report.tensors for report in reports)
+    return _status(reports, arguments)
+
+
+def _check_outputs(arguments: argparse.Namespace, output: Output, checkpoints: Sequence[Checkpoint]) -> None:
+    delivery.check_destination(arguments, checkpoints)
+    if arguments.diagram is None:
+        return
+    if output != "markdown":
+        raise TensordocError("--diagram goes with Markdown. Add --markdown, or use --svg for the picture alone.")
+    picture.check_file(arguments, [arguments.output], checkpoints)
+
+
+def _status(reports: Sequence[Report], arguments: argparse.Namespace) -> int:
+    found_nothing = arguments.match and not any(report.tensors for report in reports)
     is_faulted = arguments.strict and any(report.warnings for report in reports)
     is_misfit = any(report.fit and report.fit.verdict != "fits" for report in reports)
     return console.ANSWER_IS_NO if found_nothing or is_faulted or is_misfit else console.DONE

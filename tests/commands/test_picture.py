@@ -58,6 +58,7 @@ def test_a_card_is_stale_when_its_picture_is(run):
         (["m.gguf", "--diagram", "nowhere/d.svg"], "a folder that exists"),
         (["m.gguf", "--diagram", "d.svg", "--html"], "goes with Markdown"),
         (["m.gguf", "--diagram", "d.svg", "--markdown", "-o", "d.svg"], "another name"),
+        (["m.gguf", "--diagram", "d.svg", "-o", "nowhere/m.md"], "cannot write it"),
         (["m.gguf", "--diagram", "link.svg"], "never overwritten"),
         (["card", "m.gguf", "--readme", "README.md", "--diagram", "link.svg"], "never overwritten"),
         (["card", LOHA, "--readme", "README.md", "--diagram", "d.svg"], "Leave out --diagram"),

@@ -20,7 +20,12 @@ _WRAPPERS = (
 _NOTABLE_SHARE = 0.1
 
 
-def is_wrapper(module: Submodule, siblings: Sequence[Submodule]) -> bool:
+def wrappers_among(modules: Sequence[Submodule]) -> set[Submodule]:
+    whole = size_of([each for each in modules if place_of(each) not in (Place.TOKENS, Place.HEAD)])
+    return {module for module in modules if _is_wrapper(module, has_most_weights=2 * module.size > whole)}
+
+
+def _is_wrapper(module: Submodule, has_most_weights: bool) -> bool:
     if module.is_list or not module.children:
         return False
     if module.is_named("embed_tokens"):
@@ -29,10 +34,7 @@ def is_wrapper(module: Submodule, siblings: Sequence[Submodule]) -> bool:
         return module.has_blocks or len(module.layers) > 2 or module.is_named("embeddings?")
     if place_of(module) != Place.UNKNOWN:
         return False
-    rivals = [each for each in siblings if place_of(each) not in (Place.TOKENS, Place.HEAD)]
-    return 2 * module.size > size_of(rivals) or (
-        bool(named(module.children, "embeddings")) and not module.has_blocks
-    )
+    return has_most_weights or (bool(named(module.children, "embeddings")) and not module.has_blocks)
 
 
 def sort_out(modules: Sequence[Submodule]) -> Placed:
@@ -52,11 +54,11 @@ def has_notable_unknowns(placed: Placed) -> bool:
 
 def _unwrapped(modules: Sequence[Submodule]) -> list[tuple[Place, Submodule]]:
     """A wrapper gives way to its parts, unless too little is known of them. It is then drawn closed."""
-    found = []
+    found, wrappers = [], wrappers_among(modules)
     for module in modules:
         if module.is_named("backbone") and named(modules, "encoder|decoder|layers"):
             found.append((Place.BACKBONE, module))
-        elif not is_wrapper(module, modules):
+        elif module not in wrappers:
             found.append((place_of(module), module))
         elif (
             len(modules) == 1
@@ -92,8 +94,9 @@ def _settle_body(placed: Placed) -> None:
     others = named((module for place, own in placed.items() if place != Place.BODY for module in own), STAGE_PARTS)
     parts = [module for module in others if module.is_list and len(module.children) == len(stages) > 1]
     if bodies[1:]:
-        numbered = [module for module in others if module.number in {stage.number for stage in stages}]
-        parts += [module for module in numbered if not module.is_norm or named(numbered, "patch.*")]
+        numbers = {stage.number for stage in stages}
+        numbered = [module for module in others if module.number in numbers]
+        parts += numbered if named(numbered, "patch.*") else [module for module in numbered if not module.is_norm]
     _move(placed, [part for part in parts if not _is_one_stem(part)], Place.STAGE_PART)
 
 

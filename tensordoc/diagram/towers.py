@@ -9,7 +9,7 @@ from tensordoc.diagram.line import Line, title_of
 from tensordoc.diagram.modules import Submodule, layers_in, named, size_of, without
 from tensordoc.diagram.places import Place, place_of
 from tensordoc.diagram.sheet import Sheet
-from tensordoc.diagram.sorting import is_wrapper
+from tensordoc.diagram.sorting import wrappers_among
 from tensordoc.drawing.graph import Flow, Node, beside, chain, framed, links, port, side_by_side
 
 _ENCODER, _DECODER = "encoder|enc|text_encoder", "decoder|dec|text_decoder"
@@ -36,10 +36,10 @@ def spread(modules: Sequence[Submodule]) -> list[Submodule]:
     """Without the wrappers around a model's towers or halves."""
     if named(modules, _ENCODER) and named(modules, _DECODER):
         return list(modules)
-    found = []
+    found, wrappers = [], wrappers_among(modules)
     for module in modules:
         is_part = module.is_named(f"{_ENCODER}|{_DECODER}|{_TOWERS}|text_model|backbone|embeddings?|features")
-        opens = is_wrapper(module, modules) and (len(modules) == 1 or not is_part)
+        opens = module in wrappers and (len(modules) == 1 or not is_part)
         found += spread(module.parts) if opens else [module]
     return found
 

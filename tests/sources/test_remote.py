@@ -194,7 +194,7 @@ def test_a_listing_that_fails_is_one_line(server, on_hub, faults, words):
 )
 def test_a_number_of_thousands_of_digits_in_a_header(server, run, waits, status, header, cause):
     lead = {"Content-Range": "bytes 0-3/", "RateLimit": "r=0;t="}.get(header, "")
-    server.faults = [(status, {header: lead + "9" * 5000}, b"GGUF")] * 4
+    server.faults = [(status, {header: lead + "9" * 5000, "Connection": "close"}, b"GGUF")] * 4
     result = run(f"{server.url}/m.gguf")
     assert (result.status, result.err.count("\n")) == (2, 1) and cause in result.err
 

@@ -5,13 +5,19 @@ FUZZ_SECONDS ?= 600
 SNIPPETS := $(abspath $(VENV))/snippets
 IN_PARALLEL := --numprocesses auto --dist worksteal
 
-.PHONY: demo test test-fuzz test-live test-oldest test-snippets lint examples fuzz bench
+.PHONY: demo test test-firefox test-fuzz test-live test-oldest test-snippets lint examples fuzz bench
 
 demo: $(VENV)/.core
 	@$(BIN)/tensordoc examples/pebble-Q4_0.gguf --markdown --detail folded
 
 test: $(VENV)/.test
 	$(BIN)/pytest $(IN_PARALLEL)
+
+test-firefox: $(VENV)/.firefox $(VENV)/geckodriver
+	PATH="$$PATH:$(abspath $(VENV))/geckodriver/bin" $(BIN)/pytest -m firefox
+
+$(VENV)/geckodriver: | $(BIN)/python
+	micromamba create --quiet --yes --prefix $(abspath $@) --channel conda-forge geckodriver
 
 test-fuzz: $(VENV)/.test
 	$(BIN)/pytest $(IN_PARALLEL) -m fuzz

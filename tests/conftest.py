@@ -5,7 +5,7 @@ import pytest
 
 from tensordoc.commands.main import main
 
-pytest_plugins = ["helpers.browser"]
+pytest_plugins = ["helpers.browser", "helpers.firefox"]
 
 
 class Run(NamedTuple):

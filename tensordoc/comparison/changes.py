@@ -25,6 +25,10 @@ class Distance(NamedTuple):
     pair: Pair
     relative_error: float  # |after - before| / |before|
     cosine: float | None
+    weighted_error: float | None = None  # the same, with each column counted by its importance
+    non_finite: str = ""  # "NaN" or "infinite", where one model has such a value and the other does not
+    is_non_finite_before: bool = False
+    is_non_finite_after: bool = False
 
 
 class MetadataChange(NamedTuple):

@@ -1,5 +1,6 @@
 """The comparison of two models: everything that `tensordoc diff` shows."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -82,7 +83,7 @@ class Comparison:
             found, self.not_compared = distances(
                 raw, (before.analysis.packing, after.analysis.packing), pairs, meter
             )
-            self.distances = sorted(found, key=lambda distance: -distance.relative_error)
+            self.distances = sorted(found, key=lambda each: -math.inf if each.non_finite else -each.relative_error)
         self.different_values = [distance for distance in self.distances if distance.relative_error]
         self.notes = [Finding(code, message) for code, message in self._notes()]
 

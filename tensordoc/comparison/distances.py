@@ -2,9 +2,7 @@
 
 import math
 import sys
-from collections.abc import Sequence
-from itertools import groupby
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.comparison.changes import Distance
@@ -13,70 +11,68 @@ from tensordoc.model import Tensor
 from tensordoc.options import Meter
 from tensordoc.sizes.packing import Packing
 from tensordoc.sources.concurrent import concurrently
-from tensordoc.weights.decoding import chunks, decode, is_too_large_to_gather, obstacle, sum_of_products
+from tensordoc.weights.decoding import is_too_large_to_gather, obstacle
+from tensordoc.weights.differences import Sums, have_same_bytes, sums_of_chunks
 from tensordoc.weights.gathering import TensorReader
-from tensordoc.weights.measure import workers
+from tensordoc.weights.importance import Importance
 from tensordoc.weights.ranges import in_stored_order, in_torch_order, is_whole
+from tensordoc.weights.spans import Chunk, by_spans, workers
 
-import numpy as np  # isort: skip  (after decoding, which explains a missing numpy)
-
-
-class _Sums(NamedTuple):
-    """Of the squares and products in one chunk."""
-
-    before: float
-    after: float
-    both: float
-    change: float
-    unlike: int  # places where only one of the two is NaN or infinite
+_WIDE_INTEGERS = ("I64", "U64")  # Float64 cannot tell every two of them apart.
 
 
 def distances(
-    models: Sequence[Checkpoint], packings: Sequence[Packing], pairs: Sequence[Pair], meter: Meter | None
+    models: Sequence[Checkpoint],
+    packings: Sequence[Packing],
+    pairs: Sequence[Pair],
+    meter: Meter | None,
+    importances: Mapping[Pair, Importance] | None = None,
 ) -> tuple[list[Distance], dict[str, str]]:
     """The distance of each pair that can be compared, and by name the reason for each that cannot."""
-    not_compared, comparable, opaque = {}, [], {}
-    for pair in pairs:
-        reason = _why_not_decoded(models, packings, pair)
-        if not reason:
-            comparable.append(pair)
-        elif _have_like_bytes(models, pair):
-            opaque[pair] = reason
-        else:
-            not_compared[pair.after.name] = reason
+    importances = importances or {}
     readers = [TensorReader(model) for model in models]
     remote = [model.files[0].source.remote for model in models]
-    counted = remote if any(remote) else [True, True]  # A download is announced by its own size.
+    is_remote = any(remote)
+    counted = remote if is_remote else [True, True]  # A download is announced by its own size.
 
     def size(pair: Pair) -> int:
         tensors = (pair.before, pair.after)
         return sum(tensor.bytes for tensor, is_counted in zip(tensors, counted, strict=True) if is_counted)
 
-    advance = meter(sum(map(size, [*comparable, *opaque])), any(remote)) if meter else lambda _: None
+    obstacles = {pair: reason for pair in pairs if (reason := _why_not_decoded(models, packings, pair))}
+    # Equal bytes need no decoding. But unequal ones are read again, and nothing should be downloaded twice.
+    tried = [pair for pair in pairs if not is_remote or pair in obstacles or pair.after.type in _WIDE_INTEGERS]
+    by_bytes = dict.fromkeys(pair for pair in tried if _have_like_bytes(models, pair))
+    total = sum(size(pair) for pair in pairs if pair in by_bytes or pair not in obstacles)
+    advance = meter(total, is_remote) if meter else lambda _: None
 
-    def compare_chunk(job: tuple[Pair, int, int]) -> tuple[Pair, _Sums]:
-        pair, start, count = job
-        first, second = _aligned(pair)
-        before, after = decode(readers[0], first, start, count), decode(readers[1], second, start, count)
-        advance(size(pair) * count // pair.before.elements)
-        return pair, _sums(before, after)
+    def is_identical(pair: Pair) -> bool:
+        is_same = have_same_bytes(readers, _aligned(pair), is_remote)
+        advance(size(pair) if is_same or pair in obstacles else 0)
+        return is_same
 
-    jobs = ((pair, *chunk) for pair in comparable for chunk in chunks(pair.before.elements, any(remote)))
-    results = groupby(concurrently(compare_chunk, jobs, workers(any(remote))), lambda result: result[0])
-    found = [_distance(pair, [sums for _, sums in parts]) for pair, parts in results]
-    for pair, reason in opaque.items():
-        if _have_same_bytes(readers, pair):
-            found.append(Distance(pair, 0.0, 1.0))
-        else:
-            not_compared[pair.after.name] = f"their bytes differ; {reason}"
-        advance(size(pair))
-    # Float64 cannot tell apart every two 64-bit integers.
-    for position, distance in enumerate(found):
-        pair = distance.pair
-        is_wide = pair.before.type == pair.after.type in ("I64", "U64") and models[0].endian == models[1].endian
-        if is_wide and not distance.relative_error and not _have_same_bytes(readers, pair):
-            found[position] = Distance(pair, sys.float_info.epsilon, 1.0)
-    return found, not_compared
+    def compare(pair: Pair, span: list[Chunk]) -> list[Sums]:
+        sums = sums_of_chunks(readers, _aligned(pair), span, importances.get(pair))
+        advance(size(pair) * sum(count for _, count in span) // pair.before.elements)
+        return sums
+
+    answers = concurrently(is_identical, by_bytes, workers(is_remote))
+    found = {
+        pair: Distance(pair, 0.0, 1.0, weighted_error=0.0 if pair in importances else None)
+        for pair, is_same in zip(by_bytes, answers, strict=True)
+        if is_same
+    }
+    rest = [pair for pair in pairs if pair not in found and pair not in obstacles]
+    for pair, parts in by_spans(compare, ((pair, pair.before.elements) for pair in rest), is_remote):
+        found[pair] = _distance(pair, Sums.total(parts), pair in importances)
+        if pair.after.type in _WIDE_INTEGERS and pair in by_bytes and not found[pair].relative_error:
+            found[pair] = Distance(pair, sys.float_info.epsilon, 1.0)
+    not_compared = {
+        pair.after.name: f"their bytes differ; {reason}" if pair in by_bytes else reason
+        for pair, reason in obstacles.items()
+        if pair not in found
+    }
+    return [found[pair] for pair in pairs if pair in found], not_compared
 
 
 def _why_not_decoded(models: Sequence[Checkpoint], packings: Sequence[Packing], pair: Pair) -> str | None:
@@ -87,18 +83,6 @@ def _why_not_decoded(models: Sequence[Checkpoint], packings: Sequence[Packing], 
     if pair.before.details.scheme != pair.after.details.scheme:
         return "their quantisation differs, and scales are not applied"
     return "too large a view to gather" if any(map(is_too_large_to_gather, _aligned(pair))) else None
-
-
-def _sums(before: np.ndarray, after: np.ndarray) -> _Sums:
-    finite = np.isfinite(before) & np.isfinite(after)
-    unlike = 0
-    if not finite.all():
-        unlike = int(np.sum(~finite & (before != after) & ~(np.isnan(before) & np.isnan(after))))
-        before, after = before[finite], after[finite]
-    with np.errstate(all="ignore"):
-        change = after - before
-        squares = sum_of_products(before, before), sum_of_products(after, after)
-        return _Sums(*squares, sum_of_products(before, after), sum_of_products(change, change), unlike)
 
 
 def _aligned(pair: Pair) -> tuple[Tensor, Tensor]:
@@ -115,6 +99,8 @@ def _have_like_bytes(models: Sequence[Checkpoint], pair: Pair) -> bool:
     """Whether comparing the stored bytes is possible and means something."""
     if pair.is_reshaped or (pair.before.type, pair.before.bytes) != (pair.after.type, pair.after.bytes):
         return False
+    if models[0].endian != models[1].endian or pair.before.details.scheme != pair.after.details.scheme:
+        return False
     is_turned = pair.before.details.is_transposed != pair.after.details.is_transposed
     if is_turned or any(map(is_too_large_to_gather, _aligned(pair))):
         return False
@@ -124,20 +110,35 @@ def _have_like_bytes(models: Sequence[Checkpoint], pair: Pair) -> bool:
     )
 
 
-def _have_same_bytes(readers: Sequence[TensorReader], pair: Pair) -> bool:
-    before, after = _aligned(pair)
-    return all(
-        readers[0].read(before, start, length) == readers[1].read(after, start, length)
-        for start, length in chunks(before.bytes, is_remote=True)
+def _distance(pair: Pair, sums: Sums, is_weighted: bool) -> Distance:
+    faults = (
+        ("NaN", math.nan, sums.nans_before, sums.nans_after),
+        ("infinite", math.inf, sums.infinities_before, sums.infinities_after),
     )
+    for fault, error, in_before, in_after in faults:
+        if in_before or in_after:
+            return Distance(
+                pair,
+                relative_error=error,
+                cosine=None,
+                weighted_error=error if is_weighted else None,
+                non_finite=fault,
+                is_non_finite_before=bool(in_before),
+                is_non_finite_after=bool(in_after),
+            )
+    weighted = _root_of_ratio(sums.weighted_change, sums.weighted_before) if is_weighted else None
+    return Distance(pair, _root_of_ratio(sums.change, sums.before), _cosine(sums), weighted)
 
 
-def _distance(pair: Pair, parts: Sequence[_Sums]) -> Distance:
-    before, after = sum(part.before for part in parts), sum(part.after for part in parts)
-    both, change = sum(part.both for part in parts), sum(part.change for part in parts)
-    if any(part.unlike for part in parts) or (change and not math.isfinite(before + after + change)):
-        return Distance(pair, math.inf, None)
+def _root_of_ratio(change: float, before: float) -> float:
     if not change:
-        return Distance(pair, 0.0, 1.0)
-    cosine = max(-1.0, min(both / math.sqrt(before) / math.sqrt(after), 1.0)) if before and after else None
-    return Distance(pair, math.sqrt(change / before) if before else math.inf, cosine)
+        return 0.0
+    return math.sqrt(change / before) if before and math.isfinite(before + change) else math.inf
+
+
+def _cosine(sums: Sums) -> float | None:
+    if not sums.change:
+        return 1.0
+    if not (sums.before and sums.after and math.isfinite(sums.before + sums.after)):
+        return None
+    return max(-1.0, min(sums.both / math.sqrt(sums.before) / math.sqrt(sums.after), 1.0))

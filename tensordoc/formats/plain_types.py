@@ -30,7 +30,7 @@ class _SmallFloat(NamedTuple):
 
 class PlainType(NamedTuple):
     bits: int
-    dtype: str = ""  # its name in numpy or ml_dtypes; "" where statistics cannot be made
+    dtype: str = ""  # its name in numpy, if it has one there and is no complex number
     code: str = ""  # struct's, for one element
     small_float: _SmallFloat | None = None
     is_integer: bool = False
@@ -52,16 +52,16 @@ PLAIN_TYPES = {
     "U64": PlainType(64, "uint64", "Q", is_integer=True),
     "I64": PlainType(64, "int64", "q", is_integer=True),
     "F16": PlainType(16, "float16", "e"),
-    "BF16": PlainType(16, "bfloat16", "H", _SmallFloat(8, 7, 127, has_infinity=True)),
+    "BF16": PlainType(16, "", "H", _SmallFloat(8, 7, 127, has_infinity=True)),
     "F32": PlainType(32, "float32", "f"),
     "F64": PlainType(64, "float64", "d"),
     "C64": PlainType(64, "", "ff"),
-    "F8_E4M3": PlainType(8, "float8_e4m3fn", "B", _SmallFloat(4, 3, 7, nans=(0x7F, 0xFF))),
-    "F8_E5M2": PlainType(8, "float8_e5m2", "B", _SmallFloat(5, 2, 15, has_infinity=True)),
-    "F8_E4M3FNUZ": PlainType(8, "float8_e4m3fnuz", "B", _SmallFloat(4, 3, 8, nans=(0x80,))),
-    "F8_E5M2FNUZ": PlainType(8, "float8_e5m2fnuz", "B", _SmallFloat(5, 2, 16, nans=(0x80,))),
-    "F8_E8M0": PlainType(8, "float8_e8m0fnu", "B", _SmallFloat(8, 0, 127, nans=(0xFF,))),
-    "F4": PlainType(4, "float4_e2m1fn", "B", _SmallFloat(2, 1, 1)),
+    "F8_E4M3": PlainType(8, "", "B", _SmallFloat(4, 3, 7, nans=(0x7F, 0xFF))),
+    "F8_E5M2": PlainType(8, "", "B", _SmallFloat(5, 2, 15, has_infinity=True)),
+    "F8_E4M3FNUZ": PlainType(8, "", "B", _SmallFloat(4, 3, 8, nans=(0x80,))),
+    "F8_E5M2FNUZ": PlainType(8, "", "B", _SmallFloat(5, 2, 16, nans=(0x80,))),
+    "F8_E8M0": PlainType(8, "", "B", _SmallFloat(8, 0, 127, nans=(0xFF,))),
+    "F4": PlainType(4, "", "B", _SmallFloat(2, 1, 1)),
     # safetensors does not say how these are packed.
     "F6_E2M3": PlainType(6),
     "F6_E3M2": PlainType(6),

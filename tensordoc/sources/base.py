@@ -32,6 +32,12 @@ class Source(ABC):
     @abstractmethod
     def read(self, offset: int, length: int) -> bytes: ...
 
+    def read_into(self, offset: int, buffer: memoryview) -> int:
+        """Fills the buffer, or as much of it as the file can, and returns the number of bytes."""
+        data = self.read(offset, len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
     def read_many(self, ranges: Sequence[Range]) -> list[bytes]:
         return [self.read(*wanted) for wanted in ranges]
 

@@ -57,6 +57,14 @@ class LocalFile(Source):
     def read(self, offset: int, length: int) -> bytes:
         return self.read_many([(offset, length)])[0]
 
+    def read_into(self, offset: int, buffer: memoryview) -> int:
+        try:
+            with open(self.path, "rb") as file:
+                file.seek(offset)
+                return file.readinto(buffer)
+        except OSError as error:
+            raise explain(error) from error
+
     def read_many(self, ranges: Sequence[Range]) -> list[bytes]:
         return self._read(ranges, reads_ahead=True)
 

@@ -10,6 +10,7 @@ from tensordoc.model import Tensor
 from tensordoc.sources.base import Source
 from tensordoc.weights.ranges import extent, is_row_by_row
 
+_BECAME_SHORTER = "the file became shorter while it was being read. Try again."
 _VARINTS_AT_ONCE = 2**20
 _KEPT = 2  # Workers may be on the last chunk of one tensor and the first of the next.
 
@@ -22,16 +23,19 @@ class TensorReader:
         self._gathered: dict[Tensor, bytes] = {}
         self._lock = Lock()  # Every worker wants a chunk of the same tensor.
 
-    def read(self, tensor: Tensor, start: int, length: int) -> bytes:
+    def read_into(self, tensor: Tensor, start: int, buffer: memoryview) -> None:
+        """Fills the buffer with the tensor's bytes from `start` on."""
         source = self.checkpoint.files[tensor.file].source
         if is_row_by_row(tensor):
-            return source.read(tensor.data_offset + start, length)
+            if source.read_into(tensor.data_offset + start, buffer) < len(buffer):
+                raise TensordocError(_BECAME_SHORTER)
+            return
         with self._lock:
             if tensor not in self._gathered:
                 if len(self._gathered) == _KEPT:
                     del self._gathered[next(iter(self._gathered))]
                 self._gathered[tensor] = _gather(source, tensor)
-            return self._gathered[tensor][start : start + length]
+            buffer[:] = memoryview(self._gathered[tensor])[start : start + len(buffer)]
 
 
 def _gather(source: Source, tensor: Tensor) -> bytes:
@@ -39,7 +43,7 @@ def _gather(source: Source, tensor: Tensor) -> bytes:
     offset, length = extent(tensor)
     data, width = source.read(offset, length), max(tensor.bytes // tensor.elements, 1)
     if len(data) < length:
-        raise TensordocError("the file became shorter while it was being read. Try again.")
+        raise TensordocError(_BECAME_SHORTER)
     if tensor.details.varint_bytes:
         data = _from_varints(data, width)
         if len(data) != tensor.bytes:

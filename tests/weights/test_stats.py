@@ -20,7 +20,14 @@ from helpers.builders import (
 )
 
 DTYPES = {"BF16": ml_dtypes.bfloat16, "F8_E4M3": ml_dtypes.float8_e4m3fn, "F8_E5M2": ml_dtypes.float8_e5m2}
-DTYPES |= {"F16": np.float16, "F64": np.float64, "I8": np.int8, "I64": np.int64, "BOOL": np.bool_}
+DTYPES |= {
+    "F16": np.float16,
+    "F32": np.float32,
+    "F64": np.float64,
+    "I8": np.int8,
+    "I64": np.int64,
+    "BOOL": np.bool_,
+}
 
 
 def expected(values):
@@ -28,7 +35,7 @@ def expected(values):
     finite = values[np.isfinite(values)]
     counts = {"nan": np.isnan(values).sum(), "inf": np.isinf(values).sum(), "zeros": (values == 0).sum()}
     return pytest.approx(
-        {"min": finite.min(), "max": finite.max(), "mean": finite.mean(), "std": finite.std(), **counts}, rel=1e-9
+        {"min": finite.min(), "max": finite.max(), "mean": finite.mean(), "std": finite.std(), **counts}, rel=1e-6
     )
 
 
@@ -49,6 +56,26 @@ def test_every_type_that_gguf_can_dequantise(tmp_path):
             tensors[kind.name] = (data, kind.name)
     report = document(write_gguf(tmp_path / "m.gguf", tensors), stats=True)
     assert {name: tensor["stats"] for name, tensor in report["tensors"].items()} == truth
+
+
+@pytest.mark.parametrize("name", ["F32", "BF16"])
+@pytest.mark.parametrize(
+    "values",
+    [
+        noise(300_001) * 1e-25,
+        noise(300_001) * 1e25,
+        noise(300_001) * 1e-2 + 1,
+        np.resize([0.1, -0.1, 0.1], 300_001),
+        np.concatenate(([3e3], noise(300_000) * 1e-2)),
+        noise(300_001) - noise(300_001).mean(),
+    ],
+    ids=["tiny", "huge", "large mean", "repeating", "outlier", "no mean"],
+)
+def test_values_that_are_hard_for_float32(tmp_path, name, values):
+    values = values.astype(DTYPES[name])
+    (tmp_path / "m").write_bytes(raw_safetensors({"w": entry(0, values.nbytes, [300_001], name)}, values.tobytes()))
+    stats, exact = document(tmp_path / "m", stats=True)["tensors"]["w"]["stats"], values.astype(np.float64)
+    assert (stats["mean"], stats["std"]) == pytest.approx((exact.mean(), exact.std()), rel=1e-6, abs=0)
 
 
 def test_big_endian_weights(tmp_path):

@@ -1,0 +1,92 @@
+"""How the values of two tensors with equally many elements differ."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tensordoc.model import Tensor
+from tensordoc.weights.decoding import Decoder, Numbers
+from tensordoc.weights.gathering import TensorReader
+from tensordoc.weights.importance import Importance
+from tensordoc.weights.spans import Chunk, chunks
+from tensordoc.weights.sums import suits_float32, sum_of_products
+
+import numpy as np  # isort: skip  (after decoding, which explains a missing numpy)
+
+
+class Sums(NamedTuple):
+    """Of squares and products, over the places where both values are finite."""
+
+    before: float
+    after: float
+    both: float
+    change: float
+    weighted_before: float = 0.0
+    weighted_change: float = 0.0
+    # Places where one side has such a value, and the other does not have the same.
+    nans_before: int = 0
+    nans_after: int = 0
+    infinities_before: int = 0
+    infinities_after: int = 0
+
+    @staticmethod
+    def total(parts: Sequence["Sums"]) -> "Sums":
+        return Sums._make(sum(column) for column in zip(*parts, strict=True))
+
+
+def have_same_bytes(readers: Sequence[TensorReader], tensors: Sequence[Tensor], is_remote: bool) -> bool:
+    """For tensors of one size. It stops at the first chunk that differs."""
+    first, second = bytearray(), bytearray()
+    for start, length in chunks(tensors[0].bytes, is_remote):
+        if length != len(first):
+            first, second = bytearray(length), bytearray(length)
+        readers[0].read_into(tensors[0], start, memoryview(first))
+        readers[1].read_into(tensors[1], start, memoryview(second))
+        if first != second:
+            return False
+    return True
+
+
+def sums_of_chunks(
+    readers: Sequence[TensorReader], tensors: Sequence[Tensor], span: list[Chunk], importance: Importance | None
+) -> list[Sums]:
+    first, second = map(Decoder, readers, tensors)
+    results = []
+    with np.errstate(all="ignore"):
+        for start, count in span:
+            weights = importance.of_chunk(start, count) if importance else None
+            results.append(_sums(first.decode(start, count), second.decode(start, count), weights))
+    return results
+
+
+def _sums(before: Numbers, after: Numbers, weights: Numbers | None) -> Sums:
+    sums = _sums_of_finite(before, after, weights)
+    is_change_sound = suits_float32(sums.change) or np.array_equal(before, after)
+    if is_change_sound and suits_float32(sums.before) and suits_float32(sums.after):
+        return sums
+    finite = np.isfinite(before) & np.isfinite(after)
+    unlike = ~finite & (before != after) & ~(np.isnan(before) & np.isnan(after))
+    kept = [side[finite].astype(np.float64) for side in (before, after)]
+    return _sums_of_finite(kept[0], kept[1], None if weights is None else weights[finite])._replace(
+        nans_before=int(np.isnan(before[unlike]).sum()),
+        nans_after=int(np.isnan(after[unlike]).sum()),
+        infinities_before=int(np.isinf(before[unlike]).sum()),
+        infinities_after=int(np.isinf(after[unlike]).sum()),
+    )
+
+
+def _sums_of_finite(before: Numbers, after: Numbers, weights: Numbers | None) -> Sums:
+    if before.dtype != after.dtype:
+        before, after = before.astype(np.float64), after.astype(np.float64)
+    change = after - before
+    sums = Sums(
+        before=sum_of_products(before, before),
+        after=sum_of_products(after, after),
+        both=sum_of_products(before, after),
+        change=sum_of_products(change, change),
+    )
+    if weights is None:
+        return sums
+    return sums._replace(
+        weighted_before=sum_of_products(before * weights, before),
+        weighted_change=sum_of_products(change * weights, change),
+    )

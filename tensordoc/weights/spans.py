@@ -1,0 +1,45 @@
+"""Sharing out the reading of weights between threads."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from typing import TypeVar
+
+from tensordoc.sources.concurrent import concurrently, cores
+
+Subject = TypeVar("Subject")
+Result = TypeVar("Result")
+Chunk = tuple[int, int]  # its first element, and how many it has
+
+# A multiple of every block size. Small enough to stay in the processor's cache, unless each costs a request.
+_CHUNK, _REMOTE_CHUNK = 2**18, 2**21  # elements
+_CHUNKS_IN_SPAN = 32
+_MOST_WORKERS, _REMOTE_WORKERS = 16, 4  # Each holds a chunk, so these bound the memory.
+
+
+def workers(is_remote: bool) -> int:
+    return _REMOTE_WORKERS if is_remote else min(cores(), _MOST_WORKERS)
+
+
+def chunks(elements: int, is_remote: bool) -> list[Chunk]:
+    step = _REMOTE_CHUNK if is_remote else _CHUNK
+    return [(start, min(step, elements - start)) for start in range(0, elements, step)]
+
+
+def by_spans(
+    work: Callable[[Subject, list[Chunk]], list[Result]], sizes: Iterable[tuple[Subject, int]], is_remote: bool
+) -> Iterator[tuple[Subject, list[Result]]]:
+    """Each subject that has elements, with a result for each of its chunks.
+
+    A thread works on a span of chunks at a time, because handing over one chunk takes as long as reading it.
+    """
+
+    def spans() -> Iterator[tuple[Subject, list[Chunk]]]:
+        step = 1 if is_remote else _CHUNKS_IN_SPAN
+        for subject, elements in sizes:
+            all_chunks = chunks(elements, is_remote)
+            for first in range(0, len(all_chunks), step):
+                yield subject, all_chunks[first : first + step]
+
+    done = concurrently(lambda span: (span[0], work(*span)), spans(), workers(is_remote))
+    for subject, parts in groupby(done, lambda part: part[0]):
+        yield subject, [result for _, results in parts for result in results]

@@ -1,0 +1,21 @@
+"""Long sums of products, at the speed of float32 and to six digits or better."""
+
+import numpy as np
+
+from tensordoc.weights.decoding import Numbers
+
+# BLAS adds up each row, and we add the rows in float64. A short row loses few digits, and starts no BLAS threads.
+_ROW = 256
+_SMALLEST_SAFE, _LARGEST_SAFE = 1e-25, 1e35
+
+
+def sum_of_products(first: Numbers, second: Numbers) -> float:
+    end = first.size - first.size % _ROW
+    rows = first[:end].reshape(-1, 1, _ROW) @ second[:end].reshape(-1, _ROW, 1)
+    total = float(rows.sum(dtype=np.float64))
+    return total + float(first[end:] @ second[end:]) if end < first.size else total
+
+
+def suits_float32(sum_of_squares: float) -> bool:
+    """False if a value may have been NaN or infinite, or its square too large or too small for float32."""
+    return _SMALLEST_SAFE < sum_of_squares < _LARGEST_SAFE

@@ -21,6 +21,7 @@ from tensordoc.model import TinyValues
 from tensordoc.sizes import totals
 from tensordoc.sizes.packing import unpack
 from tensordoc.sizes.parameters import leave_out_buffers
+from tensordoc.sizes.trainable import count_trainable
 from tensordoc.structure.grouping import build_structure
 from tensordoc.structure.groups import Structure
 from tensordoc.structure.transposed import layers_stored_inputs_first
@@ -32,7 +33,7 @@ class Analysis:
         declared = Settings(checkpoint)
         self.structure = structure = build_structure(checkpoint, declared)
         self.inputs_first = layers_stored_inputs_first(checkpoint, structure)
-        self.adapter = describe_adapter(checkpoint, structure, tiny_values)
+        self.adapter = None if checkpoint.attached else describe_adapter(checkpoint, structure, tiny_values)
         is_adapter = self.adapter is not None
         self.kind = kind_of(checkpoint, is_adapter)
         self.family, family_notes = settle_family(checkpoint, structure, is_adapter)
@@ -47,6 +48,7 @@ class Analysis:
         self.totals, expert_notes = totals.totals(
             self.cells, structure, self.packing, self.settings, checkpoint.partial, self.kind
         )
+        self.trainable = count_trainable(structure, self.packing)
         self.model_bytes = totals.model_bytes(self.cells)
         self.types, self.roles, self.components = (
             totals.shares(self.cells, by) for by in ("type", "role", "component")

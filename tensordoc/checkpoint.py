@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from tensordoc.formats.table import FORMATS, Format
+from tensordoc.formats.table import FORMATS, IN_MEMORY, Format
 from tensordoc.model import Array, File, Finding, Graph, Import, MetadataEntry, Progress, Tensor
 
 _NO_CONFIG: Mapping[str, Any] = {}
@@ -38,6 +38,7 @@ class _Headers(NamedTuple):
     read_tokenizer: Callable[[], Mapping[str, Any]] | None = (
         None  # tokenizer.json, which is large and seldom needed
     )
+    attached: "Checkpoint | None" = None  # the adapter that a model in memory carries, as it would be saved
 
 
 class Checkpoint(_Headers):
@@ -49,7 +50,7 @@ class Checkpoint(_Headers):
     @property
     def traits(self) -> Format:
         """Its format's row in the table of formats."""
-        return FORMATS[self.format]
+        return IN_MEMORY if self.format == IN_MEMORY.name else FORMATS[self.format]
 
     @cached_property
     def values(self) -> Mapping[str, Any]:

@@ -46,7 +46,7 @@ class MetadataEntry(NamedTuple):
 
 
 class Details(NamedTuple):
-    """What PyTorch and ONNX files can say of a tensor, beyond its name, type and shape."""
+    """What PyTorch and ONNX files, and models in memory, can say of a tensor, beyond its name, type and shape."""
 
     alias: str = ""  # the name that it would have in a plain state dict
     strides: tuple[int, ...] = ()  # in elements, of a view that does not lie row by row
@@ -57,6 +57,7 @@ class Details(NamedTuple):
     scheme: str = ""  # how it is quantised
     packed_shape: tuple[int, ...] = ()  # outermost first, of the weights that it packs or is a shard of
     obstacle: str = ""  # why its values cannot be read
+    is_trainable: bool | None = None  # None unless it is known to be a parameter
 
 
 NO_DETAILS = Details()

@@ -46,6 +46,10 @@ def _parse_onnx(stream: Stream) -> Header:
     return parse(stream)
 
 
+def _no_header(stream: Stream) -> Header:
+    raise TypeError("a model in memory has no header to parse")
+
+
 def _skim_safetensors(source: Source) -> "Skim | None":
     from tensordoc.formats.skim import skim_safetensors  # Only a catalogue skims.
 
@@ -80,6 +84,7 @@ class Format(NamedTuple):
     has_data_files: bool = False  # a model's files after the first hold bare weights, and are no shards
     usual_subfolder: str = ""  # where repositories keep its files, with their config in the folder above
     is_exported: bool = False  # it runs without a config, and its exporter folds, shares and drops weights
+    is_file: bool = True  # False for a model in memory, whose tensors have no offsets
     pseudo_keys: Callable[[int | None, int, int], list[MetadataEntry]] = _no_pseudo_keys
 
     @property
@@ -157,6 +162,19 @@ _ROWS = (
         usual_subfolder="onnx",
         is_exported=True,
     ),
+)
+# No file is of this format, so it is in none of the lists below.
+IN_MEMORY = Format(
+    name="memory",
+    title="tensors in memory",
+    extensions=(),
+    sniff=lambda start: False,
+    parse=_no_header,
+    has_torch_shapes=True,
+    matrix_shape=_TORCH_MATRIX,
+    is_ordered=True,
+    has_details=True,
+    is_file=False,
 )
 FORMATS = {row.name: row for row in _ROWS}
 EXTENSIONS = tuple(extension for row in _ROWS for extension in row.extensions)

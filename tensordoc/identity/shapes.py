@@ -35,7 +35,8 @@ class Shapes:
         language_model = self._language_model()
         self.main = language_model[0] if language_model else self.principal("main")
         self.vocabulary = language_model[1] if language_model else self._head_rows()
-        self.has_output = any(map(self._is_output_matrix, self.loose))
+        self.output = next((series.tensors[0] for series in self.loose if self._is_output_matrix(series)), None)
+        self.has_output = self.output is not None
 
     def _is_output_matrix(self, series: Series) -> bool:
         """RoBERTa's head has a square layer and a bias under the same name, and no matrix of its own."""

@@ -13,7 +13,7 @@ from tensordoc.identity.shapes import Shapes
 from tensordoc.identity.stacks import Stack
 from tensordoc.metadata.sections import TowerSection
 from tensordoc.metadata.settings import Settings
-from tensordoc.model import Array, Finding
+from tensordoc.model import Array, Finding, Tensor
 from tensordoc.structure.groups import Structure
 
 TowerRole = Literal["main", "encoder", "decoder", "text", "vision", "audio", "other"]
@@ -126,6 +126,10 @@ def _classes(checkpoint: Checkpoint) -> str:
 
 def _is_tied(checkpoint: Checkpoint, settings: Settings, shapes: Shapes, needs_output: bool) -> bool | None:
     """Whether the output head uses the token embedding's matrix. Configs say so even where there is no head."""
+    output = shapes.output
+    if output and output.details.is_trainable is not None and shapes.vocabulary in output.shape:
+        # A model in memory shows its ties, whatever its config says.
+        return any(_owner(output) == _owner(table) for table in shapes.embeddings)
     predicts_tokens = any(head in _classes(checkpoint) for head in _PREDICTS_TOKENS)
     if predicts_tokens:
         if settings.declares_tie is not None:
@@ -137,6 +141,10 @@ def _is_tied(checkpoint: Checkpoint, settings: Settings, shapes: Shapes, needs_o
     if shapes.has_output:  # Beside a config that is silent, it may be a copy.
         return None if checkpoint.traits.uses_configs else False
     return True if _classes(checkpoint) or not checkpoint.traits.uses_configs else None
+
+
+def _owner(tensor: Tensor) -> str:
+    return tensor.details.tied_to or tensor.name
 
 
 def _stack_of(settings: Settings, role: TowerRole, shapes: Shapes) -> Stack | None:

@@ -22,7 +22,7 @@ class _Rules(NamedTuple):
 _MASKING = _Rules(usual=secrets.mask, certain=secrets.mask_certain)
 _CUTTING = _Rules(usual=paths.cut, certain=paths.cut_certain)
 # Every other field of a Checkpoint is redacted, so a new one needs no thought here.
-_LEFT_ALONE = ("path", "repository", "files", "tensors")
+_LEFT_ALONE = ("path", "repository", "files", "tensors", "attached")  # The last gets its own report.
 _SPECIAL_TOKENS = ("bos", "eos", "unk", "pad", "sep", "cls", "mask", "image", "video", "audio")
 # How the keys of a tokenizer's own words end.
 _VOCABULARIES = (

@@ -40,6 +40,7 @@ _CHAPTERS = (
     Chapter("diagram", "diagram", "Diagram", lambda report: report.diagram),
     Chapter("about", "about", "About", lambda report: report.about),
     Chapter("adapter", "adapter", "Adapter", lambda report: report.adapter),
+    Chapter("trainable", "trainable", "Trainable parameters", lambda report: report.trainable_rows),
     Chapter("training", "training", "Training", lambda report: report.training),
     Chapter("shares", "structure", "Where the weights are", lambda report: report.types, _HTML),
     Chapter("", "types", "Tensor types", lambda report: report.types[1:], _HTML),

@@ -8,6 +8,7 @@ _CAPTIONS = {
     "feed_forward_width": "Feed-forward width",
     "kv_heads": "Key-value heads",
     "heads": "Attention heads",
+    "trainable_parameters": "Trainable",
     "rope": "RoPE",
     "norm": "Normalization",
     "layer_kinds": "Kinds of layer",

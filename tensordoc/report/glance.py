@@ -14,6 +14,7 @@ from tensordoc.model import Kind, Progress
 from tensordoc.report.facts import Fact, fact, facts
 from tensordoc.sizes.memory import Memory
 from tensordoc.sizes.totals import Totals
+from tensordoc.sizes.trainable import Count, Trainable
 from tensordoc.structure.english import english
 from tensordoc.structure.flow import is_bare, is_stage
 from tensordoc.structure.groups import Group, Structure
@@ -36,6 +37,7 @@ def glance_facts(
     architecture: str | None,
     stacks: Sequence[str],
     quantisation: str | None,
+    trainable: Trainable | None,
 ) -> list[Fact]:
     partial = " (partial)" if totals.partial else ""
     names = [file.name for file in checkpoint.files]
@@ -58,6 +60,7 @@ def glance_facts(
         "structure": wording.some(stacks, 6),
         "parameters": wording.short_and_exact(totals.parameters) + partial,
         "active_parameters": active,
+        "trainable_parameters": trainable and _trainable(trainable.whole),
         "size": wording.size(totals.bytes) + partial,
         "routed_experts": wording.size(totals.expert_bytes) if totals.expert_bytes else None,
         "bits_per_weight": wording.bits(totals.bits_per_weight),
@@ -65,11 +68,15 @@ def glance_facts(
         "licence": wording.shorten(checkpoint.text("general.license"), 100),
         "saved_at": checkpoint.progress and saved_at(checkpoint.progress),
         "tensors": wording.exact(totals.tensors) + partial,
-        "files": names[0] if len(names) == 1 else files,
+        "files" if checkpoint.traits.is_file else "object": names[0] if len(names) == 1 else files,
     }
     if kind == "importance matrix":
         values = {key: value for key, value in values.items() if key not in _OF_WEIGHTS} | _calibration(checkpoint)
     return facts(values)
+
+
+def _trainable(count: Count) -> str:
+    return f"{wording.short_and_exact(count.trainable)}, {wording.percent(count.percent)} of all"
 
 
 def saved_at(progress: Progress) -> str:
@@ -92,6 +99,7 @@ def figures(
     adapter: Adapter | None,
     family: Family | None,
     memory: Memory | None,
+    trainable: Trainable | None,
 ) -> list[Figure]:
     """The headline of a page."""
     partial = " (partial)" if totals.partial else ""
@@ -100,6 +108,9 @@ def figures(
     if totals.expert_bytes is not None:
         remark = f"for each token; experts take {wording.size(totals.expert_bytes)}"
         found.append(Figure("Active parameters", wording.short(totals.active_parameters), remark))
+    if trainable:
+        remark = f"{wording.exact(trainable.whole.trainable)}, or {wording.percent(trainable.whole.percent)}"
+        found.append(Figure("Trainable", wording.short(trainable.whole.trainable), remark))
     size = Figure("Size", wording.size(totals.bytes), wording.counted(totals.tensors, "tensor") + partial)
     found.append(size)
     if adapter:

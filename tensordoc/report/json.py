@@ -14,6 +14,7 @@ from tensordoc.identity.families import Family
 from tensordoc.identity.towers import Tower
 from tensordoc.metadata.redaction import mask_value
 from tensordoc.model import Array
+from tensordoc.report import trainable
 from tensordoc.report.training import Training
 from tensordoc.sizes.memory import Memory
 from tensordoc.structure.english import english
@@ -62,11 +63,12 @@ def of_analysis(analysis: Analysis) -> dict[str, Any]:
         "hyperparameters": plain(analysis.design.main.hyperparameters),
         "towers": [_tower(tower) for tower in analysis.design.towers],
         "totals": plain(analysis.totals),
+        "trainable": analysis.trainable and trainable.as_json(analysis.trainable),
         "types": plain(analysis.types),
         "roles": plain(analysis.roles),
         "components": plain(analysis.components),
         "config": plain(dict(checkpoint.config)) or None,
-        "adapter_config": plain(dict(checkpoint.adapter_config)) or None,
+        "adapter_config": plain(dict((checkpoint.attached or checkpoint).adapter_config)) or None,
         "progress": plain(checkpoint.progress),
         "chat_templates": checkpoint.chat_templates,
     }
@@ -169,6 +171,15 @@ def _extras(analysis: Analysis, measured: "Measurements | None") -> dict[int, di
         extras[tensor_id]["values"] = plain(values)
     for tensor_id, parameters in analysis.packing.parameters.items():
         extras[tensor_id]["parameters"] = parameters
+    if not analysis.checkpoint.traits.is_file:
+        for tensor in analysis.checkpoint.tensors:
+            details = tensor.details
+            extras[tensor.id] |= {
+                "data_offset": None,
+                "trainable": details.is_trainable,
+                "buffer": bool(details.buffer) if details.buffer or details.is_trainable is not None else None,
+                "tied_to": details.tied_to or None,
+            }
     if measured:
         for tensor_id, stats in measured.stats.items():
             extras[tensor_id]["stats"] = _stats(stats)

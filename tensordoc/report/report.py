@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from tensordoc import wording
+from tensordoc.adapters.adapter import Adapter
 from tensordoc.analysis import Analysis
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.checks.gravity import is_damaged, may_not_load
@@ -39,6 +40,7 @@ from tensordoc.report.sections import (
     row_anchors,
 )
 from tensordoc.report.tokens import special_tokens
+from tensordoc.report.trainable import TrainableRow, trainable_rows
 from tensordoc.report.training import About, Training, describe_about, describe_training
 from tensordoc.sizes.memory import Memory, estimate_memory
 from tensordoc.sizes.totals import Totals
@@ -68,16 +70,24 @@ class Report:
     def __init__(self, checkpoint: Checkpoint, options: Options, bases: Sequence["Report"] = ()) -> None:
         """After this, nothing reads the model's files. What one option needs is imported where it is handled."""
         options.check()
+        if options.offsets and not checkpoint.traits.is_file:
+            raise TensordocError("a model in memory has no data offsets. Leave out `offsets`.")
         self.options = options
         self.original = checkpoint  # for comparing models, and never for showing
+        # Of the adapter that a model in memory carries. Its facts are shown as those of a saved adapter are.
+        self._attached = checkpoint.attached and Report(checkpoint.attached, Options(redact=options.redact))
+        if self._attached:
+            checkpoint = checkpoint._replace(attached=self._attached.checkpoint)
         masked, secrets = redaction.mask_secrets(checkpoint)
         self.with_paths = masked if options.redact else checkpoint  # for JSON's metadata alone
         # The analysis sees only the redacted checkpoint, so no part of it can forget to redact.
-        self.checkpoint = checkpoint = redaction.cut_paths(masked) if options.redact else checkpoint
+        checkpoint = redaction.cut_paths(masked) if options.redact else checkpoint
+        self.checkpoint: Checkpoint = checkpoint
         tiny_values, tiny_notes = read_tiny(checkpoint, sparing=not options.stats or bool(options.match))
         self.analysis = analysis = Analysis(checkpoint, tiny_values)
 
-        self.kind, self.adapter, self.family = analysis.kind, analysis.adapter, analysis.family
+        self.kind, self.family = analysis.kind, analysis.family
+        self.adapter: Adapter | None = self._attached.adapter if self._attached else analysis.adapter
         self.totals, self.types, self.quantisation = analysis.totals, analysis.types, analysis.quantisation
         self.roles, self.components = analysis.roles, analysis.components
         self.hyperparameters = analysis.design.main.hyperparameters
@@ -128,8 +138,9 @@ class Report:
         by_module = self.options.group_by == "module"
         nodes = self.diagram.node_of if self.diagram else {}
         groups, tensors = json.of_tensors(self.analysis, self.selected, by_module, self.measured, nodes)
-        adapter = self.adapter and json.of_adapter(
-            self.adapter, self.family, self.selected, self.measured, self.update_norms
+        owner = self._attached or self
+        adapter = owner.adapter and json.of_adapter(
+            owner.adapter, owner.family, owner.selected, owner.measured, owner.update_norms
         )
         as_they_are = ("ollama", "container", "selection", "special_tokens", "fit", "budget", "warnings")
         return {
@@ -198,8 +209,8 @@ class Report:
         from tensordoc.weights.measure import measure  # It needs numpy.
 
         packing = self.analysis.packing
-        measured = measure(self.checkpoint, self.selected, packing, self.adapter, self.options.meter)
-        warnings, notes = statistics.findings(self.checkpoint, self.selected, measured, self.adapter)
+        measured = measure(self.checkpoint, self.selected, packing, self.analysis.adapter, self.options.meter)
+        warnings, notes = statistics.findings(self.checkpoint, self.selected, measured, self.analysis.adapter)
         self.warnings += warnings + zeroed_matrices(self.selected, measured.stats, self.kind)
         self.model_notes += notes
         self.magnitudes = statistics.magnitudes(self.selected, measured)
@@ -233,7 +244,8 @@ class Report:
 
     @cached_property
     def _summary(self) -> Summary:
-        return summarise(self.analysis, [tag.text for tag in self.training.tags] if self.training else [])
+        tags = [tag.text for tag in self.training.tags] if self.training else []
+        return summarise(self.analysis, tags, self._attached.analysis if self._attached else None)
 
     @property
     def summary(self) -> str:
@@ -255,16 +267,15 @@ class Report:
 
     @cached_property
     def architecture_name(self) -> str | None:
-        declared = (
-            "" if self.adapter and self.analysis.settings.from_config else self.analysis.settings.architecture
-        )
+        adapter = self.analysis.adapter
+        declared = "" if adapter and self.analysis.settings.from_config else self.analysis.settings.architecture
         if not self.family and self.analysis.design.style:
             return f"not declared; its blocks are laid out like {self.analysis.design.style}'s"
         if not self.family or self.family.name == declared:
             return declared or None
-        if self.adapter:
+        if adapter:
             doubt = "" if self.family.is_confirmed else ", declared to be"
-            return f"{self.adapter.algorithm}{doubt} for {self.family.name}"
+            return f"{adapter.algorithm}{doubt} for {self.family.name}"
         return f"{self.family.name} ({self.family.evidence})" + (f", {declared}" if declared else "")
 
     @property
@@ -282,7 +293,13 @@ class Report:
     @cached_property
     def glance(self) -> list[Fact]:
         found = glance.glance_facts(
-            self.checkpoint, self.totals, self.kind, self.architecture_name, self.outline, self._quantisation_row
+            self.checkpoint,
+            self.totals,
+            self.kind,
+            self.architecture_name,
+            self.outline,
+            self._quantisation_row,
+            self.analysis.trainable,
         )
         return found + self._measured_facts + (self.ollama.facts if self.ollama else [])
 
@@ -317,12 +334,26 @@ class Report:
     @cached_property
     def figures(self) -> list[Figure]:
         return glance.figures(
-            self.checkpoint, self.totals, self.kind, self._quantisation_row, self.adapter, self.family, self.memory
+            self.checkpoint,
+            self.totals,
+            self.kind,
+            self._quantisation_row,
+            self.analysis.adapter,
+            self.family,
+            self.memory,
+            self.analysis.trainable,
         )
 
     @cached_property
     def adapter_facts(self) -> list[Fact]:
+        if self._attached:  # Its base is here, so there is nothing to work out about that.
+            return [fact for fact in self._attached.adapter_facts if fact.key not in ("base_family", "key_dialect")]
         return glance.adapter_facts(self.checkpoint, self.adapter, self.family) if self.adapter else []
+
+    @cached_property
+    def trainable_rows(self) -> list[TrainableRow]:
+        trainable = self.analysis.trainable
+        return trainable_rows(trainable, self.analysis.structure) if trainable else []
 
     @cached_property
     def architecture_facts(self) -> list[Fact]:
@@ -407,7 +438,7 @@ class Report:
 
     @property
     def _shows_modules(self) -> bool:
-        return self.adapter is not None and self.options.group_by == "block"
+        return self.analysis.adapter is not None and self.options.group_by == "block"
 
     @property
     def lists_adapted_tensors(self) -> bool:
@@ -437,7 +468,7 @@ class Report:
 
     @cached_property
     def sections(self) -> list[Section]:
-        modules = self.adapter.modules if self.adapter else []
+        modules = self.analysis.adapter.modules if self.analysis.adapter else []
         adapted = {tensor.id: module for module in modules for tensor in module.module.parts.values()}
         with_modules = self.has_sections and self._shows_modules
         with_rows = self.has_sections and (not with_modules or self.lists_adapted_tensors)
@@ -488,7 +519,7 @@ class Report:
         from tensordoc.report.pictures import draw
 
         types = self.page_types or [row.name for row in self.types]
-        return draw(self.analysis.cells, self.selected, self.adapter, self._row_anchors, types)
+        return draw(self.analysis.cells, self.selected, self.analysis.adapter, self._row_anchors, types)
 
 
 def on_one_page(reports: Sequence[Report]) -> list[Report]:

@@ -14,6 +14,7 @@ from tensordoc.model import Tensor, TinyValues
 from tensordoc.report.anchors import group_anchors, row_anchor
 from tensordoc.report.folding import Fold, Run
 from tensordoc.report.glossary import entries_for
+from tensordoc.report.trainable import standing
 from tensordoc.structure.components import Component
 from tensordoc.structure.groups import Group
 from tensordoc.structure.vocabulary import Terms
@@ -177,7 +178,7 @@ class Tables:
             anchor=self._anchor("t", tensor.name),
             id=tensor.id,
             name=fold.name,
-            label=wording.spelled(fold.label),
+            label=wording.spelled(fold.label) + ("" if traits.is_file else _standing(fold, run)),
             hint=_hint(fold.meaning.terms),
             copies=len(fold.columns),
             tensors=len(fold.columns) * len(run.groups),
@@ -279,6 +280,12 @@ def _by_module(folds: Iterable[Fold]) -> dict[str, list[Fold]]:
     for fold in folds:
         modules[fold.module].append(fold)
     return modules
+
+
+def _standing(fold: Fold, run: Run) -> str:
+    """` [frozen in 0-3]`, to follow the label of a tensor in memory."""
+    texts = [standing(tensor) for tensor in fold.tensors]
+    return f" [{_by_block([text or 'trainable' for text in texts], run)}]" if any(texts) else ""
 
 
 def _by_block(texts: list[str], run: Run) -> str:

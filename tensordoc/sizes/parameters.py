@@ -19,7 +19,11 @@ def leave_out_buffers(packing: Packing, structure: Structure, is_adapter: bool) 
     parameters = dict(packing.parameters)
     elements: Counter[str] = Counter()
     for description, tensors in _buffers(structure, is_adapter):
-        counted = [tensor for tensor in tensors if tensor.elements and parameters.get(tensor.id) != 0]
+        counted = [
+            tensor
+            for tensor in tensors
+            if tensor.elements and parameters.get(tensor.id) != 0 and not _is_weight(tensor, packing)
+        ]
         parameters.update((tensor.id, 0) for tensor in counted)
         elements[description] += sum(tensor.elements for tensor in counted)
     if not elements.total():
@@ -28,6 +32,13 @@ def leave_out_buffers(packing: Packing, structure: Structure, is_adapter: bool) 
     message = f"Parameters leave out {wording.counted(elements.total(), 'stored element')}: {descriptions}."
     notes = [*packing.notes, Finding("buffers", message), *_training_notes(structure)]
     return packing._replace(parameters=parameters, notes=notes)
+
+
+def _is_weight(tensor: Tensor, packing: Packing) -> bool:
+    """A module in memory knows its parameters, though a quantiser may keep packed weights in its buffers."""
+    details = tensor.details
+    is_packed_buffer = bool(details.buffer) and packing.parameters.get(tensor.id, 0) != 0
+    return not details.tied_to and (details.is_trainable is not None or is_packed_buffer)
 
 
 def _buffers(structure: Structure, is_adapter: bool) -> Iterator[tuple[str, list[Tensor]]]:

@@ -31,6 +31,8 @@ def mark_copies(groups: Sequence[Group], evidence: Evidence) -> None:
 
 
 def _is_copy(tensor: Tensor, name: Name, tables: dict[Tensor, Name], names: set[str], evidence: Evidence) -> bool:
+    if tensor.details.is_trainable is not None:  # A model in memory shows its ties, whatever its config says.
+        return False
     if tensor in tables:  # T5 stores its encoder's and its decoder's, beside the one that they share.
         shared_shapes = {table.shape for table in tables if "shared" in tables[table].terms}
         return tensor.shape in shared_shapes and "shared" not in name.terms

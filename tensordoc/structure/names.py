@@ -112,6 +112,8 @@ def _tell_apart(names: dict[str, Name], vocabulary: Vocabulary) -> None:
 
 
 def _as_buffer(name: Name, tensor: Tensor, parts: Mapping[str, Tensor], evidence: Evidence) -> Name:
+    if tensor.details.is_trainable is not None:  # A parameter, whatever it is called.
+        return name
     if buffer := as_buffer(tensor, parts.values(), evidence.architecture_name):
         if buffer.terms:
             name = name._replace(terms=tuple(buffer.terms.split()), layer="attention.mask", remark="")

@@ -64,6 +64,6 @@ def how_it_is_used(analysis: Analysis) -> Iterator[str]:
 def _suits_comfy_ui(analysis: Analysis, purpose: Purpose) -> bool:
     """It loads single files. A denoiser, or a model with a config, must also be of a kind that is known."""
     checkpoint = analysis.checkpoint
-    if len(checkpoint.files) > 1 or checkpoint.traits.is_exported:
+    if len(checkpoint.files) > 1 or checkpoint.traits.is_exported or not checkpoint.traits.is_file:
         return False
     return bool(analysis.family or purpose.lineage) or not (checkpoint.config or purpose.part.is_denoiser)

@@ -46,8 +46,8 @@ class Summary(NamedTuple):
     names_quantisation: bool
 
 
-def summarise(analysis: Analysis, tags: Sequence[str]) -> Summary:
-    """`tags` are the commonest in an adapter's training captions."""
+def summarise(analysis: Analysis, tags: Sequence[str], attached: Analysis | None = None) -> Summary:
+    """`tags` are the commonest in an adapter's training captions. `attached` is one that a model carries."""
     if not analysis.totals.tensors:
         sentences = _empty(analysis)
     elif analysis.adapter and not (analysis.purpose and analysis.purpose.part.noun):
@@ -57,7 +57,7 @@ def summarise(analysis: Analysis, tags: Sequence[str]) -> Summary:
     else:
         sentences = _model(analysis)
     return Summary(
-        model=" ".join(f"{sentence}." for sentence in sentences if sentence),
+        model=" ".join(f"{sentence}." for sentence in (*sentences, _carried(attached)) if sentence),
         storage=f"{_storage(analysis)}.",
         names_quantisation=_has_quantisation(analysis) and not _is_mixed(analysis),
     )
@@ -150,8 +150,7 @@ def _adapter(analysis: Analysis, adapter: Adapter, tags: Sequence[str]) -> Itera
     yield f"This is {noun}{_made_for(analysis)}{size}{prediction(analysis, ', trained with')}"
     clauses = list(how_it_is_used(analysis))
     if adapter.modules:
-        modules = wording.counted(adapter.module_count, "module")
-        clauses.insert(0, f"changes {modules}{_at_ranks(adapter.ranks)}{_targets(analysis, adapter)}")
+        clauses.insert(0, _changes(analysis, adapter))
     elif is_embedding and analysis.purpose:
         clauses.insert(0, analysis.purpose.does)
     if clauses:
@@ -160,6 +159,19 @@ def _adapter(analysis: Analysis, adapter: Adapter, tags: Sequence[str]) -> Itera
         yield f'Its trigger phrase is "{wording.shorten(phrase, 100)}"'
     elif quoted := [f'"{wording.shorten(tag, 40)}"' for tag in tags[:_MOST_TAGS]]:
         yield f"Its captions most often say {wording.some(quoted)}, which may trigger it"
+
+
+def _carried(attached: Analysis | None) -> str:
+    if not (attached and attached.adapter):
+        return ""
+    adapter = attached.adapter
+    sentence = f"It carries {wording.with_article(adapter.algorithm)} adapter{_size(attached)}"
+    return f"{sentence}, which {_changes(attached, adapter)}" if adapter.modules else sentence
+
+
+def _changes(analysis: Analysis, adapter: Adapter) -> str:
+    modules = wording.counted(adapter.module_count, "module")
+    return f"changes {modules}{_at_ranks(adapter.ranks)}{_targets(analysis, adapter)}"
 
 
 def _targets(analysis: Analysis, adapter: Adapter) -> str:
@@ -207,7 +219,7 @@ def _empty(analysis: Analysis) -> Iterator[str]:
     if isinstance(tokens, Array) and tokens.length:
         yield f"This is a vocabulary of {wording.counted(tokens.length, 'token')}, with no weights"
     else:
-        yield "This file holds no tensors"
+        yield f"This {'file' if analysis.checkpoint.traits.is_file else 'model'} holds no tensors"
 
 
 def _storage(analysis: Analysis) -> str:
@@ -215,6 +227,8 @@ def _storage(analysis: Analysis) -> str:
     shards = len(analysis.checkpoint.files) - len(analysis.checkpoint.files_in_subfolders)
     is_sharded = shards > 1 and not analysis.checkpoint.traits.has_data_files
     sentence = f"It is stored as {stored_as}" + (f" in {shards:,} shards" if is_sharded else "")
+    if not analysis.checkpoint.traits.is_file:
+        sentence = "It is held as tensors"
     if not totals.tensors:
         return sentence
     if _has_quantisation(analysis):

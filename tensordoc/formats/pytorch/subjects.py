@@ -149,10 +149,8 @@ def _named(found: Found, subject: Purpose, wrapper: Keys, is_extra: bool) -> Nam
     alias = ""
     if subject == "model":
         path = path[len(wrapper) :] if found.holders[: len(wrapper)] == wrapper else path
-        layer, is_packed, _ = ".".join(path).partition("_packed_params")
-        if is_packed and path[-1] in _PACKED_PARAMS:
-            alias = layer + _PACKED_PARAMS[path[-1]]
-        elif len(path) == 2 and path[0].endswith("weight") and path[1] in _PARTS_OF_A_WEIGHT:
+        alias = packed_alias(".".join(path))
+        if len(path) == 2 and path[0].endswith("weight") and path[1] in _PARTS_OF_A_WEIGHT:
             alias = path[0].removesuffix("weight") + _PARTS_OF_A_WEIGHT[path[1]]
     elif subject == "ema":
         alias = ".".join(("ema", *path[1:]))
@@ -170,6 +168,13 @@ def _named(found: Found, subject: Purpose, wrapper: Keys, is_extra: bool) -> Nam
     details = Details(alias=alias, buffer=buffer, scheme=found.view.type.scheme)
     holder = "".join(found.holders[:1])
     return Named(name=".".join(path), holder=holder, view=found.view, details=details, subject=subject)
+
+
+def packed_alias(name: str) -> str:
+    """fc.weight for fc._packed_params._packed_params.0, in a layer that torch has quantised. Else empty."""
+    layer, is_packed, rest = name.partition("_packed_params")
+    part = _PACKED_PARAMS.get(rest.rpartition(".")[2])
+    return layer + part if is_packed and part else ""
 
 
 def _is_loose_figure(found: Found) -> bool:

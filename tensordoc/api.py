@@ -1,8 +1,8 @@
 """The functions of the public API."""
 
 import os
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import IO, TYPE_CHECKING, Any, Protocol
 
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
@@ -30,11 +30,21 @@ __all__ = [
     "read_all",
 ]
 
-_Model = Checkpoint | str | os.PathLike[str]
+
+class _Module(Protocol):
+    """A torch.nn.Module, which cannot be named without importing torch."""
+
+    def named_parameters(self) -> Any: ...
 
 
-def read_all(source: str | os.PathLike[str]) -> list[Checkpoint]:
-    """Read the headers of every model in a file, folder, Hub repository or URL."""
+_Source = str | os.PathLike[str] | _Module | Mapping[str, Any] | IO[bytes]
+_Model = Checkpoint | _Source
+
+
+def read_all(source: _Source) -> list[Checkpoint]:
+    """Read the headers of every model in a file, folder, Hub repository or URL. An object is one model."""
+    if not isinstance(source, str | os.PathLike):
+        return [next(_forms_of(source))]
     checkpoints = []
     for outcome in load([os.fspath(source)]):
         if isinstance(outcome, TensordocError):
@@ -43,8 +53,12 @@ def read_all(source: str | os.PathLike[str]) -> list[Checkpoint]:
     return checkpoints
 
 
-def read(source: str | os.PathLike[str]) -> Checkpoint:
-    """Read the headers of one model, given its file, any shard, its index, its folder or its address."""
+def read(source: _Source) -> Checkpoint:
+    """Read the headers of one model, given its file, any shard, its index, its folder or its address.
+
+    It also takes a torch.nn.Module, a mapping of names to torch tensors or numpy arrays, or a binary file object.
+    The weights of those are not copied, so the result is no snapshot of them.
+    """
     return only(read_all(source))
 
 
@@ -88,19 +102,46 @@ def describe(
     )
     bases = [] if base is None else [base] if isinstance(base, Checkpoint) else read_all(base)
     base_reports = [Report(each, Options(redact=redact)) for each in bases]
-    return Report(_checkpoint_of(checkpoint), options, base_reports)
+    form = next(_forms_of(checkpoint))
+    report = Report(form, options, base_reports)
+    _release([form, *bases], given=(checkpoint, base))
+    return report
 
 
 def diff(before: _Model, after: _Model, *, values: bool = False, redact: bool = True) -> "Comparison":
     """Compare two checkpoints, or two sources that `read` takes. With `values`, their weights are read too."""
     from tensordoc.comparison.comparison import Comparison
+    from tensordoc.live.objects import closest
 
-    first, second = (Report(_checkpoint_of(model), Options(redact=redact)) for model in (before, after))
-    return Comparison(first, second, values)
+    forms = closest(_forms_of(before), _forms_of(after))
+    first, second = (Report(form, Options(redact=redact)) for form in forms)
+    comparison = Comparison(first, second, values)
+    _release(forms, given=(before, after))
+    return comparison
 
 
-def _checkpoint_of(model: _Model) -> Checkpoint:
-    return model if isinstance(model, Checkpoint) else read(model)
+def _forms_of(model: _Model) -> Iterator[Checkpoint]:
+    """A model in memory could be saved in several forms, of which the first is the usual one. A file has one."""
+    if isinstance(model, Checkpoint):
+        return filter(None, (model, model.attached))
+    if isinstance(model, str | os.PathLike):
+        return iter([read(model)])
+    from tensordoc.live import files, objects
+
+    if files.is_file_object(model):
+        path = files.path_of(model)
+        return iter([read(path) if path else files.read_file(model)])
+    return objects.forms_of(model)
+
+
+def _release(used: Iterable[Checkpoint], given: Sequence[object]) -> None:
+    """Lets go of the live tensors that we took hold of. A Checkpoint that the caller gave stays usable."""
+    kept = [form for model in given if isinstance(model, Checkpoint) for form in _forms_of(model)]
+    for checkpoint in used:
+        if not checkpoint.traits.is_file and not any(checkpoint is form for form in kept):
+            from tensordoc.live.objects import release
+
+            release(checkpoint)
 
 
 def list_models(

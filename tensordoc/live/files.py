@@ -1,0 +1,96 @@
+"""A model in a file object that the caller has opened."""
+
+import io
+import os
+from collections.abc import Mapping
+from threading import Lock
+from typing import Any
+
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.errors import MissingFileError, TensordocError
+from tensordoc.live.arrays import is_instance
+from tensordoc.loading.discover import load_named
+from tensordoc.loading.files import ParsedFiles
+from tensordoc.sources.base import Folder, Lack, Source
+
+_BY_PATH = "A file object has no folder: give the model's path."
+
+
+class OpenFile(Source):
+    """It is read from its start wherever it stands, and is left standing there."""
+
+    def __init__(self, file: Any) -> None:
+        self._file = file
+        self._lock = Lock()  # Workers share its one position.
+        try:
+            if not isinstance(file.read(0), bytes):
+                raise TensordocError('the file object gives text. Open it in binary mode, "rb".')
+            position = file.tell()
+            file.seek(0, os.SEEK_END)
+            self.size = file.tell()
+            file.seek(position)
+        except (OSError, ValueError, AttributeError) as error:
+            raise _unreadable(error) from error
+
+    def read(self, offset: int, length: int) -> bytes:
+        pieces, left = [], min(length, self.size - offset)
+        with self._lock:
+            try:
+                position = self._file.tell()
+                self._file.seek(min(offset, self.size))
+                while left > 0 and (piece := self._file.read(left)):  # An unbuffered file may give less.
+                    pieces.append(piece)
+                    left -= len(piece)
+                self._file.seek(position)
+            except (OSError, ValueError) as error:
+                raise _unreadable(error) from error
+        return b"".join(pieces)
+
+
+def _unreadable(error: Exception) -> TensordocError:
+    return TensordocError(
+        f"the file object cannot be read ({str(error).rstrip('.')}). It must be open for reading, and able to seek."
+    )
+
+
+class _Alone(Folder):
+    remedies: Mapping[Lack, str] = {"some_shards": _BY_PATH, "all_shards": _BY_PATH, "data_files": _BY_PATH}
+
+    def __init__(self, name: str, source: Source) -> None:
+        self._name, self._source = name, source
+
+    def open(self, name: str) -> Source:
+        if name != self._name:
+            raise MissingFileError(_BY_PATH)
+        return self._source
+
+    def walk(self) -> list[str]:
+        return [self._name]
+
+    def path_of(self, name: str) -> str:
+        return name
+
+
+def is_file_object(value: object) -> bool:
+    return callable(getattr(value, "read", None)) and not is_instance(value, "torch.nn", "Module")
+
+
+def path_of(file: Any) -> str | None:
+    """The path of a plain file that is open only for reading. By that, its shards and configs are found too."""
+    if type(file) not in (io.BufferedReader, io.FileIO):
+        return None
+    try:
+        path = os.fsdecode(file.name)
+        is_same = os.path.isfile(path) and os.path.samestat(os.stat(path), os.fstat(file.fileno()))
+    except (OSError, ValueError, TypeError, AttributeError):
+        return None
+    return path if is_same and not file.writable() else None
+
+
+def read_file(file: Any) -> Checkpoint:
+    path = getattr(file, "name", None)
+    name = (os.path.basename(path) if isinstance(path, str) else "") or "model"
+    [outcome] = load_named(ParsedFiles(_Alone(name, OpenFile(file))), [name], set()).values()
+    if isinstance(outcome, TensordocError):
+        raise outcome
+    return outcome

@@ -1,0 +1,41 @@
+"""Which Python objects are models, and in which form one is compared with another."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.errors import TensordocError
+from tensordoc.live.arrays import is_instance
+from tensordoc.live.modules import forms_of_module
+from tensordoc.live.source import LiveSource
+from tensordoc.live.state import checkpoint_of, entries_of_mapping
+
+
+def forms_of(model: Any) -> Iterator[Checkpoint]:
+    """The checkpoints that it could be saved as. The first is the one that is described."""
+    if is_instance(model, "torch.nn", "Module"):
+        return forms_of_module(model)
+    if isinstance(model, Mapping):
+        return iter([checkpoint_of("State dict", entries_of_mapping(model))])
+    raise TensordocError(
+        f"an object of type {type(model).__name__} is not a model. Give a path or an address, a torch.nn.Module, "
+        "a mapping of names to torch tensors or numpy arrays, or a binary file object."
+    )
+
+
+def closest(before: Iterable[Checkpoint], after: Iterable[Checkpoint]) -> tuple[Checkpoint, Checkpoint]:
+    """The forms that share the most of their names, such as a PEFT model's adapter and a saved adapter."""
+    firsts, seconds = list(before), list(after)
+    return max(((first, second) for first in firsts for second in seconds), key=_share_of_names)
+
+
+def _share_of_names(pair: tuple[Checkpoint, Checkpoint]) -> float:
+    first, second = ({tensor.name for tensor in each.tensors} for each in pair)
+    return len(first & second) / max(len(first | second), 1)
+
+
+def release(checkpoint: Checkpoint) -> None:
+    """Lets go of the live tensors behind it."""
+    for each in filter(None, (checkpoint, checkpoint.attached)):
+        if isinstance(source := each.files[0].source, LiveSource):
+            source.release()

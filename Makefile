@@ -5,7 +5,7 @@ FUZZ_SECONDS ?= 600
 SNIPPETS := $(abspath $(VENV))/snippets
 IN_PARALLEL := --numprocesses auto --dist worksteal
 
-.PHONY: demo test test-firefox test-fuzz test-live test-oldest test-snippets lint examples fuzz bench
+.PHONY: demo test test-firefox test-fuzz test-live test-oldest test-snippets test-torch lint examples fuzz bench
 
 demo: $(VENV)/.core
 	@$(BIN)/tensordoc examples/pebble-Q4_0.gguf --markdown --detail folded
@@ -35,6 +35,9 @@ test-snippets: $(SNIPPETS)/.installed $(SNIPPETS)/llama.cpp $(SNIPPETS)/ollama $
 	PATH="$(SNIPPETS)/bin:$(SNIPPETS)/llama.cpp/bin:$(SNIPPETS)/ollama/bin:$$PATH" \
 		LAVAPIPE_DRIVER="$$(ls $(SNIPPETS)/lavapipe/share/vulkan/icd.d/lvp_icd*.json)" \
 		HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(SNIPPETS)/bin/pytest $(IN_PARALLEL) tests/snippets
+
+test-torch: $(SNIPPETS)/.installed
+	HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(SNIPPETS)/bin/pytest tests/with_torch
 
 $(SNIPPETS)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(SNIPPETS)

@@ -59,9 +59,12 @@ class LocalFile(Source):
 
     def read_into(self, offset: int, buffer: memoryview) -> int:
         try:
-            with open(self.path, "rb") as file:
+            with open(self.path, "rb", buffering=0) as file:
                 file.seek(offset)
-                return file.readinto(buffer)
+                filled = 0
+                while filled < len(buffer) and (length := file.readinto(buffer[filled:])):
+                    filled += length
+                return filled
         except OSError as error:
             raise explain(error) from error
 

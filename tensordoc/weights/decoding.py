@@ -70,29 +70,19 @@ def _has_decoder(checkpoint: Checkpoint, type_name: str) -> bool:
 def decode(reader: TensorReader, tensor: Tensor, start: int, count: int) -> Numbers:
     """A run of elements as float64. It must begin and end on the edges of blocks."""
     with np.errstate(all="ignore"):
-        return Decoder(reader, tensor).decode(start, count).astype(np.float64) if count else np.empty(0)
+        return decode_narrow(reader, tensor, start, count).astype(np.float64) if count else np.empty(0)
 
 
-class Decoder:
-    """Decodes chunks of one tensor into the same memory, since fresh memory costs more than the arithmetic."""
-
-    def __init__(self, reader: TensorReader, tensor: Tensor) -> None:
-        self._reader, self._tensor = reader, tensor
-        self._block, self._block_bytes = _block(tensor.type)
-        self._data, self._floats = np.empty(0, np.uint8), np.empty(0, np.float32)
-
-    def decode(self, start: int, count: int) -> Numbers:
-        """As float32 where that loses nothing, and otherwise as float64. The next call overwrites them."""
-        length = count // self._block * self._block_bytes
-        if count > self._floats.size:
-            self._data, self._floats = np.empty(length, np.uint8), np.empty(count, np.float32)
-        data, out, type_name = self._data[:length], self._floats[:count], self._tensor.type
-        self._reader.read_into(self._tensor, start // self._block * self._block_bytes, data.data)
-        if type_name not in PLAIN_TYPES:
-            return dequantise(type_name, data, out)
-        if self._reader.checkpoint.endian == "BIG":
-            data.view(f"u{self._block_bytes}").byteswap(inplace=True)
-        if PLAIN_TYPES[type_name].small_float or type_name == "F16":
-            return widen(type_name, data, out)
-        stored = data.view(PLAIN_TYPES[type_name].dtype)
-        return np.asarray(stored, np.promote_types(stored.dtype, np.float32))
+def decode_narrow(reader: TensorReader, tensor: Tensor, start: int, count: int) -> Numbers:
+    """The same as float32, where that loses nothing. This thread's next call with this reader overwrites them."""
+    block, block_bytes = _block(tensor.type)
+    data, out = reader.buffers.of_size(count // block * block_bytes, count)
+    reader.read_into(tensor, start // block * block_bytes, data.data)
+    if tensor.type not in PLAIN_TYPES:
+        return dequantise(tensor.type, data, out)
+    if reader.checkpoint.endian == "BIG":
+        data.view(f"u{block_bytes}").byteswap(inplace=True)
+    if PLAIN_TYPES[tensor.type].small_float or tensor.type == "F16":
+        return widen(tensor.type, data, out)
+    stored = data.view(PLAIN_TYPES[tensor.type].dtype)
+    return np.asarray(stored, np.promote_types(stored.dtype, np.float32))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensordoc.model import Tensor
-from tensordoc.weights.decoding import Decoder, Numbers
+from tensordoc.weights.decoding import Numbers, decode_narrow
 from tensordoc.weights.gathering import TensorReader
 from tensordoc.weights.importance import Importance
 from tensordoc.weights.spans import Chunk, chunks
@@ -49,12 +49,13 @@ def have_same_bytes(readers: Sequence[TensorReader], tensors: Sequence[Tensor], 
 def sums_of_chunks(
     readers: Sequence[TensorReader], tensors: Sequence[Tensor], span: list[Chunk], importance: Importance | None
 ) -> list[Sums]:
-    first, second = map(Decoder, readers, tensors)
     results = []
     with np.errstate(all="ignore"):
         for start, count in span:
             weights = importance.of_chunk(start, count) if importance else None
-            results.append(_sums(first.decode(start, count), second.decode(start, count), weights))
+            before = decode_narrow(readers[0], tensors[0], start, count)
+            after = decode_narrow(readers[1], tensors[1], start, count)
+            results.append(_sums(before, after, weights))
     return results
 
 
@@ -78,12 +79,10 @@ def _sums_of_finite(before: Numbers, after: Numbers, weights: Numbers | None) ->
     if before.dtype != after.dtype:
         before, after = before.astype(np.float64), after.astype(np.float64)
     change = after - before
-    sums = Sums(
-        before=sum_of_products(before, before),
-        after=sum_of_products(after, after),
-        both=sum_of_products(before, after),
-        change=sum_of_products(change, change),
-    )
+    of_before, of_after, of_change = (sum_of_products(each, each) for each in (before, after, change))
+    # Where the two are close, as they mostly are, the law of cosines saves a pass and loses no digits.
+    both = (of_before + of_after - of_change) / 2 if of_change < of_before / 2 else sum_of_products(before, after)
+    sums = Sums(before=of_before, after=of_after, both=both, change=of_change)
     if weights is None:
         return sums
     return sums._replace(

@@ -1,8 +1,9 @@
 """A tensor's bytes with its elements in order, for views and for ONNX's varints too."""
 
-from threading import Lock
+from threading import Lock, local
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
@@ -15,11 +16,28 @@ _VARINTS_AT_ONCE = 2**20
 _KEPT = 2  # Workers may be on the last chunk of one tensor and the first of the next.
 
 
+class _Buffers(local):
+    """Each thread keeps its own, since fresh memory for every chunk costs more than the arithmetic."""
+
+    def __init__(self) -> None:
+        self._bytes, self._floats = np.empty(0, np.uint8), np.empty(0, np.float32)
+        # Once glibc has freed a block this large, it also keeps numpy's smaller temporary arrays for reuse.
+        np.empty(8 * 2**20, np.uint8)
+
+    def of_size(self, length: int, count: int) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
+        if length > self._bytes.size:
+            self._bytes = np.empty(length, np.uint8)
+        if count > self._floats.size:
+            self._floats = np.empty(count, np.float32)
+        return self._bytes[:length], self._floats[:count]
+
+
 class TensorReader:
     """Reads one checkpoint's tensors, and keeps the last that it had to gather."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
+        self.buffers = _Buffers()
         self._gathered: dict[Tensor, bytes] = {}
         self._lock = Lock()  # Every worker wants a chunk of the same tensor.
 

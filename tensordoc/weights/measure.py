@@ -8,13 +8,13 @@ from tensordoc.model import Tensor
 from tensordoc.options import Meter
 from tensordoc.sizes.packing import Packing
 from tensordoc.structure.groups import Structure
-from tensordoc.weights.decoding import Decoder, Numbers, obstacle
+from tensordoc.weights.decoding import Numbers, decode_narrow, obstacle
 from tensordoc.weights.gathering import TensorReader
 from tensordoc.weights.ranges import in_stored_order
 from tensordoc.weights.spans import Chunk, by_spans
 from tensordoc.weights.statistics import Measurements
 from tensordoc.weights.stats import Stats
-from tensordoc.weights.sums import suits_float32, sum_of_products
+from tensordoc.weights.sums import suits_float32, sum_of, sum_of_products
 from tensordoc.weights.updates import update_norms
 
 import numpy as np  # isort: skip  (after decoding, which explains a missing numpy)
@@ -36,12 +36,13 @@ def measure(
     advance = meter(sum(tensor.bytes for tensor in tensors) + again, is_remote) if meter else lambda _: None
 
     def measure_span(tensor: Tensor, span: list[Chunk]) -> list[tuple[Stats, Numbers]]:
-        decoder, results = Decoder(reader, in_stored_order(tensor)), []
+        stored, results = in_stored_order(tensor), []
         stride = tensor.elements // _SAMPLE | 1  # Odd, so that the sample does not follow one column.
+        has_few_digits = tensor.bytes <= 2 * tensor.elements
         with np.errstate(all="ignore"):
             for start, count in span:
-                numbers = decoder.decode(start, count)
-                results.append((_summarise(numbers), numbers[::stride].astype(np.float64)))
+                numbers = decode_narrow(reader, stored, start, count)
+                results.append((_summarise(numbers, has_few_digits), numbers[::stride].astype(np.float64)))
                 advance(tensor.bytes * count // tensor.elements)
         return results
 
@@ -54,7 +55,7 @@ def measure(
     return Measurements(stats, not_read, norms)
 
 
-def _summarise(numbers: Numbers) -> Stats:
+def _summarise(numbers: Numbers, has_few_digits: bool) -> Stats:
     nan = inf = 0
     low, high = float(numbers.min()), float(numbers.max())
     if not (math.isfinite(low) and math.isfinite(high)):
@@ -64,14 +65,14 @@ def _summarise(numbers: Numbers) -> Stats:
             return Stats(nan=nan, inf=inf)
         low, high = float(numbers.min()), float(numbers.max())
     zeros = int(np.count_nonzero(numbers == 0))
-    mean, std = _mean_and_deviation(numbers, largest=max(high, -low))
+    mean, std = _mean_and_deviation(numbers, max(high, -low), has_few_digits)
     return Stats(finite=numbers.size, min=low, max=high, mean=mean, std=std, nan=nan, inf=inf, zeros=zeros)
 
 
-def _mean_and_deviation(numbers: Numbers, largest: float) -> tuple[float, float]:
+def _mean_and_deviation(numbers: Numbers, largest: float, has_few_digits: bool) -> tuple[float, float]:
     if not largest:
         return 0.0, 0.0
-    mean = float(np.einsum("i->", numbers, dtype=np.float64)) / numbers.size
+    mean = sum_of(numbers, has_few_digits) / numbers.size
     squares = sum_of_products(numbers, numbers)
     variance = squares / numbers.size - mean * mean
     # Beside a large mean, that subtraction has cancelled too many digits.

@@ -1,4 +1,4 @@
-"""Long sums of products, at the speed of float32 and to six digits or better."""
+"""Long sums, at the speed of float32 and to five digits or better."""
 
 import numpy as np
 
@@ -7,6 +7,13 @@ from tensordoc.weights.decoding import Numbers
 # BLAS adds up each row, and we add the rows in float64. A short row loses few digits, and starts no BLAS threads.
 _ROW = 256
 _SMALLEST_SAFE, _LARGEST_SAFE = 1e-25, 1e35
+
+
+def sum_of(numbers: Numbers, has_few_digits: bool) -> float:
+    """Weights of both signs nearly cancel, so float32 will do only where they leave it digits to spare."""
+    if has_few_digits and not numbers.size % _ROW:
+        numbers = np.einsum("ij->i", numbers.reshape(-1, _ROW))
+    return float(np.einsum("i->", numbers, dtype=np.float64))
 
 
 def sum_of_products(first: Numbers, second: Numbers) -> float:

@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 import tensordoc
-from tensordoc.weights.decoding import Decoder
 
 from helpers.builders import entry, noise, raw_safetensors
 
@@ -43,7 +42,7 @@ def test_the_figures_agree_with_float64(tmp_path, before, after):
 
 
 def test_equal_bytes_are_not_decoded(tmp_path, monkeypatch):
-    monkeypatch.delattr(Decoder, "decode")
+    monkeypatch.delattr("tensordoc.weights.differences.decode_narrow")
     assert distance(tmp_path, WEIGHTS, WEIGHTS).relative_error == 0
 
 

@@ -1,77 +1,21 @@
-"""Times whole processes in turn, checks that each did its job, and prints medians, peak memory and ratios."""
+"""Races tensordoc against its peers, on made-up models or on those given."""
 
 import argparse
 import os
-import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
 
 import inputs
+from racing import BIN, TORCH_PYTHON, Job, race
+from weights import reading_weights
 
 import tensordoc
 from tensordoc.wording import counted
 
-BIN = Path(sys.executable).parent
 GGUF_VIEW = BIN.parent / "node_modules" / ".bin" / "gguf-view"  # run.py installs it where Node is present
 BASELINES = [sys.executable, Path(__file__).with_name("baselines.py")]
-TORCH_PYTHON = os.environ.get("TORCH_PYTHON", sys.executable)  # run.py leaves torch out where this is set
-LEAST_RUNS, MOST_RUNS, SECONDS_EACH = 3, 41, float(os.environ.get("BENCH_SECONDS", 20))
-# Started afresh for each run: a child's peak memory counts what its parent held when it forked.
-STOPWATCH = """
-import os, sys, time
-start = time.perf_counter()
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(status, time.perf_counter() - start, usage.ru_maxrss, file=sys.stderr)
-"""
-
-
-class Job(NamedTuple):
-    name: str
-    command: list
-    proof: str  # text that its output must hold
-    is_cold: bool = False  # without tensordoc's cache of compiled templates
-
-
-class Result(NamedTuple):
-    seconds: float
-    megabytes: float
-
-
-def run_once(job: Job) -> Result:
-    if job.is_cold:
-        shutil.rmtree(Path(os.environ["XDG_CACHE_HOME"], "tensordoc"), ignore_errors=True)
-    with tempfile.TemporaryFile() as output:
-        done = subprocess.run(
-            [sys.executable, "-S", "-c", STOPWATCH, *job.command], stdout=output, stderr=subprocess.PIPE
-        )
-        output.seek(0)
-        status, seconds, peak = done.stderr.split()[-3:]
-        if int(status) or job.proof.encode() not in output.read():
-            sys.exit(f"{job.name} did not do its job: {done.stderr.decode()[-500:]}")
-    return Result(float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e6)
-
-
-def race(title: str, *jobs: Job) -> None:
-    """Ratios are to the first job."""
-    runs: list[list[Result]] = [[] for _ in jobs]
-    for job in jobs:
-        if job.name.startswith("tensordoc"):
-            run_once(job)  # Fills the template cache and the page cache.
-    for turn in range(MOST_RUNS):
-        for job, results in zip(jobs, runs, strict=True):
-            # A slow job's few runs are spread over the turns, so that a busy spell slows every job alike.
-            wanted = max(SECONDS_EACH / results[0].seconds, LEAST_RUNS) if results else 1
-            if len(results) <= wanted * turn / MOST_RUNS:
-                results.append(run_once(job))
-    medians = [Result(*map(statistics.median, zip(*results, strict=True))) for results in runs]
-    print(f"\n{title}")
-    for job, (seconds, megabytes), results in zip(jobs, medians, runs, strict=True):
-        ratios = f"{seconds / medians[0].seconds:7.2f}x time {megabytes / medians[0].megabytes:6.2f}x memory"
-        print(f"  {job.name:34}{seconds:8.3f} s {megabytes:6.0f} MB {ratios}  ({len(results)} runs)", flush=True)
 
 
 def ours(path: Path, *flags: str, name: str = "") -> Job:
@@ -151,11 +95,15 @@ def main() -> None:
     parser.add_argument(
         "--skip", action="append", default=[], metavar="PEER", help="leave out a peer, such as gguf-dump"
     )
+    parser.add_argument("--weights", action="store_true", help="time only --stats and diff --values")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         os.environ["XDG_CACHE_HOME"] = folder
         os.environ.pop("PYTHONUNBUFFERED", None)
+        if arguments.weights:
+            reading_weights(scratch)
+            return
         files = arguments.files or [
             inputs.small_model(scratch / "small-Q4_K_M.gguf"),
             inputs.vocabulary(scratch / "vocabulary.gguf", 262_144),
@@ -171,6 +119,7 @@ def main() -> None:
         if not arguments.files:
             scaling(scratch)
             catalogue(scratch)
+            reading_weights(scratch)
 
 
 if __name__ == "__main__":

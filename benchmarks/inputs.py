@@ -20,7 +20,7 @@ def _words(count: int, seed: int) -> list[str]:
     return ["Ġ" * (n % 2) + "".join(chance.choices(LETTERS, k=chance.randint(2, 10))) for n in range(count)]
 
 
-def _finish(writer: gguf.GGUFWriter) -> Path:
+def finish(writer: gguf.GGUFWriter) -> Path:
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -68,13 +68,13 @@ def small_model(path: Path) -> Path:
         matrix(f"blk.{n}.ffn_down", 576, 1536, "Q6_K" if n < 14 else "Q4_K")
         for name in ("attn_norm", "ffn_norm"):
             writer.add_tensor(f"blk.{n}.{name}.weight", np.ones(576, np.float32))
-    return _finish(writer)
+    return finish(writer)
 
 
 def vocabulary(path: Path, tokens: int) -> Path:
     writer = _with_vocabulary(path, tokens)
     writer.add_tensor("token_embd.weight", np.ones((4, 8), np.float32))
-    return _finish(writer)
+    return finish(writer)
 
 
 def _sparse_safetensors(path: Path, shapes: dict[str, list[int]], metadata: dict[str, str] | None = None) -> Path:

@@ -2,16 +2,14 @@
 
 import io
 import os
-from collections.abc import Mapping
 from threading import Lock
 from typing import Any
 
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.errors import MissingFileError, TensordocError
+from tensordoc.errors import TensordocError
 from tensordoc.live.arrays import is_instance
-from tensordoc.loading.discover import load_named
-from tensordoc.loading.files import ParsedFiles
-from tensordoc.sources.base import Folder, Lack, Source
+from tensordoc.loading.alone import load_alone
+from tensordoc.sources.base import Source
 
 _BY_PATH = "A file object has no folder: give the model's path."
 
@@ -53,24 +51,6 @@ def _unreadable(error: Exception) -> TensordocError:
     )
 
 
-class _Alone(Folder):
-    remedies: Mapping[Lack, str] = {"some_shards": _BY_PATH, "all_shards": _BY_PATH, "data_files": _BY_PATH}
-
-    def __init__(self, name: str, source: Source) -> None:
-        self._name, self._source = name, source
-
-    def open(self, name: str) -> Source:
-        if name != self._name:
-            raise MissingFileError(_BY_PATH)
-        return self._source
-
-    def walk(self) -> list[str]:
-        return [self._name]
-
-    def path_of(self, name: str) -> str:
-        return name
-
-
 def is_file_object(value: object) -> bool:
     return callable(getattr(value, "read", None)) and not is_instance(value, "torch.nn", "Module")
 
@@ -90,7 +70,4 @@ def path_of(file: Any) -> str | None:
 def read_file(file: Any) -> Checkpoint:
     path = getattr(file, "name", None)
     name = (os.path.basename(path) if isinstance(path, str) else "") or "model"
-    [outcome] = load_named(ParsedFiles(_Alone(name, OpenFile(file))), [name], set()).values()
-    if isinstance(outcome, TensordocError):
-        raise outcome
-    return outcome
+    return load_alone(name, OpenFile(file), _BY_PATH)

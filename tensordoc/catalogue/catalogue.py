@@ -19,6 +19,7 @@ from tensordoc.catalogue.thumbnails import read_thumbnails
 from tensordoc.catalogue.workers import Progress, in_parallel
 from tensordoc.metadata.redaction import redact_value
 from tensordoc.options import Options
+from tensordoc.report.notebook import ShownInNotebooks
 
 Path = str | os.PathLike[str]
 _FEWEST_FOR_PROCESSES = 24
@@ -33,7 +34,7 @@ class RowGroup(NamedTuple):
         return any(row.has_base is False for row in self.rows) and not any(row.is_base for row in self.rows)
 
 
-class Catalogue:
+class Catalogue(ShownInNotebooks):
     """Made by `tensordoc.list_models`. Iterating over it gives its rows. Once made, it reads no file."""
 
     def __init__(
@@ -99,6 +100,11 @@ class Catalogue:
 
     def _repr_markdown_(self) -> str:
         return self.to_markdown()
+
+    def _in_notebook(self) -> tuple[str, dict[str, Any]]:
+        from tensordoc.catalogue import cells
+
+        return "list", {"catalogue": self, "cells": cells}
 
     def render(self, language: Any, width: int = 80, **settings: Any) -> str:
         from tensordoc.catalogue import cells

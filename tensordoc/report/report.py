@@ -30,6 +30,7 @@ from tensordoc.report.glance import Figure
 from tensordoc.report.glossary import Definition, glossary
 from tensordoc.report.landmarks import Landmark, landmarks
 from tensordoc.report.metadata import MetadataRow, metadata_rows
+from tensordoc.report.notebook import ShownInNotebooks
 from tensordoc.report.sections import (
     ModuleListing,
     ModuleRow,
@@ -61,7 +62,7 @@ Path = str | os.PathLike[str]
 _DRAWN_KINDS = ("model", "multimodal projector")
 
 
-class Report:
+class Report(ShownInNotebooks):
     """Made by `tensordoc.describe`. Its documented attributes are what templates receive."""
 
     page_types: Sequence[str] = ()  # of all the models on its page, in the order in which they get colours
@@ -170,6 +171,10 @@ class Report:
 
     def _repr_markdown_(self) -> str:
         return self.to_markdown()
+
+    def _in_notebook(self) -> tuple[str, dict[str, Any]]:
+        report = self if self.options.detail or self.detail == "summary" else _folded(self)
+        return "report", {"report": report, "reports": [report]}
 
     def __repr__(self) -> str:
         return f"<Report of {self.title!r}: {wording.counted(self.totals.tensors, 'tensor')}>"
@@ -520,6 +525,16 @@ class Report:
 
         types = self.page_types or [row.name for row in self.types]
         return draw(self.analysis.cells, self.selected, self.analysis.adapter, self._row_anchors, types)
+
+
+def _folded(report: Report) -> Report:
+    """A copy that shows blocks that are alike once. It works out anew whatever it is asked for."""
+    folded = copy(report)
+    folded.options = report.options._replace(detail="folded")
+    for name, member in vars(Report).items():
+        if isinstance(member, cached_property):
+            vars(folded).pop(name, None)
+    return folded
 
 
 def on_one_page(reports: Sequence[Report]) -> list[Report]:

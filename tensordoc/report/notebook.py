@@ -1,0 +1,40 @@
+"""How a report, a comparison and a catalogue show themselves in a notebook."""
+
+import re
+from typing import Any
+
+_TAG = re.compile(r"<[a-z][^<>]*>")  # Text from a file has its < and > escaped.
+_ATTRIBUTE = re.compile(r"""\s+([\w-]+=(?:"[^"]*"|'[^']*'))""")
+# Many outputs share one page, so none may have ids or links to them. Only a page's script reads the data.
+_ONLY_FOR_A_PAGE = ("id=", 'href="#', "data-")
+
+
+def _kept(attribute: re.Match[str]) -> str:
+    return "" if attribute[1].startswith(_ONLY_FOR_A_PAGE) else attribute[0]
+
+
+def _as_guest(page: str) -> str:
+    """Jupyter would give real headings anchors, and list them among the notebook's own."""
+    page = re.sub(r"<h([1-6])\b", r'<div role="heading" aria-level="\1"', page)
+    page = re.sub(r"</h[1-6]>", "</div>", page)
+    return _TAG.sub(lambda tag: _ATTRIBUTE.sub(_kept, tag[0]), page)
+
+
+class ShownInNotebooks:
+    def _in_notebook(self) -> tuple[str, dict[str, Any]]:
+        """The name of its templates in templates/notebook, and their variables."""
+        raise NotImplementedError
+
+    def _repr_html_(self) -> str:
+        from tensordoc.render.documents import render_document
+
+        name, variables = self._in_notebook()
+        page = render_document("html", name, {**variables, "prefix": "", "in_notebook": True}, folder="notebook")
+        return _as_guest(page)
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        """A notebook stores every form, so its Markdown is a few lines and not the whole report."""
+        from tensordoc.render.documents import render_document
+
+        markdown = render_document("markdown", *self._in_notebook(), folder="notebook")
+        return {"text/html": self._repr_html_(), "text/markdown": markdown}

@@ -10,7 +10,6 @@ from tensordoc.commands import console
 from tensordoc.commands.arguments import SOURCE_HELP, Parser, chosen_options
 from tensordoc.commands.delivery import load_each
 from tensordoc.errors import TensordocError
-from tensordoc.viewer.joining import shown_at_start
 from tensordoc.viewer.server import Viewer
 
 _EXAMPLES = """examples:
@@ -40,7 +39,7 @@ def run(command_line: Sequence[str]) -> int:
         raise TensordocError(f"cannot listen on port {arguments.port}: {cause}. Choose another --port.") from error
     with viewer, contextlib.suppress(KeyboardInterrupt):
         if checkpoints:
-            viewer.first_report = viewer.publish(checkpoints, shown_at_start(checkpoints))
+            viewer.session.start_with(checkpoints)
         console.write(f"{viewer.url}\n")
         console.say("drop a model on that page. Ctrl-C stops the server.")
         if not arguments.no_browser:

@@ -84,15 +84,6 @@ def select_models(folder: Folder, listing: Sequence[str]) -> tuple[list[str], li
     return indexes + (others or first_pieces or guesses[:_MOST_GUESSES]), slices
 
 
-def is_picked_model(folder: Folder, name: str) -> bool:
-    """Among files that the user picked one by one, every format is read, under any name."""
-    if is_companion(name):
-        return INDEX_NAME.search(name) is not None and not is_hidden(name)
-    if is_named_as_weights(name):
-        return kind_of(folder, name) is not FileKind.TRAINER_STATE
-    return recognise.holds_weights(folder.open(name))
-
-
 def file_sets(
     folder: Folder, indexes: Iterable[str], weights: Sequence[str], listing: Sequence[str]
 ) -> list[list[str]]:

@@ -5,26 +5,22 @@ from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Any
 
-from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
 from tensordoc.sources.base import Range
-from tensordoc.sources.dropped import DroppedFile
-from tensordoc.viewer.joining import PageFile, Shown, join
-from tensordoc.viewer.reading import read
+from tensordoc.sources.dropped import Ask
 
 PageStep = dict[str, Any]  # what the page is told next: ranges to send, or the result
-Publish = Callable[[Sequence[Checkpoint], Shown], str]  # describes models and returns the report's id
 _PATIENCE = 60  # seconds
 
 
 class Drop:
-    def __init__(self, drop_id: str, files: Sequence[PageFile], shown: Shown, publish: Publish) -> None:
+    def __init__(self, drop_id: str, read: Callable[[Ask], PageStep]) -> None:
         self.id = drop_id
         self.awaited_bytes: int | None = None
         self._steps: SimpleQueue[PageStep] = SimpleQueue()
         self._answers: SimpleQueue[bytes | None] = SimpleQueue()
         self._is_abandoned = False
-        Thread(target=self._read, args=(files, shown, publish), daemon=True).start()
+        Thread(target=self._read, args=(read,), daemon=True).start()
 
     def next_step(self) -> PageStep:
         return self._steps.get()
@@ -50,26 +46,12 @@ class Drop:
             raise TensordocError("the page stopped sending the file. Drop it again.")
         return data
 
-    def _read(self, files: Sequence[PageFile], shown: Shown, publish: Publish) -> None:
+    def _read(self, read: Callable[[Ask], PageStep]) -> None:
         result: PageStep = {
             "report": None,
             "errors": ["tensordoc failed on this file. Its terminal has the details."],
         }
         try:
-            joined = join(files, shown)
-            sources = {
-                name: DroppedFile(position, files[position].size, self._ask)
-                for name, position in joined.positions.items()
-            }
-            reading = read({**joined.held, **sources})
-            now_shown = Shown(folders=reading.folders, wanted=reading.wanted, held=joined.held)
-            result = {
-                "report": publish(reading.checkpoints, now_shown) if reading.checkpoints else None,
-                "errors": reading.errors,
-                "notice": reading.notice,
-                "files": list(joined.positions.items()),
-            }
-        except TensordocError as error:
-            result["errors"] = [str(error)]
+            result = read(self._ask)
         finally:
             self._steps.put(result)

@@ -2,13 +2,14 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from tensordoc.identity.naming import file_stem
 from tensordoc.identity.titles import GENERIC_FILE
 from tensordoc.report.report import Report
 
-# What browsers and file managers add to a name that is taken. `join` adds the "file 3" kind.
+# What browsers and file managers add to a name that is taken. `unique_names` adds the "file 2" kind.
 _COPY_MARK = r"(?: ?\((?:file )?\d+\)| (?:- )?[Cc]opy(?: \d+)?| \d{1,2}|(?<=config)-\d{1,2})(?=(?:\.\w+)+$)"
 # A generic name, perhaps between a framework's and a variant's, or the hash that names a blob.
 _GENERIC_STEM = rf"(?:\w+[_-])?{GENERIC_FILE}(?![a-z])|sha256"
@@ -27,6 +28,16 @@ def copy_mark(name: str) -> str:
 
 def own_name(name: str) -> str:
     return posixpath.basename(original(name))
+
+
+def unique_names(names: Mapping[int, str]) -> dict[str, int]:
+    """Each position by its name. Namesakes are numbered."""
+    counts = Counter(names.values())
+    positions = {}
+    for number, (position, name) in enumerate(names.items(), 1):
+        stem, extension = posixpath.splitext(name)
+        positions[f"{stem} (file {number}){extension}" if counts[name] > 1 else name] = position
+    return positions
 
 
 def saved_name(reports: Sequence[Report]) -> str:

@@ -1,101 +1,112 @@
-"""Reading the models among dropped files, and passing over the rest."""
+"""The models in a set of files, and what became of each file. Nothing but the set decides either."""
 
 import posixpath
-from collections import Counter
-from collections.abc import Mapping
-from itertools import groupby
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import Any, Literal, NamedTuple
 
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.errors import NotAModelError, TensordocError
+from tensordoc.checks.foreign_configs import contradiction
+from tensordoc.errors import MissingFileError, NotAModelError, TensordocError
 from tensordoc.formats import table
 from tensordoc.loading.configs import CONFIG_FIELDS
 from tensordoc.loading.discover import load_named
 from tensordoc.loading.files import ParsedFiles
-from tensordoc.loading.selection import is_companion, is_hidden, is_picked_model, select_models
+from tensordoc.loading.selection import FileKind, is_companion, is_hidden, is_named_as_weights, kind_of
 from tensordoc.loading.shards import INDEX_NAME, shard_number
 from tensordoc.sources.base import Folder, Source
 from tensordoc.sources.dropped import DroppedFolder
-from tensordoc.viewer.names import original, own_name
-from tensordoc.viewer.rival_configs import pair_configs
+from tensordoc.viewer.names import copy_mark, original, own_name
+from tensordoc.weights.ranges import is_whole
 
 
-class DropResult(NamedTuple):
-    checkpoints: list[Checkpoint]
-    errors: list[str]
-    notice: str  # one quiet line
-    folders: frozenset[str]
-    wanted: frozenset[str]
+class Verdict(NamedTuple):
+    state: Literal["used", "unused", "damaged", "refused"]
+    note: str = ""
 
 
-def read(dropped: Mapping[str, Source]) -> DropResult:
-    names = _names_for_the_loader(dropped)
-    files = {names[name]: source for name, source in dropped.items()}
-    models = _models_among(DroppedFolder(files))
-    folder = DroppedFolder(files)  # A fresh one, to record what the loader alone asks for.
-    outcomes = load_named(ParsedFiles(folder), models, seen=set()).values()
-    checkpoints = [outcome for outcome in outcomes if isinstance(outcome, Checkpoint)]
-    failures = [outcome for outcome in outcomes if isinstance(outcome, TensordocError)]
-    if checkpoints:
-        failures = [error for error in failures if not isinstance(error, NotAModelError)]
-    errors = [str(error) for error in failures]
-
-    damaged = {name for checkpoint in checkpoints for name in _damaged_parts(checkpoint)}
-    used = {file.name for checkpoint in checkpoints for file in checkpoint.files}
-    used |= {name for name in folder.asked_for if is_companion(name)} | damaged
-    used |= {error.path for error in failures}
-    checkpoints, considered = pair_configs(checkpoints, dropped)
-    unused = [name for name in dropped if names[name] not in used and name not in considered]
-
-    notice = ""
-    if not outcomes and any(own_name(name) in CONFIG_FIELDS for name in dropped):
-        notice = f"Got {_listed(unused)}. Now drop the model's weights."
-    elif not outcomes:
-        errors = [f"There is no {table.titles()} model in what you dropped: {_listed(unused)}."]
-    elif unused:
-        notice = f"Passed over {_listed(unused)}."
-    return DropResult(
-        checkpoints=checkpoints,
-        errors=errors,
-        notice=notice,
-        folders=frozenset(posixpath.dirname(checkpoint.files[0].name) for checkpoint in checkpoints),
-        wanted=frozenset(folder.asked_for - files.keys() | damaged),
-    )
+Reading = tuple[list[Checkpoint], dict[str, Verdict]]
+_WEIGHTS = (FileKind.PREFERRED, FileKind.OTHER_FORMAT, FileKind.PIECE, FileKind.UNFINISHED)
+_TWICE = Verdict("refused", "not used, because two files have this name. Remove the one that does not belong.")
 
 
-def _names_for_the_loader(dropped: Mapping[str, Source]) -> dict[str, str]:
-    """Files that are looked for by name lose their copy marks. Of several configs, the first stands for all."""
-    copies = Counter(map(original, dropped))
-    names, taken = {}, set(dropped)
-    for name in dropped:
+def read(dropped: Mapping[str, Source]) -> Reading:
+    names = {place: copies[0] for place, copies in _places(dropped).items() if len(copies) == 1}
+    files = {place: dropped[name] for place, name in names.items()}
+    models, verdicts = _load(files, loose={place for place, name in names.items() if "/" not in name})
+    for file_name in CONFIG_FIELDS:
+        models = _without_foreign(file_name, models, verdicts)
+    by_name = {name: verdicts.get(place) or _unused(name, models) for place, name in names.items()}
+    return models, {name: by_name.get(name, _TWICE) for name in dropped}
+
+
+def _places(names: Collection[str]) -> dict[str, list[str]]:
+    """Where the loader is to find each file: without its copy mark, and in the models' folder if it came loose."""
+    wholes = [name for name in names if "/" in name or not shard_number(original(name))]
+    folders = [posixpath.dirname(name).lstrip("/") for name in wholes if is_named_as_weights(name)]
+    home = posixpath.commonpath(folders or [""])
+    places = defaultdict(list)
+    for name in names:
         plain = original(name)
-        is_part = bool(shard_number(plain) or INDEX_NAME.search(plain)) or plain.endswith("data")
-        is_looked_for = own_name(name) in CONFIG_FIELDS or (is_part and copies[plain] == 1)
-        names[name] = plain if is_looked_for and plain not in taken else name
-        taken.add(names[name])
-    return names
+        is_part = shard_number(plain) or INDEX_NAME.search(plain) or plain.endswith("data")
+        place = plain if is_part or own_name(name) in CONFIG_FIELDS else name
+        places[place if "/" in name else posixpath.join(home, place)].append(name)
+    return places
 
 
-def _models_among(folder: Folder) -> list[str]:
-    """A dropped folder gives the models that it would on the command line."""
-    names = folder.walk()
-    models = [name for name in names if "/" not in name and is_picked_model(folder, name)]
-    in_folders = sorted(name for name in names if "/" in name and not is_hidden(name))
-    for _, listing in groupby(in_folders, lambda name: name.partition("/")[0]):
-        models += select_models(folder, list(listing))[0]
-    # With no model in sight, the loader says what each doubtful file is.
-    return sorted(models or [name for name in names if not is_companion(name)], key=wording.natural_key)
+def _load(files: Mapping[str, Source], loose: set[str]) -> Reading:
+    folder = DroppedFolder(files)
+    outcomes = load_named(ParsedFiles(folder), _possible_models(DroppedFolder(files), loose), seen=set())
+    models = [outcome for outcome in outcomes.values() if isinstance(outcome, Checkpoint)]
+    verdicts = {name: Verdict("used") for name in folder.asked_for if is_companion(name)}
+    for name, outcome in outcomes.items():
+        if isinstance(outcome, TensordocError):
+            is_harmless = models and isinstance(outcome, NotAModelError | MissingFileError)
+            verdicts[name] = Verdict("unused" if is_harmless else "refused", outcome.cause)
+    for model in models:
+        verdicts |= {file.name: Verdict("used") for file in model.files}
+        damaged = set(model.unread)
+        if any(warning.code == "truncated" for warning in model.warnings):
+            damaged |= {model.files[tensor.file].name for tensor in model.tensors if not is_whole(model, tensor)}
+        verdicts |= dict.fromkeys(damaged, Verdict("damaged", "it is damaged, as the report explains."))
+    return sorted(models, key=lambda model: wording.natural_key(model.files[0].name)), verdicts
 
 
-def _damaged_parts(checkpoint: Checkpoint) -> list[str]:
-    """Shards and data files that a second download may mend."""
-    parts = list(checkpoint.unread)
-    if len(checkpoint.files) > 1 and any(warning.code == "truncated" for warning in checkpoint.warnings):
-        parts += [file.name for file in checkpoint.files]
-    return parts
+def _possible_models(folder: Folder, loose: set[str]) -> list[str]:
+    """Indexes first. A file that the user picked is tried whatever its name, so that the loader says what it is."""
+    names = sorted(name for name in folder.walk() if not is_hidden(name))
+    kinds = {name: kind_of(folder, name) for name in names if not is_companion(name)}
+    picked = {name for name in loose if kinds.get(name) is not FileKind.TRAINER_STATE}
+    likely = [name for name, kind in kinds.items() if kind in _WEIGHTS or name in picked]
+    return [name for name in names if INDEX_NAME.search(name)] + (likely or list(kinds))
 
 
-def _listed(names: list[str]) -> str:
-    in_order = sorted(names, key=lambda name: (is_hidden(name), wording.natural_key(name)))
-    return wording.some([posixpath.basename(name) for name in in_order], 4)
+def _without_foreign(file_name: str, models: list[Checkpoint], verdicts: dict[str, Verdict]) -> list[Checkpoint]:
+    """The loader hands out configs by name alone. This takes back those that may not be their model's."""
+    field = CONFIG_FIELDS[file_name]
+    owners: dict[str, dict[str, str]] = defaultdict(dict)  # each config's models, with their objections
+    for model in (model for model in models if getattr(model, field)):
+        folder = posixpath.dirname(model.files[0].name)
+        beside, above = (posixpath.join(each, file_name) for each in (folder, posixpath.dirname(folder)))
+        owners[beside if beside in verdicts else above][model.files[0].name] = contradiction(model, field)
+
+    refused = set()
+    for place, faults in owners.items():
+        fitting = [name for name, fault in faults.items() if not fault]
+        # Two formats of one model may share a config, but two downloads may not.
+        if len(set(map(copy_mark, fitting))) > 1:
+            faults |= dict.fromkeys(fitting, "It cannot be told which of the models it describes.")
+        if all(faults.values()):
+            verdicts[place] = Verdict("refused", f"not applied to {min(faults)}. {faults[min(faults)]}")
+        refused |= {name for name, fault in faults.items() if fault}
+    absent: dict[str, Any] = {field: Checkpoint._field_defaults[field]}
+    return [model._replace(**absent) if model.files[0].name in refused else model for model in models]
+
+
+def _unused(name: str, models: list[Checkpoint]) -> Verdict:
+    if own_name(name) not in CONFIG_FIELDS:
+        return Verdict("unused", f"it is not a {table.titles()} model, and no model here draws on it.")
+    if not any(model.traits.uses_configs for model in models):
+        return Verdict("unused", "it waits for its model's weights. A GGUF model takes no config.")
+    return Verdict("unused", "it cannot be told which model it describes, if any.")

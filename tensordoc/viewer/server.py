@@ -11,20 +11,15 @@ from threading import Lock
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote
 
-from tensordoc import limits
-from tensordoc.checkpoint import Checkpoint
 from tensordoc.formats import table
 from tensordoc.options import Options
-from tensordoc.render.documents import render_document, render_reports
-from tensordoc.render.environment import Language
-from tensordoc.report.report import Report, on_one_page
+from tensordoc.render.documents import render_document
 from tensordoc.viewer.drops import Drop
-from tensordoc.viewer.joining import PageFile, Shown
-from tensordoc.viewer.names import saved_name
+from tensordoc.viewer.listing import PageFile, parse_listing
+from tensordoc.viewer.session import KEPT, LANGUAGES, Session
 
 _LARGEST_FILE_LIST = 2**20  # bytes
-_KEPT = 4  # reports and drops, so that a few tabs can share one server
-_DOCUMENTS: dict[str, Language] = {"/report.html": "html", "/report.md": "markdown"}
+_DOCUMENTS = {f"/report.{extension}": extension for extension in LANGUAGES}
 _HEADERS = {
     "Cache-Control": "no-store",
     "Referrer-Policy": "same-origin",
@@ -49,41 +44,27 @@ def _attachment(file_name: str) -> str:
     return f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(file_name)}"
 
 
-class _Published(NamedTuple):
-    reports: list[Report]
-    documents: dict[Language, str]  # The page asks for its HTML twice: to show it, and to keep it for saving.
-
-
 class Viewer(ThreadingHTTPServer):
     def __init__(self, port: int, options: Options, templates: str | None) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
         self.token = secrets.token_urlsafe(24)
-        self.first_report = ""
-        self.reports: dict[str, _Published] = {}
-        self.shown: dict[str, Shown] = {}  # Small, so it outlives the report, which a tab may still be showing.
+        self.session = Session(options, templates)
         self.drops: dict[str, Drop] = {}
-        self.options, self.templates = options, templates
         self._lock = Lock()
 
     @property
     def url(self) -> str:
         return f"http://127.0.0.1:{self.server_port}/?token={self.token}"
 
-    def publish(self, checkpoints: Sequence[Checkpoint], shown: Shown) -> str:
-        reports = [Report(checkpoint, self.options) for checkpoint in checkpoints]
-        report_id = secrets.token_hex(8)
-        with self._lock:
-            self.reports[report_id] = _Published(reports=reports, documents={})
-            self.shown[report_id] = shown
-            for old in [key for key in self.reports if key != self.first_report][:-_KEPT]:
-                del self.reports[old]
-        return report_id
-
-    def start_drop(self, files: Sequence[PageFile], onto: str) -> Drop:
-        drop = Drop(secrets.token_hex(8), files, self.shown.get(onto, Shown()), self.publish)
+    def start_drop(self, files: Sequence[PageFile], onto: str, keep: bool) -> Drop:
+        # A client may name the report that it drops onto, instead of listing the command line's files.
+        shown = self.session.result(onto) or {"list": []}
+        held = [PageFile(each["name"], each["size"], is_held=True) for each in shown["list"] if each["held"]]
+        files = [*files, *(file._replace(is_earlier=True) for file in held)]
+        drop = Drop(secrets.token_hex(8), lambda ask: self.session.read(files, ask, keep))
         with self._lock:
             self.drops[drop.id] = drop
-            for old in list(self.drops)[:-_KEPT]:
+            for old in list(self.drops)[:-KEPT]:
                 self.drops.pop(old).abandon()
         return drop
 
@@ -127,19 +108,18 @@ class _Handler(BaseHTTPRequestHandler):
         return None
 
     def _get(self, path: str, query: dict[str, str]) -> _Reply:
-        viewer = self.server
+        session, report = self.server.session, query.get("report", "")
         if path == "/":
-            variables = {"shown": viewer.first_report, "formats": table.titles()}
-            page = render_document("html", "page", variables, templates=viewer.templates, folder="view")
+            variables = {"shown": session.first, "formats": table.titles(), "site": None}
+            page = render_document("html", "page", variables, templates=session.templates, folder="view")
             return _Reply(page, "text/html")
-        published = viewer.reports.get(query.get("report", ""))
-        if path not in _DOCUMENTS or not published:
-            return _refusal(HTTPStatus.NOT_FOUND, "There is no such report. Drop the model again.")
-        language, reports, documents = _DOCUMENTS[path], published.reports, published.documents
-        file_name = f"{saved_name(reports)}.{path.rpartition('.')[2]}" if "save" in query else ""
-        if language not in documents:
-            documents[language] = render_reports(language, on_one_page(reports), templates=viewer.templates)
-        return _Reply(documents[language], f"text/{language}", file_name=file_name)
+        if path == "/result" and (result := session.result(report)):
+            return _Reply(json.dumps(result), "application/json")
+        if path in _DOCUMENTS and (document := session.document(report, _DOCUMENTS[path])):
+            file_name, text = document
+            media_type = f"text/{LANGUAGES[_DOCUMENTS[path]]}"
+            return _Reply(text, media_type, file_name=file_name if "save" in query else "")
+        return _refusal(HTTPStatus.NOT_FOUND, "There is no such report. Drop the model again.")
 
     def _post(self, path: str, query: dict[str, str]) -> _Reply:
         declared = self.headers.get("Content-Length", "")
@@ -150,30 +130,10 @@ class _Handler(BaseHTTPRequestHandler):
         if length > (awaited or _LARGEST_FILE_LIST):
             return _refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "The request is too large.")
         body = self.rfile.read(length)
-        if path == "/drop" and (files := _file_list(body)):
-            drop = self.server.start_drop(files, onto=query.get("onto", ""))
+        if path == "/drop" and (files := parse_listing(body)):
+            drop = self.server.start_drop(files, onto=query.get("onto", ""), keep="keep" in query)
         elif drop and len(body) == awaited:
             drop.answer(body)
         else:
             return _refusal(HTTPStatus.BAD_REQUEST, "That is not what the reader asked for. Drop the file again.")
         return _Reply(json.dumps(drop.next_step()), "application/json")
-
-
-def _file_list(body: bytes) -> list[PageFile]:
-    """Empty unless it is a list of names and sizes."""
-    try:
-        files = [
-            PageFile(
-                name=entry["name"],
-                size=entry["size"],
-                modified=entry.get("modified"),
-                is_earlier=entry.get("earlier") is True,
-            )
-            for entry in json.loads(body)
-        ]
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return []
-    is_valid = all(
-        isinstance(file.name, str) and type(file.size) is int and 0 <= file.size < 2**63 for file in files
-    )
-    return files if is_valid and len(files) <= limits.SHARDS.most else []

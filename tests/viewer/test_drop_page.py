@@ -1,12 +1,14 @@
 """The drop page over several drops, with files dragged from the disk as a person drags them."""
 
 import json
+import os
 import shutil
 
 import pytest
 from playwright.sync_api import expect
 
 from helpers.builders import LOHA, PEBBLE, ones, write_gguf, write_layout
+from helpers.drop_page import drag, drop, listed, remove, report, save, write_adapter
 from helpers.onnx_files import external, write_onnx
 from helpers.torch_files import write_sparse_torch
 
@@ -20,31 +22,6 @@ def lenient_page(browser):
     page = browser.new_page()
     yield page
     page.close()
-
-
-def drag(page, *paths):
-    session = page.context.new_cdp_session(page)
-    data = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
-    for kind in ("dragEnter", "dragOver", "drop"):
-        session.send("Input.dispatchDragEvent", {"type": kind, "x": 20, "y": 15, "data": data})
-
-
-def report(page, selector="body"):
-    return page.frame_locator("#report").locator(selector)
-
-
-def drop(page, *paths):
-    """Waits for the new report."""
-    before = page.evaluate("location.href")
-    drag(page, *paths)
-    expect(page).not_to_have_url(before)
-    expect(report(page, "h1").first).to_be_visible()
-
-
-def save(page, button="#save-markdown"):
-    with page.expect_download() as download:
-        page.click(button)
-    return download.value.suggested_filename, download.value.path().read_text("utf-8")
 
 
 def write_json(path, value):
@@ -120,7 +97,7 @@ def test_shards_join_one_by_one_and_a_bad_file_leaves_the_report(view, tmp_path)
     drop(page, first)
     expect(report(page)).to_contain_text("Drop the rest on the page")
     (tmp_path / "pointer.gguf").write_text("version https://git-lfs.github.com/spec/v1\n")
-    drag(page, tmp_path / "pointer.gguf")
+    drop(page, tmp_path / "pointer.gguf")
     expect(page.locator("#error code")).to_have_text("git lfs pull")
     expect(page.locator("#error")).not_to_contain_text("`")
     drop(page, third.rename(third.with_stem(f"{third.stem} (1)")))
@@ -143,9 +120,9 @@ def test_pytorch_and_onnx_files_and_data_that_comes_later(view, tmp_path):
 
 
 @pytest.mark.parametrize("way", ["dragged", "chosen", "as files"])
-def test_a_folders_other_files_are_passed_over_in_one_line(view, tmp_path, way):
+def test_a_folders_other_files_are_counted_in_one_line(view, tmp_path, way):
     folder = write_layout(tmp_path / "otter/model.safetensors", WEIGHTS, config=CONFIG).parent
-    for name in ("README.md", "LICENSE", "preview.png", "training_args.bin", "notes.xyz", ".gitattributes"):
+    for name in ("README.md", "LICENSE", "preview.png", "training_args.bin"):
         (folder / name).write_text("Not a model at all.")
     page = view()
     if way == "chosen":
@@ -153,36 +130,120 @@ def test_a_folders_other_files_are_passed_over_in_one_line(view, tmp_path, way):
     else:
         drop(page, *([folder] if way == "dragged" else folder.iterdir()))
     expect(report(page)).to_contain_text("7777")
-    expect(page.locator("#status")).to_contain_text("Passed over LICENSE")
+    expect(page.locator("#list summary")).to_have_text("4 files are not used")
     expect(page.locator("#error")).to_be_hidden()
 
 
-@pytest.mark.parametrize(
-    ("ranks", "configs", "alphas"),
-    [
-        ({"": 4}, {" (1)": (4, 111)}, [111]),
-        ({"": 4, " (1)": 4}, {"": (4, 111), " (1)": (4, 222)}, [111, 222]),
-        ({"": 4, " (1)": 8}, {"": (8, 111), " (1)": (4, 222)}, [222, 111]),
-        ({"": 4, " (1)": 8}, {"": (8, 111)}, [None, 111]),
-        ({"": 4, " (1)": 4}, {"": (4, 111)}, [None, None]),
-        ({"": 4}, {"": (4, 111), " (1)": (4, 222)}, [None]),
-    ],
-)
-def test_an_adapter_gets_its_own_alpha_or_none(view, tmp_path, ranks, configs, alphas):
-    module = "base_model.model.model.layers.0.self_attn.q_proj"
-    for mark, rank in ranks.items():
-        shapes = {f"{module}.lora_A.weight": (rank, 16), f"{module}.lora_B.weight": (16, rank)}
-        write_layout(tmp_path / f"adapter_model{mark}.safetensors", shapes)
-    for mark, (rank, alpha) in configs.items():
-        write_json(tmp_path / f"adapter_config{mark}.json", {"peft_type": "LORA", "r": rank, "lora_alpha": alpha})
+def test_a_config_that_contradicts_the_model_on_screen_waits_for_its_own(view, tmp_path):
+    write_sparse_torch(tmp_path / "last.ckpt", {"net.fc.weight": (4, 4)})
+    whisper = write_layout(
+        tmp_path / "w/model.safetensors", WEIGHTS, config={"model_type": "whisper", "d_model": 16}
+    )
     page = view()
-    drop(page, *tmp_path.iterdir())
+    drop(page, tmp_path / "last.ckpt")
+    drop(page, whisper.with_name("config.json"))
+    expect(page.locator("#error")).to_contain_text("not applied to last.ckpt. It declares a width of 16")
+    assert "whisper" not in save(page)[1].lower()
+    drop(page, whisper)
+    assert listed(page) == ["config.json", "model.safetensors"]
+    expect(page.locator("#status")).to_have_text("Applied config.json. Closed last.ckpt.")
+    assert "whisper" in save(page)[1].lower()
+
+
+def test_another_adapters_config_never_changes_the_alpha_on_screen(view, tmp_path):
+    first, second = write_adapter(tmp_path / "a", alpha=111), write_adapter(tmp_path / "b", alpha=222)
+    for config in (first[1], second[1]):
+        os.utime(config, (1, 1))  # They then differ only in what they say.
+    os.utime(first[0], (1, 1))
+    page = view()
+    drop(page, *first)
+    drop(page, second[1])
+    expect(page.locator("#error")).to_contain_text("two files have this name")
+    assert "222" not in save(page)[1]
+    drop(page, second[0])
     text = save(page)[1]
-    # "adapter_model (1)" sorts first.
-    parts = text.split("\n# ")[1:][::-1] if len(ranks) > 1 else [text]
-    for part, alpha in zip(parts, alphas, strict=True):
-        assert [each for each in (111, 222) if str(each) in part] == ([alpha] if alpha else [])
-        assert ("cannot be told" in part) == (alpha is None)
+    assert "222" in text and "111" not in text
+
+
+def test_files_are_added_removed_and_cleared(view, tmp_path, run):
+    weights, config = write_adapter(tmp_path, alpha=111)
+    page = view(PEBBLE)
+    expect(page.locator(".chips bdi")).to_have_text([PEBBLE.name])
+    page.set_input_files("#more", [weights, config])
+    expect(page.locator(".chips bdi")).to_have_text([config.name, weights.name, PEBBLE.name])
+    drop(page, config)  # Chosen again, it is listed once.
+    assert "111" in save(page)[1]
+    remove(page, config.name)
+    assert "111" not in save(page)[1]
+    remove(page, weights.name)
+    assert save(page)[1] == run(PEBBLE, "--markdown").out
+    page.get_by_role("button", name="Clear").click()
+    expect(page.locator("#welcome")).to_be_visible()
+    page.evaluate("history.back()")
+    expect(report(page, "h1")).to_have_text("Pebble")
+
+
+@pytest.mark.parametrize("way", ["Back and Forward", "Back, Forward and a reload", "a second tab"])
+def test_the_page_still_has_a_models_files_after(view, tmp_path, way):
+    write_gguf(tmp_path / "m.gguf", {name: ones(16) for name in "ab"}, split_max_tensors=1)
+    first, second = sorted(tmp_path.iterdir())
+    page = view(PEBBLE)
+    expect(report(page, "h1")).to_have_text("Pebble")
+    drop(page, first)
+    if way == "a second tab":
+        with page.expect_popup() as popup:
+            page.evaluate("void open(location.href)")
+        page = popup.value
+    else:
+        page.evaluate("history.back()")
+        expect(report(page, "h1")).to_have_text("Pebble")
+        page.evaluate("history.forward()")
+    expect(report(page)).to_contain_text("Missing 1 of 2")
+    if "reload" in way:
+        page.reload()
+        expect(report(page)).to_contain_text("Missing 1 of 2")
+    drop(page, second)
+    expect(report(page, "header")).to_contain_text("2 shards")
+    expect(report(page)).not_to_contain_text("Missing")
+
+
+def test_a_tab_that_cannot_get_the_files_says_so(view, new_page, tmp_path):
+    weights, config = write_adapter(tmp_path, alpha=111)
+    page, stranger = view(), new_page()
+    drop(page, weights)
+    stranger.goto(page.url)
+    expect(stranger.locator(".chips bdi")).to_have_text([weights.name])
+    drag(stranger, config)
+    expect(stranger.locator("#error")).to_contain_text(f"{weights.name}: the browser cannot read it")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [("model.h5", b"\x89HDF" + bytes(20), "HDF5"), ("cat.png", b"PNG", "no model here draws on it")],
+)
+def test_a_wrong_file_gets_its_cause_beside_a_report(view, tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    page = view(PEBBLE)
+    expect(report(page, "h1")).to_have_text("Pebble")
+    drop(page, tmp_path / name)
+    expect(page.get_by_text(cause)).to_be_visible()
+    expect(report(page, "h1")).to_have_text("Pebble")
+
+
+def test_a_folder_gives_its_models_in_every_format_and_data_may_come_first(view, tmp_path):
+    folder = write_layout(tmp_path / "zoo/a.safetensors", WEIGHTS).parent
+    write_sparse_torch(folder / "b.pt", {"fc.weight": (4, 4)})
+    write_onnx(folder / "c.onnx", tensors={"w": external("w", [2], "c.data")})
+    (folder / "c.data").write_bytes(bytes(8))
+    page = view()
+    drop(page, folder)
+    assert listed(page) == ["zoo/a.safetensors", "zoo/b.pt", "zoo/c.data", "zoo/c.onnx"]
+    assert save(page)[1].startswith("# 3 Models")
+    drop(page, PEBBLE)
+    drop(page, folder / "c.data")
+    drop(page, folder / "c.onnx")
+    assert listed(page) == ["c.data", "c.onnx"]
+    assert "are missing" not in save(page)[1]
 
 
 def test_a_file_that_is_still_growing_is_named_and_the_others_are_read(view, tmp_path):

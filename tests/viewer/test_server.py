@@ -6,10 +6,11 @@ from threading import Thread
 
 import pytest
 
+import tensordoc
 from tensordoc.options import Options
 from tensordoc.viewer.server import Viewer
 
-from helpers.builders import PEBBLE
+from helpers.builders import PEBBLE, write_layout
 
 
 @pytest.fixture
@@ -47,3 +48,14 @@ def test_no_path_that_a_request_names_is_opened(viewer):
     assert ask(viewer, str(PEBBLE))[0] == ask(viewer, f"/report.html?report={PEBBLE}")[0] == 404
     step = json.loads(ask(viewer, "/drop", json.dumps([{"name": str(PEBBLE), "size": 20}]).encode())[1])
     assert "all zeros" in json.loads(ask(viewer, f"/bytes?drop={step['drop']}", bytes(20))[1])["errors"][0]
+
+
+def test_a_client_of_the_released_routes_adds_a_config_to_the_command_lines_model(viewer, tmp_path):
+    viewer.session.start_with([tensordoc.read(write_layout(tmp_path / "model.safetensors", {"w": (4, 4)}))])
+    config = b'{"model_type": "otter"}'
+    listing = json.dumps([{"name": "config.json", "size": len(config)}]).encode()
+    step = json.loads(ask(viewer, f"/drop?onto={viewer.session.first}", listing)[1])
+    assert (step["file"], step["ranges"]) == (0, [[0, len(config)]])
+    result = json.loads(ask(viewer, f"/bytes?drop={step['drop']}", config)[1])
+    assert (result["errors"], result["files"]) == ([], [["config.json", 0]])
+    assert b"otter" in ask(viewer, f"/report.md?report={result['report']}")[1]

@@ -1,0 +1,53 @@
+"""Using the drop page in Chromium, with files dragged from the disk as a person drags them."""
+
+from playwright.sync_api import expect
+
+from helpers.builders import write_layout
+
+
+def drag(page, *paths):
+    session = page.context.new_cdp_session(page)
+    data = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        session.send("Input.dispatchDragEvent", {"type": kind, "x": 20, "y": 15, "data": data})
+
+
+def report(page, selector="body"):
+    return page.frame_locator("#report").locator(selector)
+
+
+def _wait_for_another_report(page, before):
+    expect(page).not_to_have_url(before)
+    expect(report(page, "h1").first).to_be_visible()
+
+
+def drop(page, *paths):
+    before = page.evaluate("location.href")
+    drag(page, *paths)
+    _wait_for_another_report(page, before)
+
+
+def remove(page, name):
+    before = page.evaluate("location.href")
+    page.get_by_role("button", name=f"Remove {name}").click()
+    _wait_for_another_report(page, before)
+
+
+def listed(page):
+    """The files that make up the report."""
+    return page.locator(".file.used bdi").all_inner_texts()
+
+
+def save(page, button="#save-markdown"):
+    with page.expect_download() as download:
+        page.click(button)
+    return download.value.suggested_filename, download.value.path().read_text("utf-8")
+
+
+def write_adapter(folder, alpha):
+    """The paths of its weights and of its config."""
+    module = "base_model.model.model.layers.0.self_attn.q_proj"
+    shapes = {f"{module}.lora_A.weight": (4, 16), f"{module}.lora_B.weight": (16, 4)}
+    config = {"peft_type": "LORA", "r": 4, "lora_alpha": alpha}
+    weights = write_layout(folder / "adapter_model.safetensors", shapes, adapter_config=config)
+    return weights, folder / "adapter_config.json"

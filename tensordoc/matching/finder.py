@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Generic, Literal, TypeVar
 
 from tensordoc.matching.prefixes import Address, address_of
-from tensordoc.matching.translations import pieces_of, residual_blocks, translate
+from tensordoc.matching.translations import depths_of, pieces_of, translate
 from tensordoc.structure.groups import Group
 from tensordoc.structure.names import Name
 
@@ -60,7 +60,7 @@ class Finder(Generic[L]):
         self.implied_terms = set() if self.halves == HALVES else self.halves or HALVES
         self._by_path = {layer.address.path: layer for layer in layers}
         self._by_shorter_path = {layer.address.shorter: layer for layer in layers}
-        self._residual_blocks = residual_blocks(self._by_path)
+        self._depths = depths_of(self._by_path)
         self._indexes: dict[Strategy, Index[L]] = {}
 
     def named_like(self, layer: Layer) -> L | None:
@@ -71,7 +71,7 @@ class Finder(Generic[L]):
     def key(self, layer: Layer, strategy: Strategy) -> str:
         """Empty where the strategy has nothing to go by."""
         if strategy == "translation":
-            return translate(layer.address.path, self._residual_blocks)
+            return translate(layer.address.path, self._depths)
         is_decoder = self.halves == HALVES and "decoder" in layer.group.terms
         block = f"{'decoder' if is_decoder else 'block'} {layer.group.number}"
         if strategy == "layer id":

@@ -5,6 +5,7 @@ Names are flat, with underscores for dots, since kohya's cannot be turned back.
 
 import re
 from collections.abc import Container
+from typing import NamedTuple
 
 # The image and text halves of a block, once they are called img and txt.
 _TWO_STREAMS = {
@@ -120,16 +121,31 @@ _TABLES = {
         r"^guidance_in": "time_text_embed_guidance_embedder",
         **_FIRST_AND_SECOND,
     },
-    r"(?:img|txt)_in|final_layer_|pos_embed_proj|time_guidance_|\w+_stream_mod|(?:audio_)?(?:patchify|adaln)": {
+    r"(?:img|txt)_in|final_layer_|pos_embed_|time_guidance_|\w+_stream_mod|(?:audio_)?(?:patchify|adaln)": {
         r"^img_in": "x_embedder",
         r"^txt_in": "context_embedder",
         r"^pos_embed_proj": "x_embedder_proj",
+        r"^pos_embed_pos_embed": "pos_embed",
         r"^final_layer_linear": "proj_out",
         r"^final_layer_adaLN_modulation_1": "norm_out_linear",
         r"^time_guidance_embed": "time_text_embed",
         r"_lin$": "_linear",
         r"patchify_proj": "proj_in",
         r"adaln_single": "time_embed",
+    },
+    # The VAE of Stable Diffusion and Flux, and diffusers' first names for its attention.
+    r"(?:en|de)coder_(?:down_\d|up_\d|mid_|norm_out$)": {
+        r"_(down|up)_(\d+)_": r"_\1_blocks_\2_",
+        r"(?<=\d)_block_": "_resnets_",
+        r"_(down|up)sample_conv$": r"_\1samplers_0_conv",
+        r"_nin_shortcut$": "_conv_shortcut",
+        r"_mid_block_1_": "_mid_block_resnets_0_",
+        r"_mid_block_2_": "_mid_block_resnets_1_",
+        r"_mid_attn_1_norm$": "_mid_attn_1_group_norm",
+        r"_mid_attn_1_": "_mid_block_attentions_0_",
+        r"(?<=attentions_0)_([qkv])(?:uery|ey|alue)?$": r"_to_\1",
+        r"(?<=attentions_0)_proj_(?:out|attn)$": "_to_out_0",
+        r"coder_norm_out$": "coder_conv_norm_out",
     },
     # OpenCLIP, as SD2 and SDXL files hold it.
     r"resblocks_": {
@@ -177,23 +193,43 @@ _FUSED = {
     ".key_value": (".key", ".value"),
     ".gate_up": (".gate", ".up"),
 }
+# Modulation layers that hold a shift and then a scale, and their names in diffusers, which puts the scale first.
+SWAPPED_BY_DIFFUSERS = {
+    "final_layer.adaLN_modulation.1": "norm_out.linear",
+    "context_block.adaLN_modulation.1": "norm1_context.linear",
+}
 # The output layer that goes with a query. It has as many inputs as the query has outputs.
 AFTER_QUERY = {"to_q": "to_out_0", "q_proj": "o_proj", ".query": ".output"}
 
 
-def residual_blocks(names: Container[str]) -> int:
-    """How many there are in each descending stage of the UNet with these names. Two is usual."""
-    count = 0
-    while f"down_blocks_0_resnets_{count}_conv1" in names or f"input_blocks_{count + 1}_0_in_layers_2" in names:
-        count += 1
-    return count or 2
+class Depths(NamedTuple):
+    """What is needed to turn one numbering of blocks into another."""
+
+    residual_blocks: int  # in each descending stage of a UNet
+    vae_stages: int
 
 
-def translate(name: str, residual_blocks: int) -> str:
+def depths_of(names: Container[str]) -> Depths:
+    """Those of the model with these names, or the usual ones."""
+
+    def count(*patterns: str, start: int = 0) -> int:
+        found = 0
+        while any(pattern.format(start + found) in names for pattern in patterns):
+            found += 1
+        return found
+
+    blocks = count("down_blocks_0_resnets_{}_conv1") or count("input_blocks_{}_0_in_layers_2", start=1)
+    stages = count("decoder_up_blocks_{}_resnets_0_conv1", "decoder_up_{}_block_0_conv1")
+    return Depths(residual_blocks=blocks or 2, vae_stages=stages or 4)
+
+
+def translate(name: str, depths: Depths) -> str:
     if name in _UNET_STEM:
         return _UNET_STEM[name]
     if name.startswith(("input_blocks_", "middle_block_", "output_blocks_")):
-        return _unet_block(name, residual_blocks + 1)
+        return _unet_block(name, depths.residual_blocks + 1)
+    if stage := re.fullmatch(r"decoder_up_(\d{1,4})_(.+)", name):  # The original VAE runs its last stage first.
+        name = f"decoder_up_{depths.vae_stages - 1 - int(stage[1])}_{stage[2]}"
     for start, rules in _TABLES.items():
         if re.match(start, name):
             for pattern, replacement in rules.items():

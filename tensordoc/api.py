@@ -108,14 +108,16 @@ def describe(
     return report
 
 
-def diff(before: _Model, after: _Model, *, values: bool = False, redact: bool = True) -> "Comparison":
+def diff(
+    before: _Model, after: _Model, *, values: bool = False, redact: bool = True, match: str | Sequence[str] = ()
+) -> "Comparison":
     """Compare two checkpoints, or two sources that `read` takes. With `values`, their weights are read too."""
     from tensordoc.comparison.comparison import Comparison
     from tensordoc.live.objects import closest
 
     forms = closest(_forms_of(before), _forms_of(after))
     first, second = (Report(form, Options(redact=redact)) for form in forms)
-    comparison = Comparison(first, second, values)
+    comparison = Comparison(first, second, values, match=[match] if isinstance(match, str) else match)
     _release(forms, given=(before, after))
     return comparison
 

@@ -1,5 +1,6 @@
 """What differs between two models, folded so that one change across many blocks is one line."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,7 +10,7 @@ from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.comparison.lines import line_diff
 from tensordoc.formats.gguf_values import read_array
-from tensordoc.matching.tensors import Pair
+from tensordoc.matching.pairs import Pair
 from tensordoc.metadata.redaction import redact_value
 from tensordoc.metadata.secrets import MASK, is_data_uri
 from tensordoc.model import Array, MetadataEntry, Tensor
@@ -29,6 +30,41 @@ class Distance(NamedTuple):
     non_finite: str = ""  # "NaN" or "infinite", where one model has such a value and the other does not
     is_non_finite_before: bool = False
     is_non_finite_after: bool = False
+
+    @property
+    def error(self) -> float:
+        """The figure that answers, maps and lists go by."""
+        return self.relative_error if self.weighted_error is None else self.weighted_error
+
+    @property
+    def is_identical(self) -> bool:
+        return self.relative_error == 0
+
+    @property
+    def was_zero(self) -> bool:
+        """Then there is nothing for the change to be relative to."""
+        return math.isinf(self.error) and not self.non_finite
+
+    @property
+    def non_finite_in(self) -> str:
+        """A, B, or A and B."""
+        sides = {"A": self.is_non_finite_before, "B": self.is_non_finite_after}
+        return " and ".join(letter for letter, has_some in sides.items() if has_some)
+
+    def worst_first(self) -> tuple[int, float]:
+        """A key to sort by."""
+        if self.non_finite:
+            return (0 if math.isnan(self.error) else 1), 0.0
+        return 2, -self.error
+
+    def describe(self, digits: int = 3) -> str:
+        return "was zero" if self.was_zero else error_text(self.error, digits)
+
+
+def error_text(error: float, digits: int = 3) -> str:
+    if math.isfinite(error):
+        return wording.number(error, digits)
+    return "NaN" if math.isnan(error) else "infinite"
 
 
 class MetadataChange(NamedTuple):
@@ -93,6 +129,11 @@ def metadata_changes(
             MetadataChange(key=key, before=_summary(first), after=_summary(second), remark=remark, text_diff=lines)
         )
     return changes
+
+
+def text_change(key: str, before: str | None, after: str | None) -> MetadataChange:
+    first, second = (text and _summary(MetadataEntry(key, "STRING", text)) for text in (before, after))
+    return MetadataChange(key=key, before=first, after=second, text_diff=_text_diff(before, after))
 
 
 def _how_it_differs(old: MetadataEntry, new: MetadataEntry, is_redacted: bool) -> str | None:

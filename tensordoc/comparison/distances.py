@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.comparison.changes import Distance
-from tensordoc.matching.tensors import Pair
+from tensordoc.matching.pairs import Pair
 from tensordoc.model import Tensor
 from tensordoc.options import Meter
 from tensordoc.sizes.packing import Packing

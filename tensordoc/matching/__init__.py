@@ -1,1 +1,1 @@
-"""Which tensor or layer of one model is which of another: by name, by prefix, by translation, and by meaning."""
+"""Which tensor or layer of one model is which of another: by name, prefix, translation, meaning and values."""

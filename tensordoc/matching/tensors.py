@@ -7,8 +7,12 @@ from typing import NamedTuple
 
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.matching.finder import Finder, Index, Layer
+from tensordoc.matching.pairs import Basis, Pair
 from tensordoc.matching.prefixes import likeliest_rename
+from tensordoc.matching.translations import SWAPPED_BY_DIFFUSERS
+from tensordoc.matching.views import split, squeezed, unknown_piece
 from tensordoc.model import Tensor
+from tensordoc.structure.components import MAIN
 from tensordoc.structure.groups import Structure, module_path
 
 # Terms that converters treat as one layer. Each first is read as its second, once equal ones have been paired.
@@ -27,19 +31,10 @@ _OLD_SPELLINGS = {"gamma": "weight", "beta": "bias"}  # of a norm's parts, in BE
 _MOST_RENAMES = 16
 
 
-class Pair(NamedTuple):
-    before: Tensor
-    after: Tensor
-    is_reshaped: bool
-
-
 class Rename(NamedTuple):
     before: str  # a prefix
     after: str
     tensors: int
-
-
-Join = tuple[list[Tensor], Tensor]  # several tensors of either model, and the one of the other that holds them all
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,54 +51,86 @@ class _Stored(Layer):
 
 class Pairing:
     def __init__(self, before: Checkpoint, after: Checkpoint, structures: tuple[Structure, Structure]) -> None:
-        self._before, self._after, self._structures = before, after, structures
+        self.models, self._structures = (before, after), structures
         self._left = {tensor.name: tensor for tensor in before.tensors}
         self._right = {tensor.name: tensor for tensor in after.tensors}
         self.pairs: list[Pair] = []
         self.renames: list[Rename] = []
-        self.merged: list[Join] = []  # experts
-        self.fused: list[Join] = []  # such as query, key and value
-        self.respelled = 0  # pairs that are gamma or beta in one model, and weight or bias in the other
+        self.removed: list[Tensor] = []
+        self.added: list[Tensor] = []
 
         if before.traits.has_details or after.traits.has_details:  # An exporter numbers anonymous weights anew.
             by_path = {tensor.path: tensor.name for tensor in after.tensors}
-            self._pair((tensor.name, by_path.get(tensor.path, "")) for tensor in before.tensors)
+            self._pair(((tensor.name, by_path.get(tensor.path, "")) for tensor in before.tensors), "graph")
         self._pair_by_prefix("", "")
         # Any two blocks have a query, so meaning counts only across formats. There a prefix that fits is chance.
         across_formats = before.traits.naming != after.traits.naming
         if across_formats:
             self._pair_across_dialects(by_meaning=True)
         self._find_renames()
-        self.translated = 0 if across_formats else self._pair_across_dialects(by_meaning=False)
+        if not across_formats:
+            self._pair_across_dialects(by_meaning=False)
+        self._take_stock()
 
+    def add(self, pairs: Iterable[Pair]) -> None:
+        """For pairs that were found by other means than names."""
+        for pair in pairs:
+            del self._left[pair.before.name], self._right[pair.after.name]
+            self.pairs.append(pair)
+        self._take_stock()
+
+    def keep_only(self, is_wanted: Callable[[Tensor], bool]) -> None:
+        """A pair stays if either of its tensors is wanted."""
+        self.pairs = [pair for pair in self.pairs if is_wanted(pair.before) or is_wanted(pair.after)]
+        self.removed, self.added = list(filter(is_wanted, self.removed)), list(filter(is_wanted, self.added))
+        renamed = [(pair.before.name, pair.after.name) for pair in self.pairs if pair.basis == "prefix"]
+        recounted = (
+            Rename(old, new, tensors=sum(new + first.removeprefix(old) == second for first, second in renamed))
+            for old, new, _ in self.renames
+        )
+        self.renames = [rename for rename in recounted if rename.tensors]
+
+    def _take_stock(self) -> None:
         self.pairs.sort(key=lambda pair: pair.after.id)
         self.removed = _without_tied(self._left.values(), [pair.before for pair in self.pairs])
         self.added = _without_tied(self._right.values(), [pair.after for pair in self.pairs])
 
-    def _pair(self, names: Iterable[tuple[str, str]]) -> int:
+    def _pair(self, names: Iterable[tuple[str, str]], basis: Basis) -> int:
         count = len(self.pairs)
         for old, new in names:
             if old in self._left and new in self._right:
                 first, second = self._left.pop(old), self._right.pop(new)
-                self.pairs.append(Pair(first, second, not self._same_shape(first, second)))
+                is_reshaped = not self._same_shape(first, second, is_converted=basis == "translation")
+                pair = Pair(first, second, is_reshaped, "name" if old == new else basis)
+                if old != new and not is_reshaped and self._has_swapped_halves(pair):
+                    pair = pair._replace(rearranged="halves swapped")
+                self.pairs.append(pair)
         return len(self.pairs) - count
 
-    def _same_shape(self, first: Tensor, second: Tensor) -> bool:
-        before, after = self._before, self._after
-        if before.traits.naming == after.traits.naming:
-            if before.traits.has_details or after.traits.has_details:
-                return before.torch_shape(first) == after.torch_shape(second)
-            return first.shape == second.shape
-        # Converters drop and add axes of length 1.
-        return [n for n in before.torch_shape(first) if n != 1] == [n for n in after.torch_shape(second) if n != 1]
+    def _same_shape(self, first: Tensor, second: Tensor, is_converted: bool = False) -> bool:
+        before, after = self.models
+        if is_converted or before.traits.naming != after.traits.naming:
+            return squeezed(before.torch_shape(first)) == squeezed(after.torch_shape(second))
+        if before.traits.has_details or after.traits.has_details:
+            return before.torch_shape(first) == after.torch_shape(second)
+        return first.shape == second.shape
+
+    def _has_swapped_halves(self, pair: Pair) -> bool:
+        modules = [tensor.name.rpartition(".")[0] for tensor in (pair.before, pair.after)]
+        return any(
+            modules[side].endswith(original)
+            and modules[1 - side].endswith(converted)
+            and _holds_two_vectors(self.models[side], modules[side])
+            for original, converted in SWAPPED_BY_DIFFUSERS.items()
+            for side in (0, 1)
+        )
 
     def _pair_by_prefix(self, old: str, new: str) -> int:
         wanted = [(name, new + name[len(old) :]) for name in self._left if name.startswith(old)]
-        count = self._pair(wanted)
+        count = self._pair(wanted, "prefix")
         by_spelling = {_respelled(name): name for name in self._right}
-        respelled = self._pair((name, by_spelling.get(_respelled(other), other)) for name, other in wanted)
-        self.respelled += respelled
-        return count + respelled
+        respelled = ((name, by_spelling.get(_respelled(other), other)) for name, other in wanted)
+        return count + self._pair(respelled, "spelling")
 
     def _find_renames(self) -> None:
         while self._left and self._right and len(self.renames) < _MOST_RENAMES:
@@ -112,36 +139,50 @@ class Pairing:
                 break
             self.renames.append(Rename(*prefixes, tensors=self._pair_by_prefix(*prefixes)))
 
-    def _pair_across_dialects(self, by_meaning: bool) -> int:
-        """Returns how many pairs it made."""
+    def _pair_across_dialects(self, by_meaning: bool) -> None:
         if not (self._left and self._right):
-            return 0
-        count = len(self.pairs)
+            return
         before, after = map(_unpaired, self._structures, (self._left, self._right))
         finder = Finder(after)
-        keys: list[Callable[[_Stored], str]] = [partial(_translation_key, finder)]
+        keys: list[tuple[Basis, Callable[[_Stored], str]]] = [("translation", partial(_translation_key, finder))]
         if by_meaning:
-            keys += [partial(_terms_key, finder, ("", "")), partial(_experts_key, finder)]
-            keys += [partial(_terms_key, finder, synonyms) for synonyms in _SAME_LAYER]
-        for key_of in keys:
+            keys += [("meaning", partial(_terms_key, finder, ("", ""))), ("meaning", partial(_experts_key, finder))]
+            keys += [("meaning", partial(_terms_key, finder, synonyms)) for synonyms in _SAME_LAYER]
+        for basis, key_of in keys:
             left, right = (Index([each for each in model if each.is_unpaired], key_of) for model in (before, after))
             for key, (first, *others) in left.layers.items():
                 seconds = right.layers.get(key, [])
                 if len(seconds) == 1 and not others:
-                    self._pair([(first.tensor.name, seconds[0].tensor.name)])
-            self._join(left, right)
-            self._join(right, left)
-        return len(self.pairs) - count
+                    self._pair([(first.tensor.name, seconds[0].tensor.name)], basis)
+            self._join(left, right, side_of_wholes=0)
+            self._join(right, left, side_of_wholes=1)
 
-    def _join(self, wholes: Index[_Stored], pieces: Index[_Stored]) -> None:
+    def _join(self, wholes: Index[_Stored], pieces: Index[_Stored], side_of_wholes: int) -> None:
+        """Pairs each separate tensor with its piece of the one that holds them all."""
         for key, (whole, *others) in wholes.layers.items():
             members = [member for holder in dict.fromkeys(pieces.find(key)) for member in pieces.layers[holder]]
             if others or len(members) < 2 or not all(each.is_unpaired for each in (whole, *members)):
                 continue
-            if whole.tensor.elements == sum(member.tensor.elements for member in members):
-                *separate, joined = (each.unpaired.pop(each.tensor.name) for each in (*members, whole))
-                joins = self.fused if members[0].meaning.expert is None else self.merged
-                joins.append((separate, joined))
+            if whole.tensor.elements != sum(member.tensor.elements for member in members):
+                continue
+            members.sort(key=lambda member: member.meaning.expert or 0)
+            experts = len({member.meaning.expert for member in members} - {None})
+            *separate, joined = (each.unpaired.pop(each.tensor.name) for each in (*members, whole))
+            shapes = [self.models[1 - side_of_wholes].torch_shape(tensor) for tensor in separate]
+            found = split(self.models[side_of_wholes], joined, shapes, experts)
+            basis: Basis = "stacked" if experts else "fused"
+            for position, tensor in enumerate(separate):
+                piece = found[position] if found else unknown_piece(joined, position)
+                if side_of_wholes == 0:
+                    self.pairs.append(Pair(piece.tensor, tensor, False, basis, before_index=piece.where))
+                else:
+                    self.pairs.append(Pair(tensor, piece.tensor, False, basis, after_index=piece.where))
+
+
+def _holds_two_vectors(model: Checkpoint, module: str) -> bool:
+    """A shift and a scale. A modulation layer that has gates too is more than twice as tall as it is wide."""
+    shapes = [model.torch_shape(each) for each in model.tensors if each.name == f"{module}.weight"]
+    return any(len(shape) == 2 and shape[0] == 2 * shape[1] for shape in shapes)
 
 
 def _unpaired(structure: Structure, unpaired: dict[str, Tensor]) -> list[_Stored]:
@@ -156,7 +197,9 @@ def _unpaired(structure: Structure, unpaired: dict[str, Tensor]) -> list[_Stored
 def _translation_key(finder: Finder[_Stored], stored: _Stored) -> str:
     is_norms_scale = stored.meaning.layer == "norm" and stored.meaning.part == "scale"  # Flux's word for a weight
     part = "weight" if is_norms_scale else stored.meaning.part
-    return f"{stored.address.component.id} {part} {finder.key(stored, 'translation')}"
+    # A VAE in a file of its own has no prefix, and no denoiser has names like its own.
+    component = MAIN if stored.address.component.category == "vae" else stored.address.component
+    return f"{component.id} {part} {finder.key(stored, 'translation')}"
 
 
 def _stack_and_part(finder: Finder[_Stored], stored: _Stored) -> str:

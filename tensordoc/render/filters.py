@@ -53,6 +53,12 @@ def _code(text: object, in_table: bool = True) -> Markup:
     return Markdown(escaping.code_span(str(text), in_table))
 
 
+def _with_code_spans(message: str) -> Markup:
+    """Messages put names between backticks, as a terminal shows them."""
+    parts = enumerate(re.split("`([^`]+)`", message))
+    return Markdown("").join(_code(part, in_table=False) if position % 2 else part for position, part in parts)
+
+
 def _fenced(text: str, language: str = "") -> Markup:
     return Markdown(escaping.fenced(text, language))
 
@@ -150,6 +156,7 @@ _MARKDOWN: Filters = {
     "rounded": lambda count: Markdown(wording.rounded(count)),
     "elements": lambda count, width=0: Markdown(_elements(count, width)),
     "code": _code,
+    "with_code": _with_code_spans,
     "fenced": _fenced,
     "pieces": _pieces,
     "link_target": _link_target,

@@ -17,7 +17,7 @@ class Selection(NamedTuple):
     elements: int
 
 
-def _matcher(pattern: str) -> Callable[[str], object]:
+def matcher(pattern: str) -> Callable[[str], object]:
     """A substring, or a glob of the whole name if it has a glob's marks."""
     if any(mark in pattern for mark in "*?["):
         return re.compile(fnmatch.translate(pattern)).match
@@ -28,7 +28,7 @@ def select(
     structure: Structure, tensors: Sequence[Tensor], patterns: Sequence[str]
 ) -> tuple[Structure, Selection, list[Finding]]:
     names = [tensor.name for tensor in tensors]
-    found = {pattern: set(filter(_matcher(pattern), names)) for pattern in patterns}
+    found = {pattern: set(filter(matcher(pattern), names)) for pattern in patterns}
     kept = set().union(*found.values())
     selected = structure.select(kept.__contains__)
     unmatched = [pattern for pattern, matches in found.items() if not matches]

@@ -11,15 +11,6 @@ from helpers.builders import EXAMPLES, PEBBLE, codes, noise, ones, write_gguf, w
 OUTPUTS = ["--markdown", "--html", "--json", "--text"]
 
 
-@pytest.fixture
-def diff(tmp_path, run):
-    def compare(before, after, *flags):
-        paths = [write_safetensors(tmp_path / name, tensors) for name, tensors in (("a", before), ("b", after))]
-        return run("diff", *paths, *flags)
-
-    return compare
-
-
 @pytest.mark.parametrize("output", OUTPUTS)
 def test_exit_codes_in_every_format(run, output):
     same = run("diff", PEBBLE, PEBBLE, output)
@@ -138,6 +129,7 @@ def test_a_model_against_its_conversion(tmp_path, run):
     converted["blk.0.attn_q.weight"] = converted["blk.0.attn_q.weight"][::-1].copy()
     original |= {f"model.layers.0.mlp.experts.{n}.up_proj.weight": ones(4, 8) for n in range(2)}
     converted |= {"blk.0.ffn_up_exps.weight": ones(2, 4, 8), "rope_freqs.weight": ones(4)}
+    matched |= {f"model.layers.0.mlp.experts.{n}.up_proj.weight": "blk.0.ffn_up_exps.weight" for n in range(2)}
     paths = write_safetensors(tmp_path / "a", original), write_gguf(tmp_path / "b.gguf", converted)
     found = run("diff", *paths, "--values", "--json").json
     assert (found["matched"], found["added"], found["removed"], found["changed"]) == (

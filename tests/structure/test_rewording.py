@@ -86,7 +86,7 @@ def test_pairing_does_not_depend_on_labels(tmp_path, run, reword):
     before = run("diff", original, converted, "--json").json
     reword()
     assert run("diff", original, converted, "--json").json == before
-    assert (len(before["matched"]), before["added"]) == (4, [])
+    assert (len(before["matched"]), before["added"]) == (6, [])
 
 
 def test_json_gives_each_tensors_layer():

@@ -1,0 +1,155 @@
+"""The few sentences that a comparison leads with. Names of layers stand between backticks."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tensordoc import wording
+from tensordoc.comparison.changes import Distance
+from tensordoc.comparison.difference import Difference
+from tensordoc.comparison.places import Placed, in_sentence
+from tensordoc.matching.content import rounding_between
+from tensordoc.report.folding import fold_names, pattern_of
+
+_MOST_NAMED = 4
+_FULL_PRECISION = {"F64", "F32", "F16", "BF16"}  # A change to any other type is quantisation, which does hurt.
+
+
+def answer_of(diff: Difference) -> str:
+    sentences = [_of_values(diff) if diff.distances else _of_headers(diff)]
+    if diff.across_formats and diff.metadata:
+        keys = [f"`{change.key}`" for change in diff.metadata]
+        sentences.append(f"The tokenizers differ in {wording.some(keys, _MOST_NAMED)}.")
+    return " ".join(sentences)
+
+
+def _of_headers(diff: Difference) -> str:
+    pairing = diff.pairing
+    if diff.is_same and diff.has_values:  # Neither model has any tensors.
+        return diff.verdict
+    if diff.is_same or diff.matches_nothing:
+        sentence = diff.verdict
+    elif not pairing.pairs and (pairing.added or pairing.removed):
+        sentence = "No tensor of one model was found in the other."
+    elif pairing.added or pairing.removed or diff.reshaped:
+        alike = len(pairing.pairs) - len(diff.reshaped)
+        sentence = f"The models have {wording.counted(alike, 'tensor')} in common, and differ in others."
+    else:
+        differences = {"under other names": diff.has_other_names, "in other types": diff.retyped}
+        how = " and ".join(words for words, is_so in differences.items() if is_so)
+        sentence = f"The same shapes {how}." if how else "The same names, shapes and types."
+    return f"{sentence} No values were compared."
+
+
+def _of_values(diff: Difference) -> str:
+    changed = [each for each in diff.placed if not _is_unchanged(each.distance)]
+    if not changed:
+        return _of_equal_weights(diff)
+    where = _where(changed, diff.placed)
+    if not diff.is_wholly_compared:
+        where = f"of the {wording.counted(len(diff.distances), 'tensor')} compared, {where}"
+    extent = f"{where[0].upper()}{where[1:]}."
+    worst = min(changed, key=lambda each: each.distance.worst_first())
+    if worst.distance.non_finite:
+        return f"{_broken(changed, worst)} {extent}"
+    pair = worst.distance.pair
+    if pair.before.type != pair.after.type and not {pair.before.type, pair.after.type} <= _FULL_PRECISION:
+        hurt = f"{_located(worst)} is hurt most, {_with_error(worst.distance)}."
+        return f"{hurt} {extent}" if where.startswith("only") else hurt
+    return f"{extent} {_located(worst)} changed{' most' if changed[1:] else ''}, {_with_error(worst.distance)}."
+
+
+def _is_unchanged(distance: Distance) -> bool:
+    """Identical, or no further apart than a change of precision explains."""
+    types = distance.pair.before.type, distance.pair.after.type
+    return distance.relative_error <= (rounding_between(*types) if set(types) <= _FULL_PRECISION else 0)
+
+
+def _of_equal_weights(diff: Difference) -> str:
+    if diff.is_same:
+        return diff.verdict
+    rounding = ", to within the precision of their types" if diff.different_values else ""
+    names = " under other names" if diff.has_other_names else ""
+    if diff.is_wholly_compared:
+        types = " in other types" if diff.retyped and not (rounding or names) else ""
+        return f"The same weights{names}{types}{rounding}."
+    count = len(diff.distances)
+    return f"The same weights{names} in the {wording.counted(count, 'tensor')} compared{rounding}.{_rest(diff)}"
+
+
+def _rest(diff: Difference) -> str:
+    pairing = diff.pairing
+    counts = {
+        "not compared": len(pairing.pairs) - len(diff.distances),
+        "only in A": len(pairing.removed),
+        "only in B": len(pairing.added),
+    }
+    parts = [f"{count:,} {'is' if count == 1 else 'are'} {what}" for what, count in counts.items() if count]
+    return f" Of the others, {wording.some(parts)}." if parts else ""
+
+
+def _where(changed: Sequence[Placed], placed: Sequence[Placed]) -> str:
+    """Says which blocks changed if only some did, or else which layers if only a few did."""
+    regions = {each.region for each in changed}
+    spared = [each for each in placed if each.region not in regions]
+    layers: dict[str, dict[str, None]] = defaultdict(dict)
+    for each in changed:
+        layers[pattern_of(each.layer)][each.layer] = None
+    has_spared_layers = any(each.region in regions and pattern_of(each.layer) not in layers for each in placed)
+    has_few_layers = has_spared_layers and len(layers) <= _MOST_NAMED and all(each.is_in_block for each in changed)
+
+    if has_few_layers:
+        names = wording.some([f"`{fold_names(list(names))}`" for names in layers.values()], _MOST_NAMED)
+        clause = f"only {names} changed, in {_regions(changed)}"
+    elif spared and _is_a_real_part(spared):
+        clause = f"only {_regions(changed)} changed"
+    elif len(changed) == len(placed):
+        return "every tensor changed"
+    else:
+        return f"{len(changed):,} of {wording.counted(len(placed), 'tensor')} changed"
+    if not spared:
+        return clause
+    verb = "is" if len({each.region for each in spared}) == 1 else "are"
+    state = "identical" if all(each.distance.is_identical for each in spared) else "the same but for rounding"
+    return f"{clause}; {_regions(spared)} {verb} {state}"
+
+
+def _is_a_real_part(spared: Sequence[Placed]) -> bool:
+    """A final norm that is left as it was does not make the rest "only" a part of the model."""
+    return any(each.is_in_block or len(each.distance.pair.after.shape) > 1 for each in spared)
+
+
+def _regions(placed: Sequence[Placed]) -> str:
+    """the embedding and blocks 1 to 3"""
+    numbers: dict[str, set[int]] = defaultdict(set)
+    for each in placed:
+        if each.is_in_block:
+            numbers[in_sentence(each.group.noun)].add(each.group.number or 0)
+    outside = list(dict.fromkeys(each.region for each in placed if not each.is_in_block))
+    named = [region for region in outside if not region.startswith("`")]
+    others = [region for region in outside if region not in named]
+    if len(others) > 2:
+        others = [f"{len(others):,} {'other ' if named or numbers else ''}layers outside the blocks"]
+    return wording.some([*named, *(_blocks(noun, own) for noun, own in numbers.items()), *others], 6)
+
+
+def _blocks(noun: str, numbers: set[int]) -> str:
+    runs = wording.ranges(numbers).replace("-", " to ").split(", ")
+    return f"{noun}{'s' if len(numbers) > 1 else ''} {', '.join(runs)}"
+
+
+def _located(placed: Placed) -> str:
+    layer = f"`{placed.layer}{placed.distance.pair.after_index}`"
+    return f"{layer} in {placed.region}" if placed.is_in_block else layer
+
+
+def _with_error(distance: Distance) -> str:
+    if distance.was_zero:
+        return "from all zeros"
+    return f"with an error of {distance.describe()}"
+
+
+def _broken(changed: Sequence[Placed], worst: Placed) -> str:
+    kind, sides = worst.distance.non_finite, worst.distance.non_finite_in
+    others = sum((each.distance.non_finite, each.distance.non_finite_in) == (kind, sides) for each in changed) - 1
+    also = f" and {wording.counted(others, 'other tensor')}" if others else ""
+    return f"{sides} {'has' if sides in ('A', 'B') else 'have'} {kind} values in {_located(worst)}{also}."

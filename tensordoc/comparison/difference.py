@@ -1,0 +1,164 @@
+"""How two models differ: their tensors paired, and their metadata and values compared."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from tensordoc import wording
+from tensordoc.comparison.changes import (
+    Change,
+    Distance,
+    MetadataChange,
+    fold_changes,
+    metadata_changes,
+)
+from tensordoc.comparison.places import Placed, place
+from tensordoc.comparison.tokenizers import has_tokenizer, tokenizer_changes
+from tensordoc.identity.architectures import conversions_of
+from tensordoc.matching.content import pair_by_content
+from tensordoc.matching.tensors import Pairing
+from tensordoc.model import Tensor
+from tensordoc.options import Meter
+from tensordoc.report.report import Report
+from tensordoc.report.selection import matcher
+
+if TYPE_CHECKING:
+    from tensordoc.comparison.values import Values
+
+
+class Difference:
+    def __init__(
+        self,
+        before: Report,
+        after: Report,
+        reads_weights: bool = False,
+        meter: Meter | None = None,
+        match: Sequence[str] = (),
+    ) -> None:
+        self.before, self.after, self.reports = before, after, (before, after)
+        self.has_values, self.patterns = reads_weights, list(dict.fromkeys(match))
+        raw = before.original, after.original
+        self.across_formats = raw[0].traits.naming != raw[1].traits.naming
+        self.metadata = [] if match else self._metadata()
+
+        is_wanted, self.unmatched = self._selection()
+        values = self._values(meter) if reads_weights else None
+        self.pairing = Pairing(*raw, (before.analysis.structure, after.analysis.structure))
+        self.in_doubt = pair_by_content(self.pairing, values, is_wanted) if values else 0
+        if match:
+            self.pairing.keep_only(is_wanted)
+
+        self.on_purpose = self._conversions() if self.across_formats else {}
+        pairs = [pair for pair in self.pairing.pairs if pair.after.name not in self.on_purpose]
+        self.reshaped = [pair for pair in pairs if pair.is_reshaped]
+        # One for each tensor of B, however many of A it joins.
+        self.retyped = list({p.after.id: p for p in self.pairing.pairs if p.before.type != p.after.type}.values())
+        self.changes = self._changes()
+
+        found, self.not_compared = values.measure(pairs) if values else ([], {})
+        self.distances = sorted(found, key=Distance.worst_first)
+        self.different_values = [distance for distance in self.distances if not distance.is_identical]
+        self.identical = len(self.distances) - len(self.different_values)
+
+    @property
+    def is_same(self) -> bool:
+        in_names = any(pair.basis not in ("name", "graph") for pair in self.pairing.pairs)
+        in_format = self.across_formats and not self.patterns
+        in_headers = self.metadata or self.changes or in_names or in_format or self.matches_nothing
+        return not (in_headers or self.different_values or self.not_compared)
+
+    @property
+    def matches_nothing(self) -> bool:
+        return bool(self.patterns) and self.unmatched == self.patterns
+
+    @property
+    def has_other_names(self) -> bool:
+        return any(pair.is_renamed for pair in self.pairing.pairs)
+
+    @property
+    def is_wholly_compared(self) -> bool:
+        """Whether the values of every tensor of both models were."""
+        pairing = self.pairing
+        return len(self.distances) == len(pairing.pairs) and not (pairing.added or pairing.removed or self.patterns)
+
+    @property
+    def verdict(self) -> str:
+        if self.matches_nothing:
+            return "No tensor of either model matches."
+        if self.is_same and self.patterns:
+            return f"The tensors that match {'are the same' if self.has_values else 'have the same headers'}."
+        if self.is_same:
+            return "The models are the same." if self.has_values else "The headers are the same."
+        pairs = self.pairing.pairs
+        joined = sum(pair.basis in ("fused", "stacked") for pair in pairs)
+        renamed = sum(pair.is_renamed for pair in pairs) - joined
+        counts = {
+            "added": len(self.pairing.added),
+            "removed": len(self.pairing.removed),
+            # Across formats nearly every name differs, and that is no change.
+            "renamed": sum(rename.tensors for rename in self.pairing.renames) if self.across_formats else renamed,
+            "fused or split": sum(pair.basis == "fused" for pair in pairs) if self.across_formats else joined,
+            "reshaped": len(self.reshaped),
+            "retyped": len(self.retyped),
+            "with different values": len(self.different_values),
+            "not shown to be equal": len(self.not_compared),
+        }
+        parts = [f"{wording.counted(count, 'tensor')} {what}" for what, count in counts.items() if count]
+        if self.metadata:
+            parts.append(f"{wording.counted(len(self.metadata), 'metadata key')} changed")
+        return f"The models differ: {', '.join(parts or ['in format'])}."
+
+    @cached_property
+    def placed(self) -> list[Placed]:
+        return place(self.distances, self.after.analysis.structure)
+
+    def _metadata(self) -> list[MetadataChange]:
+        raw, is_redacted = [report.original for report in self.reports], self.before.options.redact
+        if not self.across_formats:
+            return metadata_changes(raw, [report.checkpoint for report in self.reports], is_redacted)
+        # The formats have no keys in common, so the rest of their metadata would only be listed twice.
+        return tokenizer_changes(raw, is_redacted) if all(map(has_tokenizer, raw)) else []
+
+    def _selection(self) -> tuple[Callable[[Tensor], bool], list[str]]:
+        """Whether a tensor is wanted, and the patterns that match nothing."""
+        names = {tensor.name for report in self.reports for tensor in report.original.tensors}
+        found = {pattern: set(filter(matcher(pattern), names)) for pattern in self.patterns}
+        wanted = set().union(*found.values()) if found else names
+        return (lambda tensor: tensor.name in wanted), [pattern for pattern in found if not found[pattern]]
+
+    def _values(self, meter: Meter | None) -> "Values":
+        from tensordoc.comparison.values import Values  # Headers need no numpy.
+
+        models = [report.original for report in self.reports]
+        return Values(models, [report.analysis.packing for report in self.reports], meter)
+
+    def _conversions(self) -> dict[str, str]:
+        """What the converter did on purpose, by the tensor's name in the second model."""
+        gguf_first = self.before.checkpoint.traits.naming == "llama.cpp"
+        architecture = (self.before if gguf_first else self.after).analysis.design.architecture
+        done: dict[str, str] = {}
+        for conversion in conversions_of(architecture):
+            for pair in self.pairing.pairs:
+                name = (pair.before if gguf_first else pair.after).name
+                if pair.before.elements == pair.after.elements and re.search(conversion.names, name):
+                    done[pair.after.name] = conversion.action
+        return done
+
+    def _changes(self) -> list[Change]:
+        def described(tensor: Tensor) -> str:
+            return f"{tensor.type}, {wording.shape(tensor.shape)}"
+
+        def shape(report: Report, tensor: Tensor) -> str:
+            return wording.shape(report.checkpoint.torch_shape(tensor) if self.across_formats else tensor.shape)
+
+        old, new = self.before.analysis.structure, self.after.analysis.structure
+        reshaped = ((p.after, shape(self.before, p.before), shape(self.after, p.after)) for p in self.reshaped)
+        return [
+            *fold_changes("removed", ((tensor, described(tensor), "") for tensor in self.pairing.removed), old),
+            *fold_changes("added", ((tensor, "", described(tensor)) for tensor in self.pairing.added), new),
+            *fold_changes("reshaped", reshaped, new),
+            *fold_changes(
+                "retyped", ((pair.after, pair.before.type, pair.after.type) for pair in self.retyped), new
+            ),
+        ]

@@ -1,0 +1,127 @@
+import re
+
+import numpy as np
+import pytest
+
+import tensordoc
+
+from helpers.builders import EXAMPLES, PEBBLE, codes, noise, write_safetensors
+
+LAYERS = ("self_attn.q_proj", "self_attn.v_proj", "mlp.down_proj")
+NAMES = ["model.embed_tokens.weight", *(f"model.layers.{n}.{layer}.weight" for n in range(4) for layer in LAYERS)]
+BASE = {name: noise(8, 8, seed=n) for n, name in enumerate(NAMES)}
+WORST = "model.layers.2.self_attn.v_proj.weight"
+
+
+def tuned(pattern, by=0.01):
+    return BASE | {
+        name: BASE[name] * (1 + by * (1 + (name == WORST))) for name in NAMES if re.search(pattern, name)
+    }
+
+
+@pytest.mark.parametrize(
+    ("pattern", "extent"),
+    [
+        (r"layers\.[123]", "Only blocks 1 to 3 changed; the embedding and block 0 are identical."),
+        (r"layers", "Only blocks 0 to 3 changed; the embedding is identical."),
+        (
+            r"[qv]_proj",
+            "Only `self_attn.q_proj` and `self_attn.v_proj` changed, in blocks 0 to 3; the embedding is",
+        ),
+        (r"", "Every tensor changed."),
+    ],
+)
+def test_the_answer_says_what_changed(diff, pattern, extent):
+    answer = diff(BASE, tuned(pattern), "--values").out.splitlines()[2]
+    assert answer.startswith(extent)
+    assert answer.endswith(" `self_attn.v_proj` in block 2 changed most, with an error of 0.02.")
+
+
+def test_quantisation_hurts():
+    comparison = tensordoc.diff(EXAMPLES / "pebble-Q8_0.gguf", PEBBLE, values=True)
+    _, block, layer, _ = next(iter(comparison.to_dict()["values"])).split(".")
+    assert comparison.answer.startswith(f"`{layer}` in block {block} is hurt most")
+
+
+def test_a_change_of_precision_is_no_change_of_weights(diff):
+    halved = {name: values.astype(np.float16) for name, values in BASE.items()}
+    answer = diff(BASE, halved, "--values", "--json").json["answer"]
+    assert answer == "The same weights, to within the precision of their types."
+
+
+def test_the_answer_speaks_only_of_what_was_compared(diff):
+    found = diff(BASE, BASE | {"extra": noise(3)}, "--values", "--json").json
+    assert found["answer"] == "The same weights in the 13 tensors compared. Of the others, 1 is only in B."
+    assert diff(BASE, tuned(""), "--json").json["answer"] == "The headers are the same. No values were compared."
+    assert diff({"a": noise(2)}, {"b": noise(3)}, "--values", "--json").json["answer"].endswith("were compared.")
+
+
+@pytest.mark.parametrize(("value", "word", "code"), [(np.nan, "NaN", "nan"), (np.inf, "infinite", "inf")])
+def test_a_nan_is_called_one(diff, value, word, code):
+    broken = tuned("") | {WORST: np.full((8, 8), value, np.float32)}
+    found = diff(BASE, broken, "--values", "--json").json
+    assert (next(iter(found["values"])), codes(found["warnings"])) == (WORST, [code])
+    for output in ("--markdown", "--html", "--text"):
+        result = diff(BASE, broken, "--values", output)
+        assert f"B has {word} values in" in result.out
+        assert not re.search(r"[ >](inf|nan)[ \n]", result.out)
+        assert f"[{code}]" in result.err
+
+
+def test_a_tensor_that_was_zero_has_no_relative_error(diff):
+    result = diff(BASE | {WORST: BASE[WORST] * 0}, BASE, "--values")
+    assert ("changed, from all zeros." in result.out, result.err) == (True, "")
+
+
+def test_documents_list_the_worst_twenty(diff):
+    before = {f"t{n}x": noise(4, seed=n) for n in range(25)}
+    after = {name: values * (2 + n) for n, (name, values) in enumerate(before.items())}
+    assert len(diff(before, after, "--values", "--json").json["values"]) == 25
+    for output in ("--markdown", "--html", "--text"):
+        listed = set(re.findall(r"\bt(\d+)x", diff(before, after, "--values", output).out))
+        assert listed == set(map(str, range(5, 25)))
+
+
+def test_match_keeps_only_some_tensors(diff, tmp_path):
+    after = tuned(r"layers\.2") | {"extra": noise(3)}
+    same = diff(BASE, after, "--values", "--json", "--match", "embed", "--match", "*.0.*")
+    assert (same.status, same.json["identical"], same.json["added"]) == (0, 4, [])
+    assert list(tensordoc.diff(tmp_path / "a", tmp_path / "b", values=True, match="v_").to_dict()["changed"]) == [
+        WORST
+    ]
+    nothing = diff(BASE, BASE, "--json", "--match", "zzz")
+    assert (nothing.status, codes(nothing.json["notes"])[0]) == (1, "no_match")
+
+
+def test_error_by_block_and_layer(diff):
+    after = tuned(r"[23]\.self_attn")
+    table = re.sub(" +", " ", diff(BASE, after, "--values").out)
+    assert "| Block | self_attn.q_proj | self_attn.v_proj |" in table
+    assert "| 0-1 | 0 | 0 |\n| 2 | 0.01 | 0.02 |\n| 3 | 0.01 | 0.01 |" in table
+    cells = re.findall(
+        r'<rect class="shade-(\w+)"[^>]*><title>([^<]*)', diff(BASE, after, "--values", "--html").out
+    )
+    assert (len(cells), sum(shade == "same" for shade, _ in cells)) == (12, 8)
+    assert ("8", f"{WORST}: 0.02") in cells
+
+
+@pytest.fixture
+def checkpoints(tmp_path):
+    models = {"base": BASE, "step-10": tuned(r"layers\.3"), "step-20": tuned(r"layers\.[13]", by=0.5)}
+    return [write_safetensors(tmp_path / name / "model.safetensors", each) for name, each in models.items()]
+
+
+def test_several_against_one(run, checkpoints):
+    base, *others = checkpoints
+    result = run("diff", *checkpoints, "--values", "--json")
+    assert result.out == "".join(run("diff", base, other, "--values", "--json").out for other in others)
+    assert (result.status, run("diff", *checkpoints).status, run("diff", base, base, base).status) == (1, 0, 0)
+    page = re.sub(" +", " ", run("diff", *checkpoints, "--values").out)
+    assert "| block 1 | 0 | 0.5 |\n| block 2 | 0 | 0 |\n| block 3 | 0.01 | 0.5 |" in page
+    assert "| 10 of 13 | 0.00231 | 0.01 |" in page
+
+
+@pytest.mark.parametrize("output", ["--markdown", "--html", "--text"])
+def test_several_in_every_format(run, checkpoints, output):
+    assert "step-10 is closest to the base" in run("diff", *checkpoints, "--values", output).out
+    assert "No values were compared." in run("diff", *checkpoints, output).out

@@ -12,6 +12,12 @@ function markRearranged() {
   table.classList.toggle("rearranged", Boolean(box.value.trim() || table.tHead.querySelector("[aria-sort]")));
 }
 
+// The first rows may be far above the screen, or behind the filter and the headings, which stay in sight.
+function showFirstRows() {
+  const hidden = box.parentElement.getBoundingClientRect().bottom - table.getBoundingClientRect().top;
+  if (hidden > 0) scrollBy(0, -hidden);
+}
+
 function sortBy(heading) {
   const order = NEXT_ORDER[heading.getAttribute("aria-sort") ?? "none"];
   for (const other of heading.parentElement.cells) other.removeAttribute("aria-sort");
@@ -27,13 +33,14 @@ function sortBy(heading) {
   table.tBodies[0].replaceChildren(); // Taking them out one by one is far slower.
   table.tBodies[0].append(...keyed.map(({ row }) => row));
   markRearranged();
+  showFirstRows();
 }
 
 function filter() {
   const words = box.value.toLowerCase().split(/\s+/).filter(Boolean);
   let shown = 0;
   for (const row of rows) {
-    row.searchText ??= row.textContent.toLowerCase();
+    row.searchText ??= `${row.textContent} ${row.dataset.keywords ?? ""}`.toLowerCase();
     const matches = words.every((word) => row.searchText.includes(word));
     if (row.hidden === matches) row.hidden = !matches;
     if (matches) shown += 1;
@@ -41,6 +48,7 @@ function filter() {
   const count = `${shown.toLocaleString("en")} of ${rows.length.toLocaleString("en")}`;
   document.getElementById("filter-count").value = words.length ? count : "";
   markRearranged();
+  showFirstRows();
 }
 
 for (const heading of table.tHead.rows[0].cells) {
@@ -54,6 +62,9 @@ box.addEventListener("input", filter);
 addEventListener("keydown", (event) => {
   if (event.key === "/" && event.target !== box && !event.ctrlKey && !event.metaKey) {
     event.preventDefault();
-    box.focus();
+    box.focus({ preventScroll: true });
+  } else if (event.key === "Escape" && box.value) {
+    box.value = "";
+    filter();
   }
 });

@@ -74,9 +74,7 @@ class Catalogue(ShownInNotebooks):
     def _is_wanted(self, row: ModelRow) -> bool:
         if not self.options.match:
             return True
-        fields = (row.name, row.location, row.format, row.kind, row.architecture, row.base_family, row.group)
-        others = (row.purpose, row.task, row.quantisation, row.algorithm, *row.trigger_words)
-        texts = [text.lower() for text in (*fields, *others) if text]
+        texts = row.keywords
         patterns = [pattern.lower() for pattern in self.options.match]
         return any(pattern in text or fnmatch.fnmatchcase(text, pattern) for pattern in patterns for text in texts)
 
@@ -128,13 +126,21 @@ class Catalogue(ShownInNotebooks):
     @property
     def remarks(self) -> Iterator[str]:
         """What the rows come to, and what is not among them."""
+        faulty = {
+            "Unreadable": [row.name for row in self.rows if row.status == "unreadable"],
+            "Damaged": [row.name for row in self.rows if row.status == "warning" and row.is_damaged],
+            "With a warning": [row.name for row in self.rows if row.status == "warning" and not row.is_damaged],
+        }
+        for fault, names in faulty.items():
+            if names:
+                yield f"{fault}: {wording.counted(len(names), 'model')} ({wording.some(names)})."
         if copies := sum(bool(row.copied_bytes) for row in self.rows):
             yield (
                 f"{wording.counted(copies, 'likely copy', 'likely copies')}: {wording.size(self.copied_bytes)}. "
                 "Size, header and a sample from every tensor agree; compare checksums before you delete one."
             )
         if any(row.is_linked for row in self.rows):
-            yield "ParsedFiles that are linked or shared count once."
+            yield "Files that are linked or shared count once."
         if orphans := sum(row.has_base is False for row in self.rows):
             yield f"No base was found here for {wording.counted(orphans, 'adapter')}."
         if self.budget:

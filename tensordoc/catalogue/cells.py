@@ -16,6 +16,8 @@ _SHORT_KINDS = {"multimodal projector": "projector", "importance matrix": "imatr
 _WIDEST_CELL, _NARROWEST_NAME = 14, 12
 _LONGEST_EXTENSION = max(EXTENSIONS, key=len)  # The others take little room.
 _TO_THE_RIGHT = ("Params", "Size")
+_SNAPSHOT = r"(?:models--[^/]+/)?snapshots/[0-9a-f]{40}(?:/|$)"
+_HASH = r"([0-9a-f]{7})[0-9a-f]{33,}"
 
 
 def rank(row: ModelRow) -> str:
@@ -24,6 +26,15 @@ def rank(row: ModelRow) -> str:
 
 def kind(row: ModelRow) -> str:
     return row.algorithm or row.purpose or row.kind or "unknown"
+
+
+def short_location(row: ModelRow) -> str:
+    """Without the folders that the Hugging Face cache adds, and with only the start of any other hash."""
+    return short_hashes(re.sub(_SNAPSHOT, "…/", row.location))
+
+
+def short_hashes(text: str) -> str:
+    return re.sub(_HASH, r"\1…", text)
 
 
 def triggers(row: ModelRow) -> str:

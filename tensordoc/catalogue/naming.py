@@ -94,6 +94,7 @@ def _joined(parts: list[Examined], budget: int | None) -> ModelRow:
         weight_bytes=sum(row.weight_bytes for row in loaded),
         status="warning" if faults and main.status == "ok" else main.status,
         message=" ".join(faults) or None,
+        is_damaged=any(part.row.is_damaged or part.row.status == "unreadable" for part in parts),
     )
     if budget:
         needs = [each.needed_bytes for each in loaded]

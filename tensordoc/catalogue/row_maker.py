@@ -43,7 +43,8 @@ class RowMaker:
         """With no name, path or blobs."""
         row, warnings, _ = self._describe(checkpoint)
         if warnings := [*checkpoint.warnings, *warnings]:
-            row = row._replace(status="warning", message=" ".join(warning.message for warning in warnings))
+            message = " ".join(warning.message for warning in warnings)
+            row = row._replace(status="warning", message=message, is_damaged=is_damaged(warnings))
         if checkpoint.progress:
             row = row._replace(saved_at=saved_at(checkpoint.progress))
         if row.kind == "adapter":

@@ -56,10 +56,18 @@ class ModelRow(NamedTuple):
     same_as_name: str | None = None
     is_linked: bool = False  # its files are those of an earlier row, so it takes no space of its own
     copied_bytes: int = 0
+    is_damaged: bool = False  # Its warning is that some of its weights are missing or misplaced.
 
     @property
     def bytes(self) -> int:
         return sum(blob.bytes for blob in self.blobs)
+
+    @property
+    def keywords(self) -> list[str]:
+        """What `--match` and the page's filter find it by."""
+        fields = (self.name, self.location, self.format, self.kind, self.architecture, self.base_family, self.group)
+        others = (self.purpose, self.task, self.quantisation, self.algorithm, *self.trigger_words)
+        return [text.lower() for text in (*fields, *others, self.is_damaged and "damaged") if text]
 
     def to_dict(self) -> dict[str, Any]:
         """A line of `tensordoc list --json`."""

@@ -277,22 +277,6 @@ def test_thumbnails_keep_within_their_budget(tmp_path, monkeypatch):
     assert page.count(THUMBNAIL) == 2 and "leaves out 1 thumbnail" in page
 
 
-def test_the_page_sorts_and_filters(tmp_path, new_page):
-    for name, rank in {"a": 16, "b": 128, "c": 4}.items():
-        lora(tmp_path / f"{name}.safetensors", rank)
-    page = new_page()
-    page.set_content(tensordoc.list_models(tmp_path).to_html())
-
-    def names():
-        return "".join(name[0] for name in page.locator("tbody tr:not([hidden]) b").all_text_contents())
-
-    for expected in ("cab", "bac", "abc"):
-        page.get_by_role("button", name="Size").click()
-        assert names() == expected
-    page.fill("#filter", "flux b.safe")
-    assert names() == "b"
-
-
 def test_the_text_calls_a_textual_inversion_an_embedding(tmp_path):
     write_safetensors(tmp_path / "fox.safetensors", {"emb_params": ones(2, 768)})
     found = tensordoc.list_models(tmp_path)

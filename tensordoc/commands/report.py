@@ -143,7 +143,7 @@ def _document(
         return reports[0].to_svg(templates=arguments.templates)
     from tensordoc.render.documents import render_document, render_reports  # JSON needs no Jinja.
 
-    reports = on_one_page(reports) if output == "html" else reports
+    reports = on_one_page(reports)
     settings = delivery.render_settings(arguments)
     if is_one_run:
         last = {"reports": reports[-1:], "run": reports, "title": reports[-1].title}

@@ -48,7 +48,7 @@ def _from_surroundings(
     if checkpoint.repository:
         is_at_top = not subfolder or "snapshots/" in subfolder
         return checkpoint.repository if is_at_top else f"{checkpoint.repository} {subfolder}"
-    if folder := _folder_title(_folders_above(checkpoint) if from_folder else subfolder.split("/")):
+    if folder := _folder_title(folders_above(checkpoint) if from_folder else subfolder.split("/")):
         return wording.shorten(redact_value("", folder), _LONGEST)
     classes = checkpoint.config.get("architectures")
     declared = classes[0] if isinstance(classes, list) and classes else checkpoint.config.get("_class_name")
@@ -57,7 +57,7 @@ def _from_surroundings(
     return f"{wording.shorten(architecture_name, _LONGEST)} {kind}" if architecture_name else ""
 
 
-def _folders_above(checkpoint: Checkpoint) -> list[str]:
+def folders_above(checkpoint: Checkpoint) -> list[str]:
     """Outermost first. A home folder has its owner's name, so it and those above it are left out."""
     file = checkpoint.files[0]
     if not isinstance(file.source, LocalFile):

@@ -31,6 +31,7 @@ from tensordoc.report.glossary import Definition, glossary
 from tensordoc.report.landmarks import Landmark, landmarks
 from tensordoc.report.metadata import MetadataRow, metadata_rows
 from tensordoc.report.notebook import ShownInNotebooks
+from tensordoc.report.page_names import page_names
 from tensordoc.report.sections import (
     ModuleListing,
     ModuleRow,
@@ -42,7 +43,7 @@ from tensordoc.report.sections import (
 )
 from tensordoc.report.tokens import special_tokens
 from tensordoc.report.trainable import TrainableRow, trainable_rows
-from tensordoc.report.training import About, Training, describe_about, describe_training
+from tensordoc.report.training import About, Training, describe_about, describe_training, records_triggers
 from tensordoc.sizes.memory import Memory, estimate_memory
 from tensordoc.sizes.totals import Totals
 from tensordoc.summary.sentences import Summary, summarise
@@ -66,6 +67,7 @@ class Report(ShownInNotebooks):
     """Made by `tensordoc.describe`. Its documented attributes are what templates receive."""
 
     page_types: Sequence[str] = ()  # of all the models on its page, in the order in which they get colours
+    page_name: str  # its file's name, with as much more as tells it from the other models on its page
     publishable_command = ""  # the budget's, without the folders of this machine
 
     def __init__(self, checkpoint: Checkpoint, options: Options, bases: Sequence["Report"] = ()) -> None:
@@ -84,6 +86,7 @@ class Report(ShownInNotebooks):
         # The analysis sees only the redacted checkpoint, so no part of it can forget to redact.
         checkpoint = redaction.cut_paths(masked) if options.redact else checkpoint
         self.checkpoint: Checkpoint = checkpoint
+        self.page_name = checkpoint.files[0].name
         tiny_values, tiny_notes = read_tiny(checkpoint, sparing=not options.stats or bool(options.match))
         self.analysis = analysis = Analysis(checkpoint, tiny_values)
 
@@ -385,6 +388,10 @@ class Report(ShownInNotebooks):
     def training(self) -> Training | None:
         return describe_training(self.checkpoint)
 
+    @property
+    def lacks_trigger_words(self) -> bool:
+        return self.kind == "adapter" and not records_triggers(self.checkpoint, self.training)
+
     @cached_property
     def metadata(self) -> list[MetadataRow]:
         return metadata_rows(self.checkpoint.metadata)
@@ -467,6 +474,9 @@ class Report(ShownInNotebooks):
     def group_anchors(self) -> dict[str, str]:
         return self._tables.group_anchors
 
+    def parts_of(self, module: ModuleRow) -> list[tuple[object, ...]]:
+        return self._tables.parts_of(module)
+
     @cached_property
     def has_sections(self) -> bool:
         return self.detail != "summary" and self.options.group_by == "block"
@@ -538,12 +548,13 @@ def _folded(report: Report) -> Report:
 
 
 def on_one_page(reports: Sequence[Report]) -> list[Report]:
-    """Copies that give a type the same colour. The types with the most weights get the colours."""
+    """Copies that have different names, and give a type the same colour. The heaviest types get the colours."""
     weights: Counter[str] = Counter()
     for row in (row for report in reports for row in report.types):
         weights[row.name] += row.weights
     copies = list(map(copy, reports))
-    for report in copies:
+    for report, name in zip(copies, page_names([report.checkpoint for report in reports]), strict=True):
+        report.page_name = name
         report.page_types = [name for name, _ in weights.most_common()]
         vars(report).pop("pictures", None)  # It may have been drawn for another page.
     return copies

@@ -66,6 +66,7 @@ class ModuleRow(NamedTuple):
     elements: int  # of one module
     tensors: int  # in all
     folds: list[Fold]
+    groups: Sequence[Group] = ()  # the blocks that it stands for
 
     @property
     def bytes(self) -> int:
@@ -191,6 +192,15 @@ class Tables:
             folds=[fold],
         )
 
+    def parts_of(self, module: ModuleRow) -> list[tuple[object, ...]]:
+        """The tensors of a module, in the form that `foldsOf` in html/entries.js reads."""
+        parts: list[tuple[object, ...]] = []
+        for fold in module.folds:
+            types = [(use.name, use.bytes, use.blocks) for use in self._types(fold.columns[0], module.groups)]
+            name, label = _abridged(fold.name, module.name), _abridged(wording.spelled(fold.label), module.label)
+            parts.append((name, label, wording.shape(fold.first.shape), fold.first.elements, types))
+        return parts
+
     def _anchor(self, letter: str, name: str) -> str:
         anchor = row_anchor(letter, name, self._taken)
         self._taken.add(anchor)
@@ -247,6 +257,7 @@ class Tables:
             elements=sum(fold.first.elements for fold in folds),
             tensors=len(first.tensors) * len(folds),
             folds=folds,
+            groups=run.groups,
         )
 
 
@@ -273,6 +284,11 @@ def joined(sections: Sequence[Section], component: Component) -> Section:
 def row_anchors(rows: Iterable[Row | ModuleRow]) -> dict[int, str]:
     """The anchor of the last of these rows that shows a tensor, by its id."""
     return {tensor.id: row.anchor for row in rows for fold in row.folds for tensor in fold.tensors}
+
+
+def _abridged(text: str, start: str) -> str:
+    """With a tilde for a start that the row shows already. Whole names would double the size of a page."""
+    return f"~{text.removeprefix(start)}" if text.startswith(start) else text
 
 
 def _by_module(folds: Iterable[Fold]) -> dict[str, list[Fold]]:

@@ -121,6 +121,12 @@ def describe_training(checkpoint: Checkpoint) -> Training | None:
     return training if any(training) else None
 
 
+def records_triggers(checkpoint: Checkpoint, training: Training | None) -> bool:
+    """Trainers also keep them under keys of their own, which only the table of metadata shows."""
+    declared = (checkpoint.text(key).strip() for key in checkpoint.values if "trigger" in key.lower())
+    return any(declared) or bool(training and training.tags)
+
+
 def _look_up(checkpoint: Checkpoint, table: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
     documents = {
         "": checkpoint.values,

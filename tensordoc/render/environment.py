@@ -1,6 +1,7 @@
 """The Jinja environments. Each escapes every value that it prints, so no template can forget to."""
 
 import os
+import re
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any, Literal
@@ -15,6 +16,7 @@ from tensordoc.render.rendered import Markdown, PagerMarkdown, RenderedEnvironme
 
 Language = Literal["markdown", "html", "text"]
 _OUR_TEMPLATES = import_module("tensordoc.templates").__path__[0]
+_INCLUDE = r"(?m)^// include (\S+\.js)$"
 
 
 class _Loader(jinja2.FileSystemLoader):
@@ -30,6 +32,12 @@ class _Loader(jinja2.FileSystemLoader):
 def _visible_html(value: Any) -> Any:
     """Autoescape does the rest."""
     return escaping.block(value) if type(value) is str else value
+
+
+def _asset(loader: _Loader, environment: jinja2.Environment, name: str) -> Markup:
+    """A style sheet or a script, as it is. A page has one script, so `// include FILE.js` brings in its parts."""
+    source = loader.get_source(environment, name)[0]
+    return Markup(re.sub(_INCLUDE, lambda line: loader.get_source(environment, line[1])[0], source))
 
 
 def _environment(language: Language, anchors: bool, loader: _Loader) -> jinja2.Environment:
@@ -50,7 +58,7 @@ def _environment(language: Language, anchors: bool, loader: _Loader) -> jinja2.E
     else:
         environment = RenderedEnvironment(Markdown if anchors else PagerMarkdown, **settings)
     environment.filters.update(filters.COMMON | filters.BY_LANGUAGE[language])
-    environment.globals["asset"] = lambda asset: Markup(loader.get_source(environment, asset)[0])
+    environment.globals["asset"] = lambda asset: _asset(loader, environment, asset)
     return environment
 
 

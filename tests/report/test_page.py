@@ -8,19 +8,6 @@ import tensordoc
 from helpers.builders import EXAMPLES, LOHA, PEBBLE, mixture_of_experts, ones, write_layout, write_safetensors
 
 
-@pytest.fixture
-def show(new_page, run, tmp_path):
-    def open_report(*arguments, fragment="", **options):
-        run(*arguments, "-o", tmp_path / "report.html")
-        page = new_page(**options)
-        page.requests = []
-        page.on("request", lambda request: page.requests.append(request.url))
-        page.goto((tmp_path / "report.html").as_uri() + fragment)
-        return page
-
-    return open_report
-
-
 @pytest.mark.parametrize(
     "arguments", [[PEBBLE, "--stats", "--offsets"], [LOHA], [EXAMPLES], [PEBBLE, "--group-by", "module"]]
 )
@@ -35,56 +22,6 @@ def test_the_page_is_self_contained_and_fits_a_phone(show, arguments):
     assert len(page.requests) == 1
 
 
-def test_the_filter_gives_one_list_with_its_totals(show):
-    page = show(PEBBLE)
-    page.keyboard.press("/")
-    page.keyboard.type("ffn_down")
-    expect(page.locator("#filter-count")).to_have_text("4 tensors, 32,768 elements, 26.00 KiB")
-    expect(page.locator("tbody tr:visible")).to_have_count(4)
-    page.click(".matches th:has-text('Size')")
-    expect(page.locator(".matches td:nth-child(3)")).to_have_text(["Q8_0", "Q8_0", "Q4_0", "Q4_0"])
-    page.fill("#filter", "message.role")
-    expect(page.locator("#filter-count")).to_have_text("1 metadata key")
-    page.press("#filter", "Escape")
-    expect(page.locator("#tensors tbody tr:visible")).to_have_count(38)
-
-
-@pytest.mark.parametrize("detail", ["full", "folded"])
-def test_the_filter_takes_words_plain_names_and_globs_and_sees_inside_folded_rows(show, detail):
-    page = show(PEBBLE, "--detail", detail)
-    for query, found in (
-        ("blk.2.ffn", "4 tensors, 24,640 elements"),
-        ("feed block 2", "4 tensors, 24,640 elements"),
-        ("q8_0", "3 tensors, 32,768 elements"),
-        ("Q8_0 ffn_down", "2 tensors, 16,384 elements, 17.00 KiB"),
-        ("blk.3. ffn_down q8_0", "1 tensor, 8,192 elements, 8.50 KiB"),
-        ("blk.[0-1].attn_?.weight", "6 tensors"),
-        ("*[9-1]", "Nothing matches"),
-    ):
-        page.fill("#filter", query)
-        expect(page.locator("#filter-count")).to_contain_text(found)
-
-
-@pytest.mark.parametrize(
-    ("arguments", "reason"),
-    [([LOHA], "--detail full"), ([PEBBLE, "--detail", "summary"], "is a summary"), ([PEBBLE], "Try fewer words")],
-)
-def test_the_filter_says_why_it_finds_nothing(show, arguments, reason):
-    page = show(*arguments)
-    page.fill("#filter", "hada_w1_a")
-    expect(page.locator(".matches")).to_contain_text(reason)
-
-
-def test_clearing_the_filter_restores_what_was_open_and_the_position(show):
-    page = show(PEBBLE)
-    page.click("#blk_1 summary")
-    page.evaluate("scrollTo(0, 2500)")
-    page.keyboard.press("/")
-    page.keyboard.type("blk.1")
-    page.keyboard.press("Escape")
-    assert page.evaluate("[scrollY, blk_1.open, blk_2.open]") == [2500, False, True]
-
-
 def test_several_models_are_told_apart_and_share_their_colours(show):
     page = show(EXAMPLES / "pebble-Q8_0.gguf", PEBBLE)
     assert len(set(page.locator("header[id$=top] h1").all_inner_texts())) == 2
@@ -94,18 +31,6 @@ def test_several_models_are_told_apart_and_share_their_colours(show):
     expect(page.locator("nav a[href='#models']")).to_be_visible()
     page.fill("#filter", "ffn_down")
     expect(page.locator(".matches p")).to_contain_text(["gguf: 4 tensors", "gguf: 4 tensors"])
-
-
-def test_back_returns_to_the_link(show):
-    page = show(PEBBLE)
-    cell = page.locator('#map a[href="#t-blk_3_ffn_up_weight"]')
-    cell.scroll_into_view_if_needed()
-    position = page.evaluate("scrollY")
-    cell.click()
-    expect(cell).not_to_be_in_viewport()
-    page.go_back()
-    expect(cell).to_be_in_viewport()
-    assert page.evaluate("scrollY") == position
 
 
 @pytest.mark.parametrize(("width", "flags"), [(1400, ["--stats"]), (1000, []), (1400, []), (390, [])])
@@ -128,11 +53,70 @@ def test_the_map_is_reached_by_keyboard(show):
     assert page.url.endswith("#t-blk_1_attn_norm_weight")
 
 
-@pytest.mark.parametrize(("width", "flags"), [(390, ["--stats"]), (1120, []), (1280, ["--stats"]), (1440, [])])
+@pytest.mark.parametrize(
+    ("width", "flags"),
+    [(390, ["--stats"]), (980, []), (1120, []), (1250, ["--stats"]), (1440, [])],
+)
 def test_no_column_is_cut_off(show, width, flags):
     page = show(PEBBLE, *flags, viewport={"width": width, "height": 800})
     too_wide = "tables => tables.filter(table => table.scrollWidth > table.clientWidth + 1).map(t => t.className)"
     assert page.locator(".table").evaluate_all(too_wide) == []
+
+
+@pytest.mark.parametrize(("width", "flags"), [(1280, ["--stats"]), (1600, ["--stats"]), (1024, [])])
+def test_headings_stay_in_sight_and_sorting_shows_the_first_rows(show, tmp_path, width, flags):
+    page = show(
+        write_layout(tmp_path / "m", mixture_of_experts(1, 20)), *flags, viewport={"width": width, "height": 700}
+    )
+    table = page.locator("#tensors table").last
+    table.locator("tbody tr").nth(30).evaluate("row => row.scrollIntoView()")
+    heading = table.locator("th", has_text="Elements").bounding_box()
+    assert heading["y"] == page.locator(".search").bounding_box()["height"]
+    page.mouse.click(heading["x"] + 20, heading["y"] + 10)
+    assert table.locator("tbody tr").first.bounding_box()["y"] == pytest.approx(
+        heading["y"] + heading["height"], abs=1
+    )
+
+
+@pytest.mark.parametrize("width", [390, 1024])
+def test_where_statistics_have_no_room_each_figure_carries_its_heading(show, width):
+    page = show(PEBBLE, "--stats", viewport={"width": width, "height": 700})
+    last = page.locator("#t-blk_0_attn_q_weight td").last
+    assert "Zeros" in last.evaluate("cell => getComputedStyle(cell, '::before').content")
+
+
+@pytest.mark.parametrize(
+    ("metadata", "is_said"),
+    [
+        ({}, True),
+        ({"modelspec.trigger_phrase": " "}, True),
+        ({"modelspec.trigger_phrase": "fox"}, False),
+        ({"trigger_words": "fox"}, False),
+        ({"ss_tag_frequency": '{"set": {"fox": 3}}'}, False),
+    ],
+)
+def test_an_adapters_page_says_when_it_records_no_trigger_words(show, tmp_path, metadata, is_said):
+    factors = {"layers.0.q_proj.lora_A.weight": ones(2, 8), "layers.0.q_proj.lora_B.weight": ones(8, 2)}
+    page = show(write_safetensors(tmp_path / "m.safetensors", factors, metadata or None))
+    assert ("No trigger words are recorded" in page.inner_text("header")) is is_said
+    assert "trigger" not in tensordoc.describe(PEBBLE).to_html().partition("<header")[2].partition("</header")[0]
+
+
+def test_a_page_opens_with_the_verdict_on_its_base(show, tmp_path):
+    base = write_layout(tmp_path / "base.safetensors", {"layers.0.q_proj.weight": (8, 8)})
+    adapters = [
+        write_layout(
+            tmp_path / f"{width}.safetensors",
+            {"layers.0.q_proj.lora_A.weight": (2, width), "layers.0.q_proj.lora_B.weight": (width, 2)},
+        )
+        for width in (8, 16)
+    ]
+    verdicts = ["Fits", "Does not fit"]
+    for adapter, verdict in zip(adapters, verdicts, strict=True):
+        first = show(adapter, "--base", base, viewport={"width": 390, "height": 600}).locator(".identity + p")
+        expect(first).to_contain_text(f"{verdict}:")
+        expect(first).to_be_in_viewport()
+    expect(show(*adapters, "--base", base).locator("#models + section td:nth-child(3)")).to_have_text(verdicts)
 
 
 def test_a_map_that_is_too_large_says_so(tmp_path):

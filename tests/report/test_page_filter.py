@@ -1,0 +1,108 @@
+"""What the page's filter finds."""
+
+import pytest
+from playwright.sync_api import expect
+
+from helpers.builders import LOHA, PEBBLE, mixture_of_experts, ones, write_layout, write_safetensors
+
+
+def found(page, query):
+    page.fill("#filter", query)
+    return page.evaluate("[...document.querySelectorAll('.matches tbody tr')].map(row => row.textContent)")
+
+
+def test_the_filter_gives_one_list_with_its_totals(show):
+    page = show(PEBBLE)
+    page.keyboard.press("/")
+    page.keyboard.type("ffn_down")
+    expect(page.locator("#filter-count")).to_have_text("4 tensors, 32,768 elements, 26.00 KiB")
+    expect(page.locator("tbody tr:visible")).to_have_count(4)
+    page.click(".matches th:has-text('Size')")
+    expect(page.locator(".matches td:nth-child(3)")).to_have_text(["Q8_0", "Q8_0", "Q4_0", "Q4_0"])
+    page.fill("#filter", "message.role")
+    expect(page.locator("#filter-count")).to_have_text("1 metadata key")
+    page.press("#filter", "Escape")
+    expect(page.locator("#tensors tbody tr:visible")).to_have_count(38)
+
+
+@pytest.mark.parametrize("detail", ["full", "folded"])
+def test_the_filter_takes_words_plain_names_and_globs_and_sees_inside_folded_rows(show, detail):
+    page = show(PEBBLE, "--detail", detail)
+    for query, found in (
+        ("blk.2.ffn", "4 tensors, 24,640 elements"),
+        ("feed block 2", "4 tensors, 24,640 elements"),
+        ("q8_0", "3 tensors, 32,768 elements"),
+        ("Q8_0 ffn_down", "2 tensors, 16,384 elements, 17.00 KiB"),
+        ("blk.3. ffn_down q8_0", "1 tensor, 8,192 elements, 8.50 KiB"),
+        ("blk.[0-1].attn_?.weight", "6 tensors"),
+        ("*[9-1]", "Nothing matches"),
+    ):
+        page.fill("#filter", query)
+        expect(page.locator("#filter-count")).to_contain_text(found)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [([PEBBLE, "--detail", "summary"], "is a summary"), ([PEBBLE], "Try fewer words")],
+)
+def test_the_filter_says_why_it_finds_nothing(show, arguments, reason):
+    page = show(*arguments)
+    page.fill("#filter", "hada_w1_a")
+    expect(page.locator(".matches")).to_contain_text(reason)
+
+
+@pytest.mark.parametrize("flags", [[], ["--detail", "folded"]])
+def test_an_adapters_page_of_modules_finds_what_its_page_of_tensors_finds(show, flags):
+    modules, tensors = show(LOHA, *flags), show(LOHA, "--detail", "full")
+    for query in ("hada_w1_a", "*attn2*.hada_w?_b", "alpha text encoder"):
+        assert sorted(found(modules, query)) == sorted(found(tensors, query)) != []
+        assert modules.inner_text("#filter-count") == tensors.inner_text("#filter-count")
+
+
+def test_a_loras_factor_leads_to_its_module(show, tmp_path):
+    module = "lora_unet_double_blocks_0_img_attn_qkv"
+    factors = {f"{module}.lora_down.weight": ones(2, 8), f"{module}.lora_up.weight": ones(24, 2)}
+    page = show(write_safetensors(tmp_path / "m.safetensors", factors))
+    page.fill("#filter", "lora_down")
+    expect(page.locator("#filter-count")).to_have_text("1 tensor, 16 elements, 64 bytes")
+    page.click(".matches a")
+    expect(page.locator(f"#m-{module}")).to_be_in_viewport()
+
+
+@pytest.mark.parametrize("model", ["quant", "experts", "adapter"])
+def test_whatever_is_copied_from_a_folded_row_finds_its_tensors(show, tmp_path, model):
+    path = {"quant": PEBBLE, "adapter": LOHA}.get(model) or write_layout(tmp_path / "m", mixture_of_experts(3, 4))
+    page = show(path, "--detail", "folded")
+    rows = page.locator("tr[data-folded]").evaluate_all(
+        "rows => rows.map(row => [row.id, row.dataset.tensors, "
+        "row.querySelector('code').textContent, row.querySelector('.label').textContent])"
+    )
+    assert rows
+    for anchor, tensors, name, label in rows[-4:]:
+        for copied in (name, label, name.partition("}")[0]):
+            page.fill("#filter", copied)
+            assert page.locator(f'.matches a[href="#{anchor}"]').count() == int(tensors), copied
+
+
+def test_braces_stand_for_their_numbers_alone(show, tmp_path):
+    page = show(write_layout(tmp_path / "m", {f"blk.{block}.attn_q.weight": (2, 2) for block in range(12)}))
+    for query in ("blk.{0-1,5}.attn_q.weight", "blk.{0-1,5}", "*.{0-1,5}.*", "Blocks 0-1, 5 query"):
+        assert [row.split(".")[1] for row in found(page, query)] == ["0", "1", "5"]
+
+
+@pytest.mark.parametrize(
+    ("folders", "names"),
+    [
+        (["a", "b"], ["a/model.safetensors", "b/model.safetensors"]),
+        (["a/unet", "b/unet"], ["a/unet/model.safetensors", "b/unet/model.safetensors"]),
+        (["a/x/y/z", "b/x/y/z"], ["model.safetensors", "model.safetensors #2"]),
+    ],
+)
+def test_models_whose_files_have_one_name_are_named_and_counted_apart(show, run, tmp_path, folders, names):
+    paths = [write_safetensors(tmp_path / each / "model.safetensors", {"w": ones(16)}) for each in folders]
+    page = show(*paths)
+    expect(page.locator("nav .model")).to_have_text(names)
+    expect(page.locator("#models + section td.name")).to_have_text(names)
+    page.fill("#filter", "w")
+    expect(page.locator(".matches p")).to_have_text([f"{name}: 1 tensor, 16 elements, 64 bytes" for name in names])
+    assert names[1] in run(*paths, "--text").out

@@ -9,7 +9,7 @@ from tensordoc.errors import TensordocError
 from tensordoc.live.arrays import is_instance
 from tensordoc.live.configs import class_name, configs_of
 from tensordoc.live.peft import take_apart
-from tensordoc.live.saved_names import as_saved
+from tensordoc.live.saved_names import as_saved, has_many_experts
 from tensordoc.live.state import checkpoint_of, entries_of_module
 
 # The library and class of each wrapper that adds nothing to a model, and the attribute that holds the model.
@@ -22,7 +22,7 @@ _COMPILED_PART = r"(?<![^.])_orig_mod\."
 
 
 def forms_of_module(wrapped: Any) -> Iterator[Checkpoint]:
-    """First as its library would save it, and last as torch.save would save its state dict."""
+    """As its library would save it, and as torch.save would save its state dict. The first is described."""
     _refuse_if_it_would_gather(wrapped)
     module = _unwrapped(wrapped)
     entries = [each._replace(name=re.sub(_COMPILED_PART, "", each.name)) for each in entries_of_module(module)]
@@ -34,9 +34,13 @@ def forms_of_module(wrapped: Any) -> Iterator[Checkpoint]:
         yield checkpoint_of(name, adapted.whole, attached=adapter, **configs)
         yield adapter
         yield checkpoint_of(name, as_saved(base, adapted.whole), attached=adapter, **configs)
+        yield checkpoint_of(name, entries, **configs)
+    elif has_many_experts(entries):
+        yield checkpoint_of(name, entries, **configs)
+        yield checkpoint_of(name, as_saved(module, entries), **configs)
     else:
         yield checkpoint_of(name, as_saved(module, entries), **configs)
-    yield checkpoint_of(name, entries, **configs)
+        yield checkpoint_of(name, entries, **configs)
     if module is not wrapped:
         yield checkpoint_of(name, entries_of_module(wrapped), **configs)
 

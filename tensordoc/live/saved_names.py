@@ -11,6 +11,14 @@ from typing import Any
 from tensordoc.live.arrays import is_instance, is_plain
 from tensordoc.live.state import Entry
 
+_MOST_EXPERTS_SPLIT = 2500  # More would take over a second.
+
+
+def has_many_experts(entries: Sequence[Entry]) -> bool:
+    """Whether splitting its stacks of experts would make so many tensors that a report is better without."""
+    stacks = (entry.array for entry in entries if "experts" in entry.name and entry.array.ndim == 3)
+    return sum(stack.shape[0] for stack in stacks) > _MOST_EXPERTS_SPLIT
+
 
 def as_saved(module: Any, entries: Sequence[Entry]) -> Sequence[Entry]:
     """The entries as they are, unless every saved tensor is a view of one of them."""

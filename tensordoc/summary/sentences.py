@@ -228,7 +228,7 @@ def _storage(analysis: Analysis) -> str:
     is_sharded = shards > 1 and not analysis.checkpoint.traits.has_data_files
     sentence = f"It is stored as {stored_as}" + (f" in {shards:,} shards" if is_sharded else "")
     if not analysis.checkpoint.traits.is_file:
-        sentence = "It is held as tensors"
+        sentence = "It is held as tensors" if totals.tensors else "It takes no memory"
     if not totals.tensors:
         return sentence
     if _has_quantisation(analysis):

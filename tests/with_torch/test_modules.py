@@ -92,6 +92,17 @@ def test_a_wrapper_changes_nothing(wrap, tmp_path):
     assert tensordoc.diff(wrap(model), tmp_path / "wrapped.pt", values=True).is_same
 
 
+def test_thousands_of_experts_are_described_fused_and_compared_split(tmp_path, monkeypatch):
+    monkeypatch.setattr("tensordoc.live.saved_names._MOST_EXPERTS_SPLIT", 10)
+    model = ARCHITECTURES["mixtral"]()
+    model.save_pretrained(tmp_path)
+    live, saved = described(model), described(tmp_path)
+    assert list(live["tensors"]) == list(model.state_dict())
+    assert live["totals"] | {"tensors": 0} == saved["totals"] | {"tensors": 0}
+    assert live["hyperparameters"] == saved["hyperparameters"]
+    assert tensordoc.diff(model, tmp_path, values=True).is_same
+
+
 def test_a_compiled_block_keeps_its_name():
     model = llama()
     before = names(model)

@@ -43,8 +43,8 @@ def _of_headers(diff: Difference) -> str:
 def _of_values(diff: Difference) -> str:
     changed = [each for each in diff.placed if not _is_unchanged(each.distance)]
     if not changed:
-        return _of_equal_weights(diff)
-    where = _where(changed, diff.placed)
+        return _of_equal_weights(diff) + _rest(diff)
+    where = _where(changed, diff.placed, diff.is_wholly_compared)
     if not diff.is_wholly_compared:
         where = f"of the {wording.counted(len(diff.distances), 'tensor')} compared, {where}"
     extent = f"{where[0].upper()}{where[1:]}."
@@ -73,7 +73,7 @@ def _of_equal_weights(diff: Difference) -> str:
         types = " in other types" if diff.retyped and not (rounding or names) else ""
         return f"The same weights{names}{types}{rounding}."
     count = len(diff.distances)
-    return f"The same weights{names} in the {wording.counted(count, 'tensor')} compared{rounding}.{_rest(diff)}"
+    return f"The same weights{names} in the {wording.counted(count, 'tensor')} compared{rounding}."
 
 
 def _rest(diff: Difference) -> str:
@@ -87,7 +87,7 @@ def _rest(diff: Difference) -> str:
     return f" Of the others, {wording.some(parts)}." if parts else ""
 
 
-def _where(changed: Sequence[Placed], placed: Sequence[Placed]) -> str:
+def _where(changed: Sequence[Placed], placed: Sequence[Placed], is_whole: bool) -> str:
     """Says which blocks changed if only some did, or else which layers if only a few did."""
     regions = {each.region for each in changed}
     spared = [each for each in placed if each.region not in regions]
@@ -103,9 +103,10 @@ def _where(changed: Sequence[Placed], placed: Sequence[Placed]) -> str:
     elif spared and _is_a_real_part(spared):
         clause = f"only {_regions(changed)} changed"
     elif len(changed) == len(placed):
-        return "every tensor changed"
+        return "every tensor changed" if is_whole else "all changed"
     else:
-        return f"{len(changed):,} of {wording.counted(len(placed), 'tensor')} changed"
+        total = f" of {wording.counted(len(placed), 'tensor')}" if is_whole else ""
+        return f"{len(changed):,}{total} changed"
     if not spared:
         return clause
     verb = "is" if len({each.region for each in spared}) == 1 else "are"

@@ -12,6 +12,7 @@ from tensordoc.prompt.stops import is_for_llama_cpp, stop_tokens
 from tensordoc.prompt.tokens import USUAL_TOKENS, token_variables
 
 _TOKENS = ("bos_token", "eos_token", "unk_token", "pad_token", "mask_token")
+_STAND_INS = {"bos_token": "cls_token", "eos_token": "sep_token"}  # which the converter uses for an encoder
 
 
 def has_tokenizer(model: Checkpoint) -> bool:
@@ -55,6 +56,7 @@ def _token_differences(
         return
     own, theirs = vocabulary_of(original), vocabulary_of(converted)
     named = token_variables(original)
+    named = {key: named[other] for key, other in _STAND_INS.items() if other in named} | named
     ids = {text: token_id for token_id, text in own.texts.items()}
     for key in _TOKENS:
         # The converter takes a token from config.json if the tokenizer names none.

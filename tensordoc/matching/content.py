@@ -60,19 +60,19 @@ def pair_by_content(pairing: Pairing, evidence: Evidence, is_wanted: Callable[[T
 
     # To be all zeros or all ones is no sign of being the same tensor.
     telling = [each._replace(before=[t for t in each.before if not evidence.is_uniform(t)]) for each in by_shape]
-    pairing.add(found := _only_candidates(models, telling, evidence, is_worth_reading))
+    found, contested = _only_candidates(models, telling, evidence, is_worth_reading)
+    pairing.add(found)
 
     modules = _partner_modules(found)
     pairing.add(_namesakes(_rivals_within(modules, pairing), models))
-    settled = _only_candidates(models, _rivals_within(modules, pairing), evidence, is_worth_reading)
+    settled, _ = _only_candidates(models, _rivals_within(modules, pairing), evidence, is_worth_reading)
     pairing.add(pair._replace(basis="module") for pair in settled)
 
-    left_over = _rivals(models, pairing.removed, pairing.added)
     return sum(
-        is_wanted(tensor) and (len(others) > 1 or len(rivals.before) > 1 or evidence.is_uniform(tensor))
-        for rivals in left_over
-        for tensor, others in evidence.look_alike(rivals)
-        if others
+        is_wanted(tensor) and (tensor.id in contested or evidence.is_uniform(tensor))
+        for rivals in _rivals(models, pairing.removed, pairing.added)
+        for tensor, candidates in evidence.look_alike(rivals)
+        if candidates
     )
 
 
@@ -99,17 +99,34 @@ def _only_candidates(
     all_rivals: Sequence[Rivals],
     evidence: Evidence,
     is_worth_reading: Callable[[Tensor, Tensor], bool],
-) -> list[Pair]:
-    """The pairs that are equal, where neither tensor may be equal to any other."""
+) -> tuple[list[Pair], set[int]]:
+    """The pairs that are equal, where neither tensor may be equal to any other.
+
+    Also returns the ids of the first model's tensors that may have a partner, but not one that is certain.
+    """
     ways: list[list[Pair]] = []  # for each candidate, the ways in which it could be equal
-    contested: set[int] = set()  # tensors of the second model, by id, that have a candidate which was not read
+    unread_firsts: set[int] = set()  # the ids of candidates that are neither confirmed nor ruled out
+    unread_seconds: set[int] = set()
     for rivals in all_rivals:
         for before, candidates in evidence.look_alike(rivals):
             if len(candidates) <= _MOST_CANDIDATES and any(is_worth_reading(before, each) for each in candidates):
                 ways += [_ways_to_pair(models, before, after) for after in candidates]
-            else:
-                contested.update(after.id for after in candidates)
+            elif candidates:
+                unread_firsts.add(before.id)
+                unread_seconds.update(after.id for after in candidates)
 
+    equal = _confirmed(ways, evidence)
+    firsts, seconds = Counter(pair.before.id for pair in equal), Counter(pair.after.id for pair in equal)
+    certain = [
+        pair
+        for pair in equal
+        if firsts[pair.before.id] == seconds[pair.after.id] == 1 and pair.after.id not in unread_seconds
+    ]
+    return certain, {*firsts, *unread_firsts} - {pair.before.id for pair in certain}
+
+
+def _confirmed(ways: list[list[Pair]], evidence: Evidence) -> list[Pair]:
+    """For each candidate, the first of its ways in which it is equal."""
     equal: list[Pair] = []
     while ways:
         errors = evidence.errors([first for first, *_ in ways])
@@ -120,12 +137,7 @@ def _only_candidates(
             elif others:
                 untried.append(others)
         ways = untried
-    firsts, seconds = Counter(pair.before.id for pair in equal), Counter(pair.after.id for pair in equal)
-    return [
-        pair
-        for pair in equal
-        if firsts[pair.before.id] == seconds[pair.after.id] == 1 and pair.after.id not in contested
-    ]
+    return equal
 
 
 def _ways_to_pair(models: Sequence[Checkpoint], before: Tensor, after: Tensor) -> list[Pair]:

@@ -50,7 +50,8 @@ def test_samples_alone_pair_nothing(diff):
     values = noise(40, 40)
     other = values.copy()
     other[3, 20] += 1
-    assert diff({"a": values}, {"b": other}, "--values", "--json").json["matched"] == {}
+    found = diff({"a": values, "c": -values}, {"b": other}, "--values", "--json").json
+    assert (found["matched"], found["notes"]) == ({}, [])
 
 
 @pytest.mark.parametrize(("olds", "news"), [("ab", "xy"), ("a", "xy"), ("ab", "x"), ("a", "bcdefghijklmnopqrstu")])

@@ -67,3 +67,8 @@ def test_weights_with_no_tokenizer_beside_them_have_lost_nothing(run, pair):
     found = run("diff", *pair({}, tokenizer={}), "--json").json
     assert not any(found["metadata"].values())
     assert "A has no tokenizer" in found["notes"][0]["message"]
+
+
+def test_an_encoders_class_token_is_its_start_token(run, pair):
+    found = run("diff", *pair({"tokenizer.ggml.bos_token_id": 2}, CONFIG | {"cls_token": "<turn>"}), "--json").json
+    assert not any(found["metadata"].values())

@@ -109,7 +109,13 @@ def describe(
 
 
 def diff(
-    before: _Model, after: _Model, *, values: bool = False, redact: bool = True, match: str | Sequence[str] = ()
+    before: _Model,
+    after: _Model,
+    *,
+    values: bool = False,
+    redact: bool = True,
+    match: str | Sequence[str] = (),
+    imatrix: _Model | None = None,
 ) -> "Comparison":
     """Compare two checkpoints, or two sources that `read` takes. With `values`, their weights are read too."""
     from tensordoc.comparison.comparison import Comparison
@@ -117,7 +123,9 @@ def diff(
 
     forms = closest(_forms_of(before), _forms_of(after))
     first, second = (Report(form, Options(redact=redact)) for form in forms)
-    comparison = Comparison(first, second, values, match=[match] if isinstance(match, str) else match)
+    patterns = [match] if isinstance(match, str) else match
+    matrix = None if imatrix is None else describe(imatrix)
+    comparison = Comparison(first, second, values, match=patterns, imatrix=matrix)
     _release(forms, given=(before, after))
     return comparison
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tensordoc.card.labels import read_file_name
 from tensordoc.checks import gravity
+from tensordoc.metadata.calibration import was_made_with_importance_matrix
 from tensordoc.report.report import Report
 
 _MAIN_TYPE_PERCENT = 5
@@ -41,7 +42,7 @@ class CardEntry(NamedTuple):
 
     @property
     def has_importance_matrix(self) -> bool:
-        return any(key.startswith("quantize.imatrix.") for key in self.report.checkpoint.values)
+        return was_made_with_importance_matrix(self.report.checkpoint.values)
 
     def at_context(self, tokens: int) -> "CardEntry":
         memory = self.report.memory

@@ -33,6 +33,9 @@ def run(command_line: Sequence[str]) -> int:
         metavar="PATTERN",
         help="compare only matching tensors: a substring or a glob",
     )
+    parser.add_argument(
+        "--imatrix", metavar="FILE", help="weight each column's error by this importance matrix; implies --values"
+    )
     parser.add_outputs()
     arguments = parser.parse(command_line)
     output, sources = chosen_output(arguments), arguments.sources
@@ -41,14 +44,16 @@ def run(command_line: Sequence[str]) -> int:
     if len(sources) < 2:
         parser.error(f"diff needs two sources, A and B, or more, and was given {len(sources)}")
 
-    loaded = [delivery.load_each([source]) for source in sources]
+    matrices = [] if arguments.imatrix is None else [arguments.imatrix]
+    loaded = [delivery.load_each([source]) for source in [*sources, *matrices]]
     if any(unreadable for _, unreadable in loaded):
         return console.NOT_DONE
     delivery.check_destination(arguments, [each for checkpoints, _ in loaded for each in checkpoints])
     options = chosen_options(arguments)._replace(match=())  # Pairing needs the whole of each model.
     base, *others = (Report(only(checkpoints), options) for checkpoints, _ in loaded)
+    imatrix = others.pop() if matrices else None
     with console.weights_meter() as meter:
-        comparisons = [Comparison(base, other, arguments.values, meter, arguments.match) for other in others]
+        comparisons = [Comparison(base, each, arguments.values, meter, arguments.match, imatrix) for each in others]
     if output == "json":
         document = "".join(dumps(comparison.to_dict()) for comparison in comparisons)
     else:

@@ -146,7 +146,7 @@ def _located(placed: Placed) -> str:
 def _with_error(distance: Distance) -> str:
     if distance.was_zero:
         return "from all zeros"
-    return f"with an error of {distance.describe()}"
+    return f"with {'an' if distance.weighted_error is None else 'a weighted'} error of {distance.describe()}"
 
 
 def _broken(changed: Sequence[Placed], worst: Placed) -> str:

@@ -35,15 +35,17 @@ class Difference:
         reads_weights: bool = False,
         meter: Meter | None = None,
         match: Sequence[str] = (),
+        imatrix: Report | None = None,
     ) -> None:
         self.before, self.after, self.reports = before, after, (before, after)
-        self.has_values, self.patterns = reads_weights, list(dict.fromkeys(match))
+        self.is_weighted = imatrix is not None
+        self.has_values, self.patterns = reads_weights or self.is_weighted, list(dict.fromkeys(match))
         raw = before.original, after.original
         self.across_formats = raw[0].traits.naming != raw[1].traits.naming
         self.metadata = [] if match else self._metadata()
 
         is_wanted, self.unmatched = self._selection()
-        values = self._values(meter) if reads_weights else None
+        values = self._values(meter, imatrix) if self.has_values else None
         self.pairing = Pairing(*raw, (before.analysis.structure, after.analysis.structure))
         self.in_doubt = pair_by_content(self.pairing, values, is_wanted) if values else 0
         if match:
@@ -127,11 +129,12 @@ class Difference:
         wanted = set().union(*found.values()) if found else names
         return (lambda tensor: tensor.name in wanted), [pattern for pattern in found if not found[pattern]]
 
-    def _values(self, meter: Meter | None) -> "Values":
+    def _values(self, meter: Meter | None, imatrix: Report | None) -> "Values":
         from tensordoc.comparison.values import Values  # Headers need no numpy.
 
         models = [report.original for report in self.reports]
-        return Values(models, [report.analysis.packing for report in self.reports], meter)
+        packings = [report.analysis.packing for report in self.reports]
+        return Values(models, packings, meter, imatrix.analysis if imatrix else None)
 
     def _conversions(self) -> dict[str, str]:
         """What the converter did on purpose, by the tensor's name in the second model."""

@@ -10,7 +10,7 @@ from tensordoc.report.json import SCHEMA, plain
 
 def of_difference(diff: Difference) -> dict[str, Any]:
     pairing = diff.pairing
-    values = _values(diff.distances)
+    values = _values(diff.distances, diff.is_weighted)
     renamed = [pair for pair in pairing.pairs if pair.is_renamed]
     return {
         "schema": SCHEMA,
@@ -37,20 +37,20 @@ def of_difference(diff: Difference) -> dict[str, Any]:
     }
 
 
-def _figures(distance: Distance) -> dict[str, Any]:
-    figures: dict[str, Any] = plain(
-        {"relative_error": distance.relative_error, "cosine_similarity": distance.cosine}
-    )
-    return figures
+def _figures(distance: Distance, is_weighted: bool) -> dict[str, Any]:
+    figures = {"relative_error": distance.relative_error, "cosine_similarity": distance.cosine}
+    if is_weighted:
+        figures["weighted_error"] = distance.weighted_error
+    return {key: plain(figure) for key, figure in figures.items()}
 
 
-def _values(worst_first: list[Distance]) -> dict[str, dict[str, Any]]:
+def _values(worst_first: list[Distance], is_weighted: bool) -> dict[str, dict[str, Any]]:
     """A tensor of B that joins several of A has the figures of its worst piece, and lists them all."""
     values: dict[str, dict[str, Any]] = {}
     for distance in worst_first:
-        own = values.setdefault(distance.pair.after.name, _figures(distance))
+        own = values.setdefault(distance.pair.after.name, _figures(distance, is_weighted))
         if distance.pair.after_index:
-            own.setdefault("pieces", {})[distance.pair.after_index] = _figures(distance)
+            own.setdefault("pieces", {})[distance.pair.after_index] = _figures(distance, is_weighted)
     return values
 
 

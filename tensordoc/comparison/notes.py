@@ -7,6 +7,7 @@ from tensordoc import wording
 from tensordoc.comparison.difference import Difference
 from tensordoc.comparison.tokenizers import has_tokenizer
 from tensordoc.matching.pairs import BY_CONTENT
+from tensordoc.metadata.calibration import was_made_with_importance_matrix
 from tensordoc.model import Finding
 
 _ACROSS_NAMINGS = "{} were matched by block and role, allowing for GGUF's reversed shapes. {}"
@@ -26,6 +27,10 @@ _JOINED = {
 }
 _CODES = {"NaN": "nan", "infinite": "inf"}  # as --stats has them
 _CONVERTED = "The converter {}, on purpose. That is not damage, so the values of those {} are not compared."
+_NOT_WEIGHTED = (
+    "{} made with an importance matrix, which lowers the error that matters and can raise the plain one. "
+    "Add --imatrix FILE to judge it fairly."
+)
 _SWAPPED = (
     "diffusers swaps the shift and the scale in {}, on purpose. That is not damage, so each half is paired with "
     "its opposite."
@@ -46,6 +51,7 @@ def warnings_of(diff: Difference) -> Iterator[Finding]:
 def notes_of(diff: Difference) -> Iterator[Finding]:
     yield from _on_formats(diff)
     yield from _on_pairing(diff)
+    yield from _on_importance(diff)
     yield from _on_what_is_left_out(diff)
 
 
@@ -90,6 +96,19 @@ def _on_pairing(diff: Difference) -> Iterator[Finding]:
         yield Finding(
             "equal_candidates", f"Values cannot tell which partner is right for {count} of A, left unpaired."
         )
+
+
+def _on_importance(diff: Difference) -> Iterator[Finding]:
+    if diff.is_weighted:
+        message = "Each column's error is weighted by its importance."
+        if plain := [each.pair.after_name for each in diff.different_values if each.weighted_error is None]:
+            message += f" The matrix has nothing for {wording.some(plain)}, whose error is plain."
+        yield Finding("weighted", message)
+        return
+    sides = zip("AB", diff.pairing.models, strict=True)
+    letters = [letter for letter, model in sides if was_made_with_importance_matrix(model.values)]
+    if letters and not diff.is_same:
+        yield Finding("not_weighted", _NOT_WEIGHTED.format("A and B were" if letters[1:] else f"{letters[0]} was"))
 
 
 def _on_what_is_left_out(diff: Difference) -> Iterator[Finding]:

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 
+from tensordoc.analysis import Analysis
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.comparison.changes import Distance
 from tensordoc.comparison.distances import distances
+from tensordoc.errors import TensordocError
 from tensordoc.matching.content import Rivals, rounding_between
 from tensordoc.matching.pairs import Pair, lined_up
 from tensordoc.model import Tensor
 from tensordoc.options import Meter
 from tensordoc.sizes.packing import Packing
 from tensordoc.weights.fingerprints import Fingerprint, fingerprints, look_alike
+from tensordoc.weights.importance import Importance, ImportanceMatrix
 
 _Key = tuple[int, str, int, str, str]
 
@@ -20,8 +23,26 @@ def _key(pair: Pair) -> _Key:
     return pair.before.id, pair.before_index, pair.after.id, pair.after_index, pair.rearranged
 
 
+def _checked(imatrix: Analysis, models: Sequence[Checkpoint]) -> ImportanceMatrix:
+    matrix = ImportanceMatrix(imatrix.checkpoint, imatrix.packing)
+    if imatrix.kind != "importance matrix":
+        cause = "this is no importance matrix. Give the GGUF file that llama-imatrix wrote."
+    elif not any(matrix.measured(tensor) for model in models for tensor in model.tensors):
+        cause = "it names no tensor of either model. One of them must be a GGUF file of the model that it measured."
+    else:
+        return matrix
+    raise TensordocError(cause, path=imatrix.checkpoint.path)
+
+
 class Values:
-    def __init__(self, models: Sequence[Checkpoint], packings: Sequence[Packing], meter: Meter | None) -> None:
+    def __init__(
+        self,
+        models: Sequence[Checkpoint],
+        packings: Sequence[Packing],
+        meter: Meter | None,
+        imatrix: Analysis | None,
+    ) -> None:
+        self._matrix = _checked(imatrix, models) if imatrix else None
         self._models, self._packings, self._meter = models, packings, meter
         self._measured: dict[_Key, Distance] = {}
         self._samples: list[dict[int, Fingerprint]] = []
@@ -30,7 +51,10 @@ class Values:
         """The distance of each pair that can be compared, and by name the reason for each that cannot."""
         parts = [lined_up(self._models, pair) for pair in pairs]
         unread = [part for own in parts for part in own if _key(part) not in self._measured]
-        found, not_compared = distances(self._models, self._packings, unread, self._meter) if unread else ([], {})
+        weights = {part: importance for part in unread if (importance := self._importance(part))}
+        found, not_compared = (
+            distances(self._models, self._packings, unread, self._meter, weights) if unread else ([], {})
+        )
         self._measured |= {_key(distance.pair): distance for distance in found}
 
         results = []
@@ -41,6 +65,13 @@ class Values:
             elif len(measured) == len(own):  # Of two halves, the worse speaks for the pair.
                 results.append(min(measured, key=Distance.worst_first)._replace(pair=pair))
         return results, not_compared
+
+    def _importance(self, pair: Pair) -> Importance | None:
+        """By whichever side has the name that the matrix knows."""
+        if self._matrix is None or pair.is_reshaped or pair.rearranged:
+            return None
+        before, after = self._models
+        return self._matrix.importance_of(after, pair.after) or self._matrix.importance_of(before, pair.before)
 
     # The rest is the evidence that matching/content.py asks for.
 

@@ -13,6 +13,11 @@ class Calibration(NamedTuple):
     chunk_size: int | None  # tokens
 
 
+def was_made_with_importance_matrix(values: Mapping[str, Any]) -> bool:
+    """False proves nothing: llama-quantize records it, but other programs may not."""
+    return any(key.startswith("quantize.imatrix.") for key in values)
+
+
 def calibration(values: Mapping[str, Any]) -> Calibration:
     """From the metadata of the matrix itself, or of a quant that was made with one."""
 

@@ -6,6 +6,7 @@ import shlex
 from tensordoc import wording
 from tensordoc.errors import TensordocError
 from tensordoc.formats.ggml_types import GGML_TYPES, RECIPES
+from tensordoc.metadata.calibration import was_made_with_importance_matrix
 from tensordoc.report.report import Report
 
 # llama-quantize reads the file only when it is given one of these. With F16, say, it ignores it.
@@ -26,7 +27,7 @@ def recipe_of(report: Report) -> str:
 def rebuilding_command(report: Report, recipe_file: str) -> str:
     checkpoint = report.checkpoint
     words = ["llama-quantize", "--tensor-type-file", recipe_file]
-    if any(key.startswith("quantize.imatrix.") for key in checkpoint.values):
+    if was_made_with_importance_matrix(checkpoint.values):
         words += ["--imatrix", checkpoint.text("quantize.imatrix.file") or "IMATRIX.gguf"]
     file_type = checkpoint.values.get("general.file_type")
     quantisation = RECIPES.get(file_type, "") if isinstance(file_type, int) else ""

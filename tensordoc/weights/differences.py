@@ -49,10 +49,10 @@ def have_same_bytes(readers: Sequence[TensorReader], tensors: Sequence[Tensor], 
 def sums_of_chunks(
     readers: Sequence[TensorReader], tensors: Sequence[Tensor], span: list[Chunk], importance: Importance | None
 ) -> list[Sums]:
-    results = []
+    columns, results = importance.columns() if importance else np.empty(0), []
     with np.errstate(all="ignore"):
         for start, count in span:
-            weights = importance.of_chunk(start, count) if importance else None
+            weights = importance.of_chunk(columns, start, count) if importance else None
             before = decode_narrow(readers[0], tensors[0], start, count)
             after = decode_narrow(readers[1], tensors[1], start, count)
             results.append(_sums(before, after, weights))

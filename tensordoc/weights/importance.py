@@ -2,18 +2,70 @@
 
 from typing import NamedTuple
 
-from tensordoc.weights.decoding import Numbers
+from tensordoc import wording
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.errors import TensordocError
+from tensordoc.model import Tensor
+from tensordoc.sizes.packing import Packing
+from tensordoc.weights.decoding import Numbers, decode, obstacle
+from tensordoc.weights.gathering import TensorReader
 
 import numpy as np  # isort: skip  (after decoding, which explains a missing numpy)
 
 
 class Importance(NamedTuple):
-    columns: Numbers  # a row for each expert, or only one
-    rows_of_expert: int  # in the weight
+    """Of one weight, or of a piece of it."""
 
-    def of_chunk(self, start: int, count: int) -> Numbers:
-        """The importance of each element in a run of the weight."""
-        width = self.columns.shape[1]
+    reader: TensorReader
+    sums: Tensor  # a row for each expert, or only one
+    counts: Tensor  # how many tokens each row is a sum over
+    rows_of_expert: int  # in the weight
+    first: int  # the element of the weight at which the piece begins
+
+    def columns(self) -> Numbers:
+        """A row for each expert. As in llama.cpp, one that no token reached has 1 in every column."""
+        sums, counts = (decode(self.reader, each, 0, each.elements) for each in (self.sums, self.counts))
+        if not all(np.isfinite(each).all() and each.min() >= 0 for each in (sums, counts)):
+            raise _fault(self.reader.checkpoint, f"{self.sums.name} is negative or not finite. Measure it again.")
+        sums, counts = sums.reshape(counts.size, -1), counts.reshape(-1, 1)
+        is_measured = (counts > 0) & sums.any(axis=1, keepdims=True)
+        means = np.divide(sums, counts, out=np.ones_like(sums), where=is_measured)
+        scaled: Numbers = (means / means.max()).astype(np.float32)
+        return scaled
+
+    def of_chunk(self, columns: Numbers, start: int, count: int) -> Numbers:
+        """The importance of each element in a run."""
+        start, width = self.first + start, columns.shape[1]
         rows = np.arange(start // width, (start + count - 1) // width + 1)
-        importances: Numbers = self.columns[rows // self.rows_of_expert].ravel()
+        importances: Numbers = columns[rows // self.rows_of_expert].ravel()
         return importances[start % width :][:count]
+
+
+class ImportanceMatrix:
+    def __init__(self, checkpoint: Checkpoint, packing: Packing) -> None:
+        self._checkpoint, self._packing, self._reader = checkpoint, packing, TensorReader(checkpoint)
+        self._tensors = {tensor.name: tensor for tensor in checkpoint.tensors}
+
+    def measured(self, tensor: Tensor) -> bool:
+        return f"{tensor.name}.in_sum2" in self._tensors and f"{tensor.name}.counts" in self._tensors
+
+    def importance_of(self, model: Checkpoint, piece: Tensor) -> Importance | None:
+        """For a tensor of this model, or for some of its rows. None if it was not measured."""
+        if not self.measured(piece) or not piece.bytes or piece.details.strides:
+            return None
+        whole = model.tensor(piece.name)
+        sums, counts = self._tensors[f"{whole.name}.in_sum2"], self._tensors[f"{whole.name}.counts"]
+        for tensor in (sums, counts):
+            if reason := obstacle(self._checkpoint, tensor, self._packing):
+                raise _fault(self._checkpoint, f"{tensor.name} cannot be read: {reason}.")
+        shape = model.torch_shape(whole)
+        width, experts = (shape or (1,))[-1], counts.elements
+        if experts not in (1, *shape[:-2]) or sums.elements != width * experts:
+            has = f"{sums.elements:,} sums for {whole.name}, whose shape is {wording.shape(whole.shape)}"
+            raise _fault(self._checkpoint, f"it has {has}. It was measured on another model.")
+        first = (piece.data_offset - whole.data_offset) * whole.elements // whole.bytes
+        return Importance(self._reader, sums, counts, whole.elements // width // experts, first)
+
+
+def _fault(matrix: Checkpoint, message: str) -> TensordocError:
+    return TensordocError(message, path=matrix.path)

@@ -1,25 +1,35 @@
 """tensordoc diff A B, and tensordoc diff BASE A B ..."""
 
+import argparse
 from collections.abc import Sequence
+from typing import Literal
 
 from tensordoc.api import only
-from tensordoc.commands import console, delivery
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.commands import console, delivery, git
 from tensordoc.commands.arguments import SOURCE_HELP, Parser, chosen_options, chosen_output
 from tensordoc.comparison.comparison import Comparison
 from tensordoc.comparison.several import Several
+from tensordoc.errors import TensordocError
+from tensordoc.render.escaping import one_line
 from tensordoc.report.json import dumps
 from tensordoc.report.report import Report
 
+_Output = Literal["markdown", "html", "json", "text"]
 _EXAMPLES = """examples:
   tensordoc diff old.gguf new.gguf                       what changed in the headers
   tensordoc diff F16.gguf Q4_K_M.gguf --values           quantisation damage, by layer
   tensordoc diff hf://owner/repo model.gguf --markdown   a model against its conversion
   tensordoc diff F16.gguf Q8_0.gguf Q4_0.gguf --values   several against the first
 
+to have git diff use it:
+  git config diff.tensordoc.command "tensordoc diff --git --values"
+  printf '*.%s diff=tensordoc\\n' gguf safetensors >> .git/info/attributes
+
 exit codes: 0 the same; 1 they differ; 2 not done."""
 
 
-def run(command_line: Sequence[str]) -> int:
+def _parser() -> Parser:
     usage = "tensordoc diff A B [options]\n       tensordoc diff BASE A B ... [options]"
     parser = Parser("diff", usage, "Show what differs between two models, or between several and one.", _EXAMPLES)
     parser.add_argument("sources", nargs="*", metavar="A B", help=f"each {SOURCE_HELP}")
@@ -36,22 +46,46 @@ def run(command_line: Sequence[str]) -> int:
     parser.add_argument(
         "--imatrix", metavar="FILE", help="weight each column's error by this importance matrix; implies --values"
     )
+    parser.add_argument("--git", action="store_true", help="be git's diff driver: take its arguments, and exit 0")
     parser.add_outputs()
-    arguments = parser.parse(command_line)
+    return parser
+
+
+def run(command_line: Sequence[str]) -> int:
+    parser = _parser()
+    own_arguments, change = git.split_arguments(command_line) if "--git" in command_line else (command_line, None)
+    arguments = parser.parse(own_arguments)
     output, sources = chosen_output(arguments), arguments.sources
     if output == "svg" or output == "recipe":
         parser.error("diff draws no picture, so it cannot write an SVG file")
-    if len(sources) < 2:
+    if arguments.git and (change is None or sources):
+        parser.error("--git takes the arguments that git gives to a diff driver, so let git diff run it")
+    if arguments.git and (arguments.output or arguments.open):
+        parser.error("git runs its diff driver once for each file, so redirect git's output instead")
+    if not arguments.git and len(sources) < 2:
         parser.error(f"diff needs two sources, A and B, or more, and was given {len(sources)}")
 
     matrices = [] if arguments.imatrix is None else [arguments.imatrix]
     loaded = [delivery.load_each([source]) for source in [*sources, *matrices]]
     if any(unreadable for _, unreadable in loaded):
         return console.NOT_DONE
-    delivery.check_destination(arguments, [each for checkpoints, _ in loaded for each in checkpoints])
-    options = chosen_options(arguments)._replace(match=())  # Pairing needs the whole of each model.
-    base, *others = (Report(only(checkpoints), options) for checkpoints, _ in loaded)
-    imatrix = others.pop() if matrices else None
+    models = [only(checkpoints) for checkpoints, _ in loaded]
+    delivery.check_destination(arguments, models)
+    imatrix = _report(models.pop(), arguments) if matrices else None
+    if change is None:
+        return _compare(models, imatrix, output, arguments)
+    _show_to_git(change, imatrix, output if arguments.format else "text", arguments)
+    return console.DONE  # Anything else would stop git before its next file.
+
+
+def _report(model: Checkpoint, arguments: argparse.Namespace) -> Report:
+    return Report(model, chosen_options(arguments)._replace(match=()))  # Pairing needs the whole of each model.
+
+
+def _compare(
+    models: Sequence[Checkpoint], imatrix: Report | None, output: _Output, arguments: argparse.Namespace
+) -> int:
+    base, *others = (_report(model, arguments) for model in models)
     with console.weights_meter() as meter:
         comparisons = [Comparison(base, each, arguments.values, meter, arguments.match, imatrix) for each in others]
     if output == "json":
@@ -65,3 +99,26 @@ def run(command_line: Sequence[str]) -> int:
         warnings = [*comparison.after.warnings, *comparison.own_warnings]
         console.say_findings(comparison.after.checkpoint.path, "warning", warnings)
     return console.DONE if all(comparison.is_same for comparison in comparisons) else console.ANSWER_IS_NO
+
+
+def _show_to_git(
+    change: git.Change, imatrix: Report | None, output: _Output, arguments: argparse.Namespace
+) -> None:
+    if output != "json":
+        console.write(f"{one_line(change.heading)}\n")
+    try:
+        models = [version.read() for version in (change.before, change.after) if version]
+        if len(models) == 2:
+            _compare(models, imatrix, output, arguments)
+        elif models:
+            console.write(_document_of(_report(models[0], arguments), output, arguments))
+    except TensordocError as error:
+        console.say(str(error))
+
+
+def _document_of(report: Report, output: _Output, arguments: argparse.Namespace) -> str:
+    if output == "json":
+        return dumps(report.to_dict())
+    from tensordoc.render.documents import render_reports  # JSON needs no Jinja.
+
+    return render_reports(output, [report], **delivery.render_settings(arguments))

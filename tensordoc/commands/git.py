@@ -1,0 +1,66 @@
+"""What git gives to an external diff driver: a path, and then a file, a hash and a mode for each version."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tensordoc.checkpoint import Checkpoint
+from tensordoc.errors import TensordocError
+from tensordoc.loading.alone import load_alone
+from tensordoc.sources.local import LocalFile
+
+_MODE = re.compile(r"[0-7]{6}|\.")
+_ABSENT, _LINK = ".", "120000"  # modes
+_ONE_FILE = "git compares one file at a time."
+_OTHER_FILES = ("missing_shard", "missing_data")  # the warnings that every file of a model in several would get
+
+
+class Version(NamedTuple):
+    name: str  # as git shows it: a/model.gguf
+    file: str  # often a temporary one
+    mode: str
+
+    def read(self) -> Checkpoint:
+        """Alone, because only the working copy has its config and its other shards beside it."""
+        try:
+            if self.mode == _LINK:
+                raise TensordocError("it is a symbolic link, and git keeps only the path that it leads to.")
+            model = load_alone(os.path.basename(self.name), LocalFile(self.file), _ONE_FILE)
+        except TensordocError as error:
+            raise TensordocError(error.cause, path=self.name) from error
+        return model._replace(
+            path=self.name,
+            files=(model.files[0]._replace(name=self.name), *model.files[1:]),
+            warnings=tuple(warning for warning in model.warnings if warning.code not in _OTHER_FILES),
+        )
+
+
+class Change(NamedTuple):
+    path: str
+    before: Version | None  # Neither is there while a merge is unresolved.
+    after: Version | None
+
+    @property
+    def heading(self) -> str:
+        if self.before and self.after:
+            return f"diff --tensordoc {self.before.name} {self.after.name}"
+        return f"{'Added' if self.after else 'Deleted' if self.before else 'Unmerged'}: {self.path}"
+
+
+def split_arguments(command_line: Sequence[str]) -> tuple[list[str], Change | None]:
+    """The user's options, and the change that git's arguments describe.
+
+    Those come last and are counted off, because a path may begin with a dash or hold a wildcard.
+    """
+    for count in (9, 7):  # A renamed file also has its new path, and a message.
+        given = command_line[-count:]
+        if len(given) == count and _MODE.fullmatch(given[3]) and _MODE.fullmatch(given[6]):
+            path, old_file, _, old_mode, new_file, _, new_mode, *renaming = given
+            new_path = renaming[0] if renaming else path
+            before = Version(f"a/{path}", old_file, old_mode) if old_mode != _ABSENT else None
+            after = Version(f"b/{new_path}", new_file, new_mode) if new_mode != _ABSENT else None
+            return list(command_line[:-count]), Change(path, before, after)
+    if "GIT_DIFF_PATH_COUNTER" in os.environ:
+        return list(command_line[:-1]), Change(command_line[-1], None, None)
+    return list(command_line), None

@@ -31,7 +31,9 @@ function foldsOf(row) {
   const { tensors, elements, bytes } = row.dataset;
   const names = "folded" in row.dataset ? unfold(name).length : 1;
   const shape = row.querySelector("td.nowrap")?.textContent ?? "";
-  const types = all(".key", row).map((key) => [key.textContent, key.dataset.bytes, key.nextElementSibling?.textContent]);
+  const types = all(".key", row).map((key) => {
+    return [key.textContent, key.dataset.bytes, key.nextElementSibling?.textContent];
+  });
   if (!types.length) types.push(["", bytes / tensors]); // A module, in a user's copy of an earlier rows.html.
   return [{ name, label, shape, elements: elements / names, types, tensors: tensors / names }];
 }

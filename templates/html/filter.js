@@ -101,7 +101,8 @@ function remarksOn(matches, totals) {
 function findMatches(tests) {
   const { picked, query } = search;
   entries ??= readEntries();
-  if (picked?.query !== query) return entries.filter((entry) => tests.every((test) => test(entry.text, entry.asFolded)));
+  const passes = (entry) => tests.every((test) => test(entry.text, entry.asFolded));
+  if (picked?.query !== query) return entries.filter(passes);
   const names = new Set(picked.names.flatMap(unfold));
   return entries.filter((entry) => entry.anchor.startsWith(picked.prefix) && names.has(entry.name));
 }
@@ -129,7 +130,7 @@ function showSearch(wanted) {
   showMatches(matches);
 }
 
-// The search for all the tensors behind a box of a diagram. Null for any other link, or if the page has no rows for them.
+// The search for the tensors behind a box of a diagram. Null for any other link, or if they have no rows.
 function searchOfBox(link) {
   const section = link.closest("[data-boxes]");
   if (!box || !section) return null;

@@ -127,17 +127,3 @@ def test_the_map_leaves_the_browsers_own_keys_alone(show):
     for key, is_taken in (("ArrowRight", True), ("Alt+ArrowRight", False), ("Alt+ArrowLeft", False)):
         page.keyboard.press(key)
         assert page.evaluate("isTaken") is is_taken
-
-
-def test_the_place_is_kept_inside_the_drop_pages_frame(new_page, run, tmp_path):
-    run(PEBBLE, "-o", tmp_path / "report.html")
-    (tmp_path / "outer.html").write_text('<iframe src="report.html" width="1200" height="600"></iframe>')
-    page = new_page()
-    page.goto((tmp_path / "outer.html").as_uri())
-    report = page.frames[1]
-    report.fill("#filter", "ffn_down")
-    report.click(".matches a")
-    page.evaluate("history.back()")
-    expect(report.locator("#filter")).to_have_value("ffn_down")
-    page.evaluate("history.forward()")
-    expect(report.locator("#t-blk_0_ffn_down_weight")).to_be_in_viewport()

@@ -43,3 +43,14 @@ def test_only_the_header_of_a_huge_file_is_sent(view, tmp_path):
     page.set_input_files("#files", write_layout(tmp_path / "huge.safetensors", {"w": (100_000, 100_000)}))
     expect(page.frame_locator("#report").locator("header")).to_contain_text("18.63 GiB")
     assert 0 < sum(sent) < 300_000
+
+
+def test_back_and_forward_keep_the_search_of_a_report_in_the_viewer(view):
+    page = view(PEBBLE)
+    report = page.frame_locator("#report")
+    report.locator("#filter").fill("ffn_down")
+    report.locator(".matches a").first.click()
+    page.evaluate("history.back()")
+    expect(report.locator("#filter")).to_have_value("ffn_down")
+    page.evaluate("history.forward()")
+    expect(report.locator("#t-blk_0_ffn_down_weight")).to_be_in_viewport()

@@ -19,6 +19,7 @@ from tensordoc.comparison.titles import distinct_names
 from tensordoc.model import Finding
 from tensordoc.report.folding import fold_names, pattern_of
 from tensordoc.report.json import plain
+from tensordoc.report.notebook import ShownInNotebooks
 from tensordoc.report.report import Path, Report
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class LayerDistance(NamedTuple):
         return error_text(self.mean_error) if math.isfinite(self.mean_error) else self.worst.describe()
 
 
-class Comparison(Difference):
+class Comparison(Difference, ShownInNotebooks):
     def to_markdown(self, *, anchors: bool = True, templates: Path | None = None) -> str:
         return self.render("markdown", anchors=anchors, templates=templates)
 
@@ -57,6 +58,9 @@ class Comparison(Difference):
 
     def _repr_markdown_(self) -> str:
         return self.to_markdown()
+
+    def _in_notebook(self) -> tuple[str, dict[str, Any]]:
+        return "diff", {"diff": self}
 
     @property
     def names(self) -> list[str]:

@@ -1,12 +1,24 @@
 """How a report, a comparison and a catalogue show themselves in a notebook."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 _TAG = re.compile(r"<[a-z][^<>]*>")  # Text from a file has its < and > escaped.
 _ATTRIBUTE = re.compile(r"""\s+([\w-]+=(?:"[^"]*"|'[^']*'))""")
 # Many outputs share one page, so none may have ids or links to them. Only a page's script reads the data.
 _ONLY_FOR_A_PAGE = ("id=", 'href="#', "data-")
+_PART = re.compile(r'(?s)<(header|section) id="(?P<anchor>[^"]*)"[^>]*>\s*(?:<h2>(?P<title>.*?)</h2>)?.*?</\1>')
+
+
+class _Part(NamedTuple):
+    anchor: str
+    title: str | None
+    html: str
+
+
+def _parts_of(page: str) -> list[_Part]:
+    """The header and the sections of a standalone page, so that a notebook can fold them."""
+    return [_Part(found["anchor"], found["title"], found[0]) for found in _PART.finditer(page)]
 
 
 def _kept(attribute: re.Match[str]) -> str:
@@ -29,8 +41,8 @@ class ShownInNotebooks:
         from tensordoc.render.documents import render_document
 
         name, variables = self._in_notebook()
-        page = render_document("html", name, {**variables, "prefix": "", "in_notebook": True}, folder="notebook")
-        return _as_guest(page)
+        variables |= {"prefix": "", "in_notebook": True, "parts_of": _parts_of}
+        return _as_guest(render_document("html", name, variables, folder="notebook"))
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
         """A notebook stores every form, so its Markdown is a few lines and not the whole report."""

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 import tensordoc
 
@@ -24,6 +25,7 @@ def outputs():
         tensordoc.describe(MODEL, stats=True, budget="1GB"),
         tensordoc.describe(EXAMPLES / "mossfox-loha.safetensors"),
         tensordoc.list_models(EXAMPLES),
+        tensordoc.diff(EXAMPLES / "pebble-Q8_0.gguf", MODEL, values=True),
     ]
 
 
@@ -37,6 +39,23 @@ def test_a_report_shows_its_summary_and_diagram_and_folds_the_rest(new_page):
     page.click(".folded > summary:text-is('Tensors')")
     assert page.locator("code", has_text="}.attn_q.weight").last.is_visible()
     assert report.to_markdown() == whole and report.detail == "full"
+
+
+def test_a_comparison_shows_its_answer_and_heat_map_and_folds_the_rest(outputs, new_page):
+    comparison, page = outputs[-1], new_page()
+    page.set_content(comparison._repr_html_())
+    assert page.inner_text(".answer") == comparison.answer.replace("`", "")
+    assert page.locator(".map.heat rect").first.is_visible()
+    assert {"Worst tensors", "Tensors"} <= set(page.locator(".folded:not([open]) > summary").all_inner_texts())
+
+
+def test_a_long_catalogue_folds_all_but_its_first_rows(tmp_path, new_page):
+    for number in range(13):
+        save_file({"weight": np.ones(20 + number)}, tmp_path / f"{number}.safetensors")
+    page = new_page()
+    page.set_content(tensordoc.list_models(tmp_path)._repr_html_())
+    assert (page.locator("tbody tr:visible").count(), page.locator("tbody tr").count()) == (10, 13)
+    assert page.inner_text("summary") == "3 more models"
 
 
 def test_no_style_id_or_script_reaches_the_notebook(outputs, new_page):

@@ -1,6 +1,6 @@
 """The few sentences that a comparison leads with. Names of layers stand between backticks."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from tensordoc import wording
@@ -32,7 +32,7 @@ def _of_headers(diff: Difference) -> str:
         sentence = "No tensor of one model was found in the other."
     elif pairing.added or pairing.removed or diff.reshaped:
         alike = len(pairing.pairs) - len(diff.reshaped)
-        sentence = f"The models have {wording.counted(alike, 'tensor')} in common, and differ in others."
+        sentence = f"The models have other tensors or shapes, and {wording.counted(alike, 'tensor')} in common."
     else:
         differences = {"under other names": diff.has_other_names, "in other types": diff.retyped}
         how = " and ".join(words for words, is_so in differences.items() if is_so)
@@ -72,7 +72,9 @@ def _of_equal_weights(diff: Difference) -> str:
     if diff.is_wholly_compared:
         types = " in other types" if diff.retyped and not (rounding or names) else ""
         return f"The same weights{names}{types}{rounding}."
-    count = len(diff.distances)
+    count, pairing = len(diff.distances), diff.pairing
+    if 2 * count < len(pairing.pairs) + min(len(pairing.added), len(pairing.removed)):
+        return f"Only {wording.counted(count, 'tensor')} could be compared, with no difference{rounding}."
     return f"The same weights{names} in the {wording.counted(count, 'tensor')} compared{rounding}."
 
 
@@ -100,6 +102,8 @@ def _where(changed: Sequence[Placed], placed: Sequence[Placed], is_whole: bool) 
     if has_few_layers:
         names = wording.some([f"`{fold_names(list(names))}`" for names in layers.values()], _MOST_NAMED)
         clause = f"only {names} changed, in {_regions(changed)}"
+    elif word := _telling_word(changed, placed):
+        return f"only the tensors with `{word}` in their names changed"
     elif spared and _is_a_real_part(spared):
         clause = f"only {_regions(changed)} changed"
     elif len(changed) == len(placed):
@@ -112,6 +116,19 @@ def _where(changed: Sequence[Placed], placed: Sequence[Placed], is_whole: bool) 
     verb = "is" if len({each.region for each in spared}) == 1 else "are"
     state = "identical" if all(each.distance.is_identical for each in spared) else "the same but for rounding"
     return f"{clause}; {_regions(spared)} {verb} {state}"
+
+
+def _telling_word(changed: Sequence[Placed], placed: Sequence[Placed]) -> str:
+    """One that is in the name of every tensor that changed and of no other, such as attn2 or bias."""
+
+    def words(each: Placed) -> set[str]:
+        return set(each.distance.pair.after.name.split("."))
+
+    # A word such as "layers", which comes before a block's number, says only that the blocks changed.
+    shared = set.intersection(*map(words, changed)).difference(*(each.group.id.split(".") for each in changed))
+    uses = Counter(word for each in placed for word in words(each) & shared)
+    telling = [word for word, count in uses.items() if count == len(changed) and not word.isdigit()]
+    return min(telling, default="") if 1 < len(changed) < len(placed) else ""
 
 
 def _is_a_real_part(spared: Sequence[Placed]) -> bool:

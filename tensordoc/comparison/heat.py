@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from tensordoc import wording
@@ -14,6 +14,7 @@ from tensordoc.report.folding import fold_names, pattern_of
 _SHADES = 8
 _MOST_TICKS, _MOST_CELLS = 32, 12_000
 _MOST_COLUMNS, _MOST_OUTSIDE = 10, 10
+_LONGEST_REPEATED = 12  # characters, at the start of each column's heading
 
 
 class Cell(NamedTuple):
@@ -30,7 +31,8 @@ class Row(NamedTuple):
 class Table(NamedTuple):
     """A map on its side, since a page is narrow: blocks run down, and equal neighbours share a row."""
 
-    layers: list[str]
+    prefix: str  # what the layers' names all begin with, if that is long
+    layers: list[str]  # without it
     rows: list[Row]
     identical: list[str]  # the layers that have no column because they are identical in every block
     left_out: int  # and how many have none for want of room
@@ -82,9 +84,18 @@ class HeatMap(NamedTuple):
         rows = []
         for _, run in groupby(by_block, lambda block: [cell and cell.text for cell in block[1]]):
             numbers, cells = zip(*run, strict=True)
-            rows.append(Row(wording.ranges(numbers), cells[0]))
+            if any(cells[0]):
+                rows.append(Row(wording.ranges(numbers), cells[0]))
         identical = [row.name for row in self.rows if not _depth(row)]
-        return Table([row.name for row in shown], rows, identical, left_out=len(changed) - len(shown))
+        prefix = _long_prefix([row.name for row in shown])
+        layers = [row.name.removeprefix(prefix) for row in shown]
+        return Table(prefix, layers, rows, identical, left_out=len(changed) - len(shown))
+
+
+def _long_prefix(names: Sequence[str]) -> str:
+    columns = zip(*(name.split(".")[:-1] for name in names), strict=False)
+    prefix = "".join(f"{words[0]}." for words in takewhile(lambda words: len(set(words)) == 1, columns))
+    return prefix if len(prefix) > _LONGEST_REPEATED else ""
 
 
 def _depth(row: Row) -> int:

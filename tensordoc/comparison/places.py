@@ -40,7 +40,7 @@ def place(distances: Iterable[Distance], structure: Structure, of_before: bool =
     for group in structure.groups if by_tensor else ():
         for (tensor, meaning), ending in zip(group.members(), group.endings, strict=True):
             if group.stack is not None and group.number is not None:
-                layer = meaning.module.strip(".") or ending.strip(".")
+                layer = meaning.module.strip("._") or ending.strip("._")
             else:
                 layer = (meaning.part and module_path(tensor, ending, meaning)) or tensor.name
             placed += [Placed(distance, group, meaning, layer) for distance in by_tensor.get(tensor.id, ())]
@@ -53,9 +53,10 @@ def in_sentence(title: str) -> str:
 
 
 def mean_error(distances: Sequence[Distance]) -> float | None:
-    """Each tensor counts by its size. One that was all zeros has no relative error, and is left out."""
-    counted = [each for each in distances if math.isfinite(each.error) or each.non_finite]
+    """Each tensor counts by its size. One that was all zeros is left out, unless nothing else changed."""
+    counted = [each for each in distances if not each.was_zero]
+    total = sum(each.error * each.pair.after.elements for each in counted)
+    if not total and len(counted) < len(distances):
+        return math.inf
     elements = sum(each.pair.after.elements for each in counted)
-    if not elements:
-        return None if counted or not distances else math.inf
-    return sum(each.error * each.pair.after.elements for each in counted) / elements
+    return total / elements if elements else None

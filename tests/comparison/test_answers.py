@@ -5,7 +5,7 @@ import pytest
 
 import tensordoc
 
-from helpers.builders import EXAMPLES, PEBBLE, codes, noise, write_safetensors
+from helpers.builders import EXAMPLES, MARKDOWN, PEBBLE, codes, noise, write_safetensors
 
 LAYERS = ("self_attn.q_proj", "self_attn.v_proj", "mlp.down_proj")
 NAMES = ["model.embed_tokens.weight", *(f"model.layers.{n}.{layer}.weight" for n in range(4) for layer in LAYERS)]
@@ -37,6 +37,16 @@ def test_the_answer_says_what_changed(diff, pattern, extent):
     assert answer.endswith(" `self_attn.v_proj` in block 2 changed most, with an error of 0.02.")
 
 
+def test_a_word_that_only_the_changed_tensors_have(diff):
+    attention = [f"attentions.0.transformer_blocks.0.attn{n}.to_{letter}.weight" for n in (1, 2) for letter in "qk"]
+    blocks = ("down_blocks.0", "down_blocks.1", "mid_block")
+    before = {f"{block}.{name}": noise(4, 4) for block in blocks for name in attention}
+    after = {name: values * (1 + ("attn2" in name)) for name, values in before.items()}
+    out = diff(before, after, "--values").out
+    assert "\nOnly the tensors with `attn2` in their names changed. " in out
+    assert "| Down Block | to_k | to_q |" in out
+
+
 def test_quantisation_hurts():
     comparison = tensordoc.diff(EXAMPLES / "pebble-Q8_0.gguf", PEBBLE, values=True)
     _, block, layer, _ = next(iter(comparison.to_dict()["values"])).split(".")
@@ -52,6 +62,8 @@ def test_a_change_of_precision_is_no_change_of_weights(diff):
 def test_the_answer_speaks_only_of_what_was_compared(diff):
     found = diff(BASE, BASE | {"extra": noise(3)}, "--values", "--json").json
     assert found["answer"] == "The same weights in the 13 tensors compared. Of the others, 1 is only in B."
+    others = [{"shared": noise(3)} | {name: noise(4, seed=ord(name)) for name in own} for own in ("abc", "xyz")]
+    assert diff(*others, "--values", "--json").json["answer"].startswith("Only 1 tensor could be compared")
     assert diff(BASE, tuned(""), "--json").json["answer"] == "The headers are the same. No values were compared."
     assert diff({"a": noise(2)}, {"b": noise(3)}, "--values", "--json").json["answer"].endswith("were compared.")
 
@@ -125,3 +137,24 @@ def test_several_against_one(run, checkpoints):
 def test_several_in_every_format(run, checkpoints, output):
     assert "step-10 is closest to the base" in run("diff", *checkpoints, "--values", output).out
     assert "No values were compared." in run("diff", *checkpoints, output).out
+
+
+def test_a_block_that_changed_only_from_zeros_is_not_shown_as_identical(run, tmp_path, checkpoints):
+    base = write_safetensors(tmp_path / "zeros", BASE | {WORST: BASE[WORST] * 0})
+    page = re.sub(" +", " ", run("diff", base, *checkpoints[:2], "--values").out)
+    assert "| block 2 | infinite | infinite |" in page
+
+
+@pytest.mark.parametrize("output", ["--markdown", "--html", "--text"])
+def test_names_stay_text(run, tmp_path, output):
+    evil = "` <script>x`|\x1b[31m"
+    models = [
+        {f"layers.{n}.{evil}.weight": noise(4, seed=n) * scale for n in range(2)} | {evil * scale: noise(5)}
+        for scale in (1, 2, 3)
+    ]
+    paths = [write_safetensors(tmp_path / str(n), model) for n, model in enumerate(models)]
+    for sources in (paths[:2], paths):
+        out = run("diff", *sources, "--values", output).out
+        assert "\x1b" not in out
+        if output != "--text":
+            assert "<script>x" not in (MARKDOWN.render(out) if output == "--markdown" else out)

@@ -29,6 +29,7 @@ def _as_guest(page: str) -> str:
     """Jupyter would give real headings anchors, and list them among the notebook's own."""
     page = re.sub(r"<h([1-6])\b", r'<div role="heading" aria-level="\1"', page)
     page = re.sub(r"</h[1-6]>", "</div>", page)
+    page = page.replace("<small", " <small")  # An untrusted notebook drops the style that sets it apart.
     return _TAG.sub(lambda tag: _ATTRIBUTE.sub(_kept, tag[0]), page)
 
 

@@ -75,6 +75,16 @@ def test_the_diagram_follows_the_notebook_s_theme_and_not_the_system_s(outputs, 
     assert page.locator(".diagram .title").first.evaluate("text => getComputedStyle(text).fill") == ink
 
 
+def test_without_its_style_sheet_an_output_hides_its_picture_and_keeps_figures_apart(outputs, new_page):
+    page = new_page()
+    page.set_content(outputs[0]._repr_html_())
+    assert "Trust this notebook" not in page.inner_text("body")
+    page.evaluate("document.querySelector('style').remove()")
+    shown = page.inner_text("body")
+    assert "Trust this notebook" in shown and "RMSNorm" not in shown
+    assert f"164K {outputs[0].totals.parameters:,}" in shown
+
+
 def test_the_markdown_that_a_notebook_stores_is_short(outputs):
     for output in outputs:
         bundle = output._repr_mimebundle_()

@@ -55,7 +55,15 @@ def take_apart(module: Any, entries: Sequence[Entry]) -> Adapted | None:
                 adapter.append(entry._replace(name=_saved_name(name)))
     if not adapter:  # A merged model keeps the config.
         return None
-    return Adapted(base, whole, adapter, config | {"inference_mode": True})  # PEFT always saves it so.
+    return Adapted(base, whole, adapter, _saved_config(config, base))
+
+
+def _saved_config(config: dict[str, Any], base: Any) -> dict[str, Any]:
+    """With what PEFT adds as it saves, so that a comparison does not take that for a change."""
+    added: dict[str, Any] = {"inference_mode": True}
+    if config.get("task_type") is None:
+        added["auto_mapping"] = {"base_model_class": type(base).__name__, "parent_library": type(base).__module__}
+    return config | added
 
 
 def _active_name(module: Any, names: list[str]) -> str:

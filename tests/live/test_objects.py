@@ -125,6 +125,14 @@ def test_an_open_file_has_the_config_beside_it(weights, tmp_path):
         assert tensordoc.read(file).config == {"model_type": "pebble"}
 
 
+def test_the_order_in_which_peft_wrote_its_targets_is_no_change(weights, tmp_path):
+    for folder, targets in {"a": ["q_proj", "v_proj"], "b": ["v_proj", "q_proj"], "c": ["q_proj"]}.items():
+        (tmp_path / folder).mkdir()
+        save_file(weights, tmp_path / folder / "adapter_model.safetensors")
+        (tmp_path / folder / "adapter_config.json").write_text(json.dumps({"target_modules": targets}))
+    assert [tensordoc.diff(tmp_path / "a", tmp_path / other).is_same for other in "bc"] == [True, False]
+
+
 def test_a_file_object_that_decompresses_is_not_taken_for_its_path(weights, tmp_path):
     (tmp_path / "a.gz").write_bytes(gzip.compress(save(weights)))
     with gzip.open(tmp_path / "a.gz") as file:

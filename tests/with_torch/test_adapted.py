@@ -40,8 +40,8 @@ def test_it_has_its_base_s_design_and_its_saved_adapter_s_facts(case, tmp_path):
         assert found["adapter"][key] == saved["adapter"][key]
     assert "It carries a" in report.summary
     assert "## Adapter" in report.to_markdown() and "<h2>Adapter</h2>" in report.to_html()
-    comparison = tensordoc.diff(model, tmp_path, values=True).to_dict()
-    assert (comparison["added"], comparison["removed"], comparison["changed"]) == ([], [], {})
+    comparison = tensordoc.diff(model, tmp_path, values=True)
+    assert comparison.metadata == [] and comparison.is_same
 
 
 def test_it_is_compared_with_a_saved_adapter_or_a_saved_base(tmp_path):

@@ -13,6 +13,7 @@ from tensordoc.identity.families import settle_family
 from tensordoc.identity.kinds import kind_of
 from tensordoc.identity.layer_lookup import LayerLookup
 from tensordoc.identity.purpose import Purpose, purpose_of
+from tensordoc.identity.quantisation import label_notes, quantisation_of
 from tensordoc.identity.shapes import Shapes
 from tensordoc.identity.stacks import Stack
 from tensordoc.identity.towers import design_of
@@ -53,10 +54,11 @@ class Analysis:
         self.types, self.roles, self.components = (
             totals.shares(self.cells, by) for by in ("type", "role", "component")
         )
-        self.quantisation = naming.quantisation(checkpoint, self.packing.scheme, self.types)
+        self.quantisation = quantisation_of(checkpoint, self.packing.scheme, self.types)
         self.notes = [
             *self.design.notes,
-            *naming.label_notes(checkpoint, self.types, self.totals),
+            *label_notes(checkpoint, self.quantisation, self.types, self.totals),
+            *naming.count_notes(checkpoint, self.totals),
             *naming.wrapper_notes(checkpoint, structure),
             *self.packing.notes,
             *expert_notes,

@@ -9,7 +9,7 @@ from tensordoc.card.choice import Choice, choose, with_experts_on_cpu
 from tensordoc.card.columns import Columns, read_columns
 from tensordoc.card.downloads import Repositories, UsageStep
 from tensordoc.card.entries import CardEntry
-from tensordoc.card.labels import read_file_name, told_apart
+from tensordoc.card.labels import told_apart
 from tensordoc.card.layers import LayerTypes, Table, layer_matrix, layer_tables
 from tensordoc.card.loading import steps_to_load
 from tensordoc.card.origin import Credit, credits_of
@@ -17,6 +17,7 @@ from tensordoc.card.running import example_of, steps_to_run
 from tensordoc.card.siblings import by_model, odd_ones_out
 from tensordoc.fit.projector import fit_of_projector
 from tensordoc.identity import naming
+from tensordoc.identity.quantisation import read_file_name
 from tensordoc.report.facts import Fact, facts
 from tensordoc.report.report import Report
 from tensordoc.sizes.offload import Placement

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.card.entries import CardEntry
-from tensordoc.card.labels import read_file_name
 from tensordoc.errors import TensordocError
 from tensordoc.identity import naming
+from tensordoc.identity.quantisation import file_label, read_file_name
 from tensordoc.model import Finding
 from tensordoc.sources.base import without_shard_number
 
@@ -130,6 +130,6 @@ def _ways_to_name(entry: CardEntry) -> tuple[str | None, ...]:
     labels = (
         read_file_name(checkpoint).label,
         entry.label,
-        naming.file_label(checkpoint) or entry.report.quantisation,
+        file_label(checkpoint) or entry.report.quantisation,
     )
     return entry.name, entry.path, entry.file_name, unsplit, stem, *labels

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from copy import copy
 from typing import NamedTuple
 
-from tensordoc.card.labels import read_file_name
 from tensordoc.checks import gravity
 from tensordoc.metadata.calibration import was_made_with_importance_matrix
 from tensordoc.report.report import Report
@@ -66,7 +65,7 @@ def entry_of(report: Report, link: str, link_base: str) -> CardEntry:
         name=name,
         link=link if is_url or not link_base else f"{link_base.rstrip('/')}/{link}",
         path="/".join(step for step in name.split("/") if step != ".."),
-        label=read_file_name(checkpoint).label or report.quantisation or "unknown",
+        label=report.analysis.quantisation.label or "unknown",
         file_bytes=sum(file.bytes for file in checkpoint.files),
         main_types=", ".join(f"{row.name} {row.percent:.0f}%" for row in main_types),
         memory_bytes=report.memory.chosen.total_bytes if report.memory else None,

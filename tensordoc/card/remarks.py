@@ -1,19 +1,18 @@
 """The sentences under the table of files: importance matrices, and surprising sizes."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from tensordoc import wording
 from tensordoc.card.entries import CardEntry
 from tensordoc.formats.ggml_types import GGML_TYPES_BY_NAME, GgmlType
-from tensordoc.identity import naming
+from tensordoc.identity import quantisation
 from tensordoc.metadata.calibration import Calibration, calibration
 
 _MOST_LABELS = 40
 # Bits per weight, as a multiple of the label's own type's. Every recipe keeps some layers in a wider type.
 _USUAL_RATIOS = (0.8, 1.4)
 _NOTICEABLE_RATIO = 1.1
-_NOTICEABLE_PERCENT = 20
 
 
 def importance_matrices(entries: Sequence[CardEntry]) -> str:
@@ -47,7 +46,7 @@ def _explanations(entries: Sequence[CardEntry]) -> Iterator[str]:
         if not expected or not bits or entry.is_damaged:
             continue
         ratio = bits / (8 * expected.block_bytes / expected.block)
-        if ratio > _NOTICEABLE_RATIO and (reason := _rows_that_do_not_divide(entry, expected.block)):
+        if ratio > _NOTICEABLE_RATIO and (reason := quantisation.why_wider(entry.report.checkpoint, expected)):
             by_rows[reason].append(entry)
         elif not _USUAL_RATIOS[0] < ratio < _USUAL_RATIOS[1]:
             by_mix.append(entry)
@@ -65,21 +64,9 @@ def _explanations(entries: Sequence[CardEntry]) -> Iterator[str]:
 
 
 def _expected_type(entry: CardEntry) -> GgmlType | None:
-    checkpoint = entry.report.checkpoint
-    name = naming.main_type(naming.file_label(checkpoint) or naming.recipe(checkpoint) or "")
-    return GGML_TYPES_BY_NAME[name] if name and GGML_TYPES_BY_NAME[name].block else None
-
-
-def _rows_that_do_not_divide(entry: CardEntry, block: int) -> str:
-    weights: Counter[int] = Counter()
-    for tensor in entry.report.checkpoint.tensors:
-        if len(tensor.shape) > 1 and tensor.shape[0] % block:
-            weights[tensor.shape[0]] += tensor.elements
-    percent = wording.percent_of(weights.total(), entry.report.totals.elements)
-    if percent < _NOTICEABLE_PERCENT:
-        return ""
-    lengths = wording.some([f"{length:,}" for length, _ in weights.most_common()])
+    name = quantisation.main_type(entry.report.quantisation or "")
     return (
-        f"{percent:.0f}% of the weights are in rows of {lengths}, but such quants need rows that are a multiple "
-        f"of {block}, so those weights fall back to wider types"
+        GGML_TYPES_BY_NAME[name]
+        if name and entry.report.checkpoint.traits.has_ggml_types and GGML_TYPES_BY_NAME[name].block
+        else None
     )

@@ -8,6 +8,7 @@ from tensordoc.card.downloads import Published, Repositories, UsageStep, downloa
 from tensordoc.card.entries import CardEntry
 from tensordoc.formats.ggml_types import RECIPES
 from tensordoc.identity import naming
+from tensordoc.identity.quantisation import file_label
 from tensordoc.report.llama_cpp import embeds_text, has_readable_types, writes_text
 from tensordoc.report.report import Report
 from tensordoc.report.runtimes import RUN_BY_OLLAMA
@@ -22,7 +23,7 @@ def example_of(entries: Sequence[CardEntry]) -> CardEntry:
     """The file that the commands name."""
     loading = [entry for entry in entries if not entry.may_not_load and has_readable_types(entry.report.analysis)]
     sound = loading or entries
-    defaults = [entry for entry in sound if naming.file_label(entry.report.checkpoint) == _DEFAULT_LABEL]
+    defaults = [entry for entry in sound if file_label(entry.report.checkpoint) == _DEFAULT_LABEL]
     return min(defaults, key=lambda entry: len(entry.label), default=sound[(len(sound) - 1) // 2])
 
 

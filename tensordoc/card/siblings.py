@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.card.entries import CardEntry
-from tensordoc.card.labels import read_file_name
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.formats.gguf_values import array_bytes
-from tensordoc.identity import naming
+from tensordoc.identity.quantisation import file_label, read_file_name, recipe
 from tensordoc.metadata.redaction import redact_value
 from tensordoc.model import Array, Finding
 from tensordoc.sizes.totals import Share
@@ -109,7 +108,7 @@ def _profile_of(entry: CardEntry) -> _Profile:
         ),
         quant=_Quant(entry.label, entry.has_importance_matrix, tuple(report.types)),
         folder=entry.folder,
-        has_label_in_name=bool(naming.file_label(report.checkpoint)),
+        has_label_in_name=bool(file_label(report.checkpoint)),
     )
 
 
@@ -119,7 +118,7 @@ def _names(checkpoint: Checkpoint) -> dict[str, str]:
     file_name = read_file_name(checkpoint)
     if file_name.label:
         names["file"] = re.sub(r"\(.*?\)", "", file_name.model)
-    label = naming.file_label(checkpoint) or naming.recipe(checkpoint) or ""
+    label = file_label(checkpoint) or recipe(checkpoint) or ""
     endings = rf"(?:gguf|b?fp?16|fp?32|{_letters(label)})+$"
     plain = {key: re.sub(endings, "", _letters(name)) for key, name in names.items()}
     return {key: name for key, name in plain.items() if name not in _NO_NAMES}

@@ -56,7 +56,7 @@ def of_analysis(analysis: Analysis) -> dict[str, Any]:
         "labels": analysis.purpose and analysis.purpose.classes.labels,
         "architecture": analysis.settings.architecture or None,
         "family": plain(analysis.family),
-        "quantisation": analysis.quantisation,
+        "quantisation": analysis.quantisation.name,
         "files": [
             {"name": file.name, "bytes": file.bytes, "data_offset": file.data_offset} for file in checkpoint.files
         ],

@@ -92,7 +92,7 @@ class Report(ShownInNotebooks):
 
         self.kind, self.family = analysis.kind, analysis.family
         self.adapter: Adapter | None = self._attached.adapter if self._attached else analysis.adapter
-        self.totals, self.types, self.quantisation = analysis.totals, analysis.types, analysis.quantisation
+        self.totals, self.types, self.quantisation = analysis.totals, analysis.types, analysis.quantisation.name
         self.roles, self.components = analysis.roles, analysis.components
         self.hyperparameters = analysis.design.main.hyperparameters
         self.special_tokens = special_tokens(checkpoint, analysis.settings)
@@ -296,7 +296,7 @@ class Report(ShownInNotebooks):
         """None where the summary has said all that there is to say."""
         if self.only_type and self.only_type == self.quantisation:
             return None
-        return self.quantisation or "unknown"
+        return self.analysis.quantisation.label or "unknown"
 
     @cached_property
     def glance(self) -> list[Fact]:

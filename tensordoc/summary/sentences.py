@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tensordoc import wording
 from tensordoc.adapters.adapter import TEXTUAL_INVERSION, Adapter
 from tensordoc.analysis import Analysis
-from tensordoc.identity.naming import declared_base, recipe
+from tensordoc.identity.naming import declared_base
 from tensordoc.identity.purpose import is_from_timm
 from tensordoc.metadata.calibration import calibration
 from tensordoc.model import Array
@@ -59,7 +59,7 @@ def summarise(analysis: Analysis, tags: Sequence[str], attached: Analysis | None
     return Summary(
         model=" ".join(f"{sentence}." for sentence in (*sentences, _carried(attached)) if sentence),
         storage=f"{_storage(analysis)}.",
-        names_quantisation=_has_quantisation(analysis) and not _is_mixed(analysis),
+        names_quantisation=_has_quantisation(analysis) and not analysis.quantisation.is_mixed,
     )
 
 
@@ -234,8 +234,8 @@ def _storage(analysis: Analysis) -> str:
     if _has_quantisation(analysis):
         sentence += (
             ", in several types"
-            if _is_mixed(analysis)
-            else f"{',' if is_sharded else ''} in {analysis.quantisation}"
+            if analysis.quantisation.is_mixed
+            else f"{',' if is_sharded else ''} in {analysis.quantisation.label}"
         )
     sentence += f", and takes {wording.size(analysis.model_bytes)}"
     if totals.bits_per_weight:
@@ -246,12 +246,4 @@ def _storage(analysis: Analysis) -> str:
 
 
 def _has_quantisation(analysis: Analysis) -> bool:
-    return bool(analysis.totals.tensors and analysis.quantisation) and analysis.kind != "importance matrix"
-
-
-def _is_mixed(analysis: Analysis) -> bool:
-    """Whether no recipe, scheme or single type stands for the whole."""
-    if recipe(analysis.checkpoint) or analysis.packing.scheme:
-        return False
-    types = {batch[0].type for series in analysis.structure.series for batch in series.batches}
-    return analysis.quantisation not in types
+    return bool(analysis.totals.tensors and analysis.quantisation.name) and analysis.kind != "importance matrix"

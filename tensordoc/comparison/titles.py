@@ -20,10 +20,10 @@ def distinct_names(reports: Sequence[Report], marks: Sequence[str]) -> list[str]
 def shortened(names: Sequence[str]) -> list[str]:
     """Without the words that they all begin or end with."""
     words = [re.split(r"(?=[-./ ])", name) for name in names]
-    while all(len(own) > 1 for own in words) and len({own[0] for own in words}) == 1:
-        words = [own[1:] for own in words]
     while all(len(own) > 1 for own in words) and len({own[-1] for own in words}) == 1:
         words = [own[:-1] for own in words]
+    while all(len(own) > 1 for own in words) and len({own[0] for own in words}) == 1:
+        words = [own[1:] for own in words]
     return ["".join(own).strip("-./ ") for own in words]
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tensordoc
+from tensordoc.comparison.titles import shortened
 
 from helpers.builders import EXAMPLES, MARKDOWN, PEBBLE, codes, noise, write_safetensors
 
@@ -158,3 +159,7 @@ def test_names_stay_text(run, tmp_path, output):
         assert "\x1b" not in out
         if output != "--text":
             assert "<script>x" not in (MARKDOWN.render(out) if output == "--markdown" else out)
+
+
+def test_columns_keep_a_name_that_begins_another():
+    assert shortened(["m-Q4_0.gguf", "m-Q4_0-imatrix.gguf"]) == ["Q4_0", "Q4_0-imatrix"]

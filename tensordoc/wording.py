@@ -1,9 +1,11 @@
 """How numbers and lists are written, in messages and in reports alike."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 
 _SCALES = ((10**15, "Q"), (10**12, "T"), (10**9, "B"), (10**6, "M"), (10**3, "K"))
+_BINARY_UNITS = ((40, "TiB"), (30, "GiB"), (20, "MiB"))
 FITS = {True: "yes", False: "no", None: "unknown"}
 
 
@@ -14,6 +16,19 @@ def size(byte_count: int | None) -> str:
     if byte_count is None:
         return "unknown"
     return humanize.naturalsize(byte_count, binary=True, format="%.2f").replace("Byte", "byte")
+
+
+def estimate(byte_count: int | None, is_upper_bound: bool = False, limit: int | None = None) -> str:
+    """A size that is not known exactly: 380 MiB, 18.3 GiB. It is never rounded to the other side of a limit."""
+    if byte_count is None or byte_count < 2**20:
+        return size(byte_count)
+    power, unit = next((power, unit) for power, unit in _BINARY_UNITS if byte_count >= 0.97 * 2**power)
+    amount = byte_count / 2**power
+    step = 0.1 if amount < 10 or (unit == "GiB" and amount < 100) else 1 if amount < 100 else 10
+    shown = step * (math.ceil(amount / step) if is_upper_bound else round(amount / step))
+    if limit is not None and (shown * 2**power > limit) != (byte_count > limit):
+        return size(byte_count)
+    return f"{shown:,g} {unit}"
 
 
 def rounded(count: int) -> str:

@@ -66,7 +66,7 @@ def weights_meter() -> Iterator[Meter]:
     bars: list[Any] = []
 
     def start(total_bytes: int, is_remote: bool) -> Callable[[int], object]:
-        if is_remote:
+        if is_remote and total_bytes:
             say(f"reading the weights will download {wording.size(total_bytes)}")
         if not is_terminal(sys.stderr):
             return lambda _: None

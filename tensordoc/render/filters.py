@@ -132,6 +132,7 @@ def _wrap(text: str, indent: int, width: int) -> Markup:
 COMMON: Filters = {
     "spelled": wording.spelled,
     "size": wording.size,
+    "estimate": wording.estimate,
     "short": wording.short,
     "fits": lambda judged: wording.fits(judged.fits, judged.cpu_moe_layers),
     "exact": wording.exact,

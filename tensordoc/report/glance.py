@@ -132,13 +132,15 @@ def figures(
     found.append(Figure("Bits per weight", wording.bits(totals.bits_per_weight)))
     if memory:
         remark = f"{memory.label}, at {memory.chosen.context:,} tokens{partial}"
-        found.append(Figure("Memory", wording.size(memory.chosen.needed_bytes), remark))
+        found.append(Figure("Memory", memory.rounded(memory.chosen.needed_bytes), remark))
     return found
 
 
 def memory_fact(memory: Memory) -> Fact:
     chosen = memory.chosen
-    amount = "unknown" if chosen.total_bytes is None else f"{memory.qualifier} {wording.size(chosen.needed_bytes)}"
+    amount = (
+        "unknown" if chosen.total_bytes is None else f"{memory.qualifier} {memory.rounded(chosen.needed_bytes)}"
+    )
     partial = " (partial)" if memory.partial else ""
     buffers = "" if memory.has_compute_buffer else ", plus compute buffers"
     return fact("memory", f"{amount}{partial} at {chosen.context:,} tokens{buffers}")

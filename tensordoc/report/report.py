@@ -334,6 +334,12 @@ class Report(ShownInNotebooks):
         return glance.memory_fact(self.memory) if self.memory else None
 
     @property
+    def needed_for_budget(self) -> str:
+        """For the cell beside whether it fits."""
+        needed, limit = self.budget.needed_bytes if self.budget else None, self.options.budget
+        return self.memory.rounded(needed, limit) if self.memory else wording.size(needed)
+
+    @property
     def subtitle(self) -> list[str]:
         """What stands under a page's title."""
         keys = ("format", "architecture", "files") if self.architecture_name else ("format", "files")

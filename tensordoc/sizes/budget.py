@@ -100,7 +100,8 @@ def _undecided(budget: int, least: int, reason: str) -> Budget:
     """Where only a part of the need is known, that part may already be too much."""
     is_too_much = least > budget
     verdict = "It does not fit in {}" if is_too_much else "Whether it fits in {} is unknown"
-    answer = f"{verdict.format(wording.size(budget))}: {reason}. What is known of it needs {wording.size(least)}."
+    known = f"What is known of it needs about {wording.estimate(least, limit=budget)}."
+    answer = f"{verdict.format(wording.size(budget))}: {reason}. {known}"
     return Budget(bytes=budget, fits=False if is_too_much else None, needed_bytes=None, answer=answer)
 
 
@@ -127,7 +128,7 @@ def _verdict(figures: Budget, memory: Memory) -> str:
         verdict += " whole"
     return (
         f"It {verdict} in {wording.size(figures.bytes)} at {wording.counted(memory.chosen.context, 'token')}, "
-        f"where it needs {memory.qualifier} {wording.size(figures.needed_bytes)}."
+        f"where it needs {memory.qualifier} {memory.rounded(figures.needed_bytes, figures.bytes)}."
     )
 
 
@@ -160,15 +161,15 @@ def _contexts(figures: Budget, memory: Memory) -> str:
 
 def _advice(budget: int, advised: Placement, offload: Offload) -> str:
     layers, spare = advised.gpu_layers, budget - advised.card_bytes
-    system = f"{wording.size(advised.system_bytes)} of system memory"
+    system = f"about {wording.estimate(advised.system_bytes)} of system memory"
     if advised == offload.whole:
-        tight = f"That leaves only {wording.size(spare)} spare. " if spare < headroom(budget) else ""
+        tight = f"That leaves only about {wording.estimate(spare)} spare. " if spare < headroom(budget) else ""
         return f"{tight}With every layer on a graphics card, it also takes {system}."
     if not offload.blocks:
         return ""
     if not layers:
         return f"No layer would fit on a graphics card of that size (-ngl 0), so it takes {system}."
-    takes = f"That leaves {wording.size(spare)} spare on the graphics card, and takes {system}."
+    takes = f"That leaves about {wording.estimate(spare)} spare on the graphics card, and takes {system}."
     flag = f"--n-cpu-moe {advised.cpu_moe_layers}"
     if layers == offload.whole.gpu_layers:
         blocks = wording.counted(advised.cpu_moe_layers, "block")

@@ -156,6 +156,10 @@ class Memory(NamedTuple):
         """The word before its figure."""
         return _QUALIFIERS[self.accuracy]
 
+    def rounded(self, byte_count: int | None, limit: int | None = None) -> str:
+        """One of its totals, in words."""
+        return wording.estimate(byte_count, self.upper_bound, limit)
+
     @property
     def caption(self) -> str:
         """What stands under its table."""

@@ -76,7 +76,7 @@ def test_a_file_needs_what_a_budget_says_that_it_does(run):
     budget = run(PEBBLE, "--budget", "1GB", "--json").json
     rows = table_rows(run("card", PEBBLE, EXAMPLES / "pebble-Q8_0.gguf").out)
     assert budget["memory"]["compute_bytes"] > 0
-    assert rows[1][5] == wording.size(budget["budget"]["needed_bytes"])
+    assert rows[1][5] == wording.estimate(budget["budget"]["needed_bytes"])
 
 
 def test_a_damaged_file_is_never_the_choice(quant, tmp_path, run):

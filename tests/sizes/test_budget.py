@@ -88,7 +88,7 @@ def test_a_context_beyond_the_trained_one_is_pointed_out(tmp_path):
 def test_the_embedding_is_in_system_memory_and_a_tied_one_also_on_the_card(tmp_path, head):
     budget = document(model(tmp_path, head=head), budget=(NEEDED + 1) * MIB)["budget"]
     assert (budget["fits"], budget["needed_bytes"], budget["system_bytes"]) == (True, NEEDED * MIB, 60 * MIB)
-    assert "leaves only 1.00 MiB spare" in budget["answer"]
+    assert "leaves only about 1 MiB spare" in budget["answer"]
 
 
 # An eighth of each budget stays spare. The output takes 124 MiB with the compute buffer, and each block 34.
@@ -167,9 +167,7 @@ def test_the_list_and_the_card_know_of_experts_on_the_cpu(tmp_path, run):
     for output in ("--text", "--markdown", "--html"):
         assert "--n-cpu-moe 3" in run("list", tmp_path, "--budget", "76MB", output).out.replace("\\", "")
     # At this context, all but the experts takes 893.5 of the 896 MiB that may be used.
-    assert ["1 GiB", "-ngl 5 --n-cpu-moe 4", "17.00 MiB"] in table_rows(
-        run("card", tmp_path, "--context", 130048).out
-    )
+    assert ["1 GiB", "-ngl 5 --n-cpu-moe 4", "17 MiB"] in table_rows(run("card", tmp_path, "--context", 130048).out)
 
 
 @pytest.mark.parametrize("source", [PEBBLE, LOHA])
@@ -188,14 +186,14 @@ def test_a_folders_overview_shows_memory_and_fit_in_order_of_size(tmp_path, run)
     markdown = run(tmp_path, "--budget", "320MB").out
     assert [row[7:9] for row in table_rows(markdown)[:4]] == [
         ["Memory", "Fits"],
-        ["260.00 MiB", "yes"],
+        ["260 MiB", "yes"],
         ["324.00 MiB", "--n-cpu-moe 3"],
         ["-", "-"],
     ]
     assert markdown.index("[b/model.safetensors](#m2-top)") < markdown.index("[a/model.safetensors](#m1-top)")
     for output in ("--text", "--html"):
         shown = run(tmp_path, "--budget", "320MB", output).out
-        assert shown.index("Fits") < shown.index("260.00 MiB") < shown.index("324.00 MiB")
+        assert shown.index("Fits") < shown.index("260 MiB") < shown.index("320 MiB")
 
 
 def test_which_file_leaves_headroom(tmp_path, run):
@@ -259,7 +257,7 @@ def test_latent_attention_widens_the_compute_buffer(tmp_path):
 
 def test_the_table_adds_the_buffer_and_total_bytes_does_not(tmp_path):
     report = tensordoc.describe(model(tmp_path))
-    assert ["8,192", "128.00 MiB", "128.00 MiB", "64.00 MiB", "320.00 MiB"] in table_rows(report.to_markdown())
+    assert ["8,192", "128.00 MiB", "128.00 MiB", "64 MiB", "320 MiB"] in table_rows(report.to_markdown())
     assert report.memory.chosen.total_bytes == 256 * MIB
 
 

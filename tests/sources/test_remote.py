@@ -5,6 +5,7 @@ import huggingface_hub.errors
 import numpy as np
 import pytest
 
+from tensordoc.commands import console
 from tensordoc.sources import connections
 
 from helpers.builders import PEBBLE, codes, entry, ones, raw_safetensors, run_process, write_gguf, write_safetensors
@@ -211,3 +212,9 @@ def test_a_login_for_ci_outside_ci(on_hub, offline, cause):
 def test_a_saved_token_that_cannot_be_read(on_hub, tmp_path):
     done = on_hub("hf://owner/repo", HF_TOKEN="", HUGGING_FACE_HUB_TOKEN="", HF_TOKEN_PATH=str(tmp_path))
     assert (done.returncode, done.stderr.count("\n")) == (2, 1) and "saved token" in done.stderr
+
+
+def test_nothing_is_announced_where_no_weights_will_be_downloaded(capsys):
+    with console.weights_meter() as meter:
+        meter(0, True)
+    assert capsys.readouterr().err == ""

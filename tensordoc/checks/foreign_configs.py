@@ -35,6 +35,10 @@ def _of_config(model: Checkpoint) -> Iterator[str]:
     depth = depths.pop() if len(depths) == 1 else None
     if counts and depth and not any(count % depth == 0 or count + 1 == depth for count in counts):
         yield f"It declares {wording.counted(counts[0], 'block')}, and the tensors have {depth:,}."
+    has_heads = any(tower.declared("attention.head_count") for tower in towers)
+    has_attention = any(series.name.area == "attention" for series in analysis.structure.series)
+    if counts and has_heads and not (has_attention or analysis.shapes.stacks or analysis.adapter):
+        yield "It declares blocks of attention, and the tensors have none."
     if "_class_name" in model.config and analysis.shapes.vocabulary and analysis.shapes.has_output:
         yield "It is for a diffusion model, and the tensors are a language model's."
 

@@ -92,6 +92,7 @@ def test_a_shard_of_the_same_name_begins_another_model_unless_the_first_was_dama
         (LLAMA, "config.json", {"model_type": "llama", "num_hidden_layers": 8}, "more blocks"),
         (LLAMA, "config.json", {"model_type": "llama", "num_hidden_layers": 2}, "the tensors have 4"),
         (LLAMA, "config.json", {"_class_name": "AutoencoderKL"}, "diffusion model"),
+        (WEIGHTS, "config.json", {"d_model": 4, "num_layers": 6, "num_heads": 2}, "attention"),
         (LLAMA, "adapter_config.json", {"r": 4}, "not an adapter's"),
         (ADAPTER, "adapter_config.json", {"r": 8}, "the tensors have rank 4"),
         (ADAPTER, "adapter_config.json", {"r": 4, "target_modules": ["to_k"]}, "target_modules"),

@@ -3,9 +3,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 FUZZ_SECONDS ?= 600
 SNIPPETS := $(abspath $(VENV))/snippets
+SITE_TOOLS := build/site-tools
 IN_PARALLEL := --numprocesses auto --dist worksteal
 
 .PHONY: demo test test-firefox test-fuzz test-live test-oldest test-snippets test-torch lint examples fuzz bench
+.PHONY: site test-site bench-site
 
 demo: $(VENV)/.core
 	@$(BIN)/tensordoc examples/pebble-Q4_0.gguf --markdown --detail folded
@@ -14,7 +16,7 @@ test: $(VENV)/.test
 	$(BIN)/pytest $(IN_PARALLEL)
 
 test-firefox: $(VENV)/.firefox $(VENV)/geckodriver
-	PATH="$$PATH:$(abspath $(VENV))/geckodriver/bin" $(BIN)/pytest -m firefox
+	PATH="$$PATH:$(abspath $(VENV))/geckodriver/bin" $(BIN)/pytest -m 'firefox and not site'
 
 $(VENV)/geckodriver: | $(BIN)/python
 	micromamba create --quiet --yes --prefix $(abspath $@) --channel conda-forge geckodriver
@@ -59,6 +61,20 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict tensordoc
 	$(BIN)/lint-imports --no-cache
+
+site: $(VENV)/.core $(SITE_TOOLS)/node_modules
+	$(BIN)/python site/build.py $(SITE_TOOLS)/node_modules build/site
+
+test-site: site $(VENV)/.firefox $(VENV)/geckodriver
+	PATH="$$PATH:$(abspath $(VENV))/geckodriver/bin" $(BIN)/pytest -m site
+
+bench-site: site $(VENV)/.test
+	PYTHONPATH=tests $(BIN)/python benchmarks/drop_page.py $(FILES)
+
+$(SITE_TOOLS)/node_modules: site/package.json
+	mkdir -p $(SITE_TOOLS) && cp $< $(SITE_TOOLS)
+	npm install --silent --prefix $(SITE_TOOLS) --no-package-lock --ignore-scripts
+	@touch $@
 
 examples: $(VENV)/.test
 	$(BIN)/python examples/make_examples.py

@@ -6,6 +6,7 @@ const KEPT_COPIES = 16;
 const OTHER_TABS_PATIENCE = 1500; // milliseconds
 const STOPPED = "tensordoc view has stopped. Start it again, and open the address that it prints.";
 const SAVE_BUTTONS = { html: "save-html", md: "save-markdown" };
+const SENT_KEYS = ["name", "size", "held", "earlier", "state", "spare"];
 // A view is Python's result for a list. Each entry of its list also has the browser's `file`.
 const NOTHING = { id: "none", report: null, list: [], errors: [], notice: "" };
 
@@ -55,7 +56,7 @@ async function readRanges(entry, ranges) {
 // The server of `tensordoc view`, unless the static site has put its worker here.
 globalThis.python ??= {
   async read(list, keep, isWanted) {
-    let step = await (await request("/drop", keep ? { keep } : {}, JSON.stringify(list))).json();
+    let step = await (await request("/drop", keep ? { keep } : {}, JSON.stringify(list, SENT_KEYS))).json();
     while (step.ranges && isWanted()) {
       const bytes = await readRanges(list[step.file], step.ranges);
       step = await (await request("/bytes", { drop: step.drop }, bytes)).json();
@@ -68,7 +69,11 @@ globalThis.python ??= {
   async document(report, extension) {
     const response = await request(`/report.${extension}`, { report, save: 1 });
     const name = decodeURIComponent(response.headers.get("Content-Disposition").split("''").pop());
-    return { name, blob: await response.blob(), address: address(`/report.${extension}`, { report }) };
+    return { name, blob: await response.blob() };
+  },
+  // While the server has a report it is shown from there, under its own content security policy.
+  served(report) {
+    return request("/result", { report }).then(() => address("/report.html", { report }), () => null);
   },
 };
 
@@ -90,17 +95,16 @@ async function read(list, keep, turn) {
   }
 }
 
-// Only a copy that is fresh from the server has an `address` there.
 async function copyOf(report, extension) {
   const key = `${report}.${extension}`;
   if (copies.has(key)) return copies.get(key);
-  const { name, blob, address } = await python.document(report, extension);
+  const { name, blob } = await python.document(report, extension);
   copies.set(key, { name, url: URL.createObjectURL(blob) });
   for (const old of [...copies.keys()].slice(0, -KEPT_COPIES)) {
     URL.revokeObjectURL(copies.get(old).url);
     copies.delete(old);
   }
-  return { ...copies.get(key), address };
+  return copies.get(key);
 }
 
 // Showing
@@ -146,6 +150,7 @@ function showList({ list, isExplained }) {
 // `record` is the history's pushState or replaceState.
 async function show(view, turn, record) {
   const html = view.report && (await copyOf(view.report, "html"));
+  const served = html && (await python.served?.(view.report));
   if (turn !== latestTurn) return;
   shown = view;
   if (view.list.length) views.set(view.id, view);
@@ -162,7 +167,7 @@ async function show(view, turn, record) {
   const frame = element("report").cloneNode();
   frame.hidden = !html;
   frame.removeAttribute("src");
-  if (html) Object.assign(frame, { src: html.address ?? html.url, onload: () => adopt(frame, view) });
+  if (html) Object.assign(frame, { src: served ?? html.url, onload: () => adopt(frame, view) });
   element("report").replaceWith(frame);
   for (const extension of Object.keys(SAVE_BUTTONS)) offerToSave(view, extension);
 }
@@ -237,7 +242,7 @@ async function without(list, added) {
 function closedBy(view) {
   const staying = new Set(view.list.map(identity));
   const gone = shown.list.filter((entry) => entry.state === "used" && !staying.has(identity(entry)));
-  const names = gone.length > 2 ? `${gone.length} files` : gone.map((entry) => entry.label).join(" and ");
+  const names = gone.length > 2 ? `${gone.length} files` : gone.map((entry) => entry.label.split("/").pop()).join(" and ");
   return names && `Closed ${names}.`;
 }
 

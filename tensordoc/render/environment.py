@@ -62,6 +62,14 @@ def _environment(language: Language, anchors: bool, loader: _Loader) -> jinja2.E
     return environment
 
 
+def compile_ahead(language: Language, folders: tuple[str, ...]) -> None:
+    """Fills the cache with our templates in these folders."""
+    environment = _environment(language, anchors=True, loader=_Loader([_OUR_TEMPLATES], encoding="utf-8-sig"))
+    for name in environment.list_templates(extensions=("html", "svg", "md")):
+        if name.startswith(folders):
+            environment.get_template(name)
+
+
 def render(
     language: Language,
     name: str,

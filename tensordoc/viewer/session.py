@@ -103,8 +103,8 @@ def _entry(position: int, label: str, file: PageFile, verdict: Verdict) -> Resul
 def _messages(entries: list[Result], has_report: bool) -> Result:
     errors = [f"{entry['label']}: {entry['note']}" for entry in entries if entry["state"] == "refused"]
     configs = [entry for entry in entries if own_name(entry["label"]) in CONFIG_FIELDS]
-    if applied := [own_name(entry["label"]) for entry in configs if entry["state"] == "used"]:
-        return {"errors": errors, "notice": f"Applied {wording.some(list(dict.fromkeys(applied)), 4)}."}
+    if applied := [entry["label"].rpartition("/")[2] for entry in configs if entry["state"] == "used"]:
+        return {"errors": errors, "notice": f"Applied {wording.some(applied, 2)}."}
     if has_report or errors:
         return {"errors": errors, "notice": ""}
     if configs:

@@ -1,37 +1,68 @@
+import shutil
 import signal
 import subprocess
 
 import pytest
 
-from helpers.builders import command
+from helpers.builders import ROOT, command
+from helpers.static_host import static_host
 
 
-@pytest.fixture
-def view(new_page):
-    processes = []
+class Servers:
+    def __init__(self):
+        self._processes = []
 
-    def start(*arguments, page=None):
+    def start(self, *arguments):
+        """Runs `tensordoc view`, and returns its address."""
         # A background job inherits a deaf ear to Ctrl-C, so the handler is put back.
-        processes.append(
-            subprocess.Popen(
-                command("view", "--no-browser", *arguments),
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                text=True,
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
-            )
+        process = subprocess.Popen(
+            command("view", "--no-browser", *arguments),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
         )
-        page = page or new_page()
-        page.goto(processes[-1].stdout.readline())
-        page.stop_server = stop
-        return page
+        self._processes.append(process)
+        return process.stdout.readline().strip()
 
-    def stop():
-        while processes:
-            process = processes.pop()
+    def stop(self):
+        while self._processes:
+            process = self._processes.pop()
             process.send_signal(signal.SIGINT)
             assert "Traceback" not in process.communicate(timeout=10)[1]
             assert process.returncode == 0
 
-    yield start
-    stop()
+
+@pytest.fixture
+def servers():
+    running = Servers()
+    yield running
+    running.stop()
+
+
+@pytest.fixture
+def view(new_page, servers):
+    def start(*arguments, page=None):
+        page = page or new_page()
+        page.goto(servers.start(*arguments))
+        page.stop_server = servers.stop
+        return page
+
+    return start
+
+
+@pytest.fixture
+def lenient_page(browser):
+    """One on which a request may fail."""
+    with browser.new_page() as page:
+        yield page
+
+
+@pytest.fixture
+def site_host(tmp_path_factory):
+    """Serves the built site at its `site`, which is under a path of its own."""
+    root = tmp_path_factory.mktemp("host")
+    shutil.copytree(ROOT / "build/site", root / "some/where")
+    with static_host(root) as host:
+        host.site, host.folder = f"{host.url}some/where/", root / "some/where"
+        yield host

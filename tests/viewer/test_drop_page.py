@@ -7,21 +7,13 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from helpers.builders import LOHA, PEBBLE, ones, write_gguf, write_layout
+from helpers.builders import LOHA, PEBBLE, ROOT, ones, write_gguf, write_layout
 from helpers.drop_page import drag, drop, listed, remove, report, save, write_adapter
 from helpers.onnx_files import external, write_onnx
 from helpers.torch_files import write_sparse_torch
 
 WEIGHTS = {"model.embed_tokens.weight": (100, 16)}
 CONFIG = {"model_type": "llama", "max_position_embeddings": 7777}
-
-
-@pytest.fixture
-def lenient_page(browser):
-    """One on which a request may fail."""
-    page = browser.new_page()
-    yield page
-    page.close()
 
 
 def write_json(path, value):
@@ -302,3 +294,14 @@ def test_back_returns_to_the_place_in_a_report(view):
     page.evaluate("history.back()")
     expect(report(page, "h1")).to_have_text("Pebble")
     expect(last).to_be_in_viewport()
+
+
+def test_an_own_page_that_allows_only_the_servers_frames_still_works(view, tmp_path):
+    ours = (ROOT / "templates/view/page.html").read_text("utf-8")
+    (tmp_path / "view").mkdir()
+    (tmp_path / "view/page.html").write_text(ours.replace("frame-src 'self' blob:", "frame-src 'self'"), "utf-8")
+    page = view(PEBBLE, "--templates", tmp_path)
+    expect(report(page, "h1")).to_have_text("Pebble")
+    drop(page, LOHA)
+    page.evaluate("history.back()")
+    expect(report(page, "h1")).to_have_text("Pebble")

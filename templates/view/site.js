@@ -1,0 +1,101 @@
+// On the static site, Python runs in a worker. This comes before page.js, and takes the place of its server.
+"use strict";
+{
+  const { parts, example } = JSON.parse(document.body.dataset.site);
+  const byId = (id) => document.getElementById(id);
+  const bar = byId("progress");
+  const MEDIA_TYPES = { mjs: "text/javascript", wasm: "application/wasm", html: "text/html", md: "text/markdown" };
+  let blobs, worker;
+  let isInUse = false;
+
+  // The parts are compressed and given their types here, so that the host need know nothing of them.
+  const download = async ({ name, path }) => {
+    const response = await fetch(path);
+    if (!response.ok) throw new Error(`the host answered ${response.status} for ${path}`);
+    const counter = new TransformStream({
+      transform(chunk, output) {
+        bar.value += chunk.length;
+        output.enqueue(chunk);
+      },
+    });
+    const content = response.body.pipeThrough(counter).pipeThrough(new DecompressionStream("gzip"));
+    return [name, new Blob([await new Response(content).blob()], { type: MEDIA_TYPES[name.split(".").pop()] })];
+  };
+
+  const call = (...message) =>
+    new Promise((resolve, reject) => {
+      const { port1, port2 } = new MessageChannel();
+      port1.onmessage = ({ data }) => (data.error ? reject(new Error(data.error)) : resolve(data.value));
+      worker.onerror = () => reject(new Error("the browser stopped the worker"));
+      worker.postMessage(message, [port2]);
+    });
+
+  const startWorker = () => {
+    worker = new Worker(URL.createObjectURL(blobs["worker.mjs"]), { type: "module" });
+    return call("start", blobs);
+  };
+
+  const start = async () => {
+    bar.max = parts.reduce((sum, part) => sum + part.size, 0);
+    blobs = Object.fromEntries(await Promise.all(parts.map(download)));
+    // A second policy can only tighten the first. No file is read until it stands, and the worker inherits it.
+    const policy = { httpEquiv: "Content-Security-Policy", content: "connect-src 'none'" };
+    document.head.append(Object.assign(document.createElement("meta"), policy));
+    byId("stage").textContent = "Starting Python…";
+    bar.removeAttribute("value");
+    await startWorker();
+    return new File([blobs[example]], example, { lastModified: 0 });
+  };
+
+  const started = start()
+    .catch((error) => {
+      throw new Error(`Python could not start: ${error.message}. Reload the page, in a recent browser.`);
+    })
+    .finally(() => (byId("starting").hidden = true));
+
+  // One task at a time. A file that overflows the browser's stack ends Python, so a failure gets a new worker.
+  let queue = started;
+  const ask = (...message) => {
+    const answer = queue.then(() => call(...message));
+    queue = answer.catch(() => {
+      worker.terminate();
+      return startWorker();
+    });
+    return answer.catch((error) => {
+      throw new Error(`tensordoc failed on these files: ${error.message}`);
+    });
+  };
+
+  // A first report imports more modules, and has WebAssembly compiled. The example does that while the user chooses.
+  const warmUp = async (file) => {
+    if (isInUse) return;
+    const { report } = await ask("read", [{ name: file.name, size: file.size, file }], true);
+    if (!isInUse) await ask("document", report, "html");
+  };
+  started.then(warmUp, (error) => say({ errors: [error.message], notice: "" }));
+
+  const gone = () => new Error("This page keeps no file once it is closed. Drop the model again.");
+
+  globalThis.python = {
+    async read(list, keep, isWanted) {
+      isInUse = true;
+      await started;
+      const result = isWanted() ? await ask("read", list, keep) : {};
+      if ("unreadable" in result) throw new UnreadableFile(list[result.unreadable]);
+      return result;
+    },
+    result: () => Promise.reject(gone()),
+    async document(report, extension) {
+      await started;
+      const found = await ask("document", report, extension);
+      if (!found) throw gone();
+      return { name: found[0], blob: new Blob([found[1]], { type: `${MEDIA_TYPES[extension]};charset=utf-8` }) };
+    },
+  };
+
+  byId("example").addEventListener("click", (event) => {
+    event.stopPropagation();
+    add(started.then((file) => [{ name: file.name, file }]));
+  });
+  byId("licences").addEventListener("click", (event) => event.stopPropagation());
+}

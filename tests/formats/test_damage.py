@@ -166,8 +166,7 @@ def test_one_bad_file_does_not_stop_the_others(path, run):
 
 def test_every_finding_is_in_the_manual():
     source = "".join(file.read_text("utf-8") for file in (ROOT / "tensordoc").rglob("*.py"))
-    pages = ("warnings.md", "checks.md", "prompt-format.md")
-    manual = "".join((ROOT / "docs" / name).read_text("utf-8") for name in pages)
+    manual = (ROOT / "docs/warnings.md").read_text("utf-8")
     found = set(re.findall(r'(?:Finding|note)\(\s*"(\w+)"', source)) | {code for code, _, _ in WARNINGS}
     assert [code for code in sorted(found) if f"`{code}`" not in manual] == []
 

@@ -79,8 +79,8 @@ def number(value: float | None, digits: int = 6) -> str:
     return f"{value:.0f}" if 1 <= abs(value) < 1e12 and value.is_integer() else f"{value:.{digits}g}"
 
 
-def bits(bits_per_weight: float | None) -> str:
-    return "unknown" if bits_per_weight is None else f"{bits_per_weight:.2f}"
+def bits(bits_per_weight: float | None, decimals: int = 2) -> str:
+    return "unknown" if bits_per_weight is None else f"{bits_per_weight:.{decimals}f}"
 
 
 def shape(dimensions: Iterable[int]) -> str:

@@ -98,15 +98,10 @@ def label_notes(
         if not is_for_experts:
             label = own.label if own.name == named else claimed
             amount = f"only {share:.1f}%" if share else "none"
-            why = why_wider(checkpoint, GGML_TYPES_BY_NAME[expected])
-            cause = (
-                f"That is because {why}"
-                if why
-                else f"The largest share, {types[0].percent:.1f}%, is {types[0].name}"
-            )
-            yield Finding(
-                "label_mismatch", f"The label is {label}, but {amount} of the weights are {expected}. {cause}."
-            )
+            largest = f"the largest share, {types[0].percent:.1f}%, is {types[0].name}"
+            cause = why_wider(checkpoint, GGML_TYPES_BY_NAME[expected]) or largest
+            message = f"The label is {label}, but {amount} of the weights are {expected}: {cause}."
+            yield Finding("label_mismatch", message)
     if declared and named and own.name != named:
         yield Finding("label_mismatch", f"The file's name says {named}, but its metadata says {declared}.")
 
@@ -122,8 +117,8 @@ def why_wider(checkpoint: Checkpoint, expected: GgmlType) -> str:
         return ""
     lengths = wording.some([f"{length:,}" for length, _ in weights.most_common()])
     return (
-        f"{percent:.0f}% of the weights are in rows of {lengths}, which fall back to wider types, since such "
-        f"quants need rows that are a multiple of {expected.block}"
+        f"{percent:.0f}% of the weights are in rows of {lengths}, and such quants need rows that are a multiple "
+        f"of {expected.block}, so those weights fall back to wider types"
     )
 
 

@@ -4,6 +4,7 @@ import binascii
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from jinja2 import pass_context
@@ -24,12 +25,34 @@ def _elements(count: int, width: int = 0) -> str:
     return f"({wording.rounded(count):>{width}}) {count}"
 
 
+def _elements_in_markdown(count: int, width: int = 0) -> Markup:
+    return Markdown(_elements(count, width))
+
+
+def _element_cells(rows: Sequence[Any]) -> list[Markup]:
+    """A table's column of elements, padded as gguf-dump pads it, so that the digits line up."""
+    counts = [row.elements for row in rows]
+    width, digits = max(len(wording.rounded(count)) for count in counts), len(str(max(counts)))
+    return [Markdown(f"({wording.rounded(count):>{width}}) {count:>{digits}}") for count in counts]
+
+
+def _shape_cells(rows: Sequence[Any]) -> list[str]:
+    """The same for shapes, in a column that is set to the right."""
+    from_the_right = zip_longest(*(reversed(row.shape) for row in rows), fillvalue=0)
+    widths = [len(str(max(lengths))) for lengths in from_the_right]
+    cells = []
+    for row in rows:
+        padded = [f"{length:>{width}}" for length, width in zip(reversed(row.shape), widths, strict=False)]
+        cells.append(_row_shape(row) if row.true_shape or not row.shape else " x ".join(reversed(padded)))
+    return cells
+
+
 def _types(row: Any) -> str:
     return "; ".join(f"{use.name} in {use.blocks}" if use.blocks else use.name for use in row.types)
 
 
-def _row_bits(row: Any) -> str:
-    return "; ".join(wording.bits(use.bits) if use.bits or use.is_unknown else "-" for use in row.types)
+def _row_bits(row: Any, decimals: int = 2) -> str:
+    return "; ".join(wording.bits(use.bits, decimals) if use.bits or use.is_unknown else "-" for use in row.types)
 
 
 def _row_shape(row: Any) -> str:
@@ -155,7 +178,9 @@ _MARKDOWN: Filters = {
     # The marks in <0.01% and ~20M need no backslash.
     "percent": lambda share: Markdown(wording.percent(share)),
     "rounded": lambda count: Markdown(wording.rounded(count)),
-    "elements": lambda count, width=0: Markdown(_elements(count, width)),
+    "elements": _elements_in_markdown,
+    "element_cells": _element_cells,
+    "shape_cells": _shape_cells,
     "code": _code,
     "with_code": _with_code_spans,
     "fenced": _fenced,

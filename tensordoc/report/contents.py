@@ -20,7 +20,15 @@ def _always(report: Any) -> bool:
 
 
 def _has_map(report: Any) -> object:
-    return report.types[1:] and (report.pictures.maps or report.pictures.maps_left_out)
+    return _has_types(report) and (report.pictures.maps or report.pictures.maps_left_out)
+
+
+def _has_weights(report: Any) -> object:
+    return report.types and report.kind != "importance matrix"
+
+
+def _has_types(report: Any) -> object:
+    return _has_weights(report) and not report.storage.only_type
 
 
 def _has_magnitudes(report: Any) -> object:
@@ -42,19 +50,19 @@ _CHAPTERS = (
     Chapter("adapter", "adapter", "Adapter", lambda report: report.adapter),
     Chapter("trainable", "trainable", "Trainable parameters", lambda report: report.trainable_rows),
     Chapter("training", "training", "Training", lambda report: report.training),
-    Chapter("shares", "structure", "Where the weights are", lambda report: report.types, _HTML),
-    Chapter("", "types", "Tensor types", lambda report: report.types[1:], _HTML),
+    Chapter("shares", "structure", "Where the weights are", _has_weights, _HTML),
+    Chapter("", "types", "Tensor types", _has_types, _HTML),
     Chapter("map", "map", "Quantisation map", _has_map, _HTML),
     Chapter("magnitudes", "statistics", "Magnitude by block", _has_magnitudes, _HTML),
     Chapter("architecture", "architecture", "Architecture", _has_architecture, is_narrow=True),
     Chapter("memory", "memory", "Memory", lambda report: report.memory, is_narrow=True),
-    Chapter("shares", "structure", "", lambda report: report.types, _MARKDOWN),
+    Chapter("shares", "structure", "", _has_weights, _MARKDOWN),
     Chapter("updates", "statistics", "", lambda report: report.update_norms, _MARKDOWN),
     Chapter("prompt", "prompt-format", "Prompt format", lambda report: report.prompt and report.prompt.text),
     Chapter("container", "container", "Imports", lambda report: report.checkpoint.imports),
     Chapter("container", "container", "Graph", lambda report: report.checkpoint.graph),
     Chapter("configuration", "configuration", "Configuration", lambda report: report.sidecars),
-    Chapter("metadata", "metadata", "Metadata", _always),
+    Chapter("metadata", "metadata", "Metadata", lambda report: report.metadata),
     Chapter("landmarks", "landmarks", "Landmarks", lambda report: report.landmarks),
     Chapter("overview", "tensors", "", _always, _MARKDOWN),
     Chapter("offsets", "offsets", "Data offsets", lambda report: report.options.offsets),
@@ -69,3 +77,9 @@ ANCHORS = {chapter.anchor for chapter in _CHAPTERS}
 
 def chapters_of(report: Any, language: str) -> list[Chapter]:
     return [chapter for chapter in _CHAPTERS if language in chapter.languages and chapter.is_present(report)]
+
+
+def anchors_without_chapter(report: Any) -> list[str]:
+    """Links to these have always worked, so a page keeps them even where it has nothing to show there."""
+    present = {chapter.anchor for chapter in chapters_of(report, "html")}
+    return [anchor for anchor in ("structure", "types", "map", "metadata") if anchor not in present]

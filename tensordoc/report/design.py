@@ -99,8 +99,12 @@ def _rows(tower: Tower) -> dict[str, str | None]:
         "input_channels": listed("channels"),
         "mel_bins": listed("mel_bins"),
         "sampling_rate": f"{figures.sampling_rate:,} Hz" if figures.sampling_rate else None,
-        "from_shapes": wording.some(measured, len(measured)),
+        "from_shapes": _measured(measured),
     }
+
+
+def _measured(captions: Sequence[str]) -> str | None:
+    return f"The tensors' shapes gave the {wording.some(captions, len(captions))}." if captions else None
 
 
 def _word(text: str | None, ending: str = "") -> str | None:

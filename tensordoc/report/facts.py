@@ -13,7 +13,7 @@ _CAPTIONS = {
     "norm": "Normalization",
     "layer_kinds": "Kinds of layer",
     "cross_attention_width": "Cross-attention width",
-    "from_shapes": "Read from the shapes",
+    "from_shapes": "Source",
     "training_images": "Training images, with repeats",
 }
 

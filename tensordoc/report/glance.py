@@ -1,20 +1,20 @@
 """The few lines that answer "what is this?", for a model and for an adapter."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.adapters.adapter import Adapter
+from tensordoc.analysis import Analysis
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity.families import Family
 from tensordoc.identity.naming import declared_base
-from tensordoc.metadata.calibration import calibration
-from tensordoc.model import Kind, Progress
+from tensordoc.metadata.calibration import calibration, was_made_with_importance_matrix
+from tensordoc.model import Progress
 from tensordoc.report.facts import Fact, fact, facts
 from tensordoc.sizes.memory import Memory
-from tensordoc.sizes.totals import Totals
-from tensordoc.sizes.trainable import Count, Trainable
+from tensordoc.sizes.trainable import Count
 from tensordoc.structure.english import english
 from tensordoc.structure.flow import is_bare, is_stage
 from tensordoc.structure.groups import Group, Structure
@@ -30,15 +30,10 @@ class Figure(NamedTuple):
     remark: str = ""
 
 
-def glance_facts(
-    checkpoint: Checkpoint,
-    totals: Totals,
-    kind: Kind,
-    architecture: str | None,
-    stacks: Sequence[str],
-    quantisation: str | None,
-    trainable: Trainable | None,
-) -> list[Fact]:
+def glance_facts(analysis: Analysis, architecture: str | None, stacks: Sequence[str]) -> list[Fact]:
+    checkpoint, totals, kind, trainable = analysis.checkpoint, analysis.totals, analysis.kind, analysis.trainable
+    quantisation = analysis.quantisation
+    is_one_type = [row.name for row in analysis.types] == [quantisation.name]
     partial = " (partial)" if totals.partial else ""
     names = [file.name for file in checkpoint.files]
     stored_as = checkpoint.traits.title
@@ -64,7 +59,8 @@ def glance_facts(
         "size": wording.size(totals.bytes) + partial,
         "routed_experts": wording.size(totals.expert_bytes) if totals.expert_bytes else None,
         "bits_per_weight": wording.bits(totals.bits_per_weight),
-        "quantisation": quantisation,
+        "quantisation": None if is_one_type else quantisation.label or "unknown",
+        "importance_matrix": _use_of_importance_matrix(analysis),
         "licence": wording.shorten(checkpoint.text("general.license"), 100),
         "saved_at": checkpoint.progress and saved_at(checkpoint.progress),
         "tensors": wording.exact(totals.tensors) + partial,
@@ -72,7 +68,39 @@ def glance_facts(
     }
     if kind == "importance matrix":
         values = {key: value for key, value in values.items() if key not in _OF_WEIGHTS} | _calibration(checkpoint)
-    return facts(values)
+    is_one_file = len(names) == 1
+    return [each._replace(name="File") if each.key == "files" and is_one_file else each for each in facts(values)]
+
+
+def key_facts(glance: Sequence[Fact], analysis: Analysis, said: Container[str]) -> list[Fact]:
+    """Those that add something to the summary. It rounds the parameters, so their rows are exact."""
+    checkpoint, totals = analysis.checkpoint, analysis.totals
+    adds = {
+        "format": bool(checkpoint.version) or not checkpoint.traits.is_file,
+        "architecture": bool(analysis.settings.architecture or analysis.design.style or analysis.family)
+        and not (analysis.adapter and (analysis.family or analysis.settings.from_config)),
+        "active_parameters": totals.active_parameters is not None,  # If not, a note says why.
+    }
+    exact = {
+        "parameters": wording.exact(totals.parameters) + (" (partial)" if totals.partial else ""),
+        "active_parameters": f"{wording.exact(totals.active_parameters)} for each token, embeddings included",
+    }
+    return [
+        each._replace(value=exact.get(each.key, each.value))
+        for each in glance
+        if adds.get(each.key, each.key not in said)
+    ]
+
+
+def _use_of_importance_matrix(analysis: Analysis) -> str | None:
+    """For a quantised GGUF model."""
+    values = analysis.checkpoint.values
+    if was_made_with_importance_matrix(values):
+        datasets, chunks, _ = calibration(values)
+        data = " of ".join(filter(None, (wording.counted(chunks, "chunk") if chunks else "", datasets)))
+        return f"used, measured on {data}" if data else "used"
+    is_quant = analysis.checkpoint.traits.has_ggml_types and not analysis.quantisation.is_plain
+    return "none recorded" if is_quant and analysis.kind == "model" else None
 
 
 def _trainable(count: Count) -> str:
@@ -91,17 +119,10 @@ def _calibration(checkpoint: Checkpoint) -> dict[str, str | None]:
     return {"dataset": datasets or None, "chunks": f"{chunks:,}{of_size}" if chunks else None}
 
 
-def figures(
-    checkpoint: Checkpoint,
-    totals: Totals,
-    kind: Kind,
-    quantisation: str | None,
-    adapter: Adapter | None,
-    family: Family | None,
-    memory: Memory | None,
-    trainable: Trainable | None,
-) -> list[Figure]:
+def figures(analysis: Analysis, memory: Memory | None) -> list[Figure]:
     """The headline of a page."""
+    checkpoint, totals, trainable = analysis.checkpoint, analysis.totals, analysis.trainable
+    adapter, family = analysis.adapter, analysis.family
     partial = " (partial)" if totals.partial else ""
     counted = wording.exact(totals.parameters) if totals.parameters else ""
     found = [Figure("Parameters", wording.short(totals.parameters), counted + partial)]
@@ -125,11 +146,15 @@ def figures(
             *ranks,
             *found,
         ]
-    if kind == "importance matrix":
+    if analysis.kind == "importance matrix":
         return [*(Figure(each.name, each.value) for each in facts(_calibration(checkpoint))), size]
-    if quantisation:
-        found.append(Figure("Quantisation", quantisation))
-    found.append(Figure("Bits per weight", wording.bits(totals.bits_per_weight)))
+    if not analysis.quantisation.is_plain:
+        remark = ""
+        if _use_of_importance_matrix(analysis):
+            is_used = was_made_with_importance_matrix(checkpoint.values)
+            remark = "with an importance matrix" if is_used else "no importance matrix recorded"
+        found.append(Figure("Quantisation", analysis.quantisation.label or "unknown", remark))
+        found.append(Figure("Bits per weight", wording.bits(totals.bits_per_weight)))
     if memory:
         remark = f"{memory.label}, at {memory.chosen.context:,} tokens{partial}"
         found.append(Figure("Memory", memory.rounded(memory.chosen.needed_bytes), remark))

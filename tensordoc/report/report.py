@@ -22,7 +22,7 @@ from tensordoc.options import Detail, Options
 from tensordoc.report import glance
 from tensordoc.report.configuration import Sidecar, sidecars
 from tensordoc.report.container import Container, describe_container
-from tensordoc.report.contents import Chapter, chapters_of
+from tensordoc.report.contents import Chapter, anchors_without_chapter, chapters_of
 from tensordoc.report.design import TowerFacts, design_facts, tower_facts
 from tensordoc.report.detail import Plan, lay_out, room_for_tables
 from tensordoc.report.facts import Fact, fact
@@ -41,6 +41,7 @@ from tensordoc.report.sections import (
     joined,
     row_anchors,
 )
+from tensordoc.report.storage import Storage
 from tensordoc.report.tokens import special_tokens
 from tensordoc.report.trainable import TrainableRow, trainable_rows
 from tensordoc.report.training import About, Training, describe_about, describe_training, records_triggers
@@ -172,6 +173,10 @@ class Report(ShownInNotebooks):
         """What the report has to show in "markdown" or "html", in order."""
         return chapters_of(self, language)
 
+    @property
+    def bare_anchors(self) -> list[str]:
+        return anchors_without_chapter(self)
+
     def _repr_markdown_(self) -> str:
         return self.to_markdown()
 
@@ -288,39 +293,32 @@ class Report(ShownInNotebooks):
 
     @property
     def only_type(self) -> str | None:
-        """The type of every tensor, where they have but one."""
+        """The type of every tensor, where they have but one. Released templates ask for it."""
         return self.types[0].name if len(self.types) == 1 else None
 
-    @property
-    def _quantisation_row(self) -> str | None:
-        """None where the summary has said all that there is to say."""
-        if self.only_type and self.only_type == self.quantisation:
-            return None
-        return self.analysis.quantisation.label or "unknown"
+    @cached_property
+    def storage(self) -> Storage:
+        return Storage(self.analysis, self.selected)
 
     @cached_property
     def glance(self) -> list[Fact]:
-        found = glance.glance_facts(
-            self.checkpoint,
-            self.totals,
-            self.kind,
-            self.architecture_name,
-            self.outline,
-            self._quantisation_row,
-            self.analysis.trainable,
-        )
+        found = glance.glance_facts(self.analysis, self.architecture_name, self.outline)
         return found + self._measured_facts + (self.ollama.facts if self.ollama else [])
 
     @property
+    def said(self) -> frozenset[str]:
+        """The keys of the facts that the summary gives."""
+        return self._summary.said
+
+    @property
+    def key_facts(self) -> list[Fact]:
+        return glance.key_facts(self.glance, self.analysis, self.said)
+
+    @property
     def brief_facts(self) -> list[Fact]:
-        """To keep to one screen, those that the summary or another row has given are left out."""
-        is_said = {
-            "bits_per_weight": True,
-            "architecture": self.adapter is not None and not self.architecture_name,
-            "structure": len(self.outline) == 1,
-            "quantisation": self._summary.names_quantisation,
-        }
-        return [fact for fact in self.glance + self.adapter_facts if not is_said.get(fact.key)]
+        """For a terminal, which has one screen."""
+        left_out = {*self.said, "format", "active_parameters", "declared_base"}
+        return [fact for fact in self.key_facts + self.adapter_facts if fact.key not in left_out]
 
     @property
     def progress_cells(self) -> list[str]:
@@ -347,16 +345,7 @@ class Report(ShownInNotebooks):
 
     @cached_property
     def figures(self) -> list[Figure]:
-        return glance.figures(
-            self.checkpoint,
-            self.totals,
-            self.kind,
-            self._quantisation_row,
-            self.analysis.adapter,
-            self.family,
-            self.memory,
-            self.analysis.trainable,
-        )
+        return glance.figures(self.analysis, self.memory)
 
     @cached_property
     def adapter_facts(self) -> list[Fact]:
@@ -372,6 +361,13 @@ class Report(ShownInNotebooks):
     @cached_property
     def architecture_facts(self) -> list[Fact]:
         return design_facts(self.analysis.design)
+
+    @property
+    def architecture_rows(self) -> list[Fact]:
+        """Without a bare number of layers, where the summary and the diagram have just given it."""
+        is_said = "structure" in self.said and self.diagram and len(self.outline) == 1
+        bare = fact("layers", wording.exact(self.hyperparameters.layers))
+        return [each for each in self.architecture_facts if not (is_said and each == bare)]
 
     @property
     def architecture(self) -> list[Fact]:
@@ -420,7 +416,7 @@ class Report(ShownInNotebooks):
 
     @cached_property
     def landmarks(self) -> list[Landmark]:
-        return landmarks(self.selected)
+        return [] if self.analysis.has_llama_cpp_names else landmarks(self.selected)  # Those are all standard.
 
     @property
     def has_conv1d(self) -> bool:

@@ -179,8 +179,9 @@ def _attention(block: Block, with_heads: bool) -> str:
     words = mid_sentence((block.attention_design, "attention")) if block.attention_design else "self-attention"
     if not (block.heads and with_heads):
         return words
-    sharing = f" sharing {block.kv_heads:,}" if block.attention_design in ("grouped_query", "multi_query") else ""
-    return f"{words} ({wording.counted(block.heads, 'head')}{sharing})"
+    if block.attention_design in ("grouped_query", "multi_query"):
+        return f"{words} ({block.heads:,} query heads, {wording.counted(block.kv_heads or 1, 'key-value head')})"
+    return f"{words} ({wording.counted(block.heads, 'head')})"
 
 
 def _windows(blocks: Sequence[Block]) -> Iterator[_Clause]:

@@ -43,33 +43,46 @@ _ADAPTED_AREAS = {
 class Summary(NamedTuple):
     model: str  # what holds for every quant of it
     storage: str
-    names_quantisation: bool
+    said: frozenset[str]  # the keys of the facts that it gives, which need no row beside it
 
 
 def summarise(analysis: Analysis, tags: Sequence[str], attached: Analysis | None = None) -> Summary:
     """`tags` are the commonest in an adapter's training captions. `attached` is one that a model carries."""
+    said = {"kind", "bits_per_weight", "quantisation", "structure"}
+    if not analysis.totals.partial:
+        said.add("size")
     if not analysis.totals.tensors:
         sentences = _empty(analysis)
     elif analysis.adapter and not (analysis.purpose and analysis.purpose.part.noun):
         sentences = _adapter(analysis, analysis.adapter, tags)
+        said |= {"algorithm", "trigger_phrase"}
+        if not analysis.checkpoint.text("modelspec.trigger_phrase").strip():
+            said.add("tags")
+        if len(analysis.adapter.mix) == 1:
+            said.add("modules")
+        if len(analysis.adapter.ranks) <= 2:
+            said.add("rank")
     elif analysis.kind == "importance matrix":
         sentences = _importance_matrix(analysis)
+        said |= {"dataset", "chunks"}
     else:
-        sentences = _model(analysis)
+        has_blocks = not analysis.totals.partial and (analysis.purpose is None or analysis.purpose.part.has_blocks)
+        built = how_it_is_built(analysis) if has_blocks else ""
+        sentences = _model(analysis, built)
+        if not built:
+            said.remove("structure")
     return Summary(
         model=" ".join(f"{sentence}." for sentence in (*sentences, _carried(attached)) if sentence),
         storage=f"{_storage(analysis)}.",
-        names_quantisation=_has_quantisation(analysis) and not analysis.quantisation.is_mixed,
+        said=frozenset(said),
     )
 
 
-def _model(analysis: Analysis) -> Iterator[str]:
+def _model(analysis: Analysis, built: str) -> Iterator[str]:
     purpose = analysis.purpose
     if purpose:
         yield what_it_does(analysis, purpose)
     what = _what_it_is(analysis)
-    has_blocks = not analysis.totals.partial and (purpose is None or purpose.part.has_blocks)
-    built = how_it_is_built(analysis) if has_blocks else ""
     if use := list(how_it_is_used(analysis)):  # It takes the place of one sentence, to keep to four.
         yield f"{what}, and {uncapitalised(built)}" if built else what
         yield f"It {wording.clauses(use)}"
@@ -238,7 +251,7 @@ def _storage(analysis: Analysis) -> str:
             else f"{',' if is_sharded else ''} in {analysis.quantisation.label}"
         )
     sentence += f", and takes {wording.size(analysis.model_bytes)}"
-    if totals.bits_per_weight:
+    if totals.bits_per_weight and not analysis.quantisation.is_plain:
         sentence += f" at {wording.number(round(totals.bits_per_weight, 2))} bits per weight"
     if analysis.model_bytes < totals.bytes:
         sentence += f", or {wording.size(totals.bytes)} with the state of its training"

@@ -99,7 +99,7 @@ def test_a_surprising_size_is_explained(quant, tmp_path, run):
     assert "bits per weight," not in run("card", quant("m-Q4_0.gguf")).out
     card = run("card", quant("m-Q2_K.gguf")).out
     assert "At 4.50 bits per weight, Q2_K is larger than its label suggests" in card
-    assert "100% of the weights are in rows of 64, which fall back to wider types" in card
+    assert "100% of the weights are in rows of 64, and such quants need rows that are a multiple of 256" in card
     assert (
         "8.50 bits per weight, because its weights are Q8_0 100%" in run("card", quant("m-Q4_1.gguf", "Q8_0")).out
     )

@@ -403,7 +403,7 @@ def test_a_diff_names_the_optimisers_tensors_as_they_are_stored(path, tmp_path):
 
 def test_the_summary_gives_the_size_with_and_without_the_state_of_training(path):
     assert tensordoc.describe(training_run(path)).summary.endswith(
-        "takes 64 bytes at 32 bits per weight, or 376 bytes with the state of its training."
+        "takes 64 bytes, or 376 bytes with the state of its training."
     )
 
 

@@ -32,7 +32,7 @@ def test_a_file_has_one_label_in_its_report_and_its_card(tmp_path, run, name, ty
 
 def test_a_misleading_label_is_given_its_cause(tmp_path):
     (note,) = document(write(tmp_path / "m-Q4_K_XL.gguf", "Q5_0", Q4_K_M))["notes"]
-    assert note["message"].startswith("The label is Q4_K_XL, but none of the weights are Q4_K. That is because")
+    assert note["message"].startswith("The label is Q4_K_XL, but none of the weights are Q4_K: 100% of the weights")
     assert "rows of 64" in note["message"]
 
 

@@ -51,6 +51,7 @@ def test_the_first_releases_templates_work_as_overrides(run, arguments, text):
 
 def test_an_old_override_prints_the_rows_that_ours_does(run):
     def tensor_rows(*flags):
-        return [row for row in table_rows(run(PEBBLE, *flags).out) if row[1].endswith(".weight")]
+        rows = [row for row in table_rows(run(PEBBLE, *flags).out) if row[1].endswith(".weight")]
+        return [([cell.replace(" ", "") for cell in row[:-1]], float(row[-1])) for row in rows]
 
     assert tensor_rows("--templates", HERE / "templates_1") == tensor_rows() != []

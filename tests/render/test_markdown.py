@@ -97,16 +97,11 @@ def test_a_group_keeps_gguf_dumps_form(run):
     markdown = run(PEBBLE).out
     assert '### <a name="blk_1">Block 1 Tensor Group : ~37K Elements</a>' in markdown
     assert "- Total elements in blk.1: (~37K) 36992\n- Percentage of total elements: 22.50%" in markdown
-    row = [
-        "12",
-        "blk.1.attn_q.weight",
-        "Block 1 Attention Query (W)",
-        "(  ~4K) 4096",
-        "64 x 64 x 1 x 1",
-        "Q4_0",
-        "4.50",
-    ]
-    assert row in table_rows(markdown)
+    query = "|   12 | blk.1.attn_q.weight      | Block 1 Attention Query (W)                    |"
+    assert f"{query} (~4K) 4096 |  64 x  64 x 1 x 1 | Q4_0 |  4.5000 |" in markdown
+    assert "| ( 64)   64 |  64 x   1 x 1 x 1 | F32  | 32.0000 |" in markdown
+    assert "- Bits per Weight (BPW) for blk.1: 4.5952 bits" in markdown
+    assert markdown.index("Total BPW for pebble-Q4_0.gguf: 5.3935 bits") > markdown.index("for blk.3: 5.4810 bits")
 
 
 def test_links_resolve_and_no_anchors_leaves_no_html(run):

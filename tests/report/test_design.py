@@ -57,7 +57,7 @@ def test_facts_from_gguf(tmp_path, head, tied):
     report = tensordoc.describe(tensordoc.read(write_gguf(tmp_path / "m.gguf", tensors, metadata)))
     found = {fact.key: fact.value for fact in report.architecture}
     assert (found["tied_embeddings"], found["norm"]) == (tied, "RMSNorm, epsilon 1e-05")
-    assert found["from_shapes"] == "width and vocabulary"
+    assert found["from_shapes"] == "The tensors' shapes gave the width and vocabulary."
 
 
 def test_a_nested_encoder_has_a_table_of_its_own(tmp_path):

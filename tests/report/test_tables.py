@@ -12,7 +12,7 @@ def test_a_large_model_folds_by_itself_and_says_so(tmp_path, run):
     path = write_layout(tmp_path / "m", mixture_of_experts(20, 100))
     markdown = run(path).out
     assert len(markdown) < 20_000
-    assert all(text in markdown for text in ("Blocks 0-19, 20 alike", '"Up" (W) x 100', "--detail full"))
+    assert all(text in markdown for text in ("Blocks 0-19 Tensor Group", '"Up" (W) x 100', "--detail full"))
     assert f"model.layers.{{0-19}}: (~808K) {20 * (256 + 1600 + 128 + 300 * 128)}" in markdown
     assert run(path, "--detail", "full").out.count("_proj.weight") == 20 * 302
     assert "T_ID" not in run(path, "--detail", "summary").out
@@ -35,7 +35,7 @@ def test_folding_hides_no_odd_block_or_expert(tmp_path, run):
     markdown = run(write_layout(tmp_path / "m", shapes), "--detail", "folded").out
     assert all(
         text in markdown
-        for text in ("Blocks 0-1, 3, 3 alike", "Block 2 Tensor", "F32 in 0; F16 in 1, 3", "{0,2-3}.up_proj")
+        for text in ("Blocks 0-1, 3 Tensor Group", "Block 2 Tensor", "F32 in 0; F16 in 1, 3", "{0,2-3}.up_proj")
     )
 
 

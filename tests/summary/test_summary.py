@@ -16,9 +16,9 @@ def test_a_language_model_in_four_sentences(tmp_path):
     assert summary(tmp_path, layouts.language_model(4), config=layouts.config(4)) == (
         "This model generates text. "
         "It is a decoder-only language model with 228K parameters and a context of 2,048 tokens. "
-        "It has 4 blocks of width 64, with grouped-query attention (8 heads sharing 2) "
+        "It has 4 blocks of width 64, with grouped-query attention (8 query heads, 2 key-value heads) "
         "and a gated feed-forward network. "
-        "It is stored as safetensors in F16, and takes 446.12 KiB at 16 bits per weight."
+        "It is stored as safetensors in F16, and takes 446.12 KiB."
     )
 
 

@@ -115,7 +115,7 @@ def saved_at(progress: Progress) -> str:
 
 def _calibration(checkpoint: Checkpoint) -> dict[str, str | None]:
     datasets, chunks, size = calibration(checkpoint.values)
-    of_size = f" of {size:,} tokens" if size else ""
+    of_size = f", each of {size:,} tokens" if size else ""
     return {"dataset": datasets or None, "chunks": f"{chunks:,}{of_size}" if chunks else None}
 
 

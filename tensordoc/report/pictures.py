@@ -92,6 +92,10 @@ class Pictures(NamedTuple):
     maps_left_out: list[str]  # their titles
     ranks: list[RankChart]
 
+    @property
+    def ranks_vary_in_a_block(self) -> bool:
+        return any(bar.lowest != bar.highest for chart in self.ranks for bar in chart.bars)
+
 
 def draw(
     cells: Sequence[Cell],

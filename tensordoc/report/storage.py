@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.analysis import Analysis
+from tensordoc.model import Finding
 from tensordoc.sizes.totals import Share
 from tensordoc.structure.groups import Group, Structure
 
 _MOST_ROWS = 40
+_FEW_BUFFERS = 0.001  # as a share of the elements
 
 
 class LayerType(NamedTuple):
@@ -65,8 +67,19 @@ class Storage:
         ]
 
     @property
+    def minor_note(self) -> Finding | None:
+        """The note on buffers, if they are few. It then stands only beside the number of elements."""
+        totals = self._analysis.totals
+        notes = (note for note in self._analysis.packing.notes if note.code == "buffers")
+        return next(notes, None) if totals.buffers < _FEW_BUFFERS * totals.elements else None
+
+    @property
     def on_elements(self) -> str:
-        """A sentence to follow the number of elements, where packing makes that look too small."""
+        """What follows the number of elements, to say why it is not the number of parameters."""
+        minor = self.minor_note.message if self.minor_note else ""
+        return " ".join(filter(None, (self._on_packing(), minor)))
+
+    def _on_packing(self) -> str:
         totals = self._analysis.totals
         if not self.packed_types or not totals.parameters or totals.parameters <= totals.elements:
             return ""

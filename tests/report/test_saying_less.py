@@ -96,3 +96,18 @@ def test_packed_elements_and_their_type_are_explained(tmp_path):
     assert "U8 (packed MXFP4)" in markdown and "U8 (packed MXFP4)" in text
     for document in (markdown, page):
         assert "fewer than the 8.26K parameters, because each packed element of U8 holds several" in document
+
+
+def test_a_few_buffers_are_mentioned_beside_the_elements_and_many_at_the_top(tmp_path):
+    markdown, page, text = documents(tensordoc.describe(LOHA))
+    assert markdown.index("Parameters leave out 8") > markdown.index("Total number of elements")
+    assert (page.count("Parameters leave out 8"), "leave out" in text, "## Notes" in markdown) == (1, False, False)
+    shapes = layouts.language_model(2) | {"model.embeddings.position_ids": ("I64", 1, 2048)}
+    report = tensordoc.describe(write_layout(tmp_path / "m", shapes))
+    assert "## Notes\n\n- Parameters leave out 2,048" in report.to_markdown()
+
+
+def test_tokens_without_ids_get_no_column_for_them(tmp_path):
+    path = write_layout(tmp_path / "model.safetensors", layouts.language_model(2))
+    (tmp_path / "tokenizer_config.json").write_text('{"mask_token": "[MASK]"}')
+    assert ["Mask", "[MASK]"] in table_rows(tensordoc.describe(path).to_markdown())

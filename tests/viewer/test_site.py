@@ -107,6 +107,19 @@ def test_files_outlast_the_history_a_reload_and_a_second_tab(page, tmp_path):
     assert listed(popup.value) == [PEBBLE.name]
 
 
+def test_back_passes_through_links_inside_a_report(page):
+    wait_for_python(page)
+    drop(page, PEBBLE)
+    drop(page, LOHA)
+    report(page, "nav a").last.click()
+    expect(report(page, "h1")).not_to_be_in_viewport()
+    page.evaluate("history.back()")
+    expect(report(page, "h1")).to_be_in_viewport()
+    expect(report(page, "h1")).to_have_text("Mossfox")
+    page.evaluate("history.back()")
+    expect(report(page, "h1")).to_have_text("Pebble")
+
+
 def test_the_policy_binds_the_page_and_the_worker(lenient_page, site_host, tmp_path):
     page = lenient_page
     (tmp_path / "index.html").write_text("<script>new Worker(URL.createObjectURL(new Blob([''])))</script>")

@@ -9,15 +9,17 @@ from tensordoc.fit.base_components import BaseComponent
 from tensordoc.fit.targets import Match
 from tensordoc.fit.weights import Weight
 from tensordoc.structure.components import MAIN
+from tensordoc.structure.english import mid_sentence
 
 
 class Shortfall(NamedTuple):
     changed: int
     blocks: int  # of the same stack, that have such layers
     is_doubtful: bool
+    noun: str  # for one block of that stack: down block
 
     def __str__(self) -> str:
-        return f"it changes only {self.changed:,} of the base's {self.blocks:,} blocks"
+        return f"it changes only {self.changed:,} of the base's {self.blocks:,} {self.noun}s"
 
 
 def shortfall_of(adapter: Analysis, matches: Sequence[Match]) -> Shortfall | None:
@@ -42,7 +44,8 @@ def _in_stack(adapter: Analysis, base: BaseComponent, stack: str, targets: list[
         return None
     # Unrelated denoisers share their names and widths, as CogVideoX with 42 blocks and Mochi with 48 do.
     is_telling = is_few or base.embedding is None
-    return Shortfall(len(changed), len(blocks), is_doubtful=is_telling and not _is_explained(adapter, base.model))
+    is_doubtful = is_telling and not _is_explained(adapter, base.model)
+    return Shortfall(len(changed), len(blocks), is_doubtful, noun=mid_sentence(targets[0].group.terms))
 
 
 def _block_numbers(weights: list[Weight]) -> list[int]:

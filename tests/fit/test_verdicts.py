@@ -181,6 +181,6 @@ def test_a_few_blocks_of_its_own_family_fit_with_a_remark(fit):
     base = weights(layers | {"vector_in.in_layer": (3072, 768)})
     result = fit(lora({"double_blocks.7.img_attn.qkv": (9216, 3072)}, "lora_unet_"), base)
     assert result.verdict == "fits"
-    assert "only 1 of the base's 19 blocks" in result.remarks[0]
+    assert "only 1 of the base's 19 double-stream blocks" in result.remarks[0]
     klein = blocks("double_blocks", 5, {"img_attn.qkv": (9216, 3072)})
     assert fit(lora(klein, "lora_unet_"), base).verdict == "unknown"

@@ -1,0 +1,45 @@
+// Adding files to the list, and taking them out. Each change is a step in the history.
+
+let pending = []; // files that are still being read, which a quick second drop takes along
+
+function change(list) {
+  pending = [];
+  takeTurn(async (turn) => show(await read(list, true, turn), turn, history.pushState));
+}
+
+// Unless `keep`, another model takes the place of the one on screen.
+function add(finding, keep = false) {
+  takeTurn(async (turn) => {
+    const found = await finding;
+    if (!found.length) throw new Error("There are no files in what you dropped.");
+    if (found.length > MOST_FILES) throw new Error("That is too many files. Drop one model's folder.");
+    const entries = found.map(({ name, file }) => ({ name, file, size: file.size, modified: file.lastModified }));
+    pending = [...(await without(pending, entries)), ...entries];
+    const added = pending;
+    say({ errors: [], notice: `Reading ${added.length === 1 ? added[0].name : `${added.length} files`}…` });
+    try {
+      const view = await read([...(await without(shown.list, added)), ...added], keep, turn);
+      const isNew = (entry) => added.some(({ file }) => file === entry.file);
+      const isExplained = view.list.filter(isNew).every((entry) => entry.state === "unused");
+      await show({ ...view, isExplained, notice: `${view.notice} ${closedBy(view)}`.trim() }, turn, history.pushState);
+    } finally {
+      if (turn === latestTurn) pending = [];
+    }
+  });
+}
+
+// A file that is chosen again is listed once. Two unzipped configs can have the same name, size and date.
+async function without(list, added) {
+  const twins = new Map(added.map((entry) => [identity(entry), entry]));
+  const start = (entry) => entry.file?.slice(0, 2 ** 16).text().catch(() => null);
+  const isRepeated = async (entry, twin) => twin && (await start(entry)) === (await start(twin));
+  const repeated = await Promise.all(list.map((entry) => isRepeated(entry, twins.get(identity(entry)))));
+  return list.filter((_, position) => !repeated[position]);
+}
+
+function closedBy(view) {
+  const staying = new Set(view.list.map(identity));
+  const gone = shown.list.filter((entry) => entry.state === "used" && !staying.has(identity(entry)));
+  const names = gone.length > 2 ? `${gone.length} files` : gone.map((entry) => entry.label.split("/").pop()).join(" and ");
+  return names && `Closed ${names}.`;
+}

@@ -1,0 +1,89 @@
+// Putting a view on screen: its messages, its list of files, its report and the buttons that save it.
+
+const SAVE_BUTTONS = { html: "save-html", md: "save-markdown" };
+
+const scrolled = new Map(); // how far down each model was read
+
+function make(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+// Messages put commands between backticks.
+function withCode(text) {
+  return text.split(/`([^`\n]+)`/).map((piece, position) => (position % 2 ? make("code", {}, piece) : piece));
+}
+
+function say({ errors, notice }) {
+  element("status").textContent = notice;
+  element("error").hidden = !errors.length;
+  element("error").replaceChildren(...withCode(errors.join("\n")));
+}
+
+function chip(entry) {
+  const onclick = () => change(shown.list.filter((other) => other !== entry));
+  const remove = make("button", { ariaLabel: `Remove ${entry.label}`, title: "Remove", onclick }, "×");
+  return make("span", { className: `file ${entry.state}`, title: entry.note }, make("bdi", {}, entry.label), remove);
+}
+
+function showList({ list, isExplained }) {
+  const unused = list.filter((entry) => entry.state === "unused");
+  const reasons = unused.map((entry) => make("li", {}, chip(entry), " ", ...withCode(entry.note)));
+  const summary = make("summary", {}, `${unused.length} ${unused.length === 1 ? "file is" : "files are"} not used`);
+  const picker = make("input", { id: "more", type: "file", multiple: true, hidden: true, onchange: addChosen });
+  fileList.hidden = !list.length;
+  fileList.replaceChildren(
+    make("div", { className: "chips" }, ...list.filter((entry) => entry.state !== "unused").map(chip)),
+    make("button", { className: "link", title: "Keep these files, and add more", onclick: () => picker.click() }, "Add"),
+    make("button", { className: "link", onclick: () => change([]) }, "Clear"),
+    make("details", { hidden: !unused.length, open: isExplained }, summary, make("ul", {}, ...reasons)),
+    picker,
+  );
+}
+
+// `record` is the history's pushState or replaceState.
+async function show(view, turn, record) {
+  const html = view.report && (await copyOf(view.report, "html"));
+  const served = html && (await python.served?.(view.report));
+  if (turn !== latestTurn) return;
+  shown = view;
+  if (view.list.length) views.set(view.id, view);
+  // The history's own copy of a view outlives a reload, but a browser may lose it on Back.
+  const url = new URL(location);
+  url.searchParams.set("report", view.id);
+  record?.call(history, view, "", url);
+
+  say(view);
+  showList(view);
+  element("welcome").hidden = Boolean(html);
+  document.title = "tensordoc";
+  // A new frame, because changing the address of the old one would add a step to the history.
+  const frame = element("report").cloneNode();
+  frame.hidden = !html;
+  frame.removeAttribute("src");
+  if (html) Object.assign(frame, { src: served ?? html.url, onload: () => adopt(frame, view) });
+  element("report").replaceWith(frame);
+  for (const extension of Object.keys(SAVE_BUTTONS)) offerToSave(view, extension);
+}
+
+async function offerToSave(view, extension) {
+  const button = element(SAVE_BUTTONS[extension]);
+  button.hidden = true;
+  try {
+    const copy = view.report && (await copyOf(view.report, extension));
+    if (copy && view === shown) Object.assign(button, { href: copy.url, download: copy.name, hidden: false });
+  } catch (error) {
+    if (view === shown) say({ errors: [error.message], notice: "" });
+  }
+}
+
+function adopt({ contentDocument, contentWindow: inner }, view) {
+  if (!contentDocument) return;
+  acceptDrops(inner);
+  document.title = `${contentDocument.title} · tensordoc`;
+  inner.focus();
+  const model = view.list.filter((entry) => entry.state === "used").map(identity).join();
+  if (scrolled.has(model)) inner.scrollTo({ top: scrolled.get(model), behavior: "instant" });
+  inner.addEventListener("scroll", () => scrolled.set(model, inner.scrollY), { passive: true });
+}

@@ -20,15 +20,16 @@ function add(finding, keep = false) {
     try {
       const view = await read([...(await without(shown.list, added)), ...added], keep, turn);
       const isNew = (entry) => added.some(({ file }) => file === entry.file);
-      const isExplained = view.list.filter(isNew).every((entry) => entry.state === "unused");
-      await show({ ...view, isExplained, notice: `${view.notice} ${closedBy(view)}`.trim() }, turn, history.pushState);
+      const showsReasons = view.list.filter(isNew).every((entry) => entry.state === "unused");
+      await show({ ...view, showsReasons, notice: `${view.notice} ${closedBy(view)}`.trim() }, turn, history.pushState);
     } finally {
       if (turn === latestTurn) pending = [];
     }
   });
 }
 
-// A file that is chosen again is listed once. Two unzipped configs can have the same name, size and date.
+// The list without the files that are being chosen again.
+// Their first bytes are compared too, because two unzipped configs can have the same name, size and date.
 async function without(list, added) {
   const twins = new Map(added.map((entry) => [identity(entry), entry]));
   const start = (entry) => entry.file?.slice(0, 2 ** 16).text().catch(() => null);

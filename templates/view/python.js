@@ -2,7 +2,7 @@
 
 const KEPT_COPIES = 16;
 const STOPPED = "tensordoc view has stopped. Start it again, and open the address that it prints.";
-const SENT_KEYS = ["name", "size", "held", "earlier", "state", "spare"];
+const SENT_KEYS = ["name", "size", "held", "earlier", "state", "loose"];
 
 const copies = new Map(); // of documents, so that saving one and going back to it need no Python
 

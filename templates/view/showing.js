@@ -27,17 +27,28 @@ function chip(entry) {
   return make("span", { className: `file ${entry.state}`, title: entry.note }, make("bdi", {}, entry.label), remove);
 }
 
-function showList({ list, isExplained }) {
+// Configs that an earlier model used. Only the user knows whether they are this model's.
+function offerToApply(list) {
+  const waiting = list.filter((entry) => entry.state === "waiting");
+  const confirmed = list.map((entry) => (waiting.includes(entry) ? { ...entry, state: "", loose: false } : entry));
+  const apply = make("button", { className: "link", onclick: () => change(confirmed) }, "Apply to this model");
+  const words = "Kept from an earlier model, and not applied:";
+  return make("div", { id: "waiting", hidden: !waiting.length }, words, ...waiting.map(chip), apply);
+}
+
+function showList({ list, showsReasons }) {
   const unused = list.filter((entry) => entry.state === "unused");
+  const others = list.filter((entry) => !["unused", "waiting"].includes(entry.state));
   const reasons = unused.map((entry) => make("li", {}, chip(entry), " ", ...withCode(entry.note)));
   const summary = make("summary", {}, `${unused.length} ${unused.length === 1 ? "file is" : "files are"} not used`);
   const picker = make("input", { id: "more", type: "file", multiple: true, hidden: true, onchange: addChosen });
   fileList.hidden = !list.length;
   fileList.replaceChildren(
-    make("div", { className: "chips" }, ...list.filter((entry) => entry.state !== "unused").map(chip)),
+    make("div", { className: "chips" }, ...others.map(chip)),
     make("button", { className: "link", title: "Keep these files, and add more", onclick: () => picker.click() }, "Add"),
     make("button", { className: "link", onclick: () => change([]) }, "Clear"),
-    make("details", { hidden: !unused.length, open: isExplained }, summary, make("ul", {}, ...reasons)),
+    offerToApply(list),
+    make("details", { hidden: !unused.length, open: showsReasons }, summary, make("ul", {}, ...reasons)),
     picker,
   );
 }

@@ -1,17 +1,24 @@
-"""The page's list of files. A drop adds to it, and another model takes the place of the one on screen."""
+"""What a drop does to the page's list of files.
+
+Another model replaces the one on screen, and the files that came with it. A config that came without any weights
+stays, since it may be the next model's. If an earlier model has used it, it waits for the user to confirm.
+"""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from tensordoc import limits
 from tensordoc.checkpoint import Checkpoint
+from tensordoc.loading.configs import SIDECAR_NAMES
 from tensordoc.loading.selection import file_sets, is_companion
 from tensordoc.loading.shards import INDEX_NAME
 from tensordoc.sources.base import Source
 from tensordoc.sources.dropped import DroppedFolder
 from tensordoc.viewer.names import own_name, unique_names
-from tensordoc.viewer.reading import Reading, read
+from tensordoc.viewer.reading import Verdict, read
+
+_WAITING = Verdict("waiting", "It was used for an earlier model, and would fit this one too.")
 
 
 class PageFile(NamedTuple):
@@ -19,8 +26,19 @@ class PageFile(NamedTuple):
     size: int
     is_held: bool = False  # it came from the command line, so the page cannot read it
     is_earlier: bool = False  # it was in the list before this drop
-    is_faulty: bool = False
-    is_spare: bool = False  # no report has used it, so its model may be yet to come
+    is_loose: bool = False  # it came without a model
+    state: str = ""  # of its last verdict
+
+
+class Listing(NamedTuple):
+    """The files that stay. Each has a label, which is its name unless two share that."""
+
+    positions: dict[str, int]  # in the page's list, by label
+    verdicts: dict[str, Verdict]  # by label
+    models: list[Checkpoint]
+
+    def with_state(self, *states: str) -> set[int]:
+        return {at for label, at in self.positions.items() if self.verdicts[label].state in states}
 
 
 def parse_listing(text: str | bytes) -> list[PageFile]:
@@ -32,8 +50,8 @@ def parse_listing(text: str | bytes) -> list[PageFile]:
                 size=entry["size"],
                 is_held=entry.get("held") is True,
                 is_earlier=entry.get("earlier") is True,
-                is_faulty=entry.get("state") in ("damaged", "refused"),
-                is_spare=entry.get("spare") is True,
+                is_loose=entry.get("loose") is True,
+                state=str(entry.get("state", "")),
             )
             for entry in json.loads(text)
         ]
@@ -45,32 +63,61 @@ def parse_listing(text: str | bytes) -> list[PageFile]:
     return files if is_valid and len(files) <= limits.SHARDS.most else []
 
 
-def join(files: Sequence[PageFile], sources: Sequence[Source], keep: bool) -> tuple[dict[str, int], Reading]:
-    """The positions of the files that stay, by name, and their reading. With `keep`, every model stays."""
-
-    def read_only(positions: Iterable[int]) -> tuple[dict[str, int], Reading]:
-        named = unique_names({at: files[at].name for at in sorted(positions, key=lambda at: files[at].size)})
-        return named, read({name: sources[at] for name, at in named.items()})
-
-    new = [at for at, file in enumerate(files) if not file.is_earlier]
+def join(files: Sequence[PageFile], sources: Sequence[Source], keep: bool) -> Listing:
+    """With `keep`, the models that are in the list stay beside any new ones."""
+    new = {at for at, file in enumerate(files) if not file.is_earlier}
     new_names = {own_name(files[at].name) for at in new}
-    # A second download takes the place of a faulty file.
-    mended = {at for at, file in enumerate(files) if file.is_faulty and own_name(file.name) in new_names}
-    earlier = [at for at, file in enumerate(files) if file.is_earlier and at not in mended]
-    if keep or all(map(is_companion, new_names)) or all(is_companion(files[at].name) for at in earlier):
-        return read_only(earlier + new)
+    earlier = {at for at, file in enumerate(files) if file.is_earlier and not _gives_way(file, new_names)}
+    waiting = {at for at in earlier if files[at].state == "waiting"}
+    if all(map(is_companion, new_names)):
+        in_use = {at for at in earlier if files[at].state == "used"}
+        return _read(files, sources, earlier | new, waiting, preferred=in_use)
+    if keep:
+        return _read(files, sources, earlier | new, waiting)
+    if all(is_companion(files[at].name) for at in earlier):
+        return _read(files, sources, earlier | new, waiting, preferred=new)
 
-    spare = [at for at in earlier if files[at].is_spare and "/" not in files[at].name]
-    named, (models, verdicts) = read_only(spare + new)
-    on_screen = DroppedFolder({own_name(files[at].name): sources[at] for at in earlier if at not in spare})
-    if all(_adds_shards(model, on_screen) for model in models):
-        return read_only(earlier + new)
-    # Of the spare files, those stay that came ahead of this model.
-    staying = [at for name, at in named.items() if at in new or verdicts[name].state == "used"]
-    return (named, (models, verdicts)) if len(staying) == len(named) else read_only(staying)
+    loose = {at for at in earlier if files[at].is_loose}
+    spare = {at for at in loose if files[at].state in ("unused", "refused")}
+    arriving = _read(files, sources, spare | new, preferred=new)
+    on_screen = DroppedFolder({own_name(files[at].name): sources[at] for at in earlier - spare})
+    if all(_adds_shards(model, on_screen) for model in arriving.models):
+        return _read(files, sources, earlier | new, waiting)
+
+    configs = {at for at in loose if own_name(files[at].name) in SIDECAR_NAMES}
+    staying = new | arriving.with_state("used") | (configs & spare)
+    # A config that an earlier model used is offered only if the new model could take it.
+    if waiting := configs - spare:
+        waiting &= _read(files, sources, staying | waiting, preferred=staying).with_state("used")
+    if staying | waiting == spare | new:
+        return arriving
+    return _read(files, sources, staying | waiting, waiting, preferred=new)
+
+
+def _gives_way(file: PageFile, new_names: Collection[str]) -> bool:
+    """A second download replaces a file that was of no use."""
+    return file.state in ("damaged", "refused", "waiting") and own_name(file.name) in new_names
+
+
+def _read(
+    files: Sequence[PageFile],
+    sources: Sequence[Source],
+    staying: Collection[int],
+    waiting: Collection[int] = (),
+    preferred: Collection[int] = (),
+) -> Listing:
+    """Those that are `waiting` are listed without being read. Of two namesakes, a `preferred` one is used."""
+    by_size = sorted(staying, key=lambda at: (files[at].size, at))  # Labels then hardly depend on the order.
+    positions = unique_names({at: files[at].name for at in by_size})
+    models, verdicts = read(
+        {label: sources[at] for label, at in positions.items() if at not in waiting},
+        preferred={label for label, at in positions.items() if at in preferred},
+    )
+    return Listing(positions, {label: verdicts.get(label, _WAITING) for label in positions}, models)
 
 
 def _adds_shards(model: Checkpoint, on_screen: DroppedFolder) -> bool:
+    """Whether its files are further shards of the model on screen."""
     known, own = on_screen.walk(), {own_name(file.name) for file in model.files}
     names = [*known, *own]
     sets = file_sets(on_screen, filter(INDEX_NAME.search, known), weights=names, listing=names)

@@ -11,7 +11,7 @@ from tensordoc.report.report import Report
 
 # What browsers and file managers add to a name that is taken. `unique_names` adds the "file 2" kind.
 _COPY_MARK = r"(?: ?\((?:file )?\d+\)| (?:- )?[Cc]opy(?: \d+)?| \d{1,2}|(?<=config)-\d{1,2})(?=(?:\.\w+)+$)"
-# A generic name, perhaps between a framework's and a variant's, or the hash that names a blob.
+# A name that says nothing of the model, such as pytorch_model, model.fp16 or an Ollama blob's sha256-....
 _GENERIC_STEM = rf"(?:\w+[_-])?{GENERIC_FILE}(?![a-z])|sha256"
 _LONGEST_STEM = 120
 
@@ -31,7 +31,7 @@ def own_name(name: str) -> str:
 
 
 def unique_names(names: Mapping[int, str]) -> dict[str, int]:
-    """Each position by its name. Namesakes are numbered."""
+    """Turns names by position into positions by name. Namesakes become "a (file 1).json" and so on."""
     counts = Counter(names.values())
     positions = {}
     for number, (position, name) in enumerate(names.items(), 1):

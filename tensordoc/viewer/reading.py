@@ -1,4 +1,4 @@
-"""The models in a set of files, and what became of each file. Nothing but the set decides either."""
+"""The models in a set of files, and what became of each file."""
 
 import posixpath
 from collections import defaultdict
@@ -22,27 +22,39 @@ from tensordoc.weights.ranges import is_whole
 
 
 class Verdict(NamedTuple):
-    state: Literal["used", "unused", "damaged", "refused"]
+    state: Literal["used", "unused", "damaged", "refused", "waiting"]
     note: str = ""
 
 
 Reading = tuple[list[Checkpoint], dict[str, Verdict]]
 _WEIGHTS = (FileKind.PREFERRED, FileKind.OTHER_FORMAT, FileKind.PIECE, FileKind.UNFINISHED)
+_SECOND = Verdict("refused", "not used, because the model has its own. Drop this one's model, or remove the other.")
 _TWICE = Verdict("refused", "not used, because two files have this name. Remove the one that does not belong.")
 
 
-def read(dropped: Mapping[str, Source]) -> Reading:
-    names = {place: copies[0] for place, copies in _places(dropped).items() if len(copies) == 1}
+def read(dropped: Mapping[str, Source], preferred: Collection[str] = ()) -> Reading:
+    """Of two files with one name, neither is used unless just one is `preferred`."""
+    names: dict[str, str] = {}  # by place
+    namesakes: dict[str, Verdict] = {}
+    for place, copies in _places(dropped).items():
+        chosen = [name for name in copies if name in preferred] or copies
+        if len(chosen) == 1:
+            names[place] = chosen[0]
+        namesakes |= dict.fromkeys(copies, _SECOND if len(chosen) == 1 else _TWICE)
     files = {place: dropped[name] for place, name in names.items()}
-    models, verdicts = _load(files, loose={place for place, name in names.items() if "/" not in name})
+    models, verdicts = _load(files, picked={place for place, name in names.items() if "/" not in name})
     for file_name in CONFIG_FIELDS:
         models = _without_foreign(file_name, models, verdicts)
     by_name = {name: verdicts.get(place) or _unused(name, models) for place, name in names.items()}
-    return models, {name: by_name.get(name, _TWICE) for name in dropped}
+    return models, namesakes | by_name
 
 
 def _places(names: Collection[str]) -> dict[str, list[str]]:
-    """Where the loader is to find each file: without its copy mark, and in the models' folder if it came loose."""
+    """The paths that the loader will see, each with the files that claim it.
+
+    The loader finds configs, shards and data by name, so they lose a browser's "(1)". A file that came without a
+    folder is put in the one that holds the models.
+    """
     wholes = [name for name in names if "/" in name or not shard_number(original(name))]
     folders = [posixpath.dirname(name).lstrip("/") for name in wholes if is_named_as_weights(name)]
     home = posixpath.commonpath(folders or [""])
@@ -55,9 +67,9 @@ def _places(names: Collection[str]) -> dict[str, list[str]]:
     return places
 
 
-def _load(files: Mapping[str, Source], loose: set[str]) -> Reading:
+def _load(files: Mapping[str, Source], picked: set[str]) -> Reading:
     folder = DroppedFolder(files)
-    outcomes = load_named(ParsedFiles(folder), _possible_models(DroppedFolder(files), loose), seen=set())
+    outcomes = load_named(ParsedFiles(folder), _possible_models(DroppedFolder(files), picked), seen=set())
     models = [outcome for outcome in outcomes.values() if isinstance(outcome, Checkpoint)]
     verdicts = {name: Verdict("used") for name in folder.asked_for if is_companion(name)}
     for name, outcome in outcomes.items():
@@ -73,12 +85,12 @@ def _load(files: Mapping[str, Source], loose: set[str]) -> Reading:
     return sorted(models, key=lambda model: wording.natural_key(model.files[0].name)), verdicts
 
 
-def _possible_models(folder: Folder, loose: set[str]) -> list[str]:
-    """Indexes first. A file that the user picked is tried whatever its name, so that the loader says what it is."""
+def _possible_models(folder: Folder, picked: set[str]) -> list[str]:
+    """Indexes first. A file `picked` outside any folder is tried whatever its name, so that it gets a cause."""
     names = sorted(name for name in folder.walk() if not is_hidden(name))
     kinds = {name: kind_of(folder, name) for name in names if not is_companion(name)}
-    picked = {name for name in loose if kinds.get(name) is not FileKind.TRAINER_STATE}
-    likely = [name for name, kind in kinds.items() if kind in _WEIGHTS or name in picked]
+    wanted = {name for name in picked if kinds.get(name) is not FileKind.TRAINER_STATE}
+    likely = [name for name, kind in kinds.items() if kind in _WEIGHTS or name in wanted]
     return [name for name in names if INDEX_NAME.search(name)] + (likely or list(kinds))
 
 
@@ -94,7 +106,7 @@ def _without_foreign(file_name: str, models: list[Checkpoint], verdicts: dict[st
     refused = set()
     for place, faults in owners.items():
         fitting = [name for name, fault in faults.items() if not fault]
-        # Two formats of one model may share a config, but two downloads may not.
+        # model.safetensors and model.onnx may share a config, but "model (1).safetensors" is another model.
         if len(set(map(copy_mark, fitting))) > 1:
             faults |= dict.fromkeys(fitting, "It cannot be told which of the models it describes.")
         if all(faults.values()):

@@ -10,6 +10,7 @@ from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
 from tensordoc.formats import table
 from tensordoc.loading.configs import CONFIG_FIELDS
+from tensordoc.loading.selection import is_companion
 from tensordoc.options import Options
 from tensordoc.render.documents import render_reports
 from tensordoc.render.environment import Language
@@ -17,7 +18,7 @@ from tensordoc.report.report import Report, on_one_page
 from tensordoc.sources.base import Source
 from tensordoc.sources.dropped import Ask, DroppedFile
 from tensordoc.viewer.held import held_files
-from tensordoc.viewer.listing import PageFile, join
+from tensordoc.viewer.listing import Listing, PageFile, join
 from tensordoc.viewer.names import own_name, saved_name
 from tensordoc.viewer.reading import Verdict
 
@@ -55,9 +56,8 @@ class Session:
             for position, file in enumerate(files)
         ]
         try:
-            positions, (checkpoints, verdicts) = join(files, sources, keep)
-            entries = [_entry(at, name, files[at], verdicts[name]) for name, at in positions.items()]
-            return self._publish(checkpoints, entries)
+            listing = join(files, sources, keep)
+            return self._publish(listing.models, _entries(listing, files))
         except TensordocError as error:
             return {"report": None, "errors": [str(error)]}
 
@@ -93,11 +93,22 @@ class Session:
         return result
 
 
+def _entries(listing: Listing, files: Sequence[PageFile]) -> list[Result]:
+    read = [files[at] for at in listing.with_state("used", "damaged")]
+    brought_a_model = any(not file.is_earlier and not is_companion(file.name) for file in read)
+    entries = []
+    for label, position in listing.positions.items():
+        file = files[position]
+        if not file.is_earlier:
+            file = file._replace(is_loose=not brought_a_model and "/" not in file.name)
+        entries.append(_entry(position, label, file, listing.verdicts[label]))
+    return entries
+
+
 def _entry(position: int, label: str, file: PageFile, verdict: Verdict) -> Result:
-    """The page sends `state` and `spare` back with its next list."""
-    is_spare = (file.is_spare or not file.is_earlier) and verdict.state in ("unused", "refused")
-    known = {"name": file.name, "size": file.size, "held": file.is_held}
-    return {"position": position, "label": label, "spare": is_spare, **known, **verdict._asdict()}
+    """The page sends `state` and `loose` back with its next list."""
+    known = {"name": file.name, "size": file.size, "held": file.is_held, "loose": file.is_loose}
+    return {"position": position, "label": label, **known, **verdict._asdict()}
 
 
 def _messages(entries: list[Result], has_report: bool) -> Result:

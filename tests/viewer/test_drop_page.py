@@ -149,12 +149,29 @@ def test_another_adapters_config_never_changes_the_alpha_on_screen(view, tmp_pat
     os.utime(first[0], (1, 1))
     page = view()
     drop(page, *first)
+    before = save(page)[1]
     drop(page, second[1])
-    expect(page.locator("#error")).to_contain_text("two files have this name")
-    assert "222" not in save(page)[1]
+    expect(page.locator("#error")).to_contain_text("the model has its own")
+    assert save(page)[1] == before
     drop(page, second[0])
     text = save(page)[1]
     assert "222" in text and "111" not in text
+
+
+def test_a_config_that_an_earlier_model_used_stays_and_waits_to_be_applied(view, tmp_path):
+    first, second = write_adapter(tmp_path / "a", alpha=111), write_adapter(tmp_path / "b", alpha=222)
+    os.utime(first[0], (1, 1))
+    page = view()
+    for file in (first[0], second[1], second[0]):
+        drop(page, file)
+    page.reload()
+    expect(page.locator("#waiting")).to_contain_text("not applied:adapter_config.json")
+    assert "222" not in save(page)[1]
+    page.get_by_role("button", name="Apply to this model").click()
+    expect(report(page)).to_contain_text("222")
+    expect(page.locator("#waiting")).to_be_hidden()
+    drop(page, first[0])  # Once confirmed, it is closed with its model.
+    expect(page.locator("#list bdi")).to_have_text([first[0].name])
 
 
 def test_files_are_added_removed_and_cleared(view, tmp_path, run):

@@ -35,14 +35,16 @@ def read_bytes(contents):
     return read({name: InMemory(content) for name, content in contents.items()})
 
 
-def after_drops(*drops):
-    """The state of each file and the Markdown, as the page would get them."""
+def after_drops(*drops, confirm=False):
+    """The state of each file and the Markdown, as the page would get them. `confirm` presses Apply at the end."""
     session, entries = Session(Options()), []
 
     def ask(position, ranges):
         return b"".join(entries[position]["content"][offset : offset + length] for offset, length in ranges)
 
-    for files in drops:
+    for files in [*drops, {}] if confirm else drops:
+        if not files:
+            entries = [entry | {"state": ""} if entry["state"] == "waiting" else entry for entry in entries]
         entries += [{"name": name, "size": len(content), "content": content} for name, content in files.items()]
         result = session.read(parse_listing(json.dumps(entries, default=len)), ask)
         entries = [entries[entry["position"]] | entry | {"earlier": True} for entry in result["list"]]
@@ -68,6 +70,35 @@ def test_any_order_gives_the_same_result(on_screen, files):
     assert together[0] == dict.fromkeys(files, "used")
     for order in permutations(files):
         assert after_drops(*on_screen, *({name: files[name]} for name in order)) == together
+
+
+WHISPER = {"config.json": as_json(model_type="whisper", d_model=16)}
+ALPHA_16, ALPHA_64 = ({"adapter_config.json": as_json(r=4, lora_alpha=alpha)} for alpha in (16, 64))
+
+
+@pytest.mark.parametrize(
+    ("other", "config", "weights"),
+    [
+        ({"last.ckpt": torch_zip({"fc.weight": ones(4, 4)})}, WHISPER, {"model.safetensors": LLAMA}),
+        ({"last.ckpt": torch_zip({"fc.weight": ones(16, 4)})}, WHISPER, {"model.safetensors": LLAMA}),
+        ({"adapter_model.safetensors": ADAPTER}, ALPHA_64, {"adapter_model.safetensors": ADAPTER}),
+        ({"adapter_model.safetensors": ADAPTER} | ALPHA_16, ALPHA_64, {"adapter_model.safetensors": ADAPTER}),
+    ],
+    ids=["a model that refuses it", "a model that it fits", "a bare adapter", "an adapter with its own"],
+)
+def test_a_config_reaches_its_weights_past_another_model(other, config, weights):
+    for order in ([config, other, weights], [other, config, weights], [other, weights, config]):
+        assert after_drops(*order, confirm=True) == after_drops(weights | config)
+
+
+def test_a_config_that_one_model_used_is_only_offered_to_the_next():
+    weights = {"adapter_model.safetensors": ADAPTER}
+    for first in ([weights, ALPHA_16], [ALPHA_16, weights]):
+        states, text = after_drops(*first, weights)
+        assert (states["adapter_config.json"], text) == ("waiting", after_drops(weights)[1])
+        assert after_drops(*first, {"model.safetensors": LLAMA}) == after_drops({"model.safetensors": LLAMA})
+        for second in ([weights, ALPHA_64], [ALPHA_64, weights], [weights | ALPHA_64]):
+            assert after_drops(*first, *second) == after_drops(weights | ALPHA_64)
 
 
 def test_an_index_joins_shards_of_any_name():

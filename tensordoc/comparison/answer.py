@@ -4,18 +4,18 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from tensordoc import wording
-from tensordoc.comparison.changes import Distance
+from tensordoc.comparison.changes import FULL_PRECISION, Distance
 from tensordoc.comparison.difference import Difference
 from tensordoc.comparison.places import Placed, in_sentence
-from tensordoc.matching.content import rounding_between
 from tensordoc.report.folding import fold_names, pattern_of
 
 _MOST_NAMED = 4
-_FULL_PRECISION = {"F64", "F32", "F16", "BF16"}  # A change to any other type is quantisation, which does hurt.
 
 
 def answer_of(diff: Difference) -> str:
     sentences = [_of_values(diff) if diff.distances else _of_headers(diff)]
+    if any(distance.has_nan_in_both for distance in diff.distances):
+        sentences.append("Both have NaN values.")
     if diff.across_formats and diff.metadata:
         keys = [f"`{change.key}`" for change in diff.metadata]
         sentences.append(f"The tokenizers differ in {wording.some(keys, _MOST_NAMED)}.")
@@ -41,52 +41,62 @@ def _of_headers(diff: Difference) -> str:
 
 
 def _of_values(diff: Difference) -> str:
-    changed = [each for each in diff.placed if not _is_unchanged(each.distance)]
+    changed = [each for each in diff.placed if not each.distance.is_unchanged]
     if not changed:
         return _of_equal_weights(diff) + _rest(diff)
     where = _where(changed, diff.placed, diff.is_wholly_compared)
+    is_only_a_part = where.startswith("only")
     if not diff.is_wholly_compared:
         where = f"of the {wording.counted(len(diff.distances), 'tensor')} compared, {where}"
     extent = f"{where[0].upper()}{where[1:]}."
+
     worst = min(changed, key=lambda each: each.distance.worst_first())
     if worst.distance.non_finite:
         return f"{_broken(changed, worst)} {extent}"
-    pair = worst.distance.pair
-    if pair.before.type != pair.after.type and not {pair.before.type, pair.after.type} <= _FULL_PRECISION:
+    # A weight says more than a buffer, and a tensor that was all zeros has no error to rank it by.
+    worst = min(changed, key=lambda each: (each.is_buffer, each.distance.was_zero, -each.distance.error))
+    types = {worst.distance.pair.before.type, worst.distance.pair.after.type}
+    if len(types) == 2 and not types <= FULL_PRECISION:
         hurt = f"{_located(worst)} is hurt most, {_with_error(worst.distance)}."
-        return f"{hurt} {extent}" if where.startswith("only") else hurt
-    return f"{extent} {_located(worst)} changed{' most' if changed[1:] else ''}, {_with_error(worst.distance)}."
+        return f"{hurt} {extent}" if is_only_a_part else hurt + _rest(diff)
+    return f"{extent} {_changed_most(changed, worst)}"
 
 
-def _is_unchanged(distance: Distance) -> bool:
-    """Identical, or no further apart than a change of precision explains."""
-    types = distance.pair.before.type, distance.pair.after.type
-    return distance.relative_error <= (rounding_between(*types) if set(types) <= _FULL_PRECISION else 0)
+def _changed_most(changed: Sequence[Placed], worst: Placed) -> str:
+    from_zeros = sum(each.distance.was_zero and not each.is_buffer for each in changed)
+    if worst.distance.was_zero and len(changed) > 1:
+        return f"{wording.counted(from_zeros or len(changed), 'tensor')} changed from all zeros."
+    most = f"{_located(worst)} changed{' most' if len(changed) > 1 else ''}, {_with_error(worst.distance)}."
+    if from_zeros and not worst.distance.was_zero:
+        return f"{wording.counted(from_zeros, 'tensor')} changed from all zeros. Of the rest, {most}"
+    return most
 
 
 def _of_equal_weights(diff: Difference) -> str:
     if diff.is_same:
         return diff.verdict
+    count = wording.counted(len(diff.distances), "tensor")
     rounding = ", to within the precision of their types" if diff.different_values else ""
-    names = " under other names" if diff.has_other_names else ""
-    if diff.is_wholly_compared:
-        types = " in other types" if diff.retyped and not (rounding or names) else ""
-        return f"The same weights{names}{types}{rounding}."
-    count, pairing = len(diff.distances), diff.pairing
-    if 2 * count < len(pairing.pairs) + min(len(pairing.added), len(pairing.removed)):
-        return f"Only {wording.counted(count, 'tensor')} could be compared, with no difference{rounding}."
-    return f"The same weights{names} in the {wording.counted(count, 'tensor')} compared{rounding}."
+    if diff.share_compared < 0.5:
+        return f"Only {count} could be compared, with no difference{rounding}."
+    names = " under other names" if any(each.pair.is_renamed for each in diff.distances) else ""
+    turned = f", with {len(diff.transposed):,} transposed" if diff.transposed else ""
+    if not diff.is_wholly_compared:
+        return f"The same weights{names} in the {count} compared{turned}{rounding}."
+    types = " in other types" if diff.retyped and not (rounding or names) else ""
+    return f"The same weights{names}{types}{turned}{rounding}."
 
 
 def _rest(diff: Difference) -> str:
     pairing = diff.pairing
     counts = {
-        "not compared": len(pairing.pairs) - len(diff.distances),
+        "reshaped": len(diff.reshaped),
+        "not compared": len(pairing.pairs) - len(diff.distances) - len(diff.reshaped),
         "only in A": len(pairing.removed),
         "only in B": len(pairing.added),
     }
     parts = [f"{count:,} {'is' if count == 1 else 'are'} {what}" for what, count in counts.items() if count]
-    return f" Of the others, {wording.some(parts)}." if parts else ""
+    return f" Of the others, {wording.some(parts, len(counts))}." if parts else ""
 
 
 def _where(changed: Sequence[Placed], placed: Sequence[Placed], is_whole: bool) -> str:
@@ -119,7 +129,7 @@ def _where(changed: Sequence[Placed], placed: Sequence[Placed], is_whole: bool) 
 
 
 def _telling_word(changed: Sequence[Placed], placed: Sequence[Placed]) -> str:
-    """One that is in the name of every tensor that changed and of no other, such as attn2 or bias."""
+    """A word that is in the name of every tensor that changed and of no other, such as attn2 or bias."""
 
     def words(each: Placed) -> set[str]:
         return set(each.distance.pair.after.name.split("."))
@@ -132,7 +142,7 @@ def _telling_word(changed: Sequence[Placed], placed: Sequence[Placed]) -> str:
 
 
 def _is_a_real_part(spared: Sequence[Placed]) -> bool:
-    """A final norm that is left as it was does not make the rest "only" a part of the model."""
+    """Whether enough is unchanged to say that "only" the rest changed. A final norm alone is not enough."""
     return any(each.is_in_block or len(each.distance.pair.after.shape) > 1 for each in spared)
 
 
@@ -156,7 +166,7 @@ def _blocks(noun: str, numbers: set[int]) -> str:
 
 
 def _located(placed: Placed) -> str:
-    layer = f"`{placed.layer}{placed.distance.pair.after_index}`"
+    layer = f"`{placed.name}{placed.distance.pair.after_index}`"
     return f"{layer} in {placed.region}" if placed.is_in_block else layer
 
 

@@ -20,6 +20,7 @@ from tensordoc.structure.groups import Structure
 
 _BOOKKEEPING = re.compile(r"^split\.|:(?:_name_or_path|transformers_version)$")
 _SHORT_VALUE = 60
+FULL_PRECISION = {"F64", "F32", "F16", "BF16"}  # A change to any other type is quantisation.
 
 
 class Distance(NamedTuple):
@@ -30,6 +31,8 @@ class Distance(NamedTuple):
     non_finite: str = ""  # "NaN" or "infinite", where one model has such a value and the other does not
     is_non_finite_before: bool = False
     is_non_finite_after: bool = False
+    has_nan_in_both: bool = False  # at the same places, so it is no difference
+    is_rounding: bool = False  # A change between two floating-point types explains the whole difference.
 
     @property
     def error(self) -> float:
@@ -39,6 +42,10 @@ class Distance(NamedTuple):
     @property
     def is_identical(self) -> bool:
         return self.relative_error == 0
+
+    @property
+    def is_unchanged(self) -> bool:
+        return self.is_identical or self.is_rounding
 
     @property
     def was_zero(self) -> bool:
@@ -82,7 +89,7 @@ class MetadataChange(NamedTuple):
 class Change(NamedTuple):
     """One change to tensors whose names differ only in their numbers."""
 
-    action: str  # added, removed, reshaped or retyped
+    action: str  # added, removed, reshaped, transposed or retyped
     layer: str  # ffn_down
     name: str  # blk.{0-2}.ffn_down.weight
     before: str

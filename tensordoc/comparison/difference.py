@@ -17,6 +17,7 @@ from tensordoc.comparison.places import Placed, place
 from tensordoc.comparison.tokenizers import has_tokenizer, tokenizer_changes
 from tensordoc.identity.architectures import conversions_of
 from tensordoc.matching.content import pair_by_content
+from tensordoc.matching.pairs import Pair
 from tensordoc.matching.tensors import Pairing
 from tensordoc.model import Tensor
 from tensordoc.options import Meter
@@ -25,6 +26,10 @@ from tensordoc.report.selection import matcher
 
 if TYPE_CHECKING:
     from tensordoc.comparison.values import Values
+
+
+def _elements(tensors: Sequence[Tensor]) -> int:
+    return sum(tensor.elements for tensor in tensors)
 
 
 class Difference:
@@ -53,13 +58,20 @@ class Difference:
 
         self.on_purpose = self._conversions() if self.across_formats else {}
         pairs = [pair for pair in self.pairing.pairs if pair.after.name not in self.on_purpose]
-        self.reshaped = [pair for pair in pairs if pair.is_reshaped]
+        found, not_compared = values.measure(pairs) if values else ([], {})
+        turned = values.transposes(pairs, found) if values else {}
+        self.pairing.pairs = [turned[pair].pair if pair in turned else pair for pair in self.pairing.pairs]
+
+        self.transposed = [distance.pair for distance in turned.values()]
+        self.reshaped = [pair for pair in pairs if pair.is_reshaped and pair not in turned]
         # One for each tensor of B, however many of A it joins.
         self.retyped = list({p.after.id: p for p in self.pairing.pairs if p.before.type != p.after.type}.values())
         self.changes = self._changes()
 
-        found, self.not_compared = values.measure(pairs) if values else ([], {})
+        found = [distance for distance in found if distance.pair not in turned] + list(turned.values())
         self.distances = sorted(found, key=Distance.worst_first)
+        transposed_names = {pair.after.name for pair in self.transposed}
+        self.not_compared = {name: why for name, why in not_compared.items() if name not in transposed_names}
         self.different_values = [distance for distance in self.distances if not distance.is_identical]
         self.identical = len(self.distances) - len(self.different_values)
 
@@ -80,9 +92,19 @@ class Difference:
 
     @property
     def is_wholly_compared(self) -> bool:
-        """Whether the values of every tensor of both models were."""
+        """Whether values were compared for every tensor of both models."""
         pairing = self.pairing
         return len(self.distances) == len(pairing.pairs) and not (pairing.added or pairing.removed or self.patterns)
+
+    @property
+    def share_compared(self) -> float:
+        """Of the tensors or of their elements, whichever is less. An extra head on one side does not lower it."""
+        pairing, shares = self.pairing, []
+        compared, paired = [each.pair.after for each in self.distances], [pair.after for pair in pairing.pairs]
+        for size in (len, _elements):
+            total = size(paired) + min(size(pairing.added), size(pairing.removed))
+            shares.append(size(compared) / total if total else 1.0)
+        return min(shares)
 
     @property
     def verdict(self) -> str:
@@ -102,6 +124,7 @@ class Difference:
             "renamed": sum(rename.tensors for rename in self.pairing.renames) if self.across_formats else renamed,
             "fused or split": sum(pair.basis == "fused" for pair in pairs) if self.across_formats else joined,
             "reshaped": len(self.reshaped),
+            "transposed": len(self.transposed),
             "retyped": len(self.retyped),
             "with different values": len(self.different_values),
             "not shown to be equal": len(self.not_compared),
@@ -155,12 +178,15 @@ class Difference:
         def shape(report: Report, tensor: Tensor) -> str:
             return wording.shape(report.checkpoint.torch_shape(tensor) if self.across_formats else tensor.shape)
 
+        def shapes(pairs: list[Pair]) -> list[tuple[Tensor, str, str]]:
+            return [(pair.after, shape(self.before, pair.before), shape(self.after, pair.after)) for pair in pairs]
+
         old, new = self.before.analysis.structure, self.after.analysis.structure
-        reshaped = ((p.after, shape(self.before, p.before), shape(self.after, p.after)) for p in self.reshaped)
         return [
             *fold_changes("removed", ((tensor, described(tensor), "") for tensor in self.pairing.removed), old),
             *fold_changes("added", ((tensor, "", described(tensor)) for tensor in self.pairing.added), new),
-            *fold_changes("reshaped", reshaped, new),
+            *fold_changes("reshaped", shapes(self.reshaped), new),
+            *fold_changes("transposed", shapes(self.transposed), new),
             *fold_changes(
                 "retyped", ((pair.after, pair.before.type, pair.after.type) for pair in self.retyped), new
             ),

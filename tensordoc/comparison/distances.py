@@ -5,14 +5,15 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.comparison.changes import Distance
+from tensordoc.comparison.changes import FULL_PRECISION, Distance
+from tensordoc.matching.content import rounding_between
 from tensordoc.matching.pairs import Pair
 from tensordoc.model import Tensor
 from tensordoc.options import Meter
 from tensordoc.sizes.packing import Packing
 from tensordoc.sources.concurrent import concurrently
 from tensordoc.weights.decoding import is_too_large_to_gather, obstacle
-from tensordoc.weights.differences import Sums, have_same_bytes, sums_of_chunks
+from tensordoc.weights.differences import Sums, begins_with_nan, have_same_bytes, sums_of_chunks
 from tensordoc.weights.gathering import TensorReader
 from tensordoc.weights.importance import Importance
 from tensordoc.weights.ranges import in_stored_order, in_torch_order, is_whole
@@ -33,40 +34,42 @@ def distances(
     readers = [TensorReader(model) for model in models]
     remote = [model.files[0].source.remote for model in models]
     is_remote = any(remote)
-    counted = remote if is_remote else [True, True]  # A download is announced by its own size.
+    counted = remote if is_remote else [True, True]  # The size announced for a download leaves out a local side.
 
     def size(pair: Pair) -> int:
         tensors = (pair.before, pair.after)
         return sum(tensor.bytes for tensor, is_counted in zip(tensors, counted, strict=True) if is_counted)
 
     obstacles = {pair: reason for pair in pairs if (reason := _why_not_decoded(models, packings, pair))}
-    # Equal bytes need no decoding. But unequal ones are read again, and nothing should be downloaded twice.
+    # Bytes are compared first, since equal ones need no decoding. Unequal ones are then read again, so a remote
+    # pair skips this step unless only its bytes can settle it.
     tried = [pair for pair in pairs if not is_remote or pair in obstacles or pair.after.type in _WIDE_INTEGERS]
     by_bytes = dict.fromkeys(pair for pair in tried if _have_like_bytes(models, pair))
     total = sum(size(pair) for pair in pairs if pair in by_bytes or pair not in obstacles)
     advance = meter(total, is_remote) if meter else lambda _: None
 
-    def is_identical(pair: Pair) -> bool:
-        is_same = have_same_bytes(readers, _aligned(pair), is_remote)
+    def compare_bytes(pair: Pair) -> Distance | None:
+        """None unless they are the same."""
+        tensors = _aligned(pair)
+        is_same = have_same_bytes(readers, tensors, is_remote)
         advance(size(pair) if is_same or pair in obstacles else 0)
-        return is_same
+        if not is_same:
+            return None
+        is_float = pair.before.type in FULL_PRECISION and pair not in obstacles
+        has_nan = is_float and begins_with_nan(readers[0], tensors[0])
+        return Distance(pair, 0.0, 1.0, 0.0 if pair in importances else None, has_nan_in_both=has_nan)
 
-    def compare(pair: Pair, span: list[Chunk]) -> list[Sums]:
-        sums = sums_of_chunks(readers, _aligned(pair), span, importances.get(pair))
+    def compare_values(pair: Pair, span: list[Chunk]) -> list[Sums]:
+        sums = sums_of_chunks(readers, _aligned(pair), span, importances.get(pair), _rounding(pair))
         advance(size(pair) * sum(count for _, count in span) // pair.before.elements)
         return sums
 
-    answers = concurrently(is_identical, by_bytes, workers(is_remote))
-    found = {
-        pair: Distance(pair, 0.0, 1.0, weighted_error=0.0 if pair in importances else None)
-        for pair, is_same in zip(by_bytes, answers, strict=True)
-        if is_same
-    }
+    found = {each.pair: each for each in concurrently(compare_bytes, by_bytes, workers(is_remote)) if each}
     rest = [pair for pair in pairs if pair not in found and pair not in obstacles]
-    for pair, parts in by_spans(compare, ((pair, pair.before.elements) for pair in rest), is_remote):
+    for pair, parts in by_spans(compare_values, ((pair, pair.before.elements) for pair in rest), is_remote):
         found[pair] = _distance(pair, Sums.total(parts), pair in importances)
         if pair.after.type in _WIDE_INTEGERS and pair in by_bytes and not found[pair].relative_error:
-            found[pair] = Distance(pair, sys.float_info.epsilon, 1.0)
+            found[pair] = Distance(pair, sys.float_info.epsilon, 1.0)  # Their bytes showed that they differ.
     not_compared = {
         pair.after.name: f"their bytes differ; {reason}" if pair in by_bytes else reason
         for pair, reason in obstacles.items()
@@ -86,7 +89,7 @@ def _why_not_decoded(models: Sequence[Checkpoint], packings: Sequence[Packing], 
 
 
 def _aligned(pair: Pair) -> tuple[Tensor, Tensor]:
-    """The two with their elements in one order, and in the stored one where that will do."""
+    """The two tensors, to be read in the same order. If they are laid out alike, that is the order on disk."""
     before, after = pair.before, pair.after
     if before.details.is_transposed != after.details.is_transposed:
         return in_torch_order(before), in_torch_order(after)
@@ -127,7 +130,16 @@ def _distance(pair: Pair, sums: Sums, is_weighted: bool) -> Distance:
                 is_non_finite_after=bool(in_after),
             )
     weighted = _root_of_ratio(sums.weighted_change, sums.weighted_before) if is_weighted else None
-    return Distance(pair, _root_of_ratio(sums.change, sums.before), _cosine(sums), weighted)
+    error = _root_of_ratio(sums.change, sums.before)
+    is_rounding = 0 < error <= _rounding(pair) and not sums.beyond_rounding
+    return Distance(
+        pair, error, _cosine(sums), weighted, has_nan_in_both=bool(sums.nans_in_both), is_rounding=is_rounding
+    )
+
+
+def _rounding(pair: Pair) -> float:
+    types = pair.before.type, pair.after.type
+    return rounding_between(*types) if FULL_PRECISION.issuperset(types) else 0.0
 
 
 def _root_of_ratio(change: float, before: float) -> float:

@@ -35,12 +35,13 @@ class Table(NamedTuple):
     layers: list[str]  # without it
     rows: list[Row]
     identical: list[str]  # the layers that have no column because they are identical in every block
-    left_out: int  # and how many have none for want of room
+    left_out: int  # how many more have no column, because there is no room
 
 
 class Scale(NamedTuple):
-    top: float  # the greatest finite error
+    top: float  # the error from which a cell has the darkest shade
     has_broken: bool
+    is_exceeded: bool = False  # by a buffer
 
     @classmethod
     def of(cls, errors: Iterable[float | None]) -> "Scale":
@@ -56,7 +57,7 @@ class Scale(NamedTuple):
         if not math.isfinite(error):
             shade = "broken"
         else:
-            shade = str(math.ceil(error / self.top * _SHADES)) if error else "same"
+            shade = str(math.ceil(min(error / self.top, 1) * _SHADES)) if error else "same"
         text = text or error_text(error, digits=2)
         return Cell(text=text, shade=shade, title=f"{title}: {text}")
 
@@ -99,7 +100,7 @@ def _long_prefix(names: Sequence[str]) -> str:
 
 
 def _depth(row: Row) -> int:
-    """Of its darkest cell."""
+    """The shade of its darkest cell, as a number."""
     shades = {cell.shade for cell in row.cells if cell} - {"same"}
     return _SHADES + 1 if "broken" in shades else max(map(int, shades), default=0)
 
@@ -114,6 +115,10 @@ class Heat(NamedTuple):
 
 def heat_of(placed: Sequence[Placed]) -> Heat:
     scale = Scale.of(each.distance.error for each in placed)
+    # A count of batches can grow a thousandfold, and would leave every weight in the palest shade.
+    of_weights = Scale.of(each.distance.error for each in placed if not each.is_buffer)
+    if 0 < of_weights.top < scale.top:
+        scale = scale._replace(top=of_weights.top, is_exceeded=True)
     stacks, outside = defaultdict(list), defaultdict(list)
     for each in sorted(placed, key=lambda each: each.distance.worst_first()):
         if not each.is_in_block:
@@ -139,9 +144,13 @@ def heat_of(placed: Sequence[Placed]) -> Heat:
 
 def _map_of(stack: Sequence[Placed], scale: Scale) -> HeatMap:
     """A layer's weight and bias share a cell, as do its copies in a block's experts or inner blocks."""
+
+    def name(each: Placed) -> str:
+        return each.name if each.is_buffer else each.layer
+
     layers = defaultdict(list)
     for each in stack:
-        layers[pattern_of(each.layer), each.meaning.general_terms].append(each)
+        layers[pattern_of(name(each)), each.meaning.general_terms].append(each)
     numbers = sorted({each.group.number or 0 for each in stack})
     rows = []
     for members in layers.values():
@@ -149,6 +158,6 @@ def _map_of(stack: Sequence[Placed], scale: Scale) -> HeatMap:
         for each in members:
             blocks[each.group.number].append(each.distance)
         cells = [scale.cell_of_worst(blocks[number]) if number in blocks else None for number in numbers]
-        rows.append(Row(fold_names(list(dict.fromkeys(each.layer for each in members))), cells))
+        rows.append(Row(fold_names(list(dict.fromkeys(map(name, members)))), cells))
     rows.sort(key=lambda row: wording.natural_key(row.name))
     return HeatMap(noun=stack[0].group.noun, numbers=numbers, rows=rows)

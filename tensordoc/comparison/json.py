@@ -56,7 +56,9 @@ def _values(worst_first: list[Distance], is_weighted: bool) -> dict[str, dict[st
 
 def _changed(diff: Difference, values: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
     changed: dict[str, dict[str, Any]] = defaultdict(dict)
-    for pair in diff.reshaped:
+    for pair in diff.transposed:
+        changed[pair.after.name]["transposed"] = True
+    for pair in (*diff.reshaped, *diff.transposed):
         changed[pair.after.name]["shape"] = {"before": list(pair.before.shape), "after": list(pair.after.shape)}
     for pair in diff.retyped:
         changed[pair.after.name]["type"] = {"before": pair.before.type, "after": pair.after.type}

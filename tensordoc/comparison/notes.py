@@ -46,6 +46,9 @@ def warnings_of(diff: Difference) -> Iterator[Finding]:
     for (kind, sides), own in names.items():
         tensors = f"{wording.counted(len(own), 'tensor')} of {sides}: {wording.some(own, 5)}"
         yield Finding(_CODES[kind], f"There are {kind} values in {tensors}. A report with --stats counts them.")
+    if shared := [distance.pair.after_name for distance in diff.distances if distance.has_nan_in_both]:
+        tensors = f"at least {wording.counted(len(shared), 'tensor')}: {wording.some(shared, 5)}"
+        yield Finding("nan", f"A and B have NaN at the same places in {tensors}. A report with --stats finds all.")
 
 
 def notes_of(diff: Difference) -> Iterator[Finding]:

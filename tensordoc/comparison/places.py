@@ -9,26 +9,27 @@ from tensordoc.comparison.changes import Distance
 from tensordoc.structure.groups import Group, Structure, module_path
 from tensordoc.structure.names import Name
 
-_NAMED_AREAS = {"embedding": "the embedding", "output": "the output layer"}
-
 
 class Placed(NamedTuple):
     distance: Distance
     group: Group
     meaning: Name
     layer: str  # its module: ffn_down in a block, and the whole name outside one
+    region: str  # its block, or its layer if it is in none, as a sentence names it: block 3, the embedding
 
     @property
     def is_in_block(self) -> bool:
-        return self.group.stack is not None and self.group.number is not None
+        return _is_block(self.group)
 
     @property
-    def region(self) -> str:
-        """Its block, or what it is if it is in none, as a sentence names it: block 3, the embedding."""
-        if self.is_in_block:
-            return in_sentence(self.group.title)
-        is_main = self.group.component.category == "main"
-        return (is_main and _NAMED_AREAS.get(self.meaning.area)) or f"`{self.layer}`"
+    def is_buffer(self) -> bool:
+        return bool(self.meaning.buffer or self.distance.pair.after.details.buffer)
+
+    @property
+    def name(self) -> str:
+        """Its layer, and which of that layer's tensors it is unless it is the weight: ffn_down.bias."""
+        part = self.meaning.part
+        return self.layer if part in ("", "weight") or self.layer.endswith(part) else f"{self.layer}.{part}"
 
 
 def place(distances: Iterable[Distance], structure: Structure, of_before: bool = False) -> list[Placed]:
@@ -38,13 +39,43 @@ def place(distances: Iterable[Distance], structure: Structure, of_before: bool =
         by_tensor[(distance.pair.before if of_before else distance.pair.after).id].append(distance)
     placed = []
     for group in structure.groups if by_tensor else ():
-        for (tensor, meaning), ending in zip(group.members(), group.endings, strict=True):
-            if group.stack is not None and group.number is not None:
-                layer = meaning.module.strip("._") or ending.strip("._")
-            else:
-                layer = (meaning.part and module_path(tensor, ending, meaning)) or tensor.name
-            placed += [Placed(distance, group, meaning, layer) for distance in by_tensor.get(tensor.id, ())]
+        layers = _layers(group)
+        plain_names = _plain_names(group, layers)
+        for (tensor, meaning), layer in zip(group.members(), layers, strict=True):
+            region = in_sentence(group.title) if _is_block(group) else plain_names.get(layer, f"`{layer}`")
+            placed += [Placed(each, group, meaning, layer, region) for each in by_tensor.get(tensor.id, ())]
     return placed
+
+
+def _is_block(group: Group) -> bool:
+    return group.stack is not None and group.number is not None
+
+
+def _layers(group: Group) -> list[str]:
+    """One for each of its tensors."""
+    members = zip(group.members(), group.endings, strict=True)
+    if _is_block(group):
+        return [meaning.module.strip("._") or ending.strip("._") for (_, meaning), ending in members]
+    return [
+        (meaning.part and module_path(tensor, ending, meaning)) or tensor.name
+        for (tensor, meaning), ending in members
+    ]
+
+
+def _plain_names(group: Group, layers: Sequence[str]) -> dict[str, str]:
+    """For the largest embedding, and for an output layer that is the only one."""
+    if _is_block(group) or group.component.category != "main":
+        return {}
+    embeddings, outputs = {}, set()
+    for (tensor, meaning), layer in zip(group.members(), layers, strict=True):
+        if meaning.area == "embedding":
+            embeddings[tensor.elements] = layer
+        elif meaning.area == "output" and "pooler" not in meaning.terms:
+            outputs.add(layer)
+    names = {embeddings[max(embeddings)]: "the embedding"} if embeddings else {}
+    if len(outputs) == 1:
+        names[outputs.pop()] = "the output layer"
+    return names
 
 
 def in_sentence(title: str) -> str:

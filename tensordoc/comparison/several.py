@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tensordoc.render.environment import Language
 
 _FIGURES = 3
+_LEAST_SHARE = 0.9  # A mean is ranked only if it covers this much of what the widest comparison does.
 
 
 class Entry(NamedTuple):
@@ -31,6 +32,10 @@ class Entry(NamedTuple):
         return self.diff.after
 
     @property
+    def elements_compared(self) -> int:
+        return sum(distance.pair.after.elements for distance in self.diff.distances)
+
+    @property
     def summary(self) -> str:
         diff = self.diff
         return diff.answer if diff.has_values else diff.verdict
@@ -41,7 +46,7 @@ class Entry(NamedTuple):
         diff = self.diff
         if self.mean_error is None:
             return ["-"] * _FIGURES if diff.has_values else []
-        identical = f"{diff.identical:,} of {len(diff.distances):,}"
+        identical = f"{diff.identical:,} of {len(diff.pairing.pairs):,}"
         return [identical, error_text(self.mean_error), diff.distances[0].describe()]
 
 
@@ -62,7 +67,7 @@ class ByBlock(NamedTuple):
 
 class Several:
     def __init__(self, comparisons: Sequence[Comparison]) -> None:
-        """They have the same model as their first."""
+        """Each has the base as its first model."""
         self.base, self.has_values = comparisons[0].before, comparisons[0].has_values
         reports = [self.base, *(diff.after for diff in comparisons)]
         self.base_name, *names = distinct_names(reports, ["base", *map(str, range(1, len(reports)))])
@@ -92,9 +97,12 @@ class Several:
         if not measured:
             different = sum(not entry.diff.is_same for entry in self.entries)
             return f"The headers differ from the base's in {different} of {count} models. No values were compared."
-        sound = [entry for entry in measured if not entry.diff.distances[0].non_finite]
+        broken = [entry for entry in measured if entry.diff.distances[0].non_finite]
+        sentences = list(dict.fromkeys(map(self._fault, broken)))
+        widest = max(entry.elements_compared for entry in measured)
+        partial = [entry for entry in self.entries if entry.elements_compared < _LEAST_SHARE * widest]
+        sound = [entry for entry in measured if entry not in broken and entry not in partial]
         sound.sort(key=lambda entry: entry.mean_error or 0)
-        sentences = list(dict.fromkeys(self._fault(entry) for entry in measured if entry not in sound))
         if len({entry.mean_error for entry in sound}) > 1:
             closest, furthest = sound[0], sound[-1]
             sentences.append(
@@ -104,6 +112,9 @@ class Several:
         elif sound:
             names = wording.some([entry.name for entry in sound])
             sentences.append(f"The mean error is {sound[0].figures[1]} in {names}.")
+        if partial:
+            names = wording.some([entry.name for entry in partial])
+            sentences.append(f"Too little of {names} could be compared for a place in the ranking.")
         return " ".join(sentences)
 
     def _fault(self, entry: Entry) -> str:
@@ -142,7 +153,7 @@ class Several:
         return self._once_each([entry.diff.notes for entry in self.entries])
 
     def _once_each(self, findings: Sequence[Sequence[Finding]]) -> list[Finding]:
-        """One that is not true of every model begins with the names of those that it is true of."""
+        """Merges equal findings. One that only some models have begins with their names."""
         owners = defaultdict(list)
         for entry, own in zip(self.entries, findings, strict=True):
             for finding in dict.fromkeys(own):

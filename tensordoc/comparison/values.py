@@ -8,13 +8,14 @@ from tensordoc.comparison.changes import Distance
 from tensordoc.comparison.distances import distances
 from tensordoc.errors import TensordocError
 from tensordoc.matching.content import Rivals, rounding_between
-from tensordoc.matching.pairs import Pair, lined_up
+from tensordoc.matching.pairs import Pair, could_be_transposed, lined_up
 from tensordoc.model import Tensor
 from tensordoc.options import Meter
 from tensordoc.sizes.packing import Packing
-from tensordoc.weights.fingerprints import Fingerprint, fingerprints, look_alike
+from tensordoc.weights.fingerprints import Fingerprint, are_near, fingerprints, look_alike
 from tensordoc.weights.importance import Importance, ImportanceMatrix
 
+_UNRELATED = 0.5  # Training seldom gives this much error, and two unrelated matrices have about 1.4.
 _Key = tuple[int, str, int, str, str]
 
 
@@ -61,13 +62,27 @@ class Values:
         for pair, own in zip(pairs, parts, strict=True):
             measured = [self._measured[_key(part)] for part in own if _key(part) in self._measured]
             if not own:
-                not_compared[pair.after.name] = "it is rearranged, in a layout that cannot be read so"
+                not_compared[pair.after.name] = "it is rearranged, and its type cannot be read in another order"
             elif len(measured) == len(own):  # Of two halves, the worse speaks for the pair.
                 results.append(min(measured, key=Distance.worst_first)._replace(pair=pair))
         return results, not_compared
 
+    def transposes(self, pairs: Sequence[Pair], measured: Sequence[Distance]) -> dict[Pair, Distance]:
+        """The pairs that agree only once one is transposed, as with GPT-2's Conv1D against a Linear."""
+        unrelated = {distance.pair for distance in measured if distance.relative_error > _UNRELATED}
+        unlike = (pair for pair in pairs if pair.is_reshaped or pair in unrelated)
+        suspects = [pair for pair in unlike if could_be_transposed(self._models, pair)]
+        self.sample([pair.before for pair in suspects], [pair.after for pair in suspects])
+        turned = {}
+        for pair in suspects:
+            first, second = self._samples[0].get(pair.before.id), self._samples[1].get(pair.after.id)
+            if first and second and are_near(first, second, _UNRELATED):
+                turned[pair._replace(is_reshaped=False, rearranged="transposed")] = pair
+        found, _ = self.measure(list(turned))
+        return {turned[distance.pair]: distance for distance in found if distance.relative_error < _UNRELATED}
+
     def _importance(self, pair: Pair) -> Importance | None:
-        """By whichever side has the name that the matrix knows."""
+        """The matrix knows GGUF's names, which either model may have."""
         if self._matrix is None or pair.is_reshaped or pair.rearranged:
             return None
         before, after = self._models

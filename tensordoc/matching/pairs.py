@@ -47,6 +47,13 @@ class Pair(NamedTuple):
         return self.before_name != self.after_name
 
 
+def could_be_transposed(models: Sequence[Checkpoint], pair: Pair) -> bool:
+    """Whether they are two whole matrices, each with the other's shape reversed."""
+    first, second = models[0].torch_shape(pair.before), models[1].torch_shape(pair.after)
+    is_whole = not (pair.before_index or pair.after_index or pair.rearranged)
+    return is_whole and len(first) == 2 and first == second[::-1]
+
+
 def lined_up(models: Sequence[Checkpoint], pair: Pair) -> list[Pair]:
     """What to compare, element by element, to compare a pair that was rearranged. Empty if that cannot be done."""
     if pair.rearranged == "transposed":

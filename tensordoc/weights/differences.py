@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensordoc.model import Tensor
-from tensordoc.weights.decoding import Numbers, decode_narrow
+from tensordoc.weights.decoding import Numbers, decode, decode_narrow
 from tensordoc.weights.gathering import TensorReader
 from tensordoc.weights.importance import Importance
 from tensordoc.weights.spans import Chunk, chunks
 from tensordoc.weights.sums import suits_float32, sum_of_products
 
 import numpy as np  # isort: skip  (after decoding, which explains a missing numpy)
+
+_SAMPLE = 1024  # values of a chunk
+_LEAST_F16 = 2**-24
 
 
 class Sums(NamedTuple):
@@ -27,6 +30,8 @@ class Sums(NamedTuple):
     nans_after: int = 0
     infinities_before: int = 0
     infinities_after: int = 0
+    nans_in_both: int = 0
+    beyond_rounding: int = 0  # sampled values that moved further than a change of type would move them
 
     @staticmethod
     def total(parts: Sequence["Sums"]) -> "Sums":
@@ -46,32 +51,56 @@ def have_same_bytes(readers: Sequence[TensorReader], tensors: Sequence[Tensor], 
     return True
 
 
+def begins_with_nan(reader: TensorReader, tensor: Tensor) -> bool:
+    """Training that diverges fills whole tensors with NaN, so their first values show it."""
+    return bool(np.isnan(decode(reader, tensor, 0, min(tensor.elements, _SAMPLE))).any())
+
+
 def sums_of_chunks(
-    readers: Sequence[TensorReader], tensors: Sequence[Tensor], span: list[Chunk], importance: Importance | None
+    readers: Sequence[TensorReader],
+    tensors: Sequence[Tensor],
+    span: list[Chunk],
+    importance: Importance | None,
+    rounding: float,
 ) -> list[Sums]:
+    """`rounding` is the relative error that the change of type explains."""
     columns, results = importance.columns() if importance else np.empty(0), []
     with np.errstate(all="ignore"):
         for start, count in span:
             weights = importance.of_chunk(columns, start, count) if importance else None
             before = decode_narrow(readers[0], tensors[0], start, count)
             after = decode_narrow(readers[1], tensors[1], start, count)
-            results.append(_sums(before, after, weights))
+            sums = _sums(before, after, weights)
+            if rounding and sums.change:
+                sums = sums._replace(beyond_rounding=_count_beyond_rounding(before, after, rounding))
+            results.append(sums)
     return results
 
 
+def _count_beyond_rounding(before: Numbers, after: Numbers, rounding: float) -> int:
+    """Rounding moves each value in proportion to its size. Training moves small values as far as large ones."""
+    stride = before.size // _SAMPLE | 1  # Odd, so that the sample does not follow one column.
+    before, after = before[::stride], after[::stride]
+    allowed = 2 * rounding * np.abs(before) + _LEAST_F16  # Twice, since some converters truncate.
+    return int(np.count_nonzero(np.abs(after - before) > allowed))
+
+
 def _sums(before: Numbers, after: Numbers, weights: Numbers | None) -> Sums:
+    """In float32 where that is accurate. Otherwise in float64, with NaN and infinity counted apart."""
     sums = _sums_of_finite(before, after, weights)
     is_change_sound = suits_float32(sums.change) or np.array_equal(before, after)
     if is_change_sound and suits_float32(sums.before) and suits_float32(sums.after):
         return sums
     finite = np.isfinite(before) & np.isfinite(after)
-    unlike = ~finite & (before != after) & ~(np.isnan(before) & np.isnan(after))
+    nan_in_both = np.isnan(before) & np.isnan(after)
+    unlike = ~finite & (before != after) & ~nan_in_both
     kept = [side[finite].astype(np.float64) for side in (before, after)]
     return _sums_of_finite(kept[0], kept[1], None if weights is None else weights[finite])._replace(
         nans_before=int(np.isnan(before[unlike]).sum()),
         nans_after=int(np.isnan(after[unlike]).sum()),
         infinities_before=int(np.isinf(before[unlike]).sum()),
         infinities_after=int(np.isinf(after[unlike]).sum()),
+        nans_in_both=int(nan_in_both.sum()),
     )
 
 

@@ -1,5 +1,6 @@
 """A few values of each tensor, by which to find it in another model under any name."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -52,6 +53,11 @@ def _positions(model: Checkpoint, tensor: Tensor) -> list[int]:
         columns = shape[0] if tensor.details.is_transposed else shape[1]
         length, step = min(shape), columns + 1
     return [sample * (length - 1) // (_SAMPLES - 1) * step for sample in range(_SAMPLES)]
+
+
+def are_near(first: Fingerprint, second: Fingerprint, error: float) -> bool:
+    """Whether the samples are within this relative error of each other."""
+    return not first.is_uniform and math.dist(first.values, second.values) < error * math.hypot(*first.values)
 
 
 def look_alike(

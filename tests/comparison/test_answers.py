@@ -1,5 +1,6 @@
 import re
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -163,3 +164,64 @@ def test_names_stay_text(run, tmp_path, output):
 
 def test_columns_keep_a_name_that_begins_another():
     assert shortened(["m-Q4_0.gguf", "m-Q4_0-imatrix.gguf"]) == ["Q4_0", "Q4_0-imatrix"]
+
+
+def answer(before, after):
+    return tensordoc.diff(before, after, values=True).answer
+
+
+def test_a_little_training_is_not_taken_for_rounding():
+    saved = {name: noise(64, 64, seed=n).astype(ml_dtypes.bfloat16) for n, name in enumerate(NAMES)}
+    widened = {name: values.astype(np.float32) for name, values in saved.items()}
+    trained = widened | {WORST: widened[WORST] + np.sign(noise(64, 64, seed=99)) * np.float32(0.001)}
+    assert answer(saved, trained).startswith("Only `self_attn.v_proj` changed, in block 2;")
+    truncated = {
+        name: (values.view("u4") >> 16).astype("u2").view(ml_dtypes.bfloat16) for name, values in BASE.items()
+    }
+    assert answer({"w": np.stack(list(BASE.values()))}, {"w": np.stack(list(truncated.values()))}).startswith(
+        "The same"
+    )
+
+
+def test_a_bias_is_named_as_one():
+    bias = WORST.replace("weight", "bias")
+    found = answer(BASE | {bias: noise(8)}, tuned("") | {bias: noise(8) * 2})
+    assert found.endswith("`self_attn.v_proj.bias` in block 2 changed most, with an error of 1.")
+
+
+def test_only_the_embedding_and_the_output_layer_are_called_so():
+    others = {"position_embeddings.weight": noise(2, 8), "pooler.dense.weight": noise(8, 8)}
+    found = answer(BASE | others, tuned("") | others)
+    assert "; `position_embeddings` and `pooler.dense` are identical." in found
+    head = {"lm_head.weight": noise(8, 8)}
+    assert "; the output layer is identical." in answer(BASE | head, tuned("") | head)
+
+
+def test_neither_a_counter_nor_a_tensor_that_was_zero_hides_the_weight_that_changed_most():
+    counter, zeros = "model.layers.0.bn.num_batches_tracked", "model.layers.0.mlp.down_proj.bias"
+    before = BASE | {counter: np.array(1), zeros: noise(8) * 0}
+    comparison = tensordoc.diff(before, tuned("") | {counter: np.array(900), zeros: noise(8)}, values=True)
+    assert (
+        "1 tensor changed from all zeros. Of the rest, `self_attn.v_proj` in block 2 changed" in comparison.answer
+    )
+    assert "0.02 or more" in comparison.to_html()
+
+
+def test_many_small_tensors_do_not_make_the_weights_the_same():
+    found = answer(BASE | {"big": noise(50, 50)}, BASE | {"big": noise(51, 50)})
+    assert found == "Only 13 tensors could be compared, with no difference. Of the others, 1 is reshaped."
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_nan_in_both_models_is_no_difference_but_gets_a_warning(dtype):
+    diverged = np.full((8, 8), np.nan, np.float32)
+    found = tensordoc.diff(BASE | {WORST: diverged}, BASE | {WORST: diverged.astype(dtype)}, values=True).to_dict()
+    assert (found["identical"], codes(found["warnings"])) == (13, ["nan"])
+    assert found["answer"].endswith(" Both have NaN values.")
+
+
+def test_a_model_that_was_compared_in_part_is_not_ranked(run, tmp_path, checkpoints):
+    part = write_safetensors(tmp_path / "part.safetensors", {WORST: BASE[WORST]})
+    out = run("diff", *checkpoints, part, "--values").out
+    assert "step-10 is closest to the base" in out
+    assert "Too little of part could be compared" in out

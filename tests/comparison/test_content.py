@@ -76,3 +76,23 @@ def test_a_module_decides_between_equal_candidates(diff):
     assert diff(before, after, "--values", "--json", "--match", "bn2.b").json["matched"] == {
         "bn2.bias": "first.bias"
     }
+
+
+@pytest.mark.parametrize("prefix", ["", "_orig_mod."])
+def test_matrices_that_keep_their_names_may_be_transposed(diff, prefix):
+    before = {"h.0.square": noise(40, 40), "h.0.wide": noise(8, 40), "h.0.kept": noise(40, 40, seed=1)}
+    after = {prefix + name: each if "kept" in name else each.T.copy() for name, each in before.items()}
+    result = diff(before, after, "--values", "--json")
+    assert (result.status, result.json["identical"], result.json["not_compared"]) == (1, 3, {})
+    assert result.json["answer"].endswith(", with 2 transposed.")
+    shape = {"before": [8, 40], "after": [40, 8]}
+    assert result.json["changed"][f"{prefix}h.0.wide"] == {"transposed": True, "shape": shape}
+
+
+def test_a_transposed_matrix_may_be_trained_too_but_not_unrelated(diff):
+    before = {"trained": noise(40, 40), "square": noise(40, 40), "wide": noise(8, 40)}
+    after = {"trained": before["trained"].T * 1.1, "square": noise(40, 40, seed=1), "wide": noise(40, 8, seed=1)}
+    found = diff(before, {name: each.copy() for name, each in after.items()}, "--values", "--json").json
+    assert [name for name, change in found["changed"].items() if "transposed" in change] == ["trained"]
+    assert found["values"]["trained"]["relative_error"] == pytest.approx(0.1, rel=1e-5)
+    assert list(found["not_compared"]) == ["wide"]

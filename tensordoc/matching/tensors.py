@@ -1,7 +1,7 @@
 """Pairing all the tensors of two models. Each strategy works on those that the earlier ones left."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from tensordoc.model import Tensor
 from tensordoc.structure.components import MAIN
 from tensordoc.structure.groups import Structure, module_path
 
-# Terms that converters treat as one layer. Each first is read as its second, once equal ones have been paired.
+# Converters treat each of these pairs of terms as one layer. They are tried after equal terms have been paired.
 _SAME_LAYER = (
     ("post_attention normalization", "feed_forward normalization"),
     ("pre_feed_forward normalization", "feed_forward normalization"),
@@ -59,11 +59,13 @@ class Pairing:
         self.removed: list[Tensor] = []
         self.added: list[Tensor] = []
 
-        if before.traits.has_details or after.traits.has_details:  # An exporter numbers anonymous weights anew.
+        # ONNX exporters number unnamed weights differently each time, so their place in the graph comes first.
+        if before.traits.has_details or after.traits.has_details:
             by_path = {tensor.path: tensor.name for tensor in after.tensors}
             self._pair(((tensor.name, by_path.get(tensor.path, "")) for tensor in before.tensors), "graph")
         self._pair_by_prefix("", "")
-        # Any two blocks have a query, so meaning counts only across formats. There a prefix that fits is chance.
+        # Even unrelated models both have a query in block 0, so roles pair tensors only across formats. There they
+        # come before changed prefixes, which could fit by chance.
         across_formats = before.traits.naming != after.traits.naming
         if across_formats:
             self._pair_across_dialects(by_meaning=True)
@@ -148,11 +150,13 @@ class Pairing:
         if by_meaning:
             keys += [("meaning", partial(_terms_key, finder, ("", ""))), ("meaning", partial(_experts_key, finder))]
             keys += [("meaning", partial(_terms_key, finder, synonyms)) for synonyms in _SAME_LAYER]
+        else:  # transformers stacks experts in memory, and saves them one by one.
+            keys += [("stacked", partial(_saved_experts_key, finder))]
         for basis, key_of in keys:
             left, right = (Index([each for each in model if each.is_unpaired], key_of) for model in (before, after))
             for key, (first, *others) in left.layers.items():
                 seconds = right.layers.get(key, [])
-                if len(seconds) == 1 and not others:
+                if basis != "stacked" and len(seconds) == 1 and not others:
                     self._pair([(first.tensor.name, seconds[0].tensor.name)], basis)
             self._join(left, right, side_of_wholes=0)
             self._join(right, left, side_of_wholes=1)
@@ -180,7 +184,7 @@ class Pairing:
 
 
 def _holds_two_vectors(model: Checkpoint, module: str) -> bool:
-    """A shift and a scale. A modulation layer that has gates too is more than twice as tall as it is wide."""
+    """Whether it outputs just a shift and a scale, which makes its weight twice as tall as it is wide."""
     shapes = [model.torch_shape(each) for each in model.tensors if each.name == f"{module}.weight"]
     return any(len(shape) == 2 and shape[0] == 2 * shape[1] for shape in shapes)
 
@@ -215,11 +219,15 @@ def _terms_key(finder: Finder[_Stored], synonyms: tuple[str, str], stored: _Stor
 
 
 def _experts_key(finder: Finder[_Stored], stored: _Stored) -> str:
-    return (
-        f"{_stack_and_part(finder, stored)} {finder.key(stored, 'layer id')}"
-        if stored.meaning.area == "expert"
-        else ""
-    )
+    if stored.meaning.area != "expert":
+        return ""
+    return f"{_stack_and_part(finder, stored)} {finder.key(stored, 'layer id')}"
+
+
+def _saved_experts_key(finder: Finder[_Stored], stored: _Stored) -> str:
+    """In memory, a stack of weights has no .weight at the end of its name."""
+    as_saved = replace(stored, meaning=stored.meaning._replace(part=stored.meaning.part or "weight"))
+    return _experts_key(finder, as_saved)
 
 
 def _respelled(name: str) -> str:
@@ -228,6 +236,6 @@ def _respelled(name: str) -> str:
 
 
 def _without_tied(unpaired: Iterable[Tensor], paired: list[Tensor]) -> list[Tensor]:
-    """safetensors keeps only one name of a tied weight, and has lost nothing by that."""
+    """Leaves out the other names of a tied weight that is paired. safetensors saves only one of them."""
     kept = {tensor.details.tied_to or tensor.name for tensor in paired}
     return [tensor for tensor in unpaired if (tensor.details.tied_to or tensor.name) not in kept]

@@ -74,3 +74,18 @@ def test_the_map_folds_only_numbers_that_run_in_step():
         ("a.{0-1,3}.{b,w}", "b{1-2,4}.{b,w}")
     ]
     assert folded([("up.0", "u.1"), ("up.1", "u.0")]) == [("up.0", "u.1"), ("up.1", "u.0")]
+
+
+def test_experts_as_transformers_holds_them_and_as_it_saves_them(diff):
+    experts = [{name: noise(4, 4, seed=3 * n + int(name[1])) for name in ("w1", "w2", "w3")} for n in range(3)]
+    saved = {
+        f"model.layers.0.block_sparse_moe.experts.{n}.{name}.weight": values
+        for n, expert in enumerate(experts)
+        for name, values in expert.items()
+    }
+    held = {
+        "model.layers.0.mlp.experts.gate_up_proj": np.stack([np.vstack((e["w1"], e["w3"])) for e in experts]),
+        "model.layers.0.mlp.experts.down_proj": np.stack([expert["w2"] for expert in experts]),
+    }
+    for sides in ((saved, held), (held, saved)):
+        assert diff(*sides, "--values", "--json").json["answer"] == "The same weights under other names."

@@ -79,7 +79,8 @@ def run(command_line: Sequence[str]) -> int:
 
 
 def _report(model: Checkpoint, arguments: argparse.Namespace) -> Report:
-    return Report(model, chosen_options(arguments)._replace(match=()))  # Pairing needs the whole of each model.
+    options = chosen_options(arguments, title_from_folder=not arguments.git)  # git's folders are temporary.
+    return Report(model, options._replace(match=()))  # Pairing needs the whole of each model.
 
 
 def _compare(

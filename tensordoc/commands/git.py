@@ -17,12 +17,18 @@ _OTHER_FILES = ("missing_shard", "missing_data")  # the warnings that every file
 
 
 class Version(NamedTuple):
-    name: str  # as git shows it: a/model.gguf
+    side: str  # a or b
+    path: str  # in the repository
     file: str  # often a temporary one
     mode: str
 
+    @property
+    def name(self) -> str:
+        """As git shows it."""
+        return f"{self.side}/{self.path}"
+
     def read(self) -> Checkpoint:
-        """Alone, because only the working copy has its config and its other shards beside it."""
+        """Without its config or its other shards, since git gives an old version none."""
         try:
             if self.mode == _LINK:
                 raise TensordocError("it is a symbolic link, and git keeps only the path that it leads to.")
@@ -31,7 +37,7 @@ class Version(NamedTuple):
             raise TensordocError(error.cause, path=self.name) from error
         return model._replace(
             path=self.name,
-            files=(model.files[0]._replace(name=self.name), *model.files[1:]),
+            files=(model.files[0]._replace(name=self.path), *model.files[1:]),
             warnings=tuple(warning for warning in model.warnings if warning.code not in _OTHER_FILES),
         )
 
@@ -44,23 +50,26 @@ class Change(NamedTuple):
     @property
     def heading(self) -> str:
         if self.before and self.after:
-            return f"diff --tensordoc {self.before.name} {self.after.name}"
+            modes = (
+                f" (mode {self.before.mode} to {self.after.mode})" if self.before.mode != self.after.mode else ""
+            )
+            return f"diff --tensordoc {self.before.name} {self.after.name}{modes}"
         return f"{'Added' if self.after else 'Deleted' if self.before else 'Unmerged'}: {self.path}"
 
 
 def split_arguments(command_line: Sequence[str]) -> tuple[list[str], Change | None]:
     """The user's options, and the change that git's arguments describe.
 
-    Those come last and are counted off, because a path may begin with a dash or hold a wildcard.
+    git's come last. They are found by counting, because a path may begin with a dash or hold a wildcard.
     """
     for count in (9, 7):  # A renamed file also has its new path, and a message.
         given = command_line[-count:]
         if len(given) == count and _MODE.fullmatch(given[3]) and _MODE.fullmatch(given[6]):
             path, old_file, _, old_mode, new_file, _, new_mode, *renaming = given
             new_path = renaming[0] if renaming else path
-            before = Version(f"a/{path}", old_file, old_mode) if old_mode != _ABSENT else None
-            after = Version(f"b/{new_path}", new_file, new_mode) if new_mode != _ABSENT else None
+            before = Version("a", path, old_file, old_mode) if old_mode != _ABSENT else None
+            after = Version("b", new_path, new_file, new_mode) if new_mode != _ABSENT else None
             return list(command_line[:-count]), Change(path, before, after)
-    if "GIT_DIFF_PATH_COUNTER" in os.environ:
+    if "GIT_DIFF_PATH_COUNTER" in os.environ:  # For an unmerged file, git gives only the path.
         return list(command_line[:-1]), Change(command_line[-1], None, None)
     return list(command_line), None

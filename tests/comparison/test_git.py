@@ -72,6 +72,14 @@ def test_a_file_that_cannot_be_read_does_not_stop_git(tmp_path, shell):
     assert "Added: c.safetensors" in done.stdout
 
 
+def test_a_model_is_titled_by_its_folder_in_the_repository_and_a_new_mode_is_shown(tmp_path, shell):
+    write_safetensors(tmp_path / "pebble" / "model.safetensors", {"w": noise(4)})
+    log = shell("git add --all; git commit -qm first; git log -p --ext-diff").stdout
+    assert "Added: pebble/model.safetensors\npebble\n" in log
+    changed = shell("chmod +x pebble/*; git diff").stdout
+    assert "(mode 100644 to 100755)\n  A   a/pebble/model.safetensors " in changed
+
+
 def test_an_unmerged_path_is_only_named(run, monkeypatch):
     monkeypatch.setenv("GIT_DIFF_PATH_COUNTER", "1")
     assert tuple(run("diff", "--git", "m.gguf")) == (0, "Unmerged: m.gguf\n", "")

@@ -86,11 +86,10 @@ def describe(
     base: _Model | None = None,
 ) -> Report:
     """Analyse a checkpoint, or a source that `read` takes. Each other argument does what its option does."""
-    patterns = [match] if isinstance(match, str) else match
     options = Options(
         detail=detail,
         group_by=group_by,
-        match=patterns,
+        match=_patterns(match),
         context=context,
         cache_type=cache_type,
         budget=budget_bytes(budget),
@@ -123,11 +122,19 @@ def diff(
 
     forms = closest(_forms_of(before), _forms_of(after))
     first, second = (Report(form, Options(redact=redact)) for form in forms)
-    patterns = [match] if isinstance(match, str) else match
     matrix = None if imatrix is None else describe(imatrix)
-    comparison = Comparison(first, second, values, match=patterns, imatrix=matrix)
+    comparison = Comparison(first, second, values, match=_patterns(match), imatrix=matrix)
     _release(forms, given=(before, after))
     return comparison
+
+
+def _patterns(match: Any) -> list[str]:
+    if match is None:
+        return []
+    patterns = list(match) if isinstance(match, Iterable) and not isinstance(match, str) else [match]
+    if not all(isinstance(pattern, str) for pattern in patterns):
+        raise TensordocError("match must be a string or a list of strings, each a substring or a glob.")
+    return patterns
 
 
 def _forms_of(model: _Model) -> Iterator[Checkpoint]:
@@ -167,7 +174,7 @@ def list_models(
     from tensordoc.catalogue.catalogue import Catalogue
 
     options = Options(
-        match=[match] if isinstance(match, str) else match,
+        match=_patterns(match),
         budget=budget_bytes(budget),
         context=context,
         cache_type=cache_type,

@@ -1,6 +1,7 @@
 """The choices that shape a report."""
 
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Literal, NamedTuple, get_args
 
 from tensordoc.errors import TensordocError
@@ -40,5 +41,6 @@ class Options(NamedTuple):
         for name, allowed in choices.items():
             if getattr(self, name) not in allowed:
                 raise TensordocError(f"{name} must be one of {', '.join(filter(None, allowed))}.")
-        if self.context is not None and not 0 < self.context <= _LONGEST_CONTEXT:
+        is_number = isinstance(self.context, Real)
+        if self.context is not None and not (is_number and 0 < self.context <= _LONGEST_CONTEXT):
             raise TensordocError(f"the context must be from 1 to {_LONGEST_CONTEXT:,} tokens.")

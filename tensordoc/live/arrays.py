@@ -15,7 +15,7 @@ _NOT_NUMBERS = "OSUMm"  # numpy's kinds for objects, text and times
 
 
 def is_instance(value: object, module: str, class_name: str) -> bool:
-    """Whoever has such an object has imported its library, so we need not."""
+    """Without importing the library: if it is not imported yet, the value cannot be one of its objects."""
     return isinstance(value, getattr(sys.modules.get(module), class_name, ()))
 
 
@@ -29,7 +29,7 @@ def is_array(value: Any) -> bool:
 
 
 def as_tensor(name: str, array: Any) -> Tensor:
-    """Its header, which has no place among other tensors yet."""
+    """Its id and its offset are left at 0, for the caller to set."""
     try:
         shape = tuple(map(int, array.shape))
     except RuntimeError as error:
@@ -133,7 +133,8 @@ def _views(array: Any, start: int, stop: int) -> Iterator[Any]:
 def _copied(view: Any) -> Any:
     """Its elements end to end, in main memory."""
     if not is_torch(view):
-        return view.astype(view.dtype.newbyteorder("<"), copy=False).tobytes()
+        # asarray, since a masked array's own tobytes would write its fill value.
+        return sys.modules["numpy"].asarray(view, view.dtype.newbyteorder("<")).tobytes()
     torch = sys.modules["torch"]
     if view.element_size() == 1:  # torch cannot copy every narrow type.
         view = view.view(torch.uint8)

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -149,3 +150,14 @@ def test_a_file_object_that_cannot_be_used_names_the_cause():
     reading, writing = os.pipe()
     with open(reading, "rb") as pipe, open(writing, "wb"), pytest.raises(TensordocError, match="able to seek"):
         tensordoc.read(pipe)
+
+
+@pytest.mark.parametrize("arguments", [{"match": 3}, {"match": [re.compile("w")]}, {"context": "4k"}])
+def test_an_argument_of_the_wrong_type_is_named(arguments):
+    with pytest.raises(tensordoc.TensordocError, match=next(iter(arguments))):
+        tensordoc.describe({"w": np.ones(3)}, **arguments)
+
+
+def test_a_masked_array_is_read_as_its_data():
+    values = np.arange(6.0)
+    assert tensordoc.diff({"w": np.ma.masked_less(values, 3)}, {"w": values}, values=True, match=None).is_same

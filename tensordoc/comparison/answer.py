@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tensordoc import wording
 from tensordoc.comparison.changes import FULL_PRECISION, Distance
 from tensordoc.comparison.difference import Difference
+from tensordoc.comparison.moves import Move
 from tensordoc.comparison.places import Placed, in_sentence
 from tensordoc.report.folding import fold_names, pattern_of
 
@@ -13,13 +14,26 @@ _MOST_NAMED = 4
 
 
 def answer_of(diff: Difference) -> str:
-    sentences = [_of_values(diff) if diff.distances else _of_headers(diff)]
+    sentences = [_of_moves(diff.moves)] if diff.moves else []
+    sentences.append(_of_values(diff) if diff.distances else _of_headers(diff))
     if any(distance.has_nan_in_both for distance in diff.distances):
         sentences.append("Both have NaN values.")
     if diff.across_formats and diff.metadata:
         keys = [f"`{change.key}`" for change in diff.metadata]
         sentences.append(f"The tokenizers differ in {wording.some(keys, _MOST_NAMED)}.")
     return " ".join(sentences)
+
+
+def _of_moves(moves: Sequence[Move]) -> str:
+    """Blocks that moved by the same distance are named together."""
+    runs: dict[tuple[str, int], set[int]] = defaultdict(set)
+    for before, after in moves:
+        runs[in_sentence(after.noun), (after.number or 0) - (before.number or 0)].add(before.number or 0)
+    clauses = [
+        f"A's {_blocks(noun, numbers)} as {_blocks(noun, {number + step for number in numbers})}"
+        for (noun, step), numbers in runs.items()
+    ]
+    return f"B has {wording.some(clauses, _MOST_NAMED)}."
 
 
 def _of_headers(diff: Difference) -> str:

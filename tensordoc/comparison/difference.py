@@ -13,6 +13,7 @@ from tensordoc.comparison.changes import (
     fold_changes,
     metadata_changes,
 )
+from tensordoc.comparison.moves import moved_blocks
 from tensordoc.comparison.places import Placed, place
 from tensordoc.comparison.tokenizers import has_tokenizer, tokenizer_changes
 from tensordoc.identity.architectures import conversions_of
@@ -51,7 +52,8 @@ class Difference:
 
         is_wanted, self.unmatched = self._selection()
         values = self._values(meter, imatrix) if self.has_values else None
-        self.pairing = Pairing(*raw, (before.analysis.structure, after.analysis.structure))
+        structures = before.analysis.structure, after.analysis.structure
+        self.pairing = Pairing(*raw, structures)
         self.in_doubt = pair_by_content(self.pairing, values, is_wanted) if values else 0
         if match:
             self.pairing.keep_only(is_wanted)
@@ -74,6 +76,8 @@ class Difference:
         self.not_compared = {name: why for name, why in not_compared.items() if name not in transposed_names}
         self.different_values = [distance for distance in self.distances if not distance.is_identical]
         self.identical = len(self.distances) - len(self.different_values)
+        unchanged = {distance.pair.after.id for distance in found if distance.is_unchanged}
+        self.moves = moved_blocks(*structures, values, unchanged) if values and not match else []
 
     @property
     def is_same(self) -> bool:

@@ -15,6 +15,7 @@ class Placed(NamedTuple):
     group: Group
     meaning: Name
     layer: str  # its module: ffn_down in a block, and the whole name outside one
+    name: str  # its layer, and which of that layer's tensors it is unless it is the weight: ffn_down.bias
     region: str  # its block, or its layer if it is in none, as a sentence names it: block 3, the embedding
 
     @property
@@ -24,12 +25,6 @@ class Placed(NamedTuple):
     @property
     def is_buffer(self) -> bool:
         return bool(self.meaning.buffer or self.distance.pair.after.details.buffer)
-
-    @property
-    def name(self) -> str:
-        """Its layer, and which of that layer's tensors it is unless it is the weight: ffn_down.bias."""
-        part = self.meaning.part
-        return self.layer if part in ("", "weight") or self.layer.endswith(part) else f"{self.layer}.{part}"
 
 
 def place(distances: Iterable[Distance], structure: Structure, of_before: bool = False) -> list[Placed]:
@@ -41,9 +36,11 @@ def place(distances: Iterable[Distance], structure: Structure, of_before: bool =
     for group in structure.groups if by_tensor else ():
         layers = _layers(group)
         plain_names = _plain_names(group, layers)
-        for (tensor, meaning), layer in zip(group.members(), layers, strict=True):
+        for (tensor, meaning), ending, layer in zip(group.members(), group.endings, layers, strict=True):
+            suffix = ending.removeprefix(meaning.module) if meaning.module and meaning.part else ""
+            name = layer + suffix.removesuffix(".weight")
             region = in_sentence(group.title) if _is_block(group) else plain_names.get(layer, f"`{layer}`")
-            placed += [Placed(each, group, meaning, layer, region) for each in by_tensor.get(tensor.id, ())]
+            placed += [Placed(each, group, meaning, layer, name, region) for each in by_tensor.get(tensor.id, ())]
     return placed
 
 

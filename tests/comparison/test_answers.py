@@ -183,10 +183,21 @@ def test_a_little_training_is_not_taken_for_rounding():
     )
 
 
-def test_a_bias_is_named_as_one():
-    bias = WORST.replace("weight", "bias")
-    found = answer(BASE | {bias: noise(8)}, tuned("") | {bias: noise(8) * 2})
-    assert found.endswith("`self_attn.v_proj.bias` in block 2 changed most, with an error of 1.")
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("model.layers.2.self_attn.v_proj.bias", "`self_attn.v_proj.bias` in block 2"),
+        ("model.layers.2.self_attn.v_proj.lora_B.weight", "`self_attn.v_proj.lora_B` in block 2"),
+        ("model.layers.2.LayerNorm.gamma", "`LayerNorm.gamma` in block 2"),
+        ("model.layers.2.A_log", "`A_log` in block 2"),
+        ("lm_head.bias", "`lm_head.bias`"),
+        ("lm_head.weight", "`lm_head`"),
+        ("bias", "`bias`"),
+    ],
+)
+def test_the_tensor_that_changed_most_is_told_from_the_others_of_its_layer(name, shown):
+    found = answer(BASE | {name: noise(8)}, tuned("") | {name: noise(8) * 2})
+    assert found.endswith(f" {shown} changed most, with an error of 1.")
 
 
 def test_only_the_embedding_and_the_output_layer_are_called_so():
@@ -225,3 +236,20 @@ def test_a_model_that_was_compared_in_part_is_not_ranked(run, tmp_path, checkpoi
     out = run("diff", *checkpoints, part, "--values").out
     assert "step-10 is closest to the base" in out
     assert "Too little of part could be compared" in out
+
+
+@pytest.mark.parametrize(
+    ("order", "start"),
+    [
+        ((0, 2, 3), "B has A's blocks 2 to 3 as blocks 1 to 2. "),
+        ((0, 1, 1, 2, 3, 3), "B has A's blocks 1 to 3 as blocks 2 to 4 and A's block 3 as block 5. "),
+        ((0, 1), "The same weights in the 7 tensors compared."),
+    ],
+)
+def test_pruned_and_repeated_blocks_are_traced(order, start):
+    after = {NAMES[0]: BASE[NAMES[0]]}
+    for new, old in enumerate(order):
+        after |= {name.replace(f".{old}.", f".{new}."): BASE[name].copy() for name in NAMES if f".{old}." in name}
+    assert answer(BASE, after).startswith(start)
+    trained = {name: values * 2 if "down_proj" in name else values for name, values in after.items()}
+    assert "B has" not in answer(BASE, trained)

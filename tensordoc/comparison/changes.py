@@ -49,7 +49,7 @@ class Distance(NamedTuple):
 
     @property
     def was_zero(self) -> bool:
-        """Then there is nothing for the change to be relative to."""
+        """Whether it was all zeros in A, which leaves no relative error to give."""
         return math.isinf(self.error) and not self.non_finite
 
     @property

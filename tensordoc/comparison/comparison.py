@@ -97,13 +97,18 @@ class Comparison(Difference, ShownInNotebooks):
 
     @cached_property
     def heat(self) -> Heat:
-        return heat_of(self.placed)
+        return heat_of([each for each in self.placed if each.distance.pair not in self.buffers_set_aside])
+
+    @cached_property
+    def worst_values(self) -> list[Distance]:
+        """The differing tensors as documents list them: worst first, but weights before buffers."""
+        return sorted(self.different_values, key=lambda distance: distance.pair in self.buffers_set_aside)
 
     @cached_property
     def layer_distances(self) -> list[LayerDistance]:
         """The differing tensors by kind of layer, worst first."""
         layers: dict[str, list[Distance]] = defaultdict(list)
-        for distance in self.different_values:
+        for distance in self.worst_values:
             layers[pattern_of(distance.pair.after.name)].append(distance)
         return [
             LayerDistance(

@@ -142,6 +142,18 @@ class Difference:
     def placed(self) -> list[Placed]:
         return place(self.distances, self.after.analysis.structure)
 
+    @cached_property
+    def buffers_set_aside(self) -> set[Pair]:
+        """The changed buffers, if a weight changed too. The error of a batch counter would dwarf all others."""
+        changed = [each for each in self.placed if not each.distance.is_identical]
+        buffers = {each.distance.pair for each in changed if each.is_buffer and not each.distance.non_finite}
+        return buffers if len(buffers) < len(changed) else set()
+
+    @cached_property
+    def charted(self) -> list[Distance]:
+        """What the errors by block are made of."""
+        return [distance for distance in self.distances if distance.pair not in self.buffers_set_aside]
+
     def _metadata(self) -> list[MetadataChange]:
         raw, is_redacted = [report.original for report in self.reports], self.before.options.redact
         if not self.across_formats:

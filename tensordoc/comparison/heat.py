@@ -39,9 +39,8 @@ class Table(NamedTuple):
 
 
 class Scale(NamedTuple):
-    top: float  # the error from which a cell has the darkest shade
+    top: float  # the greatest finite error
     has_broken: bool
-    is_exceeded: bool = False  # by a buffer
 
     @classmethod
     def of(cls, errors: Iterable[float | None]) -> "Scale":
@@ -57,7 +56,7 @@ class Scale(NamedTuple):
         if not math.isfinite(error):
             shade = "broken"
         else:
-            shade = str(math.ceil(min(error / self.top, 1) * _SHADES)) if error else "same"
+            shade = str(math.ceil(error / self.top * _SHADES)) if error else "same"
         text = text or error_text(error, digits=2)
         return Cell(text=text, shade=shade, title=f"{title}: {text}")
 
@@ -115,10 +114,6 @@ class Heat(NamedTuple):
 
 def heat_of(placed: Sequence[Placed]) -> Heat:
     scale = Scale.of(each.distance.error for each in placed)
-    # A count of batches can grow a thousandfold, and would leave every weight in the palest shade.
-    of_weights = Scale.of(each.distance.error for each in placed if not each.is_buffer)
-    if 0 < of_weights.top < scale.top:
-        scale = scale._replace(top=of_weights.top, is_exceeded=True)
     stacks, outside = defaultdict(list), defaultdict(list)
     for each in sorted(placed, key=lambda each: each.distance.worst_first()):
         if not each.is_in_block:
@@ -144,13 +139,9 @@ def heat_of(placed: Sequence[Placed]) -> Heat:
 
 def _map_of(stack: Sequence[Placed], scale: Scale) -> HeatMap:
     """A layer's weight and bias share a cell, as do its copies in a block's experts or inner blocks."""
-
-    def name(each: Placed) -> str:
-        return each.name if each.is_buffer else each.layer
-
     layers = defaultdict(list)
     for each in stack:
-        layers[pattern_of(name(each)), each.meaning.general_terms].append(each)
+        layers[pattern_of(each.layer), each.meaning.general_terms].append(each)
     numbers = sorted({each.group.number or 0 for each in stack})
     rows = []
     for members in layers.values():
@@ -158,6 +149,6 @@ def _map_of(stack: Sequence[Placed], scale: Scale) -> HeatMap:
         for each in members:
             blocks[each.group.number].append(each.distance)
         cells = [scale.cell_of_worst(blocks[number]) if number in blocks else None for number in numbers]
-        rows.append(Row(fold_names(list(dict.fromkeys(map(name, members)))), cells))
+        rows.append(Row(fold_names(list(dict.fromkeys(each.layer for each in members))), cells))
     rows.sort(key=lambda row: wording.natural_key(row.name))
     return HeatMap(noun=stack[0].group.noun, numbers=numbers, rows=rows)

@@ -31,6 +31,7 @@ _NOT_WEIGHTED = (
     "{} made with an importance matrix, which lowers the error that matters and can raise the plain one. "
     "Add --imatrix FILE to judge it fairly."
 )
+_BUFFERS = "{} changed too: {}. Buffers are listed after the weights, and left out of the errors by block."
 _SWAPPED = (
     "diffusers swaps the shift and the scale in {}, on purpose. That is not damage, so each half is paired with "
     "its opposite."
@@ -120,6 +121,9 @@ def _on_what_is_left_out(diff: Difference) -> Iterator[Finding]:
     if diff.patterns and not diff.matches_nothing:
         patterns = " or ".join(pattern for pattern in diff.patterns if pattern not in diff.unmatched)
         yield Finding("selection", f"Only the tensors that match {patterns} are compared, and no metadata.")
+    if buffers := sorted(pair.after_name for pair in diff.buffers_set_aside):
+        count = wording.counted(len(buffers), "buffer")
+        yield Finding("buffers_changed", _BUFFERS.format(count, wording.some(buffers)))
     for action, tensors in Counter(diff.on_purpose.values()).items():
         yield Finding("converted", _CONVERTED.format(action, wording.counted(tensors, "tensor")))
     for reason in dict.fromkeys(diff.not_compared.values()):

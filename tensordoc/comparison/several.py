@@ -47,7 +47,8 @@ class Entry(NamedTuple):
         if self.mean_error is None:
             return ["-"] * _FIGURES if diff.has_values else []
         identical = f"{diff.identical:,} of {len(diff.pairing.pairs):,}"
-        return [identical, error_text(self.mean_error), diff.distances[0].describe()]
+        worst = diff.worst_values[0].describe() if diff.worst_values else error_text(0)
+        return [identical, error_text(self.mean_error), worst]
 
 
 class BaseRow(NamedTuple):
@@ -72,7 +73,7 @@ class Several:
         reports = [self.base, *(diff.after for diff in comparisons)]
         self.base_name, *names = distinct_names(reports, ["base", *map(str, range(1, len(reports)))])
         self.entries = [
-            Entry(mark=str(number), name=name, diff=diff, mean_error=mean_error(diff.distances))
+            Entry(mark=str(number), name=name, diff=diff, mean_error=mean_error(diff.charted))
             for number, (name, diff) in enumerate(zip(names, comparisons, strict=True), start=1)
         ]
 
@@ -127,11 +128,11 @@ class Several:
         errors: list[dict[str, float | None]] = []
         for entry in self.entries:
             regions = defaultdict(list)
-            for each in place(entry.diff.distances, structure, of_before=True):
+            for each in place(entry.diff.charted, structure, of_before=True):
                 regions[each.region].append(each.distance)
             errors.append({region: mean_error(distances) for region, distances in regions.items()})
         scale = Scale.of(error for column in errors for error in column.values())
-        everything = [distance for entry in self.entries for distance in entry.diff.distances]
+        everything = [distance for entry in self.entries for distance in entry.diff.charted]
         rows = []
         for region in dict.fromkeys(each.region for each in place(everything, structure, of_before=True)):
             title = region.strip("`").removeprefix("the ")

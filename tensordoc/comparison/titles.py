@@ -8,7 +8,7 @@ from tensordoc.report.report import Report
 
 
 def distinct_names(reports: Sequence[Report], marks: Sequence[str]) -> list[str]:
-    """The first kind of name that tells them apart. Where none does, each has its mark too."""
+    """File names, titles or folders: the first that tells the models apart. Failing that, the marks are added."""
     files = [report.checkpoint.files[0].name for report in reports]
     paths = {report.checkpoint.path for report in reports}  # A wildcard may name the base again.
     for names in (files, [report.title for report in reports], _ends_of_paths(reports)):
@@ -28,7 +28,7 @@ def shortened(names: Sequence[str]) -> list[str]:
 
 
 def _ends_of_paths(reports: Sequence[Report]) -> list[str]:
-    """Each file under the last folder in which their paths differ. A whole path is not for publishing."""
+    """folder/file, with the innermost folder that differs. A whole path could reveal private names."""
     paths = [re.split(r"[/\\]+", report.checkpoint.path.rstrip("/\\"))[::-1] for report in reports]
     differing = next((folders for folders in zip(*paths, strict=False) if len(set(folders)) > 1), [""] * len(paths))
     return [

@@ -15,7 +15,7 @@ _BY_PATH = "A file object has no folder: give the model's path."
 
 
 class OpenFile(Source):
-    """It is read from its start wherever it stands, and is left standing there."""
+    """Offsets count from the start of the file, and its position is restored after each read."""
 
     def __init__(self, file: Any) -> None:
         self._file = file

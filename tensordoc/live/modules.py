@@ -22,7 +22,7 @@ _COMPILED_PART = r"(?<![^.])_orig_mod\."
 
 
 def forms_of_module(wrapped: Any) -> Iterator[Checkpoint]:
-    """As its library would save it, and as torch.save would save its state dict. The first is described."""
+    """Each way in which it could have been saved. `describe` takes the first, and `diff` the closest."""
     _refuse_if_it_would_gather(wrapped)
     module = _unwrapped(wrapped)
     entries = [each._replace(name=re.sub(_COMPILED_PART, "", each.name)) for each in entries_of_module(module)]
@@ -35,7 +35,7 @@ def forms_of_module(wrapped: Any) -> Iterator[Checkpoint]:
         yield adapter
         yield checkpoint_of(name, as_saved(base, adapted.whole), attached=adapter, **configs)
         yield checkpoint_of(name, entries, **configs)
-    elif has_many_experts(entries):
+    elif has_many_experts(entries):  # Splitting them is slow, so it is left until a comparison asks.
         yield checkpoint_of(name, entries, **configs)
         yield checkpoint_of(name, as_saved(module, entries), **configs)
     else:

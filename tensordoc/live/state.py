@@ -14,8 +14,8 @@ from tensordoc.live.source import LiveSource
 from tensordoc.model import File, Finding, Tensor
 
 _BUFFER = "the module's buffers"
-_MAY_HOLD_ANYTHING = r"(?:^|\.)(?:_extra_state|_packed_params)(?:\.|$)"  # in the state dict of any module
-_LOOKED_INTO = (tuple, list)
+# The keys of a state dict whose values need not be tensors.
+_MAY_HOLD_ANYTHING = r"(?:^|\.)(?:_extra_state|_packed_params)(?:\.|$)"
 
 
 class Entry(NamedTuple):
@@ -62,7 +62,7 @@ def _arrays_in(state: Mapping[str, Any]) -> list[tuple[str, Any]]:
     """A layer that torch has quantised keeps its weight and bias in a tuple."""
     found = []
     for name, value in state.items():
-        if isinstance(value, _LOOKED_INTO):
+        if isinstance(value, tuple | list):
             found += [(f"{name}.{position}", item) for position, item in enumerate(value)]
         else:
             found.append((name, value))

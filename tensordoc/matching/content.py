@@ -47,7 +47,10 @@ class Evidence(Protocol):
 
 
 def pair_by_content(pairing: Pairing, evidence: Evidence, is_wanted: Callable[[Tensor], bool]) -> int:
-    """Only the modules that hold a wanted tensor are read in full. Returns how many tensors stay in doubt."""
+    """Adds pairs to the pairing, and returns how many tensors had candidates that values could not tell apart.
+
+    Only the modules that hold a wanted tensor are read in full.
+    """
     models = pairing.models
     by_shape = _rivals(models, pairing.removed, pairing.added)
     if not by_shape:
@@ -58,7 +61,7 @@ def pair_by_content(pairing: Pairing, evidence: Evidence, is_wanted: Callable[[T
     def is_worth_reading(before: Tensor, after: Tensor) -> bool:
         return _module(before) in wanted or _module(after) in wanted
 
-    # To be all zeros or all ones is no sign of being the same tensor.
+    # Unrelated tensors are often both all zeros or all ones, so such a match proves nothing.
     telling = [each._replace(before=[t for t in each.before if not evidence.is_uniform(t)]) for each in by_shape]
     found, contested = _only_candidates(models, telling, evidence, is_worth_reading)
     pairing.add(found)
@@ -171,7 +174,7 @@ def _rivals_within(modules: dict[str, str], pairing: Pairing) -> list[Rivals]:
 
 
 def _namesakes(all_rivals: Sequence[Rivals], models: Sequence[Checkpoint]) -> Iterator[Pair]:
-    """Those whose names end in the same word, such as bias."""
+    """Pairs the tensors of two partner modules that have one shape and end in the same word, such as bias."""
     for rivals in all_rivals:
         by_word = {_last_word(after): after for after in rivals.after}
         for before in rivals.before:

@@ -45,7 +45,7 @@ def obstacle(checkpoint: Checkpoint, tensor: Tensor, packing: Packing) -> str | 
 
 
 def is_too_large_to_gather(tensor: Tensor) -> bool:
-    """A view that repeats its values can be of any size, however small its file."""
+    """Gathering copies a whole view into memory, and one with a stride of 0 can be far larger than its file."""
     if is_row_by_row(tensor):
         return False
     stored = extent(tensor).length
@@ -74,7 +74,7 @@ def decode(reader: TensorReader, tensor: Tensor, start: int, count: int) -> Numb
 
 
 def decode_narrow(reader: TensorReader, tensor: Tensor, start: int, count: int) -> Numbers:
-    """The same as float32, where that loses nothing. This thread's next call with this reader overwrites them."""
+    """Like `decode`, but as float32 where that is exact. This thread's next call overwrites the result."""
     block, block_bytes = _block(tensor.type)
     data, out = reader.buffers.of_size(count // block * block_bytes, count)
     reader.read_into(tensor, start // block * block_bytes, data.data)

@@ -21,7 +21,8 @@ class _Buffers(local):
 
     def __init__(self) -> None:
         self._bytes, self._floats = np.empty(0, np.uint8), np.empty(0, np.float32)
-        # Once glibc has freed a block this large, it also keeps numpy's smaller temporary arrays for reuse.
+        # Made only to be freed. glibc then stops returning smaller blocks to the system, so numpy's temporary
+        # arrays reuse memory instead of paying for fresh pages each time.
         np.empty(8 * 2**20, np.uint8)
 
     def of_size(self, length: int, count: int) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:

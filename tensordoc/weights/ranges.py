@@ -27,7 +27,7 @@ def is_row_by_row(tensor: Tensor) -> bool:
 
 
 def in_stored_order(tensor: Tensor) -> Tensor:
-    """For work to which the order of the elements means nothing."""
+    """Drops the strides of a view that has no gaps. It suits work in which the order does not matter."""
     if tensor.details.strides and is_dense(tensor.shape, tensor.details.strides):
         return tensor._replace(details=tensor.details._replace(strides=()))
     return tensor

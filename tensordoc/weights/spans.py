@@ -10,7 +10,7 @@ Subject = TypeVar("Subject")
 Result = TypeVar("Result")
 Chunk = tuple[int, int]  # its first element, and how many it has
 
-# A multiple of every block size. Small enough to stay in the processor's cache, unless each costs a request.
+# Both are multiples of every block size. A local chunk fits the processor's cache. A remote one costs a request.
 _CHUNK, _REMOTE_CHUNK = 2**18, 2**21  # elements
 _CHUNKS_IN_SPAN = 32
 _MOST_WORKERS, _REMOTE_WORKERS = 16, 4  # Each holds a chunk, so these bound the memory.

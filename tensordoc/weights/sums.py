@@ -10,7 +10,7 @@ _SMALLEST_SAFE, _LARGEST_SAFE = 1e-25, 1e35
 
 
 def sum_of(numbers: Numbers, has_few_digits: bool) -> float:
-    """Weights of both signs nearly cancel, so float32 will do only where they leave it digits to spare."""
+    """Positive and negative weights nearly cancel, so only types of 16 bits or fewer are summed in float32."""
     if has_few_digits and not numbers.size % _ROW:
         numbers = np.einsum("ij->i", numbers.reshape(-1, _ROW))
     return float(np.einsum("i->", numbers, dtype=np.float64))

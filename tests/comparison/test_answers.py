@@ -215,7 +215,9 @@ def test_neither_a_counter_nor_a_tensor_that_was_zero_hides_the_weight_that_chan
     assert (
         "1 tensor changed from all zeros. Of the rest, `self_attn.v_proj` in block 2 changed" in comparison.answer
     )
-    assert "0.02 or more" in comparison.to_html()
+    assert comparison.heat.scale.top == pytest.approx(0.02, rel=1e-4)
+    assert codes(comparison.to_dict()["notes"]) == ["buffers_changed"]
+    assert comparison.worst_values[-1].pair.after.name == counter
 
 
 def test_many_small_tensors_do_not_make_the_weights_the_same():

@@ -3,10 +3,13 @@
 
 const LINES = "main :is(h1, h2, h3, p, dt, li, summary, tbody tr)";
 const CONTROLS = "a[href], button, input, summary";
-// Listed before anything is sorted, so that a number means the same element after a reload.
+// A place refers to elements by their index here. The list is made before any sorting, so it is the same after a reload.
 const fixedSpots = all(`${LINES}, ${CONTROLS}`);
-// By id. The history has a copy of each, but a step that Back has just left can no longer be written to.
+// Places by id. The history has copies, but its copy cannot be updated once Back or Forward has left the step.
 const places = new Map();
+// The drop page keeps the steps of the report in its frame. A frame's own would still be there once it is replaced,
+// as presses of Back that do nothing.
+const steps = frameElement?.steps ?? history;
 
 let place = null;
 let focusBeforeBox = null;
@@ -58,7 +61,7 @@ function focusAgain({ line, focus }) {
 function savePlace(now = position()) {
   clearTimeout(savingTimer);
   Object.assign(place, { search, position: now });
-  history.replaceState(place, "");
+  steps.replaceState(place, "");
 }
 
 function saveSoon() {
@@ -84,24 +87,38 @@ function uncover(fragment) {
   return target;
 }
 
-// Prepares for the browser to follow the link.
-function leaveBy(link) {
+// What the browser does on following a link, but without a step in the frame's own history.
+function jumpTo(target) {
+  document.querySelector(".target")?.classList.remove("target");
+  target.classList.add("target");
+  target.scrollIntoView();
+  if (!target.matches(CONTROLS)) target.tabIndex = -1;
+  target.focus({ preventScroll: true });
+}
+
+function leaveBy(link, event) {
   const fragment = link.getAttribute("href");
+  const browserFollows = steps === history;
   savePlace(position(link));
-  if (fragment === location.hash) history.pushState(null, ""); // The browser adds no step for the same address.
-  uncover(fragment);
+  // The browser adds no step for a link to the address that it is at.
+  if (!browserFollows || fragment === location.hash) steps.pushState(null, "");
+  const target = uncover(fragment);
   beginPlace();
-  saveSoon();
+  if (browserFollows) return saveSoon();
+  event.preventDefault();
+  if (target) jumpTo(target);
+  else scrollTo(0, 0);
+  savePlace();
 }
 
 function changeSearch(wanted, origin = focusBeforeBox) {
   const wasFiltering = isFiltering();
   if (!wasFiltering && wanted.query.trim()) {
     const reading = position(origin);
-    // A search that was cleared leaves its step to the next one, so Back does not have to pass them all.
+    // Searches that begin from the same line share one step, so that Back does not have to pass them all.
     if (reading.line !== place.reading?.line) {
       savePlace(reading);
-      history.pushState(null, "");
+      steps.pushState(null, "");
     }
     beginPlace(reading);
   }
@@ -119,7 +136,7 @@ function leaveSearch() {
 
 // After a link, Back, Forward or a reload.
 function arrive() {
-  const { state } = history;
+  const { state } = steps;
   if (!state?.position) {
     uncover(location.hash)?.scrollIntoView();
     beginPlace();

@@ -80,9 +80,9 @@ if (box) document.documentElement.classList.add("scripted");
 // include html/place.js
 
 function follow(link, event) {
-  if (event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return; // It opens elsewhere.
+  if (event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return; // It opens in another tab.
   const ofBox = searchOfBox(link);
-  if (!ofBox) return leaveBy(link);
+  if (!ofBox) return leaveBy(link, event);
   event.preventDefault();
   changeSearch(ofBox, link);
   box.focus({ preventScroll: true });
@@ -118,6 +118,7 @@ box?.addEventListener("input", () => changeSearch({ ...search, query: box.value 
 addEventListener("scroll", markCurrentModel, { passive: true });
 addEventListener("scroll", saveSoon, { passive: true });
 addEventListener("popstate", arrive);
+addEventListener("saveplace", () => savePlace()); // from the drop page, before it replaces this report
 addEventListener("toggle", ({ target }) => letNamesWrap(target), true);
 addEventListener("beforeprint", () => all("main details").forEach((details) => (details.open = true)));
 history.scrollRestoration = "manual";

@@ -4,7 +4,7 @@ let pending = []; // files that are still being read, which a quick second drop 
 
 function change(list) {
   pending = [];
-  takeTurn(async (turn) => show(await read(list, true, turn), turn, history.pushState));
+  takeTurn(async (turn) => show(await read(list, true, turn), turn, addStep));
 }
 
 // Unless `keep`, another model takes the place of the one on screen.
@@ -21,7 +21,7 @@ function add(finding, keep = false) {
       const view = await read([...(await without(shown.list, added)), ...added], keep, turn);
       const isNew = (entry) => added.some(({ file }) => file === entry.file);
       const showsReasons = view.list.filter(isNew).every((entry) => entry.state === "unused");
-      await show({ ...view, showsReasons, notice: `${view.notice} ${closedBy(view)}`.trim() }, turn, history.pushState);
+      await show({ ...view, showsReasons, notice: `${view.notice} ${closedBy(view)}`.trim() }, turn, addStep);
     } finally {
       if (turn === latestTurn) pending = [];
     }

@@ -18,14 +18,20 @@ async function* filesUnder(entry) {
 }
 
 async function droppedFiles({ items }) {
-  // The items are emptied as soon as the event is over.
+  // The browser empties `items` once the event is over, so all are taken before anything is awaited.
   const roots = [...items]
     .filter((item) => item.kind === "file")
     .map((item) => ({ entry: item.webkitGetAsEntry(), file: item.getAsFile() }));
   const found = [];
   for (const { entry, file } of roots) {
-    if (!entry?.isDirectory) found.push({ name: file.name, file });
-    else for await (const each of filesUnder(entry)) if (found.push(each) > MOST_FILES) return found;
+    if (!entry?.isDirectory) {
+      found.push({ name: file.name, file });
+      continue;
+    }
+    for await (const each of filesUnder(entry)) {
+      found.push(each);
+      if (found.length > MOST_FILES) return found;
+    }
   }
   return found;
 }

@@ -2,14 +2,13 @@
 "use strict";
 
 const MOST_FILES = 5000;
-// A view is Python's result for a list. Each entry of its list also has the browser's `file`.
+// A view is what the page shows for one list of files: Python's result, with the browser's `file` in each entry.
 const NOTHING = { id: "none", report: null, list: [], errors: [], notice: "" };
 
 const element = (id) => document.getElementById(id);
 const inAddress = (key) => new URLSearchParams(location.search).get(key);
 const identity = ({ name, size, modified }) => JSON.stringify([name, size, modified]);
 
-const views = new Map([[NOTHING.id, NOTHING]]);
 let shown = NOTHING;
 let latestTurn = 0; // Only the latest change or step through the history may show its result.
 
@@ -29,7 +28,7 @@ async function takeTurn(work) {
 // include view/history.js
 // include view/choosing.js
 
-// It is made here, so that a user's own page.html has it too.
+// The list is not in page.html, so that a user's own copy of that template gets it too.
 const fileList = make("section", { id: "list", ariaLabel: "Files", hidden: true });
 element("error").before(fileList);
 acceptDrops(window);

@@ -21,7 +21,7 @@ function address(path, query) {
 
 async function request(path, query, body) {
   const response = await fetch(address(path, query), { method: body ? "POST" : "GET", body }).catch(() => null);
-  // Whoever started the server again got a new token.
+  // 403 means that the server was started again, with a new token.
   if (!response || response.status === 403) throw new Error(STOPPED);
   if (!response.ok) throw new Error(await response.text());
   return response;
@@ -35,7 +35,7 @@ async function readRanges(entry, ranges) {
   }
 }
 
-// The server of `tensordoc view`, unless the static site has put its worker here.
+// Python is the server of `tensordoc view`. On the static site, site.js has already set this to its worker.
 globalThis.python ??= {
   async read(list, keep, isWanted) {
     let step = await (await request("/drop", keep ? { keep } : {}, JSON.stringify(list, SENT_KEYS))).json();

@@ -2,8 +2,6 @@
 
 const SAVE_BUTTONS = { html: "save-html", md: "save-markdown" };
 
-const scrolled = new Map(); // how far down each model was read
-
 function make(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
@@ -53,17 +51,13 @@ function showList({ list, showsReasons }) {
   );
 }
 
-// `record` is the history's pushState or replaceState.
+// `record` writes the view into the history.
 async function show(view, turn, record) {
   const html = view.report && (await copyOf(view.report, "html"));
   const served = html && (await python.served?.(view.report));
   if (turn !== latestTurn) return;
+  record(view);
   shown = view;
-  if (view.list.length) views.set(view.id, view);
-  // The history's own copy of a view outlives a reload, but a browser may lose it on Back.
-  const url = new URL(location);
-  url.searchParams.set("report", view.id);
-  record?.call(history, view, "", url);
 
   say(view);
   showList(view);
@@ -73,7 +67,7 @@ async function show(view, turn, record) {
   const frame = element("report").cloneNode();
   frame.hidden = !html;
   frame.removeAttribute("src");
-  if (html) Object.assign(frame, { src: served ?? html.url, onload: () => adopt(frame, view) });
+  if (html) Object.assign(frame, { src: served ?? html.url, steps: stepsOf(view), onload: () => adopt(frame) });
   element("report").replaceWith(frame);
   for (const extension of Object.keys(SAVE_BUTTONS)) offerToSave(view, extension);
 }
@@ -89,12 +83,9 @@ async function offerToSave(view, extension) {
   }
 }
 
-function adopt({ contentDocument, contentWindow: inner }, view) {
+function adopt({ contentDocument, contentWindow }) {
   if (!contentDocument) return;
-  acceptDrops(inner);
+  acceptDrops(contentWindow);
   document.title = `${contentDocument.title} · tensordoc`;
-  inner.focus();
-  const model = view.list.filter((entry) => entry.state === "used").map(identity).join();
-  if (scrolled.has(model)) inner.scrollTo({ top: scrolled.get(model), behavior: "instant" });
-  inner.addEventListener("scroll", () => scrolled.set(model, inner.scrollY), { passive: true });
+  contentWindow.focus();
 }

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from helpers.builders import write_layout
+from helpers.builders import LOHA, PEBBLE, write_layout
 
 
 def drag(page, *paths):
@@ -42,6 +42,29 @@ def save(page, button="#save-markdown"):
     with page.expect_download() as download:
         page.click(button)
     return download.value.suggested_filename, download.value.path().read_text("utf-8")
+
+
+def walk_back_through_two_reports(page, reload):
+    drop(page, PEBBLE)
+    box, row = report(page, "#filter"), report(page, "#t-blk_0_ffn_down_weight")
+    box.fill("ffn_down")
+    report(page, ".matches a").first.click()
+    expect(row).to_have_class("target")
+    drop(page, LOHA)
+    if reload:
+        page.reload()
+        expect(report(page, "h1")).to_have_text("Mossfox", timeout=120_000)
+    page.evaluate("history.back()")
+    expect(row).to_be_in_viewport()
+    page.evaluate("history.back()")
+    expect(box).to_have_value("ffn_down")
+    page.evaluate("history.back()")
+    expect(box).to_have_value("")
+    expect(report(page, "h1")).to_be_in_viewport()
+    page.evaluate("history.back()")
+    expect(page.locator("#welcome")).to_be_visible()
+    page.evaluate("history.go(2)")
+    expect(box).to_have_value("ffn_down")
 
 
 def write_adapter(folder, alpha):

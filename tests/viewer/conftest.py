@@ -41,7 +41,7 @@ def servers():
 
 
 @pytest.fixture
-def view(new_page, servers):
+def view(servers, new_page):  # In this order, the pages close before their server stops.
     def start(*arguments, page=None):
         page = page or new_page()
         page.goto(servers.start(*arguments))

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from helpers.builders import LOHA, PEBBLE, ROOT, ones, write_gguf, write_layout
-from helpers.drop_page import drag, drop, listed, remove, report, save, write_adapter
+from helpers.drop_page import drag, drop, listed, remove, report, save, walk_back_through_two_reports, write_adapter
 from helpers.onnx_files import external, write_onnx
 from helpers.torch_files import write_sparse_torch
 
@@ -297,6 +297,21 @@ def test_back_passes_through_links_inside_a_report(view):
     page.evaluate("history.back()")
     expect(report(page, "h1")).to_have_text("Pebble")
     assert save(page)[0] == "pebble-Q4_0.md"
+
+
+@pytest.mark.parametrize("reload", [False, True])
+def test_every_step_back_through_an_earlier_report_shows_something(view, reload):
+    walk_back_through_two_reports(view(), reload)
+
+
+def test_a_file_that_is_not_used_leaves_the_search(view, tmp_path):
+    (tmp_path / "cat.png").write_bytes(b"PNG")
+    page = view(PEBBLE)
+    report(page, "#filter").fill("ffn_down")
+    before = page.url
+    drag(page, tmp_path / "cat.png")
+    expect(page).not_to_have_url(before)
+    expect(report(page, "#filter")).to_have_value("ffn_down")
 
 
 def test_back_returns_to_the_place_in_a_report(view):

@@ -87,6 +87,20 @@ def test_shards_are_kept_through_the_history_a_reload_and_a_second_tab(page, tmp
     lists(page, *(shard.name for shard in shards))
 
 
+def test_back_returns_to_a_search_in_an_earlier_report(page, tmp_path):
+    choose(page, PEBBLE)
+    shows(page, "Pebble")
+    page.until(f"{REPORT}.hasFocus()")
+    page.type("/attn_q")
+    page.evaluate(f"{REPORT}.querySelector('.matches a').click()")
+    choose(page, *write_adapter(tmp_path, alpha=111))
+    shows(page, "111")
+    page.evaluate("history.back()")
+    shows(page, "Pebble")
+    page.evaluate("history.back()")
+    page.until(f"{REPORT}.getElementById('filter').value == 'attn_q'")
+
+
 @pytest.mark.site
 def test_a_worker_that_is_started_as_the_sites_is_inherits_its_policy(firefox, site_host, tmp_path):
     firefox.driver.get(site_host.site)

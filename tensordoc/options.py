@@ -31,6 +31,7 @@ class Options(NamedTuple):
     prompt_format: bool = False
     room: int = GITHUB_README_BYTES  # for this model's Markdown, when the detail is left to us
     meter: Meter | None = None
+    suggests_flags: bool = True  # False on the static site, whose readers have no command to run
 
     def check(self) -> None:
         choices = {

@@ -8,7 +8,7 @@
   let blobs, worker;
   let isInUse = false;
 
-  // The parts are compressed and given their types here, so that the host need know nothing of them.
+  // The parts are unpacked and given their media types here, so that the host needs no configuration.
   const download = async ({ name, path }) => {
     const response = await fetch(path);
     if (!response.ok) throw new Error(`the host answered ${response.status} for ${path}`);
@@ -38,7 +38,7 @@
   const start = async () => {
     bar.max = parts.reduce((sum, part) => sum + part.size, 0);
     blobs = Object.fromEntries(await Promise.all(parts.map(download)));
-    // A second policy can only tighten the first. No file is read until it stands, and the worker inherits it.
+    // The downloads are done, so a second policy now forbids every connection. The worker starts under it.
     const policy = { httpEquiv: "Content-Security-Policy", content: "connect-src 'none'" };
     document.head.append(Object.assign(document.createElement("meta"), policy));
     byId("stage").textContent = "Starting Python…";
@@ -66,7 +66,7 @@
     });
   };
 
-  // A first report imports more modules, and has WebAssembly compiled. The example does that while the user chooses.
+  // The first report is slower than later ones, so the example is made unseen while the user chooses a file.
   const warmUp = async (file) => {
     if (isInUse) return;
     const { report } = await ask("read", [{ name: file.name, size: file.size, file }], true);

@@ -38,8 +38,9 @@ def room_for_tables(options: Options, taken: int, modules_only: bool) -> Room:
     return Room(bytes=left, extra_per_row=extra_per_row, modules_only=modules_only)
 
 
-def lay_out(structure: Structure, asked: Detail | None, room: Room, sort_names: bool) -> Plan:
+def lay_out(structure: Structure, options: Options, room: Room, sort_names: bool) -> Plan:
     """The detail that was asked for or, failing that, the most that fits."""
+    asked = options.detail
     tensors = sum(len(group.tensors) for group in structure.groups if group.component.category != "optimizer")
     least_rows = tensors // _MOST_TENSORS_IN_A_MODULE if room.modules_only else tensors
     if asked == "full" or (not asked and least_rows * _LEAST_ROW_BYTES <= max(room.bytes, 0)):
@@ -50,9 +51,9 @@ def lay_out(structure: Structure, asked: Detail | None, room: Room, sort_names: 
     if asked:
         return Plan(asked, runs, [])
     detail: Detail = "folded" if _markdown_bytes(runs, room) <= room.bytes else "summary"
-    message = (
-        f"A full listing would be too long to publish, so {_LOWERED[detail]}. --detail full lists every tensor."
-    )
+    message = f"A full listing would be too long to publish, so {_LOWERED[detail]}."
+    if options.suggests_flags:
+        message += " --detail full lists every tensor."
     return Plan(detail, runs, [Finding(detail, message)])
 
 

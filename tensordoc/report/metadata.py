@@ -107,7 +107,7 @@ def _string(key: str, text: str, room: int) -> tuple[list[Snippet], LongValue | 
     if len(text) <= _CELL and "\n" not in text:
         return [Snippet(text, literal=True)], None
     most = len(text) if is_template else min(room, _LONGEST_TEXT)
-    omission = f"The first {most:,} of {len(text):,} characters; --json has them all." if len(text) > most else ""
+    omission = f"The first {most:,} of {len(text):,} characters." if len(text) > most else ""
     opening = text.lstrip().partition("\n")[0][: _CELL // 2]
     pieces = [Snippet(opening, literal=True), Snippet(f" ... ({wording.counted(len(text), 'character')}, below)")]
     return pieces, LongValue(text[:most], "jinja" if is_template else "text", omission=omission)
@@ -126,7 +126,7 @@ def json_details(document: Any, most: int, most_items: int = _PRUNED_WIDTHS[0]) 
             break
     whole = json.dumps(document, ensure_ascii=False)
     is_whole = json.dumps(pruned, ensure_ascii=False) == whole
-    omission = "" if is_whole else f"Shortened from {len(whole):,} characters; --json has it whole."
+    omission = "" if is_whole else f"Shortened from {len(whole):,} characters."
     return LongValue(_pretty(pruned), "json", pruned, omission)
 
 

@@ -439,7 +439,7 @@ class Report(ShownInNotebooks):
     def _plan(self) -> Plan:
         taken = sum(each.markdown_bytes for each in self.metadata + self.sidecars)
         room = room_for_tables(self.options, taken, self._shows_modules and not self.lists_adapted_tensors)
-        return lay_out(self.selected, self.options.detail, room, sort_names=not self.checkpoint.traits.is_ordered)
+        return lay_out(self.selected, self.options, room, sort_names=not self.checkpoint.traits.is_ordered)
 
     @property
     def detail(self) -> Detail:

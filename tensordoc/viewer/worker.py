@@ -9,7 +9,7 @@ from tensordoc.sources.base import Range
 from tensordoc.viewer.listing import parse_listing
 from tensordoc.viewer.session import Session
 
-_session = Session(Options())
+_session = Session(Options(suggests_flags=False))
 
 
 def read(listing: str, keep: bool, read_range: Callable[[int, float, float], Any]) -> str:

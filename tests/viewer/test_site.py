@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from helpers.builders import LOHA, PEBBLE, ones, write_gguf, write_layout
-from helpers.drop_page import drag, drop, listed, remove, report, save, write_adapter
+from helpers.drop_page import drag, drop, listed, remove, report, save, walk_back_through_two_reports, write_adapter
 from helpers.onnx_files import external, write_onnx
 from helpers.static_host import static_host
 from helpers.torch_files import write_sparse_torch
@@ -107,17 +107,19 @@ def test_files_outlast_the_history_a_reload_and_a_second_tab(page, tmp_path):
     assert listed(popup.value) == [PEBBLE.name]
 
 
-def test_back_passes_through_links_inside_a_report(page):
+def test_back_passes_through_an_earlier_report_after_a_reload(page):
     wait_for_python(page)
-    drop(page, PEBBLE)
-    drop(page, LOHA)
-    report(page, "nav a").last.click()
-    expect(report(page, "h1")).not_to_be_in_viewport()
-    page.evaluate("history.back()")
-    expect(report(page, "h1")).to_be_in_viewport()
-    expect(report(page, "h1")).to_have_text("Mossfox")
-    page.evaluate("history.back()")
-    expect(report(page, "h1")).to_have_text("Pebble")
+    walk_back_through_two_reports(page, reload=True)
+
+
+def test_a_large_report_offers_no_option_of_the_command(page, tmp_path, run):
+    shapes = {f"model.layers.{block}.mlp.experts.{n}.weight": (2, 2) for block in range(60) for n in range(100)}
+    model = write_layout(tmp_path / "model.safetensors", shapes, config={"notes": ["word"] * 20_000})
+    assert all(flag in run(model, "--markdown").out for flag in ("--detail", "--json"))
+    wait_for_python(page)
+    drop(page, model.parent)
+    for text in (save(page)[1], save(page, "#save-html")[1]):
+        assert "Shortened from" in text and not re.search("--(detail|json)", text)
 
 
 def test_the_policy_binds_the_page_and_the_worker(lenient_page, site_host, tmp_path):

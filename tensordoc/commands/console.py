@@ -64,10 +64,12 @@ def show_progress(done: int, total: int) -> None:
 def weights_meter() -> Iterator[Meter]:
     """Announces downloads, and shows a progress bar on a terminal."""
     bars: list[Any] = []
+    downloads: list[int] = []
 
     def start(total_bytes: int, is_remote: bool) -> Callable[[int], object]:
         if is_remote and total_bytes:
-            say(f"reading the weights will download {wording.size(total_bytes)}")
+            say(f"reading the weights will download {wording.size(total_bytes)}{' more' if downloads else ''}")
+            downloads.append(total_bytes)
         if not is_terminal(sys.stderr):
             return lambda _: None
         from tqdm import tqdm

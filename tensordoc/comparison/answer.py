@@ -73,6 +73,8 @@ def _of_values(diff: Difference) -> str:
     if len(types) == 2 and not types <= FULL_PRECISION:
         hurt = f"{_located(worst)} is hurt most, {_with_error(worst.distance)}."
         return f"{hurt} {extent}" if is_only_a_part else hurt + _rest(diff)
+    if len(changed) == 1 and diff.is_wholly_compared:
+        return f"Only {_changed_most(changed, worst)}"
     return f"{extent} {_changed_most(changed, worst)}"
 
 
@@ -175,8 +177,12 @@ def _regions(placed: Sequence[Placed]) -> str:
 
 
 def _blocks(noun: str, numbers: set[int]) -> str:
-    runs = wording.ranges(numbers).replace("-", " to ").split(", ")
-    return f"{noun}{'s' if len(numbers) > 1 else ''} {', '.join(runs)}"
+    runs = []
+    for run in wording.ranges(numbers).split(", "):
+        first, _, last = run.partition("-")
+        is_long = last and int(last) > int(first) + 1
+        runs += [f"{first} to {last}"] if is_long else run.split("-")
+    return f"{noun}{'s' if len(numbers) > 1 else ''} {wording.some(runs, len(runs))}"
 
 
 def _located(placed: Placed) -> str:

@@ -67,7 +67,11 @@ def distances(
     found = {each.pair: each for each in concurrently(compare_bytes, by_bytes, workers(is_remote)) if each}
     rest = [pair for pair in pairs if pair not in found and pair not in obstacles]
     for pair, parts in by_spans(compare_values, ((pair, pair.before.elements) for pair in rest), is_remote):
-        found[pair] = _distance(pair, Sums.total(parts), pair in importances)
+        sums = Sums.total(parts)
+        if _is_out_of_range(pair, sums, bytes_differ=pair in by_bytes):
+            obstacles[pair] = "its values are too large or too small to square"
+            continue
+        found[pair] = _distance(pair, sums, pair in importances)
         if pair.after.type in _WIDE_INTEGERS and pair in by_bytes and not found[pair].relative_error:
             found[pair] = Distance(pair, sys.float_info.epsilon, 1.0)  # Their bytes showed that they differ.
     not_compared = {
@@ -113,6 +117,15 @@ def _have_like_bytes(models: Sequence[Checkpoint], pair: Pair) -> bool:
     )
 
 
+def _is_out_of_range(pair: Pair, sums: Sums, bytes_differ: bool) -> bool:
+    """Only float64 has values whose squares float64 cannot hold."""
+    has_faults = sums.nans_before or sums.nans_after or sums.infinities_before or sums.infinities_after
+    if has_faults or "F64" not in (pair.before.type, pair.after.type):
+        return False
+    squares = sums.before + sums.after + sums.change
+    return not math.isfinite(squares) or (bytes_differ and not squares)
+
+
 def _distance(pair: Pair, sums: Sums, is_weighted: bool) -> Distance:
     faults = (
         ("NaN", math.nan, sums.nans_before, sums.nans_after),
@@ -145,12 +158,12 @@ def _rounding(pair: Pair) -> float:
 def _root_of_ratio(change: float, before: float) -> float:
     if not change:
         return 0.0
-    return math.sqrt(change / before) if before and math.isfinite(before + change) else math.inf
+    return math.sqrt(change / before) if before else math.inf
 
 
 def _cosine(sums: Sums) -> float | None:
     if not sums.change:
         return 1.0
-    if not (sums.before and sums.after and math.isfinite(sums.before + sums.after)):
+    if not (sums.before and sums.after):
         return None
     return max(-1.0, min(sums.both / math.sqrt(sums.before) / math.sqrt(sums.after), 1.0))

@@ -174,7 +174,7 @@ def test_a_little_training_is_not_taken_for_rounding():
     saved = {name: noise(64, 64, seed=n).astype(ml_dtypes.bfloat16) for n, name in enumerate(NAMES)}
     widened = {name: values.astype(np.float32) for name, values in saved.items()}
     trained = widened | {WORST: widened[WORST] + np.sign(noise(64, 64, seed=99)) * np.float32(0.001)}
-    assert answer(saved, trained).startswith("Only `self_attn.v_proj` changed, in block 2;")
+    assert answer(saved, trained).startswith("Only `self_attn.v_proj` in block 2 changed,")
     truncated = {
         name: (values.view("u4") >> 16).astype("u2").view(ml_dtypes.bfloat16) for name, values in BASE.items()
     }
@@ -243,7 +243,7 @@ def test_a_model_that_was_compared_in_part_is_not_ranked(run, tmp_path, checkpoi
 @pytest.mark.parametrize(
     ("order", "start"),
     [
-        ((0, 2, 3), "B has A's blocks 2 to 3 as blocks 1 to 2. "),
+        ((0, 2, 3), "B has A's blocks 2 and 3 as blocks 1 and 2. "),
         ((0, 1, 1, 2, 3, 3), "B has A's blocks 1 to 3 as blocks 2 to 4 and A's block 3 as block 5. "),
         ((0, 1), "The same weights in the 7 tensors compared."),
     ],
@@ -255,3 +255,16 @@ def test_pruned_and_repeated_blocks_are_traced(order, start):
     assert answer(BASE, after).startswith(start)
     trained = {name: values * 2 if "down_proj" in name else values for name, values in after.items()}
     assert "B has" not in answer(BASE, trained)
+
+
+def test_one_changed_tensor_is_named_once(diff):
+    answer = diff(BASE, BASE | {WORST: BASE[WORST] * 1.5}, "--values", "--json").json["answer"]
+    assert re.fullmatch(r"Only `[\w.]+` in block \d changed, with an error of 0.5.", answer)
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+def test_values_that_cannot_be_squared_get_no_figure(diff, scale):
+    weights = noise(8, 8).astype("f8") * scale
+    found = diff({"w": weights}, {"w": 2 * weights}, "--values", "--json").json
+    assert (found["same"], found["values"]) == (False, {})
+    assert "too large or too small" in found["not_compared"]["w"]

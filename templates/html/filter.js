@@ -89,13 +89,21 @@ function filterMetadata(tests) {
   return rows.filter((row) => !row.hidden).length;
 }
 
+// A summary has no rows of tensors, so the filter cannot find them.
+function remarksOnSummaries() {
+  return all("[data-unlisted]").map((section) => {
+    const model = modelName(section.id.replace(/tensors$/, ""));
+    return (model && `${model}: `) + section.dataset.unlisted;
+  });
+}
+
 function remarksOn(matches, totals) {
-  const unlisted = [...new Set(all("[data-unlisted]").map((section) => section.dataset.unlisted))];
+  const unlisted = remarksOnSummaries();
   if (!matches.length) {
     return ["No tensor matches. Try fewer words, part of a name, a type, or a glob such as *.attn_?.*", ...unlisted];
   }
   const cut = `The first ${MOST_SHOWN} are listed. Sort by a heading, or add a word, to see others.`;
-  return [...(totals.length > 1 ? totals : []), ...(matches.length > MOST_SHOWN ? [cut] : [])];
+  return [...(totals.length > 1 ? totals : []), ...unlisted, ...(matches.length > MOST_SHOWN ? [cut] : [])];
 }
 
 function findMatches(tests) {

@@ -106,3 +106,10 @@ def test_models_whose_files_have_one_name_are_named_and_counted_apart(show, run,
     page.fill("#filter", "w")
     expect(page.locator(".matches p")).to_have_text([f"{name}: 1 tensor, 16 elements, 64 bytes" for name in names])
     assert names[1] in run(*paths, "--text").out
+
+
+def test_the_filter_names_a_model_that_it_could_not_search(show, tmp_path):
+    unfoldable = {f"{'w' * 200}_{size}x": (size,) for size in range(1, 1500)}
+    page = show(PEBBLE, write_layout(tmp_path / "large.safetensors", unfoldable))
+    page.fill("#filter", "ffn_down")
+    expect(page.locator(".matches p")).to_contain_text(["large.safetensors: This report is a summary"])

@@ -4,6 +4,8 @@ let pending = []; // files that are still being read, which a quick second drop 
 
 function change(list) {
   pending = [];
+  showList({ list });
+  say({ errors: [], notice: "Reading…" });
   takeTurn(async (turn) => show(await read(list, true, turn), turn, addStep));
 }
 
@@ -18,7 +20,7 @@ function add(finding, keep = false) {
     const added = pending;
     say({ errors: [], notice: `Reading ${added.length === 1 ? added[0].name : `${added.length} files`}…` });
     try {
-      const view = await read([...(await without(shown.list, added)), ...added], keep, turn);
+      const view = await read([...(await without(listed, added)), ...added], keep, turn);
       const isNew = (entry) => added.some(({ file }) => file === entry.file);
       const showsReasons = view.list.filter(isNew).every((entry) => entry.state === "unused");
       await show({ ...view, showsReasons, notice: `${view.notice} ${closedBy(view)}`.trim() }, turn, addStep);
@@ -41,6 +43,10 @@ async function without(list, added) {
 function closedBy(view) {
   const staying = new Set(view.list.map(identity));
   const gone = shown.list.filter((entry) => entry.state === "used" && !staying.has(identity(entry)));
-  const names = gone.length > 2 ? `${gone.length} files` : gone.map((entry) => entry.label.split("/").pop()).join(" and ");
-  return names && `Closed ${names}.`;
+  if (!gone.length) return "";
+  if (gone.length > 2) return `Closed ${gone.length} files.`;
+  const nameOf = (entry) => entry.name.split("/").pop();
+  const names = gone.map(nameOf);
+  const hasNamesake = view.list.some((entry) => names.includes(nameOf(entry)));
+  return `Closed ${hasNamesake ? "the earlier " : ""}${names.join(" and ")}.`;
 }

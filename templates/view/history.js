@@ -77,6 +77,7 @@ function showAddress() {
     const id = inAddress("report") || document.body.dataset.report || NOTHING.id;
     if (shown.report && id === shown.id) {
       say(shown);
+      showList(shown);
       rewriteStep(shown);
       return tellReport("popstate");
     }

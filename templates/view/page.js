@@ -10,6 +10,7 @@ const inAddress = (key) => new URLSearchParams(location.search).get(key);
 const identity = ({ name, size, modified }) => JSON.stringify([name, size, modified]);
 
 let shown = NOTHING;
+let listed = []; // the files on screen, which are ahead of `shown` while a removal is being read
 let latestTurn = 0; // Only the latest change or step through the history may show its result.
 
 // Runs `work`, and shows its failure unless something newer has begun.
@@ -18,7 +19,9 @@ async function takeTurn(work) {
   try {
     await work(turn);
   } catch (error) {
-    if (turn === latestTurn) say({ errors: [error.message], notice: "" });
+    if (turn !== latestTurn) return;
+    say({ errors: [error.message], notice: "" });
+    showList(shown);
   }
 }
 

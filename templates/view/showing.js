@@ -16,11 +16,12 @@ function withCode(text) {
 function say({ errors, notice }) {
   element("status").textContent = notice;
   element("error").hidden = !errors.length;
-  element("error").replaceChildren(...withCode(errors.join("\n")));
+  const dismiss = make("button", { ariaLabel: "Dismiss", onclick: () => (element("error").hidden = true) });
+  element("error").replaceChildren(dismiss, ...withCode(errors.join("\n")));
 }
 
 function chip(entry) {
-  const onclick = () => change(shown.list.filter((other) => other !== entry));
+  const onclick = () => change(listed.filter((other) => other !== entry));
   const remove = make("button", { ariaLabel: `Remove ${entry.label}`, title: "Remove", onclick }, "×");
   return make("span", { className: `file ${entry.state}`, title: entry.note }, make("bdi", {}, entry.label), remove);
 }
@@ -35,6 +36,7 @@ function offerToApply(list) {
 }
 
 function showList({ list, showsReasons }) {
+  listed = list;
   const unused = list.filter((entry) => entry.state === "unused");
   const others = list.filter((entry) => !["unused", "waiting"].includes(entry.state));
   const reasons = unused.map((entry) => make("li", {}, chip(entry), " ", ...withCode(entry.note)));

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tensordoc import limits
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.loading.configs import SIDECAR_NAMES
+from tensordoc.loading.configs import CONFIG_FIELDS, SIDECAR_NAMES
 from tensordoc.loading.selection import file_sets, is_companion
 from tensordoc.loading.shards import INDEX_NAME
 from tensordoc.sources.base import Source
@@ -84,10 +84,10 @@ def join(files: Sequence[PageFile], sources: Sequence[Source], keep: bool) -> Li
     if all(_adds_shards(model, on_screen) for model in arriving.models):
         return _read(files, sources, earlier | new, waiting)
 
-    configs = {at for at in loose if own_name(files[at].name) in SIDECAR_NAMES}
-    staying = new | arriving.with_state("used") | (configs & spare)
-    # A config that an earlier model used is offered only if the new model could take it.
-    if waiting := configs - spare:
+    spare_configs = {at for at in spare if own_name(files[at].name) in CONFIG_FIELDS}
+    staying = new | arriving.with_state("used") | spare_configs
+    # What an earlier model used is offered only if the new model could take it.
+    if waiting := {at for at in loose - spare if own_name(files[at].name) in SIDECAR_NAMES}:
         waiting &= _read(files, sources, staying | waiting, preferred=staying).with_state("used")
     if staying | waiting == spare | new:
         return arriving

@@ -119,6 +119,8 @@ def _without_foreign(file_name: str, models: list[Checkpoint], verdicts: dict[st
 def _unused(name: str, models: list[Checkpoint]) -> Verdict:
     if own_name(name) not in CONFIG_FIELDS:
         return Verdict("unused", f"it is not a {table.titles()} model, and no model here draws on it.")
+    if not models:
+        return Verdict("unused", "it waits for its model's weights.")
     if not any(model.traits.uses_configs for model in models):
-        return Verdict("unused", "it waits for its model's weights. A GGUF model takes no config.")
+        return Verdict("unused", "a GGUF model takes no config, so it waits for another model's weights.")
     return Verdict("unused", "it cannot be told which model it describes, if any.")

@@ -164,6 +164,7 @@ def test_a_config_that_an_earlier_model_used_stays_and_waits_to_be_applied(view,
     page = view()
     for file in (first[0], second[1], second[0]):
         drop(page, file)
+    expect(page.locator("#status")).to_have_text("Closed the earlier adapter_model.safetensors.")
     page.reload()
     expect(page.locator("#waiting")).to_contain_text("not applied:adapter_config.json")
     assert "222" not in save(page)[1]
@@ -190,6 +191,21 @@ def test_files_are_added_removed_and_cleared(view, tmp_path, run):
     expect(page.locator("#welcome")).to_be_visible()
     page.evaluate("history.back()")
     expect(report(page, "h1")).to_have_text("Pebble")
+
+
+def test_two_quick_removals_both_count_and_an_error_can_be_dismissed(view, tmp_path):
+    weights, config = write_adapter(tmp_path, alpha=111)
+    (tmp_path / "empty.gguf").touch()
+    page, held = view(), []
+    drop(page, weights, config, PEBBLE, tmp_path / "empty.gguf")
+    page.get_by_role("button", name="Dismiss").click()
+    expect(page.locator("#error")).to_be_hidden()
+    page.route("**/drop?*", lambda route: held.append(route), times=1)
+    page.get_by_role("button", name=f"Remove {config.name}").click()
+    expect(page.locator("#status")).to_have_text("Reading…")
+    remove(page, weights.name)
+    held[0].continue_()
+    assert listed(page) == [PEBBLE.name]
 
 
 @pytest.mark.parametrize("way", ["Back and Forward", "Back, Forward and a reload", "a second tab"])

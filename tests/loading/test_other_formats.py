@@ -60,7 +60,7 @@ def test_external_data_that_is_dropped_with_its_model():
         return b"".join(list(files.values())[position][start : start + length] for start, length in ranges)
 
     sources = {name: DroppedFile(position, len(files[name]), ask) for position, name in enumerate(files)}
-    (checkpoint,) = read(sources).checkpoints
+    (checkpoint,), _ = read(sources)
     assert ([file.bytes for file in checkpoint.files[1:]], checkpoint.warnings) == ([8], ())
 
 

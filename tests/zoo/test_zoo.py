@@ -33,7 +33,7 @@ def test_the_summary_the_table_the_diagram_and_json_agree(tmp_path, name, with_c
     figures, summary, diagram = report.to_dict()["hyperparameters"], report.summary, report.diagram.text
     table = {fact.key: fact.value for fact in report.architecture_facts}
 
-    for key, words, in_table in (("experts", "experts", "routed"), ("heads", "heads", "")):
+    for key, words, in_table in (("experts", "experts", "routed"), ("heads", "heads|query heads", "")):
         expected = {figures[key]} - {None}
         assert numbers_before(words, summary) == numbers_before(in_table, table.get(key, "") + " ") == expected
         assert expected <= numbers_before(words, diagram)

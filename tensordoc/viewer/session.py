@@ -70,9 +70,10 @@ class Session:
         published = self._published.get(result_id)
         if not published or not published.reports:
             return None
-        if extension not in published.documents:
-            reports = on_one_page(published.reports)
-            published.documents[extension] = render_reports(LANGUAGES[extension], reports, templates=self.templates)
+        with self._lock:  # Requests come on several threads, and markdown-it's first use is not safe for that.
+            if extension not in published.documents:
+                text = render_reports(LANGUAGES[extension], on_one_page(published.reports), templates=self.templates)
+                published.documents[extension] = text
         return f"{saved_name(published.reports)}.{extension}", published.documents[extension]
 
     def _publish(self, checkpoints: Sequence[Checkpoint], entries: list[Result]) -> Result:

@@ -72,8 +72,8 @@ class Session:
             return None
         with self._lock:  # Requests come on several threads, and markdown-it's first use is not safe for that.
             if extension not in published.documents:
-                text = render_reports(LANGUAGES[extension], on_one_page(published.reports), templates=self.templates)
-                published.documents[extension] = text
+                language, reports = LANGUAGES[extension], on_one_page(published.reports)
+                published.documents[extension] = render_reports(language, reports, templates=self.templates)
         return f"{saved_name(published.reports)}.{extension}", published.documents[extension]
 
     def _publish(self, checkpoints: Sequence[Checkpoint], entries: list[Result]) -> Result:

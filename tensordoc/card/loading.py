@@ -7,6 +7,7 @@ from tensordoc.card.diffusers_snippet import diffusers_step
 from tensordoc.card.downloads import Published, UsageStep, download_steps
 from tensordoc.card.peft_snippet import peft_step
 from tensordoc.card.snippets import PLACEHOLDER, introduction
+from tensordoc.identity.parts import PARTS
 from tensordoc.report.runtimes import GENERATORS
 
 
@@ -52,6 +53,6 @@ def _comfy_ui(file: Published) -> UsageStep | None:
     is_embedding = report.adapter.algorithm == TEXTUAL_INVERSION
     if not is_embedding and not report.family:
         return None
-    folder = "embeddings" if is_embedding else "loras"
+    folder = PARTS["textual_inversion" if is_embedding else "lora"].folder
     command = ["cp", file.local_path, f"ComfyUI/models/{folder}/"]
     return _shell_step(f"ComfyUI looks for such files in `models/{folder}`:", file, command)

@@ -4,10 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from tensordoc import wording
-from tensordoc.comparison.changes import FULL_PRECISION, Distance
+from tensordoc.comparison.changes import Distance
 from tensordoc.comparison.difference import Difference
 from tensordoc.comparison.moves import Move
 from tensordoc.comparison.places import Placed, in_sentence
+from tensordoc.formats.plain_types import PLAIN_FLOATS
 from tensordoc.report.folding import fold_names, pattern_of
 
 _MOST_NAMED = 4
@@ -70,7 +71,7 @@ def _of_values(diff: Difference) -> str:
     # A weight says more than a buffer, and a tensor that was all zeros has no error to rank it by.
     worst = min(changed, key=lambda each: (each.is_buffer, each.distance.was_zero, -each.distance.error))
     types = {worst.distance.pair.before.type, worst.distance.pair.after.type}
-    if len(types) == 2 and not types <= FULL_PRECISION:
+    if len(types) == 2 and not types <= PLAIN_FLOATS:
         hurt = f"{_located(worst)} is hurt most, {_with_error(worst.distance)}."
         return f"{hurt} {extent}" if is_only_a_part else hurt + _rest(diff)
     if len(changed) == 1 and diff.is_wholly_compared:

@@ -20,7 +20,6 @@ from tensordoc.structure.groups import Structure
 
 _BOOKKEEPING = re.compile(r"^split\.|:(?:_name_or_path|transformers_version)$")
 _SHORT_VALUE = 60
-FULL_PRECISION = {"F64", "F32", "F16", "BF16"}  # A change to any other type is quantisation.
 
 
 class Distance(NamedTuple):

@@ -5,7 +5,8 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from tensordoc.checkpoint import Checkpoint
-from tensordoc.comparison.changes import FULL_PRECISION, Distance
+from tensordoc.comparison.changes import Distance
+from tensordoc.formats.plain_types import PLAIN_FLOATS
 from tensordoc.matching.content import rounding_between
 from tensordoc.matching.pairs import Pair
 from tensordoc.model import Tensor
@@ -55,7 +56,7 @@ def distances(
         advance(size(pair) if is_same or pair in obstacles else 0)
         if not is_same:
             return None
-        is_float = pair.before.type in FULL_PRECISION and pair not in obstacles
+        is_float = pair.before.type in PLAIN_FLOATS and pair not in obstacles
         has_nan = is_float and begins_with_nan(readers[0], tensors[0])
         return Distance(pair, 0.0, 1.0, 0.0 if pair in importances else None, has_nan_in_both=has_nan)
 
@@ -152,7 +153,7 @@ def _distance(pair: Pair, sums: Sums, is_weighted: bool) -> Distance:
 
 def _rounding(pair: Pair) -> float:
     types = pair.before.type, pair.after.type
-    return rounding_between(*types) if FULL_PRECISION.issuperset(types) else 0.0
+    return rounding_between(*types) if PLAIN_FLOATS.issuperset(types) else 0.0
 
 
 def _root_of_ratio(change: float, before: float) -> float:

@@ -11,12 +11,11 @@ from tensordoc.fit.assignment import match_all
 from tensordoc.fit.base_components import BaseComponent, components_of
 from tensordoc.fit.coverage import shortfall_of
 from tensordoc.fit.family_difference import Difference, difference_between
-from tensordoc.fit.result import Fit, Verdict
+from tensordoc.fit.result import NO_PROOF, Fit, Verdict
 from tensordoc.fit.targets import Match
 from tensordoc.structure.components import MAIN
 from tensordoc.structure.layer_shapes import Shape
 
-_NO_PROOF = "Matching shapes do not prove that it was trained on this model, since fine-tunes share their shapes."
 _Judgement = tuple[Verdict, str]
 
 
@@ -37,7 +36,7 @@ def fit_of_adapter(adapter: Analysis, facts: Adapter, bases: Sequence[Analysis])
 
 
 def _fit(judgement: _Judgement, bases: Sequence[Analysis], matches: list[Match]) -> Fit:
-    fit = explain.fit_of_matches(*judgement, matches, _NO_PROOF)
+    fit = explain.fit_of_matches(*judgement, matches, NO_PROOF)
     return fit._replace(base_files=[base.file_name for base in bases])
 
 

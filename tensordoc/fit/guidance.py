@@ -9,7 +9,7 @@ from tensordoc.fit.adapted_layers import AdaptedLayer
 from tensordoc.fit.assignment import match_all
 from tensordoc.fit.base_components import components_of
 from tensordoc.fit.family_difference import difference_between
-from tensordoc.fit.result import Fit, plain_fit
+from tensordoc.fit.result import NO_PROOF, Fit, plain_fit
 from tensordoc.fit.weights import weights_of
 from tensordoc.structure.layer_shapes import Shape, of_weight
 
@@ -17,7 +17,6 @@ _IMAGE_KEYS = r"(?:to_k_ip(?:\.0)?|ip_adapter_double_stream_k_proj)\.weight$"
 _ADDED_BY_CONTROLNET = r"controlnet_|input_hint_block|zero_convs|middle_block_out|pos_embed_input"
 _TEXT_KEYS = ("cross_attention.key",)
 _QUERIES = ("attention.query", "attention.query_key_value")
-_NO_PROOF = "Matching shapes do not prove that it was trained on this model, since fine-tunes share their shapes."
 
 
 def is_controlnet(model: Analysis) -> bool:
@@ -38,7 +37,7 @@ def fit_of_controlnet(controlnet: Analysis, base: Analysis) -> Fit:
     own, other = ({shape.inputs for shape in _shapes(model, layers)} for model in (controlnet, base))
     fit = _by_widths(controlnet, base, what, own, other)
     if fit.verdict == "unknown" and _is_copied_from(controlnet, base):
-        return plain_fit("fits", "every layer that it copies matches one of this model", [_NO_PROOF])
+        return plain_fit("fits", "every layer that it copies matches one of this model", [NO_PROOF])
     return fit
 
 
@@ -65,7 +64,7 @@ def fit_of_ip_adapter(adapter: Analysis, base: Analysis) -> Fit:
         return fit
     layers = wording.counted(len(added), "cross-attention layer")
     if Counter(added) == Counter(keys):
-        return plain_fit("fits", f"it matches all {layers} of this model", [_NO_PROOF])
+        return plain_fit("fits", f"it matches all {layers} of this model", [NO_PROOF])
     actual = f"{len(keys):,}" if len(keys) != len(added) else "layers of other widths"
     return plain_fit("no", f"made for {layers}, and this model has {actual}")
 
@@ -92,4 +91,4 @@ def _by_widths(guide: Analysis, base: Analysis, what: str, own: set[int | None],
         return plain_fit("no", f"{made_for}, and this model has {wording.some(list(map(str, actual)))}")
     if not (guide.family and base.family):
         return plain_fit("unknown", f"{made_for}, as this model has, but the two are not known to be of one family")
-    return plain_fit("fits", f"made for {guide.family.name} and {what} {needed[-1]}, as this model is", [_NO_PROOF])
+    return plain_fit("fits", f"made for {guide.family.name} and {what} {needed[-1]}, as this model is", [NO_PROOF])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 Verdict = Literal["fits", "partial", "no", "unknown"]
+NO_PROOF = "Matching shapes do not prove that it was trained on this model, since fine-tunes share their shapes."
 
 
 class Mismatch(NamedTuple):

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from tensordoc.model import Number
 
+PLAIN_FLOATS = {"F64", "F32", "F16", "BF16"}  # Weights in any other type are quantised.
+LEAST_F16 = 2**-24  # above zero
+
 
 class _SmallFloat(NamedTuple):
     exponent_bits: int

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.formats.ggml_types import GGML_TYPES_BY_NAME, RECIPES, GgmlType
+from tensordoc.formats.plain_types import PLAIN_FLOATS
 from tensordoc.identity.naming import file_stem
 from tensordoc.model import Finding
 from tensordoc.sizes.totals import Share, Totals
@@ -20,7 +21,6 @@ _LABEL_IN_FILE_NAME = re.compile(
 _GUESSED_FLAG = 1024
 # Recipes whose main type is not the start of their name.
 _MAIN_TYPES = {"IQ2_S": "IQ2_XS", "IQ2_M": "IQ2_S", "IQ3_XS": "IQ3_S", "IQ3_M": "IQ3_S"}
-_PLAIN_FLOATS = {"F64", "F32", "F16", "BF16"}
 _NOTICEABLE_PERCENT = 20
 
 
@@ -62,7 +62,7 @@ def file_label(checkpoint: Checkpoint) -> str | None:
 
 def quantisation_of(checkpoint: Checkpoint, scheme: str | None, types: Sequence[Share]) -> Quantisation:
     held = {row.name for row in types if row.weights}
-    is_plain = not scheme and held <= _PLAIN_FLOATS
+    is_plain = not scheme and held <= PLAIN_FLOATS
     named, declared = file_label(checkpoint), recipe(checkpoint)
     if named and _is_believable(named, declared, held):
         return Quantisation(named, read_file_name(checkpoint).label, is_plain=is_plain)
@@ -78,7 +78,7 @@ def quantisation_of(checkpoint: Checkpoint, scheme: str | None, types: Sequence[
 def _is_believable(named: str, declared: str | None, held: set[str]) -> bool:
     """Whether the label in a file's name agrees with its metadata or, failing that, with its types."""
     if not declared:
-        return named in held if named in _PLAIN_FLOATS else not held <= _PLAIN_FLOATS
+        return named in held if named in PLAIN_FLOATS else not held <= PLAIN_FLOATS
     if named in RECIPES.values():
         return main_type(named) == main_type(declared)
     # GGUF has no number for a publisher's own label, such as Q8_K_XL, so the file declares one as wide: Q8_0.

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tensordoc.formats.plain_types import LEAST_F16
 from tensordoc.model import Tensor
 from tensordoc.weights.decoding import Numbers, decode, decode_narrow
 from tensordoc.weights.gathering import TensorReader
@@ -13,7 +14,6 @@ from tensordoc.weights.sums import suits_float32, sum_of_products
 import numpy as np  # isort: skip  (after decoding, which explains a missing numpy)
 
 _SAMPLE = 1024  # values of a chunk
-_LEAST_F16 = 2**-24
 
 
 class Sums(NamedTuple):
@@ -81,7 +81,7 @@ def _count_beyond_rounding(before: Numbers, after: Numbers, rounding: float) -> 
     """Rounding moves each value in proportion to its size. Training moves small values as far as large ones."""
     stride = before.size // _SAMPLE | 1  # Odd, so that the sample does not follow one column.
     before, after = before[::stride], after[::stride]
-    allowed = 2 * rounding * np.abs(before) + _LEAST_F16  # Twice, since some converters truncate.
+    allowed = 2 * rounding * np.abs(before) + LEAST_F16  # Twice, since some converters truncate.
     return int(np.count_nonzero(np.abs(after - before) > allowed))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from tensordoc.checkpoint import Checkpoint
+from tensordoc.formats.plain_types import LEAST_F16
 from tensordoc.matching.views import squeezed
 from tensordoc.model import Tensor
 from tensordoc.sizes.packing import Packing
@@ -18,7 +19,6 @@ import numpy as np  # isort: skip  (after decoding, which explains a missing num
 _SAMPLES = 6
 _RUN = 256  # elements read for each sample: a multiple of every block size
 _SLACK = 4  # A few values may be rounded by more than the whole tensor is.
-_LEAST_F16 = 2**-24
 
 
 class Fingerprint(NamedTuple):
@@ -71,6 +71,6 @@ def look_alike(
     }
     for first in firsts:
         with np.errstate(all="ignore"):
-            allowed = roundings[first.tensor.type] * _SLACK * max(map(abs, first.values)) + _LEAST_F16
+            allowed = roundings[first.tensor.type] * _SLACK * max(map(abs, first.values)) + LEAST_F16
             agrees = np.abs(table - first.values).max(axis=1) <= allowed
         yield first.tensor, [seconds[position].tensor for position in np.flatnonzero(agrees).tolist()]

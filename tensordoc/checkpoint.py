@@ -121,3 +121,8 @@ class Checkpoint(_Headers):
         if isinstance(original, Array) and all(type(length) is int for length in original.preview):
             return original.preview
         return tensor.shape[::-1]
+
+
+def noted(checkpoint: Checkpoint, code: str, message: str) -> Checkpoint:
+    """With one more note, unless the message is empty."""
+    return checkpoint._replace(notes=(*checkpoint.notes, Finding(code, message))) if message else checkpoint

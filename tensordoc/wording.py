@@ -115,15 +115,20 @@ def clauses(items: Sequence[str]) -> str:
     return ", and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
+def runs(numbers: Iterable[int]) -> list[list[int]]:
+    """The first and the last of each run of consecutive numbers."""
+    found: list[list[int]] = []
+    for value in sorted(set(numbers)):
+        if found and found[-1][1] == value - 1:
+            found[-1][1] = value
+        else:
+            found.append([value, value])
+    return found
+
+
 def ranges(numbers: Iterable[int], separator: str = ", ") -> str:
     """0-2, 5, 8-9"""
-    runs: list[list[int]] = []
-    for value in sorted(set(numbers)):
-        if runs and runs[-1][1] == value - 1:
-            runs[-1][1] = value
-        else:
-            runs.append([value, value])
-    return separator.join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+    return separator.join(str(first) if first == last else f"{first}-{last}" for first, last in runs(numbers))
 
 
 def fits(whole: bool | None, cpu_moe_layers: int | None) -> str:

@@ -178,11 +178,9 @@ def _regions(placed: Sequence[Placed]) -> str:
 
 
 def _blocks(noun: str, numbers: set[int]) -> str:
-    runs = []
-    for run in wording.ranges(numbers).split(", "):
-        first, _, last = run.partition("-")
-        is_long = last and int(last) > int(first) + 1
-        runs += [f"{first} to {last}"] if is_long else run.split("-")
+    runs: list[str] = []
+    for first, last in wording.runs(numbers):
+        runs += [f"{first} to {last}"] if last > first + 1 else map(str, range(first, last + 1))
     return f"{noun}{'s' if len(numbers) > 1 else ''} {wording.some(runs, len(runs))}"
 
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from itertools import filterfalse, groupby, pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tensordoc import wording
 from tensordoc.blocks.block import Block, Branch, Step, Wiring
@@ -15,6 +15,8 @@ from tensordoc.diagram.modules import Submodule
 from tensordoc.diagram.sheet import Sheet
 from tensordoc.drawing.graph import Edge, Flow, Node, chain, fork_node, framed, residual, side_by_side, sum_node
 from tensordoc.identity.hyperparameters import Hyperparameters
+
+_Item = TypeVar("_Item")
 
 _MOST_PANELS, _MOST_ALTERNATIVES = 3, 3
 _OPENING_NORMS = ("pre_ln", "ln0")  # RWKV keeps the norm of its embeddings in its first block.
@@ -126,8 +128,8 @@ def _has_experts(block: OpenBlock) -> bool:
     return block.block.expert is not None
 
 
-def _sorted_by(items: Sequence[OpenBlock], key: Callable[[OpenBlock], Hashable]) -> list[list[OpenBlock]]:
-    groups: dict[Hashable, list[OpenBlock]] = defaultdict(list)
+def _sorted_by(items: Sequence[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
+    groups: dict[Hashable, list[_Item]] = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
     return list(groups.values())
@@ -174,13 +176,10 @@ class Panel:
 
     def _branch(self, steps: list[Step], number: int) -> Flow:
         uses = [_Use(each, step.branches[number]) for each, step in zip(self._blocks, steps, strict=True)]
-        for key in (_design, _kind):
-            by_key: dict[Hashable, list[_Use]] = defaultdict(list)
-            for use in uses:
-                by_key[key(use)].append(use)
-            if len(by_key) <= _MOST_ALTERNATIVES:
-                break
-        options = [self._sublayer(alike, is_alone=len(by_key) == 1) for alike in by_key.values()]
+        alternatives = _sorted_by(uses, _design)
+        if len(alternatives) > _MOST_ALTERNATIVES:
+            alternatives = _sorted_by(uses, _kind)
+        options = [self._sublayer(alike, is_alone=len(alternatives) == 1) for alike in alternatives]
         inner = side_by_side(*options, word="or")
         after = self._norm([use.branch.after for use in uses])
         # A norm reads the sum of routed and shared experts, and not each of them.

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 
 from tensordoc import wording
-from tensordoc.checkpoint import Checkpoint
+from tensordoc.checkpoint import Checkpoint, noted
 from tensordoc.errors import MissingFileError, NotAModelError, ServerError, TensordocError
 from tensordoc.formats import recognise, table
 from tensordoc.loading import distributed
@@ -13,7 +13,6 @@ from tensordoc.loading.files import ParsedFiles, Progress
 from tensordoc.loading.selection import extension_of, is_hidden, select_models
 from tensordoc.loading.sentence_modules import with_sentence_modules
 from tensordoc.loading.shards import INDEX_NAME, find_shards
-from tensordoc.model import Finding
 from tensordoc.sources.base import Folder
 from tensordoc.sources.locate import locate, without_credentials
 
@@ -36,7 +35,7 @@ def load(sources: Iterable[str], progress: Progress | None = None) -> Iterator[O
                     outcomes[0] = outcomes[0]._replace(path=shown)
                 yield from outcomes
             elif folder.identity(name) not in seen:
-                yield _noted(load_model(files, name, seen)._replace(path=shown), "left_out", folder.left_out())
+                yield noted(load_model(files, name, seen)._replace(path=shown), "left_out", folder.left_out())
         except TensordocError as error:
             yield _named(shown, error)
 
@@ -76,7 +75,7 @@ def _load_folder(files: ParsedFiles, seen: set[str]) -> Iterator[Outcome]:
     first = next((outcome for outcome in outcomes if isinstance(outcome, Checkpoint)), None)
     for outcome in outcomes:
         if first is not None and outcome is first:
-            outcome = _noted(_noted(first, "other_formats", _other_formats(folder, others)), "left_out", left_out)
+            outcome = noted(noted(first, "other_formats", _other_formats(folder, others)), "left_out", left_out)
         yield outcome
 
 
@@ -104,10 +103,6 @@ def _other_formats(folder: Folder, names: list[str]) -> str:
         return ""
     message = f"The folder also holds {wording.some(names, 5)}. To read another format, name its file."
     return message if folder.remote else f"{message} {_SEE_LIST}"
-
-
-def _noted(checkpoint: Checkpoint, code: str, message: str) -> Checkpoint:
-    return checkpoint._replace(notes=(*checkpoint.notes, Finding(code, message))) if message else checkpoint
 
 
 def load_model(files: ParsedFiles, name: str, seen: set[str]) -> Checkpoint:

@@ -5,17 +5,18 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from tensordoc.checkpoint import Checkpoint
+from tensordoc.checkpoint import Checkpoint, noted
 from tensordoc.errors import MissingFileError, TensordocError
 from tensordoc.formats import sidecars
 from tensordoc.formats.header import Header
 from tensordoc.loading.files import ParsedFiles, stop_if_server_failed
-from tensordoc.model import File, Finding
+from tensordoc.model import File
 from tensordoc.sources.base import LEAVES_FOLDER
 from tensordoc.sources.stream import Stream
 
 MODULE_LIST, TRANSFORMER_CONFIG = "modules.json", "sentence_bert_config.json"
 _MOST_MODULES = 16
+_NOT_READ = "module_not_read"  # the code of its notes
 _DENSE_WEIGHTS = {"safetensors": "model.safetensors", "pytorch": "pytorch_model.bin"}
 # By how a pooling config names each: as its pooling_mode, or in a flag such as pooling_mode_mean_tokens.
 _POOLINGS = {
@@ -59,7 +60,7 @@ def with_sentence_modules(files: ParsedFiles, checkpoint: Checkpoint) -> Checkpo
                 checkpoint = _joined(files, checkpoint, home, path)
         settings |= output
     except MissingFileError as error:
-        checkpoint = _noted(checkpoint, f"The sentence-transformers modules were not all read. {error}")
+        checkpoint = noted(checkpoint, _NOT_READ, f"The sentence-transformers modules were not all read. {error}")
     return checkpoint._replace(sentence_config=settings)
 
 
@@ -87,10 +88,10 @@ def _joined(files: ParsedFiles, checkpoint: Checkpoint, home: str, path: str) ->
     parsed = files.get(name)
     if isinstance(parsed, TensordocError):
         stop_if_server_failed(files.folder, name, parsed)
-        return _noted(checkpoint, f"The totals leave out the module {path}. {name}: {parsed}")
+        return noted(checkpoint, _NOT_READ, f"The totals leave out the module {path}. {name}: {parsed}")
     header = parsed.content
     if not isinstance(header, Header) or header.format != checkpoint.format:
-        return _noted(checkpoint, f"The totals leave out the module {path}, which is in another format.")
+        return noted(checkpoint, _NOT_READ, f"The totals leave out the module {path}, which is in another format.")
     tensors = [
         tensor._replace(id=tensor_id, name=f"{path}.{tensor.name}", file=len(checkpoint.files))
         for tensor_id, tensor in enumerate(header.tensors, len(checkpoint.tensors))
@@ -103,7 +104,3 @@ def _joined(files: ParsedFiles, checkpoint: Checkpoint, home: str, path: str) ->
         warnings=(*checkpoint.warnings, *warnings),
         imports=tuple(sorted({*checkpoint.imports, *header.imports})),
     )
-
-
-def _noted(checkpoint: Checkpoint, message: str) -> Checkpoint:
-    return checkpoint._replace(notes=(*checkpoint.notes, Finding("module_not_read", message)))

@@ -44,6 +44,7 @@ class Analysis:
         self.shapes = Shapes(checkpoint, Structure([]) if is_adapter else structure, self.packing.parameters)
         self.design = design_of(checkpoint, self.shapes, declared, is_whole_model=self.kind == "model")
         self.settings = self.design.settings
+        self._blocks: dict[Stack, list[Block]] = {}
 
         self.cells = totals.tally(structure, self.packing)
         self.totals, expert_notes = totals.totals(
@@ -87,6 +88,11 @@ class Analysis:
 
     def blocks_in(self, stack: Stack) -> list[Block]:
         """One for each of its groups. The tensors alone describe those that belong to no tower."""
+        if stack not in self._blocks:
+            self._blocks[stack] = self._wired_blocks(stack)
+        return self._blocks[stack]
+
+    def _wired_blocks(self, stack: Stack) -> list[Block]:
         tower = self.design.tower_of(stack)
         declared = tower.blocks if tower else []
         convention = convention_of(tower.settings if tower else self.settings, stack.path)

@@ -521,14 +521,16 @@ class Report(ShownInNotebooks):
     def _row_anchors(self) -> dict[int, str]:
         return row_anchors(self._rows)
 
+    @cached_property
+    def _group_ids(self) -> dict[int | None, str]:
+        """By the id of each tensor that is shown."""
+        return {tensor.id: group.id for group in self.selected.groups for tensor in group.tensors}
+
     def anchor_of(self, tensor_id: int | None, group_id: str = "") -> str:
         """A tensor's row if it has one, or else its group's section, or "" if neither is shown."""
         if tensor_id in self._row_anchors:
             return self._row_anchors[tensor_id]
-        holders = (
-            group.id for group in self.selected.groups if any(each.id == tensor_id for each in group.tensors)
-        )
-        anchor = self.group_anchors.get(group_id or next(holders, ""), "")
+        anchor = self.group_anchors.get(group_id or self._group_ids.get(tensor_id, ""), "")
         return anchor if any(section.anchor == anchor for section in self.sections) else ""
 
     @cached_property

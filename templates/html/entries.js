@@ -34,7 +34,6 @@ function foldsOf(row) {
   const types = all(".key", row).map((key) => {
     return [key.textContent, key.dataset.bytes, key.nextElementSibling?.textContent];
   });
-  if (!types.length) types.push(["", bytes / tensors]); // A module, in a user's copy of an earlier rows.html.
   return [{ name, label, shape, elements: elements / names, types, tensors: tensors / names }];
 }
 

@@ -31,18 +31,15 @@ async function takeTurn(work) {
 // include view/history.js
 // include view/choosing.js
 
-// The list is not in page.html, so that a user's own copy of that template gets it too.
-const fileList = make("section", { id: "list", ariaLabel: "Files", hidden: true });
-element("error").before(fileList);
+const fileList = element("list");
 acceptDrops(window);
 otherTabs.addEventListener("message", ({ data }) => {
   if (views.has(data.wanted)) otherTabs.postMessage({ view: views.get(data.wanted) });
 });
 element("target").addEventListener("dragleave", ({ target }) => (target.hidden = true));
 for (const id of ["choose", "welcome"]) element(id).addEventListener("click", () => element("files").click());
-// A user's own page.html may have no button for folders.
-element("choose-folder")?.addEventListener("click", () => element("folder").click());
-for (const id of ["files", "folder"]) element(id)?.addEventListener("change", addChosen);
+element("choose-folder").addEventListener("click", () => element("folder").click());
+for (const id of ["files", "folder"]) element(id).addEventListener("change", addChosen);
 addEventListener("keydown", (event) => {
   const filter = element("report").contentDocument?.getElementById("filter");
   if (event.key !== "/" || event.ctrlKey || event.metaKey || !filter) return;

@@ -1,6 +1,5 @@
 """Several reports as one model card: the quants of each model together, and everything else apart."""
 
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -52,7 +51,6 @@ class Card:
         entries: Sequence[CardEntry],
         repositories: Repositories,
         columns_file: str | None,
-        templates: str | None,
     ) -> None:
         entries = sorted(entries, key=lambda entry: (entry.file_bytes, entry.name))
         is_alone = len(entries) == 1
@@ -73,19 +71,11 @@ class Card:
             self._quant_set(title, list(map(self._with_cells, members)), len(models) == 1)
             for title, members in zip(_titles(models), models, strict=True)
         ]
-        has_one_table = len(models) == 1 and _has_our_table_of_files(models[0], templates)
-        # The other files follow a lone model's table, and otherwise come last.
-        self.others_follow_files = bool(others) and has_one_table
         self.warnings = [warning for quants in self.quant_sets for warning in odd_ones_out(quants.entries)]
         adapters = [entry for entry in others if entry.report.adapter]
         self.example_adapter = adapters[0] if adapters else None
         self.adapter_credits = [] if models else credits_of(entry.report.checkpoint for entry in adapters)
         self.adapter_steps = steps_to_load(repositories.place(adapters[0])) if adapters else []
-
-    @property
-    def families(self) -> list[QuantSet]:
-        """The name that released templates use."""
-        return self.quant_sets
 
     def _with_cells(self, entry: CardEntry) -> CardEntry:
         return entry._replace(cells=self.columns.cells.get(entry.link, [""] * len(self.columns.headings)))
@@ -128,16 +118,6 @@ class Card:
         if not found or not model.report.checkpoint.traits.has_ggml_types:
             return None
         return next((entry for entry in found if entry.label == "F16"), found[0])
-
-
-def _has_our_table_of_files(entries: list[CardEntry], templates: str | None) -> bool:
-    """A user's own template on the way to that table may leave it out, or list the other files itself."""
-    if entries[-1].report.adapter:
-        return False
-    on_the_way = ("card.md", "model.md" if len(entries) == 1 else "quants.md", "files.md")
-    return templates is None or not any(
-        os.path.isfile(os.path.join(templates, "card", name)) for name in on_the_way
-    )
 
 
 def _with_distinct_labels(entries: list[CardEntry]) -> list[CardEntry]:

@@ -67,7 +67,7 @@ def run(command_line: Sequence[str]) -> int:
         return console.NOT_DONE
     links = links_to([report.checkpoint for report in reports], readme, arguments.sources)
     entries = [entry_of(report, link, arguments.link_base) for report, link in zip(reports, links, strict=True)]
-    card = Card(entries, repositories, arguments.columns, arguments.templates)
+    card = Card(entries, repositories, arguments.columns)
     has_warnings = _say_all_findings(card, reports, readme, arguments.columns)
     is_stale = _deliver(card, reports, readme, arguments)
     if not complete:

@@ -15,7 +15,7 @@ _INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str]) -> int:
-    name, rest = (arguments[0], arguments[1:]) if arguments and _is_command(arguments[0]) else ("report", arguments)
+    name, rest = (arguments[0], arguments[1:]) if arguments and arguments[0] in _COMMANDS else ("report", arguments)
     try:
         with needing_the_working_folder():
             status: int = import_module(f"tensordoc.commands.{name}").run(rest)
@@ -30,11 +30,6 @@ def main(arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     return status
-
-
-def _is_command(word: str) -> bool:
-    """`list` came after the first release, in which it could only be a path."""
-    return word in _COMMANDS and not (word == "list" and os.path.exists(word))
 
 
 def run() -> None:

@@ -37,7 +37,6 @@ class Drawn(NamedTuple):
     texts: Sequence[Text] = ()
     paths: Sequence[str] = ()
     tensor: int | None = None  # the id of one that it stands for
-    group: str = ""  # Released templates pass this to `anchor_of`.
     id: str = ""
 
 

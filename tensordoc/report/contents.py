@@ -77,9 +77,3 @@ ANCHORS = {chapter.anchor for chapter in _CHAPTERS}
 
 def chapters_of(report: Any, language: str) -> list[Chapter]:
     return [chapter for chapter in _CHAPTERS if language in chapter.languages and chapter.is_present(report)]
-
-
-def anchors_without_chapter(report: Any) -> list[str]:
-    """Links to these have always worked, so a page keeps them even where it has nothing to show there."""
-    present = {chapter.anchor for chapter in chapters_of(report, "html")}
-    return [anchor for anchor in ("structure", "types", "map", "metadata") if anchor not in present]

@@ -22,7 +22,7 @@ from tensordoc.options import Detail, Options
 from tensordoc.report import glance
 from tensordoc.report.configuration import Sidecar, sidecars
 from tensordoc.report.container import Container, describe_container
-from tensordoc.report.contents import Chapter, anchors_without_chapter, chapters_of
+from tensordoc.report.contents import Chapter, chapters_of
 from tensordoc.report.design import TowerFacts, design_facts, tower_facts
 from tensordoc.report.detail import Plan, lay_out, room_for_tables
 from tensordoc.report.facts import Fact, fact
@@ -173,10 +173,6 @@ class Report(ShownInNotebooks):
         """What the report has to show in "markdown" or "html", in order."""
         return chapters_of(self, language)
 
-    @property
-    def bare_anchors(self) -> list[str]:
-        return anchors_without_chapter(self)
-
     def _repr_markdown_(self) -> str:
         return self.to_markdown()
 
@@ -291,11 +287,6 @@ class Report(ShownInNotebooks):
             return f"{adapter.algorithm}{doubt} for {self.family.name}"
         return f"{self.family.name} ({self.family.evidence})" + (f", {declared}" if declared else "")
 
-    @property
-    def only_type(self) -> str | None:
-        """The type of every tensor, where they have but one. Released templates ask for it."""
-        return self.types[0].name if len(self.types) == 1 else None
-
     @cached_property
     def storage(self) -> Storage:
         return Storage(self.analysis, self.selected)
@@ -368,11 +359,6 @@ class Report(ShownInNotebooks):
         is_said = "structure" in self.said and self.diagram and len(self.outline) == 1
         bare = fact("layers", wording.exact(self.hyperparameters.layers))
         return [each for each in self.architecture_facts if not (is_said and each == bare)]
-
-    @property
-    def architecture(self) -> list[Fact]:
-        """The same, under the name that released templates use."""
-        return self.architecture_facts
 
     @cached_property
     def tower_facts(self) -> list[TowerFacts]:
@@ -526,11 +512,11 @@ class Report(ShownInNotebooks):
         """By the id of each tensor that is shown."""
         return {tensor.id: group.id for group in self.selected.groups for tensor in group.tensors}
 
-    def anchor_of(self, tensor_id: int | None, group_id: str = "") -> str:
+    def anchor_of(self, tensor_id: int | None) -> str:
         """A tensor's row if it has one, or else its group's section, or "" if neither is shown."""
         if tensor_id in self._row_anchors:
             return self._row_anchors[tensor_id]
-        anchor = self.group_anchors.get(group_id or self._group_ids.get(tensor_id, ""), "")
+        anchor = self.group_anchors.get(self._group_ids.get(tensor_id, ""), "")
         return anchor if any(section.anchor == anchor for section in self.sections) else ""
 
     @cached_property

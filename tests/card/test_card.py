@@ -169,24 +169,7 @@ def test_the_action_passes_every_input_in_one_run(tmp_path):
     assert calls == "card --summary=s.md --repo=jo/m --columns=a.csv --prompt-format -- .\n"
 
 
-@pytest.mark.parametrize(
-    ("name", "text", "comes_last"),
-    [
-        ("usage.md", "USAGE\n", False),
-        ("model.md", "", False),
-        ("quants.md", "### Types by layer\n", True),
-        ("files.md", "", True),
-        (
-            "card.md",
-            '{% for family in card.families %}{% include "card/quants.md" %}{% endfor %}'
-            '{% include "card/others.md" %}',
-            True,
-        ),
-    ],
-)
-def test_the_other_files_are_listed_once_under_any_override(quants, run, name, text, comes_last):
-    (quants / "own/card").mkdir(parents=True)
-    (quants / "own/card" / name).write_text(text)
-    out = run("card", quants, "--templates", quants / "own").out
+def test_the_other_files_are_listed_once_after_a_lone_models_own(quants, run):
+    out = run("card", quants).out
     assert out.count("### Other files") == 1
-    assert (out.index("### Other files") > out.index("### Types by layer")) == comes_last
+    assert out.index("### Other files") < out.index("### Types by layer")

@@ -245,10 +245,11 @@ def test_match_filters_the_rows(tmp_path, run):
     assert run("list", tmp_path, "--match", "absent").status == 1
 
 
-def test_a_path_named_list_is_still_a_source(tmp_path, monkeypatch, run):
+def test_list_is_a_command_whatever_the_folder_holds(tmp_path, monkeypatch, run):
     monkeypatch.chdir(tmp_path)
     llama(tmp_path / "list")
-    assert run("list", "--json").json["filename"] == "list"
+    assert run("list", ".", "--json").json["path"].endswith("list")
+    assert run("./list", "--json").json["filename"] == "./list"
 
 
 def test_a_terminal_gets_a_progress_bar(tmp_path, monkeypatch, run):

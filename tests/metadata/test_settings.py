@@ -70,7 +70,7 @@ def test_no_value_of_any_setting_breaks_a_report(tmp_path, value):
     for name in sorted(names | {"per_layer_config", "text_config", "architectures"}):
         config = CONFIG | {"sliding_window": 64, name: value}
         report = tensordoc.describe(tensordoc.read(write_layout(tmp_path / "m", {"w": (16,)}, config=config)))
-        assert report.architecture and report.to_dict()["hyperparameters"], name
+        assert report.architecture_facts and report.to_dict()["hyperparameters"], name
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def test_facts_from_gguf(tmp_path, head, tied):
     tensors = {"token_embd.weight": ones(8, 4), "blk.0.attn_q.weight": ones(4, 4)} | head
     metadata = {"llama.block_count": 1, "llama.attention.layer_norm_rms_epsilon": 1e-5}
     report = tensordoc.describe(tensordoc.read(write_gguf(tmp_path / "m.gguf", tensors, metadata)))
-    found = {fact.key: fact.value for fact in report.architecture}
+    found = {fact.key: fact.value for fact in report.architecture_facts}
     assert (found["tied_embeddings"], found["norm"]) == (tied, "RMSNorm, epsilon 1e-05")
     assert found["from_shapes"] == "The tensors' shapes gave the width and vocabulary."
 

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from tensordoc.errors import TensordocError
 
 START, END = "<!-- tensordoc:start -->", "<!-- tensordoc:end -->"
-_MARKER = re.compile(r"<!--\s*tensordoc:(start|end)\s*-->")
+_MARKER = re.compile(r"<!--\s*tensordoc:(start|end)\s*-->", re.IGNORECASE)
 _FRONT_MATTER = re.compile(r"\ufeff?\s*---[ \t]*(?:\r\n|\r|\n).*?(?<=[\r\n])---[ \t]*(?=[\r\n]|\Z)", re.DOTALL)
 _VERBATIM_HTML = re.compile(r"\s*<(?:pre|code|textarea|script|style)\b", re.IGNORECASE)
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -32,6 +32,20 @@ def _find_markers(card: str) -> list[re.Match[str]]:
     return markers
 
 
+def _kinds(markers: list[re.Match[str]]) -> list[str]:
+    return [marker[1].lower() for marker in markers]
+
+
+def signs_of_a_card(text: str) -> set[str]:
+    """What the text has that a model card has and a report lacks."""
+    signs = {"front matter"} if _FRONT_MATTER.match(text) else set()
+    try:
+        has_markers = bool(_MARKER.search(text) and _find_markers(text))
+    except TensordocError:  # A marker in the wrong place is a marker still.
+        has_markers = True
+    return signs | {"tensordoc's markers"} if has_markers else signs
+
+
 def _gap_after(card: str, newline: str) -> str:
     """What it takes to end the card with a blank line."""
     if not card.lstrip("\ufeff") or card.endswith(newline + newline):
@@ -44,7 +58,7 @@ def _gap_after(card: str, newline: str) -> str:
 def section_of(card: str) -> str:
     """What stands between its markers, or "" unless it has one pair."""
     markers = _find_markers(card)
-    is_paired = [marker[1] for marker in markers] == ["start", "end"]
+    is_paired = _kinds(markers) == ["start", "end"]
     return card[markers[0].end() : markers[1].start()] if is_paired else ""
 
 
@@ -54,7 +68,7 @@ def with_section(card: str, section: str) -> str:
     newline = max(dict.fromkeys(line_ends), key=line_ends.count, default="\n")
     inner = f"\n\n{section.strip()}\n\n".replace("\r\n", "\n").replace("\n", newline)
     markers = _find_markers(card)
-    kinds = [marker[1] for marker in markers]
+    kinds = _kinds(markers)
     if kinds == ["start", "end"]:
         updated = card[: markers[0].end()] + inner + card[markers[1].start() :]
     elif kinds:
@@ -64,7 +78,7 @@ def with_section(card: str, section: str) -> str:
         )
     else:
         updated = f"{card}{_gap_after(card, newline)}{START}{inner}{END}{newline}"
-    if [marker[1] for marker in _find_markers(updated)] != ["start", "end"]:
+    if _kinds(_find_markers(updated)) != ["start", "end"]:
         raise TensordocError(
             "the markers could not be found again after the update: an unclosed code fence hides them, "
             "or a template prints one. Correct that first."

@@ -28,7 +28,7 @@ _TYPES = {
 }
 _FILES = {"columns": (".csv", ".tsv"), "diagram": (".svg",)}
 _IN_WORDS = {str: "text in quotes", bool: "true or false", int: "a whole number"}
-_COMMENT = re.compile(r"\s*<!--\s*tensordoc:options\b(.*?)(?:-->|\Z)", re.DOTALL)
+_COMMENT = re.compile(r"\s*<!--\s*tensordoc:options\b(.*?)(?:-->|\Z)", re.DOTALL | re.IGNORECASE)
 _OUR_PICTURE = b'<svg xmlns="http://www.w3.org/2000/svg" class="diagram"'
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.commands import console
 from tensordoc.commands.files import descriptor_named, refuse_if_read_only, write_atomically
-from tensordoc.commands.protection import WEIGHT_EXTENSIONS, refuse_to_replace_a_model
+from tensordoc.commands.protection import WEIGHT_EXTENSIONS, refuse_to_replace_a_card, refuse_to_replace_a_model
 from tensordoc.errors import TensordocError
 from tensordoc.loading.discover import load
 from tensordoc.metadata.redaction import redact_value
@@ -111,6 +111,8 @@ def deliver(document: str, arguments: argparse.Namespace) -> None:
 
         descriptor, path = tempfile.mkstemp(prefix="tensordoc-", suffix=".html")
         os.close(descriptor)
+    elif descriptor_named(path) is None:
+        refuse_to_replace_a_card(path, document)
     write_atomically(path, document.encode())
     if arguments.open:
         import webbrowser

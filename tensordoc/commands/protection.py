@@ -1,4 +1,4 @@
-"""The files that no output may replace: weights of any format, whatever belongs to a model, and the inputs."""
+"""No output may replace weights, anything else of a model's, an input or the user's own work."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from tensordoc.formats.header import Header
 from tensordoc.formats.recognise import OTHER_WEIGHTS, holds_weights
 from tensordoc.formats.table import EXTENSIONS, FORMATS
 from tensordoc.loading.files import Parsed, ParsedFiles
+from tensordoc.render.signature import is_our_diagram
 from tensordoc.sources.local import LocalFile, LocalFolder
 
 WEIGHT_EXTENSIONS = (*EXTENSIONS, *OTHER_WEIGHTS)
@@ -29,8 +30,9 @@ _START_BYTES = 8192
 _UTF_16 = (b"\xff\xfe", b"\xfe\xff")  # what PowerShell's > makes of a report
 _BINARY = rb"(?s)\x00|\A.{0,15}[\x01-\x08\x0e-\x1a]"  # Further on, a control character may be pasted output.
 _POINTERS = (b"version https://git-lfs", b"# xet version")
-_OUR_JSON = rb'\s*\{\s*"schema":\s*\d'
-_ANY_JSON = rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*"'
+_OUR_JSON = r'\s*\{\s*"schema":\s*\d+,\s*"(?:filename|before|name)":'  # a report, a diff or a row of `list`
+_ANY_JSON = r'\s*(?:\[\s*)*(?:\{\s*["}]|\[\s*(?:["\]]|-?\d[\d.]*\s*[,\]]))'
+_STORE_FOLDERS = ("manifests", "manifests-v2", "snapshots")  # A store has one of these beside its blobs.
 
 
 def refuse_to_replace_a_model(path: str, inputs: Iterable[str], checkpoints: Sequence[Checkpoint]) -> None:
@@ -52,6 +54,26 @@ def refuse_to_replace_a_model(path: str, inputs: Iterable[str], checkpoints: Seq
         raise TensordocError(f"{path}: this is {what}, and is never overwritten. Choose another name.")
 
 
+def refuse_to_replace_a_card(path: str, document: str) -> None:
+    """A model card holds its author's words, which a report would lose."""
+    target = os.path.realpath(path)
+    if not os.path.isfile(target):
+        return
+    from tensordoc.card.markers import signs_of_a_card
+
+    try:
+        file = LocalFile(target)
+        text = _as_text(file.read(0, file.size))
+    except TensordocError as error:
+        raise TensordocError(f"{path}: {error}") from error
+    signs = set() if re.match(_OUR_JSON, text) else signs_of_a_card(text)
+    if signs and (lost := signs - signs_of_a_card(document)):
+        raise TensordocError(
+            f"{path}: it has {' and '.join(sorted(lost))}, so it is a model card, which a report would replace. "
+            "Choose another name, or add a section to it with `tensordoc card --readme`."
+        )
+
+
 def _is_among(target: str, paths: Iterable[str]) -> bool:
     return any(os.path.exists(path) and os.path.samefile(path, target) for path in paths)
 
@@ -68,23 +90,30 @@ def _what_is_precious(target: str, spellings: list[Path]) -> str | None:
         return "a file of weights"
     if any(map(_is_in_a_store, spellings)):
         return "part of a store of models"
-    if re.match(_OUR_JSON, start):
+    text = _as_text(start)
+    if re.match(_OUR_JSON, text):
         return None
     if any(re.fullmatch(_PARTS_OF_A_MODEL, name) for name in names):
         return "part of a model"
-    if re.search(_BINARY, start) and not _is_utf16_text(start):
+    if re.search(_BINARY, text.encode()):
         return "a binary file that may hold weights"
-    if re.match(_ANY_JSON, start) and any(map(_lies_beside_weights, spellings)):
+    if not text.strip():
+        return None
+    is_json = re.match(_ANY_JSON, text) or any(name.endswith((".json", ".jsonl")) for name in names)
+    if is_json and any(map(_lies_beside_weights, spellings)):
         return "a JSON file of the model beside it"
+    if any(name.endswith(".svg") for name in names) and not is_our_diagram(text):
+        return "a picture that tensordoc did not draw"
     return None
 
 
 def _is_in_a_store(path: Path) -> bool:
     """Ollama's, or a repository in the Hub's cache, whose snapshots are links to its blobs."""
-    tops = (folder.parent for folder in path.parents if folder.name in ("blobs", "manifests", "refs"))
+    tops = (
+        folder.parent for folder in path.parents if folder.name in ("blobs", "manifests", "manifests-v2", "refs")
+    )
     return any(
-        os.path.isdir(top / "blobs") and (os.path.isdir(top / "manifests") or os.path.isdir(top / "snapshots"))
-        for top in tops
+        os.path.isdir(top / "blobs") and any(os.path.isdir(top / name) for name in _STORE_FOLDERS) for top in tops
     )
 
 
@@ -100,8 +129,8 @@ def _parts_of_models(path: Path) -> Iterator[str]:
                 yield from map(folder.path_of, parsed.content.data_files)
 
 
-def _is_utf16_text(start: bytes) -> bool:
-    return start.startswith(_UTF_16) and not re.search(_BINARY, start.decode("utf-16", "ignore").encode())
+def _as_text(stored: bytes) -> str:
+    return stored.decode("utf-16" if stored.startswith(_UTF_16) else "utf-8-sig", "replace")
 
 
 def _lies_beside_weights(path: Path) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from tensordoc.render.environment import Language, render
+from tensordoc.render.signature import signed
 from tensordoc.version import VERSION
 
 _EXTENSIONS = {"markdown": "md", "html": "html", "text": "txt"}
@@ -31,7 +32,8 @@ def render_document(
 
 
 def render_diagram(report: Titled, templates: str | os.PathLike[str] | None) -> str:
-    return render("html", "svg/document.svg", {"report": report, "anchors": True, "version": VERSION}, templates)
+    variables = {"report": report, "anchors": True, "version": VERSION}
+    return signed(render("html", "svg/document.svg", variables, templates))
 
 
 def render_reports(language: Language, reports: Sequence[Titled], title: str | None = None, **settings: Any) -> str:

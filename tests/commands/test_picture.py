@@ -43,7 +43,7 @@ def test_a_card_is_stale_when_its_picture_is(run):
     picture = Path("docs/d.svg")
     picture.write_bytes(picture.read_bytes().replace(b"\n", b"\r\n"))
     assert run(*command, "--check").status == 0
-    for spoil in (lambda: picture.write_text("<svg/>"), picture.unlink):
+    for spoil in (lambda: picture.write_text(picture.read_text() + " "), picture.unlink):
         spoil()
         result = run(*command, "--check")
         assert (result.status, "docs/d.svg is stale" in result.err) == (1, True)

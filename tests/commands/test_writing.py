@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import pytest
 
@@ -187,3 +188,80 @@ def test_a_format_that_is_not_written_is_refused(tmp_path, run, name):
 def test_any_other_name_gets_markdown(tmp_path, run, name):
     assert run(PEBBLE, "-o", tmp_path / name).status == 0
     assert (tmp_path / name).read_text("utf-8").startswith("# Pebble")
+
+
+CARDS = [
+    "---\nlicense: mit\n---\n# Mine\n",
+    "\ufeff---\r\nlicense: mit\r\n---\r\n",
+    "# Mine\n\n<!-- tensordoc:start -->\n<!-- tensordoc:end -->\n",
+    "My words <!-- TENSORDOC:START --> go on.\n",
+]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("card", CARDS)
+@pytest.mark.parametrize(
+    "arguments", [(PEBBLE,), (PEBBLE, "--json"), ("diff", PEBBLE, PEBBLE), ("list", PEBBLE.parent)]
+)
+def test_a_report_does_not_replace_a_model_card(tmp_path, run, arguments, card, encoding):
+    (readme := tmp_path / "README.md").write_bytes(stored := card.encode(encoding))
+    result = run(*arguments, "-o", readme)
+    assert (result.status, readme.read_bytes(), "card --readme" in result.err) == (2, stored, True)
+
+
+def test_a_report_that_has_front_matter_replaces_one_that_has_it(tmp_path, run):
+    (tmp_path / "markdown").mkdir()
+    (tmp_path / "markdown/document.md").write_text("---\ntitle: {{ title }}\n---\n")
+    (page := tmp_path / "page.md").write_text(CARDS[0])
+    assert run(PEBBLE, "--templates", tmp_path, "-o", page).status == 0
+    assert "Mine" not in page.read_text()
+
+
+@pytest.mark.parametrize("name", ["a.md", "a.html", "a.json", "a.svg"])
+def test_a_report_replaces_an_earlier_one(tmp_path, run, name):
+    model = shutil.copy(PEBBLE, tmp_path)
+    assert run(model, "-o", tmp_path / name, "--title", "<!-- tensordoc:start -->").status == 0
+    assert run(model, "-o", tmp_path / name, "--title", "Second").status == 0
+    assert "Second" in (tmp_path / name).read_text()
+
+
+@pytest.mark.parametrize("arguments", [("diff", PEBBLE, PEBBLE), ("list", PEBBLE.parent)])
+def test_our_other_json_is_replaced_beside_weights(tmp_path, run, arguments):
+    shutil.copy(PEBBLE, tmp_path)
+    assert [run(*arguments, "-o", tmp_path / "out.json").status for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        *(("labels.json", text) for text in ('["cat", "dog"]', "[]", "{}", "42", '{"schema": 1, "labels": []}')),
+        ("labels.jsonl", '// mine\n"cat"\n'),
+        ("labels", "[[0.5, 1]]"),
+    ],
+)
+def test_no_other_json_is_replaced_beside_weights(tmp_path, run, name, text):
+    model = shutil.copy(PEBBLE, tmp_path)
+    (tmp_path / name).write_text(text)
+    assert (run(model, "--json", "-o", tmp_path / name).status, (tmp_path / name).read_text()) == (2, text)
+
+
+@pytest.mark.parametrize("arguments", [(PEBBLE, "--diagram"), (PEBBLE, "-o"), ("card", PEBBLE, "--diagram")])
+def test_no_other_picture_is_replaced(tmp_path, run, arguments):
+    (logo := tmp_path / "logo.svg").write_text(mine := '<svg xmlns="http://www.w3.org/2000/svg"/>')
+    result = run(*arguments, logo)
+    assert (result.status, result.out, logo.read_text(), "did not draw" in result.err) == (2, "", mine, True)
+
+
+def test_a_picture_from_the_users_template_is_ours(tmp_path, run):
+    (tmp_path / "svg").mkdir()
+    (tmp_path / "svg/document.svg").write_text('<?xml version="1.0"?><svg>{{ report.title }}</svg>')
+    for title in ("First", "Second"):
+        assert run(PEBBLE, "--templates", tmp_path, "--title", title, "-o", tmp_path / "a.svg").status == 0
+    assert ElementTree.parse(tmp_path / "a.svg").getroot().text == "Second"
+
+
+def test_a_name_in_ollamas_newer_layout_is_not_replaced(tmp_path, run):
+    (tmp_path / "blobs").mkdir()
+    (name := tmp_path / "manifests-v2/ollama.com/library/pebble/latest").parent.mkdir(parents=True)
+    name.write_text("{}")
+    assert (run(PEBBLE, "-o", name).status, name.read_text()) == (2, "{}")

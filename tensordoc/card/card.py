@@ -51,6 +51,7 @@ class Card:
         entries: Sequence[CardEntry],
         repositories: Repositories,
         columns_file: str | None,
+        redact: bool,
     ) -> None:
         entries = sorted(entries, key=lambda entry: (entry.file_bytes, entry.name))
         is_alone = len(entries) == 1
@@ -62,7 +63,7 @@ class Card:
         self._repositories = repositories
         self.columns = Columns(headings=[], cells={}, warnings=[])
         if columns_file is not None:
-            self.columns = read_columns(columns_file, self._entries)
+            self.columns = read_columns(columns_file, self._entries, redact)
 
         self.others = sorted(map(self._with_cells, others), key=lambda entry: entry.report.kind)
         self.adapter = entries[0].report if is_alone and entries[0].report.adapter else None

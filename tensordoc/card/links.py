@@ -1,11 +1,26 @@
 """The way from a card to each model's first file. It never names a folder above the ones in play."""
 
 import os
+import re
 from collections.abc import Sequence
 from urllib.parse import unquote
 
 from tensordoc.checkpoint import Checkpoint
+from tensordoc.errors import TensordocError
+from tensordoc.metadata import secrets
 from tensordoc.sources.local import LocalFile
+
+
+def publishable_base(link_base: str | None) -> str | None:
+    """A card is public, so the address before its links loses any name and password."""
+    if link_base is None:
+        return None
+    address = re.sub(r"(?<=//)[^/?#]*@", "", link_base, count=1)
+    if secrets.mask("", address) != address:
+        raise TensordocError(
+            "--link-base holds what looks like a token, and a card is public. Leave the token out."
+        )
+    return address
 
 
 def links_to(checkpoints: Sequence[Checkpoint], readme: str | None, sources: Sequence[str]) -> list[str]:

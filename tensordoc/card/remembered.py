@@ -29,7 +29,6 @@ _TYPES = {
 _FILES = {"columns": (".csv", ".tsv"), "diagram": (".svg",)}
 _IN_WORDS = {str: "text in quotes", bool: "true or false", int: "a whole number"}
 _COMMENT = re.compile(r"\s*<!--\s*tensordoc:options\b(.*?)(?:-->|\Z)", re.DOTALL | re.IGNORECASE)
-_OUR_PICTURE = b'<svg xmlns="http://www.w3.org/2000/svg" class="diagram"'
 
 
 def comment_for(arguments: Mapping[str, Any], readme: str) -> tuple[str, list[str]]:
@@ -91,30 +90,34 @@ def _file(relative: str, option: str, readme: str) -> str:
         raise TensordocError(f"{shown} is not {_allowed(option)}.")
     if option == "columns" and not os.path.isfile(path):
         raise TensordocError(f"{shown} is not there.")
-    if option == "diagram" and os.path.isfile(path) and not _is_our_picture(path):
-        raise TensordocError(f"{shown} is not a diagram of tensordoc's, and would be replaced.")
     return path
 
 
 def _inside(path: str, option: str, readme: str) -> str:
-    """The way to it from the card, or "" if a card may not name it. Symlinks are followed."""
-    folder, target = Path(os.path.realpath(os.path.dirname(readme))), Path(os.path.realpath(path))
-    if not target.is_relative_to(folder) or target.suffix.lower() not in _FILES[option]:
+    """The way to it from the card, or "" if a card may not name it."""
+    target = open_way_to(path, os.path.dirname(readme))
+    if target is None or target.suffix.lower() not in _FILES[option]:
         return ""
     typed, home = Path(os.path.abspath(path)), os.path.dirname(os.path.abspath(readme))
-    return (typed.relative_to(home) if typed.is_relative_to(home) else target.relative_to(folder)).as_posix()
+    way = typed.relative_to(home) if typed.is_relative_to(home) else target
+    return "" if _is_hidden(way) else way.as_posix()
 
 
-def _is_our_picture(path: str) -> bool:
-    try:
-        with open(path, "rb") as file:
-            return file.read(len(_OUR_PICTURE)) == _OUR_PICTURE
-    except OSError:
-        return False
+def open_way_to(path: str, folder: str) -> Path | None:
+    """Where the path leads once links are followed, from the folder. None if that is outside it, or hidden."""
+    top, target = os.path.realpath(folder), Path(os.path.realpath(path))
+    if not target.is_relative_to(top) or _is_hidden(target.relative_to(top)):
+        return None
+    return target.relative_to(top)
+
+
+def _is_hidden(way: Path) -> bool:
+    """Such files and folders hold what a checkout keeps private, as .git and .env do."""
+    return any(step.startswith(".") for step in way.parts)
 
 
 def _allowed(option: str) -> str:
-    return f"a {' or '.join(_FILES[option])} file inside the card's folder"
+    return f"a {' or '.join(_FILES[option])} file inside the card's folder, with no hidden folder on the way"
 
 
 def _name(option: str) -> str:

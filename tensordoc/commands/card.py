@@ -7,7 +7,7 @@ from tensordoc import wording
 from tensordoc.card.card import Card
 from tensordoc.card.downloads import Repositories
 from tensordoc.card.entries import entry_of
-from tensordoc.card.links import links_to
+from tensordoc.card.links import links_to, publishable_base
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.commands import console, delivery, picture
 from tensordoc.commands.arguments import SOURCE_HELP, Parser, chosen_options
@@ -36,7 +36,7 @@ def _parser() -> Parser:
     parser.add_argument("--check", action="store_true", help="write nothing; exit 1 with a diff if FILE is stale")
     parser.add_argument("--link-base", metavar="URL", help="put URL before each link, for a card kept elsewhere")
     parser.add_argument("--repo", metavar="OWNER/NAME", help="the repository on the Hub, for download commands")
-    parser.add_argument("--columns", metavar="FILE.csv", help="more columns, each row led by a file name or label")
+    parser.add_argument("--columns", metavar="FILE.csv", help="more columns, a row for each file name or label")
     parser.add_argument("--prompt-format", action="store_true", help="show a prompt made by the chat template")
     parser.add_argument("--summary", metavar="FILE", help="also append the section to FILE, such as a job summary")
     parser.add_argument("--diagram", metavar="FILE.svg", help=picture.HELP)
@@ -53,6 +53,7 @@ def run(command_line: Sequence[str]) -> int:
         check_readme(readme, _inputs(arguments), [])
         parser.set_defaults(**options_in(readme, arguments))  # What is typed wins over what the card remembers.
         arguments = parser.parse(command_line)
+    arguments.link_base = publishable_base(arguments.link_base)
     # A card must be the same wherever the repository is checked out, so no folder gives it a title.
     options = chosen_options(arguments, detail="folded", title_from_folder=False)
     repositories = Repositories(arguments.repo, arguments.sources)
@@ -67,7 +68,7 @@ def run(command_line: Sequence[str]) -> int:
         return console.NOT_DONE
     links = links_to([report.checkpoint for report in reports], readme, arguments.sources)
     entries = [entry_of(report, link, arguments.link_base) for report, link in zip(reports, links, strict=True)]
-    card = Card(entries, repositories, arguments.columns)
+    card = Card(entries, repositories, arguments.columns, options.redact)
     has_warnings = _say_all_findings(card, reports, readme, arguments.columns)
     is_stale = _deliver(card, reports, readme, arguments)
     if not complete:

@@ -21,8 +21,21 @@ from tensordoc.sources.local import LocalFile
 def check_readme(readme: str, inputs: Sequence[str], checkpoints: Sequence[Checkpoint]) -> None:
     if descriptor_named(readme) is not None or is_special(readme):
         raise TensordocError(f"{readme}: a card must be a regular file. To print the section, leave out --readme.")
+    _refuse_a_stray_link(readme)
     refuse_to_replace_a_model(readme, inputs, checkpoints)
     delivery.refuse_another_format(readme, "A card is Markdown, so name a .md file.")
+
+
+def _refuse_a_stray_link(readme: str) -> None:
+    """A repository's author chooses where its README leads, and could have us print or change any file."""
+    if not os.path.islink(readme):
+        return
+    target = remembered.open_way_to(readme, os.path.dirname(readme))
+    if target is None or target.suffix.lower() not in (".md", os.path.splitext(readme)[1].lower()):
+        raise TensordocError(
+            f"{readme}: it is a link that leaves its folder, or leads to a hidden file or to one that is no card. "
+            "If you mean that file, name it with --readme."
+        )
 
 
 def options_in(readme: str, arguments: argparse.Namespace) -> Mapping[str, Any]:

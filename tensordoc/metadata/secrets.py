@@ -28,19 +28,20 @@ _NOT_A_PLACEHOLDER = r"(?!(?i:none|null|true|false)\b|\[redacted)"
 _QUOTED = rf"""((?i:{_NAME})\\?["']? ?[=:] ?\\?["']){_NOT_A_PLACEHOLDER}[^"'\\\n]+"""
 _QUOTED_CODE = rf"""((?i:{_NAME})\\?["']? ?[=:] ?\\?["'])(?=[\w.+/=-]{{0,60}}\d)[\w.+/=-]{{16,}}(?=\\?["'])"""
 _BARE = (
-    rf"((?i:{_NAME}) ?= ?|[?&]token=|(?im:(?:^|(?<=\\n)) {{0,16}}[\w-]{{0,40}}{_NAME}: (?=\S+$))"
+    rf"((?i:{_NAME}) ?= ?|[?&](?i:token|sig|[\w-]{{0,20}}signature)="
+    rf"|(?im:(?:^|(?<=\\n)) {{0,16}}[\w-]{{0,40}}{_NAME}: (?=\S+$))"
     rf"|(?i:{_NAME}): (?=\S*\d))"
     rf"""{_NOT_A_PLACEHOLDER}(?!["'\\])\S+?(?=,? |[)"']|\s|$)"""
 )
 _ARGUMENT = rf"((?i:--[\w-]{{0,30}}{_NAME}) (?!-)|(?:--token[ =]|Bearer )(?=\S{{16}})){_NOT_A_PLACEHOLDER}[^\s\"']+"
-_WORDS = ("key", "pass", "secret", "token", "credential", "authoriz", "bearer")
+_WORDS = ("key", "pass", "secret", "token", "credential", "authoriz", "bearer", "sig=", "signature=")
 _PREFIXES = ("hf_", "sk-", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_", "akia", "xox", "wandb_")
 # A pattern, whose one group leads up to the secret and stays, and two sorts of text that every match holds.
 # Most metadata lacks them, and is spared compiling and running the pattern.
 _Rule = tuple[str, tuple[str, ...], tuple[str, ...]]
 _BY_SHAPE = (
     (rf"(){_SHAPES}", _PREFIXES, ("",)),
-    (r"(://[^/\s:@]{1,200}:)[^/\s@]+(?=@)", ("@",), ("://",)),
+    (r"""(://)[^/\s:?#"<]{0,200}:[^/\s"<]{1,2000}(?=@)""", ("@",), ("://",)),  # a user's name and password
 )
 _CERTAIN = (*_BY_SHAPE, (_QUOTED_CODE, _WORDS, ("=", ":")))
 _IN_TEXT = (

@@ -60,3 +60,35 @@ def test_an_unclear_file_stops_the_card(card, text, encoding, cause):
 @pytest.mark.parametrize("flag", ["--readme", "--summary"])
 def test_the_file_is_never_written(card, tmp_path, flag):
     assert (card(CLEAN, flag, tmp_path / "own.csv").status, (tmp_path / "own.csv").read_text()) == (2, CLEAN)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'PPL,File,Notes\n"1,50",m-Q4_0.gguf,a|*b*\n007,Q8_0\n',
+        "PPL;Notes;File\n1,50;a|*b*;Q4_0\n007;;Q8_0\n",
+        CLEAN.replace("Notes", "Notes" + " " * 100_000),
+    ],
+    ids=["second", "last", "spaces"],
+)
+def test_the_names_may_be_in_any_column(card, text):
+    assert card(text, "--strict") == card(CLEAN, "--strict")
+
+
+def test_a_run_of_spaces_is_one_space(card):
+    assert "| a b " in card("File,Note\nQ4_0,a" + " " * 100_000 + "b\n").out
+
+
+def test_a_table_that_names_no_file_is_not_shown(card):
+    result = card("owner,address\njdoe,jdoe@example.org\n")
+    assert (result.status, "No row names a file" in result.err) == (0, True)
+    assert not any(text in result.out + result.err for text in ("jdoe", "owner"))
+
+
+def test_cells_are_redacted(card):
+    token = "hf_" + "Ab" * 17
+    text = f"File,Data,password\nQ4_0,/home/jdoe/wiki.txt,hunter2\n{token},1\n"
+    result = card(text)
+    assert "wiki.txt" in result.out
+    assert not any(secret in result.out + result.err for secret in ("jdoe", "hunter2", "AbAb"))
+    assert "jdoe" in card(text, "--no-redact").out

@@ -101,7 +101,7 @@ def test_what_a_card_may_not_hold_is_not_written_to_it(run):
             (json.dumps({"diagram": path}), "inside the card's folder")
             for path in ("../a.svg", "up/a.svg", "link.svg", "env.svg", "setup.py", "C:a.svg")
         ),
-        ('{"diagram": "logo.svg"}', "would be replaced"),
+        ('{"diagram": "logo.svg"}', "did not draw"),
         ('{"columns": "gone.csv"}', "gone.csv is not there"),
         ('{"context": true}', "a whole number"),
         ('{"context": -1}', "the context must be"),
@@ -128,3 +128,43 @@ def test_a_comment_that_asks_for_anything_else_changes_nothing(run, tmp_path, co
     assert (result.status, result.err.count("\n"), files()) == (2, 1, before)
     assert cause in result.err
     assert f"{README}: in its tensordoc:options comment" in result.err
+
+
+@pytest.mark.parametrize("target", ["../outside.md", "secrets.env", ".git/notes.md", "../absent.md"])
+@pytest.mark.parametrize("command", [UPDATE, CHECK])
+def test_a_readme_that_leads_elsewhere_is_refused(run, command, target):
+    Path("repo/.git").mkdir()
+    files = [Path(name) for name in ("outside.md", "repo/secrets.env", "repo/.git/notes.md")]
+    for file in files:
+        file.write_text("hunter2\n")
+    README.unlink()
+    README.symlink_to(target)
+    result = run(*command)
+    assert (result.status, "it is a link" in result.err, "hunter2" in result.out) == (2, True, False)
+    assert ({file.read_text() for file in files}, Path("absent.md").exists()) == ({"hunter2\n"}, False)
+
+
+def test_a_readme_may_lead_to_a_card_in_its_folder(run):
+    README.rename("repo/data/card.md")
+    README.symlink_to("data/card.md")
+    assert (run(*UPDATE).status, START in Path("repo/data/card.md").read_text()) == (0, True)
+
+
+@pytest.mark.parametrize(
+    "options", [{"diagram": ".git/x.svg"}, {"diagram": "open/x.svg"}, {"columns": ".git/a.csv"}]
+)
+def test_a_card_names_nothing_in_a_hidden_folder(run, options):
+    Path("repo/.git").mkdir()
+    Path("repo/open").symlink_to(".git")
+    shutil.copy("outside.csv", "repo/.git/a.csv")
+    README.write_text(f"{START}\n<!-- tensordoc:options {json.dumps(options)} -->\n{END}\n")
+    result = run(*UPDATE)
+    assert (result.status, "hidden folder" in result.err, Path("repo/.git/x.svg").exists()) == (2, True, False)
+
+
+def test_no_token_of_a_link_base_reaches_the_card(run):
+    assert run(*UPDATE, "--link-base", "https://jdoe:p@ss@example.org/m").status == 0
+    assert (kept()["link-base"], "jdoe" in README.read_text()) == ("https://example.org/m", False)
+    for address in ("https://example.org/hf_" + "Ab" * 17, "https://example.org/m?sig=AbAb12"):
+        result = run(*UPDATE, "--link-base", address)
+        assert (result.status, "AbAb" in result.err + README.read_text()) == (2, False)

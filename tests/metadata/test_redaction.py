@@ -6,7 +6,7 @@ import pytest
 
 import tensordoc
 from tensordoc.metadata import paths
-from tensordoc.metadata.redaction import cut_paths, mask_secrets
+from tensordoc.metadata.redaction import cut_paths, mask_secrets, redact_value
 
 from helpers.builders import codes, document, ones, raw_safetensors, write_gguf, write_layout, write_safetensors
 from helpers.onnx_files import node, write_onnx
@@ -269,3 +269,8 @@ def test_the_names_of_onnx_nodes(tmp_path, run, opening, is_in_scopes):
     report = document(path)
     assert "Block 1" in report["tensors"]["onnx::MatMul_1"]["label"]
     assert ("secret" in codes(report["warnings"])) == ("hf_" in opening)
+
+
+@pytest.mark.parametrize("login", ["jdoe:hunter2", "jdoe@example.org:hunter2", "jdoe:hun@ter2", ":hunter2"])
+def test_a_login_in_an_address_is_masked_whole(login):
+    assert redact_value("url", f"see https://{login}@example.org/x") == "see https://[redacted]@example.org/x"

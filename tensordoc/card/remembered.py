@@ -14,7 +14,9 @@ from tensordoc import wording
 from tensordoc.card.downloads import Repositories
 from tensordoc.errors import TensordocError
 from tensordoc.options import Options
+from tensordoc.render.signature import is_our_diagram
 from tensordoc.sources.base import LEAVES_FOLDER
+from tensordoc.sources.local import LocalFile
 from tensordoc.sources.locate import without_credentials
 
 _TYPES = {
@@ -28,6 +30,7 @@ _TYPES = {
 }
 _FILES = {"columns": (".csv", ".tsv"), "diagram": (".svg",)}
 _IN_WORDS = {str: "text in quotes", bool: "true or false", int: "a whole number"}
+_START_BYTES = 1024
 _COMMENT = re.compile(r"\s*<!--\s*tensordoc:options\b(.*?)(?:-->|\Z)", re.DOTALL | re.IGNORECASE)
 
 
@@ -90,6 +93,8 @@ def _file(relative: str, option: str, readme: str) -> str:
         raise TensordocError(f"{shown} is not {_allowed(option)}.")
     if option == "columns" and not os.path.isfile(path):
         raise TensordocError(f"{shown} is not there.")
+    if option == "diagram" and os.path.isfile(path) and not _is_our_picture(path):
+        raise TensordocError(f"{shown} is a picture that tensordoc did not draw, and would be replaced.")
     return path
 
 
@@ -114,6 +119,10 @@ def open_way_to(path: str, folder: str) -> Path | None:
 def _is_hidden(way: Path) -> bool:
     """Such files and folders hold what a checkout keeps private, as .git and .env do."""
     return any(step.startswith(".") for step in way.parts)
+
+
+def _is_our_picture(path: str) -> bool:
+    return is_our_diagram(LocalFile(path).read(0, _START_BYTES).decode("utf-8-sig", "replace"))
 
 
 def _allowed(option: str) -> str:

@@ -21,8 +21,8 @@ from tensordoc.sources.local import LocalFile
 def check_readme(readme: str, inputs: Sequence[str], checkpoints: Sequence[Checkpoint]) -> None:
     if descriptor_named(readme) is not None or is_special(readme):
         raise TensordocError(f"{readme}: a card must be a regular file. To print the section, leave out --readme.")
-    _refuse_a_stray_link(readme)
     refuse_to_replace_a_model(readme, inputs, checkpoints)
+    _refuse_a_stray_link(readme)
     delivery.refuse_another_format(readme, "A card is Markdown, so name a .md file.")
 
 

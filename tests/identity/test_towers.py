@@ -91,7 +91,7 @@ def test_the_shapes_give_what_a_config_leaves_to_its_defaults(tmp_path):
 def test_an_adapter_has_no_figures_of_its_own(tmp_path):
     module = "base_model.model.model.layers.{}.self_attn.q_proj.lora_{}.weight"
     shapes = {module.format(n, side): (4, 32) if side == "A" else (32, 4) for n in range(2) for side in "AB"}
-    assert report_of(tmp_path, shapes).architecture == []
+    assert report_of(tmp_path, shapes).architecture_facts == []
 
 
 @pytest.mark.parametrize(

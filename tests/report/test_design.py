@@ -46,7 +46,7 @@ def report_of(tmp_path, config, **configs):
     ],
 )
 def test_facts_from_a_config(tmp_path, config, expected):
-    found = {fact.key: fact.value for fact in report_of(tmp_path, config).architecture}
+    found = {fact.key: fact.value for fact in report_of(tmp_path, config).architecture_facts}
     assert {key: found.get(key) for key in expected} == expected
 
 

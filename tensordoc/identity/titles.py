@@ -2,6 +2,9 @@
 
 import os
 import re
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import PurePath
 
 from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
@@ -22,6 +25,7 @@ INNER_FOLDER = (
     r"unet|transformer(?:_\d)?|vae|text_encoder(?:_\d)?|image_encoder|safety_checker|onnx|original"
     r"|checkpoints?(?:[-_]\d+)?|final|best|last|merged|adapter|model"
 )
+_HOLDERS_OF_HOMES = ("home", "homes", "users")
 # Folders that hold anything.
 _SHARED_FOLDERS = {"downloads", "desktop", "documents", "tmp", "temp", "models", "loras", "content", "workspace"}
 
@@ -58,14 +62,30 @@ def _from_surroundings(
 
 
 def folders_above(checkpoint: Checkpoint) -> list[str]:
-    """Outermost first. A home folder has its owner's name, so it and those above it are left out."""
+    """Those that the source names as it was typed, outermost first. Any others are nobody else's business."""
     file = checkpoint.files[0]
     if not isinstance(file.source, LocalFile):
         return file.name.split("/")[:-1]
-    folder = os.path.splitdrive(os.path.dirname(file.source.path))[1] + os.sep
-    home = os.path.join(os.path.splitdrive(os.path.expanduser("~"))[1], "")
-    folder = re.sub(r"^[/\\](?:home|Users)[/\\][^/\\]+", "", folder.removeprefix(home))
-    return [name for name in folder.split(os.sep) if name]
+    folders = _below_home(PurePath(file.source.path).parent.parts[1:])
+    return folders[max(len(folders) - _typed_depth(checkpoint), 0) :]
+
+
+def _below_home(folders: Sequence[str]) -> list[str]:
+    """A home folder has its owner's name, so it and those above it are left out."""
+    owner = os.path.basename(os.path.expanduser("~"))
+    below: list[str] = []
+    for parent, name in pairwise(("", *folders)):
+        below = [] if parent.lower() in _HOLDERS_OF_HOMES or name == owner else [*below, name]
+    return below
+
+
+def _typed_depth(checkpoint: Checkpoint) -> int:
+    """How many of the folders above its first file lie within what was typed. A bare `.` or `..` names one."""
+    name, typed = checkpoint.files[0].name, checkpoint.path.replace(os.sep, "/")
+    if not os.path.isdir(typed):
+        typed = typed.removesuffix(name) if typed.endswith(name) else os.path.dirname(typed)
+    named = [step for step in os.path.normpath(typed).split(os.sep) if step.strip(".")]
+    return name.count("/") + (max(len(named), 1) if typed else 0)
 
 
 def _folder_title(folders: list[str]) -> str:

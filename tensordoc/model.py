@@ -103,6 +103,7 @@ class Graph(NamedTuple):
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     operators: tuple[tuple[str, int], ...]  # each with its number of nodes, commonest first
+    node_remarks: dict[str, str]  # the first text under each key. Exporters record their source files here.
 
 
 class Progress(NamedTuple):

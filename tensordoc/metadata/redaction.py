@@ -9,7 +9,7 @@ from tensordoc.checkpoint import Checkpoint
 from tensordoc.distinct import distinct
 from tensordoc.metadata import paths, secrets
 from tensordoc.metadata.embedded_json import parse_embedded
-from tensordoc.model import Array, Finding, MetadataEntry, Tensor
+from tensordoc.model import Array, Finding, Graph, MetadataEntry, Tensor
 
 Rewrite = Callable[[str, Any], Any]  # from a key and a string or number to what should be shown
 
@@ -23,6 +23,7 @@ _MASKING = _Rules(usual=secrets.mask, certain=secrets.mask_certain)
 _CUTTING = _Rules(usual=paths.cut, certain=paths.cut_certain)
 # Every other field of a Checkpoint is redacted, so a new one needs no thought here.
 _LEFT_ALONE = ("path", "repository", "files", "tensors", "attached")  # The last gets its own report.
+_MOST_PLACES, _LONGEST_PLACE = 8, 100
 _SPECIAL_TOKENS = ("bos", "eos", "unk", "pad", "sep", "cls", "mask", "image", "video", "audio")
 # How the keys of a tokenizer's own words end.
 _VOCABULARIES = (
@@ -32,33 +33,41 @@ _VOCABULARIES = (
 )
 
 
-def mask_secrets(checkpoint: Checkpoint) -> tuple[Checkpoint, list[Finding]]:
-    masked, places = _rewrite_checkpoint(checkpoint, _MASKING)
+class Redacted(NamedTuple):
+    checkpoint: Checkpoint
+    warnings: list[Finding]
+    notes: list[Finding]
+
+
+def redact(checkpoint: Checkpoint) -> Redacted:
+    """A clean report can make the file look safe to upload, so this also says what the file still holds."""
+    masked, with_secrets = _rewrite_checkpoint(checkpoint, _MASKING)
     if checkpoint.graph and (tensors := _mask_aliases(checkpoint.tensors)) != checkpoint.tensors:
-        masked, places = masked._replace(tensors=tensors), [*places, "the names of its nodes"]
-    if not places:
-        return masked, []
-    shown = wording.some([paths.cut("", place) for place in places])
-    message = (
-        f"The metadata holds what looks like an access token, key or password, in {shown}. "
+        masked, with_secrets = masked._replace(tensors=tensors), [*with_secrets, "the names of its nodes"]
+    cut, with_paths = _rewrite_checkpoint(masked, _CUTTING)
+    secret = (
+        f"The metadata holds what looks like an access token, key or password, in {_listed(with_secrets)}. "
         "Reports mask it unless told not to, but the file itself still holds it: revoke it, and save the file "
         "again without it."
     )
-    return masked, [Finding("secret", message)]
-
-
-def cut_paths(checkpoint: Checkpoint) -> Checkpoint:
-    return _rewrite_checkpoint(checkpoint, _CUTTING)[0]
-
-
-def mask_value(key: str, value: Any) -> Any:
-    """For the items of an array, which stay in the file until they are asked for."""
-    return _rewrite(key, value, _MASKING)
+    private = (
+        f"The model itself holds paths from its author's machine, in {_listed(with_paths)}. Reports cut them short "
+        "unless told not to, but whoever gets its files can read them."
+    )
+    return Redacted(
+        checkpoint=cut,
+        warnings=[Finding("secret", secret)] if with_secrets else [],
+        notes=[Finding("private_paths", private)] if with_paths else [],
+    )
 
 
 def redact_value(key: str, value: Any) -> Any:
-    """The same, with paths cut as well."""
-    return _rewrite(key, mask_value(key, value), _CUTTING)
+    """For what is no part of a Checkpoint, such as the items of an array, which stay in the file."""
+    return _rewrite(key, _rewrite(key, value, _MASKING), _CUTTING)
+
+
+def _listed(places: list[str]) -> str:
+    return wording.some([wording.shorten(paths.cut("", place), _LONGEST_PLACE) for place in places], _MOST_PLACES)
 
 
 def _mask_aliases(tensors: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
@@ -79,8 +88,22 @@ def _rewrite_checkpoint(checkpoint: Checkpoint, rules: _Rules) -> tuple[Checkpoi
             fields[name] = _rewrite(name, stored, rules)
             # A finding only quotes what is named already.
             if fields[name] is not stored and name not in ("warnings", "notes"):
-                places.append(f"{name}.json" if isinstance(stored, Mapping) else name)
+                places += _changed_places(name, stored, fields[name])
     return checkpoint._replace(**fields), places
+
+
+def _changed_places(field: str, stored: Any, rewritten: Any) -> list[str]:
+    if isinstance(stored, Graph):
+        keys = _changed_keys(stored.node_remarks, rewritten.node_remarks)
+        return [f"its nodes' {key}" for key in keys] or [field]
+    if isinstance(stored, Mapping):
+        return [f"{field}.json:{key}" for key in _changed_keys(stored, rewritten)]
+    return [field]
+
+
+def _changed_keys(stored: Mapping[str, Any], rewritten: Mapping[str, Any]) -> list[str]:
+    """They are given as rewritten, since a key can itself be the secret."""
+    return [key for key, value in rewritten.items() if key not in stored or stored[key] is not value]
 
 
 def _rewrite_metadata(

@@ -12,9 +12,10 @@ from tensordoc.checkpoint import Checkpoint
 from tensordoc.formats.gguf_values import read_array
 from tensordoc.identity.families import Family
 from tensordoc.identity.towers import Tower
-from tensordoc.metadata.redaction import mask_value
+from tensordoc.metadata.redaction import redact_value
 from tensordoc.model import Array
 from tensordoc.report import trainable
+from tensordoc.report.container import Container
 from tensordoc.report.training import Training
 from tensordoc.sizes.memory import Memory
 from tensordoc.structure.english import english
@@ -83,6 +84,13 @@ def _tower(tower: Tower) -> dict[str, Any]:
     }
 
 
+def of_container(container: Container) -> dict[str, Any]:
+    keys: dict[str, Any] = plain(container)
+    if container.graph:
+        del keys["graph"]["node_remarks"]  # They are only a sample, kept to look for private paths.
+    return keys
+
+
 def of_memory(memory: Memory) -> dict[str, Any]:
     return {
         **plain(memory.chosen),
@@ -106,7 +114,7 @@ def of_metadata(checkpoint: Checkpoint, arrays: bool, redact: bool) -> Iterator[
             entry |= {"array_types": list(value.item_types) if value.length else [], "length": value.length}
             if arrays:
                 rows = read_array(value)
-                rows = mask_value(key, rows) if redact else rows
+                rows = redact_value(key, rows) if redact else rows
                 entry["value"] = rows if value.item_types == ("STRING",) else plain(list(_flattened(rows)))
                 if value.item_types[0] == "ARRAY":  # gguf-dump flattens them, and `value` must match it.
                     entry["nested_value"] = plain(rows)

@@ -82,10 +82,10 @@ class Report(ShownInNotebooks):
         self._attached = checkpoint.attached and Report(checkpoint.attached, Options(redact=options.redact))
         if self._attached:
             checkpoint = checkpoint._replace(attached=self._attached.checkpoint)
-        masked, secrets = redaction.mask_secrets(checkpoint)
-        self.with_paths = masked if options.redact else checkpoint  # for JSON's metadata alone
+        redacted = redaction.redact(checkpoint)
         # The analysis sees only the redacted checkpoint, so no part of it can forget to redact.
-        checkpoint = redaction.cut_paths(masked) if options.redact else checkpoint
+        checkpoint = redacted.checkpoint if options.redact else checkpoint
+        checkpoint = checkpoint._replace(notes=(*checkpoint.notes, *redacted.notes))
         self.checkpoint: Checkpoint = checkpoint
         self.page_name = checkpoint.files[0].name
         tiny_values, tiny_notes = read_tiny(checkpoint, sparing=not options.stats or bool(options.match))
@@ -97,7 +97,7 @@ class Report(ShownInNotebooks):
         self.roles, self.components = analysis.roles, analysis.components
         self.hyperparameters = analysis.design.main.hyperparameters
         self.special_tokens = special_tokens(checkpoint, analysis.settings)
-        self.warnings = [*checkpoint.warnings, *secrets, *load_warnings(analysis)]
+        self.warnings = [*checkpoint.warnings, *redacted.warnings, *load_warnings(analysis)]
         self.model_notes = [*checkpoint.notes, *tiny_notes, *analysis.notes]
 
         loaded = self.totals._replace(bytes=analysis.model_bytes)
@@ -147,7 +147,7 @@ class Report(ShownInNotebooks):
         adapter = owner.adapter and json.of_adapter(
             owner.adapter, owner.family, owner.selected, owner.measured, owner.update_norms
         )
-        as_they_are = ("ollama", "container", "selection", "special_tokens", "fit", "budget", "warnings")
+        as_they_are = ("ollama", "selection", "special_tokens", "fit", "budget", "warnings")
         return {
             "schema": json.SCHEMA,
             "filename": self.checkpoint.path,
@@ -156,11 +156,12 @@ class Report(ShownInNotebooks):
             "title": self.title,
             "summary": self.summary,
             **json.of_analysis(self.analysis),
-            "metadata": dict(json.of_metadata(self.with_paths, arrays, self.options.redact)),
+            "metadata": dict(json.of_metadata(self.checkpoint, arrays, self.options.redact)),
             "diagram": self.diagram and self.diagram.to_dict(),
             "groups": groups,
             "tensors": tensors,
             "adapter": adapter,
+            "container": self.container and json.of_container(self.container),
             "training": self.training and json.of_training(self.training),
             "memory": self.memory and json.of_memory(self.memory),
             "prompt_format": self.prompt and self.prompt.text,

@@ -197,6 +197,7 @@ def test_the_graph(path):
         write_onnx(path, nodes, {"w": ones(2)}, inputs, [("y", None)], properties={"a": "b"})
     )
     assert checkpoint.graph._asdict() == {
+        "node_remarks": {},
         "producer": "tests 1",
         "ir_version": 10,
         "opsets": {"ai.onnx": 21, "com.microsoft": 1},

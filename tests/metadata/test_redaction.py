@@ -2,11 +2,12 @@ import json
 import re
 from collections import namedtuple
 
+import onnx
 import pytest
 
 import tensordoc
 from tensordoc.metadata import paths
-from tensordoc.metadata.redaction import cut_paths, mask_secrets, redact_value
+from tensordoc.metadata.redaction import redact, redact_value
 
 from helpers.builders import codes, document, ones, raw_safetensors, write_gguf, write_layout, write_safetensors
 from helpers.onnx_files import node, write_onnx
@@ -119,11 +120,11 @@ def test_what_only_sounds_secret_is_left_alone(model):
 )
 def test_absolute_paths_are_cut_in_what_gets_published(model, run, value):
     path = model({"ss_sd_model_name": value})
-    for output in ("--markdown", "--html"):
+    for output in ("--markdown", "--html", "--json"):
         text = run(path, output).out
         assert "base.ckpt" in text
         assert not any(part in text for part in ("jo/", "jo smith", "home"))
-    assert run(path, "--json").json["metadata"]["ss_sd_model_name"]["value"] == value
+    assert run(path, "--json", "--no-redact").json["metadata"]["ss_sd_model_name"]["value"] == value
     assert run(path, "--no-redact").out != run(path).out
 
 
@@ -231,14 +232,14 @@ def test_repeated_keys_and_the_warnings_that_quote_them(tmp_path, run):
 def test_a_new_sidecar_is_redacted_without_being_listed(model):
     checkpoint = tensordoc.read(model(None))
     later = namedtuple("Later", [*checkpoint._fields, "processor_config", "prompt"])
-    masked, (warning,) = mask_secrets(later(*checkpoint, {"api_key": SECRET, "a": "/home/jo/x"}, f"hf_{SECRET}"))
-    assert cut_paths(masked)[-2:] == ({"api_key": "[redacted]", "a": "x"}, "[redacted]")
-    assert "processor_config.json and prompt" in warning.message
+    redacted, (warning,), _ = redact(later(*checkpoint, {"api_key": SECRET, "a": "/home/jo/x"}, f"hf_{SECRET}"))
+    assert redacted[-2:] == ({"api_key": "[redacted]", "a": "x"}, "[redacted]")
+    assert "processor_config.json:api_key and prompt" in warning.message
 
 
 def test_a_template_and_a_vocabulary_keep_their_slashes(model):
     checkpoint = tensordoc.read(model(HARMLESS))._replace(tokenizer_config={"special_tokens": ["/a/b", "key=1"]})
-    assert cut_paths(mask_secrets(checkpoint)[0]) == checkpoint
+    assert redact(checkpoint).checkpoint == checkpoint
 
 
 @pytest.mark.parametrize(
@@ -274,3 +275,32 @@ def test_the_names_of_onnx_nodes(tmp_path, run, opening, is_in_scopes):
 @pytest.mark.parametrize("login", ["jdoe:hunter2", "jdoe@example.org:hunter2", "jdoe:hun@ter2", ":hunter2"])
 def test_a_login_in_an_address_is_masked_whole(login):
     assert redact_value("url", f"see https://{login}@example.org/x") == "see https://[redacted]@example.org/x"
+
+
+def test_json_hides_the_paths_that_markdown_hides_and_both_say_where_they_are(tmp_path, run):
+    metadata = {"ss_vae_name": "/home/jdoe/vae.pt", "ss_steps": "10"}
+    path = write_layout(
+        tmp_path / "model.safetensors", {"a": (2,)}, metadata, config={"_name_or_path": "/home/jdoe/m"}
+    )
+    assert not any("jdoe" in run(path, flag).out for flag in ("--json", "--markdown", "--html", "--text"))
+    hidden, shown = run(path, "--json").json, run(path, "--json", "--no-redact").json
+    assert (hidden["filename"], shown["metadata"]["ss_vae_name"]["value"]) == (str(path), "/home/jdoe/vae.pt")
+    [note] = [note["message"] for note in hidden["notes"] if note["code"] == "private_paths"]
+    assert "in ss_vae_name and config.json:_name_or_path." in note
+    assert (hidden["notes"], run(path, "--strict").status) == (shown["notes"], 0)
+
+
+def test_whole_arrays_lose_their_paths(tmp_path, run):
+    path = write_gguf(tmp_path / "m.gguf", metadata={"imatrix.datasets": ["a"] * 300 + ["/home/jdoe/wiki.txt"]})
+    assert run(path, "--json", "--json-array").json["metadata"]["imatrix.datasets"]["value"][-1] == "wiki.txt"
+
+
+@pytest.mark.parametrize("key", ["doc_string", "pkg.torch.onnx.stack_trace"])
+def test_the_source_paths_in_onnx_nodes_are_noted(tmp_path, run, key):
+    trace = 'File "/home/jdoe/work/net.py", line 7, in forward'
+    node = onnx.helper.make_node("Relu", ["x"], ["y"], doc_string=trace if key == "doc_string" else None)
+    if key != "doc_string":
+        node.metadata_props.add(key=key, value=trace)
+    onnx.save(onnx.helper.make_model(onnx.helper.make_graph([node], "g", [], [])), tmp_path / "m.onnx")
+    result = run(tmp_path / "m.onnx", "--json")
+    assert (f"in its nodes' {key}." in result.out, "jdoe" in result.out) == (True, False)

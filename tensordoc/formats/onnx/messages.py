@@ -18,7 +18,8 @@ _FIELD_ROWS = {
     | {6: "doc_string", 7: "graph", 8: "opset", 14: "property", 25: "function"},
     "function": {1: "name", 7: "node", 11: "attribute"},
     "graph": {1: "node", 5: "initializer", 11: "input", 12: "output", 15: "sparse_initializer"},
-    "node": {1: "input", 2: "output", 3: "name", 4: "operator", 5: "attribute", 7: "domain", 9: "property"},
+    "node": {1: "input", 2: "output", 3: "name", 4: "operator", 5: "attribute", 7: "domain"}
+    | {6: "doc_string", 9: "property"},
     "attribute": {1: "name", 3: "integer", 5: "tensor", 6: "graph", 11: "graph", 22: "sparse"}
     | {4: "word", 7: "floats", 8: "list", 9: "list", 10: "tensor", 23: "sparse"},
     "tensor": {1: "dims", 2: "type", 8: "name", 13: "external", 14: "location"}
@@ -34,6 +35,7 @@ _FIELD_ROWS = {
 _SCOPES_KEY = "pkg.torch.onnx.name_scopes"
 _EXTERNAL = 1
 _FLOAT_BYTES = 4
+_MOST_REMARKS, _LONGEST_REMARK = 32, 4096
 _LONGEST_WORD = 100  # bytes. A longer string may be a whole compiled model.
 
 
@@ -76,6 +78,7 @@ class Model:
         self.outputs: list[Port] = []
         self.opsets: dict[str, int] = {}
         self.properties: list[tuple[str, str | int]] = []
+        self.node_remarks: dict[str, str] = {}
         self.producer: list[str] = []  # its name and its version
         self.ir_version, self.has_graph = 0, False
 
@@ -162,7 +165,12 @@ class Model:
                 self._read_attribute(value, attributes)
             elif field == "property":
                 pair = self._gather("pair", value)
-                scopes = self._text(pair["value"]) if self._text(pair["key"]) == _SCOPES_KEY else scopes
+                if (key := self._text(pair["key"])) == _SCOPES_KEY:
+                    scopes = self._text(pair["value"])
+                elif pair["value"]:
+                    self._sample_remark(key, pair["value"][-1])
+            elif field == "doc_string":
+                self._sample_remark(field, value)
             elif field:
                 texts[field].append(self._reader.text(value))
         node = GraphNode(
@@ -183,6 +191,14 @@ class Model:
             name = node.outputs[0] if node.operator == "Constant" else f"{node.outputs[0]}.{tensor.name}"
             limits.NAME_LENGTH.check(len(name))
             self.initializers.append(tensor._replace(name=name, is_constant=True))
+
+    def _sample_remark(self, key: str, value: Value) -> None:
+        """Every node has its own stack trace, and one is enough to tell that the file holds them."""
+        span = as_span(value)
+        if span.length and key not in self.node_remarks and len(self.node_remarks) < _MOST_REMARKS:
+            self.node_remarks[key] = self._reader.text(
+                span._replace(end=min(span.end, span.start + _LONGEST_REMARK))
+            )
 
     def _read_attribute(self, span: Value, found: _Attributes) -> None:
         name, names = "", _FIELD_ROWS["attribute"]

@@ -171,4 +171,5 @@ def _graph(model: Model) -> Graph:
         inputs=tuple(port for port in model.inputs if port.name not in stored),  # Old files list the weights too.
         outputs=tuple(model.outputs),
         operators=tuple(sorted(operators.items(), key=lambda counted: (-counted[1], counted[0]))),
+        node_remarks=model.node_remarks,
     )

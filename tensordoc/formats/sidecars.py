@@ -13,6 +13,12 @@ from tensordoc.sources.base import LEAVES_FOLDER
 from tensordoc.sources.stream import Stream
 
 _ADDED_TOKENS_BYTES = 2**21  # Gemma's 6,400 take just over half of this.
+# What people write in JSON by mistake, by how the text begins where the parser stops.
+_MISTAKES = {
+    ("//", "/*", "#"): "JSON has no comments",
+    ("'", "\u201c", "\u201d"): "JSON takes only straight double quotes",
+    ("True", "False", "None"): "JSON spells these true, false and null",
+}
 
 
 class ShardIndex(NamedTuple):
@@ -24,11 +30,27 @@ def read_json(stream: Stream, expected: type = dict) -> Any:
     limits.JSON_BYTES.check(stream.size)
     try:
         document = json.loads(stream.read_at(0, stream.size))  # Given bytes, it honours any BOM.
+    except json.JSONDecodeError as error:
+        raise TensordocError(f"it is not valid JSON: {_mistake(error)}") from error
     except (ValueError, RecursionError) as error:
         raise TensordocError(f"it is not valid JSON ({error}). Download it again.") from error
     if not isinstance(document, expected):
         raise TensordocError(f"it is not a JSON {'object' if expected is dict else 'array'}. Download it again.")
     return document
+
+
+def _mistake(error: json.JSONDecodeError) -> str:
+    """A file that was edited by hand needs correcting, and another download would undo the edit."""
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if not before and not after.startswith(("//", "/*", "#")):
+        return "it is empty, or begins with something else. Download it again."
+    if not after.strip() or error.msg.startswith("Unterminated"):
+        return f"it ends too soon, on line {error.lineno}. Close what is open there, or download it again."
+    if trailing := re.match(r",\s*[}\]]", error.doc[len(before) - 1 :]) or re.match(r",\s*[}\]]", after):
+        line = before.count("\n") + 1
+        return f"line {line} has a comma before the closing {trailing[0][-1]}. Delete that comma."
+    cause = next((cause for start, cause in _MISTAKES.items() if after.startswith(start)), error.msg.lower())
+    return f"line {error.lineno}, column {error.colno}: {cause}. Correct it there."
 
 
 def read_text(stream: Stream) -> str:

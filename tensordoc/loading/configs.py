@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from tensordoc.formats import sidecars
 from tensordoc.formats.table import FORMATS, Format
 from tensordoc.loading.files import stop_if_server_failed
 from tensordoc.model import Finding
-from tensordoc.sources.base import Folder
+from tensordoc.sources.base import Folder, Source, as_listed
 from tensordoc.sources.stream import Stream
 
 
@@ -61,34 +62,31 @@ class Configs:
         """`weights` is the model's index or its first file."""
         listing = self._folder.beside(weights)
         own_name = weights.rpartition("/")[2]
+        home = weights.removesuffix(own_name)
         own_files = set(shards)
         extensions = rival_extensions(traits.is_preferred)
         has_rivals = any(name not in own_files and _may_own_configs(name, extensions) for name in listing or ())
         for sidecar in _SIDECARS:
-            path = weights.removesuffix(own_name) + sidecar.name
-            if not (sidecar.is_guessed if listing is None else path in listing):
+            usual = home + sidecar.name
+            path = usual if listing is None and sidecar.is_guessed else as_listed(usual, listing or ())
+            if path is None:
                 continue
             if not has_rivals or re.search(sidecar.owners, own_name.lower()):
                 self._read(path, sidecar, is_listed=listing is not None)
             elif sidecar.is_config:
                 self.notes.append(_not_used(sidecar, traits))
         tokenizer, settings = (
-            weights.removesuffix(own_name) + _TOKENIZER.name,
+            as_listed(home + _TOKENIZER.name, listing or ()),
             self.by_field.get("tokenizer_config"),
         )
-        if (
-            settings
-            and _TOKENIZER.field not in settings
-            and tokenizer in (listing or ())
-            and not self._folder.remote
-        ):
+        if tokenizer and settings and _TOKENIZER.field not in settings and not self._folder.remote:
             self._read(tokenizer, _TOKENIZER, is_listed=True)
         # An encoder_model.onnx is only a part of what that config describes.
         is_whole = own_name.lower().startswith("model")
         if traits.usual_subfolder and is_whole and _CONFIG.field not in self.by_field and not self.unread:
             self._read_above(weights, traits.usual_subfolder)
-        if tokenizer in (listing or ()) and (settings or _CONFIG.field in self.by_field):
-            self.by_field["read_tokenizer"] = partial(_read_json, self._folder, tokenizer)
+        if tokenizer and (settings or _CONFIG.field in self.by_field):
+            self.by_field["read_tokenizer"] = _reader_of(self._folder, tokenizer)
 
     def _read_above(self, weights: str, subfolder: str) -> None:
         try:
@@ -115,8 +113,16 @@ class Configs:
                 self.warnings.append(Finding("config_unreadable", f"{path} was not used: {error}"))
 
 
-def _read_json(folder: Folder, path: str) -> Any:
-    return sidecars.read_json(Stream(folder.open(path)))
+def _reader_of(folder: Folder, path: str) -> Callable[[], Any]:
+    """A local file is opened at once, so that it is an error if it has changed by the time that it is read."""
+    opened = None
+    with suppress(TensordocError):  # The reader raises it again, if it is ever called.
+        opened = None if folder.remote else folder.open(path)
+    return partial(_read_json, folder, path, opened)
+
+
+def _read_json(folder: Folder, path: str, opened: Source | None) -> Any:
+    return sidecars.read_json(Stream(opened or folder.open(path)))
 
 
 def rival_extensions(is_preferred: bool) -> tuple[str, ...]:

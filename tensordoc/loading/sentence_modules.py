@@ -11,7 +11,7 @@ from tensordoc.formats import sidecars
 from tensordoc.formats.header import Header
 from tensordoc.loading.files import ParsedFiles, stop_if_server_failed
 from tensordoc.model import File
-from tensordoc.sources.base import LEAVES_FOLDER
+from tensordoc.sources.base import LEAVES_FOLDER, as_listed
 from tensordoc.sources.stream import Stream
 
 MODULE_LIST, TRANSFORMER_CONFIG = "modules.json", "sentence_bert_config.json"
@@ -35,19 +35,20 @@ def with_sentence_modules(files: ParsedFiles, checkpoint: Checkpoint) -> Checkpo
         return checkpoint
     first = checkpoint.files[0].name
     home, listing = first[: first.rfind("/") + 1], files.folder.beside(first) or ()
-    if home + MODULE_LIST not in listing:
+    if not as_listed(home + MODULE_LIST, listing):
         return checkpoint
 
     def read(name: str, expected: type = dict) -> Any:
         try:
-            return sidecars.read_json(Stream(files.folder.open(home + name)), expected)
+            path = as_listed(home + name, files.folder.beside(home + name) or ()) or home + name
+            return sidecars.read_json(Stream(files.folder.open(path)), expected)
         except TensordocError as error:
             stop_if_server_failed(files.folder, name, error)
             raise MissingFileError(f"{name}: {error}") from error
 
     settings: dict[str, Any] = {}
     try:
-        own = read(TRANSFORMER_CONFIG) if home + TRANSFORMER_CONFIG in listing else {}
+        own = read(TRANSFORMER_CONFIG) if as_listed(home + TRANSFORMER_CONFIG, listing) else {}
         settings["max_seq_length"] = own.get("max_seq_length") or checkpoint.tokenizer_config.get(
             "model_max_length"
         )

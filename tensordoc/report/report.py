@@ -76,6 +76,8 @@ class Report(ShownInNotebooks):
         options.check()
         if options.offsets and not checkpoint.traits.is_file:
             raise TensordocError("a model in memory has no data offsets. Leave out `offsets`.")
+        for file in checkpoint.files:
+            file.source.check_unchanged()
         self.options = options
         self.original = checkpoint  # for comparing models, and never for showing
         # Of the adapter that a model in memory carries. Its facts are shown as those of a saved adapter are.

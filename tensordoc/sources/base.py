@@ -3,7 +3,7 @@
 import posixpath
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
 from tensordoc.errors import MissingFileError, TensordocError
@@ -19,6 +19,13 @@ def without_shard_number(name: str) -> str:
     return SHARD_NUMBER.sub("", name)
 
 
+def as_listed(path: str, listing: Collection[str]) -> str | None:
+    """How the folder spells this file. Windows and macOS find it in any letter case, so users never notice."""
+    if path in listing:
+        return path
+    return min((name for name in listing if name.lower() == path.lower()), default=None)
+
+
 class Source(ABC):
     """A file's size and its bytes. Reads past the end come back short."""
 
@@ -31,6 +38,9 @@ class Source(ABC):
 
     @abstractmethod
     def read(self, offset: int, length: int) -> bytes: ...
+
+    def check_unchanged(self) -> None:  # noqa: B027
+        """Raises an error if the file is known to have been written since it was opened."""
 
     def read_into(self, offset: int, buffer: memoryview) -> int:
         """Fills the buffer, or as much of it as the file can, and returns the number of bytes."""

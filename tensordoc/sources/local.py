@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from tensordoc import wording
 from tensordoc.errors import MissingFileError, TensordocError, UnreadableError, needing_the_working_folder
-from tensordoc.sources.base import Folder, Range, Source
+from tensordoc.sources.base import Folder, Range, Source, as_listed
 
 PIPE_REFUSAL = (
     "a model cannot be read from a pipe or a device, because the reader must know its size and seek in it. "
@@ -38,6 +38,11 @@ def explain(error: OSError | ValueError) -> TensordocError:
     )
 
 
+def _version_of(status: os.stat_result) -> tuple[int, ...]:
+    """A copy can keep the size and the time of modification, but no program can set the time of the last change."""
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 class LocalFile(Source):
     """Holds no handle between reads, so ten thousand shards need no more descriptors than one."""
 
@@ -53,6 +58,18 @@ class LocalFile(Source):
         self.path = os.path.abspath(path)
         self.paths = [self.path]
         self.size = status.st_size
+        self._version = _version_of(status)
+
+    def check_unchanged(self) -> None:
+        try:
+            status = os.stat(self.path)
+        except OSError:  # A read will say why it cannot be reached.
+            return
+        if _version_of(status) != self._version:
+            raise TensordocError(
+                f"{os.path.basename(self.path)} changed after its header was read. "
+                "Read it again, once nothing is writing to it."
+            )
 
     def read(self, offset: int, length: int) -> bytes:
         return self.read_many([(offset, length)])[0]
@@ -64,9 +81,10 @@ class LocalFile(Source):
                 filled = 0
                 while filled < len(buffer) and (length := file.readinto(buffer[filled:])):
                     filled += length
-                return filled
         except OSError as error:
             raise explain(error) from error
+        self.check_unchanged()
+        return filled
 
     def read_many(self, ranges: Sequence[Range]) -> list[bytes]:
         return self._read(ranges, reads_ahead=True)
@@ -85,6 +103,7 @@ class LocalFile(Source):
                     pieces.append(file.read(min(length, self.size - start)))
         except OSError as error:
             raise explain(error) from error
+        self.check_unchanged()
         return pieces
 
 
@@ -115,7 +134,7 @@ class LocalFolder(Folder):
         above, own = os.path.split(os.path.dirname(os.path.abspath(self.path_of(model))))
         if own != subfolder:
             raise MissingFileError("no such file.")
-        return LocalFile(os.path.join(above, name))
+        return LocalFile(os.path.join(above, as_listed(name, LocalFolder(above).beside("") or ()) or name))
 
     def leads_outside(self, name: str, model: str) -> bool:
         target, path = os.path.realpath(self.path_of(name)), self.path_of(model)

@@ -27,7 +27,8 @@ def copy_mark(name: str) -> str:
 
 
 def own_name(name: str) -> str:
-    return posixpath.basename(original(name))
+    """In lower case, since it is only ever compared with the names of configs."""
+    return posixpath.basename(original(name)).lower()
 
 
 def unique_names(names: Mapping[int, str]) -> dict[str, int]:

@@ -26,11 +26,13 @@ from tensordoc.sizes.trainable import count_trainable
 from tensordoc.structure.grouping import build_structure
 from tensordoc.structure.groups import Structure
 from tensordoc.structure.transposed import layers_stored_inputs_first
+from tensordoc.structure.wrappers import unwrapped
 
 
 class Analysis:
     def __init__(self, checkpoint: Checkpoint, tiny_values: TinyValues) -> None:
-        self.checkpoint, self.tiny_values = checkpoint, tiny_values
+        self.checkpoint = checkpoint = unwrapped(checkpoint)
+        self.tiny_values = tiny_values
         declared = Settings(checkpoint)
         self.structure = structure = build_structure(checkpoint, declared)
         self.inputs_first = layers_stored_inputs_first(checkpoint, structure)
@@ -52,6 +54,7 @@ class Analysis:
         )
         self.trainable = count_trainable(structure, self.packing)
         self.model_bytes = totals.model_bytes(self.cells)
+        self.weight_bytes = self.totals.bytes - self.packing.spare_bytes
         self.types, self.roles, self.components = (
             totals.shares(self.cells, by) for by in ("type", "role", "component")
         )

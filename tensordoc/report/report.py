@@ -102,7 +102,7 @@ class Report(ShownInNotebooks):
         self.warnings = [*checkpoint.warnings, *redacted.warnings, *load_warnings(analysis)]
         self.model_notes = [*checkpoint.notes, *tiny_notes, *analysis.notes]
 
-        loaded = self.totals._replace(bytes=analysis.model_bytes)
+        loaded = self.totals._replace(bytes=analysis.weight_bytes)
         self.memory = self._estimate_memory(loaded) if analysis.design.generates_text else None
         self.budget = self._judge_budget(options.budget, loaded) if options.budget else None
         self.selected = analysis.structure

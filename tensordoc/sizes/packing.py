@@ -25,6 +25,7 @@ class Packing(NamedTuple):
     parameters: dict[int, int | None]  # by tensor id, where it differs from the elements; None is unknown
     notes: list[Finding]
     packed_by_row: frozenset[int] = frozenset()  # the ids of the tensors whose rows are packed together
+    spare_bytes: int = 0  # of the buffers, the copies and the state of training, which are no weights
 
     def parameters_in(self, tensors: Iterable[Tensor]) -> int:
         """A tensor whose number of parameters is unknown adds nothing."""

@@ -9,6 +9,7 @@ from tensordoc.metadata.settings import Settings
 from tensordoc.model import Finding, Kind, Tensor
 from tensordoc.sizes.active import active_parameters
 from tensordoc.sizes.packing import Packing
+from tensordoc.structure.buffers import ONLY_FOR_TRAINING
 from tensordoc.structure.components import Component
 from tensordoc.structure.english import english
 from tensordoc.structure.groups import Structure
@@ -129,14 +130,16 @@ def shares(cells: Sequence[Cell], by: str) -> list[Share]:
 
 def model_bytes(cells: Sequence[Cell]) -> int:
     """Without what only training needs."""
-    return sum(cell.amount.bytes for cell in cells if cell.category != "optimizer")
+    return sum(cell.amount.bytes for cell in cells if cell.category not in ONLY_FOR_TRAINING)
 
 
 def totals(
     cells: Sequence[Cell], structure: Structure, packing: Packing, settings: Settings, partial: bool, kind: Kind
 ) -> tuple[Totals, list[Finding]]:
     whole = add(cell.amount for cell in cells)
-    routed = add(cell.amount for cell in cells if cell.area == "expert" and kind == "model")
+    routed = add(
+        cell.amount for cell in cells if cell.area == "expert" and cell.category != "ema" and kind == "model"
+    )
     parameters = None if None in packing.parameters.values() else whole.weights
     active = parameters
     notes: list[Finding] = []

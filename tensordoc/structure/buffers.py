@@ -20,7 +20,8 @@ class Buffer(NamedTuple):
 
 
 STATISTICS, COPY, FROZEN = "running statistics", "copies of tied tensors", "frozen batch normalization"
-ADAPTER_SETTINGS, TRAINING_STATE = "the adapter's alphas", "optimiser or training state"
+ADAPTER_SETTINGS = "the adapter's alphas"
+ONLY_FOR_TRAINING = {"optimizer": "the optimiser and training state", "ema": "the EMA copy"}  # by category
 _MASK, _POSITIONS, _BALANCING = "causal masks", "fixed position tables", "the routers' balancing biases"
 _CODEBOOK, _SCHEDULE, _CONSTANTS = "codebook state", "the noise schedule", "constants"
 _SPECTRAL = "the vectors of spectral normalization"

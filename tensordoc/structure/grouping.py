@@ -10,7 +10,7 @@ from operator import attrgetter
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.distinct import distinct
 from tensordoc.metadata.settings import Settings
-from tensordoc.model import Tensor
+from tensordoc.model import NO_DETAILS, Tensor
 from tensordoc.structure import flow
 from tensordoc.structure.areas import AREAS
 from tensordoc.structure.components import (
@@ -51,7 +51,7 @@ _DENOISER_NAMES = re.compile(r"diffusion_model|unet|_blocks[._].*attn[12]|single
 
 
 def build_structure(checkpoint: Checkpoint, settings: Settings) -> Structure:
-    if not checkpoint.traits.has_details:
+    if all(tensor.details is NO_DETAILS for tensor in checkpoint.tensors):
         return Structure(_groups(checkpoint, settings))
     # Tensors are sorted and read by their aliases, and then get their own names back.
     stored = checkpoint.tensors

@@ -24,8 +24,8 @@ _COMPANIONS = {
     "vae": "VAE",
     "audio_vae": "audio VAE",
     "vocoder": "vocoder",
-    "ema": "EMA copy",
 }
+_BESIDE_THE_MODEL = {"ema": "its EMA copy", "optimizer": "the state of its training"}
 _MOST_AREAS, _MOST_NAMES, _MOST_TAGS = 3, 8, 3
 _ADAPTED_AREAS = {
     "attention": "attention",
@@ -254,7 +254,9 @@ def _storage(analysis: Analysis) -> str:
     if totals.bits_per_weight and not analysis.quantisation.is_plain:
         sentence += f" at {wording.number(round(totals.bits_per_weight, 2))} bits per weight"
     if analysis.model_bytes < totals.bytes:
-        sentence += f", or {wording.size(totals.bytes)} with the state of its training"
+        categories = {cell.category for cell in analysis.cells}
+        spare = [noun for category, noun in _BESIDE_THE_MODEL.items() if category in categories]
+        sentence += f", or {wording.size(totals.bytes)} with {' and '.join(spare)}"
     return sentence
 
 

@@ -151,7 +151,7 @@ def test_a_training_checkpoint(path):
         ["Optimizer State", "Training State"], "optimizer"
     )
     assert list(found["tensors"])[:2] == ["layers.0.fc.weight", "layers.1.fc.weight"]
-    assert (found["totals"]["parameters"], found["totals"]["bits_per_weight"]) == (64, 32)
+    assert (found["totals"]["parameters"], found["totals"]["bits_per_weight"]) == (32, 32)
     assert "alone would take 128 bytes, which is 75.19% less" in message(found["notes"], "training_checkpoint")
     assert list(metadata(found).items())[:2] == [("epoch", 3), ("best", 0.25)]
     assert codes(found["warnings"]) == ["secret"]
@@ -325,7 +325,7 @@ def state(seed=0):
 def test_an_average_under_flattened_names_is_an_ema_copy(path):
     averages = {f"ema_{name.replace('.', '_')}": weights for name, weights in state(1).items()}
     report = tensordoc.describe(write_torch(path, {"state_dict": state() | averages, "meta": {}}))
-    assert {row.name: row.weights for row in report.components} == {"Main Model": 20, "EMA Copy": 20}
+    assert {row.name: row.weights for row in report.components} == {"Main Model": 20, "EMA Copy": 0}
 
 
 def test_networks_of_the_same_shapes_get_a_note(path):

@@ -97,11 +97,6 @@ class Change(NamedTuple):
     tensors: int
 
     @property
-    def kind(self) -> str:
-        """The action, under the name that released templates use."""
-        return self.action
-
-    @property
     def description(self) -> str:
         """F16 to Q6_K in 14 blocks"""
         return " to ".join(filter(None, (self.before, self.after))) + (f" in {self.extent}" if self.extent else "")

@@ -20,7 +20,7 @@ from tensordoc.model import Finding
 from tensordoc.report.folding import fold_names, pattern_of
 from tensordoc.report.json import plain
 from tensordoc.report.notebook import ShownInNotebooks
-from tensordoc.report.report import Path, Report
+from tensordoc.report.report import Path
 
 if TYPE_CHECKING:
     from tensordoc.render.environment import Language
@@ -65,11 +65,6 @@ class Comparison(Difference, ShownInNotebooks):
     @property
     def names(self) -> list[str]:
         return distinct_names(self.reports, "AB")
-
-    @property
-    def sides(self) -> tuple[Report, Report]:
-        """The reports, under the name that released templates use."""
-        return self.reports
 
     @cached_property
     def answer(self) -> str:

@@ -9,14 +9,6 @@ from tensordoc.formats.table import FORMATS, IN_MEMORY, Format
 from tensordoc.model import Array, File, Finding, Graph, Import, MetadataEntry, Progress, Tensor
 
 _NO_CONFIG: Mapping[str, Any] = {}
-_PEFT_SETS = ("target_modules", "exclude_modules")  # PEFT writes these in an order that changes from run to run.
-
-
-def _with_sets_sorted(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        key: sorted(value, key=str) if key in _PEFT_SETS and isinstance(value, list) else value
-        for key, value in config.items()
-    }
 
 
 class _Headers(NamedTuple):
@@ -70,7 +62,7 @@ class Checkpoint(_Headers):
         """The configs as metadata, under keys like config.json:rope_theta."""
         configs = {
             "config": self.config,
-            "adapter_config": _with_sets_sorted(self.adapter_config),
+            "adapter_config": self.adapter_config,
             "tokenizer_config": self.tokenizer_config,
         }
         return [

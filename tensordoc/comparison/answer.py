@@ -19,9 +19,10 @@ def answer_of(diff: Difference) -> str:
     sentences.append(_of_values(diff) if diff.distances else _of_headers(diff))
     if any(distance.has_nan_in_both for distance in diff.distances):
         sentences.append("Both have NaN values.")
-    if diff.across_formats and diff.metadata:
-        keys = [f"`{change.key}`" for change in diff.metadata]
-        sentences.append(f"The tokenizers differ in {wording.some(keys, _MOST_NAMED)}.")
+    # Where the tensors are alike, the sentences above would read as if nothing differed.
+    if diff.changed_settings and (diff.across_formats or not (diff.changes or diff.different_values)):
+        keys = wording.some([f"`{change.key}`" for change in diff.changed_settings], _MOST_NAMED)
+        sentences.append(f"The {'tokenizers' if diff.across_formats else 'settings'} differ in {keys}.")
     return " ".join(sentences)
 
 

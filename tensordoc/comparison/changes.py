@@ -1,13 +1,11 @@
 """What differs between two models, folded so that one change across many blocks is one line."""
 
 import math
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tensordoc import wording
-from tensordoc.checkpoint import Checkpoint
 from tensordoc.comparison.lines import line_diff
 from tensordoc.formats.gguf_values import read_array
 from tensordoc.matching.pairs import Pair
@@ -18,7 +16,6 @@ from tensordoc.report.folding import fold_names, pattern_of
 from tensordoc.report.metadata import scalar_text
 from tensordoc.structure.groups import Structure
 
-_BOOKKEEPING = re.compile(r"^split\.|:(?:_name_or_path|transformers_version)$")
 _SHORT_VALUE = 60
 
 
@@ -79,9 +76,12 @@ class MetadataChange(NamedTuple):
     after: str | None
     remark: str = ""
     text_diff: Sequence[str] = ()
+    is_bookkeeping: bool = False  # It says only what saved the file, so alone it makes no difference.
 
     @property
     def description(self) -> str:
+        if self.is_bookkeeping:
+            return "says only what saved the file"
         return "added" if self.before is None else "removed" if self.after is None else self.remark or "changed"
 
 
@@ -102,20 +102,13 @@ class Change(NamedTuple):
         return " to ".join(filter(None, (self.before, self.after))) + (f" in {self.extent}" if self.extent else "")
 
 
-def metadata_changes(
-    raw: Sequence[Checkpoint], shown: Sequence[Checkpoint], is_redacted: bool
+def entry_changes(
+    raw: Sequence[Mapping[str, MetadataEntry]], shown: Sequence[Mapping[str, MetadataEntry]], is_redacted: bool
 ) -> list[MetadataChange]:
-    """Compares what the files hold, and shows it as it may be published."""
-    shared_configs = set.intersection(*({e.key.partition(":")[0] for e in model.config_entries} for model in raw))
-
-    def entries(model: Checkpoint) -> dict[str, MetadataEntry]:
-        configs = (entry for entry in model.config_entries if entry.key.partition(":")[0] in shared_configs)
-        own = model.metadata if raw[0].traits is raw[1].traits else ()  # A conversion keeps none of it.
-        return {entry.key: entry for entry in (*own, *configs) if not _BOOKKEEPING.search(entry.key)}
-
-    (old, new), (shown_old, shown_new) = map(entries, raw), map(entries, shown)
+    """Each model's entries are given by key, both as they are and as they may be published."""
+    (old, new), (shown_old, shown_new) = raw, shown
     changes = []
-    for key in old | new:
+    for key in {**old, **new}:
         remark = _how_it_differs(old[key], new[key], is_redacted) if key in old and key in new else ""
         if remark is None:
             continue

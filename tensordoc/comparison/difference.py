@@ -6,15 +6,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tensordoc import wording
-from tensordoc.comparison.changes import (
-    Change,
-    Distance,
-    MetadataChange,
-    fold_changes,
-    metadata_changes,
-)
+from tensordoc.comparison.changes import Change, Distance, fold_changes
 from tensordoc.comparison.moves import moved_blocks
 from tensordoc.comparison.places import Placed, place
+from tensordoc.comparison.sidecars import MetadataDifference, compare_metadata
 from tensordoc.comparison.tokenizers import has_tokenizer, tokenizer_changes
 from tensordoc.identity.architectures import conversions_of
 from tensordoc.matching.content import pair_by_content
@@ -48,7 +43,8 @@ class Difference:
         self.has_values, self.patterns = reads_weights or self.is_weighted, list(dict.fromkeys(match))
         raw = before.original, after.original
         self.across_formats = raw[0].traits.naming != raw[1].traits.naming
-        self.metadata = [] if match else self._metadata()
+        self.metadata, self.one_sided = self._metadata()
+        self.changed_settings = [change for change in self.metadata if not change.is_bookkeeping]
 
         is_wanted, self.unmatched = self._selection()
         values = self._values(meter, imatrix) if self.has_values else None
@@ -83,7 +79,7 @@ class Difference:
     def is_same(self) -> bool:
         in_names = any(pair.basis not in ("name", "graph") for pair in self.pairing.pairs)
         in_format = self.across_formats and not self.patterns
-        in_headers = self.metadata or self.changes or in_names or in_format or self.matches_nothing
+        in_headers = self.changed_settings or self.changes or in_names or in_format or self.matches_nothing
         return not (in_headers or self.different_values or self.not_compared)
 
     @property
@@ -134,8 +130,8 @@ class Difference:
             "not shown to be equal": len(self.not_compared),
         }
         parts = [f"{wording.counted(count, 'tensor')} {what}" for what, count in counts.items() if count]
-        if self.metadata:
-            parts.append(f"{wording.counted(len(self.metadata), 'metadata key')} changed")
+        if self.changed_settings:
+            parts.append(f"{wording.counted(len(self.changed_settings), 'metadata key')} changed")
         return f"The models differ: {', '.join(parts or ['in format'])}."
 
     @cached_property
@@ -154,12 +150,13 @@ class Difference:
         """What the errors by block are made of."""
         return [distance for distance in self.distances if distance.pair not in self.buffers_set_aside]
 
-    def _metadata(self) -> list[MetadataChange]:
-        raw, is_redacted = [report.original for report in self.reports], self.before.options.redact
-        if not self.across_formats:
-            return metadata_changes(raw, [report.checkpoint for report in self.reports], is_redacted)
+    def _metadata(self) -> MetadataDifference:
+        if not (self.patterns or self.across_formats):
+            return compare_metadata(self.reports)
         # The formats have no keys in common, so the rest of their metadata would only be listed twice.
-        return tokenizer_changes(raw, is_redacted) if all(map(has_tokenizer, raw)) else []
+        raw = [report.original for report in self.reports]
+        is_comparable = not self.patterns and all(map(has_tokenizer, raw))
+        return MetadataDifference(tokenizer_changes(raw, self.before.options.redact) if is_comparable else [], {})
 
     def _selection(self) -> tuple[Callable[[Tensor], bool], list[str]]:
         """Whether a tensor is wanted, and the patterns that match nothing."""

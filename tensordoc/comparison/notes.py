@@ -116,6 +116,10 @@ def _on_importance(diff: Difference) -> Iterator[Finding]:
 
 
 def _on_what_is_left_out(diff: Difference) -> Iterator[Finding]:
+    for letter, files in diff.one_sided.items():
+        if files:
+            message = f"Not compared, because only {letter} has {'them' if files[1:] else 'it'}: "
+            yield Finding("one_sided", f"{message}{wording.some(files, len(files))}.")
     for pattern in diff.unmatched:
         yield Finding("no_match", f"No tensor matches the pattern {pattern}")
     if diff.patterns and not diff.matches_nothing:

@@ -25,7 +25,7 @@ def tokenizer_changes(models: Sequence[Checkpoint], is_redacted: bool) -> list[M
     def shown(text: str | None) -> str | None:
         return redact_value("", text) if is_redacted and text else text
 
-    templates = list(map(_templates, models))
+    templates = list(map(templates_of, models))
     changes = [
         text_change(shown(key) or "", shown(templates[0].get(key)), shown(templates[1].get(key)))
         for key in templates[0] | templates[1]
@@ -39,7 +39,7 @@ def tokenizer_changes(models: Sequence[Checkpoint], is_redacted: bool) -> list[M
     return changes
 
 
-def _templates(model: Checkpoint) -> dict[str, str]:
+def templates_of(model: Checkpoint) -> dict[str, str]:
     """By name. Where two files hold one, the first is the one that is used."""
     found: dict[str, str] = {}
     for place, text in model.chat_templates.items():

@@ -28,7 +28,7 @@ def opened(kind):
         with tarfile.open(fileobj=packed, mode="w:gz") as archive:
             archive.add(EXAMPLE, "m.gguf")
         packed.seek(0)
-        return tarfile.open(fileobj=packed).extractfile("m.gguf"), packed  # noqa: SIM115
+        return tarfile.open(fileobj=packed).extractfile("m.gguf"), packed
     with zipfile.ZipFile(packed, "w", ZIP_METHODS[kind]) as archive:
         archive.write(EXAMPLE, "m.gguf")
     return zipfile.ZipFile(packed).open("m.gguf"), packed

@@ -118,14 +118,30 @@ def diff(
 ) -> "Comparison":
     """Compare two checkpoints, or two sources that `read` takes. With `values`, their weights are read too."""
     from tensordoc.comparison.comparison import Comparison
-    from tensordoc.live.objects import closest
 
-    forms = closest(_forms_of(before), _forms_of(after))
+    forms = _comparable(before, after)
     first, second = (Report(form, Options(redact=redact)) for form in forms)
     matrix = None if imatrix is None else describe(imatrix)
     comparison = Comparison(first, second, values, match=_patterns(match), imatrix=matrix)
     _release(forms, given=(before, after))
     return comparison
+
+
+def _comparable(before: _Model, after: _Model) -> tuple[Checkpoint, Checkpoint]:
+    """A module's own library knows how it would be saved, and how a saved model would be loaded."""
+    from tensordoc.live.arrays import is_instance
+    from tensordoc.live.counterparts import counterparts
+    from tensordoc.live.objects import closest
+
+    is_first, is_second = (is_instance(model, "torch.nn", "Module") for model in (before, after))
+    if is_first == is_second:
+        return closest(_forms_of(before), _forms_of(after))
+    module, others = (before, list(_forms_of(after))) if is_first else (after, list(_forms_of(before)))
+    if others[0].traits.is_file:
+        live, other = counterparts(module, others[0])
+    else:
+        live, other = closest(_forms_of(module), others)
+    return (live, other) if is_first else (other, live)
 
 
 def _patterns(match: Any) -> list[str]:

@@ -1,7 +1,7 @@
 """One model's headers and configs."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -97,6 +97,11 @@ class Checkpoint(_Headers):
     @cached_property
     def _tensors_by_name(self) -> dict[str, Tensor]:
         return {tensor.name: tensor for tensor in self.tensors}
+
+    def without(self, names: Collection[str]) -> "Checkpoint":
+        """With these tensors left out. An id is a position, so the rest are numbered anew."""
+        kept = (tensor for tensor in self.tensors if tensor.name not in names)
+        return self._replace(tensors=tuple(tensor._replace(id=position) for position, tensor in enumerate(kept)))
 
     def text(self, key: str) -> str:
         """A metadata string, or "" where the key is absent or holds something else."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from tensordoc import wording
 from tensordoc.comparison.difference import Difference
 from tensordoc.comparison.tokenizers import has_tokenizer
+from tensordoc.live.as_loaded import LEFT_OUT
 from tensordoc.matching.pairs import BY_CONTENT
 from tensordoc.metadata.calibration import was_made_with_importance_matrix
 from tensordoc.model import Finding
@@ -116,6 +117,7 @@ def _on_importance(diff: Difference) -> Iterator[Finding]:
 
 
 def _on_what_is_left_out(diff: Difference) -> Iterator[Finding]:
+    yield from (note for report in diff.reports for note in report.checkpoint.notes if note.code == LEFT_OUT)
     for letter, files in diff.one_sided.items():
         if files:
             message = f"Not compared, because only {letter} has {'them' if files[1:] else 'it'}: "

@@ -18,14 +18,14 @@ _WRAPPERS = (
     ("torch.nn.parallel", "DistributedDataParallel", "module"),
     ("torch._dynamo.eval_frame", "OptimizedModule", "_orig_mod"),
 )
-_COMPILED_PART = r"(?<![^.])_orig_mod\."
+COMPILED_PART = r"(?<![^.])_orig_mod\."
 
 
 def forms_of_module(wrapped: Any) -> Iterator[Checkpoint]:
     """Each way in which it could have been saved. `describe` takes the first, and `diff` the closest."""
     _refuse_if_it_would_gather(wrapped)
-    module = _unwrapped(wrapped)
-    entries = [each._replace(name=re.sub(_COMPILED_PART, "", each.name)) for each in entries_of_module(module)]
+    module = unwrapped(wrapped)
+    entries = [each._replace(name=re.sub(COMPILED_PART, "", each.name)) for each in entries_of_module(module)]
     adapted = take_apart(module, entries)
     base = adapted.base if adapted else module
     name, configs = class_name(base), configs_of(base)
@@ -45,10 +45,10 @@ def forms_of_module(wrapped: Any) -> Iterator[Checkpoint]:
         yield checkpoint_of(name, entries_of_module(wrapped), **configs)
 
 
-def _unwrapped(module: Any) -> Any:
+def unwrapped(module: Any) -> Any:
     for library, wrapper, attribute in _WRAPPERS:
         if is_instance(module, library, wrapper):
-            return _unwrapped(getattr(module, attribute))
+            return unwrapped(getattr(module, attribute))
     return module
 
 

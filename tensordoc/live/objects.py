@@ -1,5 +1,6 @@
 """Which Python objects are models, and in which form one is compared with another."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -25,12 +26,14 @@ def forms_of(model: Any) -> Iterator[Checkpoint]:
 
 def closest(before: Iterable[Checkpoint], after: Iterable[Checkpoint]) -> tuple[Checkpoint, Checkpoint]:
     """The forms that share the most of their names, such as a PEFT model's adapter and a saved adapter."""
-    firsts, seconds = list(before), list(after)
-    return max(((first, second) for first in firsts for second in seconds), key=_share_of_names)
+    return max(itertools.product(before, after), key=lambda pair: share_of_names(*map(names_in, pair)))
 
 
-def _share_of_names(pair: tuple[Checkpoint, Checkpoint]) -> float:
-    first, second = ({tensor.name for tensor in each.tensors} for each in pair)
+def names_in(checkpoint: Checkpoint) -> set[str]:
+    return {tensor.name for tensor in checkpoint.tensors}
+
+
+def share_of_names(first: set[str], second: set[str]) -> float:
     return len(first & second) / max(len(first | second), 1)
 
 

@@ -33,7 +33,7 @@ def take_apart(module: Any, entries: Sequence[Entry]) -> Adapted | None:
         return None
     base = module.get_base_model() if hasattr(module, "get_base_model") else module
     prefix = next((f"{path}." for path, each in module.named_modules() if each is base and path), "")
-    active = _active_name(module, list(configs))
+    active = active_name(module)
     config = settings_of(configs[active].to_dict())
     pattern = _adapter_pattern(module, list(configs))
     saves_biases = config.get("bias", "none") != "none"
@@ -55,19 +55,22 @@ def take_apart(module: Any, entries: Sequence[Entry]) -> Adapted | None:
                 adapter.append(entry._replace(name=_saved_name(name)))
     if not adapter:  # A merged model keeps the config.
         return None
-    return Adapted(base, whole, adapter, _saved_config(config, base))
+    return Adapted(base, whole, adapter, _saved_config(config, base, active))
 
 
-def _saved_config(config: dict[str, Any], base: Any) -> dict[str, Any]:
+def _saved_config(config: dict[str, Any], base: Any, adapter: str) -> dict[str, Any]:
     """With what PEFT adds as it saves, so that a comparison does not take that for a change."""
     added: dict[str, Any] = {"inference_mode": True}
     if config.get("task_type") is None:
         added["auto_mapping"] = {"base_model_class": type(base).__name__, "parent_library": type(base).__module__}
+    if config.get("peft_type") == "ADALORA" and (ranks := config.get("rank_pattern")):
+        added["rank_pattern"] = {name.removesuffix(f".{adapter}"): kept for name, kept in ranks.items()}
     return config | added
 
 
-def _active_name(module: Any, names: list[str]) -> str:
+def active_name(module: Any) -> str:
     """The first, where several are active."""
+    names: list[str] = list(module.peft_config)
     for each in module.modules():
         if hasattr(each, "adapter_layer_names") or hasattr(each, "prompt_encoder"):
             return next((name for name in each.active_adapters if name in names), names[0])

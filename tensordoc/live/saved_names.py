@@ -14,6 +14,10 @@ from tensordoc.live.state import Entry
 _MOST_EXPERTS_SPLIT = 2500  # More would take over a second.
 
 
+def is_transformers_model(module: Any) -> bool:
+    return is_instance(module, "transformers.modeling_utils", "PreTrainedModel")
+
+
 def has_many_experts(entries: Sequence[Entry]) -> bool:
     """Whether splitting its stacks of experts would make so many tensors that a report is better without."""
     stacks = (entry.array for entry in entries if "experts" in entry.name and entry.array.ndim == 3)
@@ -23,7 +27,7 @@ def has_many_experts(entries: Sequence[Entry]) -> bool:
 def as_saved(module: Any, entries: Sequence[Entry]) -> Sequence[Entry]:
     """The entries as they are, unless every saved tensor is a view of one of them."""
     convert = getattr(sys.modules.get("transformers.modeling_utils"), "revert_weight_conversion", None)
-    if convert is None or not is_instance(module, "transformers.modeling_utils", "PreTrainedModel"):
+    if convert is None or not is_transformers_model(module):
         return entries
     try:
         stand_ins = {entry.name: _stand_in(entry.array) for entry in entries}

@@ -85,7 +85,7 @@ class Configs:
         is_whole = own_name.lower().startswith("model")
         if traits.usual_subfolder and is_whole and _CONFIG.field not in self.by_field and not self.unread:
             self._read_above(weights, traits.usual_subfolder)
-        if tokenizer and (settings or _CONFIG.field in self.by_field):
+        if tokenizer and (settings or _CONFIG.field in self.by_field or not has_rivals):
             self.by_field["read_tokenizer"] = _reader_of(self._folder, tokenizer)
 
     def _read_above(self, weights: str, subfolder: str) -> None:

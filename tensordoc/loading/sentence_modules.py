@@ -15,6 +15,7 @@ from tensordoc.sources.base import LEAVES_FOLDER, as_listed
 from tensordoc.sources.stream import Stream
 
 MODULE_LIST, TRANSFORMER_CONFIG = "modules.json", "sentence_bert_config.json"
+_PROMPTS = "config_sentence_transformers.json"
 _MOST_MODULES = 16
 _NOT_READ = "module_not_read"  # the code of its notes
 _DENSE_WEIGHTS = {"safetensors": "model.safetensors", "pytorch": "pytorch_model.bin"}
@@ -52,12 +53,24 @@ def with_sentence_modules(files: ParsedFiles, checkpoint: Checkpoint) -> Checkpo
         settings["max_seq_length"] = own.get("max_seq_length") or checkpoint.tokenizer_config.get(
             "model_max_length"
         )
-        output: dict[str, Any] = {}
+        usage = read(_PROMPTS) if home + _PROMPTS in listing else {}
+        prompts = usage.get("prompts")
+        # The rest changes the vectors too, so a comparison needs it.
+        output: dict[str, Any] = {
+            "do_lower_case": bool(own.get("do_lower_case")),
+            "prompts": {name: text for name, text in prompts.items() if text} if isinstance(prompts, dict) else {},
+            "default_prompt_name": usage.get("default_prompt_name"),
+            "similarity_fn_name": usage.get("similarity_fn_name") or "cosine",
+            "modules": [],
+        }
         for kind, path in _modules(read(MODULE_LIST, list)):
+            output["modules"].append(kind)
             if kind == "Pooling":
                 output |= _pooling(read(f"{path}/config.json"))
             elif kind == "Dense":
-                output["vector_size"] = read(f"{path}/config.json").get("out_features")
+                dense = read(f"{path}/config.json")
+                output["vector_size"] = dense.get("out_features")
+                output[f"{path}.activation_function"] = dense.get("activation_function")
                 checkpoint = _joined(files, checkpoint, home, path)
         settings |= output
     except MissingFileError as error:
@@ -80,7 +93,11 @@ def _pooling(config: dict[str, Any]) -> dict[str, Any]:
     modes = [name for name, spellings in _POOLINGS.items() if any(each in chosen for each in spellings)]
     width = config.get("word_embedding_dimension") or config.get("embedding_dimension")
     size = width * len(modes) if type(width) is int else None  # Several modes' vectors are concatenated.
-    return {"pooling": " and ".join(modes), "vector_size": size}
+    return {
+        "pooling": " and ".join(modes),
+        "vector_size": size,
+        "include_prompt": config.get("include_prompt", True),
+    }
 
 
 def _joined(files: ParsedFiles, checkpoint: Checkpoint, home: str, path: str) -> Checkpoint:

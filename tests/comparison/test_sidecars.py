@@ -123,6 +123,12 @@ UNLIKE = [
         "tokenizer_config.json:added_tokens_decoder",
     ),
     (pooled({"pooling_mode": "cls"}), pooled({"pooling_mode": "mean"}), "modules.json:pooling"),
+    ({"modules.json": []}, {"modules.json": [{"path": "2", "type": "Normalize"}]}, "modules.json:modules"),
+    (
+        pooled({}),
+        pooled({}) | {"config_sentence_transformers.json": {"prompts": {"query": "query: "}}},
+        "modules.json:prompts",
+    ),
     (tokenizer(), {"tokenizer.json": "{"}, "tokenizer.json"),
     (generation(top_k=5), {"generation_config.json": "{"}, "generation_config.json"),
 ]

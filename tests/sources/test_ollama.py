@@ -42,7 +42,8 @@ def test_the_tag_defaults_to_latest_and_the_system_prompt_is_redacted(store, run
 
 
 def test_other_commands_take_it(store, run):
-    assert run("diff", "ollama://smollm2:135m", "ollama://ann/mine").status == 0
+    found = run("diff", "ollama://smollm2:135m", "ollama://ann/mine")
+    assert found.status == 1 and "ollama:system" in found.out and "aB3x" not in found.out
     assert run("card", "ollama://smollm2:135m").status == 0
 
 

@@ -11,7 +11,6 @@ from tensordoc.formats.table import EXTENSIONS
 from tensordoc.render.escaping import one_line
 from tensordoc.render.tables import display_width
 
-FITS = wording.FITS  # for released templates
 _SHORT_KINDS = {"multimodal projector": "projector", "importance matrix": "imatrix", TEXTUAL_INVERSION: "embedding"}
 _WIDEST_CELL, _NARROWEST_NAME = 14, 12
 _LONGEST_EXTENSION = max(EXTENSIONS, key=len)  # The others take little room.

@@ -27,8 +27,8 @@ jobs:
           ref: COMMIT
       - name: Build the site with the runner's Python and Node.js
         run: make site
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: build/site
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

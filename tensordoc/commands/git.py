@@ -62,7 +62,8 @@ def split_arguments(command_line: Sequence[str]) -> tuple[list[str], Change | No
 
     git's come last. They are found by counting, because a path may begin with a dash or hold a wildcard.
     """
-    for count in (9, 7):  # A renamed file also has its new path, and a message.
+    # A second path is followed by a message, unless git has nothing to say, as when only the modes differ.
+    for count in (9, 8, 7):
         given = command_line[-count:]
         if len(given) == count and _MODE.fullmatch(given[3]) and _MODE.fullmatch(given[6]):
             path, old_file, _, old_mode, new_file, _, new_mode, *renaming = given

@@ -80,6 +80,16 @@ def test_a_model_is_titled_by_its_folder_in_the_repository_and_a_new_mode_is_sho
     assert "(mode 100644 to 100755)\n  A   a/pebble/model.safetensors " in changed
 
 
+@pytest.mark.parametrize("options", [[], ["--values"]])
+def test_a_second_path_may_come_without_a_message(tmp_path, run, monkeypatch, options):
+    """As from git diff --no-index, for two files that differ only in their modes."""
+    monkeypatch.setenv("GIT_DIFF_PATH_COUNTER", "1")
+    old, new = (write_safetensors(tmp_path / f"{name}.safetensors", {"w": noise(4)}) for name in ("old", "new"))
+    result = run("diff", "--git", *options, old.name, old, "0" * 40, "100644", new, "0" * 40, "100755", new.name)
+    assert (result.status, result.err) == (0, "")
+    assert result.out.startswith("diff --tensordoc a/old.safetensors b/new.safetensors (mode 100644 to 100755)\n")
+
+
 def test_an_unmerged_path_is_only_named(run, monkeypatch):
     monkeypatch.setenv("GIT_DIFF_PATH_COUNTER", "1")
     assert tuple(run("diff", "--git", "m.gguf")) == (0, "Unmerged: m.gguf\n", "")

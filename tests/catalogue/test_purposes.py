@@ -1,7 +1,10 @@
+from pathlib import Path
+
 import tensordoc
+from tensordoc.identity.purpose import purpose_rows
 
 from helpers import layouts
-from helpers.builders import write_layout
+from helpers.builders import ones, write_gguf, write_layout
 
 
 def test_the_kind_column_says_what_a_model_is_for(tmp_path):
@@ -20,3 +23,16 @@ def test_an_ip_adapter_is_no_base_for_a_lora(tmp_path):
         tmp_path / "b.safetensors", {f"{layer}.lora_down.weight": (4, 768), f"{layer}.lora_up.weight": (1280, 4)}
     )
     assert [row.has_base for row in tensordoc.list_models(tmp_path) if row.kind == "adapter"] == [False]
+
+
+def test_every_task_is_one_of_the_hub_s():
+    """The file holds PIPELINE_TYPES from version 0.22.19 of @huggingface/tasks."""
+    known = Path(__file__).with_name("hub_tasks.txt").read_text().split()
+    assert {row.task for row in purpose_rows()} - set(known) == {""}
+
+
+def test_an_encoder_decoder_generates_text_and_keeps_its_own_kind(tmp_path):
+    write_gguf(tmp_path / "m.gguf", {"token_embd.weight": ones(4, 8)}, architecture="t5")
+    assert [(row.purpose, row.task) for row in tensordoc.list_models(tmp_path)] == [
+        ("text to text", "text-generation")
+    ]

@@ -13,7 +13,8 @@ from tensordoc.loading.selection import FileKind, file_sets, kind_of
 from tensordoc.loading.sentence_modules import MODULE_LIST, TRANSFORMER_CONFIG
 from tensordoc.sources.base import Folder
 from tensordoc.sources.local import LocalFolder
-from tensordoc.sources.ollama import Manifest, OllamaFolder
+from tensordoc.sources.ollama import OllamaFolder
+from tensordoc.sources.ollama_manifests import Manifest
 
 _RIVAL_EXTENSIONS = rival_extensions(is_preferred=True)
 _WEIGHTS = (FileKind.PREFERRED, FileKind.OTHER_FORMAT, FileKind.PIECE, FileKind.UNREAD_MODEL)

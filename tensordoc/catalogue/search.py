@@ -11,8 +11,8 @@ from tensordoc.catalogue.candidates import Candidate, candidates_in, candidates_
 from tensordoc.catalogue.places import SearchPlace
 from tensordoc.errors import TensordocError
 from tensordoc.formats import sidecars
-from tensordoc.sources import ollama
 from tensordoc.sources.local import SKIPPED_FOLDERS, LocalFolder, explain
+from tensordoc.sources.ollama_manifests import NAME_FOLDERS, manifests
 from tensordoc.sources.stream import Stream
 
 _BOOKKEEPING = {"__pycache__", ".no_exist", ".locks"}  # These hold no weights, so they go unmentioned.
@@ -71,9 +71,11 @@ class Search:
 
         folders = [name for name in names if is_folder[name] and name not in _BOOKKEEPING]
         self.unsearched += [location + name for name in folders if name in _UNSEARCHED]
-        if "manifests" in folders and "blobs" in folders:
-            for manifest in ollama.manifests(path):
-                self.candidates += candidates_of(manifest)
+        if "blobs" in folders:
+            for manifest in manifests(path):
+                for build in manifest.builds():
+                    self.candidates += candidates_of(build)
+            folders = [name for name in folders if name not in NAME_FOLDERS]  # A tag may end in .gguf.
         components = _components(path, folders) if _PIPELINE_INDEX in is_folder and not pipeline else []
         return [
             _Visit(os.path.join(path, name), f"{location}{name}/", pipeline=path if name in components else "")

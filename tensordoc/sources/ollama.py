@@ -1,60 +1,26 @@
 """Ollama's store on this machine, where a manifest for each name lists blobs that are named by their hash."""
 
-import json
 import os
-import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.errors import MissingFileError, TensordocError
 from tensordoc.sources.base import Folder, Source
 from tensordoc.sources.local import LocalFile
+from tensordoc.sources.ollama_manifests import LONGEST_TEXT, PULL_AGAIN, Manifest, manifests, short_name
 
 _USUAL_STORES = ("~/.ollama/models", "/usr/share/ollama/.ollama/models", "/var/lib/ollama/.ollama/models")
-_DEFAULT_PREFIXES = ("registry.ollama.ai/", "ollama.com/", "library/")
 _COMPANIONS = ("projector", "adapter", "draft")
 _SETTINGS = {"template": "template", "params": "parameters", "system": "system"}  # by kind of layer
-_LONGEST_TEXT = 4 * 2**20
-
-
-class ManifestLayer(NamedTuple):
-    kind: str  # model, tensor, projector, template, params and so on
-    blob: str  # its file's name
-    name: str  # of the tensor or JSON file that it was made from, if any
-
-
-class Manifest(NamedTuple):
-    name: str  # smollm2:135m
-    store: str
-    path: str
-
-    def layers(self) -> list[ManifestLayer]:
-        text = LocalFile(self.path).read(0, _LONGEST_TEXT)
-        try:
-            layers = [
-                ManifestLayer(
-                    kind=layer["mediaType"].rpartition(".")[2],
-                    blob=layer["digest"].replace(":", "-"),
-                    name=str(layer.get("name", "")),
-                )
-                for layer in json.loads(text)["layers"] or ()
-            ]
-            if not all(re.fullmatch(r"sha256-\w+", layer.blob) for layer in layers):
-                raise ValueError
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-            raise TensordocError("its manifest is damaged. Fetch it again with `ollama pull`.") from error
-        return layers
 
 
 class OllamaFolder(Folder):
     """The blobs of one model. Its weights go by the model's name, its configs by theirs, the rest by hash."""
 
     def __init__(self, manifest: Manifest) -> None:
-        self.name, self._manifest_path = manifest.name, manifest.path
-        self._blobs = os.path.join(manifest.store, "blobs")
+        self.name, self._manifest = manifest.name, manifest
         self._layers = manifest.layers()
-        self._weights = [layer.blob for layer in self._layers if layer.kind in ("model", "tensor")]
+        self._weights = [layer.blob for layer in self._layers if layer.is_weights]
         self.companions = [layer for layer in self._layers if layer.kind in _COMPANIONS]
         # A model that was imported from safetensors keeps its configs, which are put beside it here.
         parent = self.name[: self.name.rfind("/") + 1]
@@ -70,17 +36,17 @@ class OllamaFolder(Folder):
         try:
             file = LocalFile(self.path_of(name))
         except MissingFileError as error:
-            raise MissingFileError("its blob is missing. Fetch it again with `ollama pull`.") from error
+            raise MissingFileError(f"its blob is missing. {PULL_AGAIN}") from error
         if name == self.name:
             file.ollama = dict(self._settings())
-            file.paths = [self._manifest_path, *(self.path_of(layer.blob) for layer in self._layers)]
+            file.paths = [self._manifest.path, *(self.path_of(layer.blob) for layer in self._layers)]
         return file
 
     def _settings(self) -> Iterator[tuple[str, str]]:
         for layer in self._layers:
             if layer.kind in _SETTINGS:
                 try:
-                    text = self.open(layer.blob).read(0, _LONGEST_TEXT).decode(errors="replace")
+                    text = self.open(layer.blob).read(0, LONGEST_TEXT).decode(errors="replace")
                 except TensordocError as error:
                     text = f"unknown: {error}"
                 yield _SETTINGS[layer.kind], text
@@ -96,10 +62,15 @@ class OllamaFolder(Folder):
 
     def left_out(self) -> str:
         others = [f"its {layer.kind} ({layer.blob[:19]})" for layer in self.companions]
-        return f"This leaves out {wording.some(others)}, in the store's blobs folder." if others else ""
+        sentences = [f"This leaves out {wording.some(others)}, in the store's blobs folder."] if others else []
+        if builds := [f"ollama://{name}" for name in self._manifest.other_builds]:
+            sentences.append(
+                f"This is the {self._manifest.runner} build. The store also has {wording.some(builds)}."
+            )
+        return " ".join(sentences)
 
     def path_of(self, name: str) -> str:
-        return os.path.join(self._blobs, self._weights[0] if name == self.name else self._configs.get(name, name))
+        return self._manifest.blob_path(self._weights[0] if name == self.name else self._configs.get(name, name))
 
     def identity(self, name: str) -> str:
         return f"{self.name}/{name}"  # Two names may share their weights and differ in their templates.
@@ -111,24 +82,16 @@ def stores() -> list[str]:
     return [os.path.expanduser(store) for store in ([chosen] if chosen else _USUAL_STORES)]
 
 
-def manifests(store: str) -> Iterator[Manifest]:
-    top = os.path.join(store, "manifests")
-    for folder, _, tags in os.walk(top, followlinks=False):
-        model = _short(os.path.relpath(folder, top).replace(os.sep, "/"))
-        for tag in sorted(tags):
-            if folder != top and not tag.startswith("."):
-                yield Manifest(name=f"{model}:{tag}", store=store, path=os.path.join(folder, tag))
-
-
 def locate(typed: str) -> tuple[Folder, str]:
     """`typed` is what follows ollama://."""
-    wanted = _short(typed.strip().strip("/").lower())
+    wanted, _, runner = short_name(typed.strip().strip("/").lower()).partition("+")
     if ":" not in wanted.rpartition("/")[2]:
         wanted += ":latest"
     known = [manifest for store in stores() for manifest in manifests(store)]
     for manifest in known:
         if manifest.name.lower() == wanted:
-            return OllamaFolder(manifest), manifest.name
+            build = _build_for(runner, manifest)
+            return OllamaFolder(build), build.name
     if not known:
         raise MissingFileError(
             f"found no readable Ollama store with models in {wording.some(stores())}. "
@@ -140,10 +103,13 @@ def locate(typed: str) -> tuple[Folder, str]:
     raise MissingFileError(f"Ollama's store has no {wanted}. {hint}")
 
 
-def _short(name: str) -> str:
-    for prefix in _DEFAULT_PREFIXES:
-        name = name.removeprefix(prefix)
-    return name
+def _build_for(runner: str, manifest: Manifest) -> Manifest:
+    builds = manifest.builds()
+    for build in builds:
+        if runner in ("", build.runner):
+            return build
+    names = wording.some([build.name for build in builds])
+    raise MissingFileError(f"Ollama's store lists no {runner} build of it that is on this machine. It has {names}.")
 
 
 def _near(wanted: str, names: list[str]) -> list[str]:

@@ -137,7 +137,7 @@ class Catalogue(ShownInNotebooks):
         if copies := sum(bool(row.copied_bytes) for row in self.rows):
             yield (
                 f"{wording.counted(copies, 'likely copy', 'likely copies')}: {wording.size(self.copied_bytes)}. "
-                "Size, header and a sample from every tensor agree; compare checksums before you delete one."
+                "Size, header, configs and a sample of each tensor agree; compare checksums before you delete one."
             )
         if any(row.is_linked for row in self.rows):
             yield "Files that are linked or shared count once."

@@ -48,7 +48,10 @@ def notes(row: ModelRow) -> Iterator[str]:
         yield f"Saved at {row.saved_at}."
     if row.likely_base:
         yield f"Its base is likely {row.likely_base}, going by the name in that model's metadata."
-    if row.is_linked:
+    if row.same_weights_as:
+        weights = "Shares its weights with" if row.is_linked else "Likely has the weights of"
+        yield f"{weights} {row.same_weights_as}, but their configs do not match."
+    elif row.is_linked:
         yield f"Shares its files with {row.same_as_name}."
     elif row.same_as:
         yield f"Likely a copy of {row.same_as_name}, taking {wording.size(row.copied_bytes)}."

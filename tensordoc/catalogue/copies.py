@@ -1,9 +1,10 @@
 """Which rows hold the same content, as links to one file or as likely copies."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
 from tensordoc.catalogue.candidates import Candidate
+from tensordoc.catalogue.configs import ConfigDigests
 from tensordoc.catalogue.naming import ListedModel
 from tensordoc.catalogue.reading import Examined
 from tensordoc.catalogue.rows import Blob, ModelRow
@@ -22,22 +23,38 @@ def mark_copies(entries: Sequence[ListedModel], workers: int, progress: Progress
         sample = samples.get(part.row.blobs)
         return (part.digest, sample) if sample else part.row.blobs or part.candidate
 
+    contents = [tuple(map(content, entry.parts)) for entry in entries]
+    uses, digests = Counter(contents), ConfigDigests()
     rows = []
-    by_blobs: dict[tuple[Blob, ...], ModelRow] = {}
-    by_content: dict[Hashable, ModelRow] = {}
+    by_blobs: dict[tuple[Blob, ...], tuple[ModelRow, Hashable]] = {}
+    by_weights: dict[Hashable, dict[Hashable, ModelRow]] = defaultdict(dict)  # and then by configs
     counted: set[Blob] = set()
-    for row, parts in entries:
-        first = by_content.setdefault(tuple(map(content, parts)), row)
-        target = by_blobs.setdefault(row.blobs, row)
+    for (row, parts), weights in zip(entries, contents, strict=True):
+        configs = digests.of(parts[0].candidate) if uses[weights] > 1 else None
+        alike = by_weights[weights]
+        twin = alike.setdefault(configs, row)
+        first = next(iter(alike.values()))
+        target, target_configs = by_blobs.setdefault(row.blobs, (row, configs))
         if first is not row:
             own_bytes = sum(blob.bytes for blob in set(row.blobs) - counted)
-            original = first if target is row else target
-            row = row._replace(
-                same_as=original.path, same_as_name=original.name, is_linked=not own_bytes, copied_bytes=own_bytes
-            )
+            if target is not row:
+                row = _marked(row, target, own_bytes, has_other_configs=configs != target_configs)
+            else:
+                row = _marked(row, first if twin is row else twin, own_bytes, has_other_configs=twin is row)
         counted.update(row.blobs)
         rows.append(row)
     return rows
+
+
+def _marked(row: ModelRow, original: ModelRow, own_bytes: int, has_other_configs: bool) -> ModelRow:
+    """With other configs it is another model, so its space is not said to be wasted."""
+    if has_other_configs:
+        row = row._replace(same_weights_as=original.name)
+        if own_bytes:
+            return row
+    return row._replace(
+        same_as=original.path, same_as_name=original.name, is_linked=not own_bytes, copied_bytes=own_bytes
+    )
 
 
 def _samples(parts: list[Examined], workers: int, progress: Progress | None) -> dict[tuple[Blob, ...], bytes]:

@@ -54,6 +54,7 @@ class ModelRow(NamedTuple):
     thumbnail_length: int = 0
     same_as: str | None = None  # the path of an earlier row
     same_as_name: str | None = None
+    same_weights_as: str | None = None  # the name of an earlier row whose configs do not agree with its own
     is_linked: bool = False  # its files are those of an earlier row, so it takes no space of its own
     copied_bytes: int = 0
     is_damaged: bool = False  # Its warning is that some of its weights are missing or misplaced.

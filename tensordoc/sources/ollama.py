@@ -22,6 +22,7 @@ class OllamaFolder(Folder):
         self._layers = manifest.layers()
         self._weights = [layer.blob for layer in self._layers if layer.is_weights]
         self.companions = [layer for layer in self._layers if layer.kind in _COMPANIONS]
+        self.setting_layers = [layer for layer in self._layers if layer.kind in (*_SETTINGS, "messages", "json")]
         # A model that was imported from safetensors keeps its configs, which are put beside it here.
         parent = self.name[: self.name.rfind("/") + 1]
         self._configs = {

@@ -73,9 +73,9 @@ def candidates_in(path: str, location: str, listing: list[str]) -> tuple[list[Ca
     return candidates, [name for name in passed_over if not name.endswith(DATA_EXTENSIONS)]
 
 
-def candidates_of(manifest: Manifest) -> list[Candidate]:
+def candidates_of(manifest: Manifest, location: str) -> list[Candidate]:
     """An Ollama model, and then its projector, adapter or draft model."""
-    candidate = Candidate(os.path.dirname(manifest.path), (manifest.name,), manifest=manifest)
+    candidate = Candidate(os.path.dirname(manifest.path), (manifest.name,), location, manifest=manifest)
     try:
         folder = OllamaFolder(manifest)
     except TensordocError as error:

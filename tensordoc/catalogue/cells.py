@@ -1,6 +1,7 @@
 """How a row's values are worded, and how they are fitted to a terminal."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tensordoc import wording
@@ -75,12 +76,20 @@ class TextTable:
         room = width - sum(others) - 2 * len(self._headings)
         self._widths = [min(longest_name, max(room, _NARROWEST_NAME)), *others]
         self.heading = self._line(self._headings)
+        self._uses = Counter(map(self._fitted_name, rows))
 
     def line(self, row: ModelRow) -> str:
-        name, *others = self._cells(row)
+        return self._line([self._fitted_name(row), *self._cells(row)[1:]])
+
+    def is_ambiguous(self, row: ModelRow) -> bool:
+        """What was cut from its name is all that tells it from another row."""
+        return self._uses[self._fitted_name(row)] > 1
+
+    def _fitted_name(self, row: ModelRow) -> str:
+        name = one_line(row.name)
         if display_width(name) > self._widths[0]:
             name = name.removesuffix(_LONGEST_EXTENSION)
-        return self._line([name, *others])
+        return _elided(name, self._widths[0])
 
     def _cells(self, row: ModelRow) -> list[str]:
         what = _SHORT_KINDS.get(kind(row), kind(row))

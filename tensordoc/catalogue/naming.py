@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from tensordoc.catalogue.places import public_parts, shortest_distinct
 from tensordoc.catalogue.reading import Examined
 from tensordoc.catalogue.rows import ModelRow
 from tensordoc.formats.table import FORMATS
@@ -30,13 +31,8 @@ def listed_models(examined: Sequence[Examined], budget: int | None) -> list[List
         wholes[part.candidate.manifest or part.candidate.pipeline or part.row.path].append(part)
     entries = [ListedModel(_joined(parts, budget), parts) for parts in wholes.values()]
 
-    choices = [_names(entry) for entry in entries]
-    # A name gives way to the next longer one for as long as another row has it too.
-    for _ in range(max(map(len, choices), default=0)):
-        uses = Counter(names[0] for names in choices)
-        choices = [names[1:] if uses[names[0]] > 1 and names[1:] else names for names in choices]
-    named = zip(entries, choices, strict=True)
-    return [entry._replace(row=entry.row._replace(name=names[0])) for entry, names in named]
+    named = zip(entries, shortest_distinct(list(map(_names, entries))), strict=True)
+    return [entry._replace(row=entry.row._replace(name=name)) for entry, name in named]
 
 
 def _without_modules(examined: Sequence[Examined]) -> list[Examined]:
@@ -54,7 +50,7 @@ def _names(entry: ListedModel) -> list[str]:
     """Shortest first."""
     candidate = entry.parts[0].candidate
     if candidate.manifest:
-        return [candidate.manifest.name]
+        return [candidate.manifest.name, candidate.location + candidate.manifest.name]
     folder = os.path.abspath(candidate.pipeline or candidate.folder).replace(os.sep, "/")
     is_the_folder = candidate.pipeline or distributed.is_slice(candidate.names[0])
     file = "" if is_the_folder else re.sub(r"\.index(?=.*\.json$)|\.json$", "", candidate.names[0])
@@ -62,15 +58,15 @@ def _names(entry: ListedModel) -> list[str]:
         file = without_shard_number(file)
     if cached := re.search(_IN_THE_CACHE, f"{folder}/{file}"):
         repository, revision, inner = cached[1].replace("--", "/"), cached[2][:7], cached[3].rstrip("/")
-        return [repository, f"{repository}/{inner}".rstrip("/"), f"{repository}@{revision}/{inner}".rstrip("/")]
+        exact = f"{repository}@{revision}/{inner}".rstrip("/")
+        cache = candidate.location.partition("models--")[0]
+        return [repository, f"{repository}/{inner}".rstrip("/"), exact, cache + exact]
     if candidate.fault and (cached := re.search(_CACHED_BLOBS, folder)):  # An unfinished download has no name yet.
         repository = cached[1].replace("--", "/")
-        return [repository, f"{repository}/blobs/{file}"]
-    above, _, parent = folder.rpartition("/")
+        return [repository, f"{repository}/blobs/{file}", entry.row.location]
+    above, parent = ["", "", *public_parts(folder)][-2:]
     if re.fullmatch(INNER_FOLDER, parent):
-        parent = f"{above.rpartition('/')[2]}/{parent}"
-    if folder == os.path.expanduser("~").replace(os.sep, "/"):
-        parent = "~"
+        parent = f"{above}/{parent}"
     if not file:
         return [parent, entry.row.location or parent]
     names = [f"{parent}/{file}", entry.row.location]

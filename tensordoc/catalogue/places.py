@@ -2,9 +2,12 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 from typing import NamedTuple
 
+from tensordoc.distinct import distinct
 from tensordoc.errors import MissingFileError, TensordocError
 from tensordoc.sources import ollama
 from tensordoc.sources.locate import is_ollama, is_remote, without_credentials
@@ -19,18 +22,48 @@ class SearchPlace(NamedTuple):
 
 
 def places_for(folders: Sequence[str]) -> list[SearchPlace]:
-    return [_typed(folder) for folder in folders] if folders else list(_usual())
+    """No two have the same label."""
+    places = _typed(folders) if folders else list(_usual())
+    labels = distinct(place.label for place in places)
+    return [place._replace(label=label) for place, label in zip(places, labels, strict=True)]
 
 
-def _typed(folder: str) -> SearchPlace:
+def shortest_distinct(choices: list[list[str]]) -> list[str]:
+    """A name gives way to the next longer one for as long as another has it too."""
+    for _ in range(max(map(len, choices), default=0)):
+        uses = Counter(names[0] for names in choices)
+        choices = [names[1:] if uses[names[0]] > 1 and names[1:] else names for names in choices]
+    return distinct(names[0] for names in choices)
+
+
+def public_parts(path: str) -> list[str]:
+    """The folders that lead to it, from ~ if it lies at home. None of those above it has the user's name."""
+    absolute, home = PurePath(os.path.abspath(path)), PurePath(os.path.expanduser("~"))
+    parts = ["~", *absolute.relative_to(home).parts] if absolute.is_relative_to(home) else list(absolute.parts[1:])
+    return [*("…" if part == home.name else part for part in parts[:-1]), *parts[-1:]]
+
+
+def _typed(folders: Sequence[str]) -> list[SearchPlace]:
+    for folder in folders:
+        _check(folder)
+    by_path = {os.path.abspath(folder): folder for folder in folders}
+    labels = shortest_distinct(list(map(_labels, by_path)))
+    return list(map(SearchPlace, by_path.values(), labels))
+
+
+def _check(folder: str) -> None:
     if is_remote(folder) or is_ollama(folder):
         shown = without_credentials(folder)
         raise TensordocError(f"{shown}: list reads folders on this machine. For a report, leave out `list`.")
     if not os.path.exists(folder):
         raise MissingFileError(f"{folder}: no such folder. Check the path, and that it is not a broken link.")
-    absolute = os.path.abspath(folder)
+
+
+def _labels(absolute: str) -> list[str]:
+    """Shortest first."""
     known = {os.getcwd(): _HERE, os.path.expanduser("~"): "the home folder"}
-    return SearchPlace(folder, known.get(absolute) or os.path.basename(absolute) or "the root folder")
+    parts = [known[absolute]] if absolute in known else public_parts(absolute) or ["the root folder"]
+    return ["/".join(parts[start:]) for start in reversed(range(len(parts)))]
 
 
 def _usual() -> Iterator[SearchPlace]:

@@ -42,7 +42,7 @@ class Search:
             if os.path.isdir(place.path):
                 waiting.append(_Visit(path=place.path, location=f"{place.label}/" if len(places) > 1 else ""))
             elif place.exists:
-                self.candidates += _candidates_with(place.path)
+                self.candidates += _candidates_with(place.path, place.label[: place.label.rfind("/") + 1])
         # Links come last, so that a folder is met under its own name if it is met at all.
         while waiting or links:
             visit = waiting.popleft() if waiting else links.popleft()
@@ -74,7 +74,7 @@ class Search:
         if "blobs" in folders:
             for manifest in manifests(path):
                 for build in manifest.builds():
-                    self.candidates += candidates_of(build)
+                    self.candidates += candidates_of(build, location)
             folders = [name for name in folders if name not in NAME_FOLDERS]  # A tag may end in .gguf.
         components = _components(path, folders) if _PIPELINE_INDEX in is_folder and not pipeline else []
         return [
@@ -91,11 +91,11 @@ class Search:
             self.candidates += [blob for path, blob in blobs.items() if path not in named]
 
 
-def _candidates_with(file: str) -> list[Candidate]:
+def _candidates_with(file: str, location: str) -> list[Candidate]:
     """For a file that was given in place of a folder."""
     folder, name = os.path.split(file)
-    beside, _ = candidates_in(folder, "", sorted(LocalFolder(folder).beside(name) or ()))
-    return [candidate for candidate in beside if name in candidate.names] or [Candidate(folder, (name,))]
+    beside, _ = candidates_in(folder, location, sorted(LocalFolder(folder).beside(name) or ()))
+    return [candidate for candidate in beside if name in candidate.names] or [Candidate(folder, (name,), location)]
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

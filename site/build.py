@@ -33,7 +33,7 @@ def install_dependencies(folder: Path) -> None:
 def precompile(work: Path, dependencies: Path, pyodide: Path) -> list[Path]:
     sources = {"": dependencies, "tensordoc": ROOT / "tensordoc", "tensordoc/templates": ROOT / "templates"}
     for place, source in sources.items():
-        shutil.copytree(source, work / "app" / place, ignore=NOT_FOR_THE_BROWSER)
+        shutil.copytree(source, work / "app" / place, ignore=NOT_FOR_THE_BROWSER, dirs_exist_ok=True)
     (work / "examples").mkdir()
     for example in (EXAMPLE, ROOT / "examples/mossfox-loha.safetensors"):
         shutil.copy(example, work / "examples")

@@ -1,11 +1,13 @@
 """The static site, on a plain server. `make test-site` builds it and runs these."""
 
+import json
 import re
+from pathlib import PurePosixPath
 
 import pytest
 from playwright.sync_api import expect
 
-from helpers.builders import LOHA, PEBBLE, ones, write_gguf, write_layout
+from helpers.builders import LOHA, PEBBLE, ROOT, ones, write_gguf, write_layout
 from helpers.drop_page import drag, drop, listed, remove, report, save, walk_back_through_two_reports, write_adapter
 from helpers.onnx_files import external, write_onnx
 from helpers.static_host import static_host
@@ -166,3 +168,37 @@ def test_the_site_carries_its_licences(site_host):
     text = (site_host.folder / "licences.txt").read_text("utf-8")
     for words in ("Mozilla Public License", "PYTHON SOFTWARE FOUNDATION", "Pallets", "humanize", "mdurl"):
         assert words in text
+
+
+@pytest.mark.parametrize(
+    "notice",
+    [
+        r"stackframe\n=+\n\n.*\n\nCopyright \(c\) 2017 Eric Wendelin",
+        r"error-stack-parser\n=+\n\n.*\n\nCopyright \(c\) 2017 Eric Wendelin",
+        r"Copyright \(c\) 2012 Pierre Curto",  # MiniLZ4
+        r"Copyright .* Emscripten authors",
+        r"Copyright .* Rich Felker",  # musl
+        r"Copyright .* Anthony Green",  # libffi
+        r"Copyright .* Expat maintainers",
+        r"Copyright .* HACL\* Contributors",
+        r"Copyright .* Daan Leijen",  # mimalloc
+        r"Copyright .* Stefan Krah",  # mpdecimal
+        r"Copyright .* Meta Platforms",  # Zstandard
+        r"Copyright .* Makoto Matsumoto",  # CPython's random numbers
+        r"Copyright .* Vinay Sajip",  # logging, in a comment of its own
+        r"Copyright .* Unicode, Inc",
+        r"\(C\) .* Jean-loup Gailly",  # zlib
+        r"\(C\) .* Julian R Seward",  # bzip2
+        r"LLVM Exceptions",
+    ],
+)
+def test_the_site_carries_the_notices_of_what_is_inside_pyodide(site_host, notice):
+    assert re.search(notice, (site_host.folder / "licences.txt").read_text("utf-8"))
+
+
+def test_every_script_that_pyodide_vendors_has_a_notice(site_host):
+    source_map = json.loads((ROOT / "build/site-tools/node_modules/pyodide/pyodide.mjs.map").read_text("utf-8"))
+    vendored = {
+        PurePosixPath(path).stem for path in source_map["sources"] if re.search("vendor|node_modules", path)
+    }
+    assert vendored and vendored <= set((site_host.folder / "licences.txt").read_text("utf-8").splitlines())

@@ -65,7 +65,13 @@ def candidates_in(path: str, location: str, listing: list[str]) -> tuple[list[Ca
     candidates = [Candidate(path, (name,), location, fault=_UNFINISHED) for name in unfinished]
     # The loader only asks whether any other model might own the folder's config, so a few of them will do.
     rivals = [name for name in weights if name.lower().endswith(_RIVAL_EXTENSIONS)]
-    neighbours = (*indexes, *_SIDECARS.intersection(listing), *rivals[:1], *rivals[-1:], *weights[:2])
+    neighbours = (
+        *indexes,
+        *(name for name in listing if name.lower() in _SIDECARS),
+        *rivals[:1],
+        *rivals[-1:],
+        *weights[:2],
+    )
     for names in file_sets(folder, indexes, weights, listing):
         candidates.append(Candidate(path, tuple(names), location, neighbours))
     taken = {name for candidate in candidates for name in candidate.names}

@@ -15,7 +15,9 @@ def test_an_ema_copy_is_not_counted_and_its_size_is_given(tmp_path, name_of_copy
     found = document(write_layout(tmp_path / "full.safetensors", shapes))
     assert (found["totals"]["parameters"], found["totals"]["bits_per_weight"]) == (64, 16)
     assert "takes 128 bytes, or 256 bytes with its EMA copy." in found["summary"]
-    assert "Without the EMA copy (128 bytes), the weights alone would take 128 bytes" in found["notes"][-1]["message"]
+    assert (
+        "Without the EMA copy (128 bytes), the weights alone would take 128 bytes" in found["notes"][-1]["message"]
+    )
 
 
 @pytest.mark.parametrize("prefix", ["ema_model.", "model_ema.", "ema."])

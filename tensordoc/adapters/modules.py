@@ -76,17 +76,22 @@ class AdapterSettings:
         declared = as_number(as_object(self._checkpoint.adapter_config.get("lora_parameters")).get("scale"))
         if declared is not None:
             return declared
-        config, has_own_alpha = self.peft(module.name).values, "alpha" in module.parts
+        peft, has_own_alpha = self.peft(module.name), "alpha" in module.parts
+        # PEFT and MLX keep alpha in a config, so without one it is unknown. Elsewhere no alpha means the rank.
+        needs_config = module.name.startswith("base_model.") or "mlx_up" in module.parts or peft.values
+        if algorithm == "LoKr" and rank is None:
+            # LyCORIS and ComfyUI ignore alpha where both factors are whole. PEFT divides it by its config's r.
+            if has_own_alpha or not needs_config:
+                return 1.0
+            rank = peft.rank(module.name)
         # AdaLoRA divides by the rank that it began with, however much was pruned.
-        divisor = as_number(config.get("init_r")) if algorithm == "AdaLoRA" else rank
+        divisor = as_number(peft.values.get("init_r")) if algorithm == "AdaLoRA" else rank
         if alpha and divisor and divisor >= 1:
             # LyCORIS has already multiplied the stored alpha by the root of the rank, except in GLoRA.
             takes_root = self.is_rank_stabilised(module.name) and (algorithm == "GLoRA" or not has_own_alpha)
             return alpha / (math.sqrt(divisor) if takes_root else divisor)
-        # PEFT and MLX keep alpha in a config, so without one it is unknown. Elsewhere no alpha means the rank.
-        needs_config = module.name.startswith("base_model.") or "mlx_up" in module.parts or config
         defaults_to_rank = alpha == 0 if has_own_alpha else not needs_config
-        return 1.0 if defaults_to_rank or (algorithm == "LoKr" and rank is None) else None
+        return 1.0 if defaults_to_rank else None
 
     def is_rank_stabilised(self, module_name: str) -> bool:
         return (

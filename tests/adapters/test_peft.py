@@ -128,3 +128,24 @@ def test_a_merged_model_beside_an_adapters_config_is_a_model(tmp_path):
         tmp_path / "model.safetensors", {"model.q.weight": (16, 16)}, adapter_config={"peft_type": "VERA"}
     )
     assert document(path)["kind"] == "model"
+
+
+@pytest.mark.parametrize(
+    ("config", "scale"),
+    [
+        ({"peft_type": "LOKR", "r": 8, "alpha": 32}, 4),
+        ({"peft_type": "LOKR", "r": 8, "alpha": 32, "rank_pattern": {"q": 16}, "alpha_pattern": {"q": 4}}, 0.25),
+        ({"peft_type": "LOKR", "alpha": 32}, None),
+        ({}, None),
+    ],
+)
+def test_a_lokr_with_whole_factors_is_scaled_by_its_config(tmp_path, config, scale):
+    report = saved(tmp_path, {f"{LAYER}.q.lokr_w1": (4, 4), f"{LAYER}.q.lokr_w2": (4, 4)}, **config)
+    assert (by_module(report, "rank"), by_module(report, "scale")) == ([None], [scale])
+
+
+@pytest.mark.parametrize("module", ["lycoris_blocks_0_q", "diffusion_model.blocks.0.q"])
+def test_lycoris_and_comfy_ui_do_not_scale_whole_factors(tmp_path, module):
+    shapes = {f"{module}.lokr_w1": (4, 4), f"{module}.lokr_w2": (4, 4)}
+    path = write_layout(tmp_path / "a.safetensors", shapes, {"ss_network_alpha": "32", "ss_network_dim": "8"})
+    assert by_module(document(path), "scale") == [1]

@@ -1,6 +1,7 @@
 """An importance matrix, which has a sum for each input of each weight that it measured."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping, Sequence
 
 from tensordoc import wording
 from tensordoc.analysis import Analysis
@@ -17,6 +18,8 @@ _NO_PROOF = "Matching shapes do not prove that it was measured on this model, si
 
 def fit_of_importance(matrix: Analysis, base: Analysis) -> Fit:
     matches = match_all(matrix, list(_measured_layers(matrix)), components_of(base))
+    stored = {tensor.name: tensor.shape for tensor in base.checkpoint.tensors} if base.has_llama_cpp_names else {}
+    matches = [_with_all_inputs(match, stored) for match in matches]
     verdict, reason = _judge(matches, base)
     return explain.fit_of_matches(verdict, reason, matches, _NO_PROOF)
 
@@ -25,9 +28,22 @@ def _measured_layers(matrix: Analysis) -> Iterator[AdaptedLayer]:
     for module in matrix.structure.modules:
         for tensor in module.parts.values():
             if tensor.name.endswith(".in_sum2") and tensor.shape:
-                inputs, experts = (*tensor.shape, 1)[:2]
-                shape = Shape(inputs=inputs, experts=experts if module.meaning.area == "expert" else None)
+                inputs, rows = (*tensor.shape, 1)[:2]
+                is_by_expert = module.meaning.area == "expert" and rows > 1
+                shape = Shape(inputs=inputs, experts=rows) if is_by_expert else Shape(inputs=tensor.elements)
                 yield AdaptedLayer(module.name, module.group, module.meaning, shapes=(shape,))
+
+
+def _with_all_inputs(match: Match, stored: Mapping[str, Sequence[int]]) -> Match:
+    """One row of sums covers every matrix of a stack: latent attention's heads, or a converted file's experts."""
+    if not match.target or match.layer.shapes[0].experts:
+        return match
+    shape, lengths = match.target.shape, stored.get(f"{match.target.weights[0].name}.weight", ())
+    if len(lengths) > 2:
+        shape = Shape(inputs=lengths[0] * math.prod(lengths[2:]))
+    elif shape.experts:
+        shape = Shape(inputs=shape.inputs and shape.inputs * shape.experts)
+    return match._replace(target=match.target._replace(shape=shape))
 
 
 def _judge(matches: list[Match], base: Analysis) -> tuple[Verdict, str]:

@@ -1,5 +1,6 @@
 """The figures of an importance matrix: the mean square of what each column of a weight is multiplied by."""
 
+import math
 from typing import NamedTuple
 
 from tensordoc import wording
@@ -17,13 +18,14 @@ class Importance(NamedTuple):
     """Of one weight, or of a piece of it."""
 
     reader: TensorReader
-    sums: Tensor  # a row for each expert, or only one
-    counts: Tensor  # how many tokens each row is a sum over
-    rows_of_expert: int  # in the weight
+    sums: Tensor  # one for each column of each matrix, where the weight is a stack of experts or of heads
+    counts: Tensor  # how many tokens they are sums over: a count for each matrix, or one for all
+    matrices: int
+    rows_of_matrix: int
     first: int  # the element of the weight at which the piece begins
 
     def columns(self) -> Numbers:
-        """A row for each expert. As in llama.cpp, one that no token reached has 1 in every column."""
+        """A row for each matrix. As in llama.cpp, an expert that no token reached has 1 in every column."""
         sums, counts = (decode(self.reader, each, 0, each.elements) for each in (self.sums, self.counts))
         if not all(np.isfinite(each).all() and each.min() >= 0 for each in (sums, counts)):
             raise _fault(self.reader.checkpoint, f"{self.sums.name} is negative or not finite. Measure it again.")
@@ -31,13 +33,13 @@ class Importance(NamedTuple):
         is_measured = (counts > 0) & sums.any(axis=1, keepdims=True)
         means = np.divide(sums, counts, out=np.ones_like(sums), where=is_measured)
         scaled: Numbers = (means / means.max()).astype(np.float32)
-        return scaled
+        return scaled.reshape(self.matrices, -1)
 
     def of_chunk(self, columns: Numbers, start: int, count: int) -> Numbers:
         """The importance of each element in a run."""
         start, width = self.first + start, columns.shape[1]
         rows = np.arange(start // width, (start + count - 1) // width + 1)
-        importances: Numbers = columns[rows // self.rows_of_expert].ravel()
+        importances: Numbers = columns[rows // self.rows_of_matrix].ravel()
         return importances[start % width :][:count]
 
 
@@ -59,12 +61,12 @@ class ImportanceMatrix:
             if reason := obstacle(self._checkpoint, tensor, self._packing):
                 raise _fault(self._checkpoint, f"{tensor.name} cannot be read: {reason}.")
         shape = model.torch_shape(whole)
-        width, experts = (shape or (1,))[-1], counts.elements
-        if experts not in (1, *shape[:-2]) or sums.elements != width * experts:
+        width, matrices = (shape or (1,))[-1], math.prod(shape[:-2])
+        if counts.elements not in (1, matrices) or sums.elements != width * matrices:
             has = f"{sums.elements:,} sums for {whole.name}, whose shape is {wording.shape(whole.shape)}"
             raise _fault(self._checkpoint, f"it has {has}. It was measured on another model.")
         first = (piece.data_offset - whole.data_offset) * whole.elements // whole.bytes
-        return Importance(self._reader, sums, counts, whole.elements // width // experts, first)
+        return Importance(self._reader, sums, counts, matrices, whole.elements // width // matrices, first)
 
 
 def _fault(matrix: Checkpoint, message: str) -> TensordocError:

@@ -54,6 +54,16 @@ def test_separate_experts_get_their_own_rows(tmp_path):
     assert last["weighted_error"] == weighted(BASE[EXPERTS][2], CHANGED[EXPERTS][2], SUMS[EXPERTS][2])
 
 
+@pytest.mark.parametrize("name", ["blk.0.attn_k_b.weight", EXPERTS])
+def test_the_matrices_of_a_stack_may_share_one_count(tmp_path, name):
+    sums = SUMS[EXPERTS] * np.float32([[1], [0], [9]])
+    matrix = write_matrix(tmp_path / "i.gguf", {name: sums.ravel()}, {name: np.float32([512])})
+    before = write_gguf(tmp_path / "a.gguf", {name: BASE[EXPERTS]})
+    after = write_gguf(tmp_path / "b.gguf", {name: CHANGED[EXPERTS]})
+    values = tensordoc.diff(before, after, imatrix=matrix).to_dict()["values"]
+    assert values[name]["weighted_error"] == weighted(BASE[EXPERTS], CHANGED[EXPERTS], sums[:, None, :])
+
+
 def test_without_the_flag_a_model_made_with_one_is_pointed_out(run, models):
     found = run("diff", *models, "--values", "--json").json
     assert found["notes"][0]["message"].startswith("B was made with an importance matrix")
@@ -64,6 +74,7 @@ def test_without_the_flag_a_model_made_with_one_is_pointed_out(run, models):
     ("sums", "cause"),
     [
         ({DOWN: ones(1, 64)}, "measured on another model"),
+        ({EXPERTS: ones(2 * 96)}, "measured on another model"),
         ({DOWN: ones(1, 96) * np.nan}, "negative or not finite"),
         ({"blk.9.ffn_down.weight": ones(1, 96)}, "names no tensor of either model"),
     ],

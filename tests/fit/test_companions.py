@@ -129,6 +129,17 @@ def test_an_importance_matrix_counts_experts(fit, gguf):
     assert "4 experts" in fit(matrix, gguf({"blk.0.ffn_up_exps.weight": (8, 16, 32)}, {})).reason
 
 
+@pytest.mark.parametrize(
+    ("name", "sums", "counts"),
+    [("attn_k_b", (32,), (1,)), ("attn_v_b", (4, 8), (4, 1)), ("ffn_up_exps", (32,), (1,))],
+)
+def test_an_importance_matrix_has_sums_for_every_matrix_of_a_stack(fit, gguf, name, sums, counts):
+    weight = f"blk.0.{name}.weight"
+    matrix = gguf({f"{weight}.in_sum2": sums, f"{weight}.counts": counts}, {"general.type": "imatrix"})
+    assert fit(matrix, gguf({weight: (4, 16, 8)}, {})).verdict == "fits"
+    assert fit(matrix, gguf({weight: (2, 4, 8)}, {})).verdict == "no"
+
+
 def unet(text_width, places=("down_blocks.0", "mid_block", "up_blocks.1")):
     shapes = {"conv_in.weight": (320, 4, 3, 3), "time_embedding.linear_1.weight": (1280, 320)}
     for place in places:

@@ -35,6 +35,12 @@ OTHER_WEIGHTS = (
 )
 _SNIFF_BYTES = 4096
 _FETCH_POINTER = "Fetch the real file with `git lfs pull`, or read it in place as hf://OWNER/REPO/FILE."
+# It has no magic number: a count of entries comes first, and then the length and the name of a weight.
+_LEGACY_IMATRIX = rb"(?s)..\0\0[^\0]\0\0\0[\w.]+\.weight"
+_CONVERT_IMATRIX = (
+    "this is an importance matrix in llama.cpp's legacy format (imatrix.dat), which tensordoc does not read. "
+    "Convert it with `llama-imatrix -m MODEL.gguf --in-file FILE -o imatrix.gguf`."
+)
 
 # The first pattern that matches the start of the file wins.
 _DIAGNOSES = (
@@ -99,6 +105,8 @@ _UNRECOGNISED = f"this is neither {table.titles('nor')}. Check that it is the mo
 
 def parse(stream: Stream) -> Header | ShardIndex:
     start = stream.read_at(0, _SNIFF_BYTES)
+    if re.match(_LEGACY_IMATRIX, start):  # Its count may look like the start of another format.
+        raise TensordocError(_CONVERT_IMATRIX)
     if found := table.sniff(start):
         return _explain_joined(found.parse(stream), stream)
     text = start.decode(json.detect_encoding(start), "ignore").lstrip()

@@ -13,6 +13,8 @@ from tensordoc.fit.result import Fit, Verdict
 from tensordoc.fit.targets import Match
 from tensordoc.structure.layer_shapes import Shape
 
+# The converter cuts these out of one weight, head by head, so their inputs are not those of that weight.
+_BY_HEAD = ("attn_k_b", "attn_v_b")
 _NO_PROOF = "Matching shapes do not prove that it was measured on this model, since fine-tunes share their shapes."
 
 
@@ -38,6 +40,8 @@ def _with_all_inputs(match: Match, stored: Mapping[str, Sequence[int]]) -> Match
     """One row of sums covers every matrix of a stack: latent attention's heads, or a converted file's experts."""
     if not match.target or match.layer.shapes[0].experts:
         return match
+    if match.target.is_regrouped and match.layer.name.endswith(_BY_HEAD):
+        return match._replace(target=None)
     shape, lengths = match.target.shape, stored.get(f"{match.target.weights[0].name}.weight", ())
     if len(lengths) > 2:
         shape = Shape(inputs=lengths[0] * math.prod(lengths[2:]))

@@ -6,7 +6,7 @@ import pytest
 
 import tensordoc
 
-from helpers.builders import ones, write_gguf
+from helpers.builders import ones, write_gguf, write_layout
 
 WORDS = [f"word{number}" for number in range(200)]
 
@@ -138,6 +138,13 @@ def test_an_importance_matrix_has_sums_for_every_matrix_of_a_stack(fit, gguf, na
     matrix = gguf({f"{weight}.in_sum2": sums, f"{weight}.counts": counts}, {"general.type": "imatrix"})
     assert fit(matrix, gguf({weight: (4, 16, 8)}, {})).verdict == "fits"
     assert fit(matrix, gguf({weight: (2, 4, 8)}, {})).verdict == "no"
+
+
+def test_sums_by_head_say_nothing_against_the_weight_that_they_were_cut_from(fit, gguf, tmp_path):
+    shapes = {"blk.0.attn_k_b.weight.in_sum2": (32,), "blk.0.attn_v_b.weight.in_sum2": (64,)}
+    base = write_layout(tmp_path / "base.safetensors", {"model.layers.0.self_attn.kv_b_proj.weight": (56, 16)})
+    result = fit(gguf(shapes, {"general.type": "imatrix"}), base)
+    assert (result.verdict, "compare it with a GGUF file" in result.reason) == ("unknown", True)
 
 
 def unet(text_width, places=("down_blocks.0", "mid_block", "up_blocks.1")):

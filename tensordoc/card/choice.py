@@ -25,7 +25,7 @@ class Choice(NamedTuple):
 def choose(entries: Sequence[CardEntry]) -> Choice:
     """As --budget does, it compares the weights alone where the model has no estimate of its memory."""
     has_estimate = entries[-1].report.memory is not None
-    needs = [(entry.needed_bytes if has_estimate else entry.report.totals.bytes, entry) for entry in entries]
+    needs = [(_with_checkpoints(entry) if has_estimate else entry.report.totals.bytes, entry) for entry in entries]
     known = [(needed, entry) for needed, entry in needs if needed and not entry.is_damaged]
     picks: list[Pick] = []
     for gibibytes in _COMMON_GIBIBYTES:
@@ -51,6 +51,12 @@ def with_experts_on_cpu(entry: CardEntry, context: int | None) -> dict[int, Plac
     offload = Offload(memory, analysis.structure, analysis.design.main.stack)
     placements = {gibibytes: offload.with_most_experts(gibibytes * _GIB) for gibibytes in _COMMON_GIBIBYTES}
     return {gibibytes: each for gibibytes, each in placements.items() if each and each.cpu_moe_layers}
+
+
+def _with_checkpoints(entry: CardEntry) -> int | None:
+    """The table is also for those who run on the CPU, where all is in one memory."""
+    memory = entry.report.memory
+    return entry.needed_bytes + memory.checkpoint_bytes if memory and entry.needed_bytes else None
 
 
 def _room(gibibytes: int) -> int:

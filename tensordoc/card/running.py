@@ -40,7 +40,7 @@ def steps_to_run(
     program, *options = command
     is_generator = program != "llama-embedding"
     if projector and is_generator and not projector.may_not_load:
-        program, options = "llama-cli", ["--mmproj", files[1].local_path, *_memory_options(entry.report)]
+        program, options = "llama-cli", ["--mmproj", files[1].local_path, *_chat_options(entry.report)]
     downloads = [command for file in files for command in file.download()]
     text = "With [llama.cpp](https://github.com/ggml-org/llama.cpp)"
     if downloads:
@@ -62,12 +62,13 @@ def _llama_cpp(report: Report) -> list[str]:
     if not writes_text(report.analysis):
         return []
     if report.checkpoint.chat_templates:
-        return ["llama-cli", *_memory_options(report)]
-    return ["llama-completion", *_memory_options(report), "-n", "128", "-p", "Once upon a time"]
+        return ["llama-cli", *_chat_options(report)]
+    options = report.memory.options if report.memory else []  # It makes no context checkpoints.
+    return ["llama-completion", *options, "-n", "128", "-p", "Once upon a time"]
 
 
-def _memory_options(report: Report) -> list[str]:
-    return report.memory.options if report.memory else []
+def _chat_options(report: Report) -> list[str]:
+    return report.memory.chat_options if report.memory else []
 
 
 def _ollama(model: Published, everything: Sequence[CardEntry]) -> UsageStep:

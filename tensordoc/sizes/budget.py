@@ -66,15 +66,20 @@ def judge_budget(budget: int, offload: Offload | None, totals: Totals, kind: Kin
         cpu_moe_layers=advised.cpu_moe_layers if offload.has_experts and has_every_layer else None,
         system_bytes=advised.system_bytes,
     )
-    left_out = (
-        "the runtime's own memory" if memory.has_compute_buffer else "compute buffers and the runtime's own memory"
-    )
+    uncounted = {
+        "compute buffers": not memory.has_compute_buffer,
+        "context checkpoints": memory.upper_bound,  # Their size depends on which layers slide.
+        "the runtime's own memory": True,
+    }
+    left_out = wording.some([name for name, applies in uncounted.items() if applies])
     only_experts_help = figures.cpu_moe_layers and not (figures.largest_context or figures.largest_context_q8_0)
+    advice = _advice(budget, advised, offload)
     sentences = [
         _verdict(figures, memory),
         memory.overreach,
         "" if only_experts_help else _contexts(figures, memory),
-        _advice(budget, advised, offload),
+        advice,
+        f"Of that, {memory.checkpoint_remark}" if memory.checkpoint_bytes and advice else "",
         f"These are estimates, and leave out {left_out}.",
     ]
     return figures._replace(answer=" ".join(filter(None, sentences)))
@@ -84,7 +89,7 @@ def server_options(budget: int, offload: Offload) -> list[str]:
     """Without -np 1, llama-server keeps a window and a recurrent state for each of four sequences."""
     advised = offload.best(budget)
     experts = ["--n-cpu-moe", str(advised.cpu_moe_layers)] if advised.cpu_moe_layers and advised.gpu_layers else []
-    return [*offload.memory.options, "-np", "1", "-ngl", str(advised.gpu_layers), *experts]
+    return [*offload.memory.chat_options, "-np", "1", "-ngl", str(advised.gpu_layers), *experts]
 
 
 def _by_weights(budget: int, totals: Totals, kind: Kind) -> Budget:

@@ -18,6 +18,10 @@ Accuracy = Literal["estimate", "upper_bound", "rough"]
 _DEFAULT_CONTEXT = 8192
 _CONTEXTS = (2048, _DEFAULT_CONTEXT, 32768, 131072)
 CELL_PADDING = 256
+# llama-server and llama-cli keep copies of a window's cache and of a recurrent state, which cannot be rolled back.
+_DEFAULT_CHECKPOINTS = 32
+_CHECKPOINTS = 2  # They make two near the end of a prompt, and the next turn goes on from one of those.
+_CHECKPOINT_OPTIONS = ("--ctx-checkpoints", str(_CHECKPOINTS))
 _STATE_BYTES = 4  # always F32
 # With one of these, an unknown architecture may keep more than a full cache in every layer.
 _SIGNS_OF_MORE = ("attention.indexer.key_length", "attention.key_length_swa", "attention.kv_lora_rank", "num_loops")
@@ -121,6 +125,30 @@ class Memory(NamedTuple):
         return ["-c", str(self.chosen.context), *cache]
 
     @property
+    def checkpoint_bytes(self) -> int:
+        """What the context checkpoints take in system memory, with `chat_options`."""
+        sliding = self.demand._replace(caches=[cache for cache in self.demand.caches if cache.window])
+        copied = sliding.at(self.chosen.context, self.cache_type)
+        return _CHECKPOINTS * (copied.kv_cache_bytes + (copied.recurrent_bytes or 0))
+
+    @property
+    def chat_options(self) -> list[str]:
+        """For llama-server and llama-cli. A design that is not well known may have checkpoints too."""
+        may_have_checkpoints = self.checkpoint_bytes or self.has_recurrent_state or self.accuracy != "estimate"
+        return [*self.options, *(_CHECKPOINT_OPTIONS if may_have_checkpoints else ())]
+
+    @property
+    def checkpoint_remark(self) -> str:
+        """A sentence, if the model has context checkpoints of a known size."""
+        if not self.checkpoint_bytes:
+            return ""
+        uncapped = wording.estimate(self.checkpoint_bytes // _CHECKPOINTS * _DEFAULT_CHECKPOINTS)
+        return (
+            f"llama.cpp's context checkpoints take about {wording.estimate(self.checkpoint_bytes)} of system "
+            f"memory with {' '.join(_CHECKPOINT_OPTIONS)}, and up to {uncapped} without it."
+        )
+
+    @property
     def overreach(self) -> str:
         """A sentence, if the context is longer than the model was trained for."""
         trained, context = self.demand.trained_context, self.chosen.context
@@ -174,7 +202,8 @@ class Memory(NamedTuple):
         compute = "Compute buffers come on top."
         if self.has_compute_buffer:
             compute = "The compute buffer is estimated for flash attention, and differs by back end."
-        return f"{self.label.capitalize()}{basis}{partial} {compute}"
+        checkpoints = f" On top of this, {self.checkpoint_remark}" if self.checkpoint_bytes else ""
+        return f"{self.label.capitalize()}{basis}{partial} {compute}{checkpoints}"
 
 
 def estimate_memory(

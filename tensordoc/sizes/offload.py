@@ -22,7 +22,7 @@ class Placement(NamedTuple):
     gpu_layers: int  # -ngl: the output, and then blocks from the last one backwards
     cpu_moe_layers: int  # --n-cpu-moe: so many blocks, from the first, keep their routed experts in system memory
     card_bytes: int
-    system_bytes: int
+    system_bytes: int  # with the context checkpoints
 
 
 class Offload:
@@ -45,7 +45,7 @@ class Offload:
         return self.memory.demand.at(tokens, cache_type).known_bytes - self._embedding_bytes + self._copied_bytes
 
     def place(self, gpu_layers: int, cpu_moe_layers: int = 0) -> Placement:
-        memory, everything = self.memory, self.memory.chosen.known_bytes
+        memory, everything = self.memory, self.memory.chosen.known_bytes + self.memory.checkpoint_bytes
         if not gpu_layers:
             return Placement(gpu_layers, cpu_moe_layers, card_bytes=0, system_bytes=everything)
         first = self.blocks + 1 - gpu_layers

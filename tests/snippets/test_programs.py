@@ -197,19 +197,47 @@ def test_llama_cpp_shares_a_model_as_the_budget_says(run, software_gpu, experts,
     assert 0 <= report["budget"]["system_bytes"] / 2**20 - int(weights) - int(cache) < 1
 
 
-def test_the_budgets_command_serves_the_model(run):
-    write_llama("jo's model.gguf")
-    command = run("jo's model.gguf", "--budget", "1GB", "--json").json["budget"]["command"]
+def ask_server(command, prompt):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with subprocess.Popen(["sh", "-c", f"exec {command} --port {port} --threads 1"]) as server:
         try:
-            patience = urllib3.Retry(20, allowed_methods=None, status_forcelist=[503], backoff_factor=0.1)
-            question = {"prompt": "Hello", "n_predict": 4, "temperature": 0}
+            patience = urllib3.Retry(
+                60, allowed_methods=None, status_forcelist=[503], backoff_factor=0.1, backoff_max=1
+            )
+            question = {"prompt": prompt, "n_predict": 4, "temperature": 0}
             answer = urllib3.request("POST", f"http://127.0.0.1:{port}/completion", json=question, retries=patience)
         finally:
             server.terminate()
-    assert "pebble pebble" in answer.json()["content"]
+    return answer.json()["content"]
+
+
+def test_the_budgets_command_serves_the_model(run):
+    write_llama("jo's model.gguf")
+    command = run("jo's model.gguf", "--budget", "1GB", "--json").json["budget"]["command"]
+    assert "pebble pebble" in ask_server(command, "Hello")
+
+
+def test_the_context_checkpoints_are_as_many_and_as_large_as_the_budget_says(run, snippets):
+    settings = {"block_count": 2, "context_length": 2048, "embedding_length": 256, "feed_forward_length": 256}
+    settings |= {"attention.head_count": 1, "attention.sliding_window": 256}
+    settings |= {"attention.layer_norm_rms_epsilon": 1e-5}
+    matrices = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")
+    norms = ("attn_norm", "ffn_norm", "post_attention_norm", "post_ffw_norm")
+    tensors = {"token_embd.weight": noise(len(TOKENS), 256), "output_norm.weight": ones(256)}
+    tensors |= {f"blk.{block}.{name}.weight": zeros(256, 256) for block in (0, 1) for name in matrices}
+    tensors |= {f"blk.{block}.{name}.weight": ones(256) for block in (0, 1) for name in norms}
+    metadata = {f"gemma2.{key}": value for key, value in settings.items()}
+    write_model("m.gguf", tensors, metadata | TOKENIZER | CHAT, "gemma2")
+
+    budget = run("m.gguf", "--budget", "1GB", "--json").json["budget"]
+    ask_server(f"{budget['command']} --verbose 2>log", [len(TOKENS) - 1] * 1500)
+    log = Path("log").read_text(errors="replace")
+    sizes = re.findall(r"created context checkpoint \d of 2 .*size = ([\d.]+) MiB", log)
+    counted = budget["system_bytes"] - tensors["token_embd.weight"].nbytes
+    assert counted / 2**20 == pytest.approx(sum(map(float, sizes)), rel=0.02)
+    assert "--ctx-checkpoints 2" in snippets("sh")[0]
+    assert "failed to load" not in shell(snippets("sh")[0])
 
 
 class WholeFiles(Handler):

@@ -26,7 +26,9 @@ class Budget(NamedTuple):
     fits: bool | None
     needed_bytes: int | None  # on the graphics card, with every layer there
     context: int | None = None  # that `fits` and the layers are for; None where only the weights were compared
-    largest_context: int | None = None  # 0 if none fits; never past the trained context
+    largest_context: int | None = (
+        None  # with the whole model on the card; 0 if none fits; never past the trained context
+    )
     largest_context_q8_0: int | None = None
     layers_that_fit: int | None = None  # llama.cpp's -ngl, up to the number of blocks
     experts_on_cpu_bytes: int | None = None  # what is still needed with the routed experts in system memory
@@ -72,12 +74,11 @@ def judge_budget(budget: int, offload: Offload | None, totals: Totals, kind: Kin
         "the runtime's own memory": True,
     }
     left_out = wording.some([name for name, applies in uncounted.items() if applies])
-    only_experts_help = figures.cpu_moe_layers and not (figures.largest_context or figures.largest_context_q8_0)
     advice = _advice(budget, advised, offload)
     sentences = [
         _verdict(figures, memory),
         memory.overreach,
-        "" if only_experts_help else _contexts(figures, memory),
+        *_on_contexts(figures, offload),
         advice,
         f"Of that, {memory.checkpoint_remark}" if memory.checkpoint_bytes and advice else "",
         f"These are estimates, and leave out {left_out}.",
@@ -137,7 +138,28 @@ def _verdict(figures: Budget, memory: Memory) -> str:
     )
 
 
-def _contexts(figures: Budget, memory: Memory) -> str:
+def _on_contexts(figures: Budget, offload: Offload) -> list[str]:
+    """A mixture of experts keeps every layer on the card at a longer context, once its experts are off it."""
+    memory = offload.memory
+    if figures.fits or not offload.has_experts or not memory.demand.caches:
+        return [_contexts(figures, memory)]
+    fits_whole = figures.largest_context or figures.largest_context_q8_0
+    sentences = [_contexts(figures, memory, "fits whole")] if fits_whole else []
+    if figures.cpu_moe_layers:  # The advice says that the context which was asked for fits.
+        return sentences
+    room = figures.bytes - headroom(figures.bytes) + offload.expert_bytes
+    has_q8 = figures.largest_context_q8_0 is not None
+    relieved = figures._replace(
+        largest_context=_largest_context(room, offload, memory.cache_type),
+        largest_context_q8_0=_largest_context(room, offload, "q8_0") if has_q8 else None,
+    )
+    if not fits_whole or (relieved.largest_context or 0) > (figures.largest_context or 0):
+        sentence = _contexts(relieved, memory)
+        sentences.append(f"With only its experts on the CPU, {sentence[0].lower()}{sentence[1:]}")
+    return sentences
+
+
+def _contexts(figures: Budget, memory: Memory, fits: str = "fits") -> str:
     largest, quantised = figures.largest_context, figures.largest_context_q8_0
     if not memory.demand.caches:
         return "It has no KV cache, so the context does not change that."
@@ -150,14 +172,14 @@ def _contexts(figures: Budget, memory: Memory) -> str:
         is_whole = context == memory.demand.trained_context
         return f"its full {context:,} tokens" if is_whole else wording.counted(context, "token")
 
-    opening = f"The largest context that fits is {tokens(largest)}" if largest else "No context fits"
+    opening = f"The largest context that {fits} is {tokens(largest)}" if largest else f"No context {fits}"
     if memory.cache_type not in _WIDER_THAN_Q8:
         return f"{opening}, with this {memory.cache_type} cache."
     if memory.demand.refusal("q8_0"):
         cause = "head size" if memory.demand.has_flash_attention else "architecture"
         return f"{opening}, and its {cause} rules out a q8_0 cache."
     if largest == memory.demand.trained_context:
-        opening = f"Its full context of {largest:,} tokens fits"
+        opening = f"Its full context of {largest:,} tokens {fits}"
         return f"{opening}, so it needs no q8_0 cache."
     if quantised == largest:
         return f"{opening}, and a q8_0 cache would allow no more."

@@ -37,7 +37,8 @@ class Offload:
         ]
         self._embedding_bytes, self._copied_bytes = _embeddings(structure)
         self.blocks = len(blocks)
-        self.has_experts = any(self._expert_bytes)
+        self.expert_bytes = sum(self._expert_bytes)
+        self.has_experts = self.expert_bytes > 0
         self.whole = self.place(self.blocks + 1)
 
     def whole_at(self, tokens: int, cache_type: str) -> int:

@@ -1,3 +1,4 @@
+import re
 import shlex
 
 import pytest
@@ -139,6 +140,24 @@ def test_the_command(tmp_path, monkeypatch, mib, dense_blocks, cpu_moe_layers, o
     budget = document("m.gguf", budget=mib * MIB)["budget"]
     assert budget["cpu_moe_layers"] == cpu_moe_layers
     assert budget["command"] == f"llama-server -m m.gguf -c 8192 -np 1 {options}"
+
+
+@pytest.mark.parametrize(("mib", "whole"), [(500, False), (700, True)])
+def test_the_context_that_fits_with_experts_on_the_cpu(tmp_path, mib, whole):
+    path = model(tmp_path, {"num_local_experts": 64, "num_experts_per_tok": 2}, experts=64)
+    answer = document(path, budget=mib * MIB, context=131072)["budget"]["answer"]
+    assert "No context fits" not in answer
+    assert ("largest context that fits whole" in answer) == whole
+    largest = int(
+        re.search(r"experts on the CPU, the largest context that fits is ([\d,]+)", answer)[1].replace(",", "")
+    )
+    at, past = (document(path, budget=mib * MIB, context=each)["budget"] for each in (largest, largest + 256))
+    assert (at["cpu_moe_layers"], past["cpu_moe_layers"]) == (4, None)
+
+
+def test_no_context_fits_only_where_moving_the_experts_is_not_enough(tmp_path):
+    answer = document(mixture(tmp_path), budget=2 * MIB)["budget"]["answer"]
+    assert "With only its experts on the CPU, no context fits" in answer
 
 
 def test_the_command_names_the_file_and_a_document_names_no_folder(tmp_path, run):

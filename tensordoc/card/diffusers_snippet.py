@@ -8,12 +8,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tensordoc import wording
 from tensordoc.adapters.adapter import TEXTUAL_INVERSION
 from tensordoc.card.downloads import Published, UsageStep
 from tensordoc.card.snippets import PLACEHOLDER, introduction, literal
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity import naming
-from tensordoc.identity.families import candidates
 
 
 class _Form(NamedTuple):
@@ -32,7 +32,7 @@ _UNETS = ("SD1.x", "SD2.x", "SDXL")
 _UNET = r"unet\.(?:down_blocks|mid_block|up_blocks)\..+"
 _KOHYA_CLIP = r"text_model_encoder_layers_\d+_(?:self_attn_(?:[qkv]|out)_proj|mlp_fc[12])"
 _SD3 = ("SD3", "SD3.5 Medium", "SD3.5 Large")
-_WITH_TRANSFORMER_BLOCKS = (*_SD3, "Flux.1", "Flux.2", "HunyuanVideo", "Qwen-Image", "LTX-Video")
+_WITH_TRANSFORMER_BLOCKS = (*_SD3, "Flux.1", "Chroma", "Flux.2", "HunyuanVideo", "Qwen-Image", "LTX-Video")
 _TRANSFORMER_BLOCK = (
     r"transformer\.(?:single_)?transformer_blocks\.\d+\."
     r"(?:attn\d?\.(?:to|add)_.+|(?:ff|ff_context|img_mlp|txt_mlp)\.(?:net|linear_).+"
@@ -85,9 +85,16 @@ def diffusers_step(file: Published) -> UsageStep | None:
         return None
     if report.adapter.algorithm == TEXTUAL_INVERSION:
         return _embedding_step(file)
-    if report.family and _is_safetensors(file) and _is_read_whole(report.checkpoint, report.family.name):
-        return _step([f"pipeline.load_lora_weights({file.loader_arguments(weight_name=file.entry.file_name)})"])
-    return None
+    possible = report.family.possible if report.family and _is_safetensors(file) else ()
+    readers = _read_whole_by(report.checkpoint, possible)
+    if not readers:
+        return None
+    step = _step([f"pipeline.load_lora_weights({file.loader_arguments(weight_name=file.entry.file_name)})"])
+    if len(readers) == len(possible):
+        return step
+    known = wording.some(readers, len(readers))
+    limit = f"Its tensors suit several families, and these lines are known to work only for {known}:"
+    return step._replace(text=f"{step.text.removesuffix(':')}. {limit}")
 
 
 def _step(calls: Sequence[str], imports: Sequence[str] = ()) -> UsageStep:
@@ -134,13 +141,14 @@ def _sdxl_embedding_step(file: Published, token: str) -> UsageStep:
     return _step(calls, imports)
 
 
-def _is_read_whole(checkpoint: Checkpoint, family: str) -> bool:
+def _read_whole_by(checkpoint: Checkpoint, families: Sequence[str]) -> list[str]:
+    """Those of the families whose pipelines load all of it."""
     parts: dict[str, set[str]] = defaultdict(set)
     for tensor in checkpoint.tensors:
         if found := re.fullmatch(_MODULE_AND_PART, tensor.name):
             parts[found[1]].add(found[2])
-    forms = [form for form in _LORA_FORMS if set(candidates(family)) <= set(form.families)]
-    return any(_has_form(parts, form) for form in forms)
+    forms = [form for form in _LORA_FORMS if set(families) & set(form.families) and _has_form(parts, form)]
+    return [family for family in families if any(family in form.families for form in forms)]
 
 
 def _has_form(parts: dict[str, set[str]], form: _Form) -> bool:

@@ -97,10 +97,8 @@ def _judge_without_targets(adapter: Analysis, matches: list[Match]) -> _Judgemen
 def _weigh(judgement: _Judgement, difference: Difference | None) -> _Judgement:
     """Different families mean no, even where the shapes agree, unless the adapter's family is uncertain."""
     verdict, _ = judgement
-    if difference is None or (difference.certainty == "declared" and verdict == "fits"):
+    if difference is None or (not difference.is_certain and verdict == "fits"):
         return judgement
-    if difference.certainty == "alike" and verdict == "fits":
-        return "unknown", f"the shapes agree, but it seems {difference}"
     return "no", str(difference)
 
 

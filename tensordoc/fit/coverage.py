@@ -39,12 +39,12 @@ def _in_stack(adapter: Analysis, base: BaseComponent, stack: str, targets: list[
     blocks, changed = _block_numbers(alike), _block_numbers(targets)
     if changed[-1:] == blocks[-1:]:
         return None
-    is_few = 2 * len(changed) < len(blocks)
-    if not is_few and changed != blocks[: len(changed)]:  # Gaps show that its blocks were chosen.
+    is_few, has_gaps = 2 * len(changed) < len(blocks), changed != blocks[: len(changed)]
+    if not is_few and has_gaps:  # Gaps show that its blocks were chosen.
         return None
     # Unrelated denoisers share their names and widths, as CogVideoX with 42 blocks and Mochi with 48 do.
     is_telling = is_few or base.embedding is None
-    is_doubtful = is_telling and not _is_explained(adapter, base.model)
+    is_doubtful = is_telling and not _is_explained(adapter, base.model, has_gaps)
     return Shortfall(len(changed), len(blocks), is_doubtful, noun=mid_sentence(targets[0].group.terms))
 
 
@@ -52,8 +52,11 @@ def _block_numbers(weights: list[Weight]) -> list[int]:
     return sorted({weight.group.number for weight in weights if weight.group.number is not None})
 
 
-def _is_explained(adapter: Analysis, base: Analysis) -> bool:
+def _is_explained(adapter: Analysis, base: Analysis, has_gaps: bool) -> bool:
     """Its config chose those blocks, or it is known to be of the base's own family."""
     if adapter.checkpoint.adapter_config.get("layers_to_transform") is not None:
         return True
-    return adapter.family is not None and base.family is not None and adapter.family.name == base.family.name
+    if not adapter.family or not base.family:
+        return False
+    # A run of blocks from the first may be the whole of a shallower model that copies them.
+    return base.family.name == adapter.family.name or (has_gaps and base.family.name == adapter.family.possible[0])

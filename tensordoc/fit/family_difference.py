@@ -1,19 +1,18 @@
 """Whether an adapter and a base are known to be of different families."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from tensordoc.adapters.peft import PeftConfig
 from tensordoc.analysis import Analysis
 from tensordoc.identity.architectures import ARCHITECTURES, Architecture
-from tensordoc.identity.families import DECLARING_KEYS, Family, candidates
+from tensordoc.identity.families import Family
 from tensordoc.identity.family_rules import family_row
 
 
 class Difference(NamedTuple):
     made_for: str
     base: str
-    # "declared": only the adapter's metadata says so. "alike": its tensors could be the base's family's too.
-    certainty: Literal["certain", "declared", "alike"]
+    is_certain: bool  # Otherwise only the adapter's metadata says so.
 
     def __str__(self) -> str:
         return f"made for {self.made_for}, and this model is {self.base}"
@@ -21,27 +20,23 @@ class Difference(NamedTuple):
 
 def difference_between(adapter: Analysis, base: Analysis) -> Difference | None:
     if adapter.family and base.family:
-        return _of_families(adapter, adapter.family, base.family)
+        return _of_families(adapter.family, base.family)
     made_for, actual = _made_for(adapter), base.design.architecture
     if not made_for or not actual or (made_for.kin or made_for.gguf) == (actual.kin or actual.gguf):
         return None
     # llama.cpp refuses an adapter of another architecture, and PEFT goes by the names alone.
     is_refused = adapter.has_llama_cpp_names or base.has_llama_cpp_names
-    return Difference(made_for.name, actual.name, certainty="certain" if is_refused else "declared")
+    return Difference(made_for.name, actual.name, is_certain=is_refused)
 
 
 def _block_designs(family: Family) -> set[str]:
-    return {family_row(name).blocks_of or name for name in candidates(family.name)}
+    return {family_row(name).blocks_of or name for name in family.possible}
 
 
-def _of_families(adapter: Analysis, made_for: Family, actual: Family) -> Difference | None:
+def _of_families(made_for: Family, actual: Family) -> Difference | None:
     if _block_designs(made_for) & _block_designs(actual):
         return None
-    if not made_for.is_confirmed:
-        return Difference(made_for.name, actual.name, certainty="declared")
-    alike = {name for rule in family_row(made_for.name).rules for name in rule.alike}
-    is_certain = any(map(adapter.checkpoint.text, DECLARING_KEYS)) or alike.isdisjoint(candidates(actual.name))
-    return Difference(made_for.name, actual.name, certainty="certain" if is_certain else "alike")
+    return Difference(made_for.name, actual.name, is_certain=made_for.is_confirmed)
 
 
 def _made_for(adapter: Analysis) -> Architecture | None:

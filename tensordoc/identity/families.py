@@ -1,10 +1,13 @@
 """Which family of diffusion models a checkpoint belongs to, or an adapter was trained on."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from tensordoc import wording
 from tensordoc.checkpoint import Checkpoint
 from tensordoc.identity.family_rules import FAMILIES, FamilyRow, Rule, Width, family_row, squeezed
+from tensordoc.metadata.embedded_json import as_object, embedded_object
 from tensordoc.model import Finding
 from tensordoc.sizes.schemes.clues import INTEGER_TYPES
 from tensordoc.structure.algorithms import ALGORITHMS, adapted_shape
@@ -16,6 +19,12 @@ class Family(NamedTuple):
     evidence: str
     is_confirmed: bool = True  # by the tensors
     size: str | None = None  # 14B, where a family's models differ in width
+    alike: tuple[str, ...] = ()  # other families that an adapter may just as well be for
+
+    @property
+    def possible(self) -> tuple[str, ...]:
+        """Every family that it may be, the commonest first."""
+        return tuple(dict.fromkeys((*candidates(self.name), *self.alike)))
 
     @property
     def title(self) -> str:
@@ -26,14 +35,15 @@ class Family(NamedTuple):
 _WIDTH_PARTS = [("weight", "weight"), ("", ""), *(row.widths_from for row in ALGORITHMS if row.widths_from)]
 _DENOISER = ("main", "part", "controlnet")
 _IN_A_BLOCK = r"(?:blocks|layers|refiner)_\d"
-DECLARING_KEYS = ("ss_base_model_version", "modelspec.architecture")
+_OR_A_COPY = " or a model with the same blocks"
+_DECLARING_KEYS = ("ss_base_model_version", "modelspec.architecture")
 # No rule is tried unless some name holds one of these, which spares language models the cost.
 _HINTS = ["blocks", *(hint for row in FAMILIES for hint in row.hints.split())]
 
 
 def candidates(name: str) -> tuple[str, ...]:
-    """The families that a model with this family's name may be of."""
-    return family_row(name).either or (name,)
+    """The families that a family's name mentions."""
+    return tuple(name.removesuffix(_OR_A_COPY).split(" or "))
 
 
 def _flat(name: str) -> str:
@@ -53,6 +63,7 @@ class _Layers:
         firsts = [group.tensors[0] for stack in stacks for group in stack]
         lasts = [tensor for stack in stacks for tensor in stack[-1].tensors]
         self._text = "\n".join([*self._samples, *(_flat(tensor.name) for tensor in firsts + lasts)])
+        self._series = structure.series
         self._found: dict[str, bool] = {}  # Rules share patterns.
         self.has_stem = any(not re.search(_IN_A_BLOCK, name) for name in self._samples)
 
@@ -61,6 +72,11 @@ class _Layers:
         if not all(map(self._have, rule.has.split())) or (rule.lacks and self._have(rule.lacks)):
             return False
         return not is_whole_model or self._have(rule.stem)
+
+    def alike(self, rule: Rule) -> tuple[str, ...]:
+        """The rule's other families that no name rules out. A text encoder's names count too."""
+        names = "\n".join([self._text, *(_flat(series.tensors[0].name) for series in self._series)])
+        return tuple(name for name, unless in rule.alike.items() if not (unless and re.search(unless, names)))
 
     def _have(self, pattern: str) -> bool:
         if pattern not in self._found:
@@ -85,7 +101,7 @@ class _Layers:
         return (layer.outputs, layer.inputs)[wanted.axis] if layer.outputs and layer.inputs else None
 
 
-def _fitting_rule(checkpoint: Checkpoint, structure: Structure, is_adapter: bool) -> tuple[Rule, Family] | None:
+def _fitting_family(checkpoint: Checkpoint, structure: Structure, is_adapter: bool) -> Family | None:
     names = "\n".join(series.tensors[0].name for series in structure.series).replace(".", "_")
     if not any(hint in names for hint in _HINTS):
         return None
@@ -98,7 +114,8 @@ def _fitting_rule(checkpoint: Checkpoint, structure: Structure, is_adapter: bool
                 width = layers.width(rule.width) if rule.width else None
                 if not rule.width or width in rule.width.values:
                     evidence = rule.evidence.format(width=width)
-                    return rule, Family(row.name, evidence, size=row.sizes.get(width or 0))
+                    alike = layers.alike(rule) if is_adapter else ()
+                    return Family(row.name, evidence, size=row.sizes.get(width or 0), alike=alike)
     return None
 
 
@@ -110,35 +127,74 @@ def _has_class(row: FamilyRow, class_name: object) -> bool:
     return re.search(row.classes or first_word, class_name, re.IGNORECASE) is not None
 
 
+def _family_called(text: str) -> str | None:
+    declared = squeezed(text[:100])
+    starts = [(re.match(row.declared, declared), row.name) for row in FAMILIES if declared and row.declared]
+    lengths = [(start.end(), name) for start, name in starts if start]
+    return max(lengths)[1] if lengths else None  # flux1chroma is Chroma, and not Flux.1.
+
+
+def _declared(name: str, place: str) -> Family:
+    return Family(name, f"declared in {place}; the tensors do not confirm it", is_confirmed=False)
+
+
 def _family_from_metadata(checkpoint: Checkpoint) -> Family | None:
-    for key in DECLARING_KEYS:
-        declared = squeezed(checkpoint.text(key)[:100])
-        starts = [(re.match(row.declared, declared), row.name) for row in FAMILIES if declared and row.declared]
-        if lengths := [(start.end(), name) for start, name in starts if start]:
-            _, name = max(lengths)  # flux1chroma is Chroma, and not Flux.1.
-            return Family(name, f"declared in {key}; the tensors do not confirm it", is_confirmed=False)
+    for key in _DECLARING_KEYS:
+        if name := _family_called(checkpoint.text(key)):
+            return _declared(name, key)
     return None
+
+
+def _bases_in_config(checkpoint: Checkpoint) -> Iterator[str]:
+    """The base's class, and the steps of its path from the last. diffusers puts a component before each key."""
+    config = {**embedded_object(checkpoint.text("lora_adapter_metadata")), **checkpoint.adapter_config}
+    for key, value in sorted(config.items()):
+        if key.endswith("auto_mapping"):
+            yield str(as_object(value).get("base_model_class"))
+        elif key.endswith("base_model_name_or_path"):
+            yield from reversed(re.split(r"[/\\]|--", str(value)[-200:]))
+
+
+def _chosen(found: Family, declared: Family, place: str) -> Family | None:
+    """The declared family, if the tensors allow it."""
+    for name in candidates(found.name):
+        if declared.name in (name, family_row(name).variant_of):
+            evidence = found.evidence if found.possible == (name,) else f"{found.evidence}, and its {place}"
+            return found._replace(name=name, evidence=evidence, alike=())
+    return declared if declared.name in found.alike else None
+
+
+def _left_open(found: Family) -> Family:
+    """Where nothing chooses between families that share their blocks, the name says so."""
+    if not found.alike:
+        return found
+    first, *others = found.possible
+    if len(others) == 1:
+        return found._replace(name=f"{first} or {others[0]}")
+    evidence = f"{found.evidence}, as {wording.some(others, len(others))} have too"
+    return found._replace(name=first + _OR_A_COPY, evidence=evidence, alike=tuple(others))
 
 
 def settle_family(
     checkpoint: Checkpoint, structure: Structure, is_adapter: bool
 ) -> tuple[Family | None, list[Finding]]:
-    """The tensors decide. An adapter's metadata is the fallback, and is noted where it disagrees."""
-    fitting = _fitting_rule(checkpoint, structure, is_adapter)
-    declared = _family_from_metadata(checkpoint) if is_adapter else None
-    if not fitting:
+    """The tensors decide. What an adapter declares chooses among what they allow, and is noted if it disagrees."""
+    found = _fitting_family(checkpoint, structure, is_adapter)
+    if not is_adapter:
+        return found, []
+    declared = _family_from_metadata(checkpoint)
+    if not found:
         architecture_name = checkpoint.text("general.architecture")
-        if is_adapter and architecture_name and not declared:
+        if architecture_name and not declared:
             declared = Family(architecture_name, "declared in general.architecture", is_confirmed=False)
         return declared, []
-    rule, found = fitting
     if not declared:
-        return found, []
-    if declared.name in rule.alike:
-        return declared, []
-    for name in candidates(found.name):
-        if declared.name in (name, family_row(name).variant_of):
-            evidence = found.evidence if name == found.name else f"{found.evidence}, and its metadata"
-            return found._replace(name=name, evidence=evidence), []
+        # A path may be called anything, so a config only chooses, and is never said to disagree.
+        named = filter(None, map(_family_called, _bases_in_config(checkpoint)))
+        choices = (_chosen(found, _declared(name, "its config"), "config") for name in named)
+        return next(filter(None, choices), _left_open(found)), []
+    if chosen := _chosen(found, declared, "metadata"):
+        return chosen, []
+    found = _left_open(found)
     message = f"The metadata names the base {declared.name}, but the tensors are those of {found.name}."
     return found, [Finding("adapter_mismatch", message)]

@@ -20,17 +20,17 @@ class Rule(NamedTuple):
     lacks: str = ""
     # Other models copy a family's blocks, so a whole model must also have this outside them.
     stem: str = ""
-    alike: tuple[str, ...] = ()  # rarer families that the rule fits as well, if the metadata names one
+    # The other families whose adapters it fits as well, each with a pattern for names that rule it out, if any do.
+    alike: Mapping[str, str] = {}
 
 
 class FamilyRow(NamedTuple):
-    name: str
+    name: str  # "A or B" where the row stands for two families
     rules: tuple[Rule, ...] = ()
     declared: str = ""  # a pattern for how an adapter's metadata, once squeezed, begins, if not with its name
     classes: str = ""  # a pattern for a config's _class_name, if that does not hold the name's first word
     variant_of: str = ""  # the family under whose name trainers declare it
     blocks_of: str = ""  # the family whose blocks it shares, so that only shapes can tell their adapters apart
-    either: tuple[str, ...] = ()  # the families that the row stands for, where tensors cannot tell them apart
     makes: str = "images"  # or "video"; empty where its models differ in that
     sizes: Mapping[int, str] = {}  # what its models are called, by their width
     hints: str = ""  # words in its names, where they may lack "blocks". A hint of any row lets all be tried
@@ -46,6 +46,7 @@ _TWO_STREAMS = rf"{_FLUX}|attn_add_k_proj|token_refiner"
 _NOT_FLUX_1 = (
     r"joint_transformer_blocks|(?:double|(?<!single_)transformer)_blocks_(?:19|[2-9]\d)_"
     r"|single_\w*blocks_(?:3[89]|[4-9]\d)|context_embedder_(?:linear|norm)|caption_projection|mlp_(?:gate|up)_proj"
+    r"|time_embed_timestep"
 )
 # Flux.2 klein 4B is as wide as Flux.1, but has 5 and 20 blocks, shared modulation and fused single-stream layers.
 _ONLY_FLUX_1 = (
@@ -54,7 +55,26 @@ _ONLY_FLUX_1 = (
     r"|processor_(?:qkv|proj)_lora"
 )
 _FLUX_STEM = "time_text_embed|vector_in"
-_LIKE_FLUX_1 = ("Chroma", "HunyuanVideo", "FramePack", "LongCat-Image", "Ovis-Image")
+_FIRST_CLIP = r"(?:te1?|text_encoder|clip_l_transformer)_(?:text_model_)?encoder_layers"
+_ORIGINAL_NAMES = "(?:double|single)_blocks_"
+# No model that copies Flux.1 has CLIP as its first text encoder, or is trained with XLabs' code.
+_NO_COPY = rf"{_FIRST_CLIP}|processor_(?:qkv|proj)_lora"
+_LINEAR_TEXT_INPUT = "(?:context_embedder|txt_in)_(?:lora|hada|lokr)"
+_NOT_HUNYUAN = rf"{_NO_COPY}|{_LINEAR_TEXT_INPUT}|(?:img|txt)_mlp_[02]_|(?:_mod|modulation)_lin_"
+# In diffusers these classes take any depth. Under the original names there are only the released, shallower models.
+_NO_SMALL_COPY = rf"{_NO_COPY}|{_FLUX_STEM}|double_blocks_1\d_|single_blocks_(?:2[7-9]|3\d)_"
+_LIKE_HUNYUAN = {"FramePack": "", "Motif-Video": f"{_ORIGINAL_NAMES}|embed_text_embedder|guidance_embedder"}
+_LIKE_FLUX_1 = {
+    "Chroma": rf"{_NO_COPY}|{_FLUX_STEM}|_mod_lin|modulation_lin|norm(?:1|1_context|_out)?_linear",
+    "LongCat-Image": _NO_SMALL_COPY,
+    "Ovis-Image": f"{_NO_SMALL_COPY}|proj_mlp|(?:img|txt)_mlp_[02]_",
+    "Bria": f"{_NO_COPY}|{_FLUX_STEM}|{_ORIGINAL_NAMES}",
+    "Flux.2": f"{_NO_COPY}|{_FLUX_STEM}|{_ONLY_FLUX_1}",
+    "HunyuanVideo": _NOT_HUNYUAN,
+    "FramePack": _NOT_HUNYUAN,
+    "Motif-Video": f"{_NOT_HUNYUAN}|{_LIKE_HUNYUAN['Motif-Video']}",
+}
+_LIKE_SDXL = {"Kolors": "(?:input|output)_blocks|middle_block|encoder_layers"}
 _HUNYUAN = r"token_refiner|double_blocks_\d+_img_(?:mlp_fc1|mod_linear)"
 _NEXT_DIT = r"(?:layers|refiner)_\d+_(?:attention_(?:to_[qkv]|qkv)_(?!proj)|attn_to_[qkv]_)"
 _COSMOS = r"blocks_\d+_(?:(?:self|cross)_attn_output_proj|mlp_layer[12]|adaln_modulation_self_attn|norm1_linear_1)"
@@ -80,7 +100,7 @@ _HUNYUAN_CLASSES = "HunyuanVideo|HYVideo"
 
 def _family(name: str, *rules: Rule, **fields: Any) -> FamilyRow:
     row = FamilyRow(name, rules, **fields)
-    is_declared_by_name = not (row.declared or row.variant_of or row.either)
+    is_declared_by_name = not (row.declared or row.variant_of or " or " in name)
     return row._replace(declared=squeezed(name)) if is_declared_by_name else row
 
 
@@ -93,13 +113,18 @@ def _wide(blocks: str, has: str, *widths: int, **fields: Any) -> Rule:
     return Rule(blocks + " of width {width}", has, Width(_QUERY, widths), **fields)
 
 
-def _like_flux_1(blocks: str, has: str, lacks: str = _NOT_FLUX_1, alike: tuple[str, ...] = _LIKE_FLUX_1) -> Rule:
-    return _wide(blocks, has, 3072, lacks=lacks, stem=_FLUX_STEM, alike=alike)
+def _like_flux_1(blocks: str, has: str, lacks: str = _NOT_FLUX_1) -> Rule:
+    return _wide(blocks, has, 3072, lacks=lacks, stem=_FLUX_STEM, alike=_LIKE_FLUX_1)
 
 
-def _unet(width: int, has: str = "") -> Rule:
+def _like_wan(*widths: int, **fields: Any) -> Rule:
+    blocks = "self- and cross-attention blocks"
+    return _wide(blocks, _WAN, *widths, lacks=f"{_UNET}|patch_long", stem="patch_embedding", **fields)
+
+
+def _unet(width: int, has: str = "", **fields: Any) -> Rule:
     evidence = "a UNet whose cross-attention reads width {width}"
-    return Rule(evidence, f"{_UNET} {has}", Width(_CROSS_KEY, (width,)), lacks=_NOT_SD)
+    return Rule(evidence, f"{_UNET} {has}", Width(_CROSS_KEY, (width,)), lacks=_NOT_SD, **fields)
 
 
 def _ip_adapter(width: int) -> Rule:
@@ -134,7 +159,7 @@ FAMILIES = (
     _family(
         "FramePack",
         Rule("Hunyuan's blocks and an embedder for clean frames", "token_refiner clean_x_embedder"),
-        declared="framepack",
+        declared="(?:hunyuanvideo)?framepack",
         classes="HunyuanVideo",
         variant_of="HunyuanVideo",
         blocks_of="HunyuanVideo",
@@ -145,7 +170,7 @@ FAMILIES = (
         Rule(
             "its text goes through a token refiner",
             "(?:individual|context_embedder)_token_refiner",
-            alike=("FramePack",),
+            alike={"FramePack": ""},
         ),
         Rule("Flux-like blocks with Hunyuan's layer names", r"double_blocks_\d+_img_(?:mlp_fc1|mod_linear)"),
         _wide(
@@ -153,7 +178,7 @@ FAMILIES = (
             "single_(?:transformer_)?blocks_39_",
             3072,
             stem="token_refiner",
-            alike=("FramePack",),
+            alike=_LIKE_HUNYUAN,
         ),
         classes=_HUNYUAN_CLASSES,
         makes="video",
@@ -201,12 +226,10 @@ FAMILIES = (
     _family(
         "Flux.1 or Flux.2",
         _like_flux_1("five double-stream blocks", "double_blocks_4_", lacks=f"{_NOT_FLUX_1}|{_ONLY_FLUX_1}"),
-        either=("Flux.1", "Flux.2"),
     ),
     _family(
         "Flux.1",
-        _like_flux_1(_FLUX_BLOCKS, f"{_FLUX} {_ONLY_FLUX_1}"),
-        _like_flux_1(_FLUX_BLOCKS, _FLUX, alike=(*_LIKE_FLUX_1, "Flux.2")),
+        _like_flux_1(_FLUX_BLOCKS, _FLUX),
         Rule(
             "19 double- and 38 single-stream blocks",
             "(?:double|transformer)_blocks_18_ single_(?:transformer_)?blocks_37_",
@@ -214,7 +237,7 @@ FAMILIES = (
             stem=_FLUX_STEM,
             alike=_LIKE_FLUX_1,
         ),
-        declared="flux1|fluxkontext",
+        declared="flux(?:1|kontext|dev|schnell|transformer)",
     ),
     _family(
         "HiDream-I1",
@@ -279,6 +302,7 @@ FAMILIES = (
             r"visual_transformer_blocks_\d+_\w+_attention_to_query",
             lacks="audio",
             stem="pooled_text_embeddings",
+            alike={"Kandinsky 6 SR": "cross_attention|text_|feed_forward_in_layer"},
         ),
         makes="",
     ),
@@ -317,7 +341,6 @@ FAMILIES = (
             stem="llm_adapter",
         ),
         classes="Anima|Cosmos",
-        either=("Anima", "Cosmos"),
         makes="",
     ),
     _family(
@@ -327,7 +350,6 @@ FAMILIES = (
             _COSMOS,
             Width(_QUERY, (2048, 4096, 5120)),
             stem="patch_embed|x_embedder",
-            alike=("Anima",),
         ),
         makes="",
     ),
@@ -346,6 +368,7 @@ FAMILIES = (
             2048,
             lacks=rf"{_UNET}|transformer_blocks_(?:2[89]|[3-9]\d)",
             stem="caption_projection",
+            alike={"unCLIP prior": r"attn2|caption_projection|blocks_2\d_"},
         ),
         declared="ltxv",
         makes="video",
@@ -357,7 +380,6 @@ FAMILIES = (
             "48 transformer blocks", "transformer_blocks_47_attn[12]", 4096, lacks=_UNET, stem="caption_projection"
         ),
         classes=_LTX_CLASSES,
-        either=("LTX-2", "LTX-Video 13B"),
         makes="video",
     ),
     _family(
@@ -368,7 +390,7 @@ FAMILIES = (
             1152,
             lacks=f"{_UNET}|temporal|blocks_28_",
             stem="adaln_single",
-            alike=("Sana",),
+            alike={"Sana": "ff_net|adaln_single"},
         ),
     ),
     _family(
@@ -379,29 +401,28 @@ FAMILIES = (
             2240,
             lacks=f"{_UNET}|temp",
             stem="caption_projection",
+            alike={"Sana-Video": ""},
         ),
         classes="Sana(?:Transformer2D|ControlNet)",
     ),
     _family(
         "Wan",
-        _wide(
-            "self- and cross-attention blocks",
-            _WAN,
-            1536,
-            3072,
-            5120,
-            lacks=f"{_UNET}|patch_long",
-            stem="patch_embedding",
-        ),
+        _like_wan(1536, 3072),
+        _like_wan(5120, alike={"Helios": "(?:self|cross)_attn_|add_k_proj"}),
         Rule("head.modulation beside cross-attention blocks", "head_modulation cross_attn"),
         makes="video",
         sizes={1536: "1.3B", 3072: "5B", 5120: "14B"},
     ),
     _family(
         "SDXL",
-        _unet(2048),
+        _unet(2048, alike=_LIKE_SDXL),
         _ip_adapter(2048),
-        Rule("a UNet with ten transformer blocks in a stage", f"{_UNET} transformer_blocks_9_", lacks=_CROSS_KEY),
+        Rule(
+            "a UNet with ten transformer blocks in a stage",
+            f"{_UNET} transformer_blocks_9_",
+            lacks=_CROSS_KEY,
+            alike=_LIKE_SDXL,
+        ),
         Rule("embeddings for CLIP-L and CLIP-G", "^clip_l_$ ^clip_g_$", lacks="^t5"),
         declared="sdxl|stablediffusionxl",
         classes=_SD_CLASSES,
@@ -422,6 +443,13 @@ FAMILIES = (
     _family("HiDream-O1"),
     _family("LongCat-Image"),
     _family("Stable Cascade"),
+    _family("Bria"),
+    _family("Kolors"),
+    _family("Helios", makes="video"),
+    _family("Motif-Video", makes="video"),
+    _family("Sana-Video", makes="video"),
+    _family("Kandinsky 6 SR", makes=""),
+    _family("unCLIP prior", declared="priortransformer"),
 )
 _BY_NAME = {row.name: row for row in FAMILIES}
 

@@ -40,10 +40,10 @@ FAMILIES = [
     ("SDXL", "lora_unet_input_blocks_4_1_transformer_blocks_0_attn2_to_k", 2048),
     ("SD3", "lora_unet_joint_blocks_0_x_block_attn_qkv", 1536),
     ("SD3.5 Large", "lora_unet_joint_blocks_37_x_block_attn_qkv", 2432),
-    ("Flux.1", "transformer.single_transformer_blocks.0.attn.to_q", 3072),
-    ("HunyuanVideo", "lora_unet_txt_in_individual_token_refiner_blocks_0_mlp_fc1", 3072),
+    ("Flux.1 or a model with the same blocks", "transformer.single_transformer_blocks.0.attn.to_q", 3072),
+    ("HunyuanVideo or FramePack", "lora_unet_txt_in_individual_token_refiner_blocks_0_mlp_fc1", 3072),
     ("Wan", "diffusion_model.blocks.0.self_attn.q", 5120),
-    ("LTX-Video", "transformer.transformer_blocks.0.attn1.to_q", 2048),
+    ("LTX-Video or unCLIP prior", "transformer.transformer_blocks.0.attn1.to_q", 2048),
     ("Qwen-Image", "transformer.transformer_blocks.0.img_mlp.net.0.proj", 3072),
     (None, MODULE, 32),
     (None, "base_model.model.model.layers.0.self_attn.q_proj", 3072),
@@ -79,7 +79,10 @@ def test_base_family(tmp_path, family, module, width):
     shapes = {f"{module}.lora_down.weight": (4, width), f"{module}.lora_up.weight": (64, 4)}
     assert document(write_layout(tmp_path / "a", shapes))["adapter"]["base_family"] == family
     whole = document(write_layout(tmp_path / "b", {f"{module}.weight": (64, width)}))
-    assert (whole["adapter"], whole["family"] and whole["family"]["name"]) == (None, family)
+    assert (whole["adapter"], whole["family"] and whole["family"]["name"]) == (
+        None,
+        family and family.split(" or ")[0],
+    )
 
 
 def test_an_alpha_of_zero_means_the_rank(tmp_path):

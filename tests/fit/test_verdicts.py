@@ -70,7 +70,7 @@ def test_a_denoisers_last_layer_is_no_tied_head(fit):
 
 def test_families_differ(fit):
     result = fit(lora(unet(2048), "lora_unet_"), weights(unet(768)))
-    assert (result.verdict, result.reason) == ("no", "made for SDXL, and this model is SD1.x")
+    assert (result.verdict, result.reason) == ("no", "made for SDXL or Kolors, and this model is SD1.x")
 
 
 def test_either_of_two_families_will_do(fit):
@@ -82,7 +82,7 @@ def test_either_of_two_families_will_do(fit):
 def test_a_family_that_the_tensors_only_suggest_is_no_refusal(fit, write):
     layers = {"double_blocks.0.img_attn.qkv": (9216, 3072)}
     hunyuan = weights(layers | {"txt_in.individual_token_refiner.blocks.0.mlp.fc1": (8, 8)})
-    assert fit(lora(layers, "lora_unet_"), hunyuan).verdict == "unknown"
+    assert fit(lora(layers, "lora_unet_"), hunyuan).verdict == "fits"
     assert (
         fit(write(lora(layers, "lora_unet_"), metadata={"ss_base_model_version": "flux1"}), hunyuan).verdict == "no"
     )
@@ -184,3 +184,5 @@ def test_a_few_blocks_of_its_own_family_fit_with_a_remark(fit):
     assert "only 1 of the base's 19 double-stream blocks" in result.remarks[0]
     klein = blocks("double_blocks", 5, {"img_attn.qkv": (9216, 3072)})
     assert fit(lora(klein, "lora_unet_"), base).verdict == "unknown"
+    longcat = blocks("double_blocks", 10, {"img_attn.qkv": (9216, 3072)})
+    assert fit(lora(longcat, "lora_unet_"), base).verdict == "unknown"

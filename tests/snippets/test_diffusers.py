@@ -71,6 +71,7 @@ PIPELINES = {
     "SD3": ("StableDiffusion3Pipeline", sd3(heads=24)),
     "SD3.5 Large": ("StableDiffusion3Pipeline", sd3(heads=38)),
     "Flux.1": ("FluxPipeline", flux),
+    "Chroma": ("ChromaPipeline", transformer("ChromaTransformer2DModel", num_layers=2, num_single_layers=2)),
     "Flux.2": (
         "Flux2Pipeline",
         transformer("Flux2Transformer2DModel", num_layers=2, num_single_layers=2, num_attention_heads=24),

@@ -47,6 +47,8 @@ def notes(row: ModelRow) -> Iterator[str]:
         yield f"{row.status.capitalize()}: {row.message}"
     if row.saved_at:
         yield f"Saved at {row.saved_at}."
+    if len(row.possible_families) > 1 and row.group != row.base_family:
+        yield f"It is for {row.base_family}: its tensors do not tell which."
     if row.likely_base:
         yield f"Its base is likely {row.likely_base}, going by the name in that model's metadata."
     if row.same_weights_as:

@@ -25,7 +25,7 @@ def with_groups(rows: Sequence[ModelRow]) -> list[ModelRow]:
             return row._replace(group=_UNREADABLE)
         if row.kind != "adapter":
             return row._replace(group=row.group or _OTHERS)
-        for family in candidates(row.base_family or ""):
+        for family in row.possible_families:
             if family in groups:
                 return row._replace(group=groups[family], has_base=True)
         base, is_renamed = declared.get(row.declared_base or "", (None, False))

@@ -90,6 +90,7 @@ class RowMaker:
             task=purpose.task if purpose else None,
             architecture=self._shown(report.analysis.settings.architecture),
             base_family=family,
+            possible_families=report.family.possible if report.family and report.adapter else (),
             group=family or self._shown(architecture_title(report.analysis.design, report.analysis.settings)) or "",
             is_base=is_base,
             own_names=own_names(report.checkpoint) if is_base else (),

@@ -34,6 +34,7 @@ class ModelRow(NamedTuple):
     task: str | None = None
     architecture: str | None = None
     base_family: str | None = None
+    possible_families: tuple[str, ...] = ()  # of an adapter, the commonest first
     group: str = ""  # the title of the rows that it stands with
     is_base: bool = False  # adapters of its family could go with it
     own_names: tuple[str, ...] = ()  # of a base, from its metadata; only ever compared

@@ -170,12 +170,12 @@ def test_adapters_stand_beside_their_bases(tmp_path):
     lora(tmp_path / "style.safetensors", metadata={"modelspec.trigger_phrase": "mossfox"})
     found = tensordoc.list_models(tmp_path)
     assert [(row.group, row.name, row.has_base) for row in found] == [
-        ("Flux.1", "style.safetensors", False),
+        ("Flux.1 or a model with the same blocks", "style.safetensors", False),
         ("Llama", "Tiny-Llama-Q8_0.gguf", None),
         ("Llama", "a-tuned", True),
         ("owner/Absent", "stray", False),
     ]
-    assert "Flux.1 (no base found here)" in found.to_text()
+    assert "same blocks (no base found here)" in found.to_text()
     assert table_rows(found.to_markdown())[1][-3:] == ["4", "mossfox", ""]
 
 

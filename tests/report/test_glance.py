@@ -24,12 +24,12 @@ def test_the_structure_row_follows_the_flow_and_joins_stages(tmp_path, shapes, r
     assert glance(report_of(tmp_path, shapes))["structure"] == row
 
 
-def test_a_model_of_one_type_has_no_row_or_table_for_it_but_keeps_the_anchor(tmp_path):
+def test_a_model_of_one_type_has_no_row_or_table_for_it(tmp_path):
     report = report_of(tmp_path, layouts.language_model(2))
     for text in (report.to_markdown(), report.to_html(), report.to_text()):
         assert "in F16" in text
         assert not re.search("Quantisation|Tensor [Tt]ypes|Landmarks", text)
-    assert 'id="types"' in report.to_html()
+    assert 'id="types"' not in report.to_html()
     assert report.to_dict()["quantisation"] == "F16"
 
 

@@ -66,10 +66,10 @@ def test_markdown_says_which_blocks_have_which_type():
     assert len(rows) == 9
 
 
-def test_no_section_says_that_it_is_empty_but_its_anchor_stays(tmp_path):
+def test_no_section_says_that_it_is_empty_or_leaves_an_anchor(tmp_path):
     markdown, page, _ = documents(tensordoc.describe(write_layout(tmp_path / "m", layouts.language_model(2))))
     assert "Metadata" not in markdown and ">Metadata<" not in page
-    assert [page.count(f'id="{anchor}"') for anchor in ("metadata", "types", "map", "structure")] == [1] * 4
+    assert [page.count(f'id="{anchor}"') for anchor in ("metadata", "types", "map", "structure")] == [0, 0, 0, 1]
 
 
 def test_llama_cpps_names_need_no_landmarks(tmp_path):
@@ -101,7 +101,7 @@ def test_packed_elements_and_their_type_are_explained(tmp_path):
 def test_a_few_buffers_are_mentioned_beside_the_elements_and_many_at_the_top(tmp_path):
     markdown, page, text = documents(tensordoc.describe(LOHA))
     assert markdown.index("Parameters leave out 8") > markdown.index("Total number of elements")
-    assert (page.count("Parameters leave out 8"), "leave out" in text, "## Notes" in markdown) == (1, False, False)
+    assert (page.count("Parameters leave out 8"), "leave out" in text, "`buffers`" in markdown) == (1, False, False)
     shapes = layouts.language_model(2) | {"model.embeddings.position_ids": ("I64", 1, 2048)}
     report = tensordoc.describe(write_layout(tmp_path / "m", shapes))
     assert "## Notes\n\n- Parameters leave out 2,048" in report.to_markdown()

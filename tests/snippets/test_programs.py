@@ -22,8 +22,8 @@ import tokenizers
 import transformers
 import urllib3
 
-from tensordoc.formats.ggml_types import CACHE_TYPES
-from tensordoc.report.runtimes import EMBEDDERS, GENERATORS
+from tensordoc.reading.formats.ggml_types import CACHE_TYPES
+from tensordoc.verdicts.loaders.runtimes import EMBEDDERS, GENERATORS
 
 from helpers.builders import PEBBLE, noise, ones, write_gguf, write_safetensors
 from helpers.hub_server import COMMIT, Handler, Server
@@ -224,7 +224,9 @@ def test_the_context_checkpoints_are_as_many_and_as_large_as_the_budget_says(run
     settings |= {"attention.layer_norm_rms_epsilon": 1e-5}
     matrices = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")
     norms = ("attn_norm", "ffn_norm", "post_attention_norm", "post_ffw_norm")
-    tensors = {"token_embd.weight": noise(len(TOKENS), 256), "output_norm.weight": ones(256)}
+    # It always writes its last token. llama-cli aborts on random bytes that are no UTF-8.
+    embedding = np.vstack([ones(len(TOKENS) - 1, 256), 3 * ones(1, 256)])
+    tensors = {"token_embd.weight": embedding / 16, "output_norm.weight": ones(256)}
     tensors |= {f"blk.{block}.{name}.weight": zeros(256, 256) for block in (0, 1) for name in matrices}
     tensors |= {f"blk.{block}.{name}.weight": ones(256) for block in (0, 1) for name in norms}
     metadata = {f"gemma2.{key}": value for key, value in settings.items()}

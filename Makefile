@@ -31,7 +31,7 @@ test-live: $(VENV)/.test
 # A newer huggingface_hub registers a pytest plugin that the old one lacks.
 test-oldest: $(VENV)/.test
 	$(BIN)/pip install --quiet --upgrade --target $(VENV)/oldest huggingface_hub==0.36.0 urllib3==2.2.0
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=$(abspath $(VENV))/oldest $(BIN)/pytest tests/sources
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=$(abspath $(VENV))/oldest $(BIN)/pytest tests/reading/sources
 
 test-snippets: $(SNIPPETS)/.installed $(SNIPPETS)/llama.cpp $(SNIPPETS)/ollama $(SNIPPETS)/lavapipe
 	PATH="$(SNIPPETS)/bin:$(SNIPPETS)/llama.cpp/bin:$(SNIPPETS)/ollama/bin:$$PATH" \
@@ -46,7 +46,7 @@ $(SNIPPETS)/.installed: pyproject.toml
 	$(SNIPPETS)/bin/pip install --quiet --no-compile --editable '.[snippets]'
 	@touch $@
 
-# The versions are those that tensordoc/report/runtimes.py names. In one folder, Ollama would load llama.cpp's ggml.
+# The versions are those that tensordoc/verdicts/loaders/runtimes.py names. In one folder, Ollama would load llama.cpp's ggml.
 $(SNIPPETS)/llama.cpp:
 	micromamba create --quiet --yes --prefix $@ --channel conda-forge 'llama.cpp=9222=cpu*'
 

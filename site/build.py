@@ -11,7 +11,7 @@ from pathlib import Path
 
 from licences import licences
 
-from tensordoc.formats import table
+from tensordoc.reading.formats import table
 from tensordoc.render.documents import render_document
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -40,9 +40,13 @@ def pack_app() -> None:
 
 def import_what_reports_need() -> None:
     import tensordoc
-    import tensordoc.viewer.worker
+    import tensordoc.commands.viewer.worker
 
-    for name in ("markdown_it", "tensordoc.formats.pytorch.reader", "tensordoc.formats.onnx.reader"):
+    for name in (
+        "markdown_it",
+        "tensordoc.reading.formats.pytorch.reader",
+        "tensordoc.reading.formats.onnx.reader",
+    ):
         importlib.import_module(name)
     for example in (WORK / "examples").iterdir():
         tensordoc.describe(tensordoc.read(example)).to_html()

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, TYPE_CHECKING, Any, Protocol
 
 from tensordoc import wording
-from tensordoc.checkpoint import Checkpoint
+from tensordoc.documents.report.report import Report
 from tensordoc.errors import TensordocError
-from tensordoc.loading.discover import load
 from tensordoc.model import Finding, MetadataEntry, Tensor
 from tensordoc.options import Detail, GroupBy, Options
-from tensordoc.report.report import Report
-from tensordoc.sizes.typed import budget_bytes
+from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.reading.loading.discover import load
+from tensordoc.verdicts.memory.typed_sizes import budget_bytes
 
 if TYPE_CHECKING:
-    from tensordoc.catalogue.catalogue import Catalogue
-    from tensordoc.comparison.comparison import Comparison
+    from tensordoc.documents.catalogue.catalogue import Catalogue
+    from tensordoc.documents.comparison.comparison import Comparison
 
 __all__ = [
     "Checkpoint",
@@ -117,7 +117,7 @@ def diff(
     imatrix: _Model | None = None,
 ) -> "Comparison":
     """Compare two checkpoints, or two sources that `read` takes. With `values`, their weights are read too."""
-    from tensordoc.comparison.comparison import Comparison
+    from tensordoc.documents.comparison.comparison import Comparison
 
     forms = _comparable(before, after)
     first, second = (Report(form, Options(redact=redact)) for form in forms)
@@ -129,9 +129,9 @@ def diff(
 
 def _comparable(before: _Model, after: _Model) -> tuple[Checkpoint, Checkpoint]:
     """A module's own library knows how it would be saved, and how a saved model would be loaded."""
-    from tensordoc.live.arrays import is_instance
-    from tensordoc.live.counterparts import counterparts
-    from tensordoc.live.objects import closest
+    from tensordoc.reading.live.arrays import is_instance
+    from tensordoc.reading.live.counterparts import counterparts
+    from tensordoc.reading.live.objects import closest
 
     is_first, is_second = (is_instance(model, "torch.nn", "Module") for model in (before, after))
     if is_first == is_second:
@@ -159,11 +159,11 @@ def _forms_of(model: _Model) -> Iterator[Checkpoint]:
         return filter(None, (model, model.attached))
     if isinstance(model, str | os.PathLike):
         return iter([read(model)])
-    from tensordoc.live import files, objects
+    from tensordoc.reading.live import file_objects, objects
 
-    if files.is_file_object(model):
-        path = files.path_of(model)
-        return iter([read(path) if path else files.read_file(model)])
+    if file_objects.is_file_object(model):
+        path = file_objects.path_of(model)
+        return iter([read(path) if path else file_objects.read_file(model)])
     return objects.forms_of(model)
 
 
@@ -172,7 +172,7 @@ def _release(used: Iterable[Checkpoint], given: Sequence[object]) -> None:
     kept = [form for model in given if isinstance(model, Checkpoint) for form in _forms_of(model)]
     for checkpoint in used:
         if not checkpoint.traits.is_file and not any(checkpoint is form for form in kept):
-            from tensordoc.live.objects import release
+            from tensordoc.reading.live.objects import release
 
             release(checkpoint)
 
@@ -187,7 +187,7 @@ def list_models(
     workers: int = 1,
 ) -> "Catalogue":
     """What `tensordoc list` finds. More than one worker means that many processes."""
-    from tensordoc.catalogue.catalogue import Catalogue
+    from tensordoc.documents.catalogue.catalogue import Catalogue
 
     options = Options(
         match=_patterns(match),

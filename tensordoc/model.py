@@ -2,9 +2,6 @@
 
 from typing import Any, Literal, NamedTuple
 
-from tensordoc.sources.base import Source
-from tensordoc.sources.stream import Stream
-
 Number = float | int | bool | complex
 # JSON and templates have these as they stand, so they are ids and cannot be reworded.
 Kind = Literal["model", "adapter", "multimodal projector", "importance matrix"]
@@ -16,26 +13,6 @@ class Finding(NamedTuple):
 
     code: str
     message: str
-
-
-class Encoding(NamedTuple):
-    """A GGUF header, and how its numbers are written."""
-
-    stream: Stream
-    big_endian: bool
-    version: int
-
-
-class Array(NamedTuple):
-    """A GGUF array. A long one stays in the file, and only its first items are decoded."""
-
-    item_types: tuple[str, ...]  # outermost first: ("ARRAY", "INT32") for rows of integers
-    length: int
-    preview: tuple[Any, ...]
-    encoding: Encoding
-    start: int  # where it lies in its file
-    end: int
-    strides: tuple[int, ...] = ()  # where each run of strings starts, to find one token without a second walk
 
 
 class MetadataEntry(NamedTuple):
@@ -112,11 +89,3 @@ class Progress(NamedTuple):
     step: int
     loss: float | None  # the last that was logged
     eval_loss: float | None  # at this very step
-
-
-class File(NamedTuple):
-    name: str  # relative to the folder that was searched, so safe to publish
-    bytes: int
-    data_offset: int
-    source: Source
-    own_metadata: tuple[MetadataEntry, ...] = ()  # where this shard's values differ from an earlier shard's

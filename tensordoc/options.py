@@ -5,7 +5,7 @@ from numbers import Real
 from typing import Literal, NamedTuple, get_args
 
 from tensordoc.errors import TensordocError
-from tensordoc.formats.ggml_types import CACHE_TYPES
+from tensordoc.reading.formats.ggml_types import CACHE_TYPES
 
 Detail = Literal["summary", "folded", "full"]
 GroupBy = Literal["block", "module"]

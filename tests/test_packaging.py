@@ -1,11 +1,12 @@
-import re
+from setuptools import Distribution
+from setuptools.config.pyprojecttoml import apply_configuration
 
 from helpers.builders import ROOT
 
 
-def test_the_wheel_lists_every_package():
-    listed = set(
-        re.findall(r'^    "(tensordoc[\w.]*)",$', (ROOT / "pyproject.toml").read_text("utf-8"), re.MULTILINE)
-    )
+def test_the_build_finds_every_package(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    distribution = apply_configuration(Distribution(), ROOT / "pyproject.toml")
+    distribution.set_defaults()
     found = {".".join(file.parent.relative_to(ROOT).parts) for file in (ROOT / "tensordoc").rglob("__init__.py")}
-    assert listed == found | {"tensordoc.templates"}
+    assert set(distribution.packages) >= found | {"tensordoc.templates"}

@@ -21,7 +21,7 @@ async function start(parts) {
   const env = { XDG_CACHE_HOME: "/app/cache", PYTHONPATH: "/app" };
   const fsInit = (files) => unpack(parts, files);
   const pyodide = await loadPyodide({ indexURL: `${origin}/`, createPyodideModule, env, fsInit });
-  tensordoc = pyodide.pyimport("tensordoc.viewer.worker");
+  tensordoc = pyodide.pyimport("tensordoc.commands.viewer.worker");
 }
 
 function read(list, keep) {

@@ -8,10 +8,10 @@ from typing import Any, Literal, NoReturn
 
 from tensordoc.commands import console
 from tensordoc.errors import TensordocError
-from tensordoc.formats.ggml_types import CACHE_TYPES
 from tensordoc.options import Options
-from tensordoc.sizes.typed import budget_bytes
-from tensordoc.sources.locate import expand_wildcards
+from tensordoc.reading.formats.ggml_types import CACHE_TYPES
+from tensordoc.reading.sources.locate import expand_wildcards
+from tensordoc.verdicts.memory.typed_sizes import budget_bytes
 from tensordoc.version import VERSION
 
 Output = Literal["markdown", "html", "json", "text", "svg", "recipe"]

@@ -4,18 +4,18 @@ import argparse
 from collections.abc import Sequence
 
 from tensordoc import wording
-from tensordoc.card.card import Card
-from tensordoc.card.downloads import Repositories
-from tensordoc.card.entries import entry_of
-from tensordoc.card.links import links_to, publishable_base
-from tensordoc.checkpoint import Checkpoint
 from tensordoc.commands import console, delivery, picture
 from tensordoc.commands.arguments import SOURCE_HELP, Parser, chosen_options
 from tensordoc.commands.protection import refuse_to_replace_a_model
 from tensordoc.commands.readme import check_readme, options_in, update_readme
+from tensordoc.documents.card.card import Card
+from tensordoc.documents.card.downloads import Repositories
+from tensordoc.documents.card.entries import entry_of
+from tensordoc.documents.card.links import links_to, publishable_base
+from tensordoc.documents.report.report import Report
 from tensordoc.errors import TensordocError
+from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.render.documents import render_document
-from tensordoc.report.report import Report
 
 _EXAMPLES = """examples:
   tensordoc card                                        print a section on the models in this folder

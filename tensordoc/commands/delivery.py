@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tensordoc.checkpoint import Checkpoint
+from tensordoc.analysis.metadata.redaction import redact_value
 from tensordoc.commands import console
 from tensordoc.commands.files import descriptor_named, refuse_if_read_only, write_atomically
 from tensordoc.commands.protection import WEIGHT_EXTENSIONS, refuse_to_replace_a_card, refuse_to_replace_a_model
+from tensordoc.documents.report.report import Report
 from tensordoc.errors import TensordocError
-from tensordoc.loading.discover import load
-from tensordoc.metadata.redaction import redact_value
 from tensordoc.options import Options
-from tensordoc.report.report import Report
+from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.reading.loading.discover import load
 
 _WIDEST_TEXT = 110
 _TEMPLATE_FOLDERS = ("card", "html", "markdown", "svg", "text")

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from typing import Literal
 
 from tensordoc.api import only
-from tensordoc.checkpoint import Checkpoint
 from tensordoc.commands import console, delivery, git
 from tensordoc.commands.arguments import SOURCE_HELP, Parser, chosen_options, chosen_output
-from tensordoc.comparison.comparison import Comparison
-from tensordoc.comparison.several import Several
+from tensordoc.documents.comparison.comparison import Comparison
+from tensordoc.documents.comparison.several import Several
+from tensordoc.documents.report.json import dumps
+from tensordoc.documents.report.report import Report
 from tensordoc.errors import TensordocError
+from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.render.escaping import one_line
-from tensordoc.report.json import dumps
-from tensordoc.report.report import Report
 
 _Output = Literal["markdown", "html", "json", "text"]
 _EXAMPLES = """examples:
@@ -103,7 +103,7 @@ def _compare(
 
 
 def _show_to_git(
-    change: git.Change, imatrix: Report | None, output: _Output, arguments: argparse.Namespace
+    change: git.GitChange, imatrix: Report | None, output: _Output, arguments: argparse.Namespace
 ) -> None:
     if output != "json":
         console.write(f"{one_line(change.heading)}\n")

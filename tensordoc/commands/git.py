@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
-from tensordoc.loading.alone import load_alone
-from tensordoc.sources.local import LocalFile
+from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.reading.loading.alone import load_alone
+from tensordoc.reading.sources.local import LocalFile
 
 _MODE = re.compile(r"[0-7]{6}|\.")
 _ABSENT, _LINK = ".", "120000"  # modes
@@ -42,7 +42,7 @@ class Version(NamedTuple):
         )
 
 
-class Change(NamedTuple):
+class GitChange(NamedTuple):
     path: str
     before: Version | None  # Neither is there while a merge is unresolved.
     after: Version | None
@@ -57,7 +57,7 @@ class Change(NamedTuple):
         return f"{'Added' if self.after else 'Deleted' if self.before else 'Unmerged'}: {self.path}"
 
 
-def split_arguments(command_line: Sequence[str]) -> tuple[list[str], Change | None]:
+def split_arguments(command_line: Sequence[str]) -> tuple[list[str], GitChange | None]:
     """The user's options, and the change that git's arguments describe.
 
     git's come last. They are found by counting, because a path may begin with a dash or hold a wildcard.
@@ -70,7 +70,7 @@ def split_arguments(command_line: Sequence[str]) -> tuple[list[str], Change | No
             new_path = renaming[0] if renaming else path
             before = Version("a", path, old_file, old_mode) if old_mode != _ABSENT else None
             after = Version("b", new_path, new_file, new_mode) if new_mode != _ABSENT else None
-            return list(command_line[:-count]), Change(path, before, after)
+            return list(command_line[:-count]), GitChange(path, before, after)
     if "GIT_DIFF_PATH_COUNTER" in os.environ:  # For an unmerged file, git gives only the path.
-        return list(command_line[:-1]), Change(command_line[-1], None, None)
+        return list(command_line[:-1]), GitChange(command_line[-1], None, None)
     return list(command_line), None

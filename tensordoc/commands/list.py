@@ -3,11 +3,11 @@
 import sys
 from collections.abc import Sequence
 
-from tensordoc.catalogue.catalogue import Catalogue
-from tensordoc.catalogue.workers import usable_cores
 from tensordoc.commands import console, delivery
 from tensordoc.commands.arguments import Parser, chosen_options, chosen_output
-from tensordoc.report.json import dumps
+from tensordoc.documents.catalogue.catalogue import Catalogue
+from tensordoc.documents.catalogue.workers import usable_cores
+from tensordoc.documents.report.json import dumps
 
 _DESCRIPTION = "List your models: what they are, which are doubled, and which adapters go with which bases."
 _EXAMPLES = """examples:

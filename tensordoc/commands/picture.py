@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tensordoc.checkpoint import Checkpoint
 from tensordoc.commands import console, delivery
 from tensordoc.commands.files import is_special, refuse_if_read_only, write_atomically
 from tensordoc.commands.protection import refuse_to_replace_a_model
+from tensordoc.documents.report.report import Report
 from tensordoc.errors import TensordocError
-from tensordoc.report.report import Report
+from tensordoc.reading.checkpoint import Checkpoint
 
 HELP = "write the diagram to FILE.svg, and show it in the Markdown as an image"
 

@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
-from tensordoc.formats.header import Header
-from tensordoc.formats.recognise import OTHER_WEIGHTS, holds_weights
-from tensordoc.formats.table import EXTENSIONS, FORMATS
-from tensordoc.loading.files import Parsed, ParsedFiles
+from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.reading.formats.header import Header
+from tensordoc.reading.formats.recognise import OTHER_WEIGHTS, holds_weights
+from tensordoc.reading.formats.table import EXTENSIONS, FORMATS
+from tensordoc.reading.loading.parsed_files import Parsed, ParsedFiles
+from tensordoc.reading.sources.local import LocalFile, LocalFolder
 from tensordoc.render.signature import is_our_diagram
-from tensordoc.sources.local import LocalFile, LocalFolder
 
 WEIGHT_EXTENSIONS = (*EXTENSIONS, *OTHER_WEIGHTS)
 _WITH_DATA_FILES = tuple(
@@ -59,7 +59,7 @@ def refuse_to_replace_a_card(path: str, document: str) -> None:
     target = os.path.realpath(path)
     if not os.path.isfile(target):
         return
-    from tensordoc.card.markers import signs_of_a_card
+    from tensordoc.documents.card.markers import signs_of_a_card
 
     try:
         file = LocalFile(target)

@@ -7,15 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from tensordoc.card import remembered
-from tensordoc.card.markers import section_of, with_section
-from tensordoc.checkpoint import Checkpoint
 from tensordoc.commands import console, delivery
 from tensordoc.commands.files import descriptor_named, is_special, write_atomically
 from tensordoc.commands.protection import refuse_to_replace_a_model
+from tensordoc.documents.card import remembered
+from tensordoc.documents.card.markers import section_of, with_section
 from tensordoc.errors import TensordocError
+from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.reading.sources.local import LocalFile
 from tensordoc.render.escaping import block
-from tensordoc.sources.local import LocalFile
 
 
 def check_readme(readme: str, inputs: Sequence[str], checkpoints: Sequence[Checkpoint]) -> None:

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from typing import get_args
 
 from tensordoc.api import only
-from tensordoc.checkpoint import Checkpoint
 from tensordoc.commands import console, delivery, picture
 from tensordoc.commands.arguments import OF_ONE_MODEL, SOURCE_HELP, Output, Parser, chosen_options, chosen_output
+from tensordoc.documents.report.report import Report, on_one_page
+from tensordoc.documents.report.trainer_run import trainer_run
 from tensordoc.errors import TensordocError
-from tensordoc.formats import table
 from tensordoc.options import Detail, GroupBy, Options
-from tensordoc.report.report import Report, on_one_page
-from tensordoc.report.trainer_run import trainer_run
+from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.reading.formats import table
 
 _USAGE = """tensordoc [SOURCE ...] [--markdown | --html | --json | --text | --svg] [-o FILE] [options]
        tensordoc card [SOURCE ...] [--readme FILE] [--check]
@@ -133,7 +133,7 @@ def _document(
     if arguments.data_alignment and not arguments.format:
         return "".join(f"{report.checkpoint.alignment}\n" for report in reports)
     if output == "json":
-        from tensordoc.report.json import dumps
+        from tensordoc.documents.report.json import dumps
 
         left_out: dict[str, object] = {"tensors": {}} if arguments.no_tensors else {}
         return "".join(dumps(report.to_dict(arrays=arguments.json_array) | left_out) for report in reports)
@@ -157,7 +157,7 @@ def _document(
 
 
 def _recipe(report: Report, destination: str | None) -> str:
-    from tensordoc.report.recipe import rebuilding_command, recipe_of
+    from tensordoc.documents.report.recipe import rebuilding_command, recipe_of
 
     recipe = recipe_of(report)
     if not report.selection:

@@ -9,8 +9,8 @@ from threading import Thread
 from tensordoc.commands import console
 from tensordoc.commands.arguments import SOURCE_HELP, Parser, chosen_options
 from tensordoc.commands.delivery import load_each
+from tensordoc.commands.viewer.server import Viewer
 from tensordoc.errors import TensordocError
-from tensordoc.viewer.server import Viewer
 
 _EXAMPLES = """examples:
   tensordoc view                           open an empty page, and drop a model on it

@@ -1,1 +1,1 @@
-"""Reports as Markdown, HTML, text and JSON."""
+"""Templates, escaping and geometry. This room knows nothing of models."""

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from tensordoc.checkpoint import Checkpoint
+from tensordoc.analysis.sizes.packing import Packing
 from tensordoc.errors import missing_extra
-from tensordoc.formats.ggml_types import GGML_TYPES_BY_NAME
-from tensordoc.formats.plain_types import PLAIN_TYPES
 from tensordoc.model import Tensor
-from tensordoc.sizes.packing import Packing
+from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.reading.formats.ggml_types import GGML_TYPES_BY_NAME
+from tensordoc.reading.formats.plain_types import PLAIN_TYPES
 from tensordoc.weights.ranges import extent, in_stored_order, is_row_by_row, is_whole
 
 try:

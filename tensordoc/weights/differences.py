@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tensordoc.formats.plain_types import LEAST_F16
 from tensordoc.model import Tensor
+from tensordoc.reading.formats.plain_types import LEAST_F16
 from tensordoc.weights.decoding import Numbers, decode, decode_narrow
 from tensordoc.weights.gathering import TensorReader
 from tensordoc.weights.importance import Importance

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from tensordoc.checkpoint import Checkpoint
-from tensordoc.formats.plain_types import LEAST_F16
-from tensordoc.matching.views import squeezed
+from tensordoc.analysis.sizes.packing import Packing
+from tensordoc.knowledge.layer_shapes import without_ones
 from tensordoc.model import Tensor
-from tensordoc.sizes.packing import Packing
-from tensordoc.sources.concurrent import concurrently
+from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.reading.formats.plain_types import LEAST_F16
+from tensordoc.reading.sources.concurrent import concurrently
 from tensordoc.weights.decoding import decode, obstacle
 from tensordoc.weights.gathering import TensorReader
 from tensordoc.weights.spans import workers
@@ -47,7 +47,7 @@ def fingerprints(model: Checkpoint, packing: Packing, tensors: Sequence[Tensor])
 
 def _positions(model: Checkpoint, tensor: Tensor) -> list[int]:
     """A matrix is sampled along its diagonal, which a transpose leaves as it is."""
-    shape = squeezed(model.torch_shape(tensor))
+    shape = without_ones(model.torch_shape(tensor))
     length, step = tensor.elements, 1
     if len(shape) == 2:
         columns = shape[0] if tensor.details.is_transposed else shape[1]

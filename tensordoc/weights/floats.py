@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from tensordoc.formats.plain_types import decode
+from tensordoc.reading.formats.plain_types import decode
 
 _HALF_EXPONENT = 0x7C00  # all set in NaN and infinity
 _HALF_BITS_IN_SINGLE = np.uint32(0x8FFFE000)

@@ -5,10 +5,10 @@ from threading import Lock, local
 import numpy as np
 from numpy.typing import NDArray
 
-from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
 from tensordoc.model import Tensor
-from tensordoc.sources.base import Source
+from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.reading.sources.base import Source
 from tensordoc.weights.ranges import extent, is_row_by_row
 
 _BECAME_SHORTER = "the file became shorter while it was being read. Try again."

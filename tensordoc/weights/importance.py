@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.checkpoint import Checkpoint
+from tensordoc.analysis.sizes.packing import Packing
 from tensordoc.errors import TensordocError
 from tensordoc.model import Tensor
-from tensordoc.sizes.packing import Packing
+from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.weights.decoding import Numbers, decode, obstacle
 from tensordoc.weights.gathering import TensorReader
 

@@ -2,12 +2,12 @@
 
 import math
 
-from tensordoc.adapters.adapter import Adapter
-from tensordoc.checkpoint import Checkpoint
+from tensordoc.analysis.adapters.adapter import Adapter
+from tensordoc.analysis.sizes.packing import Packing
+from tensordoc.analysis.structure.groups import Structure
 from tensordoc.model import Tensor
 from tensordoc.options import Meter
-from tensordoc.sizes.packing import Packing
-from tensordoc.structure.groups import Structure
+from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.weights.decoding import Numbers, decode_narrow, obstacle
 from tensordoc.weights.gathering import TensorReader
 from tensordoc.weights.ranges import in_stored_order

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensordoc.errors import missing_extra
-from tensordoc.formats.ggml_types import GGML_TYPES_BY_NAME
+from tensordoc.reading.formats.ggml_types import GGML_TYPES_BY_NAME
 
 Blocks = NDArray[np.uint8]  # a row of bytes for each block
 Floats = NDArray[np.float32]

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from tensordoc.checkpoint import Checkpoint
-from tensordoc.formats.strides import is_dense, span
 from tensordoc.model import Tensor
+from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.reading.formats.strides import is_dense, span
 
 
 class Extent(NamedTuple):

@@ -3,9 +3,9 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 
-from tensordoc.checkpoint import Checkpoint
 from tensordoc.model import Tensor
-from tensordoc.sources.base import Range, Source
+from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.reading.sources.base import Range, Source
 from tensordoc.weights.ranges import extent
 
 _SAMPLE_BYTES = 64

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import TypeVar
 
-from tensordoc.sources.concurrent import concurrently, cores
+from tensordoc.reading.sources.concurrent import concurrently, cores
 
 Subject = TypeVar("Subject")
 Result = TypeVar("Result")

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.adapters.adapter import Adapter
-from tensordoc.checkpoint import Checkpoint
+from tensordoc.analysis.adapters.adapter import Adapter
+from tensordoc.analysis.structure.groups import Structure
 from tensordoc.model import Finding
-from tensordoc.structure.groups import Structure
+from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.weights.stats import Stats
 
 _MOST_NAMES = 10

@@ -6,11 +6,11 @@ from operator import attrgetter, mul
 from typing import NamedTuple
 
 from tensordoc import limits, wording
-from tensordoc.checkpoint import Checkpoint
 from tensordoc.errors import TensordocError
-from tensordoc.formats.plain_types import PLAIN_TYPES, decode
-from tensordoc.formats.varints import varints
 from tensordoc.model import Finding, Tensor, TinyValues
+from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.reading.formats.plain_types import PLAIN_TYPES, decode
+from tensordoc.reading.formats.varints import varints
 from tensordoc.weights.ranges import extent, is_whole
 
 _FREE_GAP = 4096  # bytes that cost less to read than to skip

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tensordoc.adapters.modules import AdaptedModule
+from tensordoc.analysis.adapters.adapted_modules import AdaptedModule
 from tensordoc.weights.decoding import Numbers, decode
 from tensordoc.weights.gathering import TensorReader
 from tensordoc.weights.ranges import in_torch_order

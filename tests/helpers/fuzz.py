@@ -92,8 +92,8 @@ def _onnx_seeds():
 def is_readable(path, content):
     """Whether it gave a report in every format. The only other outcome allowed is a TensordocError."""
     import tensordoc
+    from tensordoc.documents.report.json import dumps
     from tensordoc.render.documents import render_reports
-    from tensordoc.report.json import dumps
 
     path.write_bytes(content)
     try:
@@ -114,10 +114,7 @@ if __name__ == "__main__":
     import atheris
 
     with atheris.instrument_imports(include=["tensordoc"]):
-        import tensordoc.api
-        import tensordoc.formats.onnx.reader
-        import tensordoc.formats.pytorch.reader
-        import tensordoc.report.json  # noqa: F401
+        pass
 
     name, seconds = sys.argv[1:]
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,6 +1,6 @@
 """PyTorch checkpoints written without torch: Python's own pickler, given stand-ins with torch's names.
 
-The files in tests/formats/saved_by_torch are the check on these.
+The files in tests/reading/formats/saved_by_torch are the check on these.
 """
 
 import io

@@ -93,7 +93,7 @@ def test_a_wrapper_changes_nothing(wrap, tmp_path):
 
 
 def test_thousands_of_experts_are_described_fused_and_compared_split(tmp_path, monkeypatch):
-    monkeypatch.setattr("tensordoc.live.saved_names._MOST_EXPERTS_SPLIT", 10)
+    monkeypatch.setattr("tensordoc.reading.live.saved_names._MOST_EXPERTS_SPLIT", 10)
     model = ARCHITECTURES["mixtral"]()
     model.save_pretrained(tmp_path)
     live, saved = described(model), described(tmp_path)

@@ -1,0 +1,179 @@
+"""The order of a block's sublayers, and the place of each of its norms."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from tensordoc.analysis.blocks.block import Branch, Step, Wiring
+from tensordoc.analysis.blocks.conventions import Convention, NormPlace
+from tensordoc.analysis.blocks.layers import Layer, in_area
+from tensordoc.analysis.blocks.sublayers import FIRST_NETWORK, holder_of, sublayers_of
+
+_Places = dict[tuple[str, NormPlace], list[str]]  # the names of norms, by sublayer and place
+
+# Patterns are searched for in a norm's name, in lower case, and the first that fits wins.
+# The sublayer that a norm goes with. "mixer" is whichever sublayer mixes the tokens.
+_SUBLAYERS = (
+    (r"per_layer|^post_norm$", "per_layer_input"),
+    (r"cross|encoder_(?:decoder_)?att", "cross_attention"),
+    (FIRST_NETWORK, "first_network"),
+    (r"conv", "convolution"),
+    (r"mlp|ff[nw]?(?![a-z])|feed_?forward|intermediate|moe|channel|^norm_out$|^attn_norm_2$", "network"),
+    (r"final|full_layer|layer_output|^output[._]|layernorm_after|post_norm2|^(?:layernorm|ln)$", "network"),
+    (r"att|operator|temporal|lstm|ssm|time_mix|^sa_|input_|layernorm_before|post_norm1", "mixer"),
+    (r"^(?:pre_|layer_|self_)?norm$", "mixer"),
+)
+# Its place. None is a name that BART has after the sum and Whisper before the sublayer, or the like.
+_PLACES: tuple[tuple[str, NormPlace | None], ...] = (
+    (r"output[._](?:layer_?)?norm|^sa_layer_norm|full_layer|^norm_out$", "after_sum"),
+    (r"before|pre_|(?<!layer_)input_|layernorm_after|(?:attention|ffn)_norm1$", "before"),
+    (r"post|(?:attention|ffn)_norm2$", "after"),
+    (r"layer_norm$|(?:^|\.)(?:layernorm\d?|ln)$|_ln$", None),
+    (r"", "before"),
+)
+_NUMBERED = r"(?:norm_attn_norm\.)?(?:layer_?norm|ln|norm|rms_norm)_?\d(?:\.norm)?|layer\.\d\.layer_norm"
+# A norm in a sublayer's own module is a part of it, unless it has one of these names.
+_AROUND_ITS_MODULE = (
+    r"\.(?:layer_?norm\d?|ln|norm_\d|(?:\w*_attn|final)_layer_norm"
+    r"|(?:pre|post)_(?!expert)\w+|\w+_before_\w+)$|output\.norm"
+)
+_INNER_TERMS = ("query", "key", "value", "key_value", "inner", "indexer", "state_space", "time_mixing")
+# Layers that show where numbered norms stand: in Swin V2, and in torch.nn's block, which can have them either way.
+_SIGNS: tuple[tuple[str, NormPlace | None], ...] = (
+    (r"continuous_position_bias|cpb_mlp", "after"),
+    (r"^self_attn\.in_proj", None),
+)
+# The names of a block's only norm where attention and the feed-forward network both read it, as in Falcon.
+_SHARED = ("input_layernorm", "attn_norm", "ln_1", "ln")
+_PARALLEL_SIGNS = ("ln_mlp", "attn_norm_2")
+
+
+def wiring_of(
+    layers: Sequence[Layer],
+    convention: Convention,
+    mixes_by_convolution: bool = False,
+    may_be_post_norm: bool = False,
+) -> Wiring | None:
+    """None for a block that is not understood. `may_be_post_norm` is for a stack that no final norm follows."""
+    # Adapters are added to some blocks, and may stand anywhere in them.
+    layers = [layer for layer in layers if "adapter" not in holder_of(layer)]
+    sublayers = sublayers_of(layers, mixes_by_convolution)
+    if not sublayers or convention.is_parallel is None:
+        return None
+    outer = _outer_norms(layers, sublayers)
+    kinds = list(sublayers)
+    if convention.cross_attention_first:
+        kinds.sort(key=lambda kind: kind != "cross_attention")
+    places = _place_norms(outer, kinds, convention, _place_by_signs(layers, convention, may_be_post_norm))
+    placed = {name for names in places.values() for name in names}
+    unplaced = tuple(name for name in outer if name not in placed)
+    has_two_mixers = {"attention", "recurrent"} <= set(kinds)
+    if (has_two_mixers and len(outer) > 2) or (kinds == ["network"] and (unplaced or not outer)):
+        return None
+
+    is_shared = len(outer) == 1 and outer[0] in _SHARED and kinds == ["attention", "network"]
+    is_parallel = convention.is_parallel or is_shared or any(name in _PARALLEL_SIGNS for name in outer)
+    if is_shared:
+        places, unplaced = {("attention", "before"): outer}, ()
+    together = ("attention", "network") if is_parallel else ("recurrent", "attention") if has_two_mixers else ()
+    groups = [[kind] for kind in kinds if kind not in together]
+    if side_by_side := [kind for kind in kinds if kind in together]:
+        groups.insert(0, side_by_side)
+    return Wiring(tuple(_step(group, sublayers, places) for group in groups), unplaced)
+
+
+def _step(kinds: list[str], sublayers: Mapping[str, list[Layer]], places: _Places) -> Step:
+    def norms(kind: str, place: NormPlace) -> tuple[str, ...]:
+        return tuple(places.get((kind, place), ()))
+
+    own_norms = len(kinds) > 1 and all(norms(kind, "before") for kind in kinds)
+    branches = tuple(
+        Branch(
+            kind=kind,
+            modules=tuple(layer.module for layer in sublayers[kind]),
+            before=norms(kind, "before") if own_norms else (),
+            after=norms(kind, "after"),
+        )
+        for kind in kinds
+    )
+    before = () if own_norms else tuple(name for kind in kinds for name in norms(kind, "before"))
+    return Step(before=before, branches=branches, after_sum=norms(kinds[-1], "after_sum"))
+
+
+def _outer_norms(layers: Sequence[Layer], sublayers: dict[str, list[Layer]]) -> list[str]:
+    """The names of the norms on the block's own stream. The others, such as a query's, join their sublayers."""
+    holders = {holder_of(layer): kind for kind, members in sublayers.items() for layer in members}
+    outer = []
+    for norm in in_area(layers, "norm"):
+        name, kind = norm.module.lower(), holders.get(holder_of(norm))
+        if norm.has("layer_scale") or not re.search("norm|ln", name):
+            continue
+        is_in_module = kind is not None and (kind == "recurrent" or not re.search(_AROUND_ITS_MODULE, name))
+        if not is_in_module and not norm.has(*_INNER_TERMS) and "sub_norm" not in name:
+            outer.append(norm.module)
+        elif kind := kind or _sublayer_named(name, list(sublayers)):
+            sublayers[kind].append(norm)
+    return outer
+
+
+def _sublayer_named(name: str, kinds: list[str]) -> str | None:
+    named = next((kind for pattern, kind in _SUBLAYERS if re.search(pattern, name)), None)
+    if named == "mixer":
+        return next((kind for kind in kinds if kind not in ("first_network", "cross_attention")), None)
+    return named if named in kinds else None
+
+
+def _place_by_signs(layers: Sequence[Layer], convention: Convention, may_be_post_norm: bool) -> NormPlace | None:
+    """Of norms that are only numbered. They nearly always come first."""
+    for pattern, place in _SIGNS:
+        if any(re.search(pattern, layer.module) for layer in layers):
+            return place or convention.norms
+    return convention.norms or (None if may_be_post_norm else "before")
+
+
+def _place_norms(norms: list[str], kinds: list[str], convention: Convention, usual: NormPlace | None) -> _Places:
+    places: _Places = defaultdict(list)
+    numbered = [name for name in norms if re.fullmatch(_NUMBERED, name.lower())]
+    if usual == "after":
+        numbered = sorted(norms, key=lambda name: "after" in name)
+    for name in (name for name in norms if name not in numbered):
+        spelling = _usual_spelling(name, convention)
+        kind = _sublayer_named(spelling, kinds)
+        place = next(place for pattern, place in _PLACES if re.search(pattern, spelling)) or convention.norms
+        if kind and place:
+            places[kind, place].append(name)
+    if len(numbered) == len(kinds) and usual and not any(place == "before" for _, place in places):
+        for kind, name in zip(kinds, numbered, strict=True):
+            places[kind, usual].append(name)
+    elif len(norms) == len(numbered) == 1 and "cross_attention" in kinds:  # Wan's other norms have no weights.
+        places["cross_attention", "before"] = numbered
+    return _settled(places, kinds, convention)
+
+
+def _usual_spelling(name: str, convention: Convention) -> str:
+    return dict(convention.spellings).get(name, name).lower()
+
+
+def _settled(places: _Places, kinds: list[str], convention: Convention) -> _Places:
+    """Some names mean one place or another, depending on the block's other norms."""
+    has_before = [(kind, "before") in places for kind in kinds]
+    # Llama's post_attention_layernorm opens the next sublayer. Gemma's does not, since that has its own.
+    for position, kind in enumerate(kinds[:-1]):
+        between = [
+            name
+            for name in places.get((kind, "after"), ())
+            if "post_attention_" in _usual_spelling(name, convention)
+        ]
+        if between and not any(has_before[position + 1 : position + 2]) and any(has_before[: position + 1]):
+            places[kind, "after"] = [name for name in places[kind, "after"] if name not in between]
+            following = "network" if kinds[position + 1] == "attention" else kinds[position + 1]
+            places[following, "before"] = between
+    if all(has_before) and all((kind, "after_sum") in places for kind in kinds):  # Grok in GGUF, under BERT's names
+        return _moved(places, "after_sum", "after")
+    if not any(has_before) and places.get(("network", "after")) == ["post_mlp_layernorm"]:  # Jina, unlike OLMo 2
+        return _moved(places, "after", "after_sum")
+    return places
+
+
+def _moved(places: _Places, old: NormPlace, new: NormPlace) -> _Places:
+    return {(kind, new if place == old else place): names for (kind, place), names in places.items()}

@@ -1,0 +1,50 @@
+"""What a checkpoint calls itself, its architecture and its base, and whether its contents agree."""
+
+from collections.abc import Iterator
+
+from tensordoc.analysis.identity.towers import Design
+from tensordoc.analysis.metadata.settings import Settings
+from tensordoc.analysis.sizes.totals import Totals
+from tensordoc.analysis.structure.components import OUTSIDE_THE_FLOW
+from tensordoc.analysis.structure.groups import Structure
+from tensordoc.model import Finding
+from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.reading.formats.table import without_extension
+from tensordoc.reading.sources.base import without_shard_number
+
+
+def declared_base(checkpoint: Checkpoint) -> str:
+    """The model that a PEFT adapter says it was trained on."""
+    base = checkpoint.adapter_config.get("base_model_name_or_path")
+    return base.strip() if isinstance(base, str) else ""
+
+
+def architecture_title(design: Design, settings: Settings) -> str:
+    """Gemma 3, or Gemma 3-style where only the tensors' names tell."""
+    if design.style:
+        return f"{design.style}-style"
+    is_whole = settings.model_type == settings.architecture
+    return design.architecture.name if design.architecture and is_whole else settings.architecture
+
+
+def file_stem(checkpoint: Checkpoint) -> str:
+    return without_shard_number(without_extension(checkpoint.files[0].name))
+
+
+def count_notes(checkpoint: Checkpoint, totals: Totals) -> Iterator[Finding]:
+    count = checkpoint.values.get("general.parameter_count")
+    if not totals.parameters or totals.partial or type(count) is not int:
+        return
+    if abs(count - totals.parameters) > totals.parameters / 100:
+        message = f"general.parameter_count says {count:,}, but the tensors hold {totals.parameters:,}."
+        yield Finding("count_mismatch", message)
+
+
+def wrapper_notes(checkpoint: Checkpoint, structure: Structure) -> Iterator[Finding]:
+    own = [series for series in structure.series if series.group.component.category not in OUTSIDE_THE_FLOW]
+    if own and all(series.tensors[0].path.startswith("module.") for series in own):
+        yield Finding(
+            "data_parallel",
+            'The names begin with "module.", which PyTorch\'s DataParallel and DistributedDataParallel add when a '
+            "model is trained on several devices. Take it off to load the weights into the plain model.",
+        )

@@ -1,0 +1,169 @@
+"""How many parameters packed and quantised tensors really hold."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from tensordoc import wording
+from tensordoc.analysis.metadata.embedded_json import as_object, embedded_object
+from tensordoc.analysis.sizes.schemes import libraries, named, suffixed
+from tensordoc.analysis.sizes.schemes.clues import UNKNOWN_SCHEME, Clues, Unpacked, damaged
+from tensordoc.analysis.sizes.schemes.unrecognised import unrecognised
+from tensordoc.analysis.structure.groups import Structure
+from tensordoc.analysis.structure.suffixes import BESIDE_QUANTISED, QUANTISATION_DATA, STATISTICS
+from tensordoc.model import Finding, Tensor, TinyValues
+from tensordoc.reading.checkpoint import Checkpoint
+
+_NEVER_PARAMETERS = {suffix.part for suffix in (QUANTISATION_DATA | STATISTICS).values()}
+_NO_PARAMETERS_IF_PACKED = _NEVER_PARAMETERS | BESIDE_QUANTISED
+_LOOSE_SCALES = (".k_scale", ".v_scale", ".kv_scale", ".q_scale", ".prob_scale", "_proj_scale")
+
+
+class Packing(NamedTuple):
+    scheme: str | None
+    parameters: dict[int, int | None]  # by tensor id, where it differs from the elements; None is unknown
+    notes: list[Finding]
+    packed_by_row: frozenset[int] = frozenset()  # the ids of the tensors whose rows are packed together
+    spare_bytes: int = 0  # of the buffers, the copies and the state of training, which are no weights
+
+    def parameters_in(self, tensors: Iterable[Tensor]) -> int:
+        """A tensor whose number of parameters is unknown adds nothing."""
+        return sum(self.parameters.get(tensor.id, tensor.elements) or 0 for tensor in tensors)
+
+
+def _qweight(clues: Clues, weight: Tensor) -> Unpacked:
+    return libraries.nunchaku(clues, weight) if clues.get("wscales") else suffixed.gptq_or_awq(clues, weight)
+
+
+_Rule = Callable[[Clues, Tensor], Unpacked | None]
+# By the part that holds the weights. The first that a module has is used.
+_RULES: dict[str, _Rule] = {
+    "qweight": _qweight,
+    "weight_packed": suffixed.compressed_tensors,
+    "trellis": suffixed.exl3,
+    "q_weight": suffixed.exl2,
+    "blocks": suffixed.mxfp4_blocks,
+    "W_q": libraries.hqq,
+    "qdata": libraries.torchao,
+    "quanto_bytes": libraries.quanto_bytes,
+    "quanto_packed": libraries.quanto_packed,
+    "weight": named.named_weight,
+}
+_SIGNS_OF_PACKING = _NO_PARAMETERS_IF_PACKED | (_RULES.keys() - {"weight"})
+
+
+def unpack(checkpoint: Checkpoint, structure: Structure, tiny_values: TinyValues) -> Packing:
+    if checkpoint.traits.declares_packing:
+        return _packing(checkpoint, _declared(checkpoint), set(), {})
+    settings = _settings(checkpoint)
+    outcomes, scales = _apply_rules(checkpoint, structure, settings, tiny_values)
+    outcomes |= _stacked_fp8_experts(checkpoint, structure)
+    if outcomes:
+        scales |= {tensor.id for tensor in checkpoint.tensors if tensor.name.endswith(_LOOSE_SCALES)}
+    if checkpoint.traits.has_details:
+        outcomes |= _declared(checkpoint)
+    method = wording.shorten(str(settings.get("quant_method") or ""), 40)
+    opaque = list(unrecognised(checkpoint, structure, outcomes, scales, method))
+    outcomes |= dict.fromkeys(opaque, Unpacked(method or UNKNOWN_SCHEME, None))
+    return _packing(checkpoint, outcomes, scales, settings)
+
+
+def _apply_rules(
+    checkpoint: Checkpoint, structure: Structure, settings: Mapping[str, Any], tiny_values: TinyValues
+) -> tuple[dict[Tensor, Unpacked], set[int]]:
+    """What each packed weight holds, and the ids of the scales and other tensors that are no parameters."""
+    outcomes: dict[Tensor, Unpacked] = {}
+    scales: set[int] = set()
+    may_be_packed = settings or not _SIGNS_OF_PACKING.isdisjoint(structure.parts)
+    for module in structure.modules if may_be_packed else ():
+        held = next((part for part in _RULES if part in module.parts), None)
+        clues = Clues(checkpoint=checkpoint, module=module, settings=settings, tiny_values=tiny_values)
+        left_out = _NEVER_PARAMETERS
+        if held and (unpacked := _RULES[held](clues, module.parts[held])):
+            outcomes[module.parts[held]] = _checked(unpacked, module.parts[held])
+            left_out = _NO_PARAMETERS_IF_PACKED
+        scales.update(tensor.id for part, tensor in module.parts.items() if part in left_out)
+    return outcomes, scales
+
+
+def _stacked_fp8_experts(checkpoint: Checkpoint, structure: Structure) -> dict[Tensor, Unpacked]:
+    """No rule finds these, because `experts.down_proj` has no suffix such as `weight`."""
+    if not any(series.ending.endswith("_proj_scale") for series in structure.series):
+        return {}
+    stacked = (tensor for tensor in checkpoint.tensors if tensor.type[:2] == "F8" and len(tensor.shape) == 3)
+    return {tensor: Unpacked("FP8", tensor.elements) for tensor in stacked}
+
+
+def _declared(checkpoint: Checkpoint) -> dict[Tensor, Unpacked]:
+    """The tensors that the file itself says are quantised."""
+    outcomes = {}
+    for tensor in checkpoint.tensors:
+        if scheme := tensor.details.scheme:
+            count = math.prod(checkpoint.torch_shape(tensor)) if tensor.details.packed_shape else tensor.elements
+            # Padding can make a thin matrix hold fewer weights than bytes.
+            outcomes[tensor] = Unpacked(scheme, count) if count <= 8 * tensor.bytes else damaged(scheme)
+    return outcomes
+
+
+def _packing(
+    checkpoint: Checkpoint, outcomes: Mapping[Tensor, Unpacked], scales: set[int], settings: Mapping[str, Any]
+) -> Packing:
+    counts = {weight.id: each.parameters for weight, each in outcomes.items() if each.parameters != weight.elements}
+    scheme = _scheme(outcomes, settings)
+    return Packing(
+        scheme=scheme,
+        parameters=dict.fromkeys(scales, 0) | counts,
+        notes=_notes(checkpoint, scheme, outcomes),
+        packed_by_row=frozenset(weight.id for weight, unpacked in outcomes.items() if unpacked.packs_rows),
+    )
+
+
+def _checked(unpacked: Unpacked, weight: Tensor) -> Unpacked:
+    """No scheme stores a weight in less than a bit, or in more than its container."""
+    if unpacked.parameters is None or weight.elements <= unpacked.parameters <= 8 * weight.bytes:
+        return unpacked
+    return damaged(unpacked.scheme)
+
+
+def _scheme(outcomes: Mapping[Tensor, Unpacked], settings: Mapping[str, Any]) -> str | None:
+    """The schemes in use, the one with the most bytes first."""
+    sizes: Counter[str] = Counter()
+    for weight, unpacked in outcomes.items():
+        sizes[unpacked.scheme] += weight.bytes
+    scheme = ", ".join(name for name, _ in sizes.most_common() if name)
+    if scheme and settings.get("quant_method") == "compressed-tensors" and "compressed-tensors" not in scheme:
+        scheme += " (compressed-tensors)"
+    return scheme or None
+
+
+def _notes(checkpoint: Checkpoint, scheme: str | None, outcomes: Mapping[Tensor, Unpacked]) -> list[Finding]:
+    if broken := [weight.name for weight, unpacked in outcomes.items() if unpacked.is_damaged]:
+        cause = (
+            f"the shapes and settings that go with {wording.some(broken, 1)} ({scheme}) contradict each other, "
+            "so the file may be damaged or have another model's config"
+        )
+    elif undecided := [weight.name for weight, unpacked in outcomes.items() if unpacked.parameters is None]:
+        remedy = "config.json does not settle it" if checkpoint.config else "the model's config.json may settle it"
+        cause = (
+            f"the shapes do not say how many weights are packed into {wording.some(undecided, 1)} ({scheme}), "
+            f"and {remedy}"
+        )
+    elif padded := [unpacked.scheme for unpacked in outcomes.values() if unpacked.is_estimate]:
+        message = f"{padded[0]} pads its matrices, so the number of parameters is an estimate."
+        return [Finding("parameters_estimated", message)]
+    else:
+        return []
+    message = f"The number of parameters is unknown: {cause}. Shares are of stored elements."
+    return [Finding("parameters_unknown", message)]
+
+
+def _settings(checkpoint: Checkpoint) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    if declared := checkpoint.text("_quantization_metadata"):
+        settings["comfy_layers"] = embedded_object(declared).get("layers")
+    for config in (as_object(checkpoint.config.get("text_config")), checkpoint.config):
+        settings |= {**as_object(config.get("quantization_config")), **as_object(config.get("quantization"))}
+        if "expert_dtype" in config:
+            settings["expert_dtype"] = config["expert_dtype"]
+    return settings

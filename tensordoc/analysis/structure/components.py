@@ -1,0 +1,95 @@
+"""The parts that a checkpoint may bundle, told by how a name begins."""
+
+import re
+from typing import NamedTuple
+
+from tensordoc.analysis.structure.english import english
+from tensordoc.analysis.structure.vocabulary import Terms, Vocabulary, words_in
+
+OUTSIDE_THE_FLOW = ("ema", "optimizer", "schedule", "constants")  # categories that no data flows through
+
+
+class Component(NamedTuple):
+    id: str
+    terms: Terms
+    category: str
+
+    @property
+    def title(self) -> str:
+        return english(self.terms)
+
+
+MAIN = Component(id="base", terms=("main", "model"), category="main")
+# How the readers' aliases begin for what is no layer's, and its category.
+_OF_NO_LAYER = {"optimizer_state": "optimizer", "training_state": "optimizer", "graph_constants": "constants"}
+# Prefixes that say only that this is the model itself.
+_WRAPPER = re.compile(
+    r"(?:(?:base_model|_orig_mod|module|model|diffusion_model|language_model|unet|transformer)\."
+    r"|(?:lora|oft|lycoris)_(?:unet_|transformer_(?!blocks))|lycoris_)*"
+)
+# A category, its terms, and a pattern that is matched after any wrapper.
+# A captured number or name tells one text encoder from another.
+_COMPONENTS = (
+    ("ema", "ema copy", r"model_ema\.|ema\.|ema_model\."),
+    ("vae", "vae", r"first_stage_model\.|vae\.|lora_vae_"),
+    ("audio_vae", "audio vae", r"audio_vae\."),
+    ("vocoder", "vocoder", r"vocoder\."),
+    ("text_encoder", "text encoder", r"(?:lora|oft)_te(\d?)_|te(\d?)[._]|text_encoder(?:_(\d))?\."),
+    ("text_encoder", "text encoder", r"conditioner\.embedders\.(\d)\.|text_encoders\.([^.]+)\.|cond_stage_model\."),
+    # Bare, this is CLIP's text encoder; inside a wrapper it is a multimodal model's language model.
+    (
+        "text_encoder",
+        "text encoder",
+        r"^text_model\.|^(?=text_projection|token_embedding|positional_embedding|ln_final)|(?<=^transformer\.)(?=resblocks)",
+    ),
+    (
+        "vision",
+        "vision tower",
+        r"(?:vision_tower|vision_model|vision_encoder|visual|vpm|v)\.(?!weight|bias)|^(?=visual_projection)",
+    ),
+    ("audio", "audio tower", r"(?:audio_tower|audio_encoder|audio_model|a)\.(?=.+\.)"),
+    ("projector", "projector", r"(?:multi_modal_projector|mm_projector|mlp1|connector|embed_vision|mm)\."),
+    ("controlnet", "controlnet", r"control_model\."),
+    (
+        "schedule",
+        "noise schedule",
+        r"model_sampling\.|(?=betas$|\w*alphas_cumprod|posterior_(?:variance|log_|mean_)|edm_vpred\.|v_pred$|ztsnr$)",
+    ),
+)
+_SIGNS = {
+    "projector": "projector aligner merger resampler connector qformer perceiver",
+    "vision": "vision visual image img vit sam",
+    "audio": "audio sound",
+}
+_PATTERNS = [(category, tuple(terms.split()), re.compile(pattern)) for category, terms, pattern in _COMPONENTS]
+
+
+def component_of(name: str) -> tuple[Component, int]:
+    """A name's component, and how many of its characters said so."""
+    opening, dot, _ = name.partition(".")
+    if dot and opening in _OF_NO_LAYER:
+        component = Component(id=opening, terms=tuple(opening.split("_")), category=_OF_NO_LAYER[opening])
+        return component, len(opening) + 1
+    wrapper = _WRAPPER.match(name)
+    start = wrapper.end() if wrapper else 0
+    for category, terms, pattern in _PATTERNS:
+        if match := pattern.match(name, start):
+            which = "".join(filter(None, match.groups()))
+            if not which:
+                return Component(id=category, terms=terms, category=category), match.end()
+            if "embedders" in match[0]:
+                which = str(int(which) + 1)  # Everyone else counts encoders from 1.
+            terms += Vocabulary(set()).read(which)
+            return Component(id=f"{category}_{which}", terms=terms, category=category), match.end()
+    return MAIN, start
+
+
+def has_tower_letter(name: str) -> bool:
+    """llama.cpp's v. and a. begin a tower's names, but mean nothing in a model that has no such blocks."""
+    return name.startswith(("v.", "a."))
+
+
+def category_of_part(name: str) -> str:
+    """For a component that only this model's own stacks reveal."""
+    words = words_in([name])
+    return next((category for category, signs in _SIGNS.items() if words.intersection(signs.split())), "part")

@@ -1,0 +1,53 @@
+"""What the name of a dropped file says about it, and the name that a report is saved under."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from tensordoc.analysis.identity.naming import file_stem
+from tensordoc.analysis.identity.titles import GENERIC_FILE
+from tensordoc.documents.report.report import Report
+
+# What browsers and file managers add to a name that is taken. `unique_names` adds the "file 2" kind.
+_COPY_MARK = r"(?: ?\((?:file )?\d+\)| (?:- )?[Cc]opy(?: \d+)?| \d{1,2}|(?<=config)-\d{1,2})(?=(?:\.\w+)+$)"
+# A name that says nothing of the model, such as pytorch_model, model.fp16 or an Ollama blob's sha256-....
+_GENERIC_STEM = rf"(?:\w+[_-])?{GENERIC_FILE}(?![a-z])|sha256"
+_LONGEST_STEM = 120
+
+
+def original(name: str) -> str:
+    """The name without its copy mark: a/config.json for "a/config (1).json"."""
+    return re.sub(_COPY_MARK, "", name)
+
+
+def copy_mark(name: str) -> str:
+    found = re.search(_COPY_MARK, name)
+    return found[0].strip() if found else ""
+
+
+def own_name(name: str) -> str:
+    """In lower case, since it is only ever compared with the names of configs."""
+    return posixpath.basename(original(name)).lower()
+
+
+def unique_names(names: Mapping[int, str]) -> dict[str, int]:
+    """Turns names by position into positions by name. Namesakes become "a (file 1).json" and so on."""
+    counts = Counter(names.values())
+    positions = {}
+    for number, (position, name) in enumerate(names.items(), 1):
+        stem, extension = posixpath.splitext(name)
+        positions[f"{stem} (file {number}){extension}" if counts[name] > 1 else name] = position
+    return positions
+
+
+def saved_name(reports: Sequence[Report]) -> str:
+    """Without an extension. The quants of a model share a title, so the file's name is preferred."""
+    folder, stem = posixpath.split(file_stem(reports[0].checkpoint))
+    parts = [stem]
+    if re.match(_GENERIC_STEM, stem):
+        parts = [reports[0].title, posixpath.basename(folder), stem]
+    if len(reports) > 1:
+        parts.append(f"and-{len(reports) - 1}-more")
+    name = "-".join(dict.fromkeys(part for part in parts if part))
+    return re.sub(r"[^\w.-]+", "_", name)[-_LONGEST_STEM:].strip("._-") or "report"

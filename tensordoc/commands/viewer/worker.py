@@ -1,0 +1,26 @@
+"""What the static site's worker calls, inside Pyodide. Its arguments and results are plain text and numbers."""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tensordoc.commands.viewer.listing import parse_listing
+from tensordoc.commands.viewer.session import Session
+from tensordoc.options import Options
+from tensordoc.reading.sources.base import Range
+
+_session = Session(Options(suggests_flags=False))
+
+
+def read(listing: str, keep: bool, read_range: Callable[[int, float, float], Any]) -> str:
+    """`read_range` takes a file's position, an offset and a length, and returns an ArrayBuffer."""
+
+    def ask(position: int, ranges: Sequence[Range]) -> bytes:
+        # As floats, because a large integer would arrive as a BigInt, which a file cannot be sliced at.
+        return b"".join(read_range(position, float(offset), float(length)).to_bytes() for offset, length in ranges)
+
+    return json.dumps(_session.read(parse_listing(listing), ask, keep))
+
+
+def document(report: str, extension: str) -> str:
+    return json.dumps(_session.document(report, extension))

@@ -1,0 +1,160 @@
+"""Runs the search, and holds everything that any output of the catalogue shows."""
+
+import fnmatch
+import os
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain, groupby
+from typing import Any, NamedTuple
+
+from tensordoc import wording
+from tensordoc.analysis.metadata.redaction import redact_value
+from tensordoc.documents.catalogue import row_groups
+from tensordoc.documents.catalogue.copies import mark_copies
+from tensordoc.documents.catalogue.row_names import listed_models
+from tensordoc.documents.catalogue.rows import ModelRow
+from tensordoc.documents.catalogue.scanning import CandidateReader
+from tensordoc.documents.catalogue.search import Search
+from tensordoc.documents.catalogue.stores import places_for
+from tensordoc.documents.catalogue.thumbnails import read_thumbnails
+from tensordoc.documents.catalogue.workers import Progress, in_parallel
+from tensordoc.documents.report.notebook import ShownInNotebooks
+from tensordoc.options import Options
+
+Path = str | os.PathLike[str]
+_FEWEST_FOR_PROCESSES = 24
+
+
+class RowGroup(NamedTuple):
+    title: str
+    rows: list[ModelRow]
+
+    @property
+    def lacks_base(self) -> bool:
+        return any(row.has_base is False for row in self.rows) and not any(row.is_base for row in self.rows)
+
+
+class Catalogue(ShownInNotebooks):
+    """Made by `tensordoc.list_models`. Iterating over it gives its rows. Once made, it reads no file."""
+
+    def __init__(
+        self,
+        folders: Sequence[str],
+        options: Options,
+        workers: int = 1,
+        progress: Progress | None = None,
+        with_thumbnails: bool = True,
+    ) -> None:
+        options.check()
+        self.options = options
+        self.places = places_for(folders)
+        search = Search(self.places)
+        reader = CandidateReader(options._replace(match=()))
+        readers = workers if len(search.candidates) >= _FEWEST_FOR_PROCESSES else 1
+        results = in_parallel(reader, search.candidates, readers, progress, "Reading")
+        examined = list(chain.from_iterable(results))
+        self._passed_over = search.passed_over + [each.row.location for each in examined if each.holds_no_model]
+        self._unsearched = search.unsearched
+
+        self.budget = options.budget
+        entries = listed_models([each for each in examined if not each.holds_no_model], self.budget)
+        self.found = len(entries)
+        rows = map(self._redacted, row_groups.with_groups([entry.row for entry in entries]))
+        entries = [entry._replace(row=row) for entry, row in zip(entries, rows, strict=True)]
+        entries = [entry for entry in entries if self._is_wanted(entry.row)]
+        entries.sort(key=lambda entry: row_groups.order(entry.row))
+        self.rows = mark_copies(entries, workers, progress)
+        self.thumbnails = read_thumbnails(entries) if with_thumbnails else {}
+        self.disk_bytes = sum(blob.bytes for blob in {blob for row in self.rows for blob in row.blobs})
+        self.copied_bytes = sum(row.copied_bytes for row in self.rows)
+
+    def _redacted(self, row: ModelRow) -> ModelRow:
+        return row._replace(message=redact_value("", row.message)) if row.message and self.options.redact else row
+
+    def _is_wanted(self, row: ModelRow) -> bool:
+        if not self.options.match:
+            return True
+        texts = row.keywords
+        patterns = [pattern.lower() for pattern in self.options.match]
+        return any(pattern in text or fnmatch.fnmatchcase(text, pattern) for pattern in patterns for text in texts)
+
+    def __iter__(self) -> Iterator[ModelRow]:
+        return iter(self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __repr__(self) -> str:
+        return f"<Catalogue of {wording.counted(len(self), 'model')}>"
+
+    def to_markdown(self, *, templates: Path | None = None) -> str:
+        return self.render("markdown", templates=templates)
+
+    def to_html(self, *, templates: Path | None = None) -> str:
+        return self.render("html", templates=templates)
+
+    def to_text(self, *, width: int = 80, templates: Path | None = None) -> str:
+        return self.render("text", width=width, templates=templates)
+
+    def _repr_markdown_(self) -> str:
+        return self.to_markdown()
+
+    def _in_notebook(self) -> tuple[str, dict[str, Any]]:
+        from tensordoc.documents.catalogue import cells
+
+        return "list", {"catalogue": self, "cells": cells}
+
+    def render(self, language: Any, width: int = 80, **settings: Any) -> str:
+        from tensordoc.documents.catalogue import cells
+        from tensordoc.render.documents import render_document
+
+        variables: dict[str, object] = {"catalogue": self, "cells": cells}
+        if language == "text":
+            variables["table"] = cells.TextTable(self.rows, width, has_budget=self.budget is not None)
+        return render_document(language, "list", variables, width=width, **settings)
+
+    @cached_property
+    def groups(self) -> list[RowGroup]:
+        return [RowGroup(title, list(rows)) for title, rows in groupby(self.rows, lambda row: row.group)]
+
+    @property
+    def headline(self) -> str:
+        count = wording.counted(self.found, "model")
+        shown = f"{len(self):,} of {count}" if self.options.match else count
+        return f"{shown}, {wording.size(self.disk_bytes)} on disk"
+
+    @property
+    def remarks(self) -> Iterator[str]:
+        """What the rows come to, and what is not among them."""
+        faulty = {
+            "Unreadable": [row.name for row in self.rows if row.status == "unreadable"],
+            "Damaged": [row.name for row in self.rows if row.status == "warning" and row.is_damaged],
+            "With a warning": [row.name for row in self.rows if row.status == "warning" and not row.is_damaged],
+        }
+        for fault, names in faulty.items():
+            if names:
+                yield f"{fault}: {wording.counted(len(names), 'model')} ({wording.some(names)})."
+        if copies := sum(bool(row.copied_bytes) for row in self.rows):
+            yield (
+                f"{wording.counted(copies, 'likely copy', 'likely copies')}: {wording.size(self.copied_bytes)}. "
+                "Size, header, configs and a sample of each tensor agree; compare checksums before you delete one."
+            )
+        if any(row.is_linked for row in self.rows):
+            yield "Files that are linked or shared count once."
+        if orphans := sum(row.has_base is False for row in self.rows):
+            yield f"No base was found here for {wording.counted(orphans, 'adapter')}."
+        if self.budget:
+            yield (
+                f"Estimated to fit in {wording.size(self.budget)}: {sum(row.fits is True for row in self.rows):,}. "
+                "Language models count their cache. The rest count only their own weights."
+            )
+        if partly := sum(bool(row.cpu_moe_layers) for row in self.rows):
+            yield f"Another {partly:,} would fit if llama.cpp left some experts in system memory (--n-cpu-moe)."
+        if self._passed_over:
+            yield f"Not taken for models: {wording.some(self._passed_over)}."
+        if self._unsearched:
+            yield f"Not searched unless named: {wording.some(self._unsearched)}."
+
+    @property
+    def thumbnails_left_out(self) -> int:
+        return sum(bool(row.thumbnail_length) and row.path not in self.thumbnails for row in self.rows)

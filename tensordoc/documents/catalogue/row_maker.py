@@ -1,0 +1,140 @@
+"""Making a checkpoint's row. Adapters with the same tensors, whatever their rank, are analysed only once."""
+
+import json
+from typing import NamedTuple
+
+from tensordoc import wording
+from tensordoc.analysis.identity.naming import architecture_title, declared_base
+from tensordoc.analysis.metadata.redaction import redact_value
+from tensordoc.analysis.structure.suffixes import has_rank_first
+from tensordoc.documents.catalogue.bases import own_names
+from tensordoc.documents.catalogue.rows import ModelRow
+from tensordoc.documents.report.glance import saved_at
+from tensordoc.documents.report.report import Report
+from tensordoc.documents.report.training import describe_about, describe_training
+from tensordoc.model import Finding
+from tensordoc.options import Options
+from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.verdicts.checks.gravity import is_damaged
+
+# All the metadata that bears on an adapter's family, algorithm and ranks.
+IDENTIFYING_KEYS = (
+    *("ss_base_model_version", "modelspec.architecture", "ss_network_args", "lora_adapter_metadata"),
+    *("general.architecture", "general.type", "_quantization_metadata"),
+)
+_HIGHEST_RANK = 256  # A higher one could be taken for the width that tells a family.
+# These come from metadata and values, which a signature does not cover. A report has them.
+_UNLISTED_WARNINGS = ("secret", "alpha_not_a_number")
+_MOST_TAGS, _LONGEST_TEXT = 3, 100
+
+
+class _Described(NamedTuple):
+    row: ModelRow
+    warnings: list[Finding]  # beyond those of its files
+    elements: int
+
+
+class RowMaker:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._by_signature: dict[tuple[int, int | None], _Described] = {}  # None stands for any rank.
+
+    def row_of(self, checkpoint: Checkpoint) -> ModelRow:
+        """With no name, path or blobs."""
+        row, warnings, _ = self._describe(checkpoint)
+        if warnings := [*checkpoint.warnings, *warnings]:
+            message = " ".join(warning.message for warning in warnings)
+            row = row._replace(status="warning", message=message, is_damaged=is_damaged(warnings))
+        if checkpoint.progress:
+            row = row._replace(saved_at=saved_at(checkpoint.progress))
+        if row.kind == "adapter":
+            row = self.with_own_metadata(row, checkpoint)
+        return row
+
+    def _describe(self, checkpoint: Checkpoint) -> _Described:
+        tensors = checkpoint.tensors
+        elements = sum(tensor.elements for tensor in tensors)
+        is_whole = not checkpoint.partial and not is_damaged(checkpoint.warnings)
+        if not checkpoint.traits.uses_configs or checkpoint.traits.has_details or not is_whole:
+            return self._from_report(Report(checkpoint, self._options), elements)
+        rank = _first_rank(checkpoint)
+        signature = _signature(checkpoint, rank)
+        if known := self._by_signature.get((signature, rank)):
+            return known
+        if rank and (known := self._by_signature.get((signature, None))):
+            parameters = (known.row.parameters or 0) + elements - known.elements
+            weight_bytes = sum(tensor.bytes for tensor in tensors)
+            row = known.row._replace(ranks=(rank,), parameters=parameters, weight_bytes=weight_bytes)
+            if budget := self._options.budget:
+                row = row._replace(needed_bytes=weight_bytes, fits=weight_bytes <= budget)
+            return known._replace(row=row)
+
+        report = Report(checkpoint, self._options)
+        described = self._from_report(report, elements)
+        if report.adapter and not report.analysis.packing.scheme:
+            self._by_signature[signature, rank] = described
+            has_one_type = len({tensor.type for tensor in tensors if tensor.elements > 1}) == 1
+            row = described.row
+            if row.ranks == (rank,) and row.parameters and has_one_type and not described.warnings:
+                self._by_signature[signature, None] = described
+        return described
+
+    def _from_report(self, report: Report, elements: int) -> _Described:
+        family = self._shown(report.family.name) if report.family else None
+        purpose = report.analysis.purpose
+        is_base = report.kind == "model" and not (purpose and purpose.part.needs)
+        row = ModelRow(
+            format=report.checkpoint.format,
+            kind=report.kind,
+            purpose=purpose.kind if purpose else None,
+            task=purpose.task if purpose else None,
+            architecture=self._shown(report.analysis.settings.architecture),
+            base_family=family,
+            possible_families=report.family.possible if report.family and report.adapter else (),
+            group=family or self._shown(architecture_title(report.analysis.design, report.analysis.settings)) or "",
+            is_base=is_base,
+            own_names=own_names(report.checkpoint) if is_base else (),
+            parameters=report.totals.parameters,
+            quantisation=report.quantisation,
+            weight_bytes=report.totals.bytes,
+            needed_bytes=report.budget.needed_bytes if report.budget else None,
+            fits=report.budget.fits if report.budget else None,
+            cpu_moe_layers=report.budget.cpu_moe_layers if report.budget else None,
+            algorithm=report.adapter.algorithm if report.adapter else None,
+            ranks=tuple(report.adapter.ranks) if report.adapter else (),
+        )
+        of_files = {warning.code for warning in report.original.warnings}
+        warnings = [each for each in report.warnings if each.code not in (*of_files, *_UNLISTED_WARNINGS)]
+        return _Described(row=row, warnings=warnings, elements=elements)
+
+    def with_own_metadata(self, row: ModelRow, checkpoint: Checkpoint) -> ModelRow:
+        """Adds what differs between adapters that are built alike: trigger words, declared base and thumbnail."""
+        training, about = describe_training(checkpoint), describe_about(checkpoint)
+        phrase = checkpoint.text("modelspec.trigger_phrase").strip()
+        tags = [tag.text for tag in training.tags[:_MOST_TAGS]] if training else []
+        return row._replace(
+            trigger_words=tuple(filter(None, map(self._shown, [phrase] if phrase else tags))),
+            triggers_are_declared=bool(phrase),
+            declared_base=self._shown(declared_base(checkpoint)),
+            thumbnail_length=len(about.thumbnail) if about else 0,
+        )
+
+    def _shown(self, text: str) -> str | None:
+        return wording.shorten(redact_value("", text) if self._options.redact else text, _LONGEST_TEXT) or None
+
+
+def _first_rank(checkpoint: Checkpoint) -> int | None:
+    factors = (tensor for tensor in checkpoint.tensors if has_rank_first(tensor.name) and tensor.shape)
+    factor = next(factors, None)
+    return factor.shape[0] if factor and 1 < factor.shape[0] <= _HIGHEST_RANK else None
+
+
+def _signature(checkpoint: Checkpoint, rank: int | None) -> int:
+    """A hash of all that the analysis sees, in whatever order the tensors lie, and with the rank left blank."""
+    blanked = {
+        shape: (*(None if length == rank else length for length in shape[:2]), *shape[2:])
+        for shape in {tensor.shape for tensor in checkpoint.tensors}
+    }
+    tensors = frozenset((tensor.name, tensor.type, blanked[tensor.shape]) for tensor in checkpoint.tensors)
+    configs = json.dumps([checkpoint.config, checkpoint.adapter_config])
+    return hash((tensors, configs, *map(checkpoint.text, IDENTIFYING_KEYS)))

@@ -1,0 +1,113 @@
+"""The comparison of two models: everything that `tensordoc diff` shows."""
+
+import math
+from collections import defaultdict
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tensordoc.documents.comparison.answer import answer_of
+from tensordoc.documents.comparison.changes import Distance, error_text
+from tensordoc.documents.comparison.diff_json import of_difference
+from tensordoc.documents.comparison.difference import Difference
+from tensordoc.documents.comparison.heat import Heat, heat_of
+from tensordoc.documents.comparison.model_names import distinct_names
+from tensordoc.documents.comparison.name_map import NameRow, map_of_names
+from tensordoc.documents.comparison.notes import notes_of, warnings_of
+from tensordoc.documents.report.folding import fold_names, pattern_of
+from tensordoc.documents.report.json import plain
+from tensordoc.documents.report.notebook import ShownInNotebooks
+from tensordoc.documents.report.report import Path
+from tensordoc.model import Finding
+
+if TYPE_CHECKING:
+    from tensordoc.render.environment import Language
+
+
+class LayerDistance(NamedTuple):
+    name: str
+    tensors: int
+    mean_error: float
+    worst: Distance
+
+    @property
+    def mean_text(self) -> str:
+        return error_text(self.mean_error) if math.isfinite(self.mean_error) else self.worst.describe()
+
+
+class Comparison(Difference, ShownInNotebooks):
+    def to_markdown(self, *, anchors: bool = True, templates: Path | None = None) -> str:
+        return self.render("markdown", anchors=anchors, templates=templates)
+
+    def to_html(self, *, templates: Path | None = None) -> str:
+        return self.render("html", templates=templates)
+
+    def to_text(self, *, width: int = 100, templates: Path | None = None) -> str:
+        return self.render("text", width=width, templates=templates)
+
+    def to_dict(self) -> dict[str, Any]:
+        words = {"answer": self.answer, "warnings": plain(self.warnings), "notes": plain(self.notes)}
+        return of_difference(self) | words
+
+    def render(self, language: "Language", **settings: Any) -> str:
+        from tensordoc.render.documents import render_document  # JSON needs no Jinja.
+
+        return render_document(language, "diff", {"diff": self}, **settings)
+
+    def _repr_markdown_(self) -> str:
+        return self.to_markdown()
+
+    def _in_notebook(self) -> tuple[str, dict[str, Any]]:
+        return "diff", {"diff": self}
+
+    @property
+    def names(self) -> list[str]:
+        return distinct_names(self.reports, "AB")
+
+    @cached_property
+    def answer(self) -> str:
+        return answer_of(self)
+
+    @cached_property
+    def own_warnings(self) -> list[Finding]:
+        return list(warnings_of(self))
+
+    @cached_property
+    def warnings(self) -> list[Finding]:
+        return self.own_warnings + [
+            warning._replace(message=f"{letter}: {warning.message}")
+            for letter, report in zip("AB", self.reports, strict=True)
+            for warning in report.warnings
+        ]
+
+    @cached_property
+    def notes(self) -> list[Finding]:
+        return list(notes_of(self))
+
+    @cached_property
+    def name_map(self) -> list[NameRow]:
+        return map_of_names(self.pairing.pairs)
+
+    @cached_property
+    def heat(self) -> Heat:
+        return heat_of([each for each in self.placed if each.distance.pair not in self.buffers_set_aside])
+
+    @cached_property
+    def worst_values(self) -> list[Distance]:
+        """The differing tensors as documents list them: worst first, but weights before buffers."""
+        return sorted(self.different_values, key=lambda distance: distance.pair in self.buffers_set_aside)
+
+    @cached_property
+    def layer_distances(self) -> list[LayerDistance]:
+        """The differing tensors by kind of layer, worst first."""
+        layers: dict[str, list[Distance]] = defaultdict(list)
+        for distance in self.worst_values:
+            layers[pattern_of(distance.pair.after.name)].append(distance)
+        return [
+            LayerDistance(
+                name=fold_names([distance.pair.after.name for distance in members]),
+                tensors=len(members),
+                mean_error=sum(distance.error for distance in members) / len(members),
+                worst=members[0],
+            )
+            for members in layers.values()
+        ]

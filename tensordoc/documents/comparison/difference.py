@@ -1,0 +1,206 @@
+"""How two models differ: their tensors paired, and their metadata and values compared."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from tensordoc import wording
+from tensordoc.documents.comparison.changes import Change, Distance, fold_changes
+from tensordoc.documents.comparison.metadata_difference import MetadataDifference, compare_metadata
+from tensordoc.documents.comparison.moves import moved_blocks
+from tensordoc.documents.comparison.regions import Placed, place
+from tensordoc.documents.comparison.tokenizers import has_tokenizer, tokenizer_changes
+from tensordoc.documents.report.report import Report
+from tensordoc.knowledge.architectures import conversions_of
+from tensordoc.model import Tensor
+from tensordoc.options import Meter
+from tensordoc.verdicts.matching.content import pair_by_content
+from tensordoc.verdicts.matching.pairs import Pair
+from tensordoc.verdicts.matching.tensors import Pairing
+from tensordoc.verdicts.selection import matcher
+
+if TYPE_CHECKING:
+    from tensordoc.documents.comparison.values import Values
+
+
+def _elements(tensors: Sequence[Tensor]) -> int:
+    return sum(tensor.elements for tensor in tensors)
+
+
+class Difference:
+    def __init__(
+        self,
+        before: Report,
+        after: Report,
+        reads_weights: bool = False,
+        meter: Meter | None = None,
+        match: Sequence[str] = (),
+        imatrix: Report | None = None,
+    ) -> None:
+        self.before, self.after, self.reports = before, after, (before, after)
+        self.is_weighted = imatrix is not None
+        self.has_values, self.patterns = reads_weights or self.is_weighted, list(dict.fromkeys(match))
+        raw = before.original, after.original
+        self.across_formats = raw[0].traits.naming != raw[1].traits.naming
+        self.metadata, self.one_sided = self._metadata()
+        self.changed_settings = [change for change in self.metadata if not change.is_bookkeeping]
+
+        is_wanted, self.unmatched = self._selection()
+        values = self._values(meter, imatrix) if self.has_values else None
+        structures = before.analysis.structure, after.analysis.structure
+        self.pairing = Pairing(*raw, structures)
+        self.in_doubt = pair_by_content(self.pairing, values, is_wanted) if values else 0
+        if match:
+            self.pairing.keep_only(is_wanted)
+
+        self.on_purpose = self._conversions() if self.across_formats else {}
+        pairs = [pair for pair in self.pairing.pairs if pair.after.name not in self.on_purpose]
+        found, not_compared = values.measure(pairs) if values else ([], {})
+        turned = values.transposes(pairs, found) if values else {}
+        self.pairing.pairs = [turned[pair].pair if pair in turned else pair for pair in self.pairing.pairs]
+
+        self.transposed = [distance.pair for distance in turned.values()]
+        self.reshaped = [pair for pair in pairs if pair.is_reshaped and pair not in turned]
+        # One for each tensor of B, however many of A it joins.
+        self.retyped = list({p.after.id: p for p in self.pairing.pairs if p.before.type != p.after.type}.values())
+        self.changes = self._changes()
+
+        found = [distance for distance in found if distance.pair not in turned] + list(turned.values())
+        self.distances = sorted(found, key=Distance.worst_first)
+        transposed_names = {pair.after.name for pair in self.transposed}
+        self.not_compared = {name: why for name, why in not_compared.items() if name not in transposed_names}
+        self.different_values = [distance for distance in self.distances if not distance.is_identical]
+        self.identical = len(self.distances) - len(self.different_values)
+        unchanged = {distance.pair.after.id for distance in found if distance.is_unchanged}
+        self.moves = moved_blocks(*structures, values, unchanged) if values and not match else []
+
+    @property
+    def is_same(self) -> bool:
+        in_names = any(pair.basis not in ("name", "graph") for pair in self.pairing.pairs)
+        in_format = self.across_formats and not self.patterns
+        in_headers = self.changed_settings or self.changes or in_names or in_format or self.matches_nothing
+        return not (in_headers or self.different_values or self.not_compared)
+
+    @property
+    def matches_nothing(self) -> bool:
+        return bool(self.patterns) and self.unmatched == self.patterns
+
+    @property
+    def has_other_names(self) -> bool:
+        return any(pair.is_renamed for pair in self.pairing.pairs)
+
+    @property
+    def is_wholly_compared(self) -> bool:
+        """Whether values were compared for every tensor of both models."""
+        pairing = self.pairing
+        return len(self.distances) == len(pairing.pairs) and not (pairing.added or pairing.removed or self.patterns)
+
+    @property
+    def share_compared(self) -> float:
+        """Of the tensors or of their elements, whichever is less. An extra head on one side does not lower it."""
+        pairing, shares = self.pairing, []
+        compared, paired = [each.pair.after for each in self.distances], [pair.after for pair in pairing.pairs]
+        for size in (len, _elements):
+            total = size(paired) + min(size(pairing.added), size(pairing.removed))
+            shares.append(size(compared) / total if total else 1.0)
+        return min(shares)
+
+    @property
+    def verdict(self) -> str:
+        if self.matches_nothing:
+            return "No tensor of either model matches."
+        if self.is_same and self.patterns:
+            return f"The tensors that match {'are the same' if self.has_values else 'have the same headers'}."
+        if self.is_same:
+            return "The models are the same." if self.has_values else "The headers are the same."
+        pairs = self.pairing.pairs
+        joined = sum(pair.basis in ("fused", "stacked") for pair in pairs)
+        renamed = sum(pair.is_renamed for pair in pairs) - joined
+        counts = {
+            "added": len(self.pairing.added),
+            "removed": len(self.pairing.removed),
+            # Across formats nearly every name differs, and that is no change.
+            "renamed": sum(rename.tensors for rename in self.pairing.renames) if self.across_formats else renamed,
+            "fused or split": sum(pair.basis == "fused" for pair in pairs) if self.across_formats else joined,
+            "reshaped": len(self.reshaped),
+            "transposed": len(self.transposed),
+            "retyped": len(self.retyped),
+            "with different values": len(self.different_values),
+            "not shown to be equal": len(self.not_compared),
+        }
+        parts = [f"{wording.counted(count, 'tensor')} {what}" for what, count in counts.items() if count]
+        if self.changed_settings:
+            parts.append(f"{wording.counted(len(self.changed_settings), 'metadata key')} changed")
+        return f"The models differ: {', '.join(parts or ['in format'])}."
+
+    @cached_property
+    def placed(self) -> list[Placed]:
+        return place(self.distances, self.after.analysis.structure)
+
+    @cached_property
+    def buffers_set_aside(self) -> set[Pair]:
+        """The changed buffers, if a weight changed too. The error of a batch counter would dwarf all others."""
+        changed = [each for each in self.placed if not each.distance.is_identical]
+        buffers = {each.distance.pair for each in changed if each.is_buffer and not each.distance.non_finite}
+        return buffers if len(buffers) < len(changed) else set()
+
+    @cached_property
+    def charted(self) -> list[Distance]:
+        """What the errors by block are made of."""
+        return [distance for distance in self.distances if distance.pair not in self.buffers_set_aside]
+
+    def _metadata(self) -> MetadataDifference:
+        if not (self.patterns or self.across_formats):
+            return compare_metadata(self.reports)
+        # The formats have no keys in common, so the rest of their metadata would only be listed twice.
+        raw = [report.original for report in self.reports]
+        is_comparable = not self.patterns and all(map(has_tokenizer, raw))
+        return MetadataDifference(tokenizer_changes(raw, self.before.options.redact) if is_comparable else [], {})
+
+    def _selection(self) -> tuple[Callable[[Tensor], bool], list[str]]:
+        """Whether a tensor is wanted, and the patterns that match nothing."""
+        names = {tensor.name for report in self.reports for tensor in report.original.tensors}
+        found = {pattern: set(filter(matcher(pattern), names)) for pattern in self.patterns}
+        wanted = set().union(*found.values()) if found else names
+        return (lambda tensor: tensor.name in wanted), [pattern for pattern in found if not found[pattern]]
+
+    def _values(self, meter: Meter | None, imatrix: Report | None) -> "Values":
+        from tensordoc.documents.comparison.values import Values  # Headers need no numpy.
+
+        models = [report.original for report in self.reports]
+        packings = [report.analysis.packing for report in self.reports]
+        return Values(models, packings, meter, imatrix.analysis if imatrix else None)
+
+    def _conversions(self) -> dict[str, str]:
+        """What the converter did on purpose, by the tensor's name in the second model."""
+        gguf_first = self.before.checkpoint.traits.naming == "llama.cpp"
+        architecture = (self.before if gguf_first else self.after).analysis.design.architecture
+        done: dict[str, str] = {}
+        for conversion in conversions_of(architecture):
+            for pair in self.pairing.pairs:
+                name = (pair.before if gguf_first else pair.after).name
+                if pair.before.elements == pair.after.elements and re.search(conversion.names, name):
+                    done[pair.after.name] = conversion.action
+        return done
+
+    def _changes(self) -> list[Change]:
+        def described(tensor: Tensor) -> str:
+            return f"{tensor.type}, {wording.shape(tensor.shape)}"
+
+        def shape(report: Report, tensor: Tensor) -> str:
+            return wording.shape(report.checkpoint.torch_shape(tensor) if self.across_formats else tensor.shape)
+
+        def shapes(pairs: list[Pair]) -> list[tuple[Tensor, str, str]]:
+            return [(pair.after, shape(self.before, pair.before), shape(self.after, pair.after)) for pair in pairs]
+
+        old, new = self.before.analysis.structure, self.after.analysis.structure
+        return [
+            *fold_changes("removed", ((tensor, described(tensor), "") for tensor in self.pairing.removed), old),
+            *fold_changes("added", ((tensor, "", described(tensor)) for tensor in self.pairing.added), new),
+            *fold_changes("reshaped", shapes(self.reshaped), new),
+            *fold_changes("transposed", shapes(self.transposed), new),
+            *fold_changes(
+                "retyped", ((pair.after, pair.before.type, pair.after.type) for pair in self.retyped), new
+            ),
+        ]

@@ -1,0 +1,170 @@
+"""How far apart the weights of pairs of tensors are."""
+
+import math
+import sys
+from collections.abc import Mapping, Sequence
+
+from tensordoc.analysis.sizes.packing import Packing
+from tensordoc.documents.comparison.changes import Distance
+from tensordoc.model import Tensor
+from tensordoc.options import Meter
+from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.reading.formats.plain_types import PLAIN_FLOATS
+from tensordoc.reading.sources.concurrent import concurrently
+from tensordoc.verdicts.matching.content import rounding_between
+from tensordoc.verdicts.matching.pairs import Pair
+from tensordoc.weights.decoding import is_too_large_to_gather, obstacle
+from tensordoc.weights.differences import Sums, begins_with_nan, have_same_bytes, sums_of_chunks
+from tensordoc.weights.gathering import TensorReader
+from tensordoc.weights.importance import Importance
+from tensordoc.weights.ranges import in_stored_order, in_torch_order, is_whole
+from tensordoc.weights.spans import Chunk, by_spans, workers
+
+_WIDE_INTEGERS = ("I64", "U64")  # Float64 cannot tell every two of them apart.
+
+
+def distances(
+    models: Sequence[Checkpoint],
+    packings: Sequence[Packing],
+    pairs: Sequence[Pair],
+    meter: Meter | None,
+    importances: Mapping[Pair, Importance] | None = None,
+) -> tuple[list[Distance], dict[str, str]]:
+    """The distance of each pair that can be compared, and by name the reason for each that cannot."""
+    importances = importances or {}
+    readers = [TensorReader(model) for model in models]
+    remote = [model.files[0].source.remote for model in models]
+    is_remote = any(remote)
+    counted = remote if is_remote else [True, True]  # The size announced for a download leaves out a local side.
+
+    def size(pair: Pair) -> int:
+        tensors = (pair.before, pair.after)
+        return sum(tensor.bytes for tensor, is_counted in zip(tensors, counted, strict=True) if is_counted)
+
+    obstacles = {pair: reason for pair in pairs if (reason := _why_not_decoded(models, packings, pair))}
+    # Bytes are compared first, since equal ones need no decoding. Unequal ones are then read again, so a remote
+    # pair skips this step unless only its bytes can settle it.
+    tried = [pair for pair in pairs if not is_remote or pair in obstacles or pair.after.type in _WIDE_INTEGERS]
+    by_bytes = dict.fromkeys(pair for pair in tried if _have_like_bytes(models, pair))
+    total = sum(size(pair) for pair in pairs if pair in by_bytes or pair not in obstacles)
+    advance = meter(total, is_remote) if meter else lambda _: None
+
+    def compare_bytes(pair: Pair) -> Distance | None:
+        """None unless they are the same."""
+        tensors = _aligned(pair)
+        is_same = have_same_bytes(readers, tensors, is_remote)
+        advance(size(pair) if is_same or pair in obstacles else 0)
+        if not is_same:
+            return None
+        is_float = pair.before.type in PLAIN_FLOATS and pair not in obstacles
+        has_nan = is_float and begins_with_nan(readers[0], tensors[0])
+        return Distance(pair, 0.0, 1.0, 0.0 if pair in importances else None, has_nan_in_both=has_nan)
+
+    def compare_values(pair: Pair, span: list[Chunk]) -> list[Sums]:
+        sums = sums_of_chunks(readers, _aligned(pair), span, importances.get(pair), _rounding(pair))
+        advance(size(pair) * sum(count for _, count in span) // pair.before.elements)
+        return sums
+
+    found = {each.pair: each for each in concurrently(compare_bytes, by_bytes, workers(is_remote)) if each}
+    rest = [pair for pair in pairs if pair not in found and pair not in obstacles]
+    for pair, parts in by_spans(compare_values, ((pair, pair.before.elements) for pair in rest), is_remote):
+        sums = Sums.total(parts)
+        if _is_out_of_range(pair, sums, bytes_differ=pair in by_bytes):
+            obstacles[pair] = "its values are too large or too small to square"
+            continue
+        found[pair] = _distance(pair, sums, pair in importances)
+        if pair.after.type in _WIDE_INTEGERS and pair in by_bytes and not found[pair].relative_error:
+            found[pair] = Distance(pair, sys.float_info.epsilon, 1.0)  # Their bytes showed that they differ.
+    not_compared = {
+        pair.after.name: f"their bytes differ; {reason}" if pair in by_bytes else reason
+        for pair, reason in obstacles.items()
+        if pair not in found
+    }
+    return [found[pair] for pair in pairs if pair in found], not_compared
+
+
+def _why_not_decoded(models: Sequence[Checkpoint], packings: Sequence[Packing], pair: Pair) -> str | None:
+    if pair.is_reshaped:
+        return "its shape changed"
+    if reason := next(filter(None, map(obstacle, models, (pair.before, pair.after), packings)), None):
+        return reason
+    if pair.before.details.scheme != pair.after.details.scheme:
+        return "their quantisation differs, and scales are not applied"
+    return "too large a view to gather" if any(map(is_too_large_to_gather, _aligned(pair))) else None
+
+
+def _aligned(pair: Pair) -> tuple[Tensor, Tensor]:
+    """The two tensors, to be read in the same order. If they are laid out alike, that is the order on disk."""
+    before, after = pair.before, pair.after
+    if before.details.is_transposed != after.details.is_transposed:
+        return in_torch_order(before), in_torch_order(after)
+    if (before.shape, before.details.strides) == (after.shape, after.details.strides):
+        return in_stored_order(before), in_stored_order(after)
+    return before, after
+
+
+def _have_like_bytes(models: Sequence[Checkpoint], pair: Pair) -> bool:
+    """Whether comparing the stored bytes is possible and means something."""
+    if pair.is_reshaped or (pair.before.type, pair.before.bytes) != (pair.after.type, pair.after.bytes):
+        return False
+    if models[0].endian != models[1].endian or pair.before.details.scheme != pair.after.details.scheme:
+        return False
+    is_turned = pair.before.details.is_transposed != pair.after.details.is_transposed
+    if is_turned or any(map(is_too_large_to_gather, _aligned(pair))):
+        return False
+    return all(
+        model.files[tensor.file].source.serves_ranges and is_whole(model, tensor)
+        for model, tensor in zip(models, (pair.before, pair.after), strict=True)
+    )
+
+
+def _is_out_of_range(pair: Pair, sums: Sums, bytes_differ: bool) -> bool:
+    """Only float64 has values whose squares float64 cannot hold."""
+    has_faults = sums.nans_before or sums.nans_after or sums.infinities_before or sums.infinities_after
+    if has_faults or "F64" not in (pair.before.type, pair.after.type):
+        return False
+    squares = sums.before + sums.after + sums.change
+    return not math.isfinite(squares) or (bytes_differ and not squares)
+
+
+def _distance(pair: Pair, sums: Sums, is_weighted: bool) -> Distance:
+    faults = (
+        ("NaN", math.nan, sums.nans_before, sums.nans_after),
+        ("infinite", math.inf, sums.infinities_before, sums.infinities_after),
+    )
+    for fault, error, in_before, in_after in faults:
+        if in_before or in_after:
+            return Distance(
+                pair,
+                relative_error=error,
+                cosine=None,
+                weighted_error=error if is_weighted else None,
+                non_finite=fault,
+                is_non_finite_before=bool(in_before),
+                is_non_finite_after=bool(in_after),
+            )
+    weighted = _root_of_ratio(sums.weighted_change, sums.weighted_before) if is_weighted else None
+    error = _root_of_ratio(sums.change, sums.before)
+    is_rounding = 0 < error <= _rounding(pair) and not sums.beyond_rounding
+    return Distance(
+        pair, error, _cosine(sums), weighted, has_nan_in_both=bool(sums.nans_in_both), is_rounding=is_rounding
+    )
+
+
+def _rounding(pair: Pair) -> float:
+    types = pair.before.type, pair.after.type
+    return rounding_between(*types) if PLAIN_FLOATS.issuperset(types) else 0.0
+
+
+def _root_of_ratio(change: float, before: float) -> float:
+    if not change:
+        return 0.0
+    return math.sqrt(change / before) if before else math.inf
+
+
+def _cosine(sums: Sums) -> float | None:
+    if not sums.change:
+        return 1.0
+    if not (sums.before and sums.after):
+        return None
+    return max(-1.0, min(sums.both / math.sqrt(sums.before) / math.sqrt(sums.after), 1.0))

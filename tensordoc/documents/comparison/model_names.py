@@ -1,0 +1,37 @@
+"""What to call each of the models that are compared."""
+
+import re
+from collections.abc import Sequence
+
+from tensordoc.analysis.metadata.redaction import redact_value
+from tensordoc.documents.report.report import Report
+
+
+def distinct_names(reports: Sequence[Report], marks: Sequence[str]) -> list[str]:
+    """File names, titles or folders: the first that tells the models apart. Failing that, the marks are added."""
+    files = [report.checkpoint.files[0].name for report in reports]
+    paths = {report.checkpoint.path for report in reports}  # A wildcard may name the base again.
+    for names in (files, [report.title for report in reports], _ends_of_paths(reports)):
+        if len(set(names)) == max(len(paths), 2):
+            return names
+    return [f"{file} ({mark})" for file, mark in zip(files, marks, strict=True)]
+
+
+def shortened(names: Sequence[str]) -> list[str]:
+    """Without the words that they all begin or end with."""
+    words = [re.split(r"(?=[-./ ])", name) for name in names]
+    while all(len(own) > 1 for own in words) and len({own[-1] for own in words}) == 1:
+        words = [own[:-1] for own in words]
+    while all(len(own) > 1 for own in words) and len({own[0] for own in words}) == 1:
+        words = [own[1:] for own in words]
+    return ["".join(own).strip("-./ ") for own in words]
+
+
+def _ends_of_paths(reports: Sequence[Report]) -> list[str]:
+    """folder/file, with the innermost folder that differs. A whole path could reveal private names."""
+    paths = [re.split(r"[/\\]+", report.checkpoint.path.rstrip("/\\"))[::-1] for report in reports]
+    differing = next((folders for folders in zip(*paths, strict=False) if len(set(folders)) > 1), [""] * len(paths))
+    return [
+        f"{redact_value('', folder)}/{report.checkpoint.files[0].name}" if folder else ""
+        for folder, report in zip(differing, reports, strict=True)
+    ]

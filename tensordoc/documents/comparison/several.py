@@ -1,0 +1,167 @@
+"""Several models, each against one base: a publisher's quants, or the checkpoints of a training run."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tensordoc import wording
+from tensordoc.documents.comparison.changes import error_text
+from tensordoc.documents.comparison.comparison import Comparison
+from tensordoc.documents.comparison.heat import HeatRow, Scale
+from tensordoc.documents.comparison.model_names import distinct_names, shortened
+from tensordoc.documents.comparison.regions import mean_error, place
+from tensordoc.documents.report.report import Report
+from tensordoc.model import Finding
+
+if TYPE_CHECKING:
+    from tensordoc.render.environment import Language
+
+_FIGURES = 3
+_LEAST_SHARE = 0.9  # A mean is ranked only if it covers this much of what the widest comparison does.
+
+
+class Contender(NamedTuple):
+    mark: str  # 1, 2, 3
+    name: str
+    diff: Comparison
+    mean_error: float | None
+
+    @property
+    def report(self) -> Report:
+        return self.diff.after
+
+    @property
+    def elements_compared(self) -> int:
+        return sum(distance.pair.after.elements for distance in self.diff.distances)
+
+    @property
+    def summary(self) -> str:
+        diff = self.diff
+        return diff.answer if diff.has_values else diff.verdict
+
+    @property
+    def figures(self) -> list[str]:
+        """Identical pairs, the mean error and the worst error."""
+        diff = self.diff
+        if self.mean_error is None:
+            return ["-"] * _FIGURES if diff.has_values else []
+        identical = f"{diff.identical:,} of {len(diff.pairing.pairs):,}"
+        worst = diff.worst_values[0].describe() if diff.worst_values else error_text(0)
+        return [identical, error_text(self.mean_error), worst]
+
+
+class BaseRow(NamedTuple):
+    """What a table shows for the base, under the names that an Entry has."""
+
+    name: str
+    report: Report
+    figures: list[str]
+    mark: str = "Base"
+    summary: str = ""
+
+
+class ByBlock(NamedTuple):
+    scale: Scale
+    rows: list[HeatRow]  # one for each block of the base, with a cell for each model
+
+
+class Several:
+    def __init__(self, comparisons: Sequence[Comparison]) -> None:
+        """Each has the base as its first model."""
+        self.base, self.has_values = comparisons[0].before, comparisons[0].has_values
+        reports = [self.base, *(diff.after for diff in comparisons)]
+        self.base_name, *names = distinct_names(reports, ["base", *map(str, range(1, len(reports)))])
+        self.entries = [
+            Contender(mark=str(number), name=name, diff=diff, mean_error=mean_error(diff.charted))
+            for number, (name, diff) in enumerate(zip(names, comparisons, strict=True), start=1)
+        ]
+
+    def render(self, language: "Language", **settings: Any) -> str:
+        from tensordoc.render.documents import render_document  # JSON needs no Jinja.
+
+        return render_document(language, "several", {"several": self}, **settings)
+
+    @property
+    def rows(self) -> list[BaseRow | Contender]:
+        return [BaseRow(self.base_name, self.base, [""] * _FIGURES if self.has_values else []), *self.entries]
+
+    @property
+    def headings(self) -> list[str]:
+        """For a column each: the names without what they all begin and end with, as in Q8_0 and Q4_K_M."""
+        return shortened([entry.name for entry in self.entries])
+
+    @property
+    def answer(self) -> str:
+        count = len(self.entries)
+        measured = [entry for entry in self.entries if entry.mean_error is not None]
+        if not measured:
+            different = sum(not entry.diff.is_same for entry in self.entries)
+            return f"The headers differ from the base's in {different} of {count} models. No values were compared."
+        broken = [entry for entry in measured if entry.diff.distances[0].non_finite]
+        sentences = list(dict.fromkeys(map(self._fault, broken)))
+        widest = max(entry.elements_compared for entry in measured)
+        partial = [entry for entry in self.entries if entry.elements_compared < _LEAST_SHARE * widest]
+        sound = [entry for entry in measured if entry not in broken and entry not in partial]
+        sound.sort(key=lambda entry: entry.mean_error or 0)
+        if len({entry.mean_error for entry in sound}) > 1:
+            closest, furthest = sound[0], sound[-1]
+            sentences.append(
+                f"{closest.name} is closest to the base, with a mean error of {closest.figures[1]}, and "
+                f"{furthest.name} is furthest, with {furthest.figures[1]}."
+            )
+        elif sound:
+            names = wording.some([entry.name for entry in sound])
+            sentences.append(f"The mean error is {sound[0].figures[1]} in {names}.")
+        if partial:
+            names = wording.some([entry.name for entry in partial])
+            sentences.append(f"Too little of {names} could be compared for a place in the ranking.")
+        return " ".join(sentences)
+
+    def _fault(self, entry: Contender) -> str:
+        worst = entry.diff.distances[0]
+        return f"{entry.name if worst.is_non_finite_after else 'The base'} has {worst.non_finite} values."
+
+    @cached_property
+    def by_block(self) -> ByBlock:
+        structure = self.base.analysis.structure
+        errors: list[dict[str, float | None]] = []
+        for entry in self.entries:
+            regions = defaultdict(list)
+            for each in place(entry.diff.charted, structure, of_before=True):
+                regions[each.region].append(each.distance)
+            errors.append({region: mean_error(distances) for region, distances in regions.items()})
+        scale = Scale.of(error for column in errors for error in column.values())
+        everything = [distance for entry in self.entries for distance in entry.diff.charted]
+        rows = []
+        for region in dict.fromkeys(each.region for each in place(everything, structure, of_before=True)):
+            title = region.strip("`").removeprefix("the ")
+            cells = [
+                None if (error := column.get(region)) is None else scale.cell(error, f"{entry.name}, {title}")
+                for entry, column in zip(self.entries, errors, strict=True)
+            ]
+            rows.append(HeatRow(title, cells))
+        return ByBlock(scale, rows if any(entry.diff.different_values for entry in self.entries) else [])
+
+    @property
+    def warnings(self) -> list[Finding]:
+        own = [[*entry.diff.after.warnings, *entry.diff.own_warnings] for entry in self.entries]
+        of_base = [each._replace(message=f"{self.base_name}: {each.message}") for each in self.base.warnings]
+        return of_base + self._once_each(own)
+
+    @property
+    def notes(self) -> list[Finding]:
+        return self._once_each([entry.diff.notes for entry in self.entries])
+
+    def _once_each(self, findings: Sequence[Sequence[Finding]]) -> list[Finding]:
+        """Merges equal findings. One that only some models have begins with their names."""
+        owners = defaultdict(list)
+        for entry, own in zip(self.entries, findings, strict=True):
+            for finding in dict.fromkeys(own):
+                owners[finding].append(entry.name)
+        return [
+            finding
+            if len(names) == len(self.entries)
+            else finding._replace(message=f"{wording.some(names, len(names))}: {finding.message}")
+            for finding, names in owners.items()
+        ]

@@ -1,0 +1,107 @@
+"""Reading the weights of two models: to pair their tensors, and to measure each pair once."""
+
+from collections.abc import Iterator, Sequence
+
+from tensordoc.analysis.analysis import Analysis
+from tensordoc.analysis.sizes.packing import Packing
+from tensordoc.documents.comparison.changes import Distance
+from tensordoc.documents.comparison.distances import distances
+from tensordoc.errors import TensordocError
+from tensordoc.model import Tensor
+from tensordoc.options import Meter
+from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.verdicts.matching.content import Rivals, rounding_between
+from tensordoc.verdicts.matching.pairs import Pair, could_be_transposed, lined_up
+from tensordoc.weights.fingerprints import Fingerprint, are_near, fingerprints, look_alike
+from tensordoc.weights.importance import Importance, ImportanceMatrix
+
+_UNRELATED = 0.5  # Training seldom gives this much error, and two unrelated matrices have about 1.4.
+_Key = tuple[int, str, int, str, str]
+
+
+def _key(pair: Pair) -> _Key:
+    """What a pair's distance depends on."""
+    return pair.before.id, pair.before_index, pair.after.id, pair.after_index, pair.rearranged
+
+
+def _checked(imatrix: Analysis, models: Sequence[Checkpoint]) -> ImportanceMatrix:
+    matrix = ImportanceMatrix(imatrix.checkpoint, imatrix.packing)
+    if imatrix.kind != "importance matrix":
+        cause = "this is no importance matrix. Give the GGUF file that llama-imatrix wrote."
+    elif not any(matrix.measured(tensor) for model in models for tensor in model.tensors):
+        cause = "it names no tensor of either model. One of them must be a GGUF file of the model that it measured."
+    else:
+        return matrix
+    raise TensordocError(cause, path=imatrix.checkpoint.path)
+
+
+class Values:
+    def __init__(
+        self,
+        models: Sequence[Checkpoint],
+        packings: Sequence[Packing],
+        meter: Meter | None,
+        imatrix: Analysis | None,
+    ) -> None:
+        self._matrix = _checked(imatrix, models) if imatrix else None
+        self._models, self._packings, self._meter = models, packings, meter
+        self._measured: dict[_Key, Distance] = {}
+        self._samples: list[dict[int, Fingerprint]] = []
+
+    def measure(self, pairs: Sequence[Pair]) -> tuple[list[Distance], dict[str, str]]:
+        """The distance of each pair that can be compared, and by name the reason for each that cannot."""
+        parts = [lined_up(self._models, pair) for pair in pairs]
+        unread = [part for own in parts for part in own if _key(part) not in self._measured]
+        weights = {part: importance for part in unread if (importance := self._importance(part))}
+        found, not_compared = (
+            distances(self._models, self._packings, unread, self._meter, weights) if unread else ([], {})
+        )
+        self._measured |= {_key(distance.pair): distance for distance in found}
+
+        results = []
+        for pair, own in zip(pairs, parts, strict=True):
+            measured = [self._measured[_key(part)] for part in own if _key(part) in self._measured]
+            if not own:
+                not_compared[pair.after.name] = "it is rearranged, and its type cannot be read in another order"
+            elif len(measured) == len(own):  # Of two halves, the worse speaks for the pair.
+                results.append(min(measured, key=Distance.worst_first)._replace(pair=pair))
+        return results, not_compared
+
+    def transposes(self, pairs: Sequence[Pair], measured: Sequence[Distance]) -> dict[Pair, Distance]:
+        """The pairs that agree only once one is transposed, as with GPT-2's Conv1D against a Linear."""
+        unrelated = {distance.pair for distance in measured if distance.relative_error > _UNRELATED}
+        unlike = (pair for pair in pairs if pair.is_reshaped or pair in unrelated)
+        suspects = [pair for pair in unlike if could_be_transposed(self._models, pair)]
+        self.sample([pair.before for pair in suspects], [pair.after for pair in suspects])
+        turned = {}
+        for pair in suspects:
+            first, second = self._samples[0].get(pair.before.id), self._samples[1].get(pair.after.id)
+            if first and second and are_near(first, second, _UNRELATED):
+                turned[pair._replace(is_reshaped=False, rearranged="transposed")] = pair
+        found, _ = self.measure(list(turned))
+        return {turned[distance.pair]: distance for distance in found if distance.relative_error < _UNRELATED}
+
+    def _importance(self, pair: Pair) -> Importance | None:
+        """The matrix knows GGUF's names, which either model may have."""
+        if self._matrix is None or pair.is_reshaped or pair.rearranged:
+            return None
+        before, after = self._models
+        return self._matrix.importance_of(after, pair.after) or self._matrix.importance_of(before, pair.before)
+
+    # The rest is the evidence that matching/content.py asks for.
+
+    def sample(self, before: Sequence[Tensor], after: Sequence[Tensor]) -> None:
+        self._samples = list(map(fingerprints, self._models, self._packings, (before, after)))
+
+    def look_alike(self, rivals: Rivals) -> Iterator[tuple[Tensor, list[Tensor]]]:
+        firsts, seconds = (
+            [samples[tensor.id] for tensor in tensors if tensor.id in samples]
+            for samples, tensors in zip(self._samples, rivals, strict=True)
+        )
+        return look_alike(firsts, seconds, rounding_between)
+
+    def is_uniform(self, before: Tensor) -> bool:
+        return before.id in self._samples[0] and self._samples[0][before.id].is_uniform
+
+    def errors(self, pairs: Sequence[Pair]) -> dict[Pair, float]:
+        return {distance.pair: distance.relative_error for distance in self.measure(pairs)[0]}

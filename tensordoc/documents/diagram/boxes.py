@@ -1,0 +1,155 @@
+"""The words in the box of each kind of layer. What is not known is left out."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+
+from tensordoc import wording
+from tensordoc.analysis.blocks.block import RECURRENT_DESIGNS, Block, Network
+from tensordoc.analysis.blocks.layers import Layer, in_area, kernels_in, parameters_of, tensors_of
+from tensordoc.analysis.identity.hyperparameters import Hyperparameters
+from tensordoc.analysis.structure.english import in_sentence_case
+from tensordoc.render.drawing.graph import Flow, Node
+
+TIMES = "\N{MULTIPLICATION SIGN}"
+_ACTIVATIONS = {"silu": "SiLU", "swish": "SiLU", "gelu": "GELU", "relu2": "squared ReLU", "relu": "ReLU"}
+_WINDOWS = {"sliding": "Sliding-window attention", "chunked": "Chunked attention"}
+_ATTENTION_EXTRAS = {
+    "relative_position": "relative positions",
+    "sinks": "sinks",
+    "gate": "a gate",
+}
+_CONTENTS = {
+    "convolution": "convolutions",
+    "attention": "attention",
+    "parallel": "attention",
+    "cross_attention": "cross-attention",
+    "recurrent": "recurrent layers",
+    "feed_forward": "feed-forward",
+    "expert": "experts",
+}
+_LONGEST_CHAIN, _WIDEST_KERNEL = 4, 64
+
+
+def box(title: str, details: Iterable[str], layers: Sequence[Layer], style: str = "") -> Node:
+    largest_first = sorted(layers, key=lambda layer: -(layer.parameters or 0))
+    tensors = [tensor for layer in largest_first for tensor in tensors_of(layer)]
+    return Node(title, details, style or _area_of(layers), parameters=parameters_of(layers), tensors=tensors)
+
+
+def _area_of(layers: Sequence[Layer]) -> str:
+    """That with most of the weights gives a box its colour. Whole transformer blocks have one of their own."""
+    weights: Counter[str] = Counter()
+    for layer in layers:
+        weights[layer.area or "other"] += layer.parameters or 0
+    largest = weights.most_common(1)[0][0] if weights else "other"
+    return "parallel" if {"attention", "feed_forward"} <= weights.keys() and largest != "embedding" else largest
+
+
+def holding(layers: Sequence[Layer], flow: Flow) -> list[Node]:
+    """The boxes that stand for any of these layers."""
+    wanted = {tensors_of(layer)[0] for layer in layers}
+    return [node for node in flow.nodes if not wanted.isdisjoint(node.tensors)]
+
+
+def closed(title: str, layers: Sequence[Layer], *details: str) -> Node:
+    """For something that is not opened."""
+    areas = {layer.area for layer in layers}
+    contents = ", ".join(dict.fromkeys(words for area, words in _CONTENTS.items() if area in areas))
+    sizes = "" if "embedding" in areas else widths(layers)  # A table of vectors has no input and output.
+    return box(title, [*details, sizes or contents], layers)
+
+
+def norm(layers: Sequence[Layer], figures: Hyperparameters | None) -> Node:
+    is_batch_norm = all(layer.has("batch_normalization") for layer in layers)
+    node = box("Batch norm" if is_batch_norm else (figures and figures.norm) or "Norm", [], layers, "norm")
+    node.shape = "pill"
+    return node
+
+
+def attention(block: Block, layers: Sequence[Layer], figures: Hyperparameters | None, has_windows: bool) -> Node:
+    design = block.attention_design
+    title = in_sentence_case((design, "attention")) if design else "Self-attention"
+    details = heads(block)
+    if design == "latent" and figures and figures.latent_rank:
+        details.append(f"keys and values compressed to {figures.latent_rank:,}")
+    if block.attention in _WINDOWS and block.window:
+        title = _WINDOWS[block.attention]
+        details.append(f"sees {wording.counted(block.window, 'token')}")
+    elif block.attention == "full" and has_windows:
+        title = "Full attention"
+        details.append("sees the whole context")
+    return box(title, [*details, ", ".join(_attention_extras(layers))], layers, "attention")
+
+
+def heads(block: Block) -> list[str]:
+    if not block.heads:
+        return [f"width {block.width:,}"] if block.width else []
+    if block.attention_design == "latent":
+        return [wording.counted(block.heads, "head")]
+    text = wording.counted(block.heads, "head") + (f" of {block.key_length:,}" if block.key_length else "")
+    return [text, wording.counted(block.kv_heads, "key-value head")] if 0 < block.kv_heads < block.heads else [text]
+
+
+def _attention_extras(layers: Sequence[Layer]) -> Iterator[str]:
+    if any(layer.has("query", "key") and not layer.has("compression") for layer in in_area(layers, "norm")):
+        yield "query and key norms"
+    yield from (words for term, words in _ATTENTION_EXTRAS.items() if any(layer.has(term) for layer in layers))
+
+
+def recurrent(design: str, layers: Sequence[Layer], figures: Hyperparameters | None) -> Node:
+    title = RECURRENT_DESIGNS[design].removeprefix("a ").removeprefix("an ")
+    state = figures.state_size if figures and design == "state_space" else None
+    detail = f"state of size {state:,}" if state else "a state, and no cache"
+    return box(title if title == "mLSTM" else title[0].upper() + title[1:], [detail], layers)
+
+
+def network(
+    title: str,
+    block: Block,
+    design: Network | None,
+    layers: Sequence[Layer],
+    figures: Hyperparameters | None,
+    style: str = "",
+) -> Node:
+    """576 → 1,536 → 576, SiLU"""
+    lengths = (
+        f"{block.width:,} → {design.width:,} → {block.width:,}" if design and design.width and block.width else ""
+    )
+    declared = str(figures.activation).lower() if figures else ""
+    activation = next((name for spelling, name in _ACTIVATIONS.items() if spelling in declared), "")
+    return box(title, [", ".join(filter(None, (lengths, activation)))], layers, style)
+
+
+def kernel_of(layer: Layer) -> str:
+    """3x3, or "" for a layer that has none."""
+    kernel = layer.shape[2:]
+    return f"{kernel[0]}-wide" if len(kernel) == 1 else TIMES.join(map(str, kernel))
+
+
+def convolutions(layers: Sequence[Layer], title: str = "") -> Node:
+    """One or several, with the channels that come out where that can be told."""
+    kernels = kernels_in(layers)
+    if len(kernels) == 1 and not kernels[0].has("transposed", "upsampler"):  # Those have their inputs first.
+        own_title = f"{kernel_of(kernels[0])} convolution"
+        channels = wording.counted(kernels[0].shape[0], "channel")
+        return box(title or own_title, [f"{own_title}, {channels}" if title else channels], layers)
+    counted = wording.counted(len(kernels), "convolution") if kernels else ""
+    return box(title or counted or "Convolutions", [counted if title else "", widths(layers)], layers)
+
+
+def widths(layers: Sequence[Layer]) -> str:
+    """768 → 768 → 2, where there is just one order in which each layer takes what the one before gives."""
+    weights = [layer for layer in layers if len(layer.shape) > 1]
+    if not 0 < len(weights) <= _LONGEST_CHAIN or not all(map(_has_outputs_first, weights)):
+        return ""
+    square_first = sorted(weights, key=lambda layer: layer.shape[0] != layer.shape[1])
+    for order in (weights, square_first):
+        if all(later.shape[1] == earlier.shape[0] for earlier, later in pairwise(order)):
+            return " → ".join(f"{width:,}" for width in (order[0].shape[1], *(layer.shape[0] for layer in order)))
+    return ""
+
+
+def _has_outputs_first(layer: Layer) -> bool:
+    """Not a depthwise kernel, nor several matrices in one tensor."""
+    return layer.is_linear and layer.shape[1] > 1 and max(layer.shape[2:], default=1) <= _WIDEST_KERNEL

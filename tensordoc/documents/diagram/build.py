@@ -1,0 +1,90 @@
+"""A whole model as a diagram, with a caption that says what its arrows rest on."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tensordoc import wording
+from tensordoc.analysis.analysis import Analysis
+from tensordoc.analysis.blocks.layers import parameters_of, tensors_of
+from tensordoc.analysis.network.tree import Submodule, named, size_of
+from tensordoc.documents.diagram.denoiser import TIME, draw_transformer
+from tensordoc.documents.diagram.networks import apart, draw_apart, draw_network, spread
+from tensordoc.documents.diagram.pipeline import COMPANIONS, draw_pipeline
+from tensordoc.documents.diagram.sheet import Sheet
+from tensordoc.documents.diagram.unet import draw_unet
+from tensordoc.render.drawing.graph import Flow, Flowchart, framed
+
+_SHOWN_SHARE, _NAMED_SHARE = 0.1, 0.001  # of the weights, for a module with no known place
+_MOST_SHOWN = 4
+
+
+class Diagram(NamedTuple):
+    graph: Flowchart
+    caption: str
+
+
+def draw_model(analysis: Analysis) -> Diagram | None:
+    sheet = Sheet(analysis)
+    root = sheet.root
+    if not root.layers:
+        return None
+    denoises = "denoises" in analysis.classification.traits
+    companions = [layer for layer in root.layers if denoises and layer.group.component.category in COMPANIONS]
+    figures = []
+    if 0 < len(companions) < len(root.layers):
+        root = root.only(lambda layer: layer.group.component.category not in COMPANIONS)
+        figures.append(draw_pipeline(companions, root.layers))
+    main = _main_figure(sheet, root.parts, denoises)
+    figures.append(framed("Denoiser", main, parameters_of(root.layers)) if figures else main)
+
+    drawn = {tensor for figure in figures + sheet.insets for node in figure.nodes for tensor in node.tensors}
+    left_out = sorted(_undrawn(sheet.root, drawn), key=lambda module: -module.size)
+    shown = [module for module in left_out[:_MOST_SHOWN] if module.size >= _SHOWN_SHARE * sheet.root.size]
+    if shown:
+        figures.append(draw_apart(sheet, shown, "Other modules"))
+    graph = Flowchart(apart(*figures, *sheet.insets))
+    return Diagram(graph, _caption(sheet, graph, left_out[len(shown) :]))
+
+
+def _undrawn(module: Submodule, drawn: set[int]) -> Iterator[Submodule]:
+    """The outermost modules that no box stands for."""
+    is_drawn = [tensors_of(layer)[0] in drawn for layer in module.layers]
+    if not any(is_drawn):
+        yield module
+    elif not all(is_drawn):
+        for child in module.children:
+            yield from _undrawn(child, drawn)
+
+
+def _main_figure(sheet: Sheet, modules: Sequence[Submodule], denoises: bool) -> Flow:
+    parts = spread(modules)
+    figure = draw_unet(sheet, parts)
+    if (
+        not figure
+        and (denoises or named(parts, TIME))
+        and not any(part.has_layer("embedding.token") for part in parts)
+    ):
+        figure = draw_transformer(sheet, parts)
+    return figure or draw_network(sheet, modules)
+
+
+def _caption(sheet: Sheet, graph: Flowchart, left_out: Sequence[Submodule]) -> str:
+    is_declared = sheet.analysis.settings.architecture
+    evidence = "names and shapes, and its declared architecture" if is_declared else "names and shapes alone"
+    if graph.edges:
+        sentences = [f"The wiring is not read from the file: arrows are inferred from its {evidence}."]
+    else:
+        sentences = ["The wiring is not read from the file, and its names do not tell the order of these modules."]
+    if any(module.is_norm and "norm" in module.name.lower() for module in left_out):
+        sentences.append("Norms whose places these do not tell are left out.")
+    others = [module for module in left_out if not module.is_norm]
+    if size_of(others) >= _NAMED_SHARE * sheet.root.size:
+        names = wording.some(list(dict.fromkeys(map(_own_name, others))))
+        share = wording.percent(wording.percent_of(size_of(others), sheet.root.size))
+        sentences.append(f"Not drawn: {names}, with {share} of the weights.")
+    return " ".join(sentences)
+
+
+def _own_name(module: Submodule) -> str:
+    name = f"{module.parent.name}.{module.name}" if module.name.isdecimal() and module.parent else module.name
+    return wording.shorten(name, 40)

@@ -1,0 +1,173 @@
+"""A diffusion transformer, with its three inputs: the noisy latent, the timestep and the text."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tensordoc.analysis.blocks.layers import Layer, in_area, kernels_in
+from tensordoc.analysis.network.opened import OpenBlock
+from tensordoc.analysis.network.tree import Submodule, layers_in, named, size_of, without
+from tensordoc.documents.diagram import boxes
+from tensordoc.documents.diagram.panels import Panel, blocks_in, draw_stack, figures_of, frame_of, in_one_block
+from tensordoc.documents.diagram.sheet import Sheet
+from tensordoc.render.drawing.graph import (
+    Abreast,
+    Column,
+    Edge,
+    Flow,
+    Node,
+    Space,
+    chain,
+    fork_node,
+    links,
+    port,
+    residual,
+    side_by_side,
+    sum_node,
+)
+
+# What a denoiser calls the layers around its blocks.
+TIME = (
+    r"time\w*|t_embedder|t_block|guidance\w*|vector_in|y_embedder|adaln_single|label_emb|(?:add|class)_embedding"
+    r"|distilled_guidance_layer|\w+_stream_modulation\w*"
+)
+_TEXT = (
+    r"context_(?:embedder\w*|refiner)|txt_(?:in|norm)|caption_\w+|cap_embedder|text_(?:embedding|embedder|proj)"
+    r"|encoder_hid_proj"
+)
+_LATENT = r"(?:all_)?x_embedder|img_in|patch_embed(?:ding)?|pos_embed|proj_in|patchify_proj|conv_in|noise_refiner"
+_OUTPUT = r"proj_out(?:_\d)?|(?:all_)?final_layer|norm_(?:out|final)|head|scale_shift_table|conv_(?:norm_)?out|out"
+_FIRST_STACK = r"(?:double|joint|transformer|joint_transformer|double_stream)_blocks|blocks|layers"
+_SECOND_STACK = r"single_(?:transformer_|stream_)?blocks"
+_POOLED_TEXT = r"vector_in|y_embedder|add_embedding|label_emb"
+_NOTABLE_SHARE = 0.25
+_SPINE = 30  # the room that is left for the main stream
+
+
+class Surroundings(NamedTuple):
+    """The inputs and the output of a denoiser, and the modules that are left."""
+
+    time: Flow | None
+    latent: Flow
+    text: Flow | None
+    output: Flow | None
+    rest: list[Submodule]
+
+
+def surroundings_of(parts: Sequence[Submodule], reads_text: bool) -> Surroundings:
+    parts = [each for part in parts for each in (part.parts if part.name == "condition_embedder" else [part])]
+    time, text, latent, output = (named(parts, names) for names in (TIME, _TEXT, _LATENT, _OUTPUT))
+
+    def source(title: str, box: str, modules: list[Submodule]) -> Flow:
+        layers = layers_in(modules)
+        if len(kernels_in(layers)) == 1 and named(modules, "conv_in"):
+            return chain(port(title), boxes.convolutions(layers))
+        return chain(port(title), boxes.box(box, [boxes.widths(layers)], layers) if layers else None)
+
+    has_pooled = named(time, _POOLED_TEXT) or any("text_embedder" in layer.path for layer in layers_in(time))
+    last = layers_in(output)
+    head = boxes.convolutions(last) if kernels_in(last) else boxes.box("Output layer", [], last, "output")
+    return Surroundings(
+        time=source("Timestep, pooled text" if has_pooled else "Timestep", "Conditioning", time) if time else None,
+        latent=source("Noisy input", "Patch embedding", latent),
+        text=source("Text vectors", "Text projection", text) if text or reads_text else None,
+        output=chain(head, port("Prediction")) if output else None,
+        rest=without(parts, time, text, latent, output),
+    )
+
+
+def draw_transformer(sheet: Sheet, parts: Sequence[Submodule]) -> Flow | None:
+    """None where too little is known of it."""
+    stacks = [stack for names in (_FIRST_STACK, _SECOND_STACK) for stack in named(parts, names) if stack.is_list]
+    layers = layers_in(stacks)
+    reads_text = any(layer.area == "cross_attention" or layer.has("text") for layer in layers)
+    time, latent, text, output, rest = surroundings_of(parts, reads_text)
+    rest = without(rest, stacks)
+    if not stacks or named(stacks[1:], _FIRST_STACK) or size_of(rest) > _NOTABLE_SHARE * size_of(parts):
+        return None
+
+    items, edges, modulated = [], [], []
+    image, words = list(latent.exits), list(text.exits) if text else []
+    for stack in stacks:
+        drawn = _stack(sheet, stack, has_two=bool(stacks[1:]))
+        flow = drawn.flow
+        # Attention that has keys of its own for the text reads it from the side.
+        has_text_keys = any(layer.has("text") for layer in in_area(stack.layers, "attention"))
+        listening = (
+            "attention" if has_text_keys and not in_area(stack.layers, "cross_attention") else "cross_attention"
+        )
+        crossing = [node for node in flow.nodes if node.style == listening]
+        if drawn.has_two_streams:
+            edges += links(image, flow.entries[:1]) + links(words, flow.entries[1:])
+            image, words = list(flow.exits[:1]), list(flow.exits[1:])
+        else:
+            edges += links(image, flow.entries) + links(
+                words, crossing or flow.entries, "side" if crossing else "flow"
+            )
+            image, words = list(flow.exits), words if crossing else []
+        items.append(flow.item)
+        edges += flow.edges
+        modulated += drawn.modulated
+    top = side_by_side(time, latent, text)
+    edges += links(time.exits if time else [], modulated, "timing")
+    if output:
+        items.append(output.item)
+        edges += links(image, output.entries) + list(output.edges)
+    return Flow(Column([top.item, *items]), [], [], [*top.edges, *edges])
+
+
+class _Stack(NamedTuple):
+    flow: Flow
+    modulated: list[Node]  # those that the conditioning goes to
+    has_two_streams: bool = False
+
+
+def _stack(sheet: Sheet, stack: Submodule, has_two: bool) -> _Stack:
+    blocks = blocks_in(sheet, stack)
+    if not blocks:
+        node = boxes.closed(f"{len(stack.children):,} blocks", stack.layers)
+        return _Stack(chain(node), [node])
+    has_two_streams = blocks[0].block.attention_design == "joint" and not stack.is_named(_SECOND_STACK)
+    if has_two_streams:
+        title, flow = "Double-stream block", _two_streams(sheet, stack, blocks)
+    elif len({each.wiring for each in blocks}) == 1:
+        title, flow = "Single-stream block" if has_two else "Block", Panel(blocks, figures_of(sheet, stack)).draw()
+    else:
+        flow = draw_stack(sheet, stack, blocks)
+        return _Stack(flow, _modulated(flow))
+    modulated = _modulated(flow)
+    # A bare table is only added to the conditioning, and does not read it.
+    modulation = [layer for layer in in_area(stack.layers, "modulation") if layer.is_linear]
+    if modulation:
+        node = in_one_block(boxes.box("Modulation", ["scales and shifts"], modulation, "modulation"), len(blocks))
+        flow = flow._replace(item=Column([Abreast([node, Space(_SPINE), Space()]), flow.item])).plus(
+            links([node], modulated, "timing")
+        )
+        modulated = [node]
+    return _Stack(frame_of(title, flow, blocks), modulated, has_two_streams)
+
+
+def _modulated(flow: Flow) -> list[Node]:
+    return [node for node in flow.nodes if node.tensors and node.style not in ("norm", "cross_attention")]
+
+
+def _two_streams(sheet: Sheet, stack: Submodule, blocks: list[OpenBlock]) -> Flow:
+    """Image and text meet in attention, and each has a residual path and a feed-forward network of its own."""
+
+    def layers_of(*kinds: str) -> list[Layer]:
+        branches = ((each, branch) for each in blocks for step in each.wiring.steps for branch in step.branches)
+        return [layer for each, branch in branches if branch.kind in kinds for layer in each.pick(branch.modules)]
+
+    block, networks = blocks[0].block, layers_of("network")
+    details = [*boxes.heads(block), "over image and text together"]
+    attention = boxes.box("Joint attention", details, layers_of("attention", "cross_attention"), "attention")
+    streams = []
+    for title, is_text in (("Image feed-forward", False), ("Text feed-forward", True)):
+        own = [layer for layer in networks if layer.has("text") == is_text]
+        node = boxes.network(title, block, block.network, own, None) if own else None
+        users = len({layer.group.id for layer in own})
+        streams.append(chain(sum_node(), residual(in_one_block(node, users)) if node else None))
+    forks = side_by_side(fork_node(), fork_node())
+    bypasses = [
+        Edge(fork, stream.entries[0], "residual") for fork, stream in zip(forks.exits, streams, strict=True)
+    ]
+    return chain(forks, in_one_block(attention, len(blocks)), side_by_side(*streams)).plus(bypasses)

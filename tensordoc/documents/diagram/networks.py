@@ -1,0 +1,237 @@
+"""Networks that feed one another: an encoder and its decoder, and the towers of a multimodal model."""
+
+from collections.abc import Sequence
+
+from tensordoc.analysis.blocks.conventions import convention_of
+from tensordoc.analysis.blocks.layers import in_area, parameters_of
+from tensordoc.analysis.network.places import Place, place_of
+from tensordoc.analysis.network.sorting import wrappers_among
+from tensordoc.analysis.network.tree import Submodule, layers_in, named, size_of, without
+from tensordoc.documents.diagram import boxes, ends
+from tensordoc.documents.diagram.line import Line, title_of
+from tensordoc.documents.diagram.sheet import Sheet
+from tensordoc.render.drawing.graph import Flow, Node, beside, chain, framed, links, port, side_by_side
+
+_ENCODER, _DECODER = "encoder|enc|text_encoder", "decoder|dec|text_decoder"
+# Each sense: the names of its tower, the title, its input, and the words that mark its projector.
+_SENSES = (
+    (
+        r"vision_(?:tower|model|encoder)|visual|vpm|v|image_(?:model|encoder)",
+        "Vision tower",
+        "Image",
+        "vis|image|mm",
+    ),
+    (r"audio_(?:tower|model|encoder)|a", "Audio tower", "Audio", "audio"),
+)
+_TOWERS = "|".join(names for names, *_ in _SENSES)
+_PROJECTORS = (
+    r"\w*projector|connector|aligner|resampler|merger|mm|mlp1|embed_(?:vision|audio)|qformer|language_projection"
+    r"|(?:visual|vision|audio)_(?:projection|adapter)"
+)
+_LATENT = r"(?:post_)?quant_conv|quantizer|quantize"
+_MOST_TREE_BOXES = 8
+
+
+def spread(modules: Sequence[Submodule]) -> list[Submodule]:
+    """Without the wrappers around a model's towers or halves."""
+    if named(modules, _ENCODER) and named(modules, _DECODER):
+        return list(modules)
+    found, wrappers = [], wrappers_among(modules)
+    for module in modules:
+        is_part = module.is_named(f"{_ENCODER}|{_DECODER}|{_TOWERS}|text_model|backbone|embeddings?|features")
+        opens = module in wrappers and (len(modules) == 1 or not is_part)
+        found += spread(module.parts) if opens else [module]
+    return found
+
+
+def draw_network(sheet: Sheet, modules: Sequence[Submodule]) -> Flow:
+    parts = spread(modules)
+    towers = [tower for tower in named(parts, _TOWERS) if tower.has_blocks]
+    if towers:
+        return _with_towers(sheet, towers, without(parts, towers))
+    return _main(sheet, parts)
+
+
+def _main(sheet: Sheet, parts: Sequence[Submodule], join: Node | None = None, is_fed: bool = False) -> Flow:
+    encoders, decoders = (
+        [half for half in named(parts, names) if half.children and not half.is_list]
+        for names in (_ENCODER, _DECODER)
+    )
+    if len(encoders) == len(decoders) == 1:
+        rest = without(parts, encoders, decoders)
+        is_declared = sheet.analysis.checkpoint.config.get("is_encoder_decoder") is True
+        # One that writes tokens may read its encoder in its self-attention.
+        writes = decoders[0].has_layer("embedding.token") or named(rest, "lm_head|shared")
+        if (is_declared and writes) or in_area(decoders[0].layers, "cross_attention"):
+            return _encoder_decoder(sheet, encoders[0], decoders[0], rest, join)
+        traits = sheet.analysis.classification.traits
+        if traits & {"compresses", "convolutional"} and 20 * size_of(without(rest, named(rest, _LATENT))) < size_of(
+            parts
+        ):
+            return _autoencoder(sheet, encoders[0], decoders[0], rest)
+        return draw_apart(sheet, parts)
+    line = Line(sheet, parts, is_alone=not is_fed)
+    return line.whole(join) if line.is_known else draw_apart(sheet, parts)
+
+
+def draw_apart(sheet: Sheet, parts: Sequence[Submodule], title: str = "Modules") -> Flow:
+    """Where their order is not known, modules stand apart under their real names, each opened if it can be."""
+    largest = sorted(parts, key=lambda module: -module.size)[:_MOST_TREE_BOXES]
+    frames: list[Flow] = []
+    closed = []
+    for module in (module for module in parts if module in largest):
+        line = Line(sheet, [module])
+        if line.is_known and module.size * 10 > largest[0].size and len(frames) < 2:
+            flow = chain(
+                line.embedding or port("In"), line.trunk(), line.heads() if line.placed[Place.HEAD] else None
+            )
+            frames.append(framed(title_of(module), flow, parameters_of(module.layers)))
+        else:
+            closed.append(boxes.closed(title_of(module), module.layers))
+    return apart(*frames, *([_listed("Other modules" if frames else title, closed)] if closed else []))
+
+
+def _listed(title: str, nodes: Sequence[Node]) -> Flow:
+    """Boxes with no arrows."""
+    return framed(title, chain(*nodes)._replace(edges=[]), remark="order not known")
+
+
+def apart(*flows: Flow) -> Flow:
+    return side_by_side(*flows)._replace(entries=[], exits=[])
+
+
+def _half(
+    line: Line,
+    title: str,
+    modules: Sequence[Submodule],
+    join: Node | None = None,
+    adds_positions_late: bool = False,
+) -> Flow:
+    if not line.is_known:
+        return chain(
+            join, boxes.closed(title, [each for each in layers_in(modules) if each.name.layer != "embedding.token"])
+        )
+    return framed(title, line.trunk(join, adds_positions_late), parameters_of(layers_in(modules)))
+
+
+def _encoder_decoder(
+    sheet: Sheet, encoder: Submodule, decoder: Submodule, rest: Sequence[Submodule], join: Node | None
+) -> Flow:
+    places = {module: Place.BACKBONE if module.name == "backbone" else place_of(module) for module in rest}
+    shared = [module for module in rest if places[module] == Place.TOKENS]
+    before = [module for module in rest if places[module] in (Place.BACKBONE, Place.BRIDGE)]
+    after = [module for module in rest if places[module] in (Place.POOLER, Place.HEAD)]
+    queries = named(rest, r"query_(?:position_|refpoint_)?embed\w*")
+
+    first, second = Line(sheet, [encoder]), Line(sheet, [decoder, *after])
+    first.drop(Place.POOLER, Place.HEAD)
+    is_late = convention_of(sheet.analysis.settings, "").decoder_adds_positions_late
+    reader, writer = _half(first, "Encoder", [encoder], join), _half(second, "Decoder", [decoder], None, is_late)
+    context = links(reader.exits, _listeners(writer, decoder), "side")
+    if shared or (first.embedding and not second.embedding):
+        tables = layers_in([*shared, *first.placed[Place.TOKENS], *second.placed[Place.TOKENS]])
+        embedding = ends.table("Token embedding", "token", tables)
+        embedding.details.append("shared by both halves")
+        second.embedding = None
+        writer = chain(writer, second.heads(embedding, tables[0].rows))
+        if first.placed[Place.STEM]:
+            return apart(chain(first.source(), reader), chain(port("Output tokens"), embedding, writer)).plus(
+                context
+            )
+        inputs = side_by_side(port("Input tokens"), port("Output tokens so far"))
+        return chain(inputs, embedding, side_by_side(reader, writer)).plus(context)
+
+    backbone = [
+        boxes.closed(title_of(each) if places[each] == Place.BACKBONE else "Projection", each.layers)
+        for each in sorted(before, key=places.__getitem__)
+    ]
+    source = chain(port(ends.input_of(sheet, layers_in(before))), *backbone) if before else first.source()
+    start = second.source("Output tokens so far") if second.embedding else None
+    if queries and not start:  # They are added to what attention reads, and not to the stream itself.
+        learned = ends.table("Query embedding", "vector", layers_in(queries))
+        start = beside(learned, port("Queries"))
+        context += links([learned], [node for node in writer.nodes if node.style == "attention"], "timing")
+    return apart(chain(source, reader), chain(start, writer, second.heads())).plus(context)
+
+
+def _listeners(flow: Flow, decoder: Submodule) -> list[Node]:
+    """The boxes that read the encoder. A decoder with no cross-attention does so in its self-attention."""
+    layers = in_area(decoder.layers, "cross_attention") or in_area(decoder.layers, "attention")
+    return boxes.holding(layers, flow)
+
+
+def _autoencoder(sheet: Sheet, encoder: Submodule, decoder: Submodule, rest: Sequence[Submodule]) -> Flow:
+    middle = named(rest, _LATENT)
+    first, second = Line(sheet, [encoder]), Line(sheet, [decoder])
+    before, after = without(middle, named(middle, "post.*")), named(middle, "post.*")
+    source = first.source()
+    quantiser = (
+        boxes.convolutions(layers_in(before), "Quantiser" if named(before, "quantize.*") else "")
+        if before
+        else None
+    )
+    left = chain(source, _half(first, "Encoder", [encoder]), quantiser, port("Latent"))
+    right = chain(
+        boxes.convolutions(layers_in(after)) if after else None,
+        _half(second, "Decoder", [decoder]),
+        port(source.entries[0].title.replace("Input", "Output")),
+    )
+    return apart(left, right).plus(links(left.exits, right.entries))
+
+
+def _tower(sheet: Sheet, tower: Submodule, projectors: Sequence[Submodule], feeds: bool) -> Flow:
+    title, source = next((title, source) for names, title, source, _ in _SENSES if tower.is_named(names))
+    line = Line(sheet, tower.parts)
+    config = sheet.analysis.checkpoint.config
+    if feeds:
+        line.drop(Place.POOLER, Place.HEAD)
+    if feeds and (config.get("vision_feature_layer") is not None or not config):
+        line.drop(Place.FINAL_NORM)  # LLaVA and its kin read a block's output, from before that norm.
+    flow = _half(line, title, [tower])
+    pooling = layers_in([*line.placed[Place.POOLER], *line.placed[Place.HEAD]]) if line.is_known else []
+    layers = layers_in(projectors)
+    projector = boxes.box("Projector", [boxes.widths(layers)], layers) if layers else None
+    return chain(port(source), flow, boxes.box("Pooling", [], pooling) if pooling else None, projector)
+
+
+def _projectors_of(tower: Submodule, towers: Sequence[Submodule], projectors: list[Submodule]) -> list[Submodule]:
+    words = next(words for names, _, _, words in _SENSES if tower.is_named(names))
+    return projectors if len(towers) == 1 else named(projectors, f".*(?:{words}).*")
+
+
+def _with_towers(sheet: Sheet, towers: list[Submodule], rest: list[Submodule]) -> Flow:
+    projectors = named(rest, _PROJECTORS)
+    own = {tower: _projectors_of(tower, towers, projectors) for tower in towers}
+    rest = without(rest, projectors)
+    texts = [module for module in rest if module.has_layer("embedding.token")]
+    is_contrastive = bool(named(rest, "logit_scale|text_projection"))
+    generates = not is_contrastive and bool(texts) and (bool(projectors) or sheet.analysis.design.generates_text)
+    flows = [_tower(sheet, tower, own[tower], feeds=generates) for tower in towers]
+    if generates:
+        return _feeding(sheet, flows, rest)
+    if not is_contrastive or not texts:
+        return apart(*(chain(flow, port("Vectors")) for flow in flows), *([_main(sheet, rest)] if texts else []))
+
+    # OpenCLIP leaves its text layers at the top, and transformers keeps them in a module.
+    text = (
+        named(rest, "text_model|text_projection")
+        if named(rest, "text_model")
+        else without(rest, named(rest, "logit_.*"))
+    )
+    scale = layers_in(named(rest, "logit_(?:scale|bias)"))
+    line = Line(sheet, text)
+    line.placed[Place.NECK] += line.placed.pop(Place.POOLER, []) + line.placed.pop(Place.HEAD, [])
+    similarity = boxes.box("Similarity", ["of each pair of vectors"], scale, "output")
+    text_flow = chain(line.source(), _half(line, "Text encoder", text))
+    return chain(side_by_side(*flows, text_flow), similarity, port("Scores"))
+
+
+def _feeding(sheet: Sheet, towers: list[Flow], rest: list[Submodule]) -> Flow:
+    """A tower's vectors go to a language model's cross-attention, or else among its tokens."""
+    has_halves = named(rest, _ENCODER) and named(rest, _DECODER)
+    attends = not has_halves and any(layer.area == "cross_attention" for layer in layers_in(rest))
+    join = None if attends else Node("Joined in one sequence", shape="pill")
+    language = _main(sheet, rest, join, is_fed=True)
+    targets = [node for node in language.nodes if node is join or (attends and node.style == "cross_attention")]
+    edges = links([node for tower in towers for node in tower.exits], targets, "side")
+    return apart(towers[0], language, *towers[1:]).plus(edges)

@@ -1,0 +1,127 @@
+"""A network of stages, as a box for each with its channels."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from tensordoc import wording
+from tensordoc.analysis.blocks.conventions import convention_of
+from tensordoc.analysis.blocks.layers import Layer, in_area, kernels_in, tensors_of
+from tensordoc.analysis.blocks.measured import width_of
+from tensordoc.analysis.network.tree import Submodule, layers_in, named
+from tensordoc.documents.diagram import boxes
+from tensordoc.documents.diagram.sheet import Sheet
+from tensordoc.documents.diagram.typical import Typical, typical_block
+from tensordoc.render.drawing.graph import Flow, chain
+
+_MOST_STAGES = 9
+_FEW_WIDTHS = 4  # Among more, as in a DenseNet, one may agree by chance.
+_INNER_LISTS = r"blocks?|layers?|resnets|residuals|transformer_blocks"
+_INNER_BLOCKS = r"(?:b|block|denselayer|unit)_?\d+"
+
+
+class _Stage(NamedTuple):
+    title: str
+    modules: list[Submodule]
+    blocks: list[Submodule]  # those that it repeats
+
+
+def draw_stages(
+    sheet: Sheet,
+    members: Sequence[Submodule],
+    extras: Sequence[Submodule],
+    following: Sequence[Layer],
+    noun: str = "",
+) -> Flow:
+    """`extras` are stage parts, and `following` is what reads the last stage. Named levels get no typical block."""
+    stages = _stages(members, extras, noun)
+    largest = max(
+        stages, key=lambda stage: (min(len(stage.blocks), 2), sum(each.size for each in stage.blocks[1:]))
+    )
+    convention = convention_of(sheet.analysis.settings, members[0].layers[0].path)
+    typical = None if noun or sheet.insets else typical_block(largest.blocks, largest.title, convention)
+    if typical:
+        sheet.insets.append(typical.figure)
+    nodes = []
+    for position, stage in enumerate(stages):
+        readers = layers_in(stages[position + 1].modules) if stages[position + 1 :] else following
+        node = boxes.closed(stage.title, layers_in(stage.modules))
+        node.details = list(
+            filter(None, [_size(stage, readers), *_contents(stage, node.details, typical, largest)])
+        )
+        if typical and stage is largest:
+            opened = {tensor for layer in typical.layers for tensor in tensors_of(layer)}
+            node.tensors = [tensor for tensor in node.tensors if tensor not in opened]
+        nodes.append(node)
+    return chain(*nodes)
+
+
+def _stages(members: Sequence[Submodule], extras: Sequence[Submodule], noun: str) -> list[_Stage]:
+    stages = []
+    for position, member in enumerate(members):
+        own = [extra.children[position] for extra in extras if extra.is_list and extra.number is None]
+        own += [extra for extra in extras if extra.number == member.number]
+        blocks = inner_blocks(member)
+        is_layer = len(member.layers) == 1
+        title = f"{noun or ('Stage' if blocks else 'Layer' if is_layer else 'Block')} {member.number}"
+        stages.append(_Stage(title if member.name[-1].isdecimal() else member.name, [member, *own], blocks))
+    if len(stages) <= _MOST_STAGES and all(stage.blocks for stage in stages):
+        return stages
+    # A flat list of blocks falls into stages where its shapes change.
+    runs = [list(run) for _, run in groupby(stages, lambda stage: _channels_of(stage.modules[0]))]
+    if len(runs) > _MOST_STAGES:
+        step = -(-len(stages) // (_MOST_STAGES // 2))
+        runs = [stages[start : start + step] for start in range(0, len(stages), step)]
+    return [_joined(run) for run in runs]
+
+
+def _joined(run: list[_Stage]) -> _Stage:
+    if len(run) == 1:
+        return run[0]
+    members = [stage.modules[0] for stage in run]
+    noun = "Layers" if all(len(member.layers) == 1 for member in members) else "Blocks"
+    title = f"{noun} {members[0].number}-{members[-1].number}"
+    if not members[0].name[-1].isdecimal():
+        title = f"{members[0].name} to {members[-1].name}"
+    return _Stage(title, [module for stage in run for module in stage.modules], members if noun == "Blocks" else [])
+
+
+def _channels_of(module: Submodule) -> int | None:
+    """A rough figure, only for telling where a run of blocks ends."""
+    return width_of(module.layers) or next(
+        (layer.shape[0] for layer in reversed(module.layers) if layer.shape), None
+    )
+
+
+def inner_blocks(stage: Submodule) -> list[Submodule]:
+    lists = [each for each in (stage, *named(stage.children, _INNER_LISTS)) if each.is_list]
+    blocks = lists[0].children if lists else named(stage.children, _INNER_BLOCKS)
+    return [block for block in blocks if len(block.layers) > 2]
+
+
+def _size(stage: _Stage, readers: Sequence[Layer]) -> str:
+    """3 blocks, 256 channels"""
+    count = wording.counted(len(stage.blocks), "block") if stage.blocks else ""
+    last = stage.blocks[-1].layers if stage.blocks else layers_in(stage.modules)
+    if in_area(last, "attention", "feed_forward") and not kernels_in(last):
+        width = width_of(last)
+        return ", ".join(filter(None, (count, f"width {width:,}" if width else "")))
+    channels = _channels_between(layers_in(stage.modules) if stage.modules[1:] else last, readers)
+    return ", ".join(filter(None, (count, wording.counted(channels, "channel") if channels else "")))
+
+
+def _channels_between(writers: Sequence[Layer], readers: Sequence[Layer]) -> int | None:
+    """The one number of channels that some layers give out and the next take in."""
+    given = {layer.shape[0] for layer in writers if len(layer.shape) > 1}
+    taken = {layer.shape[1] for layer in readers if len(layer.shape) > 1}
+    from_outside = taken - {layer.shape[0] for layer in readers if len(layer.shape) > 1}
+    for candidates in (given, given & from_outside, given & taken if len(taken) <= _FEW_WIDTHS else set()):
+        if len(candidates) == 1:
+            return candidates.pop()
+    return None
+
+
+def _contents(stage: _Stage, general: list[str], typical: Typical | None, opened: _Stage) -> list[str]:
+    if typical and stage is opened:
+        return [f"see the {typical.name}"]
+    return [] if general == ["convolutions"] or "→" in "".join(general) else general

@@ -1,0 +1,1 @@
+"""Bytes or an object become a Checkpoint. This room knows no architecture."""

@@ -1,0 +1,61 @@
+"""A torch module as the checkpoints that it could be saved as."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tensordoc.errors import TensordocError
+from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.reading.live.arrays import is_instance
+from tensordoc.reading.live.live_configs import class_name, configs_of
+from tensordoc.reading.live.peft import take_apart
+from tensordoc.reading.live.saved_names import as_saved, has_many_experts
+from tensordoc.reading.live.state import checkpoint_of, entries_of_module
+
+# The library and class of each wrapper that adds nothing to a model, and the attribute that holds the model.
+_WRAPPERS = (
+    ("torch.nn", "DataParallel", "module"),
+    ("torch.nn.parallel", "DistributedDataParallel", "module"),
+    ("torch._dynamo.eval_frame", "OptimizedModule", "_orig_mod"),
+)
+COMPILED_PART = r"(?<![^.])_orig_mod\."
+
+
+def forms_of_module(wrapped: Any) -> Iterator[Checkpoint]:
+    """Each way in which it could have been saved. `describe` takes the first, and `diff` the closest."""
+    _refuse_if_it_would_gather(wrapped)
+    module = unwrapped(wrapped)
+    entries = [each._replace(name=re.sub(COMPILED_PART, "", each.name)) for each in entries_of_module(module)]
+    adapted = take_apart(module, entries)
+    base = adapted.base if adapted else module
+    name, configs = class_name(base), configs_of(base)
+    if adapted:
+        adapter = checkpoint_of(f"{name} adapter", adapted.adapter, adapter_config=adapted.adapter_config)
+        yield checkpoint_of(name, adapted.whole, attached=adapter, **configs)
+        yield adapter
+        yield checkpoint_of(name, as_saved(base, adapted.whole), attached=adapter, **configs)
+        yield checkpoint_of(name, entries, **configs)
+    elif has_many_experts(entries):  # Splitting them is slow, so it is left until a comparison asks.
+        yield checkpoint_of(name, entries, **configs)
+        yield checkpoint_of(name, as_saved(module, entries), **configs)
+    else:
+        yield checkpoint_of(name, as_saved(module, entries), **configs)
+        yield checkpoint_of(name, entries, **configs)
+    if module is not wrapped:
+        yield checkpoint_of(name, entries_of_module(wrapped), **configs)
+
+
+def unwrapped(module: Any) -> Any:
+    for library, wrapper, attribute in _WRAPPERS:
+        if is_instance(module, library, wrapper):
+            return unwrapped(getattr(module, attribute))
+    return module
+
+
+def _refuse_if_it_would_gather(module: Any) -> None:
+    """The state dict of such a model copies every weight, and waits for all the other processes."""
+    if any(is_instance(each, "torch.distributed.fsdp", "FullyShardedDataParallel") for each in module.modules()):
+        raise TensordocError(
+            "a FullyShardedDataParallel model holds only this process's share of the weights. "
+            "Give the model before it is wrapped, or its gathered state dict."
+        )

@@ -1,0 +1,127 @@
+"""Shapes that disagree with the declared width or vocabulary."""
+
+from collections.abc import Iterator
+
+from tensordoc import wording
+from tensordoc.analysis.analysis import Analysis
+from tensordoc.analysis.identity.shapes import is_packed
+from tensordoc.analysis.identity.stack import Stack
+from tensordoc.analysis.structure.groups import Series
+from tensordoc.model import Finding, Tensor
+from tensordoc.reading.stored import Array
+
+_ROWS, _COLUMNS = -2, -1
+# The axis of a layer's matrix that is the model's width.
+_WIDTH_AXES = {
+    **dict.fromkeys(("attention.query", "attention.key", "attention.value", "attention.query_key_value"), _COLUMNS),
+    **dict.fromkeys(("feed_forward.gate", "feed_forward.up", "feed_forward.gate_up"), _COLUMNS),
+    **dict.fromkeys(("attention.output", "feed_forward.down"), _ROWS),
+}
+# Norms of the whole state. Others are of a head, or of a latent form.
+_STATE_NORMS = ("attn_norm", "ffn_norm", "input_layernorm", "post_attention_layernorm")
+_FINAL_NORMS = ("output_norm.weight", "model.norm.weight")
+_HEADS = ("output.weight", "lm_head.weight")
+_PADDINGS = tuple(2**power for power in range(3, 11))  # An embedding may be padded to a multiple of one of these.
+
+
+def wrong_width(analysis: Analysis) -> Iterator[Finding]:
+    width, stack = analysis.settings.declared("embedding_length"), analysis.shapes.main
+    if not width or stack is None:
+        return
+    if analysis.is_regular and (analysis.shapes.embeddings or stack.width == width):
+        wrong = list(_not_of_width(analysis, stack, width))
+    elif analysis.shapes.embeddings and stack.width and not analysis.shapes.has_dimension(width):
+        wrong = [tensor for tensor in analysis.shapes.embeddings if stack.width in tensor.shape]
+    else:
+        return
+    if wrong:
+        yield _mismatch(analysis, "width_mismatch", f"a width of {width:,}", wrong)
+
+
+def _not_of_width(analysis: Analysis, stack: Stack, width: int) -> Iterator[Tensor]:
+    torch_shape = analysis.checkpoint.torch_shape
+    embeddings = [tensor for tensor in analysis.shapes.embeddings if not is_packed(tensor)]
+    if len(embeddings) == len(analysis.shapes.embeddings) and all(
+        torch_shape(t)[_COLUMNS] != width for t in embeddings
+    ):
+        yield from embeddings[:1]
+    yield from (head for head in _heads(analysis) if torch_shape(head)[_COLUMNS] != width)
+    final_norms = [series for series in analysis.shapes.loose if series.tensors[0].name in _FINAL_NORMS]
+    yield from (series.tensors[0] for series in final_norms if series.tensors[0].elements != width)
+    for series in stack.series:
+        axis = _width_axis(analysis, series)
+        if axis is None:
+            continue
+        examples = {batch[-1].shape: batch[-1] for batch in series.batches}
+        for shape, example in examples.items():
+            if len(shape) < -axis or len(shape) > 2 or is_packed(example):
+                continue
+            if torch_shape(example)[axis] != width:
+                yield from (tensor for tensor in series.tensors if tensor.shape == shape)
+
+
+def _width_axis(analysis: Analysis, series: Series) -> int | None:
+    name = series.name
+    if name.part != "weight":
+        return None
+    if name.module.lstrip(".") in _STATE_NORMS:
+        return _COLUMNS
+    if name.layer not in _WIDTH_AXES or "indexer" in name.module:
+        return None
+    if analysis.settings.get("attention.kv_lora_rank") and name.layer.startswith("attention"):
+        return None  # Latent attention projects in two steps.
+    if name.module.endswith(analysis.inputs_first):
+        return _ROWS if _WIDTH_AXES[name.layer] == _COLUMNS else _COLUMNS
+    return _WIDTH_AXES[name.layer]
+
+
+def wrong_vocabulary(analysis: Analysis) -> Iterator[Finding]:
+    tokens = analysis.checkpoint.values.get("tokenizer.ggml.tokens")
+    # llama.cpp counts the token list, and ignores vocab_size where there is one.
+    vocabulary = tokens.length if isinstance(tokens, Array) else analysis.settings.declared("vocab_size")
+    embeddings = analysis.shapes.embeddings
+    if not vocabulary or not embeddings or analysis.shapes.main is None:
+        return
+    allowed = {vocabulary}
+    if analysis.settings.from_config:
+        allowed |= {vocabulary + -vocabulary % padding for padding in _PADDINGS}
+    if not allowed.isdisjoint(map(analysis.shapes.rows, embeddings)):
+        heads = _heads(analysis) if analysis.is_regular else []
+        wrong = [head for head in heads if analysis.shapes.rows(head) not in allowed]
+    elif isinstance(tokens, Array):
+        return  # That is the token list's fault.
+    else:
+        wrong = embeddings[:1] if analysis.is_regular or _is_surely_short(analysis, vocabulary) else []
+    if wrong:
+        yield _mismatch(analysis, "vocabulary_mismatch", f"a vocabulary of {vocabulary:,}", wrong)
+
+
+def _is_surely_short(analysis: Analysis, vocabulary: int) -> bool:
+    """An architecture that is not known may add rows of its own, split the table, or have one for each tower."""
+    embedding, *others = analysis.shapes.embeddings
+    rows, columns = analysis.checkpoint.torch_shape(embedding)
+    is_main = (
+        not others and analysis.settings.from_config and columns == analysis.settings.declared("embedding_length")
+    )
+    return is_main and rows < vocabulary and not analysis.shapes.has_dimension(vocabulary)
+
+
+def _heads(analysis: Analysis) -> list[Tensor]:
+    """A model that is wrapped in another may have been given a head for something else."""
+    if analysis.settings.section.path or not analysis.design.generates_text:
+        return []
+    tensors = (series.tensors[0] for series in analysis.shapes.outside_blocks("output"))
+    return [head for head in tensors if head.name in _HEADS and len(head.shape) == 2 and not is_packed(head)]
+
+
+def _mismatch(analysis: Analysis, code: str, declared: str, wrong: list[Tensor]) -> Finding:
+    if analysis.settings.from_config:
+        advice = "Loading fails with a size mismatch. Use the config that these weights were saved with"
+    else:
+        advice = "llama.cpp refuses the file with a wrong shape. Convert it again, with the model's own config"
+    others = f", and {wording.counted(len(wrong) - 1, 'more tensor')} cannot fit it either" if wrong[1:] else ""
+    return Finding(
+        code,
+        f"{wording.shorten(wrong[0].name, 200)} is {wording.shape(wrong[0].shape)} where "
+        f"{analysis.settings.source} declares {declared}{others}. {advice}.",
+    )

@@ -1,0 +1,128 @@
+"""The verdict on an adapter and a base."""
+
+from collections.abc import Mapping, Sequence
+
+from tensordoc import wording
+from tensordoc.analysis.adapters.adapter import Adapter
+from tensordoc.analysis.analysis import Analysis
+from tensordoc.analysis.structure.components import MAIN
+from tensordoc.knowledge.layer_shapes import Shape
+from tensordoc.verdicts.fit import explain, missing_targets
+from tensordoc.verdicts.fit.adapted_layers import adapted_layers, learned_vectors
+from tensordoc.verdicts.fit.assignment import match_all
+from tensordoc.verdicts.fit.base_components import BaseComponent, components_of
+from tensordoc.verdicts.fit.coverage import shortfall_of
+from tensordoc.verdicts.fit.family_difference import FamilyDifference, difference_between
+from tensordoc.verdicts.fit.result import NO_PROOF, Fit, Verdict
+from tensordoc.verdicts.fit.targets import Match
+
+_Judgement = tuple[Verdict, str]
+
+
+def fit_of_adapter(adapter: Analysis, facts: Adapter, bases: Sequence[Analysis]) -> Fit:
+    """The models in a folder count as one base."""
+    models = [base for base in bases if base.adapter is None]
+    components = [base for model in models for base in components_of(model)]
+    can_repeat_blocks = not any(model.has_llama_cpp_names for model in models)  # llama.cpp does not.
+    if not components:
+        reason = "the base has no weights" if models else "the base is an adapter too, and not a whole model"
+    elif vectors := learned_vectors(adapter, facts):
+        return _fit_of_vectors(adapter, vectors, components)
+    elif matches := match_all(adapter, adapted_layers(adapter, facts, can_repeat_blocks), components):
+        return _fit_of_modules(adapter, matches, models)
+    else:
+        reason = f"the tensors of {facts.algorithm} do not say which weights they change"
+    return _fit(("unknown", reason), models or bases, [])._replace(modules=facts.module_count)
+
+
+def _fit(judgement: _Judgement, bases: Sequence[Analysis], matches: list[Match]) -> Fit:
+    fit = explain.fit_of_matches(*judgement, matches, NO_PROOF)
+    return fit._replace(base_files=[base.file_name for base in bases])
+
+
+def _fit_of_modules(adapter: Analysis, matches: list[Match], models: list[Analysis]) -> Fit:
+    components = list(dict.fromkeys(match.base for match in matches if match.base))
+    used = list(dict.fromkeys(base.model for base in components)) or models
+    # The text encoders of a pipeline have no family, and its denoiser does.
+    main = next((base.model for base in components if base.component is MAIN), None)
+    difference = difference_between(adapter, main or next((model for model in models if model.family), used[0]))
+    verdict, reason = _weigh(_judge(adapter, matches, used), difference)
+    shortfall = shortfall_of(adapter, matches)
+    if verdict == "fits" and shortfall and shortfall.is_doubtful:
+        verdict, reason = "unknown", f"the shapes agree, but {shortfall}, so it may be made for another model"
+    fit = _fit((verdict, reason), used, matches)
+    if fit.verdict not in ("fits", "partial"):
+        return fit
+    conversions = list(explain.conversions(adapter, matches))
+    declared = [f"The adapter's metadata says that it was {difference}."] if difference else []
+    short = [f"Either by choice or because it was made for a shallower model, {shortfall}."] if shortfall else []
+    remarks = [*conversions, *explain.limits_of_comparison(matches), *declared, *short, *fit.remarks]
+    return fit._replace(needs_converting=bool(conversions), remarks=remarks)
+
+
+def _judge(adapter: Analysis, matches: list[Match], bases: list[Analysis]) -> _Judgement:
+    """By names and shapes alone."""
+    total = len(matches)
+    mismatches = [(match, match.target) for match in matches if match.target and not match.agrees]
+    if mismatches:
+        return "no", explain.why_mismatched(mismatches, total)
+    missing = [match for match in matches if not match.target]
+    if not missing:
+        if not any(match.is_compared for match in matches):
+            return "unknown", "every module has a target, but the shapes cannot be compared"
+        if total == 1:
+            return "fits", "its one module matches a weight of the base"
+        return "fits", f"all {total:,} modules match a weight of the base"
+
+    lost = explain.share(len(missing), total, "has", "have")
+    if any(base.checkpoint.partial for base in bases):
+        return "unknown", f"{lost} no target, but some of the base's shards are missing"
+    if len(missing) == total:
+        return _judge_without_targets(adapter, matches)
+    if doubtful := missing_targets.maybe_misnamed(adapter, matches):
+        count = explain.share(len(doubtful), total, "has a name", "have names")
+        return "unknown", f"{count} that cannot be translated to the base's: {explain.what_is_missing(doubtful)}"
+    return "partial", f"{lost} no target: {explain.what_is_missing(missing)}"
+
+
+def _judge_without_targets(adapter: Analysis, matches: list[Match]) -> _Judgement:
+    base = next((match.base for match in matches if match.base), None)
+    if base is None:
+        return "unknown", f"it changes only {explain.what_is_missing(matches)}, which the base does not include"
+    if missing_targets.is_another_kind(adapter, matches, base) or missing_targets.are_all_understood(matches):
+        return "no", "none of its modules has a target in this model"
+    return "unknown", "its names cannot be translated to the base's"
+
+
+def _weigh(judgement: _Judgement, difference: FamilyDifference | None) -> _Judgement:
+    """Different families mean no, even where the shapes agree, unless the adapter's family is uncertain."""
+    verdict, _ = judgement
+    if difference is None or (not difference.is_certain and verdict == "fits"):
+        return judgement
+    return "no", str(difference)
+
+
+def _fit_of_vectors(adapter: Analysis, widths: Mapping[str, int], components: Sequence[BaseComponent]) -> Fit:
+    """A learned token fits any embedding of its width."""
+    models = list(dict.fromkeys(base.model for base in components))
+    embeddings = {base.embedding.shape.inputs: base.embedding for base in components if base.embedding}
+    offered = {width: weight for width, weight in embeddings.items() if width}
+    others = {name: width for name, width in widths.items() if width not in offered}
+    judgement: _Judgement = ("fits", "its vectors are as wide as the base's token embeddings")
+    mismatched = []
+    if not offered:
+        judgement = ("unknown", "the base has no token embedding of a known width")
+    elif others:
+        actual = wording.some([str(width) for width in offered])
+        judgement = ("no", f"made for width {next(iter(others.values()))}, and this model has {actual}")
+        width, target = next(iter(offered.items()))
+        mismatched = [
+            explain.mismatch(name, Shape(inputs=own), target.name, Shape(inputs=width))
+            for name, own in others.items()
+        ]
+    main = next((model for model in models if model.family), models[0])
+    fit = _fit(_weigh(judgement, difference_between(adapter, main)), models, [])
+    missing = [] if offered else list(widths)
+    return fit._replace(
+        modules=len(widths), matched=len(widths) - len(others), mismatched=mismatched, missing=missing
+    )

@@ -1,0 +1,1 @@
+"""Which programs and libraries are known to load a file."""

@@ -1,0 +1,70 @@
+"""A tensor of one model, its partner in the other, and why they are partners."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from tensordoc.model import Tensor
+from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.verdicts.matching.views import halves, transposed
+
+# JSON has these as they stand.
+Basis = Literal[
+    "name",
+    "graph",
+    "prefix",
+    "spelling",
+    "translation",
+    "meaning",
+    "fused",
+    "stacked",
+    "values",
+    "rounded",
+    "module",
+]
+BY_CONTENT = ("values", "rounded", "module")
+
+
+class Pair(NamedTuple):
+    before: Tensor
+    after: Tensor
+    is_reshaped: bool
+    basis: Basis = "name"
+    # Where one is a piece of a stored tensor, which piece: [0:768]
+    before_index: str = ""
+    after_index: str = ""
+    rearranged: Literal["", "transposed", "halves swapped"] = ""
+
+    @property
+    def before_name(self) -> str:
+        return self.before.name + self.before_index
+
+    @property
+    def after_name(self) -> str:
+        return self.after.name + self.after_index
+
+    @property
+    def is_renamed(self) -> bool:
+        return self.before_name != self.after_name
+
+
+def could_be_transposed(models: Sequence[Checkpoint], pair: Pair) -> bool:
+    """Whether they are two whole matrices, each with the other's shape reversed."""
+    first, second = models[0].torch_shape(pair.before), models[1].torch_shape(pair.after)
+    is_whole = not (pair.before_index or pair.after_index or pair.rearranged)
+    return is_whole and len(first) == 2 and first == second[::-1]
+
+
+def lined_up(models: Sequence[Checkpoint], pair: Pair) -> list[Pair]:
+    """What to compare, element by element, to compare a pair that was rearranged. Empty if that cannot be done."""
+    if pair.rearranged == "transposed":
+        if before := transposed(models[0], pair.before):
+            return [pair._replace(before=before)]
+        after = transposed(models[1], pair.after)
+        return [pair._replace(after=after)] if after else []
+    if pair.rearranged == "halves swapped":
+        firsts, seconds = halves(models[0], pair.before), halves(models[1], pair.after)
+        return [
+            pair._replace(before=old.tensor, before_index=old.where, after=new.tensor, after_index=new.where)
+            for old, new in zip(firsts or [], reversed(seconds or []), strict=False)
+        ]
+    return [pair]

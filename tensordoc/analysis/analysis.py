@@ -24,14 +24,15 @@ from tensordoc.analysis.sizes.trainable import count_trainable
 from tensordoc.analysis.structure.grouping import build_structure
 from tensordoc.analysis.structure.groups import Structure
 from tensordoc.analysis.structure.transposed import layers_stored_inputs_first
-from tensordoc.analysis.structure.wrappers import unwrapped
+from tensordoc.analysis.structure.wrappers import unwrap
 from tensordoc.model import TinyValues
 from tensordoc.reading.checkpoint import Checkpoint
 
 
 class Analysis:
     def __init__(self, checkpoint: Checkpoint, tiny_values: TinyValues) -> None:
-        self.checkpoint = checkpoint = unwrapped(checkpoint)
+        checkpoint, self.wrappers = unwrap(checkpoint)
+        self.checkpoint = checkpoint
         self.tiny_values = tiny_values
         declared = Settings(checkpoint)
         self.structure = structure = build_structure(checkpoint, declared)
@@ -63,7 +64,7 @@ class Analysis:
             *self.design.notes,
             *label_notes(checkpoint, self.quantisation, self.types, self.totals),
             *naming.count_notes(checkpoint, self.totals),
-            *naming.wrapper_notes(checkpoint, structure),
+            *naming.wrapper_notes(self.wrappers),
             *self.packing.notes,
             *expert_notes,
             *family_notes,

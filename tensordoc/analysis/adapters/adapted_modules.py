@@ -10,6 +10,7 @@ from tensordoc.analysis.metadata.embedded_json import as_object, embedded_object
 from tensordoc.analysis.structure.groups import Module
 from tensordoc.analysis.structure.suffixes import peft_type_of
 from tensordoc.knowledge.algorithms import Algorithm, PartShapes, form_of
+from tensordoc.knowledge.wrappers import PEFT_PREFIX, PEFT_ROOT
 from tensordoc.model import TinyValues
 from tensordoc.reading.checkpoint import Checkpoint
 
@@ -78,7 +79,7 @@ class AdapterSettings:
             return declared
         peft, has_own_alpha = self.peft(module.name), "alpha" in module.parts
         # PEFT and MLX keep alpha in a config, so without one it is unknown. Elsewhere no alpha means the rank.
-        needs_config = module.name.startswith("base_model.") or "mlx_up" in module.parts or peft.values
+        needs_config = module.name.startswith(PEFT_ROOT) or "mlx_up" in module.parts or peft.values
         if algorithm == "LoKr" and rank is None:
             # LyCORIS and ComfyUI ignore alpha where both factors are whole. PEFT divides it by its config's r.
             if has_own_alpha or not needs_config:
@@ -127,7 +128,7 @@ def _rank(
 def _by_name_alone(module: Module, peft: PeftConfig, has_known_parts: bool) -> AdaptedModule | None:
     """A module of one of PEFT's other methods. Only the config says what its rank is."""
     method = next(filter(None, map(peft_type_of, module.parts)), peft.other_method if has_known_parts else None)
-    if not method or not module.name.startswith("base_model.model."):  # The rest are shared by all the modules.
+    if not method or not module.name.startswith(PEFT_PREFIX):  # The rest are shared by all the modules.
         return None
     rank = peft.rank(module.name) if method == peft.other_method else None
     return AdaptedModule(module, method, rank)
@@ -137,7 +138,7 @@ def adapt(
     checkpoint: Checkpoint, module: Module, settings: AdapterSettings, tiny_values: TinyValues
 ) -> AdaptedModule | None:
     algorithm, _ = form_of(tuple(module.parts))
-    if algorithm is None or (settings.config.other_method and module.name.startswith("base_model.model.")):
+    if algorithm is None or (settings.config.other_method and module.name.startswith(PEFT_PREFIX)):
         return _by_name_alone(module, settings.config, has_known_parts=algorithm is not None)
     shapes = {part: checkpoint.torch_shape(tensor) for part, tensor in module.parts.items()}
     is_llama_cpp = checkpoint.traits.naming == "llama.cpp"

@@ -13,6 +13,7 @@ from tensordoc.analysis.structure.groups import Group, Module, Structure
 from tensordoc.analysis.structure.suffixes import ADAPTER_PARTS
 from tensordoc.analysis.structure.vocabulary import Terms
 from tensordoc.knowledge.algorithms import ALGORITHMS, rotation_size
+from tensordoc.knowledge.wrappers import PEFT_ROOT
 from tensordoc.model import Finding, Tensor, TinyValues
 from tensordoc.reading.checkpoint import Checkpoint
 
@@ -81,7 +82,7 @@ class Adapter(NamedTuple):
 
 
 def describe_adapter(checkpoint: Checkpoint, structure: Structure, tiny_values: TinyValues) -> Adapter | None:
-    is_prefixed = all(tensor.name.startswith("base_model.") for tensor in checkpoint.tensors)
+    is_prefixed = all(tensor.path.startswith(PEFT_ROOT) for tensor in checkpoint.tensors)
     if _PARTS.isdisjoint(structure.parts) and not is_prefixed:
         return _textual_inversion(checkpoint.tensors) or _without_modules(checkpoint, is_prefixed)
     settings = AdapterSettings(checkpoint, "alpha" in structure.parts)
@@ -117,20 +118,20 @@ def _is_whole_model(checkpoint: Checkpoint, saved: list[Module], adapted: int) -
         is_embedding_or_head = module.group.number is None and re.search(_EMBEDDING_OR_HEAD, module.name)
         if module.name.endswith(".base_layer") and not is_embedding_or_head:
             return True
-    is_peft_save = checkpoint.adapter_config or all(module.name.startswith("base_model.") for module in matrices)
+    is_peft_save = checkpoint.adapter_config or all(module.name.startswith(PEFT_ROOT) for module in matrices)
     return len(matrices) >= max(adapted, 3) and not is_peft_save
 
 
 def _textual_inversion(tensors: Sequence[Tensor]) -> Adapter | None:
     if not 0 < len(tensors) <= _MOST_EMBEDDINGS:
         return None
-    if not all(_EMBEDDING_NAME.fullmatch(t.name) and len(t.shape) in (1, 2) for t in tensors):
+    if not all(_EMBEDDING_NAME.fullmatch(t.path) and len(t.shape) in (1, 2) for t in tensors):
         return None
     vectors = [
         f"{wording.counted(tensor.shape[0] if len(tensor.shape) == 2 else 1, 'vector')} of width {tensor.shape[-1]}"
         for tensor in tensors[:4]
     ]
-    dialect = "diffusers" if tensors[0].name.startswith("<") else "A1111 and ComfyUI"
+    dialect = "diffusers" if tensors[0].path.startswith("<") else "A1111 and ComfyUI"
     return Adapter(TEXTUAL_INVERSION, {TEXTUAL_INVERSION: len(tensors)}, dialect, features=vectors)
 
 
@@ -138,14 +139,14 @@ def _without_modules(checkpoint: Checkpoint, is_prefixed: bool) -> Adapter | Non
     """What PEFT saves for a learned prompt, or for a method whose tensors no table knows."""
     method = PeftConfig(checkpoint.adapter_config).other_method
     tensors = checkpoint.tensors
-    if all(tensor.name.startswith((*_PROMPT_TENSORS, "base_model.")) for tensor in tensors):
+    if all(tensor.path.startswith((*_PROMPT_TENSORS, PEFT_ROOT)) for tensor in tensors):
         for prompt in tensors:
-            if prompt.name == "prompt_embeddings" and prompt.shape:
+            if prompt.path == "prompt_embeddings" and prompt.shape:
                 method = method or "Prompt learning"
                 return Adapter(method, {method: 1}, _PEFT, [wording.counted(prompt.shape[0], "virtual token")])
     # A merged model may have been left beside its adapter's config.
     if method and tensors and (is_prefixed or "adapter_model" in checkpoint.files[0].name):
-        modules = {tensor.name.removesuffix(".weight").rpartition(".")[0] for tensor in tensors}
+        modules = {tensor.path.removesuffix(".weight").rpartition(".")[0] for tensor in tensors}
         return Adapter(method, {method: len(modules)}, _PEFT)
     return None
 
@@ -186,14 +187,14 @@ def _features(
         names = wording.some([module.name for module in saved])
         yield f"{wording.counted(len(saved), 'whole saved layer')} ({names})"
     if bundled := {
-        tensor.name.split(".")[1] for tensor in checkpoint.tensors if tensor.name.startswith("bundle_emb.")
+        tensor.path.split(".")[1] for tensor in checkpoint.tensors if tensor.path.startswith("bundle_emb.")
     }:
         yield f"{wording.counted(len(bundled), 'bundled textual inversion')} ({wording.some(sorted(bundled))})"
 
 
 def _dialect(checkpoint: Checkpoint, adapted: list[AdaptedModule]) -> str:
     samples = {(module.module.group.component, *module.module.parts): module.module for module in adapted}
-    names = "\n".join(tensor.name for module in samples.values() for tensor in module.parts.values())
+    names = "\n".join(tensor.path for module in samples.values() for tensor in module.parts.values())
     dialect = next((name for pattern, name in _DIALECTS if re.search(pattern, names, re.MULTILINE)), "unknown")
     is_one_trainer = "ot_branch" in checkpoint.values and dialect != _ONE_TRAINER
     return f"{dialect}, written by OneTrainer" if is_one_trainer else dialect

@@ -8,6 +8,7 @@ from typing import Any
 from tensordoc import wording
 from tensordoc.analysis.metadata.embedded_json import as_object
 from tensordoc.knowledge.algorithms import ALGORITHMS
+from tensordoc.knowledge.wrappers import PEFT_PREFIX
 
 MOST_EXPRESSIONS = 200  # in one table of patterns. Each is tried on every module; plain names have no limit.
 _LONGEST_EXPRESSION, _LONGEST_PATH = 500, 200
@@ -72,7 +73,7 @@ def _compiled(key: str) -> re.Pattern[str] | None:
 
 
 class PeftConfig:
-    def __init__(self, values: Mapping[str, Any], prefix: str = "base_model.model.") -> None:
+    def __init__(self, values: Mapping[str, Any], prefix: str = PEFT_PREFIX) -> None:
         self.values = values
         self._prefix = prefix  # what the tensors' names have before the paths that the config knows
         self.alphas = Patterns(as_object(values.get("alpha_pattern")))

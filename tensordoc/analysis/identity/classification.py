@@ -6,7 +6,6 @@ from tensordoc import wording
 from tensordoc.analysis.identity.family import Family
 from tensordoc.analysis.identity.towers import Design
 from tensordoc.analysis.sizes.totals import Cell
-from tensordoc.analysis.structure.components import OUTSIDE_THE_FLOW
 from tensordoc.analysis.structure.groups import Series, Structure
 from tensordoc.analysis.structure.layer_ids import area_of
 from tensordoc.reading.checkpoint import Checkpoint
@@ -55,7 +54,7 @@ class _Contents(NamedTuple):
 def classify(
     checkpoint: Checkpoint, structure: Structure, design: Design, cells: list[Cell], family: Family | None
 ) -> Classification:
-    series = [each for each in structure.series if each.group.component.category not in OUTSIDE_THE_FLOW]
+    series = [each for each in structure.series if each.group.component.is_in_flow]
     contents = _Contents(
         series=series,
         layers={each.name.layer for each in series if each.name.layer},

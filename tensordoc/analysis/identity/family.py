@@ -57,12 +57,12 @@ class _Layers:
     def __init__(self, checkpoint: Checkpoint, structure: Structure) -> None:
         self._checkpoint = checkpoint
         own = [series for series in structure.series if series.group.component.category in _DENOISER]
-        self._samples = {f"{_flat(series.tensors[0].name)}_": series for series in own}
+        self._samples = {f"{_flat(series.tensors[0].path)}_": series for series in own}
         # The first tensor of each group shows how many blocks there are, and the last block what it holds.
         stacks = [stack for stack in structure.stacks if stack[0].component.category in _DENOISER]
         firsts = [group.tensors[0] for stack in stacks for group in stack]
         lasts = [tensor for stack in stacks for tensor in stack[-1].tensors]
-        self._text = "\n".join([*self._samples, *(_flat(tensor.name) for tensor in firsts + lasts)])
+        self._text = "\n".join([*self._samples, *(_flat(tensor.path) for tensor in firsts + lasts)])
         self._series = structure.series
         self._found: dict[str, bool] = {}  # Rules share patterns.
         self.has_stem = any(not re.search(_IN_A_BLOCK, name) for name in self._samples)
@@ -75,7 +75,7 @@ class _Layers:
 
     def alike(self, rule: Rule) -> tuple[str, ...]:
         """The rule's other families that no name rules out. A text encoder's names count too."""
-        names = "\n".join([self._text, *(_flat(series.tensors[0].name) for series in self._series)])
+        names = "\n".join([self._text, *(_flat(series.tensors[0].path) for series in self._series)])
         return tuple(name for name, unless in rule.alike.items() if not (unless and re.search(unless, names)))
 
     def _have(self, pattern: str) -> bool:
@@ -102,7 +102,7 @@ class _Layers:
 
 
 def _fitting_family(checkpoint: Checkpoint, structure: Structure, is_adapter: bool) -> Family | None:
-    names = "\n".join(series.tensors[0].name for series in structure.series).replace(".", "_")
+    names = "\n".join(series.tensors[0].path for series in structure.series).replace(".", "_")
     if not any(hint in names for hint in _HINTS):
         return None
     layers = _Layers(checkpoint, structure)

@@ -182,5 +182,5 @@ def predicts_velocity(checkpoint: Checkpoint) -> bool:
     return (
         checkpoint.text("modelspec.prediction_type") in ("v", "v_prediction")
         or checkpoint.text("ss_v_parameterization") == "True"
-        or any(tensor.name in ("v_pred", "edm_vpred.sigma_max") for tensor in checkpoint.tensors)
+        or any(tensor.path in ("v_pred", "edm_vpred.sigma_max") for tensor in checkpoint.tensors)
     )

@@ -2,26 +2,22 @@
 
 import re
 
-from tensordoc.analysis.structure.components import OUTSIDE_THE_FLOW
 from tensordoc.analysis.structure.groups import Structure
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.wording import natural_key
-
-# What training code puts before every name. BasicSR saves its upscalers under params or params_ema.
-_WRAPPERS = ("params_ema.", "params.", "module.", "_orig_mod.")
 
 
 class LayerLookup:
     def __init__(self, checkpoint: Checkpoint, structure: Structure) -> None:
         self.checkpoint = checkpoint
-        self._series = [each for each in structure.series if each.group.component.category not in OUTSIDE_THE_FLOW]
-        self.examples = [_unwrapped(series.tensors[0].path) for series in self._series]  # one name for all blocks
+        self._series = [each for each in structure.series if each.group.component.is_in_flow]
+        self.examples = [series.tensors[0].path for series in self._series]  # one name for all blocks
 
     def shapes(self, pattern: str) -> list[tuple[int, ...]]:
         """Of the tensors whose names begin with this pattern, in the order of their names."""
         matches = re.compile(pattern).match
         found = {
-            _unwrapped(tensor.path): self.checkpoint.torch_shape(tensor)
+            tensor.path: self.checkpoint.torch_shape(tensor)
             for series, example in zip(self._series, self.examples, strict=True)
             if matches(example)
             for tensor in series.tensors
@@ -31,9 +27,3 @@ class LayerLookup:
     def length(self, pattern: str, axis: int) -> int | None:
         """Of one axis of the first such tensor that is at least a matrix."""
         return next((shape[axis] for shape in self.shapes(pattern) if len(shape) > 1), None)
-
-
-def _unwrapped(name: str) -> str:
-    for wrapper in _WRAPPERS:
-        name = name.removeprefix(wrapper)
-    return name

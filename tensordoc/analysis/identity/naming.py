@@ -1,12 +1,11 @@
 """What a checkpoint calls itself, its architecture and its base, and whether its contents agree."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tensordoc.analysis.identity.towers import Design
 from tensordoc.analysis.metadata.settings import Settings
 from tensordoc.analysis.sizes.totals import Totals
-from tensordoc.analysis.structure.components import OUTSIDE_THE_FLOW
-from tensordoc.analysis.structure.groups import Structure
+from tensordoc.knowledge.wrappers import DATA_PARALLEL, Wrapper
 from tensordoc.model import Finding
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.formats.table import without_extension
@@ -40,11 +39,10 @@ def count_notes(checkpoint: Checkpoint, totals: Totals) -> Iterator[Finding]:
         yield Finding("count_mismatch", message)
 
 
-def wrapper_notes(checkpoint: Checkpoint, structure: Structure) -> Iterator[Finding]:
-    own = [series for series in structure.series if series.group.component.category not in OUTSIDE_THE_FLOW]
-    if own and all(series.tensors[0].path.startswith("module.") for series in own):
+def wrapper_notes(wrappers: Sequence[Wrapper]) -> Iterator[Finding]:
+    if DATA_PARALLEL in wrappers:
         yield Finding(
             "data_parallel",
-            'The names begin with "module.", which PyTorch\'s DataParallel and DistributedDataParallel add when a '
+            f'The names begin with "{DATA_PARALLEL.step}", which {DATA_PARALLEL.added_by} add when a '
             "model is trained on several devices. Take it off to load the weights into the plain model.",
         )

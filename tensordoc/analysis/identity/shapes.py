@@ -53,7 +53,7 @@ class Shapes:
         return any(not re.search("emb|head|cls", series.name.module) for series in self.outside_blocks("norm"))
 
     def outside_blocks(self, layer: str) -> list[Series]:
-        loose = (series for series in self.loose if series.group.component.category != "optimizer")
+        loose = (series for series in self.loose if not series.group.component.is_training_state)
         return [series for series in loose if series.name.layer == layer]
 
     @cached_property
@@ -115,8 +115,8 @@ class Shapes:
             """Size comes before the path, or a draft module with an embedding of its own would be chosen."""
             stack, embedding = pair
             tensor = embedding.tensors[0]
-            shared_path = _shared_depth(stack.path, tensor.name)
-            detour = tensor.name.count(".") - shared_path
+            shared_path = _shared_depth(stack.path, tensor.path)
+            detour = tensor.path.count(".") - shared_path
             fits = self._checkpoint.torch_shape(tensor)[-1] == stack.width
             return fits, stack.half == "decoder", stack.elements, shared_path, -detour, tensor.elements
 

@@ -56,7 +56,7 @@ def style_of(in_blocks: Sequence[Series], loose: Sequence[Series], has_drafts: b
     if has_drafts:
         words -= _OF_DRAFT_BLOCKS
     for style in _STYLES:
-        is_beside = not style.beside or any(series.tensors[0].name.endswith(style.beside) for series in loose)
+        is_beside = not style.beside or any(series.tensors[0].path.endswith(style.beside) for series in loose)
         if words == set(style.modules.split()) and is_beside:
             return style
     return None

@@ -7,7 +7,6 @@ from functools import cached_property
 
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.blocks.layers import Layer
-from tensordoc.analysis.structure.components import OUTSIDE_THE_FLOW
 from tensordoc.wording import natural_key
 
 _DEEPEST = 24
@@ -79,7 +78,7 @@ def tree_of(analysis: Analysis) -> Submodule:
     layers = [
         layer._replace(group=group)
         for stack in analysis.shapes.by_id.values()
-        if stack.category not in OUTSIDE_THE_FLOW
+        if stack.groups[0].component.is_in_flow
         for group in stack.groups
         for layer in stack.layers_in(group)
         if group.tensors[layer.positions[0]].elements

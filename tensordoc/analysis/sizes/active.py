@@ -66,7 +66,7 @@ def _draft_tensors(structure: Structure, settings: Settings) -> Iterator[tuple[T
     apart = [
         series
         for series in structure.series
-        if "mtp" in series.tensors[0].name and re.search(_DRAFT_MODULE, series.tensors[0].name)
+        if "mtp" in series.tensors[0].path and re.search(_DRAFT_MODULE, series.tensors[0].path)
     ]
     for series in apart:
         yield from ((tensor, series.name) for tensor in series.tensors)

@@ -60,7 +60,7 @@ def unpack(checkpoint: Checkpoint, structure: Structure, tiny_values: TinyValues
     outcomes, scales = _apply_rules(checkpoint, structure, settings, tiny_values)
     outcomes |= _stacked_fp8_experts(checkpoint, structure)
     if outcomes:
-        scales |= {tensor.id for tensor in checkpoint.tensors if tensor.name.endswith(_LOOSE_SCALES)}
+        scales |= {tensor.id for tensor in checkpoint.tensors if tensor.path.endswith(_LOOSE_SCALES)}
     if checkpoint.traits.has_details:
         outcomes |= _declared(checkpoint)
     method = wording.shorten(str(settings.get("quant_method") or ""), 40)

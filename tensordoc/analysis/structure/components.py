@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tensordoc.analysis.structure.english import english
 from tensordoc.analysis.structure.vocabulary import Terms, Vocabulary, words_in
 
-OUTSIDE_THE_FLOW = ("ema", "optimizer", "schedule", "constants")  # categories that no data flows through
+_OUTSIDE_THE_FLOW = ("ema", "optimizer", "schedule", "constants")
 
 
 class Component(NamedTuple):
@@ -18,16 +18,25 @@ class Component(NamedTuple):
     def title(self) -> str:
         return english(self.terms)
 
+    @property
+    def is_in_flow(self) -> bool:
+        """Whether data passes through it when the model runs."""
+        return self.category not in _OUTSIDE_THE_FLOW
+
+    @property
+    def is_training_state(self) -> bool:
+        return self.category == "optimizer"
+
 
 MAIN = Component(id="base", terms=("main", "model"), category="main")
 # How the readers' aliases begin for what is no layer's, and its category.
 _OF_NO_LAYER = {"optimizer_state": "optimizer", "training_state": "optimizer", "graph_constants": "constants"}
 # Prefixes that say only that this is the model itself.
-_WRAPPER = re.compile(
-    r"(?:(?:base_model|_orig_mod|module|model|diffusion_model|language_model|unet|transformer)\."
+_HOLDERS = re.compile(
+    r"(?:(?:base_model|model|diffusion_model|language_model|unet|transformer)\."
     r"|(?:lora|oft|lycoris)_(?:unet_|transformer_(?!blocks))|lycoris_)*"
 )
-# A category, its terms, and a pattern that is matched after any wrapper.
+# A category, its terms, and a pattern that is matched after any holder.
 # A captured number or name tells one text encoder from another.
 _COMPONENTS = (
     ("ema", "ema copy", r"model_ema\.|ema\.|ema_model\."),
@@ -36,7 +45,7 @@ _COMPONENTS = (
     ("vocoder", "vocoder", r"vocoder\."),
     ("text_encoder", "text encoder", r"(?:lora|oft)_te(\d?)_|te(\d?)[._]|text_encoder(?:_(\d))?\."),
     ("text_encoder", "text encoder", r"conditioner\.embedders\.(\d)\.|text_encoders\.([^.]+)\.|cond_stage_model\."),
-    # Bare, this is CLIP's text encoder; inside a wrapper it is a multimodal model's language model.
+    # Bare, this is CLIP's text encoder; inside a holder it is a multimodal model's language model.
     (
         "text_encoder",
         "text encoder",
@@ -70,8 +79,8 @@ def component_of(name: str) -> tuple[Component, int]:
     if dot and opening in _OF_NO_LAYER:
         component = Component(id=opening, terms=tuple(opening.split("_")), category=_OF_NO_LAYER[opening])
         return component, len(opening) + 1
-    wrapper = _WRAPPER.match(name)
-    start = wrapper.end() if wrapper else 0
+    holders = _HOLDERS.match(name)
+    start = holders.end() if holders else 0
     for category, terms, pattern in _PATTERNS:
         if match := pattern.match(name, start):
             which = "".join(filter(None, match.groups()))

@@ -11,7 +11,6 @@ from tensordoc.analysis.metadata.settings import Settings
 from tensordoc.analysis.structure import flow
 from tensordoc.analysis.structure.components import (
     MAIN,
-    OUTSIDE_THE_FLOW,
     Component,
     category_of_part,
     component_of,
@@ -109,7 +108,7 @@ def _in_order_of_flow(groups: list[Group]) -> list[Group]:
         if group.component is MAIN and not has_own_body:
             rank = -1 if _is_base(group) else flow.Rank.AFTER
         elif rank is None:
-            rank = math.inf if group.component.category in OUTSIDE_THE_FLOW else flow.Rank.DECODER + 0.5
+            rank = flow.Rank.DECODER + 0.5 if group.component.is_in_flow else math.inf
         return rank, order[group.component], not _is_base(group), step
 
     return sorted(groups, key=place)
@@ -211,7 +210,7 @@ def _stack_terms(
     )
     vocabulary = Vocabulary(context | {"@title", f"@{component.category}", "@nested" if holds_blocks else ""})
     own = vocabulary.read_literally(name) if literally else vocabulary.read(name)
-    if component.category == "optimizer":
+    if component.is_training_state:
         return (*component.terms, *own) if own[-1:] == ("slot",) else (*component.terms, *own, "item")
     if own[-2:-1] == ("block",) and own[-1].isdigit():  # norm_layers_1: the noun comes last, to take a plural.
         own = (*own[:-2], own[-1], "block")

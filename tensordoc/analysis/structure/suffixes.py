@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tensordoc.knowledge.algorithms import ALGORITHMS
 from tensordoc.knowledge.tensor_parts import Suffix, Suffixes, labelled, spelled
+from tensordoc.knowledge.wrappers import PEFT_ROOT
 
 
 def _tail(name: str) -> str:
@@ -173,7 +174,7 @@ def suffix_table(names: Sequence[str]) -> Suffixes:
         table |= _TORCHAO_WEIGHTS | _TORCHAO_DATA
     if {"down", "up"} <= tails and _has_bare_factors(names):
         table |= _BARE_FACTORS | _ADAPTER_SETTINGS
-    if all(name.startswith("base_model.") for name in names):
+    if all(name.startswith(PEFT_ROOT) for name in names):
         table |= _other_peft_suffixes(names)
     return table
 

@@ -41,7 +41,7 @@ def room_for_tables(options: Options, taken: int, modules_only: bool) -> Room:
 def lay_out(structure: Structure, options: Options, room: Room, sort_names: bool) -> Plan:
     """The detail that was asked for or, failing that, the most that fits."""
     asked = options.detail
-    tensors = sum(len(group.tensors) for group in structure.groups if group.component.category != "optimizer")
+    tensors = sum(len(group.tensors) for group in structure.groups if not group.component.is_training_state)
     least_rows = tensors // _MOST_TENSORS_IN_A_MODULE if room.modules_only else tensors
     if asked == "full" or (not asked and least_rows * _LEAST_ROW_BYTES <= max(room.bytes, 0)):
         runs = folding.unfolded(structure, sort_names) if asked else folding.unfolded_model(structure, sort_names)

@@ -59,8 +59,8 @@ def folded(structure: Structure, sort_names: bool) -> list[Run]:
 
 def unfolded_model(structure: Structure, sort_names: bool) -> list[Run]:
     """Only the state of its training is folded, which has a slot for each of the model's tensors."""
-    of_training = [stack for stack in structure.stacks if stack[0].component.category == "optimizer"]
-    groups = [group for group in structure.groups if group.component.category != "optimizer"]
+    of_training = [stack for stack in structure.stacks if stack[0].component.is_training_state]
+    groups = [group for group in structure.groups if not group.component.is_training_state]
     runs = [_run([group], sort_names, fold_repeats=False) for group in groups]
     return runs + [run for stack in of_training for run in _folded_stack(stack, sort_names)]
 
@@ -96,7 +96,7 @@ def fold_names(names: list[str]) -> str:
 def _run(groups: list[Group], sort_names: bool, fold_repeats: bool) -> Run:
     first = groups[0]
     title, name, label = first.title, first.id, first.label
-    is_training_state = first.component.category == "optimizer"
+    is_training_state = first.component.is_training_state
     if len(groups) > 1:
         numbers = [group.number or 0 for group in groups]
         title = label = f"{first.noun}s {wording.ranges(numbers)}"

@@ -174,7 +174,7 @@ def memory_fact(memory: Memory) -> Fact:
 def outline(structure: Structure) -> list[str]:
     """19 Double-Stream Blocks, 38 Single-Stream Blocks, in the order of flow."""
     stacks = [stack for stack in structure.stacks if stack[0].stack is not None]
-    stacks = [stack for stack in stacks if stack[0].component.category != "optimizer"]
+    stacks = [stack for stack in stacks if not stack[0].component.is_training_state]
     blocks = [stack for stack in stacks if not is_bare(stack)] or stacks
     found = []
     for stem, run in groupby(blocks, _stem_of_stage):

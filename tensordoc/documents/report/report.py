@@ -483,7 +483,7 @@ class Report(ShownInNotebooks):
             own = [
                 self._tables.section(run, self.totals.elements, adapted, with_modules, with_rows) for run in runs
             ]
-            is_background = component.category == "optimizer" and self.options.detail != "full"
+            is_background = component.is_training_state and self.options.detail != "full"
             found += [joined(own, component)] if is_background else own
         return found
 

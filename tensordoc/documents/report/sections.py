@@ -138,7 +138,7 @@ class Tables:
         size = sum(sum(map(_bytes, group.tensors)) for group in run.groups)
         if self._checkpoint.traits.has_details:
             size -= sum(t.bytes for group in run.groups for t in group.tensors if t.details.tied_to)
-        if run.groups[0].component.category == "optimizer":
+        if run.groups[0].component.is_training_state:
             weights = elements
         anchor, *others = (self.group_anchors[group.id] for group in run.groups)
         return Section(

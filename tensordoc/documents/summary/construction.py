@@ -9,7 +9,7 @@ from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.blocks.block import RECURRENT_DESIGNS, Block
 from tensordoc.analysis.identity.stack import Stack
 from tensordoc.analysis.identity.towers import Tower
-from tensordoc.analysis.structure.components import OUTSIDE_THE_FLOW, Component
+from tensordoc.analysis.structure.components import Component
 from tensordoc.analysis.structure.english import mid_sentence
 from tensordoc.analysis.structure.flow import is_bare, is_stage
 
@@ -46,9 +46,7 @@ def how_it_is_built(analysis: Analysis) -> str:
 
 
 def _is_of_blocks(stack: Stack) -> bool:
-    return (
-        stack.groups[0].stack is not None and stack.category not in OUTSIDE_THE_FLOW and not is_bare(stack.groups)
-    )
+    return stack.groups[0].stack is not None and stack.groups[0].component.is_in_flow and not is_bare(stack.groups)
 
 
 def _one_stack(analysis: Analysis, stack: Stack, stacks: Sequence[Stack]) -> str:
@@ -150,7 +148,7 @@ def _by_component(analysis: Analysis) -> str:
     largest = {
         component: count
         for component, count in counts.most_common(_MOST_STACKS)
-        if component.category not in ("main", *OUTSIDE_THE_FLOW) and count > _NOTABLE_SHARE * whole
+        if component.is_in_flow and component.category != "main" and count > _NOTABLE_SHARE * whole
     }
     if len(largest) < 2 or not whole or 2 * sum(largest.values()) <= whole:
         return ""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tensordoc.errors import TensordocError
+from tensordoc.knowledge.wrappers import COMPILED
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.live.arrays import is_instance
 from tensordoc.reading.live.live_configs import class_name, configs_of
@@ -18,7 +19,7 @@ _WRAPPERS = (
     ("torch.nn.parallel", "DistributedDataParallel", "module"),
     ("torch._dynamo.eval_frame", "OptimizedModule", "_orig_mod"),
 )
-COMPILED_PART = r"(?<![^.])_orig_mod\."
+COMPILED_PART = rf"(?<![^.]){re.escape(COMPILED.step)}"
 
 
 def forms_of_module(wrapped: Any) -> Iterator[Checkpoint]:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from tensordoc.knowledge.wrappers import PEFT_PREFIX
 from tensordoc.reading.live.live_configs import settings_of
 from tensordoc.reading.live.state import StateEntry
 
-_SAVED_PREFIX = "base_model.model."
 _AROUND_A_BASE_LAYER = r"\.(?:base_layer|original_module)(?=\.)"
 # PEFT saves these layers of the base whole, if they are adapted.
 _SAVED_WITH_ADAPTER = r"\b(?:embed_tokens|lm_head)\.base_layer\."
@@ -89,7 +89,7 @@ def _adapter_pattern(module: Any, names: list[str]) -> re.Pattern[str]:
 
 
 def _saved_name(name: str) -> str:
-    name = _SAVED_PREFIX + name
+    name = PEFT_PREFIX + name
     for pattern, replacement in _SAVED_SPELLINGS.items():
         name = re.sub(pattern, replacement, name)
     return name

@@ -6,11 +6,12 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tensordoc.knowledge.wrappers import PEFT_PREFIX
 from tensordoc.reading.live.arrays import is_instance
 from tensordoc.reading.live.state import StateEntry
 
 # What is put before each name: by PEFT or a diffusers model, by transformers, and by a diffusers pipeline.
-_PREFIXES = ("", "base_model.model.", "unet.", "transformer.", "text_encoder.", "text_encoder_2.")
+_PREFIXES = ("", PEFT_PREFIX, "unet.", "transformer.", "text_encoder.", "text_encoder_2.")
 
 
 def ways_to_save(module: Any, adapter: str) -> Iterator[list[StateEntry]]:

@@ -46,7 +46,7 @@ def _not_of_width(analysis: Analysis, stack: Stack, width: int) -> Iterator[Tens
     ):
         yield from embeddings[:1]
     yield from (head for head in _heads(analysis) if torch_shape(head)[_COLUMNS] != width)
-    final_norms = [series for series in analysis.shapes.loose if series.tensors[0].name in _FINAL_NORMS]
+    final_norms = [series for series in analysis.shapes.loose if series.tensors[0].path in _FINAL_NORMS]
     yield from (series.tensors[0] for series in final_norms if series.tensors[0].elements != width)
     for series in stack.series:
         axis = _width_axis(analysis, series)
@@ -111,7 +111,7 @@ def _heads(analysis: Analysis) -> list[Tensor]:
     if analysis.settings.section.path or not analysis.design.generates_text:
         return []
     tensors = (series.tensors[0] for series in analysis.shapes.outside_blocks("output"))
-    return [head for head in tensors if head.name in _HEADS and len(head.shape) == 2 and not is_packed(head)]
+    return [head for head in tensors if head.path in _HEADS and len(head.shape) == 2 and not is_packed(head)]
 
 
 def _mismatch(analysis: Analysis, code: str, declared: str, wrong: list[Tensor]) -> Finding:

@@ -152,7 +152,7 @@ def missing_head(analysis: Analysis) -> Iterator[Finding]:
     ):
         return
     # Embedding models are saved as the bare stack, beside the config of the model that they were tuned from.
-    is_bare_stack = embedding.name.count(".") == 1 and "." not in (stack.groups[0].stack or "")
+    is_bare_stack = embedding.path.count(".") == 1 and "." not in (stack.groups[0].stack or "")
     rows = analysis.shapes.rows(embedding)
     has_other_head = any(
         rows in series.tensors[0].shape or area_of(series.name.layer) == "output"

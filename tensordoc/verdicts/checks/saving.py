@@ -23,12 +23,6 @@ _MATRICES = (
 _FLAT_PARAMETER = "flat_param"  # FSDP's name for all the weights of a unit
 _GATHER_ZERO = "DeepSpeed's zero_to_fp32.py, or save with stage3_gather_16bit_weights_on_model_save"
 _GATHER_FSDP = "accelerate merge-weights, or save with FSDP's FULL_STATE_DICT"
-# What a wrapper puts in every name below it, and whose wrapper it is.
-_WRAPPERS = {
-    "_orig_mod.": "torch.compile",
-    "_fsdp_wrapped_module.": "FSDP",
-    "_checkpoint_wrapped_module.": "activation checkpointing",
-}
 
 
 def no_tensors(analysis: Analysis) -> Iterator[Finding]:
@@ -61,7 +55,7 @@ def ungathered(analysis: Analysis) -> Iterator[Finding]:
     flat: list[Tensor] = []
     for series in analysis.structure.series:
         is_matrix = _is_always_matrix(series)
-        if series.group.component.category == "optimizer" or not (is_matrix or series.name.part == "weight"):
+        if series.group.component.is_training_state or not (is_matrix or series.name.part == "weight"):
             continue
         for batch in series.batches:
             tensor = batch[0]
@@ -98,13 +92,12 @@ def wrapped_names(analysis: Analysis) -> Iterator[Finding]:
     checkpoint = analysis.checkpoint
     if not (checkpoint.config or checkpoint.adapter_config):
         return
-    names = "\n".join(series.tensors[0].name for series in analysis.structure.series)
-    for wrapper, owner in _WRAPPERS.items():
-        if wrapper in names:
-            count = sum(wrapper in tensor.name for tensor in checkpoint.tensors)
+    for wrapper in analysis.wrappers:
+        if not wrapper.is_outermost:
+            count = sum(wrapper.step in tensor.name for tensor in checkpoint.tensors)
             yield Finding(
                 "wrapped_names",
-                f'{count:,} of {wording.counted(len(checkpoint.tensors), "tensor")} have "{wrapper}" in their '
-                f"names, left by {owner}. A loader that follows the config does not find them, and leaves those "
-                "layers untrained. Take it out of the names, or save the unwrapped model.",
+                f'{count:,} of {wording.counted(len(checkpoint.tensors), "tensor")} have "{wrapper.step}" in '
+                f"their names, left by {wrapper.added_by}. A loader that follows the config does not find them, "
+                "and leaves those layers untrained. Take it out of the names, or save the unwrapped model.",
             )

@@ -46,7 +46,7 @@ def _of_bare_parameters(model: Analysis) -> Iterator[Weight]:
         for tensor, name in group.members():
             if not name.part:
                 shape = _plain(model.checkpoint.torch_shape(tensor), name)
-                yield Weight(name=tensor.name, group=group, meaning=name, shape=shape)
+                yield Weight(name=tensor.path, group=group, meaning=name, shape=shape)
 
 
 def _plain(dimensions: tuple[int, ...], meaning: Name) -> Shape:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from tensordoc.analysis.structure.components import MAIN, Component, component_of, has_tower_letter
+from tensordoc.knowledge.wrappers import PEFT_PREFIX
 from tensordoc.model import Tensor
 
-_PEFT_PREFIX = "base_model.model."
 # These come and go with the class that a model was loaded in, and with the version of its library.
 _HOLDERS = r"^(?:(?:model|text_model|vision_model|language_model|backbone|net|transformer(?!_(?:1d_)?blocks))_)+"
-_WRAPPED_LAYER = r"\.(?:base_layer|token_adapter|_checkpoint_wrapped_module|_fsdp_wrapped_module|_orig_mod)(?=\.|$)"
+_WRAPPED_LAYER = r"\.(?:base_layer|token_adapter)(?=\.|$)"
 _OLD_PROCESSOR = r"\.processor\.(to_[qkv]|to_out|add_[kv]_proj)(?:_lora)?$"
 _ONE_TRAINER = "lora_transformer_"
 _HALVES = ("encoder", "decoder")
@@ -24,7 +24,7 @@ class Address(NamedTuple):
 
 
 def address_of(name: str) -> Address:
-    name = re.sub(_WRAPPED_LAYER, "", name.removeprefix(_PEFT_PREFIX))
+    name = re.sub(_WRAPPED_LAYER, "", name.removeprefix(PEFT_PREFIX))
     name = re.sub(_OLD_PROCESSOR, lambda found: ".to_out.0" if found[1] == "to_out" else f".{found[1]}", name)
     component, start = component_of(name)
     if has_tower_letter(name) and not name.partition(".")[2].startswith("blk"):

@@ -83,7 +83,7 @@ def _embeddings(structure: Structure) -> tuple[int, int]:
     loose = [
         series
         for series in structure.series
-        if series.group.number is None and series.group.component.category != "optimizer"
+        if series.group.number is None and not series.group.component.is_training_state
     ]
     embeddings = [series for series in loose if area_of(series.name.layer) == "embedding"]
     has_head = any(series.name.layer == "output" for series in loose)

@@ -22,7 +22,7 @@ def unrecognised(
         return
     # The modules that hold a scale which no rule has explained.
     oddly_scaled = {
-        tensor.name.rpartition(".")[0].removesuffix(".weight")
+        tensor.path.rpartition(".")[0].removesuffix(".weight")
         for series in structure.series
         if re.search(_SCALE_NAME, series.ending.rpartition(".")[2])
         for tensor in series.tensors
@@ -31,15 +31,15 @@ def unrecognised(
     # The config names a scheme that no rule knows, so even a table of indices may be its weights.
     is_all_unknown = bool(method) and not outcomes
     for series in structure.series:
-        if series.group.component.category == "optimizer":
+        if series.group.component.is_training_state:
             continue
         for tensor in filter(_is_undeclared_integer_matrix, series.tensors):
             if tensor.id in scales:
                 continue
-            module, _, tail = tensor.name.rpartition(".")
+            module, _, tail = tensor.path.rpartition(".")
             if tensor in outcomes:
                 looks_packed = outcomes[tensor].is_plain_int8 and module in oddly_scaled
-            elif tensor.type == "I64" or re.search(_LOOKUP_TABLE, ".".join(tensor.name.split(".")[-2:])):
+            elif tensor.type == "I64" or re.search(_LOOKUP_TABLE, ".".join(tensor.path.split(".")[-2:])):
                 looks_packed = is_all_unknown
             else:
                 is_wide_weight = series.name.part == "weight" and tensor.type != "I8"

@@ -1,79 +1,137 @@
 """What a model is, whatever the options. It is worked out once, and every output and check only reads it."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
-from tensordoc.analysis.adapters.adapter import TEXTUAL_INVERSION, describe_adapter
+from tensordoc.analysis.adapters.adapter import TEXTUAL_INVERSION, Adapter, describe_adapter
 from tensordoc.analysis.blocks.block import Block, Wiring
 from tensordoc.analysis.blocks.conventions import convention_of
 from tensordoc.analysis.blocks.wiring import wiring_of
 from tensordoc.analysis.identity import naming
-from tensordoc.analysis.identity.classification import Classification, classify
-from tensordoc.analysis.identity.family import settle_family
-from tensordoc.analysis.identity.kinds import kind_of
+from tensordoc.analysis.identity.classification import (
+    Classification,
+    Input,
+    Sense,
+    classify,
+    inputs_of,
+    is_denoiser,
+)
+from tensordoc.analysis.identity.family import Family, settle_family
 from tensordoc.analysis.identity.layer_lookup import LayerLookup
 from tensordoc.analysis.identity.purpose import Purpose, purpose_of
-from tensordoc.analysis.identity.quantisation import label_notes, quantisation_of
+from tensordoc.analysis.identity.quantisation import Quantisation, label_notes, quantisation_of
 from tensordoc.analysis.identity.shapes import Shapes
 from tensordoc.analysis.identity.stack import Stack
-from tensordoc.analysis.identity.towers import design_of
+from tensordoc.analysis.identity.towers import Design, design_of
+from tensordoc.analysis.metadata.model_classes import class_traits
 from tensordoc.analysis.metadata.settings import Settings
-from tensordoc.analysis.sizes import totals
-from tensordoc.analysis.sizes.packing import unpack
+from tensordoc.analysis.sizes.packing import Packing, Use, unpack
 from tensordoc.analysis.sizes.parameters import leave_out_buffers
-from tensordoc.analysis.sizes.trainable import count_trainable
+from tensordoc.analysis.sizes.totals import Cell, Share, Totals, model_bytes, shares, tally, totals_of
+from tensordoc.analysis.sizes.trainable import Trainable, count_trainable
 from tensordoc.analysis.structure.grouping import build_structure
 from tensordoc.analysis.structure.groups import Structure
 from tensordoc.analysis.structure.transposed import layers_stored_inputs_first
 from tensordoc.analysis.structure.wrappers import unwrap
-from tensordoc.model import TinyValues
+from tensordoc.knowledge.heads import LOGITS, WRITING_TASKS, ClassTrait, Head
+from tensordoc.knowledge.wrappers import Wrapper
+from tensordoc.model import Finding, Kind, Tensor, TinyValues
 from tensordoc.reading.checkpoint import Checkpoint
 
+_BY_GENERAL_TYPE: dict[str, Kind] = {
+    "mmproj": "multimodal projector",
+    "imatrix": "importance matrix",
+    "adapter": "adapter",
+}
 
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Analysis:
-    def __init__(self, checkpoint: Checkpoint, tiny_values: TinyValues) -> None:
-        checkpoint, self.wrappers = unwrap(checkpoint)
-        self.checkpoint = checkpoint
-        self.tiny_values = tiny_values
-        declared = Settings(checkpoint)
-        self.structure = structure = build_structure(checkpoint, declared)
-        self.inputs_first = layers_stored_inputs_first(checkpoint, structure)
-        self.adapter = None if checkpoint.attached else describe_adapter(checkpoint, structure, tiny_values)
-        is_adapter = self.adapter is not None
-        self.kind = kind_of(checkpoint, is_adapter)
-        self.family, family_notes = settle_family(checkpoint, structure, is_adapter)
-        self.packing = leave_out_buffers(unpack(checkpoint, structure, tiny_values), structure, is_adapter)
+    """Its fields are the evidence, in the order in which `analyse` gathers it. Its properties are the answers."""
 
-        # An adapter's shapes say nothing of its model.
-        self.shapes = Shapes(checkpoint, Structure([]) if is_adapter else structure, self.packing.parameters)
-        self.design = design_of(checkpoint, self.shapes, declared, is_whole_model=self.kind == "model")
-        self.settings = self.design.settings
-        self._blocks: dict[Stack, list[Block]] = {}
+    checkpoint: Checkpoint
+    tiny_values: TinyValues
+    wrappers: list[Wrapper]  # that were taken off its names
+    structure: Structure
+    inputs_first: tuple[str, ...]  # how the names end of the layers that store their matrix as inputs x outputs
+    adapter: Adapter | None
+    kind: Kind
+    family: Family | None
+    denoises: bool
+    packing: Packing
+    shapes: Shapes
+    design: Design
+    cells: list[Cell]
+    totals: Totals
+    types: list[Share]
+    quantisation: Quantisation
+    notes: list[Finding]
 
-        self.cells = totals.tally(structure, self.packing)
-        self.totals, expert_notes = totals.totals(
-            self.cells, structure, self.packing, self.settings, checkpoint.partial, self.kind
-        )
-        self.trainable = count_trainable(structure, self.packing)
-        self.model_bytes = totals.model_bytes(self.cells)
-        self.weight_bytes = self.totals.bytes - self.packing.spare_bytes
-        self.types, self.roles, self.components = (
-            totals.shares(self.cells, by) for by in ("type", "role", "component")
-        )
-        self.quantisation = quantisation_of(checkpoint, self.packing.scheme, self.types)
-        self.notes = [
-            *self.design.notes,
-            *label_notes(checkpoint, self.quantisation, self.types, self.totals),
-            *naming.count_notes(checkpoint, self.totals),
-            *naming.wrapper_notes(self.wrappers),
-            *self.packing.notes,
-            *expert_notes,
-            *family_notes,
-            *(self.adapter.notes if self.adapter else ()),
-        ]
+    @property
+    def task(self) -> str | None:
+        """The Hub's name for what it does."""
+        return self.purpose.task if self.purpose else None
+
+    @property
+    def senses(self) -> list[Sense]:
+        """What it takes in, other than text."""
+        return self.classification.senses
+
+    @property
+    def inputs(self) -> list[Input]:
+        return inputs_of(self.classification.traits, self.senses)
+
+    @property
+    def head(self) -> Head | None:
+        """What its task says of its last layers."""
+        return LOGITS if self.writes_text else self.purpose.head if self.purpose else None
+
+    @property
+    def writes_text(self) -> bool:
+        return self.task in WRITING_TASKS
+
+    @property
+    def is_draft(self) -> bool:
+        """Whether it only drafts tokens for another model, whose states it takes in."""
+        return self.shapes.is_draft
+
+    def use_of(self, tensor: Tensor) -> Use:
+        return self.packing.use_of(tensor.id)
+
+    @property
+    def settings(self) -> Settings:
+        """Those of its main tower."""
+        return self.design.settings
+
+    @cached_property
+    def class_traits(self) -> frozenset[ClassTrait]:
+        return class_traits(self.checkpoint)
+
+    @cached_property
+    def trainable(self) -> Trainable | None:
+        return count_trainable(self.structure, self.packing)
+
+    @cached_property
+    def roles(self) -> list[Share]:
+        return shares(self.cells, "role")
+
+    @cached_property
+    def components(self) -> list[Share]:
+        return shares(self.cells, "component")
+
+    @property
+    def model_bytes(self) -> int:
+        """Its size without what only training needs."""
+        return model_bytes(self.cells)
+
+    @property
+    def weight_bytes(self) -> int:
+        """What a runtime holds in memory: its weights and their scales."""
+        return self.totals.bytes - self.packing.spare_bytes
 
     @cached_property
     def classification(self) -> Classification:
-        return classify(self.checkpoint, self.structure, self.design, self.cells, self.family)
+        return classify(self.checkpoint, self.structure, self.design, self.cells, self.denoises)
 
     @cached_property
     def purpose(self) -> Purpose | None:
@@ -82,13 +140,17 @@ class Analysis:
         found = {
             "adapter": self.kind == "adapter",
             "textual_inversion": self.adapter and self.adapter.algorithm == TEXTUAL_INVERSION,
-            "draft": self.shapes.is_draft and self.design.generates_text,
+            "draft": self.is_draft and self.design.is_decoder,
         }
         traits = {trait for trait, is_there in found.items() if is_there}
         layers = LayerLookup(self.checkpoint, self.structure)
         return purpose_of(
             layers, self.classification.traits | traits, self.design.main.hyperparameters, self.family
         )
+
+    @cached_property
+    def _blocks(self) -> dict[Stack, list[Block]]:
+        return {}
 
     def blocks_in(self, stack: Stack) -> list[Block]:
         """One for each of its groups. The tensors alone describe those that belong to no tower."""
@@ -133,4 +195,61 @@ class Analysis:
         architecture = self.design.architecture
         if architecture is None or architecture.cache.is_rough or architecture.is_irregular:
             return False
-        return not self.shapes.is_draft
+        return not self.is_draft
+
+
+def analyse(stored: Checkpoint, tiny_values: TinyValues) -> Analysis:
+    checkpoint, wrappers = unwrap(stored)
+    declared = Settings(checkpoint)
+    structure = build_structure(checkpoint, declared)
+    adapter = None if checkpoint.attached else describe_adapter(checkpoint, structure, tiny_values)
+    kind = _kind_of(checkpoint, is_adapter=bool(adapter))
+    family, family_notes = settle_family(checkpoint, structure, is_adapter=bool(adapter))
+    denoises = is_denoiser(checkpoint, structure, family)
+    if denoises:  # The groups are renamed, and an adapter's modules refer to them.
+        structure = structure.with_main_called(("denoiser",))
+        adapter = adapter and describe_adapter(checkpoint, structure, tiny_values)
+    packing = leave_out_buffers(unpack(checkpoint, structure, tiny_values), structure, is_adapter=bool(adapter))
+
+    # An adapter's shapes say nothing of its model.
+    shapes = Shapes(checkpoint, Structure([]) if adapter else structure, packing.parameters)
+    design = design_of(checkpoint, shapes, declared, is_whole_model=kind == "model")
+    cells = tally(structure, packing)
+    totals, expert_notes = totals_of(cells, structure, packing, design.settings, checkpoint.partial, kind)
+    types = shares(cells, "type")
+    quantisation = quantisation_of(checkpoint, packing.scheme, types)
+    notes = [
+        *design.notes,
+        *label_notes(checkpoint, quantisation, types, totals),
+        *naming.count_notes(checkpoint, totals),
+        *naming.wrapper_notes(wrappers),
+        *packing.notes,
+        *expert_notes,
+        *family_notes,
+        *(adapter.notes if adapter else ()),
+    ]
+    return Analysis(
+        checkpoint=checkpoint,
+        tiny_values=tiny_values,
+        wrappers=wrappers,
+        structure=structure,
+        inputs_first=layers_stored_inputs_first(checkpoint, structure),
+        adapter=adapter,
+        kind=kind,
+        family=family,
+        denoises=denoises,
+        packing=packing,
+        shapes=shapes,
+        design=design,
+        cells=cells,
+        totals=totals,
+        types=types,
+        quantisation=quantisation,
+        notes=notes,
+    )
+
+
+def _kind_of(checkpoint: Checkpoint, is_adapter: bool) -> Kind:
+    if checkpoint.text("general.architecture") == "clip":
+        return "multimodal projector"
+    return "adapter" if is_adapter else _BY_GENERAL_TYPE.get(checkpoint.text("general.type"), "model")

@@ -11,7 +11,9 @@ from tensordoc.analysis.identity.hyperparameters import Hyperparameters
 from tensordoc.analysis.identity.layer_lookup import LayerLookup
 from tensordoc.analysis.metadata.classes import Classes, declared_classes
 from tensordoc.analysis.metadata.embedded_json import as_object
+from tensordoc.analysis.metadata.model_classes import all_model_classes, declared_model_classes
 from tensordoc.knowledge.families import family_row
+from tensordoc.knowledge.heads import HEADS_BY_PURPOSE, Head
 from tensordoc.knowledge.text_tables import table_lines
 from tensordoc.reading.checkpoint import Checkpoint
 
@@ -38,6 +40,7 @@ class Purpose(NamedTuple):
     part: generator_parts.Part
     figure: int | None  # such as an upscaler's scale
     lineage: generator_parts.Lineage | None
+    head: Head | None
 
 
 @cache
@@ -56,7 +59,7 @@ def purpose_of(
 ) -> Purpose | None:
     """None where neither the config's class, the metadata nor the tensors tell."""
     checkpoint = layers.checkpoint
-    class_names = list(_class_names(checkpoint))
+    class_names = all_model_classes(checkpoint)
     classes = declared_classes(checkpoint)
     if not classes.total and (head := layers.shapes(_CLASSIFIERS)) and len(head[-1]) > 1:
         classes = classes._replace(total=head[-1][0])
@@ -88,6 +91,7 @@ def purpose_of(
                 part=part,
                 figure=part.measure(layers) if part.measure else figures.vector_size,
                 lineage=generator_parts.lineage_of(part, layers),
+                head=HEADS_BY_PURPOSE.get(row.kind),
             )
     return None
 
@@ -104,20 +108,6 @@ def _shows(sign: str, traits: set[str], texts: dict[str, str]) -> bool:
     return any(text in texts[source] for text in wanted.split(",")) != sign.startswith("-")
 
 
-def _class_names(checkpoint: Checkpoint) -> Iterator[str]:
-    """As transformers, diffusers, GGUF and a pickled module give them."""
-    listed = checkpoint.config.get("architectures")
-    pickled = checkpoint.text("model.class") or checkpoint.text("ema.class")
-    names = [
-        checkpoint.config.get("_class_name"),
-        checkpoint.text("general.architecture"),
-        pickled.rpartition(".")[2],
-    ]
-    for name in (*(listed if isinstance(listed, list) else [listed]), *names):
-        if name and isinstance(name, str):
-            yield name
-
-
 def _names(checkpoint: Checkpoint) -> Iterator[str]:
     for name in (*map(checkpoint.text, _NAME_KEYS), checkpoint.repository or ""):
         yield name.replace(" ", "-")
@@ -131,7 +121,7 @@ def _declared_traits(
     checkpoint: Checkpoint, class_names: list[str], classes: Classes, traits: set[str]
 ) -> set[str]:
     config = checkpoint.config
-    has_class = bool(config.get("architectures"))
+    has_class = bool(declared_model_classes(checkpoint))
     is_classifier = any("ForSequenceClassification" in name for name in class_names) and "tokens" in traits
     has_one_score = is_classifier and classes.total == 1
     is_cross_encoder = "sbert_ce_default_activation_function" in config or "sentence_transformers" in config

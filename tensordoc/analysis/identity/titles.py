@@ -8,6 +8,7 @@ from pathlib import PurePath
 
 from tensordoc import wording
 from tensordoc.analysis.identity.naming import file_stem
+from tensordoc.analysis.metadata.model_classes import declared_model_classes
 from tensordoc.analysis.metadata.redaction import redact_value
 from tensordoc.model import Kind
 from tensordoc.reading.checkpoint import Checkpoint
@@ -54,8 +55,7 @@ def _from_surroundings(
         return checkpoint.repository if is_at_top else f"{checkpoint.repository} {subfolder}"
     if folder := _folder_title(folders_above(checkpoint) if from_folder else subfolder.split("/")):
         return wording.shorten(redact_value("", folder), _LONGEST)
-    classes = checkpoint.config.get("architectures")
-    declared = classes[0] if isinstance(classes, list) and classes else checkpoint.config.get("_class_name")
+    declared = next(iter(declared_model_classes(checkpoint)), checkpoint.config.get("_class_name"))
     if isinstance(declared, str) and declared and kind == "model":
         return wording.shorten(declared, _LONGEST)
     return f"{wording.shorten(architecture_name, _LONGEST)} {kind}" if architecture_name else ""

@@ -10,6 +10,7 @@ from tensordoc.analysis.identity.hyperparameters import Hyperparameters, hyperpa
 from tensordoc.analysis.identity.shapes import Shapes
 from tensordoc.analysis.identity.stack import Stack
 from tensordoc.analysis.metadata.config_sections import TowerSection
+from tensordoc.analysis.metadata.model_classes import class_traits, declared_model_classes
 from tensordoc.analysis.metadata.settings import Settings
 from tensordoc.analysis.structure.groups import Structure
 from tensordoc.knowledge.architectures import BY_GGUF_NAME, BY_MODEL_TYPE, Architecture
@@ -27,8 +28,6 @@ _ROLES: tuple[tuple[TowerRole, str], ...] = (
     ("encoder", "encoder"),
     ("decoder", "decoder"),
 )
-_GENERATORS = ("CausalLM", "LMHead", "ConditionalGeneration", "ChatModel")
-_PREDICTS_TOKENS = (*_GENERATORS, "MaskedLM", "EncoderDecoder")
 # What a stack's shapes add to GGUF metadata. llama.cpp has defaults of its own for the rest.
 _OPEN_IN_METADATA = ("block_count", "embedding_length", "expert_count")
 
@@ -46,7 +45,7 @@ class Tower(NamedTuple):
 class Design(NamedTuple):
     architecture: Architecture | None  # the row of the main tower
     style: str | None  # what its blocks are laid out like, where nothing declares an architecture
-    generates_text: bool  # as a decoder alone
+    is_decoder: bool  # Nothing that it declares says otherwise. `Analysis.writes_text` also weighs its layers.
     main: Tower  # the language model if there is one, and the decoder of an encoder-decoder
     towers: list[Tower]  # the others
     settings: Settings  # of the main tower, with what its shapes add
@@ -61,7 +60,7 @@ def design_of(checkpoint: Checkpoint, shapes: Shapes, declared: Settings, is_who
         shapes = Shapes(checkpoint, Structure([]), {})
     others = declared.towers()
     architecture = architecture_of(declared)
-    generates_text = is_whole_model and _generates_text(checkpoint, declared, architecture)
+    is_decoder = is_whole_model and _is_decoder(checkpoint, declared, architecture)
     stack = _main_stack(declared, shapes, has_other_towers=bool(others))
     settings = _completed(declared, stack)
     tokens = checkpoint.values.get("tokenizer.ggml.tokens")
@@ -72,8 +71,8 @@ def design_of(checkpoint: Checkpoint, shapes: Shapes, declared: Settings, is_who
     if not settings.architecture and not others:
         towers = _measured_towers(checkpoint, shapes)
     main = _tower(settings, _role_of_main(settings, stack, towers), stack)
-    needs_output = generates_text and (not architecture or architecture.cache.has_cache)
-    needs_output = needs_output or (main.role == "decoder" and "ConditionalGeneration" in _classes(checkpoint))
+    needs_output = is_decoder and (not architecture or architecture.cache.has_cache)
+    needs_output = needs_output or (main.role == "decoder" and "conditional" in class_traits(checkpoint))
     figures = main.hyperparameters
     if isinstance(tokens, Array) and tokens.length:
         figures = figures._replace(vocabulary=tokens.length)
@@ -83,7 +82,7 @@ def design_of(checkpoint: Checkpoint, shapes: Shapes, declared: Settings, is_who
     return Design(
         architecture=architecture,
         style=stack.style.name if stack and stack.style and not settings.architecture else None,
-        generates_text=generates_text,
+        is_decoder=is_decoder,
         main=main._replace(hyperparameters=figures),
         towers=towers,
         settings=settings,
@@ -106,23 +105,16 @@ def _role_of_main(settings: Settings, stack: Stack | None, towers: list[Tower]) 
     return settings.section.half or "main"
 
 
-def _generates_text(checkpoint: Checkpoint, settings: Settings, architecture: Architecture | None) -> bool:
+def _is_decoder(checkpoint: Checkpoint, settings: Settings, architecture: Architecture | None) -> bool:
     if not settings.from_config:
         return checkpoint.text("general.type") in ("", "model") and settings.architecture != "clip"
     if settings.get("is_encoder_decoder") or checkpoint.config.get("is_encoder_decoder") is True:
         return False
     if "_class_name" in settings.config or settings.section.half == "encoder":
         return False
-    return has_generating_class(checkpoint) if _classes(checkpoint) else architecture is not None
-
-
-def has_generating_class(checkpoint: Checkpoint) -> bool:
-    """Whether its config names a class that writes text."""
-    return any(head in _classes(checkpoint) for head in _GENERATORS)
-
-
-def _classes(checkpoint: Checkpoint) -> str:
-    return str(checkpoint.config.get("architectures") or "")
+    return (
+        "generates" in class_traits(checkpoint) if declared_model_classes(checkpoint) else architecture is not None
+    )
 
 
 def _is_tied(checkpoint: Checkpoint, settings: Settings, shapes: Shapes, needs_output: bool) -> bool | None:
@@ -131,7 +123,7 @@ def _is_tied(checkpoint: Checkpoint, settings: Settings, shapes: Shapes, needs_o
     if output and output.details.is_trainable is not None and shapes.vocabulary in output.shape:
         # A model in memory shows its ties, whatever its config says.
         return any(_owner(output) == _owner(table) for table in shapes.embeddings)
-    predicts_tokens = any(head in _classes(checkpoint) for head in _PREDICTS_TOKENS)
+    predicts_tokens = "predicts_tokens" in class_traits(checkpoint)
     if predicts_tokens:
         if settings.declares_tie is not None:
             return settings.declares_tie
@@ -141,7 +133,7 @@ def _is_tied(checkpoint: Checkpoint, settings: Settings, shapes: Shapes, needs_o
         return None
     if shapes.has_output:  # Beside a config that is silent, it may be a copy.
         return None if checkpoint.traits.uses_configs else False
-    return True if _classes(checkpoint) or not checkpoint.traits.uses_configs else None
+    return True if declared_model_classes(checkpoint) or not checkpoint.traits.uses_configs else None
 
 
 def _owner(tensor: Tensor) -> str:

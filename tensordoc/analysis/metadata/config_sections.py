@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
+from tensordoc.analysis.metadata.model_classes import declared_model_classes
 from tensordoc.knowledge.spellings import SETTINGS
 from tensordoc.reading.checkpoint import Checkpoint
 
@@ -24,7 +25,7 @@ class TowerSection(NamedTuple):
 
 def sections_of(checkpoint: Checkpoint) -> list[TowerSection]:
     """The main one, which is the language model if there is one, and then the others."""
-    found = _in_config(checkpoint.config) if checkpoint.traits.uses_configs else _in_metadata(checkpoint)
+    found = _in_config(checkpoint) if checkpoint.traits.uses_configs else _in_metadata(checkpoint)
     return found[: _MOST_TOWERS + 1]
 
 
@@ -52,9 +53,10 @@ def _in_metadata(checkpoint: Checkpoint) -> list[TowerSection]:
     return towers if towers and not has("block_count") else [TowerSection(), *towers]
 
 
-def _in_config(config: Config) -> list[TowerSection]:
+def _in_config(checkpoint: Checkpoint) -> list[TowerSection]:
+    config, classes = checkpoint.config, " ".join(declared_model_classes(checkpoint))
     path = _main_path(config)
-    main = [TowerSection(path, half) for half in _halves(object_at(config, path), str(config.get("architectures")))]
+    main = [TowerSection(path, half) for half in _halves(object_at(config, path), classes)]
     return [*main, *(section for section in _nested(config, ()) if section.path != path)]
 
 

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from tensordoc import wording
 from tensordoc.analysis.metadata.embedded_json import as_object, embedded_object
@@ -20,12 +20,20 @@ _NO_PARAMETERS_IF_PACKED = _NEVER_PARAMETERS | BESIDE_QUANTISED
 _LOOSE_SCALES = (".k_scale", ".v_scale", ".kv_scale", ".q_scale", ".prob_scale", "_proj_scale")
 
 
+# A "scale" is anything that a packing stores beside its weights, and a "copy" is a tied or an averaged one.
+Use = Literal["weight", "scale", "buffer", "copy", "optimizer"]
+
+
 class Packing(NamedTuple):
     scheme: str | None
     parameters: dict[int, int | None]  # by tensor id, where it differs from the elements; None is unknown
     notes: list[Finding]
     packed_by_row: frozenset[int] = frozenset()  # the ids of the tensors whose rows are packed together
+    uses: Mapping[int, Use] = {}  # by tensor id, for those that are neither weights nor scales
     spare_bytes: int = 0  # of the buffers, the copies and the state of training, which are no weights
+
+    def use_of(self, tensor_id: int) -> Use:
+        return self.uses.get(tensor_id, "scale" if self.parameters.get(tensor_id) == 0 else "weight")
 
     def parameters_in(self, tensors: Iterable[Tensor]) -> int:
         """A tensor whose number of parameters is unknown adds nothing."""

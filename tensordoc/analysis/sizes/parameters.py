@@ -4,12 +4,18 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tensordoc import wording
-from tensordoc.analysis.sizes.packing import Packing
+from tensordoc.analysis.sizes.packing import Packing, Use
 from tensordoc.analysis.structure.buffers import ADAPTER_SETTINGS, COPY, ONLY_FOR_TRAINING
 from tensordoc.analysis.structure.groups import Structure
 from tensordoc.model import Finding, Tensor
 
 _ADAPTER_SETTINGS = ("alpha", "dim", "on_input")
+# By the words with which the note describes such tensors. All the others are buffers.
+_USES: dict[str, Use] = {
+    COPY: "copy",
+    ONLY_FOR_TRAINING["ema"]: "copy",
+    ONLY_FOR_TRAINING["optimizer"]: "optimizer",
+}
 _NEGLIGIBLE_SHARE = 0.01
 
 
@@ -17,6 +23,7 @@ def leave_out_buffers(packing: Packing, structure: Structure, is_adapter: bool) 
     """The same count with no parameters for any buffer, and one note on what they are."""
     parameters = dict(packing.parameters)
     elements: Counter[str] = Counter()
+    uses: dict[int, Use] = {}
     spare_bytes = 0
     for description, tensors in _buffers(structure, is_adapter):
         counted = [
@@ -25,6 +32,7 @@ def leave_out_buffers(packing: Packing, structure: Structure, is_adapter: bool) 
             if tensor.elements and parameters.get(tensor.id) != 0 and not _is_weight(tensor, packing)
         ]
         parameters.update((tensor.id, 0) for tensor in counted)
+        uses.update((tensor.id, _USES.get(description, "buffer")) for tensor in counted)
         elements[description] += sum(tensor.elements for tensor in counted)
         spare_bytes += sum(tensor.bytes for tensor in counted if not tensor.details.tied_to)
     if not elements.total():
@@ -32,7 +40,7 @@ def leave_out_buffers(packing: Packing, structure: Structure, is_adapter: bool) 
     descriptions = wording.some([description for description, count in elements.most_common() if count], 6)
     message = f"Parameters leave out {wording.counted(elements.total(), 'stored element')}: {descriptions}."
     notes = [*packing.notes, Finding("buffers", message), *_training_notes(structure)]
-    return packing._replace(parameters=parameters, notes=notes, spare_bytes=spare_bytes)
+    return packing._replace(parameters=parameters, notes=notes, uses=uses, spare_bytes=spare_bytes)
 
 
 def _is_weight(tensor: Tensor, packing: Packing) -> bool:

@@ -133,7 +133,7 @@ def model_bytes(cells: Sequence[Cell]) -> int:
     return sum(cell.amount.bytes for cell in cells if cell.category not in ONLY_FOR_TRAINING)
 
 
-def totals(
+def totals_of(
     cells: Sequence[Cell], structure: Structure, packing: Packing, settings: Settings, partial: bool, kind: Kind
 ) -> tuple[Totals, list[Finding]]:
     whole = add(cell.amount for cell in cells)

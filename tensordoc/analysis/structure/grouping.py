@@ -45,8 +45,6 @@ _NEVER_STAGES = {"down", "up", "input", "output", *_HEAD_TERMS}
 _FIRST_FEW = 16
 _storage = attrgetter("type", "shape", "bytes")
 _NEVER_A_TRUNK = r"^(?:enc|dec|)$|(?:en|de)coder$"
-_DENOISER_TERMS = {"time_embedding", "modulation"}
-_DENOISER_NAMES = re.compile(r"diffusion_model|unet|_blocks[._].*attn[12]|single_(?:transformer_)?blocks")
 
 
 def build_structure(checkpoint: Checkpoint, settings: Settings) -> Structure:
@@ -307,9 +305,7 @@ def _finish(groups: list[Group]) -> list[Group]:
     one_of_each = {(group.stack_id, group.form): group for group in own}.values()
     terms = {term for group in one_of_each for name in group.names.values() for term in name.terms}
     main = MAIN
-    if terms & _DENOISER_TERMS or any(_DENOISER_NAMES.search(group.tensors[0].name) for group in own):
-        main = MAIN._replace(terms=("denoiser",))
-    elif "token_embedding" in terms and any(group.stack for group in own):
+    if "token_embedding" in terms and any(group.stack for group in own):
         main = MAIN._replace(terms=("language_model",))
     ids = distinct((group.id for group in groups), "{}_{}")
     titles = distinct((group.title for group in groups), "{} ({})")

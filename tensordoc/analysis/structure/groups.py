@@ -134,6 +134,15 @@ class Structure:
     def module_names(self) -> set[str]:
         return {module.name for module in self.modules}
 
+    def with_main_called(self, terms: Terms) -> "Structure":
+        groups = [
+            group._replace(component=group.component._replace(terms=terms))
+            if group.component.category == "main"
+            else group
+            for group in self.groups
+        ]
+        return Structure(groups, self._has_details)
+
     def select(self, wanted: Callable[[str], object]) -> "Structure":
         groups = []
         forms: dict[tuple[int, ...], int] = {}  # Blocks that were alike may keep different tensors.

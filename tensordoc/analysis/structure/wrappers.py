@@ -45,7 +45,7 @@ def _without_inner_wrappers(paths: list[str]) -> tuple[list[str], list[Wrapper]]
 
 
 def _without_outer_wrappers(paths: list[str], tensors: Sequence[Tensor]) -> tuple[list[str], list[Wrapper]]:
-    found = []
+    found: list[Wrapper] = []
     while len(found) < _MOST_WRAPPERS and (wrapper := _outer_wrapper(paths, tensors)):
         paths = [path.removeprefix(wrapper.step) for path in paths]
         found.append(wrapper)

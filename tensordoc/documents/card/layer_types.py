@@ -49,7 +49,7 @@ def layer_tables(labels: Sequence[str], matrix: Sequence[LayerTypes]) -> list[Ty
 def _types_by_layer(report: Report) -> dict[str, str]:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for series in report.analysis.structure.series:
-        if len(series.tensors[0].shape) > 1 and report.analysis.packing.parameters.get(series.tensors[0].id) != 0:
+        if len(series.tensors[0].shape) > 1 and report.analysis.use_of(series.tensors[0]) == "weight":
             component = "" if series.group.component.category == "main" else f"{series.group.component.title} "
             counts[component + english(series.name.general_terms)].update(tensor.type for tensor in series.tensors)
     return {

@@ -28,7 +28,7 @@ def draw_model(analysis: Analysis) -> Diagram | None:
     root = sheet.root
     if not root.layers:
         return None
-    denoises = "denoises" in analysis.classification.traits
+    denoises = analysis.denoises
     companions = [layer for layer in root.layers if denoises and layer.group.component.category in COMPANIONS]
     figures = []
     if 0 < len(companions) < len(root.layers):

@@ -58,7 +58,7 @@ def pooling(mode: str, layers: Sequence[Layer]) -> Flow:
 
 def input_of(sheet: Sheet, first_layers: Sequence[Layer]) -> str:
     """What the first layers of a network take."""
-    kernels, senses = kernels_in(first_layers), sheet.analysis.classification.senses
+    kernels, senses = kernels_in(first_layers), sheet.analysis.senses
     categories = {layer.group.component.category for layer in first_layers}
     if any(len(layer.shape) >= 4 and layer.shape[1] == _COLOURS for layer in kernels):
         return "Image or video" if any(len(layer.shape) == 5 for layer in kernels) else "Image"

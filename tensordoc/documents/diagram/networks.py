@@ -205,7 +205,7 @@ def _with_towers(sheet: Sheet, towers: list[Submodule], rest: list[Submodule]) -
     rest = without(rest, projectors)
     texts = [module for module in rest if module.has_layer("embedding.token")]
     is_contrastive = bool(named(rest, "logit_scale|text_projection"))
-    generates = not is_contrastive and bool(texts) and (bool(projectors) or sheet.analysis.design.generates_text)
+    generates = not is_contrastive and bool(texts) and (bool(projectors) or sheet.analysis.design.is_decoder)
     flows = [_tower(sheet, tower, own[tower], feeds=generates) for tower in towers]
     if generates:
         return _feeding(sheet, flows, rest)

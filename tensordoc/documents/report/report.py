@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tensordoc import wording
 from tensordoc.analysis.adapters.adapter import Adapter
-from tensordoc.analysis.analysis import Analysis
+from tensordoc.analysis.analysis import analyse
 from tensordoc.analysis.identity import naming, titles
 from tensordoc.analysis.metadata import redaction
 from tensordoc.analysis.metadata.special_tokens import special_tokens
@@ -91,7 +91,7 @@ class Report(ShownInNotebooks):
         self.checkpoint: Checkpoint = checkpoint
         self.page_name = checkpoint.files[0].name
         tiny_values, tiny_notes = read_tiny(checkpoint, sparing=not options.stats or bool(options.match))
-        self.analysis = analysis = Analysis(checkpoint, tiny_values)
+        self.analysis = analysis = analyse(checkpoint, tiny_values)
 
         self.kind, self.family = analysis.kind, analysis.family
         self.adapter: Adapter | None = self._attached.adapter if self._attached else analysis.adapter
@@ -103,7 +103,7 @@ class Report(ShownInNotebooks):
         self.model_notes = [*checkpoint.notes, *tiny_notes, *analysis.notes]
 
         loaded = self.totals._replace(bytes=analysis.weight_bytes)
-        self.memory = self._estimate_memory(loaded) if analysis.design.generates_text else None
+        self.memory = self._estimate_memory(loaded) if analysis.design.is_decoder else None
         self.budget = self._judge_budget(options.budget, loaded) if options.budget else None
         self.selected = analysis.structure
         self.selection = self._select() if options.match else None

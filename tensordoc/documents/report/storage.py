@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tensordoc import wording
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.sizes.totals import Share
+from tensordoc.analysis.structure.english import english
 from tensordoc.analysis.structure.groups import Group, Structure
 from tensordoc.model import Finding
 
@@ -113,9 +114,8 @@ class Storage:
 
     def _matrices(self, group: Group) -> list[tuple[int, str]]:
         """The position and the layer of each."""
-        parameters = self._analysis.packing.parameters
         return [
-            (position, name.label(name.general_terms).removesuffix(" (W)"))
+            (position, english(name.general_terms) if name.part == "weight" else name.label(name.general_terms))
             for position, (tensor, name) in enumerate(group.members())
-            if len(tensor.shape) > 1 and name.part != "bias" and parameters.get(tensor.id) != 0
+            if len(tensor.shape) > 1 and name.part != "bias" and self._analysis.use_of(tensor) == "weight"
         ]

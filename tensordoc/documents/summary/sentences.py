@@ -7,11 +7,11 @@ from typing import NamedTuple
 from tensordoc import wording
 from tensordoc.analysis.adapters.adapter import TEXTUAL_INVERSION, Adapter
 from tensordoc.analysis.analysis import Analysis
+from tensordoc.analysis.identity.classification import TEXT_ENCODER
 from tensordoc.analysis.identity.naming import declared_base
 from tensordoc.analysis.identity.purpose import is_from_timm
 from tensordoc.analysis.metadata.calibration import calibration
 from tensordoc.analysis.structure.english import uncapitalised
-from tensordoc.analysis.structure.groups import Structure
 from tensordoc.analysis.structure.layer_ids import area_of
 from tensordoc.documents.summary.construction import how_it_is_built
 from tensordoc.documents.summary.use import how_it_is_used, prediction, what_it_does
@@ -93,37 +93,37 @@ def _model(analysis: Analysis, built: str) -> Iterator[str]:
 def _what_it_is(analysis: Analysis) -> str:
     subject, figures = "It" if analysis.purpose else "This", analysis.design.main.hyperparameters
     if analysis.kind == "multimodal projector":
-        senses = " and ".join(analysis.classification.senses) or "other inputs than text"
+        senses = " and ".join(analysis.senses) or "other inputs than text"
         return f"This is a multimodal projector{_size(analysis)}, which prepares {senses} for a language model"
     noun, size = _noun(analysis), _size(analysis)
     is_one_part = analysis.purpose and analysis.purpose.part.noun
-    companions = [each for each in _companions(analysis.structure) if each != noun]
+    companions = _companions(analysis)
     if companions and not is_one_part:
         size += f"{', including' if size else ' with'} {wording.some(companions, 4)}"
     if figures.context and figures.vocabulary:
         link = ", and" if "," in size else " and" if size else " with"
         size += f"{link} a context of {wording.counted(figures.context, 'token')}"
-    if analysis.purpose and noun == "a model" and size:
+    if analysis.purpose and noun is None and size:
         return f"It has{size.removeprefix(' with')}"
     lineage = analysis.purpose and analysis.purpose.lineage
     if lineage:
         size += f", built like {lineage.name}" + (f" (used by {lineage.used_by})" if lineage.used_by else "")
-    return f"{subject} is {noun}{size}"
+    return f"{subject} is {noun or 'a model'}{size}"
 
 
-def _noun(analysis: Analysis) -> str:
+def _noun(analysis: Analysis) -> str | None:
     purpose, family, classification = analysis.purpose, analysis.family, analysis.classification
     if purpose and purpose.part.noun:
         return purpose.part.noun + (f" for {family.title}" if family else "")
     if analysis.kind == "adapter":
         return "an adapter"
     if family:
-        return f"{classification.noun} of the {family.name} family"
+        return f"{classification.noun or 'a model'} of the {family.name} family"
     if is_from_timm(analysis.checkpoint):
         name = f"timm's {wording.shorten(analysis.settings.architecture, 60)}"
-        return name if classification.noun == "a model" else f"{name}, {classification.noun}"
-    if classification.inputs and not purpose:
-        return f"{classification.noun} for {wording.some(classification.inputs)}"
+        return f"{name}, {classification.noun}" if classification.noun else name
+    if analysis.inputs and not (purpose or classification.names_inputs):
+        return f"{classification.noun or 'a model'} for {wording.some(analysis.inputs)}"
     return classification.noun
 
 
@@ -143,12 +143,14 @@ def _parameters(count: int) -> str:
     return "1 parameter" if count == 1 else f"{wording.short(count)} parameters"
 
 
-def _companions(structure: Structure) -> list[str]:
+def _companions(analysis: Analysis) -> list[str]:
     """The components beside the main one: a vision tower, 2 text encoders."""
-    components = dict.fromkeys(group.component for group in structure.groups)
+    components = dict.fromkeys(group.component for group in analysis.structure.groups)
     if len(components) == 1:
         return []
     counts = Counter(component.category for component in components if component.category in _COMPANIONS)
+    if analysis.classification.noun == TEXT_ENCODER and counts["text_encoder"] == 1:  # That is the model itself.
+        del counts["text_encoder"]
     found = []
     for category, count in counts.items():
         noun = _COMPANIONS[category]

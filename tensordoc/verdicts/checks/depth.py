@@ -13,7 +13,7 @@ _MOST_BLOCKS = 100_000  # A damaged count must not be counted out.
 
 def missing_blocks(analysis: Analysis) -> Iterator[Finding]:
     declared, stack = analysis.settings.declared("block_count"), analysis.shapes.main
-    if not declared or stack is None or analysis.checkpoint.partial or analysis.shapes.is_draft:
+    if not declared or stack is None or analysis.checkpoint.partial or analysis.is_draft:
         return
     numbers = {group.number or 0 for group in stack.groups}
     missing = set(range(min(declared, _MOST_BLOCKS))) - numbers

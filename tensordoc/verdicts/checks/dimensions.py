@@ -108,7 +108,7 @@ def _is_surely_short(analysis: Analysis, vocabulary: int) -> bool:
 
 def _heads(analysis: Analysis) -> list[Tensor]:
     """A model that is wrapped in another may have been given a head for something else."""
-    if analysis.settings.section.path or not analysis.design.generates_text:
+    if analysis.settings.section.path or not analysis.design.is_decoder:
         return []
     tensors = (series.tensors[0] for series in analysis.shapes.outside_blocks("output"))
     return [head for head in tensors if head.path in _HEADS and len(head.shape) == 2 and not is_packed(head)]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tensordoc import wording
-from tensordoc.analysis.analysis import Analysis
+from tensordoc.analysis.analysis import analyse
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.verdicts.checks.run import load_warnings
 
@@ -21,7 +21,7 @@ def contradiction(model: Checkpoint, field: str) -> str:
 
 
 def _of_config(model: Checkpoint) -> Iterator[str]:
-    analysis = Analysis(model, tiny_values={})
+    analysis = analyse(model, tiny_values={})
     yield from (_LOAD_FAULTS[fault.code] for fault in load_warnings(analysis) if fault.code in _LOAD_FAULTS)
     if model.partial:
         return
@@ -44,11 +44,11 @@ def _of_config(model: Checkpoint) -> Iterator[str]:
 
 
 def _of_adapter_config(model: Checkpoint) -> Iterator[str]:
-    adapter = Analysis(model, tiny_values={}).adapter
+    adapter = analyse(model, tiny_values={}).adapter
     if adapter is None:
         yield "The tensors are not an adapter's."
         return
-    alone = Analysis(model._replace(adapter_config={}), tiny_values={}).notes
+    alone = analyse(model._replace(adapter_config={}), tiny_values={}).notes
     yield from (note.message for note in adapter.notes if note.code == "adapter_mismatch" and note not in alone)
     targets = model.adapter_config.get("target_modules")
     if targets and isinstance(targets, list) and not model.adapter_config.get("target_parameters"):
@@ -60,6 +60,6 @@ def _of_adapter_config(model: Checkpoint) -> Iterator[str]:
 def _of_text_settings(model: Checkpoint) -> Iterator[str]:
     if model.config or model.partial:
         return
-    analysis = Analysis(model, tiny_values={})
+    analysis = analyse(model, tiny_values={})
     if not (analysis.adapter or analysis.shapes.vocabulary or analysis.shapes.embeddings):
         yield "It is for a model of text, and no tensor is a token embedding."

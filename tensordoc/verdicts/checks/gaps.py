@@ -9,7 +9,6 @@ from tensordoc import wording
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.blocks.declared import layer_count
 from tensordoc.analysis.identity.stack import Stack
-from tensordoc.analysis.identity.towers import has_generating_class
 from tensordoc.analysis.structure.groups import Group, runs_of
 from tensordoc.analysis.structure.layer_ids import area_of
 from tensordoc.analysis.structure.names import Name
@@ -40,7 +39,7 @@ class _Inventory(NamedTuple):
 
 
 def missing_tensors(analysis: Analysis) -> Iterator[Finding]:
-    if analysis.checkpoint.partial or analysis.shapes.is_draft:
+    if analysis.checkpoint.partial or analysis.is_draft:
         return
     gaps = [gap for stack in analysis.shapes.stacks for gap in _gaps_in(analysis, stack)]
     if not gaps:
@@ -140,13 +139,13 @@ def _is_by_design(analysis: Analysis, block: Group, name: Name, own_layers: set[
 def missing_head(analysis: Analysis) -> Iterator[Finding]:
     checkpoint, embeddings = analysis.checkpoint, analysis.shapes.embeddings
     is_untied = analysis.design.main.hyperparameters.tied_embeddings is False
-    if not is_untied or not has_generating_class(checkpoint) or not embeddings:
+    if not is_untied or "generates" not in analysis.class_traits or not embeddings:
         return
     stack, embedding = analysis.shapes.main, embeddings[0]
     if (
         checkpoint.partial
         or analysis.shapes.has_output
-        or analysis.shapes.is_draft
+        or analysis.is_draft
         or not stack
         or stack.half == "encoder"
     ):

@@ -86,7 +86,7 @@ def _in_metadata(analysis: Analysis) -> Iterator[Finding]:
 def _in_config(analysis: Analysis) -> Iterator[Finding]:
     """Only padding counts. generation_config.json overrides the other ids, and sound models leave them stale."""
     padding = as_count(analysis.settings.config.get("pad_token_id"))
-    if not (padding and analysis.is_regular and analysis.design.generates_text and analysis.shapes.embeddings):
+    if not (padding and analysis.is_regular and analysis.design.is_decoder and analysis.shapes.embeddings):
         return
     size = max(
         *map(analysis.shapes.rows, analysis.shapes.embeddings), analysis.settings.declared("vocab_size") or 0
@@ -106,7 +106,7 @@ def _outside(what: str, size: int, effect: str) -> Finding:
 
 def added_tokens_outside(analysis: Analysis) -> Iterator[Finding]:
     checkpoint, embeddings = analysis.checkpoint, analysis.shapes.embeddings
-    if not embeddings or checkpoint.partial or analysis.shapes.is_draft:
+    if not embeddings or checkpoint.partial or analysis.is_draft:
         return
     rows = max(map(analysis.shapes.rows, embeddings))
     if rows < (analysis.settings.declared("vocab_size") or 0):

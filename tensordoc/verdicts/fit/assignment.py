@@ -66,19 +66,25 @@ def _choose(adapter: Analysis, trials: Iterable[_Trial]) -> dict[Component, _Tri
     # Against a file that holds only a text encoder, the denoiser is absent, and not the file's remaining tensors.
     is_any_found = any(trial.targets for trial in chosen.values())
     main = chosen.get(MAIN)
-    if is_any_found and main and not main.targets and is_denoiser(adapter) and not is_denoiser(main.base.model):
+    if (
+        is_any_found
+        and main
+        and not main.targets
+        and is_for_diffusion(adapter)
+        and not is_for_diffusion(main.base.model)
+    ):
         del chosen[MAIN]
     return chosen
 
 
 def _is_one_model_under_two_namings(adapter: Analysis, component: Component, base: Analysis) -> bool:
     if adapter.has_llama_cpp_names != base.has_llama_cpp_names:
-        return not is_denoiser(base) and not (component is MAIN and is_denoiser(adapter))
+        return not is_for_diffusion(base) and not (component is MAIN and is_for_diffusion(adapter))
     # transformers renames some models' layers as it loads them.
     declared = PeftConfig(adapter.checkpoint.adapter_config).model_type
     return declared is not None and declared == base.checkpoint.config.get("model_type")
 
 
-def is_denoiser(model: Analysis) -> bool:
-    is_diffusion_family = model.family is not None and model.family.is_confirmed
-    return is_diffusion_family or any("denoiser" in group.component.terms for group in model.structure.groups)
+def is_for_diffusion(model: Analysis) -> bool:
+    """An IP-Adapter or an embedding is made for a denoiser, and is none itself."""
+    return model.denoises or (model.family is not None and model.family.is_confirmed)

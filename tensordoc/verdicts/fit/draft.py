@@ -17,7 +17,7 @@ _TYPES = {"llama": "SentencePiece", "gpt2": "BPE", "gemma4": "BPE", "bert": "Wor
 def fit_of_draft(draft: Analysis, base: Analysis) -> Fit:
     if draft.shapes.is_draft or (draft.purpose and draft.purpose.kind == "draft model"):
         return plain_fit("unknown", "it reads its model's hidden states, so vocabularies do not settle it")
-    if not base.design.generates_text:
+    if not base.design.is_decoder:
         return plain_fit("unknown", "it could only be a draft, and this model is not known to generate text")
     own, other = draft.checkpoint, base.checkpoint
     are_gguf = bool(_type_of(own) and _type_of(other))

@@ -81,7 +81,7 @@ def _shapes(model: Analysis, layers: tuple[str, ...]) -> list[Shape]:
 def _by_widths(guide: Analysis, base: Analysis, what: str, own: set[int | None], other: set[int | None]) -> Fit:
     if difference := difference_between(guide, base):
         return plain_fit("no", str(difference))
-    if base.design.generates_text:
+    if base.design.is_decoder:
         return plain_fit("no", "made for a diffusion model, and this is a language model")
     needed, actual = (sorted(filter(None, widths)) for widths in (own, other))
     if not needed or not actual:

@@ -25,7 +25,7 @@ _RULES = (
     _Rule(lambda file: file.kind == "importance matrix", fit_of_importance),
     _Rule(guidance.image_keys, guidance.fit_of_ip_adapter, is_for_denoiser=True),
     _Rule(guidance.is_controlnet, guidance.fit_of_controlnet, is_for_denoiser=True),
-    _Rule(lambda file: file.kind == "model" and file.design.generates_text, fit_of_draft),
+    _Rule(lambda file: file.kind == "model" and file.design.is_decoder, fit_of_draft),
 )
 _BEST_FIRST = ("fits", "partial", "unknown", "no")
 
@@ -44,7 +44,7 @@ def check_fit(file: Analysis, bases: Sequence[Analysis]) -> Fit:
     # A draft may lie in the folder that is given as its base, and would always fit itself.
     models = [base for base in models if base.checkpoint.path != file.checkpoint.path] or models
     if rule.is_for_denoiser:
-        models = [base for base in models if "denoises" in base.classification.traits] or models
+        models = [base for base in models if base.denoises] or models
     if not models:
         fit = plain_fit("unknown", "the base is not a whole model")
         return fit._replace(base_files=[base.file_name for base in bases])

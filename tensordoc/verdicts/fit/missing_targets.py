@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from tensordoc.analysis.adapters.peft_config import PeftConfig
 from tensordoc.analysis.analysis import Analysis
-from tensordoc.verdicts.fit.assignment import is_denoiser
+from tensordoc.analysis.metadata.model_classes import declared_model_classes
+from tensordoc.verdicts.fit.assignment import is_for_diffusion
 from tensordoc.verdicts.fit.base_components import BaseComponent
 from tensordoc.verdicts.fit.targets import Match
 
@@ -21,9 +22,9 @@ def is_another_kind(adapter: Analysis, matches: Sequence[Match], base: BaseCompo
     """Whether no translation could help an adapter that found no target, as a UNet's on a language model."""
     model = base.model
     reads_tokens = any(series.name.layer == "embedding.token" for series in model.structure.series)
-    if is_denoiser(adapter) and not is_denoiser(model) and reads_tokens:
+    if is_for_diffusion(adapter) and not is_for_diffusion(model) and reads_tokens:
         return True
-    if is_denoiser(model) and not is_denoiser(adapter) and _adapts_a_language_model(adapter):
+    if is_for_diffusion(model) and not is_for_diffusion(adapter) and _adapts_a_language_model(adapter):
         return True
     adapted = _design(base.key(match.layer, "translation") for match in matches)
     if {adapted, _design(base.index("translation").holders)} == _DESIGNS.keys():
@@ -53,8 +54,9 @@ def _has_literal_names(adapter: Analysis, base: BaseComponent) -> bool:
     """The adapter and the base both have the names that one library gives a language model's layers."""
     if adapter.has_llama_cpp_names:
         return base.model.has_llama_cpp_names
-    classes = base.model.checkpoint.config.get("architectures")
-    is_language_model = isinstance(classes, list) and any(str(name).endswith(_LANGUAGE_MODELS) for name in classes)
+    is_language_model = any(
+        name.endswith(_LANGUAGE_MODELS) for name in declared_model_classes(base.model.checkpoint)
+    )
     return is_language_model and bool(adapter.checkpoint.adapter_config)
 
 

@@ -58,6 +58,6 @@ def _is_loadable(analysis: Analysis) -> bool:
     if not checkpoint.traits.has_ggml_types or checkpoint.endian == "BIG" or not has_readable_types(analysis):
         return False
     first_block = [tensor.name for tensor in checkpoint.tensors if tensor.name.startswith("blk.0.")]
-    if not first_block or any(".nextn." in name for name in first_block) or analysis.shapes.is_draft:
+    if not first_block or any(".nextn." in name for name in first_block) or analysis.is_draft:
         return False
     return analysis.kind == "model" and checkpoint.text("tokenizer.ggml.model") not in ("none", "no_vocab")

@@ -5,16 +5,23 @@ from typing import Literal, NamedTuple
 # How far back attention looks. It is "unknown" where nothing tells.
 Reach = Literal["full", "sliding", "chunked", "unknown"]
 AttentionDesign = Literal["latent", "joint", "deformable", "multi_head", "multi_query", "grouped_query"]
-# Each kind of mixer that keeps a state in place of a cache: its term, and what it is called.
+
+
+class RecurrentDesign(NamedTuple):
+    phrase: str  # in a sentence
+    title: str  # on a box
+
+
+# Each kind of mixer that keeps a state in place of a cache, by its term.
 RECURRENT_DESIGNS = {
-    "linear_attention": "linear attention",
-    "time_mixing": "time-mixing",
-    "state_space": "a state-space layer",
-    "lstm": "an LSTM",
-    "mlstm": "an mLSTM",
-    "gru": "a GRU",
-    "convolution": "a short convolution",
-    "recurrent": "a recurrent layer",
+    "linear_attention": RecurrentDesign("linear attention", "Linear attention"),
+    "time_mixing": RecurrentDesign("time-mixing", "Time-mixing"),
+    "state_space": RecurrentDesign("a state-space layer", "State-space layer"),
+    "lstm": RecurrentDesign("an LSTM", "LSTM"),
+    "mlstm": RecurrentDesign("an mLSTM", "mLSTM"),
+    "gru": RecurrentDesign("a GRU", "GRU"),
+    "convolution": RecurrentDesign("a short convolution", "Short convolution"),
+    "recurrent": RecurrentDesign("a recurrent layer", "Recurrent layer"),
 }
 
 

@@ -1,5 +1,6 @@
 """A block as layers: one for each module, and one for the same module of all its experts."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import filterfalse
@@ -38,6 +39,9 @@ class Layer(NamedTuple):
     @property
     def area(self) -> str:
         return self.name.area
+
+    def is_named(self, pattern: str) -> bool:
+        return re.search(pattern, self.module) is not None
 
     def has(self, *terms: str) -> bool:
         """Any of these."""

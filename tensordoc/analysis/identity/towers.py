@@ -46,6 +46,8 @@ class Design(NamedTuple):
     architecture: Architecture | None  # the row of the main tower
     style: str | None  # what its blocks are laid out like, where nothing declares an architecture
     is_decoder: bool  # Nothing that it declares says otherwise. `Analysis.writes_text` also weighs its layers.
+    declares_halves: bool  # an encoder and a decoder
+    may_read_inner_block: bool  # LLaVA and its kin read their tower before its last norm.
     main: Tower  # the language model if there is one, and the decoder of an encoder-decoder
     towers: list[Tower]  # the others
     settings: Settings  # of the main tower, with what its shapes add
@@ -83,6 +85,8 @@ def design_of(checkpoint: Checkpoint, shapes: Shapes, declared: Settings, is_who
         architecture=architecture,
         style=stack.style.name if stack and stack.style and not settings.architecture else None,
         is_decoder=is_decoder,
+        declares_halves=checkpoint.config.get("is_encoder_decoder") is True,
+        may_read_inner_block=not checkpoint.config or checkpoint.config.get("vision_feature_layer") is not None,
         main=main._replace(hyperparameters=figures),
         towers=towers,
         settings=settings,

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from tensordoc.analysis.blocks.conventions import Convention
 from tensordoc.analysis.blocks.layers import kernels_in
 from tensordoc.analysis.network.opened import OpenBlock
-from tensordoc.analysis.network.places import BODIES, STAGE_PARTS, Place, is_in_embeddings, place_of
 from tensordoc.analysis.network.tree import Submodule, named, size_of, without
+from tensordoc.knowledge import module_names as names
+from tensordoc.knowledge.places import BODIES, FINAL_NORMS, INPUT_NORMS, PLACE_NAMES, Place
 
 Placed = dict[Place, list[Submodule]]
 
@@ -90,7 +91,9 @@ def _settle_body(placed: Placed) -> None:
         _move(placed, sorted(bodies, key=lambda body: -body.size)[1:], Place.UNKNOWN)
     bodies = placed[Place.BODY] = sorted(placed[Place.BODY], key=lambda body: body.number or 0)
     stages = bodies[0].children if len(bodies) == 1 else bodies
-    others = named((module for place, own in placed.items() if place != Place.BODY for module in own), STAGE_PARTS)
+    others = named(
+        (module for place, own in placed.items() if place != Place.BODY for module in own), names.STAGE_PARTS
+    )
     parts = [module for module in others if module.is_list and len(module.children) == len(stages) > 1]
     if bodies[1:]:
         numbers = {stage.number for stage in stages}
@@ -195,3 +198,44 @@ def _is_as_wide(positions: Submodule, width: int | None) -> bool:
     """A narrower table holds relative positions, unless it lies among embeddings that may all be narrow."""
     tables = [layer.shape for layer in positions.layers if len(layer.shape) == 2]
     return not (width and tables) or is_in_embeddings(positions) or tables[0][1] == width
+
+
+def place_of(module: Submodule) -> Place:
+    if module.is_named(r"embed_tokens_per_layer|per_layer_\w+"):
+        return Place.PER_LAYER
+    if module.is_norm:
+        return _place_of_norm(module)
+    if (
+        not module.has_blocks
+        and len(module.layers) == 1
+        and (module.has_layer("embedding.token") or module.is_named("input_embedding"))
+    ):
+        return Place.TOKENS
+    place = next((place for place, pattern in PLACE_NAMES if module.is_named(pattern)), Place.UNKNOWN)
+    if place == Place.UNKNOWN and module.is_named("projection|proj") and is_in_embeddings(module):
+        return Place.STEM if module.has_layer("embedding.patch") else Place.UNKNOWN
+    return place
+
+
+def is_in_embeddings(module: Submodule) -> bool:
+    return module.parent is not None and module.parent.is_named(r"embeddings?|embed_tokens")
+
+
+def _place_of_norm(module: Submodule) -> Place:
+    if module.is_named("cls_token|class_embedding"):  # A lone vector is read as a norm.
+        return Place.CLASS_TOKEN
+    if is_in_embeddings(module) or module.is_named(INPUT_NORMS):
+        return Place.INPUT_NORM
+    return Place.FINAL_NORM if module.is_named(FINAL_NORMS) else Place.UNKNOWN
+
+
+def spread(modules: Sequence[Submodule]) -> list[Submodule]:
+    """Without the wrappers around a model's towers or halves."""
+    if named(modules, names.ENCODER) and named(modules, names.DECODER):
+        return list(modules)
+    found, wrappers = [], wrappers_among(modules)
+    for module in modules:
+        is_part = module.is_named(names.NEVER_SPREAD)
+        opens = module in wrappers and (len(modules) == 1 or not is_part)
+        found += spread(module.parts) if opens else [module]
+    return found

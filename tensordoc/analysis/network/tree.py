@@ -7,6 +7,7 @@ from functools import cached_property
 
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.blocks.layers import Layer
+from tensordoc.knowledge import module_names as names
 from tensordoc.wording import natural_key
 
 _DEEPEST = 24
@@ -50,6 +51,10 @@ class Submodule:
         """That at the end of its name: 3 for layer3, and for 3."""
         found = re.search(r"([0-9]{1,9})[a-z]?$", self.name)
         return int(found[1]) if found else None
+
+    @property
+    def is_numbered(self) -> bool:
+        return self.name[-1:].isdecimal()
 
     @property
     def is_list(self) -> bool:
@@ -105,3 +110,9 @@ def named(modules: Iterable[Submodule], pattern: str) -> list[Submodule]:
 def without(modules: Iterable[Submodule], *taken: Sequence[Submodule]) -> list[Submodule]:
     left_out = {module for group in taken for module in group}
     return [module for module in modules if module not in left_out]
+
+
+def inner_blocks(stage: Submodule) -> list[Submodule]:
+    lists = [each for each in (stage, *named(stage.children, names.INNER_LISTS)) if each.is_list]
+    blocks = lists[0].children if lists else named(stage.children, names.INNER_BLOCKS)
+    return [block for block in blocks if len(block.layers) > 2]

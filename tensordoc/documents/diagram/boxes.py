@@ -19,7 +19,7 @@ _ATTENTION_EXTRAS = {
     "sinks": "sinks",
     "gate": "a gate",
 }
-_CONTENTS = {
+CONTENTS = {
     "convolution": "convolutions",
     "attention": "attention",
     "parallel": "attention",
@@ -54,10 +54,17 @@ def holding(layers: Sequence[Layer], flow: Flow) -> list[Node]:
 
 def closed(title: str, layers: Sequence[Layer], *details: str) -> Node:
     """For something that is not opened."""
+    return box(title, [*details, chained_widths(layers) or contents(layers)], layers)
+
+
+def contents(layers: Sequence[Layer]) -> str:
     areas = {layer.area for layer in layers}
-    contents = ", ".join(dict.fromkeys(words for area, words in _CONTENTS.items() if area in areas))
-    sizes = "" if "embedding" in areas else widths(layers)  # A table of vectors has no input and output.
-    return box(title, [*details, sizes or contents], layers)
+    return ", ".join(dict.fromkeys(words for area, words in CONTENTS.items() if area in areas))
+
+
+def chained_widths(layers: Sequence[Layer]) -> str:
+    """A table of vectors has no input and output, so layers that include one have no widths."""
+    return "" if in_area(layers, "embedding") else widths(layers)
 
 
 def norm(layers: Sequence[Layer], figures: Hyperparameters | None) -> Node:
@@ -98,10 +105,9 @@ def _attention_extras(layers: Sequence[Layer]) -> Iterator[str]:
 
 
 def recurrent(design: str, layers: Sequence[Layer], figures: Hyperparameters | None) -> Node:
-    title = RECURRENT_DESIGNS[design].removeprefix("a ").removeprefix("an ")
     state = figures.state_size if figures and design == "state_space" else None
     detail = f"state of size {state:,}" if state else "a state, and no cache"
-    return box(title if title == "mLSTM" else title[0].upper() + title[1:], [detail], layers)
+    return box(RECURRENT_DESIGNS[design].title, [detail], layers)
 
 
 def network(

@@ -6,12 +6,14 @@ from typing import NamedTuple
 from tensordoc import wording
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.blocks.layers import parameters_of, tensors_of
+from tensordoc.analysis.network.sorting import spread
 from tensordoc.analysis.network.tree import Submodule, named, size_of
-from tensordoc.documents.diagram.denoiser import TIME, draw_transformer
-from tensordoc.documents.diagram.networks import apart, draw_apart, draw_network, spread
+from tensordoc.documents.diagram.denoiser import draw_transformer
+from tensordoc.documents.diagram.networks import apart, draw_apart, draw_network
 from tensordoc.documents.diagram.pipeline import COMPANIONS, draw_pipeline
 from tensordoc.documents.diagram.sheet import Sheet
 from tensordoc.documents.diagram.unet import draw_unet
+from tensordoc.knowledge import module_names as names
 from tensordoc.render.drawing.graph import Flow, Flowchart, framed
 
 _SHOWN_SHARE, _NAMED_SHARE = 0.1, 0.001  # of the weights, for a module with no known place
@@ -61,7 +63,7 @@ def _main_figure(sheet: Sheet, modules: Sequence[Submodule], denoises: bool) -> 
     figure = draw_unet(sheet, parts)
     if (
         not figure
-        and (denoises or named(parts, TIME))
+        and (denoises or named(parts, names.TIME))
         and not any(part.has_layer("embedding.token") for part in parts)
     ):
         figure = draw_transformer(sheet, parts)
@@ -75,13 +77,13 @@ def _caption(sheet: Sheet, graph: Flowchart, left_out: Sequence[Submodule]) -> s
         sentences = [f"The wiring is not read from the file: arrows are inferred from its {evidence}."]
     else:
         sentences = ["The wiring is not read from the file, and its names do not tell the order of these modules."]
-    if any(module.is_norm and "norm" in module.name.lower() for module in left_out):
+    if any(module.is_norm and module.is_named(names.NORM) for module in left_out):
         sentences.append("Norms whose places these do not tell are left out.")
     others = [module for module in left_out if not module.is_norm]
     if size_of(others) >= _NAMED_SHARE * sheet.root.size:
-        names = wording.some(list(dict.fromkeys(map(_own_name, others))))
+        listed = wording.some(list(dict.fromkeys(map(_own_name, others))))
         share = wording.percent(wording.percent_of(size_of(others), sheet.root.size))
-        sentences.append(f"Not drawn: {names}, with {share} of the weights.")
+        sentences.append(f"Not drawn: {listed}, with {share} of the weights.")
     return " ".join(sentences)
 
 

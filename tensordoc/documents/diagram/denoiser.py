@@ -9,6 +9,7 @@ from tensordoc.analysis.network.tree import Submodule, layers_in, named, size_of
 from tensordoc.documents.diagram import boxes
 from tensordoc.documents.diagram.panels import Panel, blocks_in, draw_stack, figures_of, frame_of, in_one_block
 from tensordoc.documents.diagram.sheet import Sheet
+from tensordoc.knowledge import module_names as names
 from tensordoc.render.drawing.graph import (
     Abreast,
     Column,
@@ -25,20 +26,6 @@ from tensordoc.render.drawing.graph import (
     sum_node,
 )
 
-# What a denoiser calls the layers around its blocks.
-TIME = (
-    r"time\w*|t_embedder|t_block|guidance\w*|vector_in|y_embedder|adaln_single|label_emb|(?:add|class)_embedding"
-    r"|distilled_guidance_layer|\w+_stream_modulation\w*"
-)
-_TEXT = (
-    r"context_(?:embedder\w*|refiner)|txt_(?:in|norm)|caption_\w+|cap_embedder|text_(?:embedding|embedder|proj)"
-    r"|encoder_hid_proj"
-)
-_LATENT = r"(?:all_)?x_embedder|img_in|patch_embed(?:ding)?|pos_embed|proj_in|patchify_proj|conv_in|noise_refiner"
-_OUTPUT = r"proj_out(?:_\d)?|(?:all_)?final_layer|norm_(?:out|final)|head|scale_shift_table|conv_(?:norm_)?out|out"
-_FIRST_STACK = r"(?:double|joint|transformer|joint_transformer|double_stream)_blocks|blocks|layers"
-_SECOND_STACK = r"single_(?:transformer_|stream_)?blocks"
-_POOLED_TEXT = r"vector_in|y_embedder|add_embedding|label_emb"
 _NOTABLE_SHARE = 0.25
 _SPINE = 30  # the room that is left for the main stream
 
@@ -54,16 +41,20 @@ class Surroundings(NamedTuple):
 
 
 def surroundings_of(parts: Sequence[Submodule], reads_text: bool) -> Surroundings:
-    parts = [each for part in parts for each in (part.parts if part.name == "condition_embedder" else [part])]
-    time, text, latent, output = (named(parts, names) for names in (TIME, _TEXT, _LATENT, _OUTPUT))
+    parts = [each for part in parts for each in (part.parts if part.is_named(names.CONDITIONS) else [part])]
+    time, text, latent, output = (
+        named(parts, pattern) for pattern in (names.TIME, names.TEXT_INPUT, names.NOISY_INPUT, names.PREDICTION)
+    )
 
     def source(title: str, box: str, modules: list[Submodule]) -> Flow:
         layers = layers_in(modules)
-        if len(kernels_in(layers)) == 1 and named(modules, "conv_in"):
+        if len(kernels_in(layers)) == 1 and named(modules, names.INPUT_CONVOLUTION):
             return chain(port(title), boxes.convolutions(layers))
         return chain(port(title), boxes.box(box, [boxes.widths(layers)], layers) if layers else None)
 
-    has_pooled = named(time, _POOLED_TEXT) or any("text_embedder" in layer.path for layer in layers_in(time))
+    has_pooled = named(time, names.POOLED_TEXT) or any(
+        layer.is_named(names.POOLED_TEXT_LAYER) for layer in layers_in(time)
+    )
     last = layers_in(output)
     head = boxes.convolutions(last) if kernels_in(last) else boxes.box("Output layer", [], last, "output")
     return Surroundings(
@@ -77,12 +68,17 @@ def surroundings_of(parts: Sequence[Submodule], reads_text: bool) -> Surrounding
 
 def draw_transformer(sheet: Sheet, parts: Sequence[Submodule]) -> Flow | None:
     """None where too little is known of it."""
-    stacks = [stack for names in (_FIRST_STACK, _SECOND_STACK) for stack in named(parts, names) if stack.is_list]
+    stacks = [
+        stack
+        for pattern in (names.FIRST_STACK, names.SECOND_STACK)
+        for stack in named(parts, pattern)
+        if stack.is_list
+    ]
     layers = layers_in(stacks)
     reads_text = any(layer.area == "cross_attention" or layer.has("text") for layer in layers)
     time, latent, text, output, rest = surroundings_of(parts, reads_text)
     rest = without(rest, stacks)
-    if not stacks or named(stacks[1:], _FIRST_STACK) or size_of(rest) > _NOTABLE_SHARE * size_of(parts):
+    if not stacks or named(stacks[1:], names.FIRST_STACK) or size_of(rest) > _NOTABLE_SHARE * size_of(parts):
         return None
 
     items, edges, modulated = [], [], []
@@ -126,7 +122,7 @@ def _stack(sheet: Sheet, stack: Submodule, has_two: bool) -> _Stack:
     if not blocks:
         node = boxes.closed(f"{len(stack.children):,} blocks", stack.layers)
         return _Stack(chain(node), [node])
-    has_two_streams = blocks[0].block.attention_design == "joint" and not stack.is_named(_SECOND_STACK)
+    has_two_streams = blocks[0].block.attention_design == "joint" and not stack.is_named(names.SECOND_STACK)
     if has_two_streams:
         title, flow = "Double-stream block", _two_streams(sheet, stack, blocks)
     elif len({each.wiring for each in blocks}) == 1:

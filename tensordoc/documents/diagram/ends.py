@@ -4,26 +4,17 @@ from collections.abc import Sequence
 
 from tensordoc import wording
 from tensordoc.analysis.blocks.layers import Layer, kernels_in
+from tensordoc.analysis.network.last_layers import head_of
 from tensordoc.analysis.network.tree import Submodule, layers_in, named, without
 from tensordoc.analysis.structure.buffers import COPY
 from tensordoc.documents.diagram import boxes
 from tensordoc.documents.diagram.sheet import Sheet
+from tensordoc.knowledge import module_names as names
+from tensordoc.knowledge.heads import HEADS_BY_NAME
 from tensordoc.render.drawing.graph import Edge, Flow, Node, chain, port, side_by_side
 
 _COLOURS = 3
 _MOST_HEADS = 3
-# A head's title and output, by its name. The first that fits wins.
-_HEADS = (
-    (r".*(?:bbox|box).*", "Box head", "Boxes"),
-    (r".*dist.*", "Distillation head", "Labels"),
-    (r"qa_outputs", "Answer head", "Start and end"),
-    (r"seq_relationship", "Next-sentence head", "Labels"),
-    (r".*class.*|score|fc|last_linear|cls", "Classifier", "Labels"),
-)
-_READ_THE_POOLER = "classifier|score|seq_relationship"
-# Classes whose classifier reads the pooler, and those whose pooler is stored and never run.
-_POOLS = ("SequenceClassification", "ImageClassification", "MultipleChoice", "PreTraining")
-_DOES_NOT_POOL = ("TokenClassification",)
 
 
 def table(title: str, noun: str, layers: Sequence[Layer]) -> Node:
@@ -36,7 +27,7 @@ def table(title: str, noun: str, layers: Sequence[Layer]) -> Node:
 
 
 def positions(modules: Sequence[Submodule]) -> list[Node]:
-    types = [module for module in modules if module.is_named(".*(?:type|segment).*")]
+    types = [module for module in modules if module.is_named(names.TOKEN_TYPES)]
     found = (("Position embedding", "position", without(modules, types)), ("Token-type embedding", "type", types))
     return [table(title, noun, layers_in(own)) for title, noun, own in found if own]
 
@@ -44,8 +35,8 @@ def positions(modules: Sequence[Submodule]) -> list[Node]:
 def stem(modules: Sequence[Submodule], class_tokens: Sequence[Submodule]) -> Node:
     layers = layers_in([*modules, *class_tokens])
     kernels = kernels_in(layers)
-    if not named(modules, "patch.*|proj.*"):
-        return boxes.convolutions(layers, "" if named(modules, "conv.*") else "Stem")
+    if not named(modules, names.PATCHES):
+        return boxes.convolutions(layers, "" if named(modules, names.CONVOLUTIONS) else "Stem")
     patches = f"{boxes.kernel_of(kernels[0])} patches → {kernels[0].shape[0]:,}" if len(kernels) == 1 else ""
     return boxes.box("Patch embedding", [patches, "and a class token" if class_tokens else ""], layers, "embedding")
 
@@ -56,8 +47,8 @@ def pooling(mode: str, layers: Sequence[Layer]) -> Flow:
     return chain(Node(f"{mode[0].upper()}{mode[1:]} pooling", shape="pill"), projection, port("Vector"))
 
 
-def input_of(sheet: Sheet, first_layers: Sequence[Layer]) -> str:
-    """What the first layers of a network take."""
+def input_of(sheet: Sheet, first_layers: Sequence[Layer]) -> str | None:
+    """What the first layers of a network take, where that can be told."""
     kernels, senses = kernels_in(first_layers), sheet.analysis.senses
     categories = {layer.group.component.category for layer in first_layers}
     if any(len(layer.shape) >= 4 and layer.shape[1] == _COLOURS for layer in kernels):
@@ -65,9 +56,7 @@ def input_of(sheet: Sheet, first_layers: Sequence[Layer]) -> str:
     if "vision" in categories:
         return "Image"
     takes_sound = "audio" in categories or "audio" in senses or any(layer.shape[1] == 1 for layer in kernels)
-    return (
-        "Audio" if takes_sound and all(len(layer.shape) == 3 or "audio" in senses for layer in kernels) else "Input"
-    )
+    return "Audio" if takes_sound and all(len(layer.shape) == 3 or "audio" in senses for layer in kernels) else None
 
 
 class Heads:
@@ -77,15 +66,17 @@ class Heads:
 
     def draw(self, poolers: Sequence[Submodule], heads: Sequence[Submodule]) -> Flow | None:
         """Each with its output. None where there are none."""
-        heads = [part for head in heads for part in (head.parts if head.name == "cls" else [head])]
-        classes = str(self._sheet.analysis.checkpoint.config.get("architectures"))
-        if "MaskedLM" in classes and not heads:  # Such a head has layers of its own, so this file lacks it.
+        heads = [
+            part for head in heads for part in (head.parts if head.is_named(names.HOLDER_OF_HEADS) else [head])
+        ]
+        traits = self._sheet.analysis.class_traits
+        if "masked" in traits and not heads:  # Such a head has layers of its own, so this file lacks it.
             self._is_tied = False
-        pooled = named(heads, _READ_THE_POOLER) if poolers else []
-        if any(word in classes for word in _DOES_NOT_POOL):
+        pooled = named(heads, names.READS_THE_POOLER) if poolers else []
+        if "tags" in traits:
             poolers, pooled = [], []
         is_sure = (
-            any(word in classes for word in _POOLS) or not named(pooled, "classifier") or named(poolers, "pre_.*")
+            "pools" in traits or not named(pooled, names.MAY_SKIP_THE_POOLER) or named(poolers, names.ALWAYS_POOLS)
         )
         branches = [*self._unpooled(without(heads, pooled)), self._pooled(poolers, pooled, bool(is_sure))]
         return side_by_side(*branches) if any(branches) else None
@@ -102,7 +93,7 @@ class Heads:
 
     def _unpooled(self, heads: Sequence[Submodule]) -> list[Flow]:
         """Heads of known purposes stand side by side. The rest may follow one another, so they share a box."""
-        apart = [head for head in heads if any(head.is_named(pattern) for pattern, _, _ in _HEADS[:-1])]
+        apart = [head for head in heads if any(map(head.is_named, HEADS_BY_NAME))]
         rest = without(heads, apart)
         if len(apart) >= _MOST_HEADS:
             apart, rest = [], list(heads)
@@ -111,19 +102,8 @@ class Heads:
 
     def _head(self, modules: Sequence[Submodule]) -> Flow:
         layers = layers_in(modules)
-        known = [(title, output) for pattern, title, output in _HEADS if named(modules, pattern)]
-        title, output = known[0] if len(known) == 1 else ("Heads" if modules[1:] else "Head", "Output")
-        if named(modules, ".*lm_head") or (
-            self._vocabulary and any(layer.rows == self._vocabulary for layer in layers)
-        ):
-            title, output = "Output head", "Logits"
-        elif title == "Head" and any(layer.has("attention", "query", "key") for layer in layers):
-            title, output = "Attention pooling", "Vector"
-        elif title == "Head" and not self._vocabulary and named(modules, "head"):
-            title, output = "Classifier", "Labels"
-        if output == "Labels" and any(layer.rows == 1 for layer in layers):
-            output = "Score"
-        return chain(boxes.box(title, [boxes.widths(layers)], layers, "output"), port(output))
+        head = head_of(self._sheet.analysis, modules, self._vocabulary)
+        return chain(boxes.box(head.title, [boxes.widths(layers)], layers, "output"), port(head.output))
 
     def _tied(self, modules: Sequence[Submodule]) -> Flow:
         assert self._embedding

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from tensordoc import wording
 from tensordoc.analysis.blocks.conventions import convention_of
 from tensordoc.analysis.blocks.layers import Layer, kernels_in, usual_channels
-from tensordoc.analysis.network.places import BODIES, Place
 from tensordoc.analysis.network.sorting import has_notable_unknowns, settle_by_blocks, sort_out
 from tensordoc.analysis.network.tree import Submodule, layers_in, named
 from tensordoc.analysis.structure.english import in_sentence_case
@@ -13,6 +12,9 @@ from tensordoc.documents.diagram import boxes, ends
 from tensordoc.documents.diagram.panels import blocks_in, draw_stack, figures_of
 from tensordoc.documents.diagram.sheet import Sheet
 from tensordoc.documents.diagram.stages import draw_stages
+from tensordoc.knowledge import module_names as names
+from tensordoc.knowledge.heads import LOGITS
+from tensordoc.knowledge.places import BODIES, Place
 from tensordoc.render.drawing.graph import Flow, Node, added, beside, chain, links, port, residual
 
 _LEVELS = {Place.DOWN: "Down level", Place.UP: "Up level"}
@@ -21,8 +23,6 @@ _PROJECTIONS = {
     Place.INPUT_PROJECTION: "Projection",
     Place.BRIDGE: "Projection",
 }
-_READ_PER_LAYER = ("per_layer_input_gate", "inp_gate")
-_NECKS = {"merger": "Patch merger", "attn_pool": "Attention pooling", "neck": "Neck"}
 
 
 class Line:
@@ -53,16 +53,18 @@ class Line:
         if not (layers and self.embedding):
             return chain(self.source(), rest)
         tokens, table = port("Tokens"), boxes.box("Per-layer embeddings", [], layers, "embedding")
-        inputs = [layer for layer in layers_in(self._bodies) if layer.module.endswith(_READ_PER_LAYER)]
+        inputs = [layer for layer in layers_in(self._bodies) if layer.is_named(names.READS_PER_LAYER_INPUT)]
         edges = links([tokens, self.embedding], [table]) + links([table], boxes.holding(inputs, rest), "side")
         return chain(tokens, beside(table, self.embedding), rest).plus(edges)
 
     def source(self, title: str = "") -> Flow:
         """Its input, and its token embedding if it has one."""
+        return chain(port(title or self.takes() or "Input"), self.embedding)
+
+    def takes(self) -> str | None:
+        """What its first layers take, where that can be told."""
         first = layers_in(self.placed[Place.STEM] or self.placed[Place.BACKBONE] or self._bodies)
-        return chain(
-            port(title or ("Tokens" if self.embedding else ends.input_of(self._sheet, first))), self.embedding
-        )
+        return "Tokens" if self.embedding else ends.input_of(self._sheet, first)
 
     def trunk(self, join: Node | None = None, adds_positions_late: bool = False) -> Flow:
         """All between its source and its heads. At `join`, other inputs enter among its tokens."""
@@ -90,7 +92,10 @@ class Line:
         if self.embedding and figures.pooling not in (None, "rank"):
             return ends.pooling(str(figures.pooling), layers_in(self.placed[Place.AFTER_POOLING]))
         is_main = self._figures is None or self._figures is figures
-        is_tied = is_main and bool(figures.tied_embeddings)
+        # A model that writes text and stores no head can only be using its embedding's matrix.
+        analysis = self._sheet.analysis
+        lacks_its_head = analysis.writes_text and not (analysis.shapes.has_output or analysis.checkpoint.partial)
+        is_tied = is_main and (figures.tied_embeddings or (figures.tied_embeddings is None and lacks_its_head))
         heads = ends.Heads(self._sheet, self.embedding or embedding, self.vocabulary or vocabulary, is_tied)
         return heads.draw(self.placed[Place.POOLER], self.placed[Place.HEAD]) or chain(port(self._bare_output()))
 
@@ -100,9 +105,11 @@ class Line:
             self.placed[place] = []
 
     def _bare_output(self) -> str:
-        if named(self.placed[Place.NECK], ".*projection|attn_pool"):
+        if self.embedding and self._sheet.analysis.writes_text and self._sheet.analysis.checkpoint.partial:
+            return LOGITS.output
+        if named(self.placed[Place.NECK], names.GIVES_A_VECTOR):
             return "Vector"
-        if named(self.placed[Place.NECK], "conv_(?:out|post|last)"):
+        if named(self.placed[Place.NECK], names.LAST_CONVOLUTION):
             return "Output"
         is_convolutional = "convolutional" in self._sheet.analysis.classification.traits
         return "Feature maps" if is_convolutional else "Vectors"
@@ -122,7 +129,7 @@ class Line:
         modules = self.placed[Place.NECK]
         if not modules:
             return None
-        layers, title = layers_in(modules), _NECKS.get(modules[0].name, "")
+        layers, title = layers_in(modules), names.NECK_TITLES.get(modules[0].name, "")
         if kernels_in(layers):
             return boxes.convolutions(layers, title)
         return boxes.box(title or "Projection", [boxes.widths(layers)], layers)
@@ -152,6 +159,6 @@ class Line:
 
 def title_of(module: Submodule) -> str:
     """Its real name, but for the few that are plain words."""
-    if module.is_named("encoder|decoder|backbone|features|transformer|body"):
+    if module.is_named(names.PLAIN_WORDS):
         return in_sentence_case((module.name.lower(),))
     return wording.shorten(module.name, 60)

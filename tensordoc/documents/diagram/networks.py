@@ -4,49 +4,21 @@ from collections.abc import Sequence
 
 from tensordoc.analysis.blocks.conventions import convention_of
 from tensordoc.analysis.blocks.layers import in_area, parameters_of
-from tensordoc.analysis.network.places import Place, place_of
-from tensordoc.analysis.network.sorting import wrappers_among
+from tensordoc.analysis.network.sorting import place_of, spread
 from tensordoc.analysis.network.tree import Submodule, layers_in, named, size_of, without
 from tensordoc.documents.diagram import boxes, ends
 from tensordoc.documents.diagram.line import Line, title_of
 from tensordoc.documents.diagram.sheet import Sheet
+from tensordoc.knowledge import module_names as names
+from tensordoc.knowledge.places import Place
 from tensordoc.render.drawing.graph import Flow, Node, beside, chain, framed, links, port, side_by_side
 
-_ENCODER, _DECODER = "encoder|enc|text_encoder", "decoder|dec|text_decoder"
-# Each sense: the names of its tower, the title, its input, and the words that mark its projector.
-_SENSES = (
-    (
-        r"vision_(?:tower|model|encoder)|visual|vpm|v|image_(?:model|encoder)",
-        "Vision tower",
-        "Image",
-        "vis|image|mm",
-    ),
-    (r"audio_(?:tower|model|encoder)|a", "Audio tower", "Audio", "audio"),
-)
-_TOWERS = "|".join(names for names, *_ in _SENSES)
-_PROJECTORS = (
-    r"\w*projector|connector|aligner|resampler|merger|mm|mlp1|embed_(?:vision|audio)|qformer|language_projection"
-    r"|(?:visual|vision|audio)_(?:projection|adapter)"
-)
-_LATENT = r"(?:post_)?quant_conv|quantizer|quantize"
 _MOST_TREE_BOXES = 8
-
-
-def spread(modules: Sequence[Submodule]) -> list[Submodule]:
-    """Without the wrappers around a model's towers or halves."""
-    if named(modules, _ENCODER) and named(modules, _DECODER):
-        return list(modules)
-    found, wrappers = [], wrappers_among(modules)
-    for module in modules:
-        is_part = module.is_named(f"{_ENCODER}|{_DECODER}|{_TOWERS}|text_model|backbone|embeddings?|features")
-        opens = module in wrappers and (len(modules) == 1 or not is_part)
-        found += spread(module.parts) if opens else [module]
-    return found
 
 
 def draw_network(sheet: Sheet, modules: Sequence[Submodule]) -> Flow:
     parts = spread(modules)
-    towers = [tower for tower in named(parts, _TOWERS) if tower.has_blocks]
+    towers = [tower for tower in named(parts, names.TOWERS) if tower.has_blocks]
     if towers:
         return _with_towers(sheet, towers, without(parts, towers))
     return _main(sheet, parts)
@@ -54,20 +26,20 @@ def draw_network(sheet: Sheet, modules: Sequence[Submodule]) -> Flow:
 
 def _main(sheet: Sheet, parts: Sequence[Submodule], join: Node | None = None, is_fed: bool = False) -> Flow:
     encoders, decoders = (
-        [half for half in named(parts, names) if half.children and not half.is_list]
-        for names in (_ENCODER, _DECODER)
+        [half for half in named(parts, pattern) if half.children and not half.is_list]
+        for pattern in (names.ENCODER, names.DECODER)
     )
     if len(encoders) == len(decoders) == 1:
         rest = without(parts, encoders, decoders)
-        is_declared = sheet.analysis.checkpoint.config.get("is_encoder_decoder") is True
+        is_declared = sheet.analysis.design.declares_halves
         # One that writes tokens may read its encoder in its self-attention.
-        writes = decoders[0].has_layer("embedding.token") or named(rest, "lm_head|shared")
+        writes = decoders[0].has_layer("embedding.token") or named(rest, names.WRITES_TOKENS)
         if (is_declared and writes) or in_area(decoders[0].layers, "cross_attention"):
             return _encoder_decoder(sheet, encoders[0], decoders[0], rest, join)
         traits = sheet.analysis.classification.traits
-        if traits & {"compresses", "convolutional"} and 20 * size_of(without(rest, named(rest, _LATENT))) < size_of(
-            parts
-        ):
+        if traits & {"compresses", "convolutional"} and 20 * size_of(
+            without(rest, named(rest, names.LATENT))
+        ) < size_of(parts):
             return _autoencoder(sheet, encoders[0], decoders[0], rest)
         return draw_apart(sheet, parts)
     line = Line(sheet, parts, is_alone=not is_fed)
@@ -117,11 +89,11 @@ def _half(
 def _encoder_decoder(
     sheet: Sheet, encoder: Submodule, decoder: Submodule, rest: Sequence[Submodule], join: Node | None
 ) -> Flow:
-    places = {module: Place.BACKBONE if module.name == "backbone" else place_of(module) for module in rest}
+    places = {module: Place.BACKBONE if module.is_named(names.BACKBONE) else place_of(module) for module in rest}
     shared = [module for module in rest if places[module] == Place.TOKENS]
     before = [module for module in rest if places[module] in (Place.BACKBONE, Place.BRIDGE)]
     after = [module for module in rest if places[module] in (Place.POOLER, Place.HEAD)]
-    queries = named(rest, r"query_(?:position_|refpoint_)?embed\w*")
+    queries = named(rest, names.QUERIES)
 
     first, second = Line(sheet, [encoder]), Line(sheet, [decoder, *after])
     first.drop(Place.POOLER, Place.HEAD)
@@ -145,7 +117,9 @@ def _encoder_decoder(
         boxes.closed(title_of(each) if places[each] == Place.BACKBONE else "Projection", each.layers)
         for each in sorted(before, key=places.__getitem__)
     ]
-    source = chain(port(ends.input_of(sheet, layers_in(before))), *backbone) if before else first.source()
+    source = (
+        chain(port(ends.input_of(sheet, layers_in(before)) or "Input"), *backbone) if before else first.source()
+    )
     start = second.source("Output tokens so far") if second.embedding else None
     if queries and not start:  # They are added to what attention reads, and not to the stream itself.
         learned = ends.table("Query embedding", "vector", layers_in(queries))
@@ -161,12 +135,12 @@ def _listeners(flow: Flow, decoder: Submodule) -> list[Node]:
 
 
 def _autoencoder(sheet: Sheet, encoder: Submodule, decoder: Submodule, rest: Sequence[Submodule]) -> Flow:
-    middle = named(rest, _LATENT)
+    middle = named(rest, names.LATENT)
     first, second = Line(sheet, [encoder]), Line(sheet, [decoder])
-    before, after = without(middle, named(middle, "post.*")), named(middle, "post.*")
+    before, after = without(middle, named(middle, names.AFTER_THE_LATENT)), named(middle, names.AFTER_THE_LATENT)
     source = first.source()
     quantiser = (
-        boxes.convolutions(layers_in(before), "Quantiser" if named(before, "quantize.*") else "")
+        boxes.convolutions(layers_in(before), "Quantiser" if named(before, names.QUANTISER) else "")
         if before
         else None
     )
@@ -174,37 +148,39 @@ def _autoencoder(sheet: Sheet, encoder: Submodule, decoder: Submodule, rest: Seq
     right = chain(
         boxes.convolutions(layers_in(after)) if after else None,
         _half(second, "Decoder", [decoder]),
-        port(source.entries[0].title.replace("Input", "Output")),
+        port(first.takes() or "Output"),
     )
     return apart(left, right).plus(links(left.exits, right.entries))
 
 
+def _sense_of(tower: Submodule) -> names.SenseTower:
+    return next(sense for sense in names.SENSE_TOWERS if tower.is_named(sense.names))
+
+
 def _tower(sheet: Sheet, tower: Submodule, projectors: Sequence[Submodule], feeds: bool) -> Flow:
-    title, source = next((title, source) for names, title, source, _ in _SENSES if tower.is_named(names))
+    sense = _sense_of(tower)
     line = Line(sheet, tower.parts)
-    config = sheet.analysis.checkpoint.config
     if feeds:
         line.drop(Place.POOLER, Place.HEAD)
-    if feeds and (config.get("vision_feature_layer") is not None or not config):
-        line.drop(Place.FINAL_NORM)  # LLaVA and its kin read a block's output, from before that norm.
-    flow = _half(line, title, [tower])
+    if feeds and sheet.analysis.design.may_read_inner_block:
+        line.drop(Place.FINAL_NORM)
+    flow = _half(line, sense.title, [tower])
     pooling = layers_in([*line.placed[Place.POOLER], *line.placed[Place.HEAD]]) if line.is_known else []
     layers = layers_in(projectors)
     projector = boxes.box("Projector", [boxes.widths(layers)], layers) if layers else None
-    return chain(port(source), flow, boxes.box("Pooling", [], pooling) if pooling else None, projector)
+    return chain(port(sense.source), flow, boxes.box("Pooling", [], pooling) if pooling else None, projector)
 
 
 def _projectors_of(tower: Submodule, towers: Sequence[Submodule], projectors: list[Submodule]) -> list[Submodule]:
-    words = next(words for names, _, _, words in _SENSES if tower.is_named(names))
-    return projectors if len(towers) == 1 else named(projectors, f".*(?:{words}).*")
+    return projectors if len(towers) == 1 else named(projectors, _sense_of(tower).projector)
 
 
 def _with_towers(sheet: Sheet, towers: list[Submodule], rest: list[Submodule]) -> Flow:
-    projectors = named(rest, _PROJECTORS)
+    projectors = named(rest, names.PROJECTORS)
     own = {tower: _projectors_of(tower, towers, projectors) for tower in towers}
     rest = without(rest, projectors)
     texts = [module for module in rest if module.has_layer("embedding.token")]
-    is_contrastive = bool(named(rest, "logit_scale|text_projection"))
+    is_contrastive = bool(named(rest, names.CONTRASTS))
     generates = not is_contrastive and bool(texts) and (bool(projectors) or sheet.analysis.design.is_decoder)
     flows = [_tower(sheet, tower, own[tower], feeds=generates) for tower in towers]
     if generates:
@@ -214,11 +190,11 @@ def _with_towers(sheet: Sheet, towers: list[Submodule], rest: list[Submodule]) -
 
     # OpenCLIP leaves its text layers at the top, and transformers keeps them in a module.
     text = (
-        named(rest, "text_model|text_projection")
-        if named(rest, "text_model")
-        else without(rest, named(rest, "logit_.*"))
+        named(rest, names.TEXT_SIDE)
+        if named(rest, names.TEXT_MODEL)
+        else without(rest, named(rest, names.SIMILARITY_SCALE))
     )
-    scale = layers_in(named(rest, "logit_(?:scale|bias)"))
+    scale = layers_in(named(rest, names.SIMILARITY_SCALE))
     line = Line(sheet, text)
     line.placed[Place.NECK] += line.placed.pop(Place.POOLER, []) + line.placed.pop(Place.HEAD, [])
     similarity = boxes.box("Similarity", ["of each pair of vectors"], scale, "output")
@@ -228,7 +204,7 @@ def _with_towers(sheet: Sheet, towers: list[Submodule], rest: list[Submodule]) -
 
 def _feeding(sheet: Sheet, towers: list[Flow], rest: list[Submodule]) -> Flow:
     """A tower's vectors go to a language model's cross-attention, or else among its tokens."""
-    has_halves = named(rest, _ENCODER) and named(rest, _DECODER)
+    has_halves = named(rest, names.ENCODER) and named(rest, names.DECODER)
     attends = not has_halves and any(layer.area == "cross_attention" for layer in layers_in(rest))
     join = None if attends else Node("Joined in one sequence", shape="pill")
     language = _main(sheet, rest, join, is_fed=True)

@@ -1,6 +1,5 @@
 """A stack of transformer blocks, opened: one panel for each way in which its blocks are wired."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from itertools import filterfalse, groupby, pairwise
@@ -11,10 +10,11 @@ from tensordoc.analysis.blocks.block import Block, Branch, Step
 from tensordoc.analysis.blocks.layers import Layer, in_area, parameters_of
 from tensordoc.analysis.blocks.measured import network_of
 from tensordoc.analysis.identity.hyperparameters import Hyperparameters
-from tensordoc.analysis.network.opened import OpenBlock
+from tensordoc.analysis.network.opened import OpenBlock, stack_of
 from tensordoc.analysis.network.tree import Submodule
 from tensordoc.documents.diagram import boxes
 from tensordoc.documents.diagram.sheet import Sheet
+from tensordoc.knowledge import module_names as names
 from tensordoc.render.drawing.graph import (
     Edge,
     Flow,
@@ -30,16 +30,7 @@ from tensordoc.render.drawing.graph import (
 _Item = TypeVar("_Item")
 
 _MOST_PANELS, _MOST_ALTERNATIVES = 3, 3
-_OPENING_NORMS = ("pre_ln", "ln0")  # RWKV keeps the norm of its embeddings in its first block.
 _SHARED_AREAS = ("shared_expert", "feed_forward")
-_ROUTER = r"(?:^|\.)(?:gate|router)\."
-# What experts that work in a narrower space have around them.
-_AROUND_EXPERTS = (
-    r"pre_expert_proj|fc1_latent_proj",
-    r"pre_expert_norm",
-    r"post_expert_norm",
-    r"post_expert_proj|fc2_latent_proj",
-)
 _PLAIN_TITLES = {
     "attention": "Self-attention",
     "recurrent": "Recurrent layer",
@@ -64,7 +55,7 @@ class _Use(NamedTuple):
 
 def blocks_in(sheet: Sheet, module: Submodule) -> list[OpenBlock]:
     """Without draft blocks. Empty unless it is a stack of one width, all of whose blocks are understood."""
-    stack = sheet.stack_of(module)
+    stack = stack_of(sheet.analysis, module)
     if stack is None or stack.holds_stages:
         return []
     blocks = sheet.analysis.blocks_in(stack)
@@ -81,7 +72,7 @@ def blocks_in(sheet: Sheet, module: Submodule) -> list[OpenBlock]:
 
 
 def figures_of(sheet: Sheet, module: Submodule) -> Hyperparameters | None:
-    stack = sheet.stack_of(module)
+    stack = stack_of(sheet.analysis, module)
     tower = sheet.analysis.design.tower_of(stack) if stack else None
     return tower.hyperparameters if tower else None
 
@@ -90,7 +81,7 @@ def draw_stack(sheet: Sheet, module: Submodule, blocks: list[OpenBlock], is_alon
     """`is_alone` is for a decoder whose encoder is not in the file."""
     panels = _panels(blocks)
     figures = figures_of(sheet, module)
-    opening = blocks[0].pick(_OPENING_NORMS)
+    opening = [layer for layer in blocks[0].layers.values() if layer.is_named(names.OPENING_NORM)]
     flows: list[Flow | Node] = [boxes.norm(opening, figures)] if opening else []
     for panel in panels:
         title = "Block"
@@ -172,8 +163,8 @@ class Panel:
             return chain(start, flow, end).plus([Edge(start, end, "skip")])
         return flow
 
-    def _norm(self, names: list[tuple[str, ...]]) -> Node | None:
-        layers = [layer for each, own in zip(self._blocks, names, strict=True) for layer in each.pick(own)]
+    def _norm(self, by_block: list[tuple[str, ...]]) -> Node | None:
+        layers = [layer for each, own in zip(self._blocks, by_block, strict=True) for layer in each.pick(own)]
         return boxes.norm(layers, self._figures) if layers else None
 
     def _branch(self, steps: list[Step], number: int) -> Flow:
@@ -231,13 +222,13 @@ class Panel:
             return taken
 
         def around(pattern: str) -> Node | None:
-            own = take(lambda layer: re.search(pattern, layer.module))
+            own = take(lambda layer: layer.is_named(pattern))
             if not own:
                 return None
             return boxes.norm(own, self._figures) if in_area(own, "norm") else boxes.box("Projection", [], own)
 
-        routers = take(lambda layer: layer.area == "router" or re.search(_ROUTER, layer.module))
-        narrowing, first_norm, last_norm, widening = map(around, _AROUND_EXPERTS)
+        routers = take(lambda layer: layer.area == "router" or layer.is_named(names.ROUTER))
+        narrowing, first_norm, last_norm, widening = map(around, names.AROUND_EXPERTS)
         has_shared = any(layer.has("down_projection") for layer in in_area(layers, *_SHARED_AREAS))
         shared = take(lambda layer: has_shared and (layer.area in _SHARED_AREAS or layer.has("shared_expert")))
         title = wording.counted(block.experts, "expert") if block.experts else "Experts"

@@ -8,16 +8,14 @@ from tensordoc import wording
 from tensordoc.analysis.blocks.conventions import convention_of
 from tensordoc.analysis.blocks.layers import Layer, in_area, kernels_in, tensors_of
 from tensordoc.analysis.blocks.measured import width_of
-from tensordoc.analysis.network.tree import Submodule, layers_in, named
+from tensordoc.analysis.network.tree import Submodule, inner_blocks, layers_in
 from tensordoc.documents.diagram import boxes
 from tensordoc.documents.diagram.sheet import Sheet
-from tensordoc.documents.diagram.typical import Typical, typical_block
+from tensordoc.documents.diagram.typical import typical_block
 from tensordoc.render.drawing.graph import Flow, chain
 
 _MOST_STAGES = 9
 _FEW_WIDTHS = 4  # Among more, as in a DenseNet, one may agree by chance.
-_INNER_LISTS = r"blocks?|layers?|resnets|residuals|transformer_blocks"
-_INNER_BLOCKS = r"(?:b|block|denselayer|unit)_?\d+"
 
 
 class _Stage(NamedTuple):
@@ -45,10 +43,9 @@ def draw_stages(
     nodes = []
     for position, stage in enumerate(stages):
         readers = layers_in(stages[position + 1].modules) if stages[position + 1 :] else following
-        node = boxes.closed(stage.title, layers_in(stage.modules))
-        node.details = list(
-            filter(None, [_size(stage, readers), *_contents(stage, node.details, typical, largest)])
-        )
+        layers = layers_in(stage.modules)
+        opened_in = f"see the {typical.name}" if typical and stage is largest else ""
+        node = boxes.box(stage.title, [_size(stage, readers), opened_in or _contents(layers)], layers)
         if typical and stage is largest:
             opened = {tensor for layer in typical.layers for tensor in tensors_of(layer)}
             node.tensors = [tensor for tensor in node.tensors if tensor not in opened]
@@ -64,7 +61,7 @@ def _stages(members: Sequence[Submodule], extras: Sequence[Submodule], noun: str
         blocks = inner_blocks(member)
         is_layer = len(member.layers) == 1
         title = f"{noun or ('Stage' if blocks else 'Layer' if is_layer else 'Block')} {member.number}"
-        stages.append(_Stage(title if member.name[-1].isdecimal() else member.name, [member, *own], blocks))
+        stages.append(_Stage(title if member.is_numbered else member.name, [member, *own], blocks))
     if len(stages) <= _MOST_STAGES and all(stage.blocks for stage in stages):
         return stages
     # A flat list of blocks falls into stages where its shapes change.
@@ -79,11 +76,11 @@ def _joined(run: list[_Stage]) -> _Stage:
     if len(run) == 1:
         return run[0]
     members = [stage.modules[0] for stage in run]
-    noun = "Layers" if all(len(member.layers) == 1 for member in members) else "Blocks"
-    title = f"{noun} {members[0].number}-{members[-1].number}"
-    if not members[0].name[-1].isdecimal():
+    are_layers = all(len(member.layers) == 1 for member in members)
+    title = f"{'Layers' if are_layers else 'Blocks'} {members[0].number}-{members[-1].number}"
+    if not members[0].is_numbered:
         title = f"{members[0].name} to {members[-1].name}"
-    return _Stage(title, [module for stage in run for module in stage.modules], members if noun == "Blocks" else [])
+    return _Stage(title, [module for stage in run for module in stage.modules], [] if are_layers else members)
 
 
 def _channels_of(module: Submodule) -> int | None:
@@ -91,12 +88,6 @@ def _channels_of(module: Submodule) -> int | None:
     return width_of(module.layers) or next(
         (layer.shape[0] for layer in reversed(module.layers) if layer.shape), None
     )
-
-
-def inner_blocks(stage: Submodule) -> list[Submodule]:
-    lists = [each for each in (stage, *named(stage.children, _INNER_LISTS)) if each.is_list]
-    blocks = lists[0].children if lists else named(stage.children, _INNER_BLOCKS)
-    return [block for block in blocks if len(block.layers) > 2]
 
 
 def _size(stage: _Stage, readers: Sequence[Layer]) -> str:
@@ -121,7 +112,7 @@ def _channels_between(writers: Sequence[Layer], readers: Sequence[Layer]) -> int
     return None
 
 
-def _contents(stage: _Stage, general: list[str], typical: Typical | None, opened: _Stage) -> list[str]:
-    if typical and stage is opened:
-        return [f"see the {typical.name}"]
-    return [] if general == ["convolutions"] or "→" in "".join(general) else general
+def _contents(layers: Sequence[Layer]) -> str:
+    """A stage's channels say enough of plain convolutions, and of a short chain of layers."""
+    is_plain = all(layer.area not in boxes.CONTENTS or layer.area == "convolution" for layer in layers)
+    return "" if is_plain or boxes.chained_widths(layers) else boxes.contents(layers)

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.analysis.blocks.layers import Layer, in_area, usual_channels
+from tensordoc.analysis.network.levels import Level, arms_of
 from tensordoc.analysis.network.tree import Submodule, layers_in, named, size_of, without
 from tensordoc.documents.diagram import boxes, ends
 from tensordoc.documents.diagram.denoiser import surroundings_of
 from tensordoc.documents.diagram.sheet import Sheet
+from tensordoc.knowledge import module_names as names
 from tensordoc.render.drawing.graph import (
     Abreast,
     Column,
@@ -25,31 +26,15 @@ from tensordoc.render.drawing.graph import (
     sum_node,
 )
 
-_DOWN = r"down(?:s|_blocks)?|input_blocks|(?:down|enc|encoder)_?\d"
-_MIDDLE = r"mid(?:dle)?(?:_block)?|bottleneck"
-_UP = r"up(?:s|_blocks)?|output_blocks|(?:up|dec|decoder|upconv)_?\d"
-_FIRST, _LAST = r"inc", r"outc|final(?:_conv)?|conv"  # as segmentation networks name them
-_CONTROL, _ZERO_CONVOLUTIONS = (
-    r"controlnet_cond_embedding|input_hint_block",
-    r"controlnet_\w+|zero_convs|middle_block_out",
-)
-_NOTABLE_SHARE, _MOST_LEVELS = 0.1, 7
+_NOTABLE_SHARE = 0.1
 _INDENT, _HOLLOW = 14, 70  # how far each level moves inward, and what is left between the lowest two
-_Level = list[Submodule]
-
-
-class _Arms(NamedTuple):
-    first: list[Submodule]  # before the top level
-    left: list[_Level]
-    middle: _Level
-    right: list[_Level]  # from the bottom
 
 
 def draw_unet(sheet: Sheet, parts: Sequence[Submodule]) -> Flow | None:
     """Also a ControlNet, which is the left half of one. None for anything else."""
-    control = named(parts, _CONTROL)
-    zeros = without(named(parts, _ZERO_CONVOLUTIONS), control)
-    arms = _arms_of(parts)
+    control = named(parts, names.CONTROL)
+    zeros = without(named(parts, names.ZERO_CONVOLUTIONS), control)
+    arms = arms_of(parts)
     if not arms or not (arms.right or zeros):
         return None
     levels = {_box(f"Down {number}", level): level for number, level in enumerate(arms.left)}
@@ -59,34 +44,20 @@ def draw_unet(sheet: Sheet, parts: Sequence[Submodule]) -> Flow | None:
     attending = [node for node, level in levels.items() if in_area(layers_in(level), "cross_attention")]
 
     time, latent, text, output, rest = surroundings_of(parts, reads_text=bool(attending))
-    known = named(parts, "|".join((_FIRST, _DOWN, _MIDDLE, _UP, _LAST)))
+    known = named(parts, names.UNET_PARTS)
     if size_of(without(rest, known, control, zeros)) > _NOTABLE_SHARE * size_of(parts):
         return None
     if not time:
-        latent = chain(port(ends.input_of(sheet, layers_in(arms.first or arms.left[0]))), *latent.nodes[1:])
+        latent = chain(
+            port(ends.input_of(sheet, layers_in(arms.first or arms.left[0])) or "Input"), *latent.nodes[1:]
+        )
     latent = chain(latent, _convolutions(arms.first))
     edges = links(time.exits, timed, "timing") if time else []
     edges += links(text.exits, attending, "side") if text else []
     if not arms.right:
         return _controlnet([time, latent, text], list(levels), control, zeros).plus(edges)
-    output = output or chain(_convolutions(named(parts, _LAST)), port("Output"))
+    output = output or chain(_convolutions(named(parts, names.UNET_LAST)), port("Output"))
     return _as_a_u([time, text], latent, list(levels), len(arms.left), output).plus(edges)
-
-
-def _arms_of(parts: Sequence[Submodule]) -> _Arms | None:
-    first, down, middle, up = (named(parts, names) for names in (_FIRST, _DOWN, _MIDDLE, _UP))
-    left, right = _levels(down), _levels(up)
-    if not 0 < len(left) <= _MOST_LEVELS or len(right) not in (0, len(left)):
-        return None
-    if down[0].name == "input_blocks":  # Its first step is the input convolution.
-        first, left[0] = left[0][:1], left[0][1:]
-    if not all(left):
-        return None
-    if first and right and not middle:  # The first block is then the top level.
-        left, middle, first = [first, *left[:-1]], left[-1], []
-    # Some networks number these levels from the top, but all have the most channels at the bottom.
-    right.sort(key=lambda level: -(usual_channels(layers_in(level)) or 0))
-    return _Arms(first, left, middle, right)
 
 
 def _convolutions(modules: Sequence[Submodule]) -> Node | None:
@@ -137,26 +108,11 @@ def _controlnet(
     return flow.plus(links(nodes[:-1], [convolutions], "skip"))
 
 
-def _levels(modules: Sequence[Submodule]) -> list[_Level]:
-    """The original U-Net numbers its steps straight through, and a level ends where the size changes."""
-    if len(modules) != 1 or not modules[0].is_list:
-        numbers = dict.fromkeys(sorted(module.number or 0 for module in modules))
-        return [[module for module in modules if (module.number or 0) == number] for number in numbers]
-    if not modules[0].is_named("(?:in|out)put_blocks"):
-        return [[child] for child in modules[0].children]
-    levels: list[_Level] = [[]]
-    for step in modules[0].children:
-        levels[-1].append(step)
-        if any(named(part.children, "op|conv") for part in step.children):
-            levels.append([])
-    return [level for level in levels if level]
-
-
 def _takes_time(layer: Layer) -> bool:
     return layer.name.layer == "embedding.time" or layer.area == "modulation"
 
 
-def _box(title: str, level: _Level) -> Node:
+def _box(title: str, level: Level) -> Node:
     layers = layers_in(level)
     channels, residuals = (
         usual_channels(layers),

@@ -166,7 +166,7 @@ def _mixers(blocks: Sequence[Block]) -> Iterator[_Clause]:
     counts: Counter[str] = Counter()
     for block in blocks:
         if block.recurrent:
-            counts[RECURRENT_DESIGNS[block.recurrent]] += 1
+            counts[RECURRENT_DESIGNS[block.recurrent].phrase] += 1
         if block.attention:
             counts[_attention(block, with_heads=has_one_count)] += 1
     for words, count in counts.most_common(2):

@@ -2,8 +2,6 @@
 
 from enum import IntEnum, auto
 
-from tensordoc.analysis.network.tree import Submodule
-
 
 class Place(IntEnum):
     """In the order in which data reaches them."""
@@ -35,8 +33,9 @@ class Place(IntEnum):
 
 BODIES = (Place.DOWN, Place.MIDDLE, Place.UP, Place.BODY, Place.LATE_BODY)
 
+
 # The first pattern that is the whole of a name wins, whatever its case.
-_NAMES = (
+PLACE_NAMES = (
     (Place.CLASS_TOKEN, r"(?:cls|class|dist|distillation|reg|register|storage)_(?:tokens?|embedding|embd)"),
     (Place.POSITION_CONVOLUTION, r"pos_conv(?:_embed)?"),
     (Place.POSITIONS, r"(?:absolute_)?pos(?:ition(?:s|al)?)?_emb(?:d|ed|edding|eddings)?|embed_positions|wpe"),
@@ -70,40 +69,11 @@ _NAMES = (
     (Place.HEAD, r"cls|score|fc|output|decoder|embed_out|qa_outputs|last_linear|proj_out|output_projection"),
     (Place.HEAD, r"pred_layer|seq_relationship|vocab_\w+|(?:class|bbox)_(?:embed|predictor)"),
 )
-_INPUT_NORMS = r"\w*emb\w*|input_(?:layer_?)?norm|pre_?(?:layr|layer_?)norm|(?:ln|norm|layernorm)_pre|pre_ln"
-_FINAL_NORMS = (
+
+
+INPUT_NORMS = r"\w*emb\w*|input_(?:layer_?)?norm|pre_?(?:layr|layer_?)norm|(?:ln|norm|layernorm)_pre|pre_ln"
+
+
+FINAL_NORMS = (
     r"(?:final_|post_|out(?:put)?_|fc_|conv_)?(?:layer_?norm|rms_norm|norm|ln)(?:_f|_final|_out|_post|5)?|pooler"
 )
-
-
-def place_of(module: Submodule) -> Place:
-    if module.is_named(r"embed_tokens_per_layer|per_layer_\w+"):
-        return Place.PER_LAYER
-    if module.is_norm:
-        return _place_of_norm(module)
-    if (
-        not module.has_blocks
-        and len(module.layers) == 1
-        and (module.has_layer("embedding.token") or module.is_named("input_embedding"))
-    ):
-        return Place.TOKENS
-    place = next((place for place, pattern in _NAMES if module.is_named(pattern)), Place.UNKNOWN)
-    if place == Place.UNKNOWN and module.is_named("projection|proj") and is_in_embeddings(module):
-        return Place.STEM if module.has_layer("embedding.patch") else Place.UNKNOWN
-    return place
-
-
-def is_in_embeddings(module: Submodule) -> bool:
-    return module.parent is not None and module.parent.is_named(r"embeddings?|embed_tokens")
-
-
-def _place_of_norm(module: Submodule) -> Place:
-    if module.is_named("cls_token|class_embedding"):  # A lone vector is read as a norm.
-        return Place.CLASS_TOKEN
-    if is_in_embeddings(module) or module.is_named(_INPUT_NORMS):
-        return Place.INPUT_NORM
-    return Place.FINAL_NORM if module.is_named(_FINAL_NORMS) else Place.UNKNOWN
-
-
-# Lists that have an item for each stage, and numbered modules that go with the stage of their number.
-STAGE_PARTS = r"(?:patch_embed(?:dings)?|pos_embed|transition|downsample_layers|(?:layer_)?norm)\d?"

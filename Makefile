@@ -46,7 +46,7 @@ $(SNIPPETS)/.installed: pyproject.toml
 	$(SNIPPETS)/bin/pip install --quiet --no-compile --editable '.[snippets]'
 	@touch $@
 
-# The versions are those that tensordoc/verdicts/loaders/runtimes.py names. In one folder, Ollama would load llama.cpp's ggml.
+# The versions are those that tensordoc/knowledge/design_rules.py names. In one folder, Ollama would load llama.cpp's ggml.
 $(SNIPPETS)/llama.cpp:
 	micromamba create --quiet --yes --prefix $@ --channel conda-forge 'llama.cpp=9222=cpu*'
 

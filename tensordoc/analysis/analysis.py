@@ -33,6 +33,7 @@ from tensordoc.analysis.structure.grouping import build_structure
 from tensordoc.analysis.structure.groups import Structure
 from tensordoc.analysis.structure.transposed import layers_stored_inputs_first
 from tensordoc.analysis.structure.wrappers import unwrap
+from tensordoc.knowledge.families import family_row
 from tensordoc.knowledge.heads import LOGITS, WRITING_TASKS, ClassTrait, Head
 from tensordoc.knowledge.wrappers import Wrapper
 from tensordoc.model import Finding, Kind, Tensor, TinyValues
@@ -162,6 +163,8 @@ class Analysis:
         tower = self.design.tower_of(stack)
         declared = tower.blocks if tower else []
         convention = convention_of(tower.settings if tower else self.settings, stack.path)
+        if self.family and stack.category == "main":
+            convention = family_row(self.family.name).wiring or convention
         may_be_post_norm = (
             stack is self.shapes.main and bool(self.shapes.vocabulary) and not self.shapes.has_final_norm
         )

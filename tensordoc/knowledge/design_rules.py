@@ -1,5 +1,6 @@
 """An architecture's code decides these things, and its files do not state them."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 Recurrence = Literal["nowhere", "everywhere", "beside_attention", "without_heads", "without_layers", "between_full"]
@@ -22,3 +23,29 @@ class CacheRule(NamedTuple):
     cached_layers: int | None = None  # the rest reuse the caches of these
     expands_latent: bool = False  # keys and values are cached whole, although the model has a latent form
     is_rough: bool = False  # the cache has a design of its own, which the formula only comes near
+
+
+# A norm stands before its sublayer, after it and still inside the residual branch, or after the residual sum.
+NormPlace = Literal["before", "after", "after_sum"]
+
+
+class WiringRule(NamedTuple):
+    """How its blocks are wired, where the names of their layers leave that open or mislead."""
+
+    norms: NormPlace | None = None  # the place of any norm whose name does not tell
+    # A norm's name within the block, in GGUF or in transformers, with its sublayer and its place. This is never
+    # overruled. A sublayer is "attention", "cross_attention", "network", or "mixer" for whichever mixes the tokens.
+    stated_norms: Mapping[str, tuple[str, NormPlace]] = {}
+    spellings: Mapping[str, str] = {}  # its own name for a norm whose place varies, and the usual name
+    sublayers: Mapping[str, str] = {}  # a module of the block, and the sublayer that everything in it belongs to
+    is_parallel: bool | None = False  # attention and the feed-forward network; None where that cannot be told
+    cross_attention_first: bool = False
+    decoder_adds_positions_late: bool = False  # after the norm of its embeddings
+    opens_with_layer_norm: bool = False  # a norm of that name comes before the blocks, and not after them
+
+
+class Programs(NamedTuple):
+    """What is known to run its GGUF files: llama.cpp b9222, and Ollama 0.24."""
+
+    llama_cpp: Literal["generates", "embeds"] | None = None
+    ollama: bool = False

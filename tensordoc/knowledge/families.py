@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from tensordoc.knowledge.design_rules import WiringRule
+
 
 class Width(NamedTuple):
     layer: str
@@ -33,6 +35,7 @@ class FamilyRow(NamedTuple):
     blocks_of: str = ""  # the family whose blocks it shares, so that only shapes can tell their adapters apart
     makes: str = "images"  # or "video"; empty where its models differ in that
     sizes: Mapping[int, str] = {}  # what its models are called, by their width
+    wiring: WiringRule | None = None
     hints: str = ""  # words in its names, where they may lack "blocks". A hint of any row lets all be tried
 
 
@@ -411,6 +414,8 @@ FAMILIES = (
         _like_wan(5120, alike={"Helios": "(?:self|cross)_attn_|add_k_proj"}),
         Rule("head.modulation beside cross-attention blocks", "head_modulation cross_attn"),
         makes="video",
+        # Its other norms have no weights. The original calls this one norm3, and diffusers norm2.
+        wiring=WiringRule(stated_norms=dict.fromkeys(("norm2", "norm3"), ("cross_attention", "before"))),
         sizes={1536: "1.3B", 3072: "5B", 5120: "14B"},
     ),
     _family(

@@ -22,12 +22,13 @@ import tokenizers
 import transformers
 import urllib3
 
+from tensordoc.knowledge.architectures import ARCHITECTURES
 from tensordoc.reading.formats.ggml_types import CACHE_TYPES
-from tensordoc.verdicts.loaders.runtimes import EMBEDDERS, GENERATORS
 
 from helpers.builders import PEBBLE, noise, ones, write_gguf, write_safetensors
 from helpers.hub_server import COMMIT, Handler, Server
 
+RUN_BY_LLAMA_CPP = {row.gguf for row in ARCHITECTURES if row.runs.llama_cpp}
 TOKENS = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), "▁pebble", "▁stone"]
 TOKENIZER = {
     "tokenizer.ggml.model": "llama",
@@ -325,7 +326,7 @@ def test_a_lora_for_llama_cpp(snippets):
 
 
 def test_llama_cpp_knows_every_architecture_that_gets_a_command():
-    for architecture in sorted(GENERATORS | EMBEDDERS):
+    for architecture in sorted(RUN_BY_LLAMA_CPP):
         write_gguf(Path("empty.gguf"), architecture=architecture)
         # Only for an architecture that it knows does it go on to look for settings.
         with pytest.raises(AssertionError, match=f"key not found in model: {architecture}.context_length"):

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tensordoc.analysis.blocks.layers import Layer
+from tensordoc.knowledge.design_rules import WiringRule
 
 # Every kind of sublayer, in the order in which a block runs them.
 KINDS = (
@@ -24,7 +25,9 @@ def holder_of(layer: Layer) -> str:
     return layer.module.partition(".")[0]
 
 
-def sublayers_of(layers: Sequence[Layer], mixes_by_convolution: bool) -> dict[str, list[Layer]]:
+def sublayers_of(
+    layers: Sequence[Layer], convention: WiringRule, mixes_by_convolution: bool
+) -> dict[str, list[Layer]]:
     """By kind and in order, without norms and modulation. Empty for a block that is not understood."""
     working = [layer for layer in layers if layer.area not in ("norm", "modulation")]
     kinds = dict(zip((layer.module for layer in working), map(_kind_of, working), strict=True))
@@ -40,7 +43,9 @@ def sublayers_of(layers: Sequence[Layer], mixes_by_convolution: bool) -> dict[st
     unexplained = 0
     for layer in working:
         kind, of_holder = kinds[layer.module], closed_by[holder_of(layer)]
-        if len(of_holder) == 1 and not _is_norm(holder_of(layer)):
+        if stated := convention.sublayers.get(holder_of(layer)):
+            found[stated].append(layer)
+        elif len(of_holder) == 1 and not _is_norm(holder_of(layer)):
             found[min(of_holder)].append(layer)
         elif _stands_for_its_area(layer, kind) and (kind != "convolution" or has_convolution):
             found[kind].append(layer)
@@ -61,16 +66,14 @@ def _kind_of(layer: Layer) -> str:
         return "per_layer_input"
     if kind != "network":
         return kind
-    if re.search("att(?:n|ention)$", holder_of(layer)) and layer.area in ("expert", "router"):
-        return "attention"  # JetMoE's attention has experts of its own.
     if re.search(FIRST_NETWORK, layer.module):
         return "first_network"
     return "token_mixing" if "token" in holder_of(layer) else kind
 
 
 def _is_norm(holder: str) -> bool:
-    """Some norms have a small network inside. DBRX keeps its attention in norm_attn_norm."""
-    return "norm" in holder and not holder.startswith("norm_attn")
+    """Some norms have a small network inside."""
+    return "norm" in holder
 
 
 def _stands_for_its_area(layer: Layer, kind: str) -> bool:

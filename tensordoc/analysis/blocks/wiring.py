@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from tensordoc.analysis.blocks.block import Branch, Step, Wiring
-from tensordoc.analysis.blocks.conventions import Convention, NormPlace
 from tensordoc.analysis.blocks.layers import Layer, in_area
 from tensordoc.analysis.blocks.sublayers import FIRST_NETWORK, holder_of, sublayers_of
+from tensordoc.knowledge.design_rules import NormPlace, WiringRule
 
 _Places = dict[tuple[str, NormPlace], list[str]]  # the names of norms, by sublayer and place
 
@@ -31,7 +31,7 @@ _PLACES: tuple[tuple[str, NormPlace | None], ...] = (
     (r"layer_norm$|(?:^|\.)(?:layernorm\d?|ln)$|_ln$", None),
     (r"", "before"),
 )
-_NUMBERED = r"(?:norm_attn_norm\.)?(?:layer_?norm|ln|norm|rms_norm)_?\d(?:\.norm)?|layer\.\d\.layer_norm"
+_NUMBERED = r"(?:layer_?norm|ln|norm|rms_norm)_?\d(?:\.norm)?|layer\.\d\.layer_norm"
 # A norm in a sublayer's own module is a part of it, unless it has one of these names.
 _AROUND_ITS_MODULE = (
     r"\.(?:layer_?norm\d?|ln|norm_\d|(?:\w*_attn|final)_layer_norm"
@@ -50,17 +50,17 @@ _PARALLEL_SIGNS = ("ln_mlp", "attn_norm_2")
 
 def wiring_of(
     layers: Sequence[Layer],
-    convention: Convention,
+    convention: WiringRule,
     mixes_by_convolution: bool = False,
     may_be_post_norm: bool = False,
 ) -> Wiring | None:
     """None for a block that is not understood. `may_be_post_norm` is for a stack that no final norm follows."""
     # Adapters are added to some blocks, and may stand anywhere in them.
     layers = [layer for layer in layers if "adapter" not in holder_of(layer)]
-    sublayers = sublayers_of(layers, mixes_by_convolution)
+    sublayers = sublayers_of(layers, convention, mixes_by_convolution)
     if not sublayers or convention.is_parallel is None:
         return None
-    outer = _outer_norms(layers, sublayers)
+    outer = _outer_norms(layers, sublayers, convention)
     kinds = list(sublayers)
     if convention.cross_attention_first:
         kinds.sort(key=lambda kind: kind != "cross_attention")
@@ -100,12 +100,15 @@ def _step(kinds: list[str], sublayers: Mapping[str, list[Layer]], places: _Place
     return Step(before=before, branches=branches, after_sum=norms(kinds[-1], "after_sum"))
 
 
-def _outer_norms(layers: Sequence[Layer], sublayers: dict[str, list[Layer]]) -> list[str]:
+def _outer_norms(layers: Sequence[Layer], sublayers: dict[str, list[Layer]], convention: WiringRule) -> list[str]:
     """The names of the norms on the block's own stream. The others, such as a query's, join their sublayers."""
     holders = {holder_of(layer): kind for kind, members in sublayers.items() for layer in members}
     outer = []
     for norm in in_area(layers, "norm"):
         name, kind = norm.module.lower(), holders.get(holder_of(norm))
+        if norm.module in convention.stated_norms:
+            outer.append(norm.module)
+            continue
         if norm.has("layer_scale") or not re.search("norm|ln", name):
             continue
         is_in_module = kind is not None and (kind == "recurrent" or not re.search(_AROUND_ITS_MODULE, name))
@@ -117,13 +120,16 @@ def _outer_norms(layers: Sequence[Layer], sublayers: dict[str, list[Layer]]) -> 
 
 
 def _sublayer_named(name: str, kinds: list[str]) -> str | None:
-    named = next((kind for pattern, kind in _SUBLAYERS if re.search(pattern, name)), None)
+    return _among(next((kind for pattern, kind in _SUBLAYERS if re.search(pattern, name)), None), kinds)
+
+
+def _among(named: str | None, kinds: list[str]) -> str | None:
     if named == "mixer":
         return next((kind for kind in kinds if kind not in ("first_network", "cross_attention")), None)
     return named if named in kinds else None
 
 
-def _place_by_signs(layers: Sequence[Layer], convention: Convention, may_be_post_norm: bool) -> NormPlace | None:
+def _place_by_signs(layers: Sequence[Layer], convention: WiringRule, may_be_post_norm: bool) -> NormPlace | None:
     """Of norms that are only numbered. They nearly always come first."""
     for pattern, place in _SIGNS:
         if any(re.search(pattern, layer.module) for layer in layers):
@@ -131,8 +137,10 @@ def _place_by_signs(layers: Sequence[Layer], convention: Convention, may_be_post
     return convention.norms or (None if may_be_post_norm else "before")
 
 
-def _place_norms(norms: list[str], kinds: list[str], convention: Convention, usual: NormPlace | None) -> _Places:
+def _place_norms(norms: list[str], kinds: list[str], convention: WiringRule, usual: NormPlace | None) -> _Places:
     places: _Places = defaultdict(list)
+    stated = {name: convention.stated_norms[name] for name in norms if name in convention.stated_norms}
+    norms = [name for name in norms if name not in stated]
     numbered = [name for name in norms if re.fullmatch(_NUMBERED, name.lower())]
     if usual == "after":
         numbered = sorted(norms, key=lambda name: "after" in name)
@@ -145,16 +153,18 @@ def _place_norms(norms: list[str], kinds: list[str], convention: Convention, usu
     if len(numbered) == len(kinds) and usual and not any(place == "before" for _, place in places):
         for kind, name in zip(kinds, numbered, strict=True):
             places[kind, usual].append(name)
-    elif len(norms) == len(numbered) == 1 and "cross_attention" in kinds:  # Wan's other norms have no weights.
-        places["cross_attention", "before"] = numbered
-    return _settled(places, kinds, convention)
+    for name, (sublayer, place) in stated.items():
+        if kind := _among(sublayer, kinds):
+            places[kind, place].append(name)
+    _settle(places, kinds, convention)
+    return places
 
 
-def _usual_spelling(name: str, convention: Convention) -> str:
-    return dict(convention.spellings).get(name, name).lower()
+def _usual_spelling(name: str, convention: WiringRule) -> str:
+    return convention.spellings.get(name, name).lower()
 
 
-def _settled(places: _Places, kinds: list[str], convention: Convention) -> _Places:
+def _settle(places: _Places, kinds: list[str], convention: WiringRule) -> None:
     """Some names mean one place or another, depending on the block's other norms."""
     has_before = [(kind, "before") in places for kind in kinds]
     # Llama's post_attention_layernorm opens the next sublayer. Gemma's does not, since that has its own.
@@ -162,18 +172,9 @@ def _settled(places: _Places, kinds: list[str], convention: Convention) -> _Plac
         between = [
             name
             for name in places.get((kind, "after"), ())
-            if "post_attention_" in _usual_spelling(name, convention)
+            if name not in convention.stated_norms and "post_attention_" in _usual_spelling(name, convention)
         ]
         if between and not any(has_before[position + 1 : position + 2]) and any(has_before[: position + 1]):
             places[kind, "after"] = [name for name in places[kind, "after"] if name not in between]
             following = "network" if kinds[position + 1] == "attention" else kinds[position + 1]
             places[following, "before"] = between
-    if all(has_before) and all((kind, "after_sum") in places for kind in kinds):  # Grok in GGUF, under BERT's names
-        return _moved(places, "after_sum", "after")
-    if not any(has_before) and places.get(("network", "after")) == ["post_mlp_layernorm"]:  # Jina, unlike OLMo 2
-        return _moved(places, "after", "after_sum")
-    return places
-
-
-def _moved(places: _Places, old: NormPlace, new: NormPlace) -> _Places:
-    return {(kind, new if place == old else place): names for (kind, place), names in places.items()}

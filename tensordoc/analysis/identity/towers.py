@@ -13,7 +13,7 @@ from tensordoc.analysis.metadata.config_sections import TowerSection
 from tensordoc.analysis.metadata.model_classes import class_traits, declared_model_classes
 from tensordoc.analysis.metadata.settings import Settings
 from tensordoc.analysis.structure.groups import Structure
-from tensordoc.knowledge.architectures import BY_GGUF_NAME, BY_MODEL_TYPE, Architecture
+from tensordoc.knowledge.architectures import Architecture
 from tensordoc.model import Finding, Tensor
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.stored import Array
@@ -223,6 +223,5 @@ def _measured_towers(checkpoint: Checkpoint, shapes: Shapes) -> list[Tower]:
 
 
 def architecture_of(settings: Settings) -> Architecture | None:
-    if settings.from_config:
-        return BY_MODEL_TYPE.get(settings.model_type.removesuffix("_text"))
-    return BY_GGUF_NAME.get(settings.model_type)
+    """Its row, if llama.cpp has the architecture. Only such rows describe a model's cache and its usual tensors."""
+    return settings.row if settings.row.gguf else None

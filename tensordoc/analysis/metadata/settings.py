@@ -14,6 +14,7 @@ from tensordoc.analysis.metadata.config_sections import (
     object_at,
     sections_of,
 )
+from tensordoc.knowledge.architectures import architecture_row
 from tensordoc.knowledge.spellings import SETTINGS
 from tensordoc.knowledge.value_types import as_count
 from tensordoc.model import Finding
@@ -24,12 +25,6 @@ from tensordoc.reading.stored import Array
 _INHERITED = ("vocab_size", "context_length", "is_encoder_decoder")
 # A list of these must have an item for each layer. Other lists may be by stage or by modality.
 _BY_LAYER = ("attention.head_count_kv", "expert_used_count")
-# RoBERTa and its kin number their positions from after the padding token's id, so 514 rows hold 512 tokens.
-_POSITIONS_AFTER_PADDING = (
-    *("roberta", "roberta-prelayernorm", "xlm-roberta", "xlm-roberta-xl", "camembert", "data2vec-text", "xmod"),
-    *("ibert", "longformer", "luke", "mpnet", "markuplm", "layoutlmv3", "lilt", "esm"),
-    *("altclip_text_model", "bridgetower_text_model", "clap_text_model"),
-)
 
 
 class _Written(NamedTuple):
@@ -58,6 +53,7 @@ class Settings:
             self.architecture = _declared(self.config if is_language_model else checkpoint.config)
             self.model_type = _declared(self.config)  # of this tower, where the architecture is the whole model's
 
+        self.row = architecture_row(self.model_type, self.from_config)
         self._values: dict[str, Any] = {}
         self.unusable: dict[str, Finding] = {}
         if checkpoint.config or not self.from_config:
@@ -71,7 +67,7 @@ class Settings:
         self._values |= {key: SETTINGS[key].type.read(value) for key, value in self.from_shapes.items()}
 
     def _longest_input(self, positions: int) -> int:
-        if self.from_config and self.model_type in _POSITIONS_AFTER_PADDING:
+        if self.from_config and self.row.counts_positions_from_padding:
             padding = as_count(self.config.get("pad_token_id"))
             unused = 2 if padding is None else padding + 1
             return positions - unused if unused < positions else positions

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tensordoc.analysis.blocks.conventions import Convention
 from tensordoc.analysis.blocks.layers import kernels_in
 from tensordoc.analysis.network.opened import OpenBlock
 from tensordoc.analysis.network.tree import Submodule, named, size_of, without
 from tensordoc.knowledge import module_names as names
+from tensordoc.knowledge.design_rules import WiringRule
 from tensordoc.knowledge.places import BODIES, FINAL_NORMS, INPUT_NORMS, PLACE_NAMES, Place
 
 Placed = dict[Place, list[Submodule]]
@@ -158,7 +158,7 @@ def _late_convolutions(stem: Sequence[Submodule]) -> list[Submodule]:
     return []
 
 
-def settle_by_blocks(placed: Placed, blocks: Sequence[OpenBlock], convention: Convention) -> None:
+def settle_by_blocks(placed: Placed, blocks: Sequence[OpenBlock], convention: WiringRule) -> None:
     """A name may mislead, so the width and the wiring of the opened blocks have the last word."""
     first, final = _norms_at_the_ends(placed, blocks, convention)
     width = blocks[0].block.width if blocks else None
@@ -169,7 +169,7 @@ def settle_by_blocks(placed: Placed, blocks: Sequence[OpenBlock], convention: Co
 
 
 def _norms_at_the_ends(
-    placed: Placed, blocks: Sequence[OpenBlock], convention: Convention
+    placed: Placed, blocks: Sequence[OpenBlock], convention: WiringRule
 ) -> tuple[list[Submodule], list[Submodule]]:
     """Those before the blocks, and those after them."""
     steps = [step for block in blocks for step in block.wiring.steps]

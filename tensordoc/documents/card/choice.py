@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensordoc.documents.card.entries import CardEntry
-from tensordoc.verdicts.loaders.llama_cpp import writes_text
+from tensordoc.verdicts.loaders.llama_cpp import runs_as_generator
 from tensordoc.verdicts.memory.offload import Offload, Placement, headroom
 
 _GIB = 2**30
@@ -45,7 +45,13 @@ def choose(entries: Sequence[CardEntry]) -> Choice:
 def with_experts_on_cpu(entry: CardEntry, context: int | None) -> dict[int, Placement]:
     """By the gibibytes of each graphics card that is too small for a whole mixture of experts, but runs it."""
     memory, analysis = entry.report.memory, entry.report.analysis
-    if not memory or not context or entry.needed_bytes is None or entry.may_not_load or not writes_text(analysis):
+    if (
+        not memory
+        or not context
+        or entry.needed_bytes is None
+        or entry.may_not_load
+        or not runs_as_generator(analysis)
+    ):
         return {}
     memory = memory._replace(chosen=memory.demand.at(context, memory.cache_type))
     offload = Offload(memory, analysis.structure, analysis.design.main.stack)

@@ -8,7 +8,6 @@ from tensordoc.documents.card.diffusers_snippet import diffusers_step
 from tensordoc.documents.card.downloads import Published, UsageStep, download_steps
 from tensordoc.documents.card.peft_snippet import peft_step
 from tensordoc.documents.card.snippets import PLACEHOLDER, introduction
-from tensordoc.verdicts.loaders.runtimes import GENERATORS
 
 
 def steps_to_load(file: Published) -> list[UsageStep]:
@@ -29,7 +28,11 @@ def _shell_step(text: str, file: Published, command: list[str]) -> UsageStep:
 def _llama_cpp(file: Published) -> UsageStep | None:
     checkpoint = file.entry.report.checkpoint
     is_lora = (checkpoint.text("general.type"), checkpoint.text("adapter.type")) == ("adapter", "lora")
-    if not (checkpoint.traits.has_ggml_types and is_lora and checkpoint.text("general.architecture") in GENERATORS):
+    if not (
+        checkpoint.traits.has_ggml_types
+        and is_lora
+        and file.entry.report.analysis.settings.row.runs.llama_cpp == "generates"
+    ):
         return None
     if "," in file.local_path:  # --lora takes a list.
         return None

@@ -11,8 +11,7 @@ from tensordoc.documents.card.entries import CardEntry
 from tensordoc.documents.report.report import Report
 from tensordoc.reading.formats.ggml_types import RECIPES
 from tensordoc.reading.sources.base import without_shard_number
-from tensordoc.verdicts.loaders.llama_cpp import embeds_text, has_readable_types, writes_text
-from tensordoc.verdicts.loaders.runtimes import RUN_BY_OLLAMA
+from tensordoc.verdicts.loaders.llama_cpp import has_readable_types, runs_as_embedder, runs_as_generator
 
 _DEFAULT_LABEL = "Q4_K_M"  # what llama.cpp and Ollama fetch when they are given no other
 _OLLAMA_TAG = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}"
@@ -49,7 +48,7 @@ def steps_to_run(
         text += ". Keep the parts in one folder, and name the first"
     yield UsageStep(f"{text}:", "\n".join([*downloads, shlex.join([program, "-m", model.local_path, *options])]))
     # Ollama takes a separate projector for some architectures only, and stops on the others.
-    if is_generator and not projector and entry.report.analysis.settings.architecture in RUN_BY_OLLAMA:
+    if is_generator and not projector and entry.report.analysis.settings.row.runs.ollama:
         yield _ollama(model, everything)
 
 
@@ -57,9 +56,9 @@ def _llama_cpp(report: Report) -> list[str]:
     """The program and its options, or nothing for a file that llama.cpp is not known to run."""
     if not report.checkpoint.text("tokenizer.ggml.model"):
         return []
-    if embeds_text(report.analysis):
+    if runs_as_embedder(report.analysis):
         return ["llama-embedding", "-p", "Hello, world"]
-    if not writes_text(report.analysis):
+    if not runs_as_generator(report.analysis):
         return []
     if report.checkpoint.chat_templates:
         return ["llama-cli", *_chat_options(report)]

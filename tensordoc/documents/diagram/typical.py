@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tensordoc.analysis.blocks.conventions import Convention
 from tensordoc.analysis.blocks.layers import Layer, parameters_of
 from tensordoc.analysis.blocks.measured import measure
 from tensordoc.analysis.blocks.wiring import wiring_of
@@ -13,6 +12,7 @@ from tensordoc.analysis.network.tree import Submodule
 from tensordoc.analysis.structure.english import uncapitalised
 from tensordoc.documents.diagram import boxes
 from tensordoc.documents.diagram.panels import Panel
+from tensordoc.knowledge.design_rules import WiringRule
 from tensordoc.render.drawing.graph import Flow, Node, chain, framed, port, residual
 
 
@@ -22,7 +22,7 @@ class Typical(NamedTuple):
     layers: list[Layer]
 
 
-def typical_block(blocks: Sequence[Submodule], stage: str, convention: Convention) -> Typical | None:
+def typical_block(blocks: Sequence[Submodule], stage: str, convention: WiringRule) -> Typical | None:
     """Never a stage's first block, which may change the size and have no residual path."""
     if len(blocks) < 2:
         return None
@@ -37,7 +37,7 @@ def typical_block(blocks: Sequence[Submodule], stage: str, convention: Conventio
     return Typical(name, figure, layers)
 
 
-def _of_transformer(layers: list[Layer], convention: Convention) -> tuple[str, Flow] | None:
+def _of_transformer(layers: list[Layer], convention: WiringRule) -> tuple[str, Flow] | None:
     wiring = wiring_of(layers, convention)
     if wiring is None or len(wiring.steps) < 2:
         return None

@@ -195,13 +195,13 @@ class Report(ShownInNotebooks):
         return memory
 
     def _judge_budget(self, budget: int, loaded: Totals) -> "Budget":
-        from tensordoc.verdicts.loaders.llama_cpp import server_command, writes_text
+        from tensordoc.verdicts.loaders.llama_cpp import runs_as_generator, server_command
         from tensordoc.verdicts.memory.budget import judge_budget, server_options
         from tensordoc.verdicts.memory.offload import Offload
 
         offload = self.memory and Offload(self.memory, self.analysis.structure, self.analysis.design.main.stack)
         judged = judge_budget(budget, offload, loaded, self.kind, is_damaged(self.warnings))
-        is_runnable = writes_text(self.analysis) and not may_not_load(self.warnings)
+        is_runnable = runs_as_generator(self.analysis) and not may_not_load(self.warnings)
         if not offload or judged.system_bytes is None or not is_runnable:
             return judged
         command = server_command(self.checkpoint, server_options(budget, offload), self.options.redact)

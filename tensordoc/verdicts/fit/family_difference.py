@@ -43,4 +43,4 @@ def _made_for(adapter: Analysis) -> Architecture | None:
     if adapter.has_llama_cpp_names:
         return adapter.design.architecture
     model_type = PeftConfig(adapter.checkpoint.adapter_config).model_type
-    return next((row for row in ARCHITECTURES if model_type in row.configs.split()), None)
+    return next((row for row in ARCHITECTURES if row.gguf and model_type in row.configs.split()), None)

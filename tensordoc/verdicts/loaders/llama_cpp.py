@@ -11,8 +11,8 @@ from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.formats.ggml_types import GGML_TYPES_BY_NAME
 from tensordoc.reading.sources.base import LEAVES_FOLDER
 from tensordoc.reading.sources.local import LocalFile
-from tensordoc.verdicts.loaders.runtimes import EMBEDDERS, GENERATORS, UNREADABLE_TYPES
 
+UNREADABLE_TYPES = ("Q2_0", "F8_E4M3")  # They are newer than b9222.
 _POOLINGS = (1, 2, 3)  # the mean, the first token and the last. With 4, a model ranks texts.
 
 
@@ -34,17 +34,17 @@ def server_command(checkpoint: Checkpoint, options: Sequence[str], redact: bool)
     return ServerCommand(pasteable=line(path), publishable=line(os.path.basename(path) if is_private else path))
 
 
-def writes_text(analysis: Analysis) -> bool:
+def runs_as_generator(analysis: Analysis) -> bool:
     values, architecture = analysis.checkpoint.values, analysis.settings.architecture
     if values.get(f"{architecture}.pooling_type") or values.get(f"{architecture}.attention.causal") is False:
         return False
-    return architecture in GENERATORS and _is_loadable(analysis)
+    return analysis.settings.row.runs.llama_cpp == "generates" and _is_loadable(analysis)
 
 
-def embeds_text(analysis: Analysis) -> bool:
+def runs_as_embedder(analysis: Analysis) -> bool:
     architecture = analysis.settings.architecture
     pooling = analysis.checkpoint.values.get(f"{architecture}.pooling_type")
-    return pooling in _POOLINGS and architecture in GENERATORS | EMBEDDERS and _is_loadable(analysis)
+    return pooling in _POOLINGS and analysis.settings.row.runs.llama_cpp is not None and _is_loadable(analysis)
 
 
 def has_readable_types(analysis: Analysis) -> bool:

@@ -4,7 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from tensordoc.knowledge import namings
 from tensordoc.knowledge.design_rules import WiringRule
+from tensordoc.knowledge.namings import LayerNaming, LoraForm
 
 
 class Width(NamedTuple):
@@ -36,6 +38,8 @@ class FamilyRow(NamedTuple):
     makes: str = "images"  # or "video"; empty where its models differ in that
     sizes: Mapping[int, str] = {}  # what its models are called, by their width
     wiring: WiringRule | None = None
+    namings: tuple[LayerNaming, ...] = ()  # of its layers, other than diffusers'
+    loras: tuple[LoraForm, ...] = ()  # that its pipeline in diffusers loads whole
     hints: str = ""  # words in its names, where they may lack "blocks". A hint of any row lets all be tried
 
 
@@ -185,6 +189,8 @@ FAMILIES = (
         ),
         classes=_HUNYUAN_CLASSES,
         makes="video",
+        namings=(namings.FLUX_DOUBLE, namings.FLUX_SINGLE, namings.HUNYUAN_REFINER),
+        loras=namings.TRANSFORMER_LORAS,
     ),
     _family(
         "Chroma",
@@ -192,6 +198,7 @@ FAMILIES = (
         declared="(?:flux1)?chroma",
         variant_of="Flux.1",
         blocks_of="Flux.1",
+        namings=(namings.FLUX_DOUBLE, namings.FLUX_SINGLE),
     ),
     _family(
         "Flux.3",
@@ -216,6 +223,8 @@ FAMILIES = (
             stem="stream_modulation",
         ),
         _wide(_FLUX_BLOCKS, _FLUX, 4096, 6144, stem="stream_modulation"),
+        namings=(namings.FLUX_DOUBLE, namings.FLUX_SINGLE, namings.FLUX_2_FEED_FORWARD),
+        loras=namings.TRANSFORMER_LORAS,
     ),
     _family(
         "Ovis-Image",
@@ -241,6 +250,8 @@ FAMILIES = (
             alike=_LIKE_FLUX_1,
         ),
         declared="flux(?:1|kontext|dev|schnell|transformer)",
+        namings=(namings.FLUX_DOUBLE, namings.FLUX_SINGLE),
+        loras=namings.FLUX_LORAS,
     ),
     _family(
         "HiDream-I1",
@@ -260,18 +271,24 @@ FAMILIES = (
         _wide(_JOINT, "attn_add_k_proj", 2432, lacks=_FLUX, stem="time_text_embed"),
         variant_of="SD3",
         blocks_of="SD3",
+        namings=(namings.SD3_JOINT,),
+        loras=namings.TRANSFORMER_LORAS,
     ),
     _family(
         "SD3.5 Medium",
         Rule("joint blocks with a second self-attention", r"joint_blocks_\d+_x_block_attn2"),
         variant_of="SD3",
         blocks_of="SD3",
+        namings=(namings.SD3_JOINT,),
+        loras=namings.TRANSFORMER_LORAS,
     ),
     _family(
         "SD3",
         Rule("joint blocks with image and context halves", r"joint_blocks_\d+_(?:x|context)_block"),
         _wide(_JOINT, "attn_add_k_proj", 1536, lacks=_FLUX, stem="time_text_embed"),
         declared="sd3|stablediffusionv?3",
+        namings=(namings.SD3_JOINT,),
+        loras=namings.TRANSFORMER_LORAS,
     ),
     _family(
         "Qwen-Image 2.1",
@@ -292,6 +309,7 @@ FAMILIES = (
             lacks=_FLUX,
             stem="txt_norm",
         ),
+        loras=namings.QWEN_IMAGE_LORAS,
     ),
     _family(
         "Krea 2",
@@ -315,9 +333,14 @@ FAMILIES = (
         Rule("refiners and learned padding tokens", "noise_refiner cap_pad_token"),
         classes="ZImage",
         hints="_refiner attention_to_ attention_qkv attn_to_",
+        namings=(namings.NEXT_DIT,),
+        loras=namings.Z_IMAGE_LORAS,
     ),
     _family(
-        "Lumina 2", _wide(_ONE_STREAM, _NEXT_DIT, 2304, stem="cap_embedder|time_caption_embed"), declared="lumina"
+        "Lumina 2",
+        _wide(_ONE_STREAM, _NEXT_DIT, 2304, stem="cap_embedder|time_caption_embed"),
+        declared="lumina",
+        namings=(namings.NEXT_DIT,),
     ),
     _family("OmniGen2", _wide(_ONE_STREAM, _NEXT_DIT, 2520, stem="ref_image")),
     _family("Ideogram 4", _wide(_ONE_STREAM, _NEXT_DIT, 4608, stem="llm_cond")),
@@ -332,6 +355,7 @@ FAMILIES = (
         declared="anima(?!t)",  # not AnimateDiff
         classes="Anima|Cosmos",
         blocks_of="Cosmos",
+        namings=(namings.COSMOS,),
     ),
     _family(
         "Anima or Cosmos",
@@ -355,6 +379,7 @@ FAMILIES = (
             stem="patch_embed|x_embedder",
         ),
         makes="",
+        namings=(namings.COSMOS,),
     ),
     _family(
         "LTX-2",
@@ -376,6 +401,7 @@ FAMILIES = (
         declared="ltxv",
         makes="video",
         classes=_LTX_CLASSES,
+        loras=namings.TRANSFORMER_LORAS,
     ),
     _family(
         "LTX-2 or LTX-Video 13B",
@@ -417,6 +443,8 @@ FAMILIES = (
         # Its other norms have no weights. The original calls this one norm3, and diffusers norm2.
         wiring=WiringRule(stated_norms=dict.fromkeys(("norm2", "norm3"), ("cross_attention", "before"))),
         sizes={1536: "1.3B", 3072: "5B", 5120: "14B"},
+        namings=(namings.WAN_BLOCKS, namings.WAN_EMBEDDINGS, namings.WAN_ENDS),
+        loras=namings.WAN_LORAS,
     ),
     _family(
         "SDXL",
@@ -432,6 +460,7 @@ FAMILIES = (
         declared="sdxl|stablediffusionxl",
         classes=_SD_CLASSES,
         hints="mid_block middle_block clip_l emb_params < string_to_param to_k_ip",
+        loras=namings.SDXL_LORAS,
     ),
     _family("SDXL Refiner", _unet(1280, "transformer_blocks_3"), classes=_SD_CLASSES, variant_of="SDXL"),
     _family(
@@ -441,8 +470,16 @@ FAMILIES = (
         _ip_adapter(768),
         declared="sdv?1|stablediffusionv1",
         classes=_SD_CLASSES,
+        loras=namings.SD_LORAS,
     ),
-    _family("SD2.x", _unet(1024), _embedding(1024), declared="sdv?2|stablediffusionv2", classes=_SD_CLASSES),
+    _family(
+        "SD2.x",
+        _unet(1024),
+        _embedding(1024),
+        declared="sdv?2|stablediffusionv2",
+        classes=_SD_CLASSES,
+        loras=namings.SD_LORAS,
+    ),
     # No rule tells these by their tensors.
     _family("LTX-Video 13B", variant_of="LTX-Video", blocks_of="LTX-Video", makes="video"),
     _family("HiDream-O1"),

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tensordoc.knowledge.layer_shapes import Shape, of_weight
-from tensordoc.knowledge.tensor_parts import Suffix, Suffixes, labelled, spelled
+from tensordoc.knowledge.tensor_parts import Suffix, Suffixes, labelled, spelled_as
 
 PartShapes = Mapping[str, tuple[int, ...]]  # the shapes of one module's tensors, outermost first
 
@@ -88,14 +88,14 @@ def _like(part: str) -> Callable[[PartShapes], Shape]:
 def _lora_factor(part: str, letter: str) -> dict[str, Suffix]:
     spellings = (f"lora_{part}", f"lora_{letter}", f"lora.{part}", f"lora_linear_layer.{part}")
     others = (f"lora_embedding_{letter}", f"lora_{letter}", f"weight.lora_{letter.lower()}")
-    return spelled(part, f"LoRA {part.title()} (W)", *(f"{spelling}.weight" for spelling in spellings), *others)
+    return spelled_as(part, f"LoRA {part.title()} (W)", *(f"{spelling}.weight" for spelling in spellings), *others)
 
 
 # The first form that fits a module wins.
 ALGORITHMS = (
     Algorithm(
         "AdaLoRA",
-        spelled("singular_values", "AdaLoRA Singular Values", "lora_E"),
+        spelled_as("singular_values", "AdaLoRA Singular Values", "lora_E"),
         {"singular_values down up": _lora},
         declared_as="ADALORA",
         rank_from=(("down", 0),),
@@ -112,11 +112,11 @@ ALGORITHMS = (
         "LoRA",
         _lora_factor("down", "A")
         | _lora_factor("up", "B")
-        | spelled("mlx_down", "LoRA Down (W)", "lora_a")
-        | spelled("mlx_up", "LoRA Up (W)", "lora_b")
-        | spelled("up_bias", "LoRA Up (B)", "lora_B.bias", "lora_up.bias")
-        | spelled("mid", "LoRA Tucker Core (W)", "lora_mid.weight")
-        | spelled(
+        | spelled_as("mlx_down", "LoRA Down (W)", "lora_a")
+        | spelled_as("mlx_up", "LoRA Up (W)", "lora_b")
+        | spelled_as("up_bias", "LoRA Up (B)", "lora_B.bias", "lora_up.bias")
+        | spelled_as("mid", "LoRA Tucker Core (W)", "lora_mid.weight")
+        | spelled_as(
             "magnitude", "DoRA Magnitude", "dora_scale", "lora_magnitude_vector", "lora_magnitude_vector.weight"
         ),
         {"down": _lora, "up": _lora, "mlx_down mlx_up": _mlx},
@@ -171,8 +171,8 @@ ALGORITHMS = (
     ),
     Algorithm(
         "OFT",
-        spelled("oft_blocks", "OFT Rotation Blocks", "oft_blocks", "oft_r")
-        | spelled("oft_R", "OFT Rotation Blocks", "oft_R.weight"),
+        spelled_as("oft_blocks", "OFT Rotation Blocks", "oft_blocks", "oft_r")
+        | spelled_as("oft_R", "OFT Rotation Blocks", "oft_R.weight"),
         {"oft_blocks": _rotations, "oft_R": _rotations},
         declared_as="OFT diag-oft",
         either_way="oft_blocks",

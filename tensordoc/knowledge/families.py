@@ -199,6 +199,7 @@ FAMILIES = (
         variant_of="Flux.1",
         blocks_of="Flux.1",
         namings=(namings.FLUX_DOUBLE, namings.FLUX_SINGLE),
+        loras=namings.TRANSFORMER_LORAS,
     ),
     _family(
         "Flux.3",

@@ -1,7 +1,7 @@
 """Other names for the same layers, and the forms of LoRA that diffusers reads. A family's row lists its own.
 
-Every naming is translated to one spelling, which is mostly diffusers'. Its names are flat, with underscores for dots,
-since kohya's cannot be turned back.
+Every naming is translated to one spelling, which is mostly diffusers'. Its names are flat, with underscores for
+dots, since kohya's cannot be turned back.
 """
 
 from collections.abc import Mapping

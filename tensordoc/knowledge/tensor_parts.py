@@ -12,7 +12,7 @@ class Suffix(NamedTuple):
 Suffixes = Mapping[str, Suffix]  # by spelling
 
 
-def spelled(part: str, label: str, *spellings: str) -> dict[str, Suffix]:
+def spelled_as(part: str, label: str, *spellings: str) -> dict[str, Suffix]:
     return dict.fromkeys(spellings or (part,), Suffix(part, label))
 
 

@@ -6,9 +6,9 @@ from collections.abc import Container
 from typing import Any, NamedTuple
 
 from tensordoc.analysis.adapters.peft_config import PeftConfig
-from tensordoc.analysis.metadata.embedded_json import as_object, embedded_object
 from tensordoc.analysis.structure.groups import Module
 from tensordoc.analysis.structure.suffixes import peft_type_of
+from tensordoc.embedded_json import as_object, embedded_object
 from tensordoc.knowledge.algorithms import Algorithm, PartShapes, form_of
 from tensordoc.knowledge.wrappers import PEFT_PREFIX, PEFT_ROOT
 from tensordoc.model import TinyValues

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tensordoc import wording
-from tensordoc.analysis.metadata.embedded_json import as_object
+from tensordoc.embedded_json import as_object
 from tensordoc.knowledge.algorithms import ALGORITHMS
 from tensordoc.knowledge.wrappers import PEFT_PREFIX
 

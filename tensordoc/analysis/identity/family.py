@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.analysis.metadata.embedded_json import as_object, embedded_object
-from tensordoc.analysis.sizes.schemes.clues import INTEGER_TYPES
 from tensordoc.analysis.structure.groups import Structure
+from tensordoc.embedded_json import as_object, embedded_object
 from tensordoc.knowledge.algorithms import ALGORITHMS, adapted_shape
 from tensordoc.knowledge.families import FAMILIES, FamilyRow, Rule, Width, family_row, squeezed
 from tensordoc.model import Finding
 from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.reading.formats.plain_types import INTEGER_TYPES
 
 
 class Family(NamedTuple):

@@ -10,8 +10,8 @@ from tensordoc.analysis.identity.family import Family
 from tensordoc.analysis.identity.hyperparameters import Hyperparameters
 from tensordoc.analysis.identity.layer_lookup import LayerLookup
 from tensordoc.analysis.metadata.classes import Classes, declared_classes
-from tensordoc.analysis.metadata.embedded_json import as_object
 from tensordoc.analysis.metadata.model_classes import all_model_classes, declared_model_classes
+from tensordoc.embedded_json import as_object
 from tensordoc.knowledge.families import family_row
 from tensordoc.knowledge.heads import HEADS_BY_PURPOSE, Head
 from tensordoc.knowledge.text_tables import table_lines

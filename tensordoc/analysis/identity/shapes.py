@@ -6,10 +6,10 @@ from functools import cached_property
 
 from tensordoc.analysis.blocks.layers import Counts
 from tensordoc.analysis.identity.stack import Stack
-from tensordoc.analysis.sizes.schemes.clues import INTEGER_TYPES
 from tensordoc.analysis.structure.groups import Series, Structure
 from tensordoc.model import Tensor
 from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.reading.formats.plain_types import INTEGER_TYPES
 
 _MIXING = {"attention", "recurrent", "parallel"}
 _BESIDE_THE_LANGUAGE_MODEL = ("vision", "audio", "projector", "vae", "audio_vae", "vocoder", "ema")

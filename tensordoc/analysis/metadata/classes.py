@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from tensordoc.analysis.metadata.embedded_json import parse_embedded
+from tensordoc.embedded_json import parse_embedded
 from tensordoc.knowledge.value_types import as_count
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.stored import Array

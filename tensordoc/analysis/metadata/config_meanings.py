@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from tensordoc.analysis.metadata.embedded_json import as_object
+from tensordoc.embedded_json import as_object
 
 Config = Mapping[str, Any]
 

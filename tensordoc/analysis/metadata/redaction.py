@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from tensordoc import limits, wording
 from tensordoc.analysis.metadata import paths, secrets
-from tensordoc.analysis.metadata.embedded_json import parse_embedded
 from tensordoc.distinct import distinct
+from tensordoc.embedded_json import parse_embedded
 from tensordoc.model import Finding, Graph, MetadataEntry, Tensor
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.stored import Array

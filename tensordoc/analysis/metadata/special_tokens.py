@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from tensordoc.analysis.metadata.embedded_json import as_object
 from tensordoc.analysis.metadata.settings import Settings
+from tensordoc.embedded_json import as_object
 from tensordoc.knowledge.value_types import as_count
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.formats.gguf_values import read_item

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NamedTuple
 
-from tensordoc.analysis.metadata.embedded_json import as_object
+from tensordoc.embedded_json import as_object
 from tensordoc.errors import TensordocError
 from tensordoc.knowledge.value_types import COUNTS, as_count
 from tensordoc.reading.checkpoint import Checkpoint

@@ -2,21 +2,25 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from tensordoc import wording
-from tensordoc.analysis.metadata.embedded_json import as_object, embedded_object
-from tensordoc.analysis.sizes.schemes import libraries, named, suffixed
-from tensordoc.analysis.sizes.schemes.clues import UNKNOWN_SCHEME, Clues, Unpacked, damaged
-from tensordoc.analysis.sizes.schemes.unrecognised import unrecognised
+from tensordoc.analysis.sizes.unrecognised import unrecognised
 from tensordoc.analysis.structure.groups import Structure
-from tensordoc.analysis.structure.suffixes import BESIDE_QUANTISED, QUANTISATION_DATA, STATISTICS
+from tensordoc.analysis.structure.suffixes import STATISTICS
+from tensordoc.embedded_json import as_object, embedded_object
+from tensordoc.knowledge.layer_shapes import Shape
+from tensordoc.knowledge.packings.clues import UNKNOWN_SCHEME, Clues, PackingRow, Unpacked, damaged
+from tensordoc.knowledge.packings.table import DATA_PARTS, MAYBE_DATA_PARTS, PACKINGS, WEIGHT_PARTS
+from tensordoc.knowledge.packings.under_weight import GGUF_ROW
 from tensordoc.model import Finding, Tensor, TinyValues
 from tensordoc.reading.checkpoint import Checkpoint
 
-_NEVER_PARAMETERS = {suffix.part for suffix in (QUANTISATION_DATA | STATISTICS).values()}
-_NO_PARAMETERS_IF_PACKED = _NEVER_PARAMETERS | BESIDE_QUANTISED
+_NEVER_PARAMETERS = DATA_PARTS | {suffix.part for suffix in STATISTICS.values()}
+_NO_PARAMETERS_IF_PACKED = _NEVER_PARAMETERS | MAYBE_DATA_PARTS
+_SIGNS_OF_PACKING = _NO_PARAMETERS_IF_PACKED | (WEIGHT_PARTS - {"weight"})
 _LOOSE_SCALES = (".k_scale", ".v_scale", ".kv_scale", ".q_scale", ".prob_scale", "_proj_scale")
 
 
@@ -28,7 +32,7 @@ class Packing(NamedTuple):
     scheme: str | None
     parameters: dict[int, int | None]  # by tensor id, where it differs from the elements; None is unknown
     notes: list[Finding]
-    packed_by_row: frozenset[int] = frozenset()  # the ids of the tensors whose rows are packed together
+    shapes: Mapping[int, Shape] = {}  # by the id of each packed tensor, the layer that it holds
     uses: Mapping[int, Use] = {}  # by tensor id, for those that are neither weights nor scales
     spare_bytes: int = 0  # of the buffers, the copies and the state of training, which are no weights
 
@@ -38,27 +42,6 @@ class Packing(NamedTuple):
     def parameters_in(self, tensors: Iterable[Tensor]) -> int:
         """A tensor whose number of parameters is unknown adds nothing."""
         return sum(self.parameters.get(tensor.id, tensor.elements) or 0 for tensor in tensors)
-
-
-def _qweight(clues: Clues, weight: Tensor) -> Unpacked:
-    return libraries.nunchaku(clues, weight) if clues.get("wscales") else suffixed.gptq_or_awq(clues, weight)
-
-
-_Rule = Callable[[Clues, Tensor], Unpacked | None]
-# By the part that holds the weights. The first that a module has is used.
-_RULES: dict[str, _Rule] = {
-    "qweight": _qweight,
-    "weight_packed": suffixed.compressed_tensors,
-    "trellis": suffixed.exl3,
-    "q_weight": suffixed.exl2,
-    "blocks": suffixed.mxfp4_blocks,
-    "W_q": libraries.hqq,
-    "qdata": libraries.torchao,
-    "quanto_bytes": libraries.quanto_bytes,
-    "quanto_packed": libraries.quanto_packed,
-    "weight": named.named_weight,
-}
-_SIGNS_OF_PACKING = _NO_PARAMETERS_IF_PACKED | (_RULES.keys() - {"weight"})
 
 
 def unpack(checkpoint: Checkpoint, structure: Structure, tiny_values: TinyValues) -> Packing:
@@ -84,15 +67,31 @@ def _apply_rules(
     outcomes: dict[Tensor, Unpacked] = {}
     scales: set[int] = set()
     may_be_packed = settings or not _SIGNS_OF_PACKING.isdisjoint(structure.parts)
+    rows = [GGUF_ROW] if checkpoint.traits.has_ggml_types else PACKINGS
+    holders = [(row, part) for row in rows for part in {suffix.part for suffix in row.weights.values()}]
+    metadata = partial(_own_metadata, checkpoint)
     for module in structure.modules if may_be_packed else ():
-        held = next((part for part in _RULES if part in module.parts), None)
-        clues = Clues(checkpoint=checkpoint, module=module, settings=settings, tiny_values=tiny_values)
-        left_out = _NEVER_PARAMETERS
-        if held and (unpacked := _RULES[held](clues, module.parts[held])):
-            outcomes[module.parts[held]] = _checked(unpacked, module.parts[held])
-            left_out = _NO_PARAMETERS_IF_PACKED
+        clues = Clues(module.name, module.parts, module.meaning.area == "expert", metadata, settings, tiny_values)
+        found = _first_that_fits(holders, clues)
+        outcomes.update(found)
+        left_out = _NO_PARAMETERS_IF_PACKED if found else _NEVER_PARAMETERS
         scales.update(tensor.id for part, tensor in module.parts.items() if part in left_out)
     return outcomes, scales
+
+
+def _first_that_fits(holders: Sequence[tuple[PackingRow, str]], clues: Clues) -> dict[Tensor, Unpacked]:
+    """Each row comes with the part that holds its weights."""
+    for row, part in holders:
+        weight = clues.parts.get(part)
+        if weight and (unpacked := row.unpack(clues, weight)):
+            checked = _checked(unpacked, weight)
+            return {weight: checked._replace(shape=row.true_shape(clues, weight, checked.parameters))}
+    return {}
+
+
+def _own_metadata(checkpoint: Checkpoint, tensor: Tensor, key: str) -> str:
+    own = (str(entry.value) for entry in checkpoint.files[tensor.file].own_metadata if entry.key == key)
+    return next(own, "") or checkpoint.text(key)
 
 
 def _stacked_fp8_experts(checkpoint: Checkpoint, structure: Structure) -> dict[Tensor, Unpacked]:
@@ -123,7 +122,7 @@ def _packing(
         scheme=scheme,
         parameters=dict.fromkeys(scales, 0) | counts,
         notes=_notes(checkpoint, scheme, outcomes),
-        packed_by_row=frozenset(weight.id for weight, unpacked in outcomes.items() if unpacked.packs_rows),
+        shapes={weight.id: unpacked.shape for weight, unpacked in outcomes.items() if unpacked.shape is not None},
     )
 
 

@@ -7,9 +7,9 @@ import re
 from typing import NamedTuple
 
 from tensordoc.analysis.identity.naming import declared_base
-from tensordoc.analysis.metadata.embedded_json import as_object
 from tensordoc.documents.card.downloads import Published, UsageStep
 from tensordoc.documents.card.snippets import PLACEHOLDER, introduction, literal
+from tensordoc.embedded_json import as_object
 from tensordoc.reading.checkpoint import Checkpoint
 
 _FILE_NAMES = ("adapter_model.safetensors", "adapter_model.bin")  # PEFT looks for no other.

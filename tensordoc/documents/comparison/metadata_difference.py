@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tensordoc.analysis.metadata import config_meanings
-from tensordoc.analysis.metadata.embedded_json import embedded_object
 from tensordoc.analysis.metadata.redaction import redact_value
 from tensordoc.documents.comparison.changes import MetadataChange, entry_changes
 from tensordoc.documents.comparison.tokenizer_json import Tokenizer, table_changes, tokenizer_of
 from tensordoc.documents.comparison.tokenizers import templates_of
 from tensordoc.documents.report.report import Report
+from tensordoc.embedded_json import embedded_object
 from tensordoc.errors import TensordocError
 from tensordoc.model import MetadataEntry
 from tensordoc.reading.checkpoint import Checkpoint

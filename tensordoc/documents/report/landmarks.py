@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.analysis.structure.groups import Series, Structure
-from tensordoc.analysis.structure.suffixes import QUANTISATION_DATA, SCALE_PARTS
 from tensordoc.documents.report.folding import fold_names, pattern_of
+from tensordoc.knowledge.packings.table import DATA_PARTS, SCALE_PARTS
 
 _MOST = 12
 _SCALE_SAMPLES = 4
-_BESIDE_WEIGHTS = {"bias", *(suffix.part for suffix in QUANTISATION_DATA.values())}
+_BESIDE_WEIGHTS = {"bias", *DATA_PARTS}
 # A title, and what a name must hold.
 _LANDMARKS = (
     (

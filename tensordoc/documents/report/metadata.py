@@ -8,7 +8,7 @@ from itertools import count, islice
 from typing import Any, NamedTuple
 
 from tensordoc import wording
-from tensordoc.analysis.metadata.embedded_json import parse_embedded
+from tensordoc.embedded_json import parse_embedded
 from tensordoc.model import MetadataEntry
 from tensordoc.reading.stored import Array
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from tensordoc import wording
 from tensordoc.analysis.adapters.adapted_modules import as_number
-from tensordoc.analysis.metadata.embedded_json import as_object, embedded_object, parse_embedded
 from tensordoc.documents.report.facts import Fact, facts
+from tensordoc.embedded_json import as_object, embedded_object, parse_embedded
 from tensordoc.reading.checkpoint import Checkpoint
 
 # Where each fact may be: a metadata key, or after `ot:` a path in OneTrainer's config, or after `peft:` in PEFT's.

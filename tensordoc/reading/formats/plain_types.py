@@ -98,3 +98,7 @@ def decode(type_name: str, data: bytes, big_endian: bool = False) -> tuple[Numbe
     if plain.small_float:
         return tuple(plain.small_float.value(pattern) for (pattern,) in elements)
     return tuple(fields[0] if len(fields) == 1 else complex(*fields) for fields in elements)
+
+
+# An element of one of these may hold several weights, so its tensor's shape need not be the layer's.
+INTEGER_TYPES = {name for name, plain in PLAIN_TYPES.items() if plain.is_integer}

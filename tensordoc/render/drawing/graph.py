@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 # A port is an input or an output. A fork is the bare point at which a residual path leaves.
-Shape = Literal["box", "pill", "port", "sum", "fork"]
+Outline = Literal["box", "pill", "port", "sum", "fork"]
 # Side and timing edges bring in something other than the main stream. A tie only marks shared weights.
 EdgeKind = Literal["flow", "residual", "skip", "side", "timing", "tie"]
 
@@ -16,7 +16,7 @@ class Node:
         title: str,
         details: Iterable[str] = (),
         style: str = "other",
-        shape: Shape = "box",
+        shape: Outline = "box",
         parameters: int | None = None,
         tensors: Sequence[int] = (),
     ) -> None:

@@ -10,7 +10,7 @@ from tensordoc.analysis.structure.groups import Module
 from tensordoc.knowledge.algorithms import ALGORITHMS, Factors
 from tensordoc.model import Finding
 
-Shape = tuple[int, ...]
+_Dimensions = tuple[int, ...]
 _FUSED = ("attention.query_key_value", "attention.key_value")
 
 
@@ -41,7 +41,7 @@ def wrong_ranks(analysis: Analysis) -> Iterator[Finding]:
         )
 
 
-def _share_a_rank(module: Module, down: Shape, up: Shape) -> bool:
+def _share_a_rank(module: Module, down: _Dimensions, up: _Dimensions) -> bool:
     if down[0] == up[1]:
         return True
     if len(down) == len(up) == 3 and (down[1] == up[2] or down[2] == up[1]):  # Experts come first.

@@ -12,11 +12,12 @@ from tensordoc.analysis.identity.stack import Stack
 from tensordoc.analysis.structure.groups import Group, runs_of
 from tensordoc.analysis.structure.layer_ids import area_of
 from tensordoc.analysis.structure.names import Name
-from tensordoc.analysis.structure.suffixes import ADAPTER_PARTS, BESIDE_QUANTISED, QUANTISATION_DATA
+from tensordoc.analysis.structure.suffixes import ADAPTER_PARTS
+from tensordoc.knowledge.packings.table import DATA_PARTS, MAYBE_DATA_PARTS
 from tensordoc.model import Finding
 
 # A block may be quantised or adapted where the others are not.
-_OPTIONAL_PARTS = BESIDE_QUANTISED | {suffix.part for suffix in (QUANTISATION_DATA | ADAPTER_PARTS).values()}
+_OPTIONAL_PARTS = DATA_PARTS | MAYBE_DATA_PARTS | {suffix.part for suffix in ADAPTER_PARTS.values()}
 # Blocks are alike if they have the same of these.
 _AREAS = {"attention", "cross_attention", "parallel", "recurrent", "feed_forward", "expert"}
 # No block that has attention or a feed-forward network does without these, whatever its architecture.

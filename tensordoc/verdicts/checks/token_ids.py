@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tensordoc import wording
 from tensordoc.analysis.analysis import Analysis
-from tensordoc.analysis.metadata.embedded_json import as_object
+from tensordoc.embedded_json import as_object
 from tensordoc.knowledge.value_types import as_count
 from tensordoc.model import Finding
 from tensordoc.reading.stored import Array

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 
 from tensordoc import wording
 from tensordoc.analysis.structure.groups import Structure
-from tensordoc.analysis.structure.suffixes import PACKED_WEIGHTS
+from tensordoc.knowledge.packings.table import WEIGHT_PARTS
 from tensordoc.model import Finding, Kind
 from tensordoc.weights.stats import Stats
 
-_PARTS = {"weight", *PACKED_WEIGHTS}
 _PROJECTIONS = {
     "attention": "query key value query_key_value key_value output",
     "feed_forward": "gate up gate_up down",
@@ -28,7 +27,7 @@ def zeroed_matrices(structure: Structure, stats: Mapping[int, Stats], kind: Kind
     names = [
         wording.shorten(tensor.name, 200)
         for series in structure.series
-        if kind != "adapter" and series.name.part in _PARTS and series.name.layer in _LAYERS
+        if kind != "adapter" and series.name.part in WEIGHT_PARTS and series.name.layer in _LAYERS
         for tensor in series.tensors
         if tensor.id in stats and stats[tensor.id].zeros == tensor.elements > 1 and len(tensor.shape) > 1
     ]

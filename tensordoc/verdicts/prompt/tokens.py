@@ -1,7 +1,7 @@
 """The special tokens that a chat template may name."""
 
-from tensordoc.analysis.metadata.embedded_json import as_object
 from tensordoc.analysis.metadata.secrets import names_a_secret
+from tensordoc.embedded_json import as_object
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.formats.gguf_values import read_item
 from tensordoc.reading.stored import Array

@@ -1,22 +1,24 @@
-"""What a rule is given, what it answers, and the arithmetic that several rules share."""
+"""A packing's row, what its functions are given and answer, and the arithmetic that several rows share."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from tensordoc.analysis.structure.groups import Module
+from tensordoc.knowledge.layer_shapes import Shape
+from tensordoc.knowledge.tensor_parts import Suffixes, spelled_as
 from tensordoc.model import Tensor, TinyValues
-from tensordoc.reading.checkpoint import Checkpoint
-from tensordoc.reading.formats.plain_types import PLAIN_TYPES
 
+_NONE: Suffixes = {}
+UNQUANTISED = ("F64", "F32", "F16", "BF16", "C64")
+WEIGHT = spelled_as("weight", "(W)")
 UNKNOWN_SCHEME = "unknown packing"
-# An element of one of these may hold several weights, so its tensor's shape need not be the layer's.
-INTEGER_TYPES = {name for name, plain in PLAIN_TYPES.items() if plain.is_integer}
 
 
 class Clues(NamedTuple):
-    checkpoint: Checkpoint
-    module: Module
+    module: str
+    parts: Mapping[str, Tensor]  # of that module
+    is_expert: bool
+    metadata: Callable[[Tensor, str], str]  # a key's text, as the tensor's own file has it
     settings: Mapping[str, Any]  # the quantisation config
     tiny_values: TinyValues
 
@@ -25,7 +27,7 @@ class Clues(NamedTuple):
         return str(self.settings.get("quant_method") or "").lower()
 
     def get(self, *parts: str) -> Tensor | None:
-        return next((self.module.parts[part] for part in parts if part in self.module.parts), None)
+        return next((self.parts[part] for part in parts if part in self.parts), None)
 
     def integers(self, part: str) -> list[int]:
         """The values of a tiny tensor, or none if all are zero, as in a file whose weights were left out."""
@@ -40,8 +42,49 @@ class Unpacked(NamedTuple):
     parameters: int | None
     is_damaged: bool = False  # The module's tensors contradict each other, or the config.
     is_estimate: bool = False  # The count takes in padding.
-    packs_rows: bool = False  # Rows share its elements, where most schemes pack columns.
+    shape: Shape | None = None  # of its layer, which is filled in from the row
     is_plain_int8: bool = False  # Packed 4-bit weights look the same, except that they have a second scale.
+
+
+def with_outputs(outputs: int | None, clues: Clues, stored: tuple[int, ...], count: int | None) -> Shape:
+    """The layer that has so many outputs and parameters. Without its outputs, only its size is known."""
+    if not count:
+        return Shape()
+    experts = stored[0] if len(stored) == 3 and clues.is_expert and stored[0] else None
+    count //= experts or 1
+    if not outputs or count % outputs:
+        return Shape(elements=count, experts=experts)
+    return Shape(outputs=outputs, inputs=count // outputs, experts=experts)
+
+
+def by_rows(clues: Clues, weight: Tensor, count: int | None) -> Shape:
+    """Most packings keep a row for each output, and shorten it."""
+    return with_outputs(weight.shape[-2] if len(weight.shape) > 1 else None, clues, weight.shape, count)
+
+
+def by_scales(clues: Clues, weight: Tensor, count: int | None) -> Shape:
+    """Either axis may be the packed one, and the scales have a column for each output."""
+    scales, outputs = clues.get("scales", "wscales"), None
+    if scales is not None and len(scales.shape) == 2 and len(weight.shape) > 1:
+        is_outputs_first = scales.shape[0] == weight.shape[0] and scales.shape[1] != weight.shape[1]  # AWQ's GEMV
+        outputs = scales.shape[0] if is_outputs_first else scales.shape[1]
+    return with_outputs(outputs, clues, weight.shape, count)
+
+
+def flattened(clues: Clues, weight: Tensor, count: int | None) -> Shape:
+    return with_outputs(None, clues, weight.shape, count)
+
+
+class PackingRow(NamedTuple):
+    name: str
+    weights: Suffixes  # how the name ends of the tensor that holds the weights
+    unpack: Callable[[Clues, Tensor], Unpacked | None]  # None where the module is not of this packing
+    true_shape: Callable[[Clues, Tensor, int | None], Shape] = by_rows  # of its layer, given the parameters
+    scales: Suffixes = _NONE
+    data: Suffixes = _NONE  # what else it stores. Like scales, these are never parameters.
+    maybe_data: Suffixes = _NONE  # These are parameters unless they stand beside a quantised weight.
+    # Other models use its suffixes for learned tensors, so they hold only where some name ends in one of these.
+    signs: tuple[str, ...] = ()
 
 
 def damaged(scheme: str) -> Unpacked:

@@ -1,7 +1,8 @@
 """ComfyUI's formats. A 4-bit and an 8-bit layer can have the same tensors, so each layer declares its format."""
 
-from tensordoc.analysis.metadata.embedded_json import as_object, embedded_object
-from tensordoc.analysis.sizes.schemes.clues import Clues, Unpacked, damaged
+from tensordoc.embedded_json import as_object, embedded_object
+from tensordoc.knowledge.packings.clues import UNQUANTISED, WEIGHT, Clues, PackingRow, Unpacked, damaged
+from tensordoc.knowledge.tensor_parts import labelled
 from tensordoc.model import Tensor
 
 # What we call each format, and its bits.
@@ -22,6 +23,8 @@ _FORMATS = {
 
 def declared_format(clues: Clues, weight: Tensor) -> Unpacked | None:
     """None where the layer declares nothing, and its tensors must decide."""
+    if weight.type in UNQUANTISED:
+        return None
     marker = clues.get("comfy_quant")
     text = bytes(value % 256 for value in clues.integers("comfy_quant")).decode(errors="replace")
     record = embedded_object(text.rstrip("\0")) or _in_metadata(clues)
@@ -42,7 +45,18 @@ def _in_metadata(clues: Clues) -> dict[str, object]:
     layers = as_object(clues.settings.get("comfy_layers"))
     if not layers:
         return {}
-    bare = clues.module.name.removeprefix("model.").removeprefix("diffusion_model.")
-    names = (clues.module.name, bare, f"diffusion_model.{bare}", f"model.diffusion_model.{bare}")
+    bare = clues.module.removeprefix("model.").removeprefix("diffusion_model.")
+    names = (clues.module, bare, f"diffusion_model.{bare}", f"model.diffusion_model.{bare}")
     record = next((layers[name] for name in names if name in layers), None)
     return {"format": record} if isinstance(record, str) else as_object(record)
+
+
+ROW = PackingRow(
+    "ComfyUI",
+    WEIGHT,
+    declared_format,
+    scales=labelled(scale_weight="Weight Scale", scale_input="Input Scale", scaled_fp8="Scaled FP8 Marker")
+    | labelled(weight_s_rel="Group Scales", weight_s_channel="Channel Scales"),
+    data=labelled(comfy_quant="Quantization Settings", weight_codebook="Quantization Levels")
+    | labelled(weight_correction="Group Corrections"),
+)

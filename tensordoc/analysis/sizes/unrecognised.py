@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from tensordoc.analysis.sizes.schemes.clues import INTEGER_TYPES, Unpacked
 from tensordoc.analysis.structure.groups import Structure
+from tensordoc.knowledge.packings.clues import Unpacked
 from tensordoc.model import Tensor
 from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.reading.formats.plain_types import INTEGER_TYPES
 
 _LOOKUP_TABLE = r"index|indices|idx|ids$|mask|tid2eid|(?:^|\.)(?:masked_)?bias$"
 _PACKED_NAME = r"pack|quantized|q_?weight|qdata|codes$"

@@ -2,10 +2,23 @@
 
 import math
 
-from tensordoc.analysis.metadata.embedded_json import as_object
-from tensordoc.analysis.sizes.schemes.clues import UNKNOWN_SCHEME, Clues, Unpacked, block_float, by_bits, damaged
+from tensordoc.embedded_json import as_object
+from tensordoc.knowledge.layer_shapes import Shape
+from tensordoc.knowledge.packings.clues import (
+    UNKNOWN_SCHEME,
+    Clues,
+    PackingRow,
+    Unpacked,
+    block_float,
+    by_bits,
+    by_rows,
+    by_scales,
+    damaged,
+)
+from tensordoc.knowledge.tensor_parts import labelled
 from tensordoc.model import Tensor
 
+_EXL3_TILE = 16
 _GPTQ_WIDTHS = range(2, 9)
 _OVERRIDES = ("dynamic", "extra_config")  # where GPTQModel and AutoRound give some modules other widths
 
@@ -82,3 +95,56 @@ def mxfp4_blocks(clues: Clues, weight: Tensor) -> Unpacked | None:
     if weight.type != "U8" or not scales:
         return None
     return block_float(weight, scales) or damaged("MXFP4")
+
+
+def _exl3_shape(clues: Clues, weight: Tensor, count: int | None) -> Shape:
+    if len(weight.shape) != 3:
+        return Shape()
+    return Shape(outputs=weight.shape[1] * _EXL3_TILE, inputs=weight.shape[0] * _EXL3_TILE)
+
+
+def _exl2_shape(clues: Clues, weight: Tensor, count: int | None) -> Shape:
+    order = clues.get("q_invperm")
+    return Shape(inputs=order.elements if order else None)  # EXL2 pads its outputs.
+
+
+def _blocks_shape(clues: Clues, weight: Tensor, count: int | None) -> Shape:
+    """The last axis holds the bytes of one block."""
+    return by_rows(clues, weight._replace(shape=weight.shape[:-1]), count)
+
+
+ROWS = (
+    PackingRow(
+        "GPTQ and AWQ",
+        labelled(qweight="Packed (W)"),
+        gptq_or_awq,
+        by_scales,
+        scales=labelled(scaled_zeros="Scaled Zero Points"),
+        data=labelled(qzeros="Zero Points", g_idx="Group Indices"),
+    ),
+    PackingRow(
+        "compressed-tensors",
+        labelled(weight_packed="Packed (W)"),
+        compressed_tensors,
+        scales=labelled(weight_global_scale="Global Weight Scale", input_global_scale="Global Input Scale"),
+        data=labelled(weight_g_idx="Group Indices", weight_shape="Unpacked Shape"),
+    ),
+    PackingRow(
+        "EXL3",
+        labelled(trellis="Trellis-Coded (W)"),
+        exl3,
+        _exl3_shape,
+        maybe_data=labelled(suh="Input Scales", svh="Output Scales", su="Input Signs", sv="Output Signs")
+        | labelled(mcg="Codebook Multiplier", mul1="Codebook Multiplier 1"),
+    ),
+    PackingRow(
+        "EXL2",
+        labelled(q_weight="Packed (W)"),
+        exl2,
+        _exl2_shape,
+        scales=labelled(q_scale_max="Largest Scales"),
+        data=labelled(q_invperm="Inverse Permutation", q_perm="Permutation", q_groups="Quantization Groups"),
+        maybe_data=labelled(q_scale="Scales"),
+    ),
+    PackingRow("MXFP4 in blocks", labelled(blocks="Packed (W)"), mxfp4_blocks, _blocks_shape),
+)

@@ -1,1 +1,0 @@
-"""The rules that say how many weights one packed module holds."""

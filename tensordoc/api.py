@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, TYPE_CHECKING, Any, Protocol
 
 from tensordoc import wording
-from tensordoc.documents.report.report import Report
+from tensordoc.documents.report.report import Report, examination_of, report_of
 from tensordoc.errors import TensordocError
 from tensordoc.model import Finding, MetadataEntry, Tensor
 from tensordoc.options import Detail, GroupBy, Options
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.loading.discover import load
+from tensordoc.verdicts.examination import examine
 from tensordoc.verdicts.memory.typed_sizes import budget_bytes
 
 if TYPE_CHECKING:
@@ -100,9 +101,9 @@ def describe(
         prompt_format=prompt_format,
     )
     bases = [] if base is None else [base] if isinstance(base, Checkpoint) else read_all(base)
-    base_reports = [Report(each, Options(redact=redact)) for each in bases]
+    examined_bases = [examine(each, Options(redact=redact)) for each in bases]
     form = next(_forms_of(checkpoint))
-    report = Report(form, options, base_reports)
+    report = report_of(examine(form, options, examined_bases))
     _release([form, *bases], given=(checkpoint, base))
     return report
 
@@ -120,8 +121,8 @@ def diff(
     from tensordoc.documents.comparison.comparison import Comparison
 
     forms = _comparable(before, after)
-    first, second = (Report(form, Options(redact=redact)) for form in forms)
-    matrix = None if imatrix is None else describe(imatrix)
+    first, second = (examine(form, Options(redact=redact)) for form in forms)
+    matrix = None if imatrix is None else examination_of(describe(imatrix))
     comparison = Comparison(first, second, values, match=_patterns(match), imatrix=matrix)
     _release(forms, given=(before, after))
     return comparison

@@ -2,7 +2,9 @@
 
 import math
 import re
+import struct
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 _SCALES = ((10**15, "Q"), (10**12, "T"), (10**9, "B"), (10**6, "M"), (10**3, "K"))
 _BINARY_UNITS = ((40, "TiB"), (30, "GiB"), (20, "MiB"))
@@ -143,3 +145,11 @@ def shorten(text: str, most: int) -> str:
 def natural_key(text: str) -> list[str | int]:
     """Sorts blk.2 before blk.10."""
     return [int(part) if position % 2 else part for position, part in enumerate(re.split(r"([0-9]{1,18})", text))]
+
+
+def scalar_text(value: Any, type_name: str) -> str:
+    """For an F32, the shortest text that reads back the same: 1e-05, not 9.999999747378752e-06."""
+    if type_name != "FLOAT32" or not abs(value) < 1e38:
+        return str(value)
+    spellings = (float(f"{value:.{digits}g}") for digits in range(6, 10))
+    return str(next((short for short in spellings if struct.pack("f", short) == struct.pack("f", value)), value))

@@ -25,6 +25,7 @@ from tensordoc.analysis.identity.stack import Stack
 from tensordoc.analysis.identity.towers import Design, design_of
 from tensordoc.analysis.metadata.model_classes import class_traits
 from tensordoc.analysis.metadata.settings import Settings
+from tensordoc.analysis.metadata.statements import Statements, statements_of
 from tensordoc.analysis.sizes.packing import Packing, Use, unpack
 from tensordoc.analysis.sizes.parameters import leave_out_buffers
 from tensordoc.analysis.sizes.totals import Cell, Share, Totals, model_bytes, shares, tally, totals_of
@@ -107,6 +108,10 @@ class Analysis:
     @cached_property
     def class_traits(self) -> frozenset[ClassTrait]:
         return class_traits(self.checkpoint)
+
+    @cached_property
+    def stated(self) -> Statements:
+        return statements_of(self.checkpoint)
 
     @cached_property
     def trainable(self) -> Trainable | None:

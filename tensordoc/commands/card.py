@@ -10,7 +10,7 @@ from tensordoc.commands.protection import refuse_to_replace_a_model
 from tensordoc.commands.readme import check_readme, options_in, update_readme
 from tensordoc.documents.card.card import Card
 from tensordoc.documents.card.downloads import Repositories
-from tensordoc.documents.card.entries import entry_of
+from tensordoc.documents.card.entries import CardEntry, entry_of, with_usable_cache
 from tensordoc.documents.card.links import links_to, publishable_base
 from tensordoc.documents.report.report import Report
 from tensordoc.errors import TensordocError
@@ -67,10 +67,11 @@ def run(command_line: Sequence[str]) -> int:
     if readme and not all(_is_wholly_read(report, readme) for report in reports):
         return console.NOT_DONE
     links = links_to([report.checkpoint for report in reports], readme, arguments.sources)
-    entries = [entry_of(report, link, arguments.link_base) for report, link in zip(reports, links, strict=True)]
+    usable = map(with_usable_cache, reports)
+    entries = [entry_of(report, link, arguments.link_base) for report, link in zip(usable, links, strict=True)]
     card = Card(entries, repositories, arguments.columns, options.redact)
     has_warnings = _say_all_findings(card, reports, readme, arguments.columns)
-    is_stale = _deliver(card, reports, readme, arguments)
+    is_stale = _deliver(card, entries, readme, arguments)
     if not complete:
         return console.NOT_DONE
     return console.ANSWER_IS_NO if is_stale or (arguments.strict and has_warnings) else console.DONE
@@ -100,13 +101,14 @@ def _say_all_findings(card: Card, reports: Sequence[Report], readme: str | None,
     return bool(card.warnings or card.columns.warnings or any(report.warnings for report in reports))
 
 
-def _deliver(card: Card, reports: Sequence[Report], readme: str | None, arguments: argparse.Namespace) -> bool:
+def _deliver(card: Card, entries: Sequence[CardEntry], readme: str | None, arguments: argparse.Namespace) -> bool:
     """Whether --check found anything stale."""
     section = with_text_drawing = _render(card, arguments.templates)
     image = None
     if arguments.diagram:
-        image = picture.of_first([quants.report for quants in card.quant_sets] or reports, arguments, readme)
-        section = _render(card, arguments.templates)
+        reports = [quants.report for quants in card.quant_sets] or [entry.report for entry in entries]
+        image = picture.of_first(reports, arguments, readme)
+        section = _render(card.showing(image.report, image.address), arguments.templates)
     if arguments.summary:
         _append(arguments.summary, with_text_drawing)  # A job summary cannot reach the picture.
     is_stale = False

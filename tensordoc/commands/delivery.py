@@ -11,11 +11,12 @@ from tensordoc.analysis.metadata.redaction import redact_value
 from tensordoc.commands import console
 from tensordoc.commands.files import descriptor_named, refuse_if_read_only, write_atomically
 from tensordoc.commands.protection import WEIGHT_EXTENSIONS, refuse_to_replace_a_card, refuse_to_replace_a_model
-from tensordoc.documents.report.report import Report
+from tensordoc.documents.report.report import Report, report_of
 from tensordoc.errors import TensordocError
 from tensordoc.options import Options
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.loading.discover import load
+from tensordoc.verdicts.examination import Examination, examine
 
 _WIDEST_TEXT = 110
 _TEMPLATE_FOLDERS = ("card", "html", "markdown", "svg", "text")
@@ -55,13 +56,15 @@ def _unreadable(error: TensordocError, sources: Sequence[str]) -> Unreadable:
     return Unreadable(name=inside or os.path.basename(os.path.normpath(path)), cause=redact_value("", error.cause))
 
 
-def describe_all(checkpoints: Sequence[Checkpoint], options: Options, bases: Sequence[Report] = ()) -> list[Report]:
+def describe_all(
+    checkpoints: Sequence[Checkpoint], options: Options, bases: Sequence[Examination] = ()
+) -> list[Report]:
     """Leaves out, with a message, any model whose weights can no longer be reached."""
     reports = []
     for checkpoint in checkpoints:
         try:
             with console.weights_meter() as meter:
-                reports.append(Report(checkpoint, options._replace(meter=meter), bases))
+                reports.append(report_of(examine(checkpoint, options._replace(meter=meter), bases)))
         except TensordocError as error:
             console.say(f"{checkpoint.path}: {error}")
     return reports

@@ -10,10 +10,11 @@ from tensordoc.commands.arguments import SOURCE_HELP, Parser, chosen_options, ch
 from tensordoc.documents.comparison.comparison import Comparison
 from tensordoc.documents.comparison.several import Several
 from tensordoc.documents.report.json import dumps
-from tensordoc.documents.report.report import Report
+from tensordoc.documents.report.report import Report, report_of
 from tensordoc.errors import TensordocError
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.render.escaping import one_line
+from tensordoc.verdicts.examination import Examination, examine
 
 _Output = Literal["markdown", "html", "json", "text"]
 _EXAMPLES = """examples:
@@ -71,22 +72,22 @@ def run(command_line: Sequence[str]) -> int:
         return console.NOT_DONE
     models = [only(checkpoints) for checkpoints, _ in loaded]
     delivery.check_destination(arguments, models)
-    imatrix = _report(models.pop(), arguments) if matrices else None
+    imatrix = _examine(models.pop(), arguments) if matrices else None
     if change is None:
         return _compare(models, imatrix, output, arguments)
     _show_to_git(change, imatrix, output if arguments.format else "text", arguments)
     return console.DONE  # Anything else would stop git before its next file.
 
 
-def _report(model: Checkpoint, arguments: argparse.Namespace) -> Report:
+def _examine(model: Checkpoint, arguments: argparse.Namespace) -> Examination:
     options = chosen_options(arguments, title_from_folder=not arguments.git)  # git's folders are temporary.
-    return Report(model, options._replace(match=()))  # Pairing needs the whole of each model.
+    return examine(model, options._replace(match=()))  # Pairing needs the whole of each model.
 
 
 def _compare(
-    models: Sequence[Checkpoint], imatrix: Report | None, output: _Output, arguments: argparse.Namespace
+    models: Sequence[Checkpoint], imatrix: Examination | None, output: _Output, arguments: argparse.Namespace
 ) -> int:
-    base, *others = (_report(model, arguments) for model in models)
+    base, *others = (_examine(model, arguments) for model in models)
     with console.weights_meter() as meter:
         comparisons = [Comparison(base, each, arguments.values, meter, arguments.match, imatrix) for each in others]
     if output == "json":
@@ -103,7 +104,7 @@ def _compare(
 
 
 def _show_to_git(
-    change: git.GitChange, imatrix: Report | None, output: _Output, arguments: argparse.Namespace
+    change: git.GitChange, imatrix: Examination | None, output: _Output, arguments: argparse.Namespace
 ) -> None:
     if output != "json":
         console.write(f"{one_line(change.heading)}\n")
@@ -112,7 +113,7 @@ def _show_to_git(
         if len(models) == 2:
             _compare(models, imatrix, output, arguments)
         elif models:
-            console.write(_document_of(_report(models[0], arguments), output, arguments))
+            console.write(_document_of(report_of(_examine(models[0], arguments)), output, arguments))
     except TensordocError as error:
         console.say(str(error))
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from tensordoc.commands import console, delivery
 from tensordoc.commands.arguments import Parser, chosen_options, chosen_output
 from tensordoc.documents.catalogue.catalogue import Catalogue
-from tensordoc.documents.catalogue.workers import usable_cores
 from tensordoc.documents.report.json import dumps
+from tensordoc.verdicts.inventory.workers import usable_cores
 
 _DESCRIPTION = "List your models: what they are, which are doubled, and which adapters go with which bases."
 _EXAMPLES = """examples:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tensordoc.commands import console, delivery
 from tensordoc.commands.files import is_special, refuse_if_read_only, write_atomically
 from tensordoc.commands.protection import refuse_to_replace_a_model
-from tensordoc.documents.report.report import Report
+from tensordoc.documents.report.report import Report, with_image
 from tensordoc.errors import TensordocError
 from tensordoc.reading.checkpoint import Checkpoint
 
@@ -19,6 +19,11 @@ HELP = "write the diagram to FILE.svg, and show it in the Markdown as an image"
 class Picture(NamedTuple):
     path: str
     svg: bytes
+    report: Report  # whose diagram it is
+    address: str  # as seen from the document
+
+    def shown_in(self, reports: Sequence[Report]) -> list[Report]:
+        return [with_image(each, self.address) if each is self.report else each for each in reports]
 
     def is_stale(self) -> bool:
         """Git may have changed its line endings."""
@@ -49,13 +54,13 @@ def check_file(
 
 
 def of_first(reports: Sequence[Report], arguments: argparse.Namespace, document: str | None) -> Picture:
-    """Gives the first diagram an address, as seen from the document. Any others stay text."""
+    """The picture is that of the first report that has a diagram. Any others stay text."""
     try:
         address = os.path.relpath(arguments.diagram, os.path.dirname(document or "") or os.curdir)
     except ValueError as error:
         raise TensordocError(f"{arguments.diagram}: it must be on the same drive as the Markdown.") from error
     for report in reports:
         if report.diagram:
-            report.diagram.image = address.replace(os.sep, "/")
-            return Picture(arguments.diagram, report.to_svg(templates=arguments.templates).encode())
+            svg = report.to_svg(templates=arguments.templates).encode()
+            return Picture(arguments.diagram, svg, report, address.replace(os.sep, "/"))
     raise TensordocError(f"{reports[0].checkpoint.path}: it has no layers of a model to draw. Leave out --diagram.")

@@ -5,15 +5,16 @@ import sys
 from collections.abc import Sequence
 from typing import get_args
 
+from tensordoc.analysis.identity.trainer_run import trainer_run
 from tensordoc.api import only
 from tensordoc.commands import console, delivery, picture
 from tensordoc.commands.arguments import OF_ONE_MODEL, SOURCE_HELP, Output, Parser, chosen_options, chosen_output
-from tensordoc.documents.report.report import Report, on_one_page
-from tensordoc.documents.report.trainer_run import trainer_run
+from tensordoc.documents.report.report import Report, examination_of, on_one_page, page_of
 from tensordoc.errors import TensordocError
 from tensordoc.options import Detail, GroupBy, Options
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.formats import table
+from tensordoc.verdicts.examination import Examination, examine
 
 _USAGE = """tensordoc [SOURCE ...] [--markdown | --html | --json | --text | --svg] [-o FILE] [options]
        tensordoc card [SOURCE ...] [--readme FILE] [--check]
@@ -79,7 +80,7 @@ def run(command_line: Sequence[str]) -> int:
     base_checkpoints, unreadable = delivery.load_each([] if arguments.base is None else [arguments.base])
     if unreadable:
         return console.NOT_DONE
-    bases = [Report(checkpoint, Options(redact=options.redact)) for checkpoint in base_checkpoints]
+    bases = [examine(checkpoint, Options(redact=options.redact)) for checkpoint in base_checkpoints]
     checkpoints, unreadable = delivery.load_each(arguments.sources or ["."])
     _check_outputs(arguments, output, [*checkpoints, *base_checkpoints])
     if output in OF_ONE_MODEL and checkpoints:
@@ -93,6 +94,7 @@ def run(command_line: Sequence[str]) -> int:
     reports = delivery.describe_all(checkpoints, options, bases)
     if reports:
         image = picture.of_first(reports, arguments, arguments.output) if arguments.diagram else None
+        reports = image.shown_in(reports) if image else reports
         delivery.deliver(_document(reports, unreadable, bool(trained), output, arguments), arguments)
         if image:
             image.write()
@@ -115,7 +117,7 @@ def _check_outputs(arguments: argparse.Namespace, output: Output, checkpoints: S
 
 
 def _status(reports: Sequence[Report], arguments: argparse.Namespace) -> int:
-    found_nothing = arguments.match and not any(report.tensors for report in reports)
+    found_nothing = arguments.match and not any(page_of(report).tensors for report in reports)
     is_faulted = arguments.strict and any(report.warnings for report in reports)
     is_misfit = any(report.fit and report.fit.verdict != "fits" for report in reports)
     return console.ANSWER_IS_NO if found_nothing or is_faulted or is_misfit else console.DONE
@@ -138,7 +140,7 @@ def _document(
         left_out: dict[str, object] = {"tensors": {}} if arguments.no_tensors else {}
         return "".join(dumps(report.to_dict(arrays=arguments.json_array) | left_out) for report in reports)
     if output == "recipe":
-        return _recipe(reports[0], arguments.output)
+        return _recipe(examination_of(reports[0]), arguments.output)
     if output == "svg":
         return reports[0].to_svg(templates=arguments.templates)
     from tensordoc.render.documents import render_document, render_reports  # JSON needs no Jinja.
@@ -156,12 +158,14 @@ def _document(
     return render_reports(output, reports, arguments.title, **settings)
 
 
-def _recipe(report: Report, destination: str | None) -> str:
-    from tensordoc.documents.report.recipe import rebuilding_command, recipe_of
+def _recipe(model: Examination, destination: str | None) -> str:
+    from tensordoc.verdicts.recipe import rebuilding_command, recipe_of
 
-    recipe = recipe_of(report)
-    if not report.selection:
-        command = rebuilding_command(report, destination if destination and destination != "-" else "RECIPE.txt")
+    recipe = recipe_of(model)
+    if not model.selection:
+        command = rebuilding_command(
+            model.checkpoint, destination if destination and destination != "-" else "RECIPE.txt"
+        )
         console.say(f"to rebuild it from the file that it was quantised from: {command}")
     return recipe
 
@@ -174,5 +178,7 @@ def _say_findings(report: Report, verbose: bool, already_seen: bool) -> None:
     if not already_seen:
         console.say_findings(path, "warning", report.warnings)
         console.say_findings(
-            path, "note", (note for note in report.model_notes if verbose or note.code.startswith(_ALWAYS_SAID))
+            path,
+            "note",
+            (note for note in examination_of(report).notes if verbose or note.code.startswith(_ALWAYS_SAID)),
         )

@@ -3,6 +3,7 @@
 Each reader gives None for a value that is not of its type.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -78,3 +79,11 @@ FLAG = ValueType(_as_flag, "true or false")
 WORD = ValueType(_as_word, "text")
 WORDS = ValueType(_as_words, "a list of names")
 PATTERN = ValueType(_as_pattern, "a period or a flag for each layer")
+
+
+def as_number(value: Any) -> float | None:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) else None

@@ -74,6 +74,16 @@ class Checkpoint(_Headers):
             for key, value in config.items()
         ]
 
+    @property
+    def configs(self) -> dict[str, Mapping[str, Any]]:
+        """Those that say how to build and run it, by their files' names."""
+        found = {
+            "config.json": self.config,
+            "adapter_config.json": self.adapter_config,
+            "generation_config.json": self.generation_config,
+        }
+        return {name: config for name, config in found.items() if config}
+
     @cached_property
     def chat_templates(self) -> dict[str, str]:
         """Wherever they are kept, by where that is. The one that is used by default comes first."""

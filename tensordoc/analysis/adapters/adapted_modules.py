@@ -10,6 +10,7 @@ from tensordoc.analysis.structure.groups import Module
 from tensordoc.analysis.structure.suffixes import peft_type_of
 from tensordoc.embedded_json import as_object, embedded_object
 from tensordoc.knowledge.algorithms import Algorithm, PartShapes, form_of
+from tensordoc.knowledge.value_types import as_number
 from tensordoc.knowledge.wrappers import PEFT_PREFIX, PEFT_ROOT
 from tensordoc.model import TinyValues
 from tensordoc.reading.checkpoint import Checkpoint
@@ -99,14 +100,6 @@ class AdapterSettings:
             self.peft(module_name).values.get("use_rslora") is True
             or str(self.network_arguments.get("rs_lora")).lower() == "true"
         )
-
-
-def as_number(value: Any) -> float | None:
-    try:
-        number = float(value)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return number if math.isfinite(number) else None
 
 
 def _rank(

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.analysis.adapters.adapted_modules import AdaptedModule, AdapterSettings, adapt, as_number
+from tensordoc.analysis.adapters.adapted_modules import AdaptedModule, AdapterSettings, adapt
 from tensordoc.analysis.adapters.peft_config import MOST_EXPRESSIONS, PeftConfig
 from tensordoc.analysis.structure.english import english
 from tensordoc.analysis.structure.groups import Group, Module, Structure
 from tensordoc.analysis.structure.suffixes import ADAPTER_PARTS
 from tensordoc.analysis.structure.vocabulary import Terms
 from tensordoc.knowledge.algorithms import ALGORITHMS, rotation_size
+from tensordoc.knowledge.value_types import as_number
 from tensordoc.knowledge.wrappers import PEFT_ROOT
 from tensordoc.model import Finding, Tensor, TinyValues
 from tensordoc.reading.checkpoint import Checkpoint
@@ -79,6 +80,10 @@ class Adapter(NamedTuple):
     @property
     def module_count(self) -> int:
         return sum(self.mix.values())
+
+    @property
+    def is_for_comfy_ui(self) -> bool:
+        return "ComfyUI" in self.dialect  # A dialect's name lists the programs that read it.
 
 
 def describe_adapter(checkpoint: Checkpoint, structure: Structure, tiny_values: TinyValues) -> Adapter | None:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from tensordoc.analysis.identity.layer_lookup import LayerLookup
 from tensordoc.knowledge.value_types import as_count
-from tensordoc.reading.checkpoint import Checkpoint
 
 _LATENT_INPUT = r"decoder\.(?:conv_in|conv1|layers\.0)(?:\.conv)?\.weight"
 _FIRST_LAYER = (
@@ -175,12 +174,3 @@ def traits_of(layers: LayerLookup, class_names: list[str], traits: set[str]) -> 
         "plain_convolutions": is_one_list and (_scale(layers) or 0) > 1,
     }
     return {trait for trait, is_there in found.items() if is_there}
-
-
-def predicts_velocity(checkpoint: Checkpoint) -> bool:
-    """ComfyUI knows a v-prediction checkpoint by an empty tensor. Trainers say so in the metadata."""
-    return (
-        checkpoint.text("modelspec.prediction_type") in ("v", "v_prediction")
-        or checkpoint.text("ss_v_parameterization") == "True"
-        or any(tensor.path in ("v_pred", "edm_vpred.sigma_max") for tensor in checkpoint.tensors)
-    )

@@ -12,12 +12,6 @@ from tensordoc.reading.formats.table import without_extension
 from tensordoc.reading.sources.base import without_shard_number
 
 
-def declared_base(checkpoint: Checkpoint) -> str:
-    """The model that a PEFT adapter says it was trained on."""
-    base = checkpoint.adapter_config.get("base_model_name_or_path")
-    return base.strip() if isinstance(base, str) else ""
-
-
 def architecture_title(design: Design, settings: Settings) -> str:
     """Gemma 3, or Gemma 3-style where only the tensors' names tell."""
     if design.style:

@@ -11,6 +11,7 @@ from tensordoc.analysis.identity.hyperparameters import Hyperparameters
 from tensordoc.analysis.identity.layer_lookup import LayerLookup
 from tensordoc.analysis.metadata.classes import Classes, declared_classes
 from tensordoc.analysis.metadata.model_classes import all_model_classes, declared_model_classes
+from tensordoc.analysis.metadata.statements import is_from_timm
 from tensordoc.embedded_json import as_object
 from tensordoc.knowledge.families import family_row
 from tensordoc.knowledge.heads import HEADS_BY_PURPOSE, Head
@@ -141,7 +142,3 @@ def _declared_traits(
         "without_template": has_tokenizer and not (checkpoint.chat_templates or checkpoint.unread),
     }
     return {trait for trait, is_there in found.items() if is_there}
-
-
-def is_from_timm(checkpoint: Checkpoint) -> bool:
-    return isinstance(checkpoint.config.get("architecture"), str) and "num_features" in checkpoint.config

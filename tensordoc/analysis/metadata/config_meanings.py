@@ -11,7 +11,7 @@ Config = Mapping[str, Any]
 # These say only which library saved a file, how, and from where.
 _BOOKKEEPING = (
     r"\w+\.json:(?:.*\.)?(?:transformers|_diffusers|peft|unsloth)_version",
-    r"\w+\.json:(?:.*\.)?(?:_name_or_path|_commit_hash|_from_model_config|_attn_implementation_autoset)",
+    r"\w+\.json:(?:.*\.)?(?:_name_or_path|_commit_hash|_from_model_config|__version__|_attn_implementation_autoset)",
     r"config\.json:_use_default_values",
     r"adapter_config\.json:(?:auto_mapping|inference_mode)",
     r"tokenizer_config\.json:(?:name_or_path|is_local|local_files_only|backend|(?:tokenizer|special_tokens_map)_file)",

@@ -22,6 +22,7 @@ _SPECIAL_TOKENS = (
     ("Class", "cls", "cls"),
     ("Mask", "mask", "mask"),
 )
+_ENDS = {name for name, word, _ in _SPECIAL_TOKENS if word in ("eos", "eot", "eom")}
 
 
 class Token(NamedTuple):
@@ -44,7 +45,7 @@ def special_tokens(checkpoint: Checkpoint, settings: Settings) -> list[Token]:
             found += _from_configs(name, ids, checkpoint.tokenizer_config, config_word)
     # generation_config.json may list more tokens that stop generation than config.json does.
     stops = _from_configs("Stop", checkpoint.generation_config.get("eos_token_id"), checkpoint.tokenizer_config, "")
-    ends = {token.id for token in found if token.name.startswith("End")}
+    ends = {token.id for token in found if token.name in _ENDS}
     return found + [token for token in stops if token.id not in ends]
 
 

@@ -10,7 +10,7 @@ from tensordoc.commands.viewer.dropped_models import Verdict
 from tensordoc.commands.viewer.file_names import own_name, saved_name
 from tensordoc.commands.viewer.held import held_files
 from tensordoc.commands.viewer.listing import Listing, PageFile, join
-from tensordoc.documents.report.report import Report, on_one_page
+from tensordoc.documents.report.report import Report, on_one_page, report_of
 from tensordoc.errors import TensordocError
 from tensordoc.options import Options
 from tensordoc.reading.checkpoint import Checkpoint
@@ -21,6 +21,7 @@ from tensordoc.reading.sources.base import Source
 from tensordoc.reading.sources.dropped import Ask, DroppedFile
 from tensordoc.render.documents import render_reports
 from tensordoc.render.environment import Language
+from tensordoc.verdicts.examination import examine
 
 Result = dict[str, Any]  # what the page is told of a list of files
 KEPT = 4  # results, so that a few tabs can share one server
@@ -77,7 +78,7 @@ class Session:
         return f"{saved_name(published.reports)}.{extension}", published.documents[extension]
 
     def _publish(self, checkpoints: Sequence[Checkpoint], entries: list[Result]) -> Result:
-        reports = [Report(checkpoint, self.options) for checkpoint in checkpoints]
+        reports = [report_of(examine(checkpoint, self.options)) for checkpoint in checkpoints]
         entries.sort(key=lambda entry: wording.natural_key(entry["label"]))
         result_id = secrets.token_hex(8)
         result = {

@@ -1,10 +1,12 @@
 """Several reports as one model card: the quants of each model together, and everything else apart."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import NamedTuple
 
 from tensordoc.analysis.identity import naming
 from tensordoc.analysis.identity.quantisation import read_file_name
+from tensordoc.analysis.metadata.origin import Credit, credits_of
 from tensordoc.documents.card import remarks
 from tensordoc.documents.card.choice import Choice, choose, with_experts_on_cpu
 from tensordoc.documents.card.columns import Columns, read_columns
@@ -13,15 +15,13 @@ from tensordoc.documents.card.entries import CardEntry
 from tensordoc.documents.card.labels import told_apart
 from tensordoc.documents.card.layer_types import LayerTypes, TypeTable, layer_matrix, layer_tables
 from tensordoc.documents.card.loading import steps_to_load
-from tensordoc.documents.card.origin import Credit, credits_of
 from tensordoc.documents.card.running import example_of, steps_to_run
-from tensordoc.documents.card.siblings import by_model, odd_ones_out
-from tensordoc.documents.report.facts import Fact, facts
-from tensordoc.documents.report.report import Report
+from tensordoc.documents.card.siblings import by_model
+from tensordoc.documents.report.report import Report, examination_of, page_of, with_image
+from tensordoc.facts import Fact, facts
+from tensordoc.verdicts.checks.quants import odd_ones_out
 from tensordoc.verdicts.fit.projector import fit_of_projector
 from tensordoc.verdicts.memory.offload import Placement
-
-_SHARED_FACTS = ("architecture", "parameters", "active_parameters")
 
 
 class QuantSet(NamedTuple):
@@ -72,11 +72,27 @@ class Card:
             self._quant_set(title, list(map(self._with_cells, members)), len(models) == 1)
             for title, members in zip(_titles(models), models, strict=True)
         ]
-        self.warnings = [warning for quants in self.quant_sets for warning in odd_ones_out(quants.entries)]
+        self.warnings = [
+            warning
+            for quants in self.quant_sets
+            for warning in odd_ones_out(
+                {entry.name: examination_of(entry.report).original for entry in quants.entries}
+            )
+        ]
         adapters = [entry for entry in others if entry.report.adapter]
         self.example_adapter = adapters[0] if adapters else None
         self.adapter_credits = [] if models else credits_of(entry.report.checkpoint for entry in adapters)
         self.adapter_steps = steps_to_load(repositories.place(adapters[0])) if adapters else []
+
+    def showing(self, report: Report, image: str) -> "Card":
+        """A copy in which this report's diagram is the picture at that address."""
+
+        def shown(entry: CardEntry) -> CardEntry:
+            return entry._replace(report=with_image(report, image)) if entry.report is report else entry
+
+        card = copy(self)
+        card.quant_sets = [quants._replace(entries=list(map(shown, quants.entries))) for quants in self.quant_sets]
+        return card
 
     def _with_cells(self, entry: CardEntry) -> CardEntry:
         return entry._replace(cells=self.columns.cells.get(entry.link, [""] * len(self.columns.headings)))
@@ -114,7 +130,7 @@ class Card:
             for entry in self.others
             if entry.report.kind == "multimodal projector"
             and (is_only_model or name in entry.file_name.casefold() or entry.folder == model.folder != "")
-            and fit_of_projector(entry.report.analysis, model.report.analysis).verdict != "no"
+            and fit_of_projector(entry.analysis, model.analysis).verdict != "no"
         ]
         if not found or not model.report.checkpoint.traits.has_ggml_types:
             return None
@@ -141,10 +157,8 @@ def _titles(models: Sequence[list[CardEntry]]) -> list[str]:
 def _shared_facts(entries: list[CardEntry]) -> list[Fact]:
     if len(entries) == 1:
         return [fact for fact in entries[0].report.glance if fact.key != "files"]
-    everyone = [fact for entry in entries for fact in entry.report.glance]
+    everyone = [fact for entry in entries for fact in page_of(entry.report).headlines.of_any_quant()]
+    keys = dict.fromkeys(fact.key for fact in everyone)
     return facts(
-        {
-            key: " or ".join(dict.fromkeys(fact.value for fact in everyone if fact.key == key))
-            for key in _SHARED_FACTS
-        }
+        {key: " or ".join(dict.fromkeys(fact.value for fact in everyone if fact.key == key)) for key in keys}
     )

@@ -44,7 +44,7 @@ def choose(entries: Sequence[CardEntry]) -> Choice:
 
 def with_experts_on_cpu(entry: CardEntry, context: int | None) -> dict[int, Placement]:
     """By the gibibytes of each graphics card that is too small for a whole mixture of experts, but runs it."""
-    memory, analysis = entry.report.memory, entry.report.analysis
+    memory, analysis = entry.report.memory, entry.analysis
     if (
         not memory
         or not context

@@ -12,11 +12,11 @@ from tensordoc.verdicts.loaders.diffusers import SDXL_ENCODERS, embedding_form, 
 
 def diffusers_step(file: Published) -> UsageStep | None:
     report = file.entry.report
-    if not report.adapter or report.checkpoint.adapter_config:
+    if not report.adapter or file.entry.analysis.stated.is_from_peft:
         return None
     if report.adapter.algorithm == TEXTUAL_INVERSION:
         return _embedding_step(file)
-    possible = report.family.possible if report.family else ()
+    possible = file.entry.analysis.family.possible if file.entry.analysis.family else ()
     readers = read_whole_by(report.checkpoint, possible)
     if not readers:
         return None

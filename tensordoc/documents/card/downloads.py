@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from tensordoc.documents.card.entries import CardEntry
 from tensordoc.documents.card.snippets import literal
+from tensordoc.documents.report.report import examination_of
 from tensordoc.errors import TensordocError
 from tensordoc.reading.sources.base import SHARD_NUMBER
 from tensordoc.reading.sources.hub_address import HubAddress, parse_address
 from tensordoc.reading.sources.locate import is_remote, without_credentials
-
-_REPOSITORY = r"\w[\w.-]*(?:/\w[\w.-]*)?"  # Early models, such as gpt2, go by a name with no owner.
+from tensordoc.verdicts.loaders.peft import public_base
 
 
 class UsageStep(NamedTuple):
@@ -45,9 +45,7 @@ class Published(NamedTuple):
 
     def public_base(self, key: str) -> str:
         """The base under this key of an adapter's config, or "" if that is a folder on the trainer's disk."""
-        report = self.entry.report
-        is_repository = re.fullmatch(_REPOSITORY, str(report.original.adapter_config.get(key) or ""))
-        return str(report.checkpoint.adapter_config.get(key)) if is_repository else ""
+        return public_base(examination_of(self.entry.report).original, self.entry.report.checkpoint, key)
 
     def loader_arguments(self, **keywords: str) -> str:
         """Where it is, as PEFT's and diffusers' loaders both take it."""
@@ -65,7 +63,7 @@ class Published(NamedTuple):
             return []
         path, checkpoint = self.entry.path, self.entry.report.checkpoint
         words = ["hf", "download", self.address.repository]
-        if checkpoint.config or checkpoint.adapter_config:  # The files beside the weights are needed too.
+        if checkpoint.configs:  # The files beside the weights are needed too.
             words += ["--include", f"{glob.escape(self.entry.folder)}/*"] if self.entry.folder else []
         elif self.is_split or path.startswith("-"):
             pattern = SHARD_NUMBER.sub(r"-*-of-\2", glob.escape(path))

@@ -1,11 +1,11 @@
 """One row of a card: a file, or all the parts of a split one."""
 
 from collections.abc import Sequence
-from copy import copy
+from dataclasses import replace
 from typing import NamedTuple
 
-from tensordoc.analysis.metadata.calibration import was_made_with_importance_matrix
-from tensordoc.documents.report.report import Report
+from tensordoc.analysis.analysis import Analysis
+from tensordoc.documents.report.report import Report, examination_of, report_of
 from tensordoc.verdicts.checks import gravity
 
 _MAIN_TYPE_PERCENT = 5
@@ -22,6 +22,10 @@ class CardEntry(NamedTuple):
     memory_bytes: int | None  # the weights and the cache
     needed_bytes: int | None  # the same, with the compute buffer
     cells: Sequence[str] = ()  # the publisher's own
+
+    @property
+    def analysis(self) -> Analysis:
+        return examination_of(self.report).analysis
 
     @property
     def folder(self) -> str:
@@ -41,7 +45,7 @@ class CardEntry(NamedTuple):
 
     @property
     def has_importance_matrix(self) -> bool:
-        return was_made_with_importance_matrix(self.report.checkpoint.values)
+        return self.analysis.stated.was_calibrated
 
     def at_context(self, tokens: int) -> "CardEntry":
         memory = self.report.memory
@@ -51,11 +55,15 @@ class CardEntry(NamedTuple):
         return self._replace(memory_bytes=estimate.total_bytes, needed_bytes=estimate.needed_bytes)
 
 
+def with_usable_cache(report: Report) -> Report:
+    """A card's figures are for commands that work, so a cache that llama.cpp refuses gives way to f16."""
+    if report.memory and report.memory.refusal:
+        return report_of(replace(examination_of(report), memory=report.memory.with_cache("f16")))
+    return report
+
+
 def entry_of(report: Report, link: str, link_base: str) -> CardEntry:
     """The link is the way from the card to the report's first file."""
-    if report.memory and report.memory.refusal:  # A card's figures are for commands that work.
-        memory, report = report.memory.with_cache("f16"), copy(report)
-        report.memory = memory
     checkpoint = report.checkpoint
     main_types = [row for row in report.types if row.percent >= _MAIN_TYPE_PERCENT][:4]
     is_url = "://" in link
@@ -65,7 +73,7 @@ def entry_of(report: Report, link: str, link_base: str) -> CardEntry:
         name=name,
         link=link if is_url or not link_base else f"{link_base.rstrip('/')}/{link}",
         path="/".join(step for step in name.split("/") if step != ".."),
-        label=report.analysis.quantisation.label or "unknown",
+        label=examination_of(report).analysis.quantisation.label or "unknown",
         file_bytes=sum(file.bytes for file in checkpoint.files),
         main_types=", ".join(f"{row.name} {row.percent:.0f}%" for row in main_types),
         memory_bytes=report.memory.chosen.total_bytes if report.memory else None,

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.structure.english import english
 from tensordoc.documents.card.entries import CardEntry
-from tensordoc.documents.report.report import Report
 
 _MOST_LAYERS = 40
 _MOST_COLUMNS = 6
@@ -24,7 +24,7 @@ class TypeTable(NamedTuple):
 
 
 def layer_matrix(entries: Sequence[CardEntry]) -> list[LayerTypes]:
-    columns = [_types_by_layer(entry.report) for entry in entries]
+    columns = [_types_by_layer(entry.analysis) for entry in entries]
     layers = list(dict.fromkeys(layer for column in columns for layer in column))[:_MOST_LAYERS]
     return [LayerTypes(layer, [column.get(layer, "-") for column in columns]) for layer in layers]
 
@@ -46,10 +46,10 @@ def layer_tables(labels: Sequence[str], matrix: Sequence[LayerTypes]) -> list[Ty
     ]
 
 
-def _types_by_layer(report: Report) -> dict[str, str]:
+def _types_by_layer(analysis: Analysis) -> dict[str, str]:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for series in report.analysis.structure.series:
-        if len(series.tensors[0].shape) > 1 and report.analysis.use_of(series.tensors[0]) == "weight":
+    for series in analysis.structure.series:
+        if len(series.tensors[0].shape) > 1 and analysis.use_of(series.tensors[0]) == "weight":
             component = "" if series.group.component.category == "main" else f"{series.group.component.title} "
             counts[component + english(series.name.general_terms)].update(tensor.type for tensor in series.tensors)
     return {

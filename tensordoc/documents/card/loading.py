@@ -8,6 +8,8 @@ from tensordoc.documents.card.diffusers_snippet import diffusers_step
 from tensordoc.documents.card.downloads import Published, UsageStep, download_steps
 from tensordoc.documents.card.peft_snippet import peft_step
 from tensordoc.documents.card.snippets import PLACEHOLDER, introduction
+from tensordoc.verdicts.loaders.llama_cpp import is_llama_cpp_lora
+from tensordoc.verdicts.loaders.peft import is_mlx_adapter
 
 
 def steps_to_load(file: Published) -> list[UsageStep]:
@@ -26,13 +28,7 @@ def _shell_step(text: str, file: Published, command: list[str]) -> UsageStep:
 
 
 def _llama_cpp(file: Published) -> UsageStep | None:
-    checkpoint = file.entry.report.checkpoint
-    is_lora = (checkpoint.text("general.type"), checkpoint.text("adapter.type")) == ("adapter", "lora")
-    if not (
-        checkpoint.traits.has_ggml_types
-        and is_lora
-        and file.entry.report.analysis.settings.row.runs.llama_cpp == "generates"
-    ):
+    if not is_llama_cpp_lora(file.entry.analysis):
         return None
     if "," in file.local_path:  # --lora takes a list.
         return None
@@ -41,8 +37,7 @@ def _llama_cpp(file: Published) -> UsageStep | None:
 
 
 def _mlx(file: Published) -> UsageStep | None:
-    config = file.entry.report.checkpoint.adapter_config
-    if not {"lora_parameters", "num_layers"} <= config.keys() or file.entry.file_name != "adapters.safetensors":
+    if not is_mlx_adapter(file.entry.report.checkpoint):
         return None
     base = file.public_base("model")
     command = ["mlx_lm.generate", "--model", base or PLACEHOLDER, "--adapter-path", f"./{file.entry.folder}"]
@@ -51,10 +46,10 @@ def _mlx(file: Published) -> UsageStep | None:
 
 def _comfy_ui(file: Published) -> UsageStep | None:
     report = file.entry.report
-    if not report.adapter or "ComfyUI" not in report.adapter.dialect or report.checkpoint.traits.has_ggml_types:
+    if not report.adapter or not report.adapter.is_for_comfy_ui or report.checkpoint.traits.has_ggml_types:
         return None
     is_embedding = report.adapter.algorithm == TEXTUAL_INVERSION
-    if not is_embedding and not report.family:
+    if not is_embedding and not file.entry.analysis.family:
         return None
     folder = PARTS["textual_inversion" if is_embedding else "lora"].folder
     command = ["cp", file.local_path, f"ComfyUI/models/{folder}/"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tensordoc import wording
 from tensordoc.analysis.identity import quantisation
-from tensordoc.analysis.metadata.calibration import Calibration, calibration
+from tensordoc.analysis.metadata.statements import Calibration
 from tensordoc.documents.card.entries import CardEntry
 from tensordoc.reading.formats.ggml_types import GGML_TYPES_BY_NAME, GgmlType
 
@@ -19,7 +19,7 @@ def importance_matrices(entries: Sequence[CardEntry]) -> str:
     made_with: dict[Calibration, list[str]] = defaultdict(list)
     for entry in entries:
         if entry.has_importance_matrix:
-            made_with[calibration(entry.report.checkpoint.values)].append(entry.label)
+            made_with[entry.analysis.stated.calibration].append(entry.label)
     sentences = []
     for measured, labels in made_with.items():
         subject = f"{wording.some(labels, _MOST_LABELS)} {'was' if len(labels) == 1 else 'were'}"

@@ -8,7 +8,7 @@ from tensordoc.analysis.identity import naming
 from tensordoc.analysis.identity.quantisation import file_label
 from tensordoc.documents.card.downloads import Published, Repositories, UsageStep, download_steps
 from tensordoc.documents.card.entries import CardEntry
-from tensordoc.documents.report.report import Report
+from tensordoc.documents.report.report import Report, examination_of
 from tensordoc.reading.formats.ggml_types import RECIPES
 from tensordoc.reading.sources.base import without_shard_number
 from tensordoc.verdicts.loaders.llama_cpp import has_readable_types, runs_as_embedder, runs_as_generator
@@ -20,7 +20,7 @@ _LONGEST_OLLAMA_NAME = 80
 
 def example_of(entries: Sequence[CardEntry]) -> CardEntry:
     """The file that the commands name."""
-    loading = [entry for entry in entries if not entry.may_not_load and has_readable_types(entry.report.analysis)]
+    loading = [entry for entry in entries if not entry.may_not_load and has_readable_types(entry.analysis)]
     sound = loading or entries
     defaults = [entry for entry in sound if file_label(entry.report.checkpoint) == _DEFAULT_LABEL]
     return min(defaults, key=lambda entry: len(entry.label), default=sound[(len(sound) - 1) // 2])
@@ -48,17 +48,18 @@ def steps_to_run(
         text += ". Keep the parts in one folder, and name the first"
     yield UsageStep(f"{text}:", "\n".join([*downloads, shlex.join([program, "-m", model.local_path, *options])]))
     # Ollama takes a separate projector for some architectures only, and stops on the others.
-    if is_generator and not projector and entry.report.analysis.settings.row.runs.ollama:
+    if is_generator and not projector and entry.analysis.settings.row.runs.ollama:
         yield _ollama(model, everything)
 
 
 def _llama_cpp(report: Report) -> list[str]:
     """The program and its options, or nothing for a file that llama.cpp is not known to run."""
-    if not report.checkpoint.text("tokenizer.ggml.model"):
+    analysis = examination_of(report).analysis
+    if not analysis.stated.has_tokenizer:
         return []
-    if runs_as_embedder(report.analysis):
+    if runs_as_embedder(analysis):
         return ["llama-embedding", "-p", "Hello, world"]
-    if not runs_as_generator(report.analysis):
+    if not runs_as_generator(analysis):
         return []
     if report.checkpoint.chat_templates:
         return ["llama-cli", *_chat_options(report)]

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 from tensordoc import wording
 from tensordoc.analysis.metadata.redaction import redact_value
 from tensordoc.documents.catalogue import row_groups
-from tensordoc.documents.catalogue.copies import mark_copies
-from tensordoc.documents.catalogue.row_names import listed_models
-from tensordoc.documents.catalogue.rows import ModelRow
-from tensordoc.documents.catalogue.scanning import CandidateReader
-from tensordoc.documents.catalogue.search import Search
-from tensordoc.documents.catalogue.stores import places_for
 from tensordoc.documents.catalogue.thumbnails import read_thumbnails
-from tensordoc.documents.catalogue.workers import Progress, in_parallel
 from tensordoc.documents.report.notebook import ShownInNotebooks
 from tensordoc.options import Options
+from tensordoc.verdicts.inventory.copies import mark_copies
+from tensordoc.verdicts.inventory.row_names import listed_models
+from tensordoc.verdicts.inventory.rows import ModelRow
+from tensordoc.verdicts.inventory.scanning import CandidateReader
+from tensordoc.verdicts.inventory.search import Search
+from tensordoc.verdicts.inventory.stores import places_for
+from tensordoc.verdicts.inventory.workers import Progress, in_parallel
 
 Path = str | os.PathLike[str]
 _FEWEST_FOR_PROCESSES = 24

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from tensordoc import wording
 from tensordoc.analysis.adapters.adapter import TEXTUAL_INVERSION
-from tensordoc.documents.catalogue.rows import ModelRow
-from tensordoc.documents.catalogue.stores import SearchPlace
 from tensordoc.reading.formats.table import EXTENSIONS
 from tensordoc.render.escaping import one_line
 from tensordoc.render.tables import display_width
+from tensordoc.verdicts.inventory.rows import ModelRow
+from tensordoc.verdicts.inventory.stores import SearchPlace
 
 _SHORT_KINDS = {"multimodal projector": "projector", "importance matrix": "imatrix", TEXTUAL_INVERSION: "embedding"}
 _WIDEST_CELL, _NARROWEST_NAME = 14, 12

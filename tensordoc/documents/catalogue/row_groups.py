@@ -6,8 +6,8 @@ from typing import Any
 
 from tensordoc import wording
 from tensordoc.analysis.identity.family import candidates
-from tensordoc.documents.catalogue.bases import base_called
-from tensordoc.documents.catalogue.rows import ModelRow
+from tensordoc.verdicts.inventory.bases import base_called
+from tensordoc.verdicts.inventory.rows import ModelRow
 
 _OTHERS, _UNKNOWN_BASE, _UNREADABLE = "Other models", "Adapters for an unknown base", "Unreadable"
 

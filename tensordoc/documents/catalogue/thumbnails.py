@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import Sequence
 
-from tensordoc.documents.catalogue.row_names import ListedModel
-from tensordoc.documents.report.training import describe_about
+from tensordoc.analysis.metadata.training import describe_about
 from tensordoc.errors import TensordocError
+from tensordoc.verdicts.inventory.row_names import ListedModel
 
 _THUMBNAIL_BUDGET = 8 * 2**20  # characters, for the whole page
 

@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from tensordoc import wording
-from tensordoc.documents.comparison.changes import Distance
-from tensordoc.documents.comparison.difference import Difference
-from tensordoc.documents.comparison.moves import Move
-from tensordoc.documents.comparison.regions import Placed, in_sentence
-from tensordoc.documents.report.folding import fold_names, pattern_of
+from tensordoc.numbering import fold_names, pattern_of
 from tensordoc.reading.formats.plain_types import PLAIN_FLOATS
+from tensordoc.verdicts.difference.changes import Distance
+from tensordoc.verdicts.difference.difference import Difference
+from tensordoc.verdicts.difference.moves import Move
+from tensordoc.verdicts.difference.regions import Placed, in_sentence
 
 _MOST_NAMED = 4
 
@@ -41,9 +41,9 @@ def _of_moves(moves: Sequence[Move]) -> str:
 def _of_headers(diff: Difference) -> str:
     pairing = diff.pairing
     if diff.is_same and diff.has_values:  # Neither model has any tensors.
-        return diff.verdict
+        return verdict_of(diff)
     if diff.is_same or diff.matches_nothing:
-        sentence = diff.verdict
+        sentence = verdict_of(diff)
     elif not pairing.pairs and (pairing.added or pairing.removed):
         sentence = "No tensor of one model was found in the other."
     elif pairing.added or pairing.removed or diff.reshaped:
@@ -60,8 +60,7 @@ def _of_values(diff: Difference) -> str:
     changed = [each for each in diff.placed if not each.distance.is_unchanged]
     if not changed:
         return _of_equal_weights(diff) + _rest(diff)
-    where = _where(changed, diff.placed, diff.is_wholly_compared)
-    is_only_a_part = where.startswith("only")
+    where, is_only_a_part = _where(changed, diff.placed, diff.is_wholly_compared)
     if not diff.is_wholly_compared:
         where = f"of the {wording.counted(len(diff.distances), 'tensor')} compared, {where}"
     extent = f"{where[0].upper()}{where[1:]}."
@@ -92,7 +91,7 @@ def _changed_most(changed: Sequence[Placed], worst: Placed) -> str:
 
 def _of_equal_weights(diff: Difference) -> str:
     if diff.is_same:
-        return diff.verdict
+        return verdict_of(diff)
     count = wording.counted(len(diff.distances), "tensor")
     rounding = ", to within the precision of their types" if diff.different_values else ""
     if diff.share_compared < 0.5:
@@ -117,8 +116,8 @@ def _rest(diff: Difference) -> str:
     return f" Of the others, {wording.some(parts, len(counts))}." if parts else ""
 
 
-def _where(changed: Sequence[Placed], placed: Sequence[Placed], is_whole: bool) -> str:
-    """Says which blocks changed if only some did, or else which layers if only a few did."""
+def _where(changed: Sequence[Placed], placed: Sequence[Placed], is_whole: bool) -> tuple[str, bool]:
+    """Says which blocks or layers changed if only some did, and whether it could name such a part."""
     regions = {each.region for each in changed}
     spared = [each for each in placed if each.region not in regions]
     layers: dict[str, dict[str, None]] = defaultdict(dict)
@@ -131,19 +130,19 @@ def _where(changed: Sequence[Placed], placed: Sequence[Placed], is_whole: bool) 
         names = wording.some([f"`{fold_names(list(names))}`" for names in layers.values()], _MOST_NAMED)
         clause = f"only {names} changed, in {_regions(changed)}"
     elif word := _telling_word(changed, placed):
-        return f"only the tensors with `{word}` in their names changed"
+        return f"only the tensors with `{word}` in their names changed", True
     elif spared and _is_a_real_part(spared):
         clause = f"only {_regions(changed)} changed"
     elif len(changed) == len(placed):
-        return "every tensor changed" if is_whole else "all changed"
+        return "every tensor changed" if is_whole else "all changed", False
     else:
         total = f" of {wording.counted(len(placed), 'tensor')}" if is_whole else ""
-        return f"{len(changed):,}{total} changed"
+        return f"{len(changed):,}{total} changed", False
     if not spared:
-        return clause
+        return clause, True
     verb = "is" if len({each.region for each in spared}) == 1 else "are"
     state = "identical" if all(each.distance.is_identical for each in spared) else "the same but for rounding"
-    return f"{clause}; {_regions(spared)} {verb} {state}"
+    return f"{clause}; {_regions(spared)} {verb} {state}", True
 
 
 def _telling_word(changed: Sequence[Placed], placed: Sequence[Placed]) -> str:
@@ -171,7 +170,7 @@ def _regions(placed: Sequence[Placed]) -> str:
         if each.is_in_block:
             numbers[in_sentence(each.group.noun)].add(each.group.number or 0)
     outside = list(dict.fromkeys(each.region for each in placed if not each.is_in_block))
-    named = [region for region in outside if not region.startswith("`")]
+    named = list(dict.fromkeys(each.region for each in placed if each.has_plain_name and not each.is_in_block))
     others = [region for region in outside if region not in named]
     if len(others) > 2:
         others = [f"{len(others):,} {'other ' if named or numbers else ''}layers outside the blocks"]
@@ -201,3 +200,31 @@ def _broken(changed: Sequence[Placed], worst: Placed) -> str:
     others = sum((each.distance.non_finite, each.distance.non_finite_in) == (kind, sides) for each in changed) - 1
     also = f" and {wording.counted(others, 'other tensor')}" if others else ""
     return f"{sides} {'has' if sides in ('A', 'B') else 'have'} {kind} values in {_located(worst)}{also}."
+
+
+def verdict_of(diff: Difference) -> str:
+    if diff.matches_nothing:
+        return "No tensor of either model matches."
+    if diff.is_same and diff.patterns:
+        return f"The tensors that match {'are the same' if diff.has_values else 'have the same headers'}."
+    if diff.is_same:
+        return "The models are the same." if diff.has_values else "The headers are the same."
+    pairs = diff.pairing.pairs
+    joined = sum(pair.basis in ("fused", "stacked") for pair in pairs)
+    renamed = sum(pair.is_renamed for pair in pairs) - joined
+    counts = {
+        "added": len(diff.pairing.added),
+        "removed": len(diff.pairing.removed),
+        # Across formats nearly every name differs, and that is no change.
+        "renamed": sum(rename.tensors for rename in diff.pairing.renames) if diff.across_formats else renamed,
+        "fused or split": sum(pair.basis == "fused" for pair in pairs) if diff.across_formats else joined,
+        "reshaped": len(diff.reshaped),
+        "transposed": len(diff.transposed),
+        "retyped": len(diff.retyped),
+        "with different values": len(diff.different_values),
+        "not shown to be equal": len(diff.not_compared),
+    }
+    parts = [f"{wording.counted(count, 'tensor')} {what}" for what, count in counts.items() if count]
+    if diff.changed_settings:
+        parts.append(f"{wording.counted(len(diff.changed_settings), 'metadata key')} changed")
+    return f"The models differ: {', '.join(parts or ['in format'])}."

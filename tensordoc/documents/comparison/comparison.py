@@ -5,19 +5,19 @@ from collections import defaultdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tensordoc.documents.comparison.answer import answer_of
-from tensordoc.documents.comparison.changes import Distance, error_text
+from tensordoc.documents.comparison.answer import answer_of, verdict_of
 from tensordoc.documents.comparison.diff_json import of_difference
-from tensordoc.documents.comparison.difference import Difference
 from tensordoc.documents.comparison.heat import Heat, heat_of
 from tensordoc.documents.comparison.model_names import distinct_names
 from tensordoc.documents.comparison.name_map import NameRow, map_of_names
 from tensordoc.documents.comparison.notes import notes_of, warnings_of
-from tensordoc.documents.report.folding import fold_names, pattern_of
 from tensordoc.documents.report.json import plain
 from tensordoc.documents.report.notebook import ShownInNotebooks
-from tensordoc.documents.report.report import Path
+from tensordoc.documents.report.report import Path, Report, report_of
 from tensordoc.model import Finding
+from tensordoc.numbering import fold_names, pattern_of
+from tensordoc.verdicts.difference.changes import Distance, error_text
+from tensordoc.verdicts.difference.difference import Difference
 
 if TYPE_CHECKING:
     from tensordoc.render.environment import Language
@@ -35,6 +35,22 @@ class LayerDistance(NamedTuple):
 
 
 class Comparison(Difference, ShownInNotebooks):
+    @cached_property
+    def reports(self) -> list[Report]:
+        return [report_of(model) for model in self.models]
+
+    @property
+    def before(self) -> Report:
+        return self.reports[0]
+
+    @property
+    def after(self) -> Report:
+        return self.reports[1]
+
+    @property
+    def verdict(self) -> str:
+        return verdict_of(self)
+
     def to_markdown(self, *, anchors: bool = True, templates: Path | None = None) -> str:
         return self.render("markdown", anchors=anchors, templates=templates)
 

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from typing import Any
 
-from tensordoc.documents.comparison.changes import Distance, MetadataChange
-from tensordoc.documents.comparison.difference import Difference
 from tensordoc.documents.report.json import SCHEMA, plain
+from tensordoc.verdicts.difference.changes import Distance, MetadataChange
+from tensordoc.verdicts.difference.difference import Difference
 
 
 def of_difference(diff: Difference) -> dict[str, Any]:
@@ -14,8 +14,8 @@ def of_difference(diff: Difference) -> dict[str, Any]:
     renamed = [pair for pair in pairing.pairs if pair.is_renamed]
     return {
         "schema": SCHEMA,
-        "before": diff.before.checkpoint.path,
-        "after": diff.after.checkpoint.path,
+        "before": diff.models[0].checkpoint.path,
+        "after": diff.models[1].checkpoint.path,
         "same": diff.is_same,
         "added": [tensor.name for tensor in pairing.added],
         "removed": [tensor.name for tensor in pairing.removed],

@@ -7,9 +7,9 @@ from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.documents.comparison.changes import Distance, error_text
-from tensordoc.documents.comparison.regions import Placed
-from tensordoc.documents.report.folding import fold_names, pattern_of
+from tensordoc.numbering import fold_names, pattern_of
+from tensordoc.verdicts.difference.changes import Distance, error_text
+from tensordoc.verdicts.difference.regions import Placed
 
 _SHADES = 8
 _MOST_TICKS, _MOST_CELLS = 32, 12_000

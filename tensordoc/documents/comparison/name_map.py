@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import NamedTuple
 
-from tensordoc.documents.report.folding import braced
+from tensordoc.numbering import braced
 from tensordoc.verdicts.matching.pairs import Basis, Pair
 from tensordoc.wording import natural_key
 

@@ -4,11 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from tensordoc import wording
-from tensordoc.analysis.metadata.calibration import was_made_with_importance_matrix
-from tensordoc.documents.comparison.difference import Difference
-from tensordoc.documents.comparison.tokenizers import has_tokenizer
 from tensordoc.model import Finding
 from tensordoc.reading.live.as_loaded import LEFT_OUT
+from tensordoc.verdicts.difference.difference import Difference
+from tensordoc.verdicts.difference.tokenizers import has_tokenizer
 from tensordoc.verdicts.matching.pairs import BY_CONTENT
 
 _ACROSS_NAMINGS = "{} were matched by block and role, allowing for GGUF's reversed shapes. {}"
@@ -64,7 +63,7 @@ def _on_formats(diff: Difference) -> Iterator[Finding]:
     if diff.across_formats:
         count = wording.counted(sum(pair.basis not in BY_CONTENT for pair in diff.pairing.pairs), "tensor")
         yield Finding("across_formats", _ACROSS_NAMINGS.format(count, _on_tokenizers(diff)))
-    elif diff.before.checkpoint.traits is not diff.after.checkpoint.traits:
+    elif diff.models[0].checkpoint.traits is not diff.models[1].checkpoint.traits:
         yield Finding("across_formats", _ACROSS_FORMATS)
 
 
@@ -110,14 +109,14 @@ def _on_importance(diff: Difference) -> Iterator[Finding]:
             message += f" The matrix has nothing for {wording.some(plain)}, whose error is plain."
         yield Finding("weighted", message)
         return
-    sides = zip("AB", diff.pairing.models, strict=True)
-    letters = [letter for letter, model in sides if was_made_with_importance_matrix(model.values)]
+    sides = zip("AB", diff.models, strict=True)
+    letters = [letter for letter, model in sides if model.analysis.stated.was_calibrated]
     if letters and not diff.is_same:
         yield Finding("not_weighted", _NOT_WEIGHTED.format("A and B were" if letters[1:] else f"{letters[0]} was"))
 
 
 def _on_what_is_left_out(diff: Difference) -> Iterator[Finding]:
-    yield from (note for report in diff.reports for note in report.checkpoint.notes if note.code == LEFT_OUT)
+    yield from (note for model in diff.models for note in model.checkpoint.notes if note.code == LEFT_OUT)
     for letter, files in diff.one_sided.items():
         if files:
             message = f"Not compared, because only {letter} has {'them' if files[1:] else 'it'}: "

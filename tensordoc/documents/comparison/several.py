@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensordoc import wording
-from tensordoc.documents.comparison.changes import error_text
 from tensordoc.documents.comparison.comparison import Comparison
 from tensordoc.documents.comparison.heat import HeatRow, Scale
 from tensordoc.documents.comparison.model_names import distinct_names, shortened
-from tensordoc.documents.comparison.regions import mean_error, place
-from tensordoc.documents.report.report import Report
+from tensordoc.documents.report.report import Report, examination_of
 from tensordoc.model import Finding
+from tensordoc.verdicts.difference.changes import error_text
+from tensordoc.verdicts.difference.regions import mean_error, place
 
 if TYPE_CHECKING:
     from tensordoc.render.environment import Language
@@ -124,7 +124,7 @@ class Several:
 
     @cached_property
     def by_block(self) -> ByBlock:
-        structure = self.base.analysis.structure
+        structure = examination_of(self.base).analysis.structure
         errors: list[dict[str, float | None]] = []
         for entry in self.entries:
             regions = defaultdict(list)

@@ -20,7 +20,7 @@ def _always(report: Any) -> bool:
 
 
 def _has_map(report: Any) -> object:
-    return _has_types(report) and (report.pictures.maps or report.pictures.maps_left_out)
+    return _has_types(report) and (report._page.pictures.maps or report._page.pictures.maps_left_out)
 
 
 def _has_weights(report: Any) -> object:
@@ -28,11 +28,11 @@ def _has_weights(report: Any) -> object:
 
 
 def _has_types(report: Any) -> object:
-    return _has_weights(report) and not report.storage.only_type
+    return _has_weights(report) and not report._page.storage.only_type
 
 
 def _has_magnitudes(report: Any) -> object:
-    return report.magnitudes or report.update_norms
+    return report._page.magnitudes or report._page.update_norms
 
 
 def _has_architecture(report: Any) -> object:
@@ -57,7 +57,7 @@ _CHAPTERS = (
     Chapter("architecture", "architecture", "Architecture", _has_architecture, is_narrow=True),
     Chapter("memory", "memory", "Memory", lambda report: report.memory, is_narrow=True),
     Chapter("shares", "structure", "", _has_weights, _MARKDOWN),
-    Chapter("updates", "statistics", "", lambda report: report.update_norms, _MARKDOWN),
+    Chapter("updates", "statistics", "", lambda report: report._page.update_norms, _MARKDOWN),
     Chapter("prompt", "prompt-format", "Prompt format", lambda report: report.prompt and report.prompt.text),
     Chapter("container", "container", "Imports", lambda report: report.checkpoint.imports),
     Chapter("container", "container", "Graph", lambda report: report.checkpoint.graph),
@@ -65,10 +65,10 @@ _CHAPTERS = (
     Chapter("metadata", "metadata", "Metadata", lambda report: report.metadata),
     Chapter("landmarks", "landmarks", "Landmarks", lambda report: report.landmarks),
     Chapter("overview", "tensors", "", _always, _MARKDOWN),
-    Chapter("offsets", "offsets", "Data offsets", lambda report: report.options.offsets),
-    Chapter("groups", "tensors", "", lambda report: report.has_sections, _MARKDOWN),
-    Chapter("modules", "modules", "", lambda report: report.modules, _MARKDOWN),
-    Chapter("", "modules", "Modules", lambda report: report.modules, _HTML),
+    Chapter("offsets", "offsets", "Data offsets", lambda report: report._page.model.options.offsets),
+    Chapter("groups", "tensors", "", lambda report: report._page.listing.has_sections, _MARKDOWN),
+    Chapter("modules", "modules", "", lambda report: report._page.listing.modules, _MARKDOWN),
+    Chapter("", "modules", "Modules", lambda report: report._page.listing.modules, _HTML),
     Chapter("tensors", "tensors", "Tensors", lambda report: report.sections, _HTML),
     Chapter("glossary", "glossary", "Glossary", lambda report: report.glossary),
 )

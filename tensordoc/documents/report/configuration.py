@@ -20,17 +20,11 @@ class Sidecar(NamedTuple):
 
 def sidecars(checkpoint: Checkpoint) -> list[Sidecar]:
     """A chat template in the metadata is shown there."""
-    configs = {
-        "config.json": checkpoint.config,
-        "adapter_config.json": checkpoint.adapter_config,
-        "generation_config.json": checkpoint.generation_config,
-    }
     found = [
         Sidecar(name, json_details(dict(config), _LONGEST, _MOST_ITEMS))
-        for name, config in configs.items()
-        if config
+        for name, config in checkpoint.configs.items()
     ]
     for place, template in checkpoint.chat_templates.items():
-        if place not in checkpoint.values:
+        if all(entry.key != place for entry in checkpoint.metadata):
             found.append(Sidecar(place, LongValue(template, "jinja")))
     return found

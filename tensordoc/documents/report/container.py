@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.documents.report.facts import Fact, fact
+from tensordoc.facts import Fact, fact
 from tensordoc.model import Graph, Import
 from tensordoc.reading.checkpoint import Checkpoint
 
@@ -18,7 +18,7 @@ class PortRow(NamedTuple):
     shape: str
 
 
-class Container(NamedTuple):
+class FileContainer(NamedTuple):
     """Its fields are whole, for JSON. Its properties are cut to a length that a page can show."""
 
     imports: tuple[Import, ...]
@@ -64,10 +64,10 @@ class Container(NamedTuple):
         return sum(max(len(table) - _MOST_ROWS, 0) for table in tables)
 
 
-def describe_container(checkpoint: Checkpoint) -> Container | None:
+def describe_container(checkpoint: Checkpoint) -> FileContainer | None:
     if not checkpoint.imports and checkpoint.graph is None:
         return None
-    return Container(imports=checkpoint.imports, graph=checkpoint.graph)
+    return FileContainer(imports=checkpoint.imports, graph=checkpoint.graph)
 
 
 def _cell(text: str) -> str:

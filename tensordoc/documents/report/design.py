@@ -7,7 +7,7 @@ from tensordoc import wording
 from tensordoc.analysis.blocks.block import Block
 from tensordoc.analysis.identity.hyperparameters import Hyperparameters, Rope
 from tensordoc.analysis.identity.towers import Design, Tower
-from tensordoc.documents.report.facts import Fact, caption, facts
+from tensordoc.facts import Fact, caption, facts
 
 _ATTENTION_KINDS = {
     "full": "full attention",

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tensordoc.documents.diagram.build import Diagram
-from tensordoc.documents.report.folding import fold_names, pattern_of
 from tensordoc.model import Tensor
+from tensordoc.numbering import fold_names, pattern_of
 from tensordoc.render.drawing.graph import Edge
 
 if TYPE_CHECKING:
@@ -17,12 +17,10 @@ _WIDE, _NARROW = 800, 340
 
 
 class Drawing:
-    image = ""  # the address of its picture, where Markdown shows that in place of the text
-
-    def __init__(self, diagram: Diagram, listed: Sequence[Tensor]) -> None:
+    def __init__(self, diagram: Diagram, listed: Sequence[Tensor], image: str) -> None:
         """`listed` are the tensors that the report shows."""
         self.graph, self.caption = diagram
-        self._listed = listed
+        self._listed, self.image = listed, image
 
     @cached_property
     def text(self) -> str:

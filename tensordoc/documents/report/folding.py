@@ -13,10 +13,8 @@ from tensordoc.analysis.structure.groups import Group, Structure, module_path
 from tensordoc.analysis.structure.names import Name
 from tensordoc.analysis.structure.vocabulary import Terms
 from tensordoc.model import Tensor
+from tensordoc.numbering import braced, fold_names, pattern_of, repeat_in
 
-# The last number that counts experts or inner blocks.
-_REPEAT = r"(.*(?:experts?|transformer_blocks|(?<![^._])(?:blocks|layers))[._])([0-9]{1,9})(?=[._])"
-_NUMBER = re.compile(r"(?<![^._])[0-9]{1,9}(?![^._])")
 _MOST_ADDED_CHARACTERS = 30
 _shape, _type = attrgetter("shape"), attrgetter("type")
 
@@ -73,26 +71,6 @@ def _folded_stack(stack: list[Group], sort_names: bool) -> list[Run]:
     return [_run(groups, sort_names, fold_repeats=True) for groups in alike.values()]
 
 
-def braced(numbers: Sequence[int]) -> str:
-    return str(numbers[0]) if len(numbers) == 1 else f"{{{wording.ranges(numbers, ',')}}}"
-
-
-def pattern_of(name: str) -> str:
-    """The same for names that differ only in their numbers."""
-    return _NUMBER.sub("\0", name)
-
-
-def fold_names(names: list[str]) -> str:
-    """One name for several that differ only in their numbers: blk.{0-29}.attn_q.weight."""
-    columns = iter(zip(*map(_NUMBER.findall, names), strict=False))
-
-    def span(match: re.Match[str]) -> str:
-        numbers = set(map(int, next(columns, ())))
-        return f"{{{wording.ranges(numbers, ',')}}}" if len(numbers) > 1 else match[0]
-
-    return _NUMBER.sub(span, names[0])
-
-
 def _run(groups: list[Group], sort_names: bool, fold_repeats: bool) -> Run:
     first = groups[0]
     title, name, label = first.title, first.id, first.label
@@ -109,7 +87,7 @@ def _run(groups: list[Group], sort_names: bool, fold_repeats: bool) -> Run:
 
     repeats: dict[object, list[tuple[str, re.Match[str] | None]]] = defaultdict(list)
     for ending, column in columns.items():
-        match = re.match(_REPEAT, ending) if fold_repeats else None
+        match = repeat_in(ending) if fold_repeats else None
         key = (match[1], ending[match.end() :], column[0].shape, *map(_type, column)) if match else ending
         repeats[key].append((ending, match))
 

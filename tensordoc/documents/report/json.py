@@ -11,11 +11,11 @@ from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.identity.family import Family
 from tensordoc.analysis.identity.towers import Tower
 from tensordoc.analysis.metadata.redaction import redact_value
+from tensordoc.analysis.metadata.training import Training
 from tensordoc.analysis.structure.english import english
 from tensordoc.analysis.structure.groups import Structure, module_path
 from tensordoc.documents.report import trainable_rows
-from tensordoc.documents.report.container import Container
-from tensordoc.documents.report.training import Training
+from tensordoc.documents.report.container import FileContainer
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.formats.gguf_values import read_array
 from tensordoc.reading.stored import Array
@@ -43,7 +43,7 @@ def plain(value: Any) -> Any:
         return [plain(value.real), plain(value.imag)]
     if hasattr(value, "_asdict"):
         value = value._asdict()
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
     return [plain(item) for item in value] if isinstance(value, list | tuple) else value
 
@@ -53,7 +53,7 @@ def of_analysis(analysis: Analysis) -> dict[str, Any]:
     checkpoint = analysis.checkpoint
     return {
         "kind": analysis.kind,
-        "task": analysis.purpose and analysis.purpose.task,
+        "task": analysis.task,
         "labels": analysis.purpose and analysis.purpose.classes.labels,
         "architecture": analysis.settings.architecture or None,
         "family": plain(analysis.family),
@@ -68,8 +68,8 @@ def of_analysis(analysis: Analysis) -> dict[str, Any]:
         "types": plain(analysis.types),
         "roles": plain(analysis.roles),
         "components": plain(analysis.components),
-        "config": plain(dict(checkpoint.config)) or None,
-        "adapter_config": plain(dict((checkpoint.attached or checkpoint).adapter_config)) or None,
+        "config": plain(checkpoint.configs.get("config.json")),
+        "adapter_config": plain((checkpoint.attached or checkpoint).configs.get("adapter_config.json")),
         "progress": plain(checkpoint.progress),
         "chat_templates": checkpoint.chat_templates,
     }
@@ -84,7 +84,7 @@ def _tower(tower: Tower) -> dict[str, Any]:
     }
 
 
-def of_container(container: Container) -> dict[str, Any]:
+def of_container(container: FileContainer) -> dict[str, Any]:
     keys: dict[str, Any] = plain(container)
     if container.graph:
         del keys["graph"]["node_remarks"]  # They are only a sample, kept to look for private paths.

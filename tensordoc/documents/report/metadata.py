@@ -2,7 +2,6 @@
 
 import json
 import re
-import struct
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from tensordoc import wording
 from tensordoc.embedded_json import parse_embedded
 from tensordoc.model import MetadataEntry
 from tensordoc.reading.stored import Array
+from tensordoc.wording import scalar_text
 
 _CELL = 60  # characters
 _PREVIEW_STRINGS, _PREVIEW_NUMBERS, _PER_LAYER = 5, 7, 256
@@ -67,14 +67,6 @@ def metadata_rows(entries: Sequence[MetadataEntry]) -> list[MetadataRow]:
             MetadataRow(position=position, type=type_name, length=length, key=key, pieces=pieces, details=details)
         )
     return rows
-
-
-def scalar_text(value: Any, type_name: str) -> str:
-    """For an F32, the shortest text that reads back the same: 1e-05, not 9.999999747378752e-06."""
-    if type_name != "FLOAT32" or not abs(value) < 1e38:
-        return str(value)
-    spellings = (float(f"{value:.{digits}g}") for digits in range(6, 10))
-    return str(next((short for short in spellings if struct.pack("f", short) == struct.pack("f", value)), value))
 
 
 def _array(array: Array, whole: bool) -> list[Snippet]:

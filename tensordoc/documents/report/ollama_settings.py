@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from tensordoc import wording
 from tensordoc.analysis.metadata.redaction import redact_value
 from tensordoc.documents.report.configuration import Sidecar
-from tensordoc.documents.report.facts import Fact, facts
 from tensordoc.documents.report.metadata import LongValue
 from tensordoc.embedded_json import embedded_object
+from tensordoc.facts import Fact, facts
 from tensordoc.reading.checkpoint import Checkpoint
 
 _LONGEST_FACT = 300

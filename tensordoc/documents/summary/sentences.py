@@ -8,14 +8,10 @@ from tensordoc import wording
 from tensordoc.analysis.adapters.adapter import TEXTUAL_INVERSION, Adapter
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.identity.classification import TEXT_ENCODER
-from tensordoc.analysis.identity.naming import declared_base
-from tensordoc.analysis.identity.purpose import is_from_timm
-from tensordoc.analysis.metadata.calibration import calibration
 from tensordoc.analysis.structure.english import uncapitalised
 from tensordoc.analysis.structure.layer_ids import area_of
 from tensordoc.documents.summary.construction import how_it_is_built
 from tensordoc.documents.summary.use import how_it_is_used, prediction, what_it_does
-from tensordoc.reading.stored import Array
 
 _COMPANIONS = {
     "vision": "vision tower",
@@ -56,7 +52,7 @@ def summarise(analysis: Analysis, tags: Sequence[str], attached: Analysis | None
     elif analysis.adapter and not (analysis.purpose and analysis.purpose.part.noun):
         sentences = _adapter(analysis, analysis.adapter, tags)
         said |= {"algorithm", "trigger_phrase"}
-        if not analysis.checkpoint.text("modelspec.trigger_phrase").strip():
+        if not analysis.stated.trigger_phrase:
             said.add("tags")
         if len(analysis.adapter.mix) == 1:
             said.add("modules")
@@ -119,7 +115,7 @@ def _noun(analysis: Analysis) -> str | None:
         return "an adapter"
     if family:
         return f"{classification.noun or 'a model'} of the {family.name} family"
-    if is_from_timm(analysis.checkpoint):
+    if analysis.stated.is_from_timm:
         name = f"timm's {wording.shorten(analysis.settings.architecture, 60)}"
         return f"{name}, {classification.noun}" if classification.noun else name
     if analysis.inputs and not (purpose or classification.names_inputs):
@@ -170,7 +166,7 @@ def _adapter(analysis: Analysis, adapter: Adapter, tags: Sequence[str]) -> Itera
         clauses.insert(0, analysis.purpose.does)
     if clauses:
         yield f"It {wording.clauses(clauses)}"
-    if phrase := analysis.checkpoint.text("modelspec.trigger_phrase").strip():
+    if phrase := analysis.stated.trigger_phrase:
         yield f'Its trigger phrase is "{wording.shorten(phrase, 100)}"'
     elif quoted := [f'"{wording.shorten(tag, 40)}"' for tag in tags[:_MOST_TAGS]]:
         yield f"Its captions most often say {wording.some(quoted)}, which may trigger it"
@@ -191,7 +187,7 @@ def _changes(analysis: Analysis, adapter: Adapter) -> str:
 
 def _targets(analysis: Analysis, adapter: Adapter) -> str:
     """PEFT's users know them by name, and others by kind."""
-    if analysis.checkpoint.adapter_config:
+    if analysis.stated.is_from_peft:
         names = {each.module.name.rpartition(".")[2] for each in adapter.modules}
         if len(names) <= _MOST_NAMES and not any(map(str.isdigit, names)):
             listed = wording.some([wording.shorten(name, 40) for name in sorted(names)], _MOST_NAMES)
@@ -203,7 +199,7 @@ def _targets(analysis: Analysis, adapter: Adapter) -> str:
 
 
 def _made_for(analysis: Analysis) -> str:
-    family, base = analysis.family, declared_base(analysis.checkpoint)
+    family, base = analysis.family, analysis.stated.base
     if base:
         return f" declared to be for {wording.shorten(base, 100)}"
     if family:
@@ -223,16 +219,15 @@ def _importance_matrix(analysis: Analysis) -> Iterator[str]:
         f"This is an importance matrix, which tells a quantiser what matters most in "
         f"{wording.counted(matrices, 'matrix', 'matrices')} of a model"
     )
-    datasets, chunks, size = calibration(analysis.checkpoint.values)
+    datasets, chunks, size = analysis.stated.calibration
     amount = wording.counted(chunks, "chunk") + (f" of {size:,} tokens" if size else "") if chunks else ""
     if datasets or amount:
         yield f"It was measured on {' from '.join(filter(None, (amount, datasets)))}"
 
 
 def _empty(analysis: Analysis) -> Iterator[str]:
-    tokens = analysis.checkpoint.values.get("tokenizer.ggml.tokens")
-    if isinstance(tokens, Array) and tokens.length:
-        yield f"This is a vocabulary of {wording.counted(tokens.length, 'token')}, with no weights"
+    if analysis.stated.tokens:
+        yield f"This is a vocabulary of {wording.counted(analysis.stated.tokens, 'token')}, with no weights"
     else:
         yield f"This {'file' if analysis.checkpoint.traits.is_file else 'model'} holds no tensors"
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from tensordoc import wording
 from tensordoc.analysis.analysis import Analysis
-from tensordoc.analysis.identity.generator_parts import predicts_velocity
 from tensordoc.analysis.identity.purpose import Purpose
 from tensordoc.analysis.metadata.classes import Classes
 
@@ -20,7 +19,7 @@ def what_it_does(analysis: Analysis, purpose: Purpose) -> str:
 
 
 def prediction(analysis: Analysis, link: str) -> str:
-    return f"{link} v-prediction" if analysis.family and predicts_velocity(analysis.checkpoint) else ""
+    return f"{link} v-prediction" if analysis.family and analysis.stated.predicts_velocity else ""
 
 
 def _filled(text: str, purpose: Purpose) -> str:

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator
 
 from tensordoc import wording
-from tensordoc.analysis.adapters.adapted_modules import as_number
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.structure.groups import Module
 from tensordoc.knowledge.algorithms import ALGORITHMS, Factors
+from tensordoc.knowledge.value_types import as_number
 from tensordoc.model import Finding
 
 _Dimensions = tuple[int, ...]

@@ -61,3 +61,9 @@ def _is_loadable(analysis: Analysis) -> bool:
     if not first_block or any(".nextn." in name for name in first_block) or analysis.is_draft:
         return False
     return analysis.kind == "model" and checkpoint.text("tokenizer.ggml.model") not in ("none", "no_vocab")
+
+
+def is_llama_cpp_lora(analysis: Analysis) -> bool:
+    checkpoint = analysis.checkpoint
+    is_lora = (checkpoint.text("general.type"), checkpoint.text("adapter.type")) == ("adapter", "lora")
+    return checkpoint.traits.has_ggml_types and is_lora and analysis.settings.row.runs.llama_cpp == "generates"

@@ -36,7 +36,7 @@ def test_a_bare_file_is_read_from_its_shapes(tmp_path):
     figures = report.to_dict()["hyperparameters"]
     assert {key: figures[key] for key in expected} == expected
     assert figures["context"] is None and set(expected) <= set(figures["from_shapes"])
-    assert {block.attention for block in report.analysis.design.main.blocks} == {"unknown"}
+    assert {block.attention for block in report._page.analysis.design.main.blocks} == {"unknown"}
     assert report.to_dict()["architecture"] is None
     assert Report(report.original, Options(title_from_folder=False)).title == "Gemma 3-style model"
     assert report.architecture_name == "not declared; its blocks are laid out like Gemma 3's"
@@ -60,7 +60,7 @@ def test_packed_matrices_do_not_narrow_the_width(tmp_path):
 
 def test_the_language_model_is_main_beside_a_larger_vision_tower(tmp_path):
     report = report_of(tmp_path, gemma_3("language_model.model.") | stack("vision_tower.encoder.layers", 5, 64))
-    [vision] = report.analysis.design.towers
+    [vision] = report._page.analysis.design.towers
     assert (report.hyperparameters.layers, report.hyperparameters.width) == (3, 32)
     assert (vision.role, vision.hyperparameters.layers, vision.hyperparameters.width) == ("vision", 5, 64)
 
@@ -141,7 +141,7 @@ def test_a_projector_file_with_two_towers(tmp_path):
     ],
 )
 def test_each_blocks_kind_of_attention(tmp_path, config, kinds):
-    blocks = report_of(tmp_path, config=TEXT | {"sliding_window": 16} | config).analysis.design.main.blocks
+    blocks = report_of(tmp_path, config=TEXT | {"sliding_window": 16} | config)._page.analysis.design.main.blocks
     assert [block.attention for block in blocks] == kinds
 
 
@@ -156,6 +156,6 @@ def test_the_vocabulary_is_that_of_the_main_stacks_own_embedding(tmp_path, large
 def test_the_design_carries_what_the_shapes_add_and_leaves_the_declared_settings_alone(tmp_path):
     checkpoint = tensordoc.read(write_layout(tmp_path / "m", gemma_3()))
     declared = Settings(checkpoint)
-    design = tensordoc.describe(checkpoint).analysis.design
+    design = tensordoc.describe(checkpoint)._page.analysis.design
     assert (design.settings.number("block_count"), design.settings.number("vocab_size")) == (3, 100)
     assert (declared.number("block_count"), declared.from_shapes) == (None, {})

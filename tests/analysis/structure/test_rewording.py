@@ -42,7 +42,7 @@ def meaning_of(report):
     return {
         "names": {
             tensor.name: (name.terms, name.part, name.layer)
-            for group in report.analysis.structure.groups
+            for group in report._page.analysis.structure.groups
             for tensor, name in group.members()
         },
         "totals": report.totals,

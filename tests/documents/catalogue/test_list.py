@@ -10,8 +10,8 @@ from safetensors.numpy import save
 import tensordoc
 from tensordoc.commands import console
 from tensordoc.documents.catalogue import thumbnails
-from tensordoc.documents.catalogue.stores import places_for
 from tensordoc.render.tables import display_width
+from tensordoc.verdicts.inventory.stores import places_for
 
 from helpers.builders import noise, ones, run_process, table_rows, write_gguf, write_layout, write_safetensors
 from helpers.onnx_files import external, node, onnx_bytes, write_onnx

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensordoc
-from tensordoc.documents.comparison.lines import line_diff
+from tensordoc.verdicts.difference.lines import line_diff
 
 from helpers.builders import EXAMPLES, PEBBLE, codes, noise, ones, write_gguf, write_layout, write_safetensors
 

@@ -146,7 +146,9 @@ def test_a_training_checkpoint(path):
     }
     report = tensordoc.describe(write_torch(path, saved))
     found = report.to_dict()
-    categories = {group.component.title: group.component.category for group in report.analysis.structure.groups}
+    categories = {
+        group.component.title: group.component.category for group in report._page.analysis.structure.groups
+    }
     assert categories == {"Main Model": "main", "EMA Copy": "ema"} | dict.fromkeys(
         ["Optimizer State", "Training State"], "optimizer"
     )

@@ -6,22 +6,22 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tensordoc import wording
-from tensordoc.documents.comparison.changes import Change, Distance, fold_changes
-from tensordoc.documents.comparison.metadata_difference import MetadataDifference, compare_metadata
-from tensordoc.documents.comparison.moves import moved_blocks
-from tensordoc.documents.comparison.regions import Placed, place
-from tensordoc.documents.comparison.tokenizers import has_tokenizer, tokenizer_changes
-from tensordoc.documents.report.report import Report
 from tensordoc.knowledge.architectures import conversions_of
 from tensordoc.model import Tensor
 from tensordoc.options import Meter
+from tensordoc.verdicts.difference.changes import Change, Distance, fold_changes
+from tensordoc.verdicts.difference.metadata_difference import MetadataDifference, compare_metadata
+from tensordoc.verdicts.difference.moves import moved_blocks
+from tensordoc.verdicts.difference.regions import Placed, place
+from tensordoc.verdicts.difference.tokenizers import has_tokenizer, tokenizer_changes
+from tensordoc.verdicts.examination import Examination
 from tensordoc.verdicts.matching.content import pair_by_content
 from tensordoc.verdicts.matching.pairs import Pair
 from tensordoc.verdicts.matching.tensors import Pairing
 from tensordoc.verdicts.selection import matcher
 
 if TYPE_CHECKING:
-    from tensordoc.documents.comparison.values import Values
+    from tensordoc.verdicts.difference.values import Values
 
 
 def _elements(tensors: Sequence[Tensor]) -> int:
@@ -31,14 +31,14 @@ def _elements(tensors: Sequence[Tensor]) -> int:
 class Difference:
     def __init__(
         self,
-        before: Report,
-        after: Report,
+        before: Examination,
+        after: Examination,
         reads_weights: bool = False,
         meter: Meter | None = None,
         match: Sequence[str] = (),
-        imatrix: Report | None = None,
+        imatrix: Examination | None = None,
     ) -> None:
-        self.before, self.after, self.reports = before, after, (before, after)
+        self.models = before, after
         self.is_weighted = imatrix is not None
         self.has_values, self.patterns = reads_weights or self.is_weighted, list(dict.fromkeys(match))
         raw = before.original, after.original
@@ -106,37 +106,9 @@ class Difference:
             shares.append(size(compared) / total if total else 1.0)
         return min(shares)
 
-    @property
-    def verdict(self) -> str:
-        if self.matches_nothing:
-            return "No tensor of either model matches."
-        if self.is_same and self.patterns:
-            return f"The tensors that match {'are the same' if self.has_values else 'have the same headers'}."
-        if self.is_same:
-            return "The models are the same." if self.has_values else "The headers are the same."
-        pairs = self.pairing.pairs
-        joined = sum(pair.basis in ("fused", "stacked") for pair in pairs)
-        renamed = sum(pair.is_renamed for pair in pairs) - joined
-        counts = {
-            "added": len(self.pairing.added),
-            "removed": len(self.pairing.removed),
-            # Across formats nearly every name differs, and that is no change.
-            "renamed": sum(rename.tensors for rename in self.pairing.renames) if self.across_formats else renamed,
-            "fused or split": sum(pair.basis == "fused" for pair in pairs) if self.across_formats else joined,
-            "reshaped": len(self.reshaped),
-            "transposed": len(self.transposed),
-            "retyped": len(self.retyped),
-            "with different values": len(self.different_values),
-            "not shown to be equal": len(self.not_compared),
-        }
-        parts = [f"{wording.counted(count, 'tensor')} {what}" for what, count in counts.items() if count]
-        if self.changed_settings:
-            parts.append(f"{wording.counted(len(self.changed_settings), 'metadata key')} changed")
-        return f"The models differ: {', '.join(parts or ['in format'])}."
-
     @cached_property
     def placed(self) -> list[Placed]:
-        return place(self.distances, self.after.analysis.structure)
+        return place(self.distances, self.models[1].analysis.structure)
 
     @cached_property
     def buffers_set_aside(self) -> set[Pair]:
@@ -152,30 +124,32 @@ class Difference:
 
     def _metadata(self) -> MetadataDifference:
         if not (self.patterns or self.across_formats):
-            return compare_metadata(self.reports)
+            return compare_metadata(self.models)
         # The formats have no keys in common, so the rest of their metadata would only be listed twice.
-        raw = [report.original for report in self.reports]
+        raw = [model.original for model in self.models]
         is_comparable = not self.patterns and all(map(has_tokenizer, raw))
-        return MetadataDifference(tokenizer_changes(raw, self.before.options.redact) if is_comparable else [], {})
+        return MetadataDifference(
+            tokenizer_changes(raw, self.models[0].options.redact) if is_comparable else [], {}
+        )
 
     def _selection(self) -> tuple[Callable[[Tensor], bool], list[str]]:
         """Whether a tensor is wanted, and the patterns that match nothing."""
-        names = {tensor.name for report in self.reports for tensor in report.original.tensors}
+        names = {tensor.name for model in self.models for tensor in model.original.tensors}
         found = {pattern: set(filter(matcher(pattern), names)) for pattern in self.patterns}
         wanted = set().union(*found.values()) if found else names
         return (lambda tensor: tensor.name in wanted), [pattern for pattern in found if not found[pattern]]
 
-    def _values(self, meter: Meter | None, imatrix: Report | None) -> "Values":
-        from tensordoc.documents.comparison.values import Values  # Headers need no numpy.
+    def _values(self, meter: Meter | None, imatrix: Examination | None) -> "Values":
+        from tensordoc.verdicts.difference.values import Values  # Headers need no numpy.
 
-        models = [report.original for report in self.reports]
-        packings = [report.analysis.packing for report in self.reports]
+        models = [model.original for model in self.models]
+        packings = [model.analysis.packing for model in self.models]
         return Values(models, packings, meter, imatrix.analysis if imatrix else None)
 
     def _conversions(self) -> dict[str, str]:
         """What the converter did on purpose, by the tensor's name in the second model."""
-        gguf_first = self.before.checkpoint.traits.naming == "llama.cpp"
-        architecture = (self.before if gguf_first else self.after).analysis.design.architecture
+        gguf_first = self.models[0].checkpoint.traits.naming == "llama.cpp"
+        architecture = self.models[0 if gguf_first else 1].analysis.design.architecture
         done: dict[str, str] = {}
         for conversion in conversions_of(architecture):
             for pair in self.pairing.pairs:
@@ -188,13 +162,16 @@ class Difference:
         def described(tensor: Tensor) -> str:
             return f"{tensor.type}, {wording.shape(tensor.shape)}"
 
-        def shape(report: Report, tensor: Tensor) -> str:
-            return wording.shape(report.checkpoint.torch_shape(tensor) if self.across_formats else tensor.shape)
+        def shape(model: Examination, tensor: Tensor) -> str:
+            return wording.shape(model.checkpoint.torch_shape(tensor) if self.across_formats else tensor.shape)
 
         def shapes(pairs: list[Pair]) -> list[tuple[Tensor, str, str]]:
-            return [(pair.after, shape(self.before, pair.before), shape(self.after, pair.after)) for pair in pairs]
+            return [
+                (pair.after, shape(self.models[0], pair.before), shape(self.models[1], pair.after))
+                for pair in pairs
+            ]
 
-        old, new = self.before.analysis.structure, self.after.analysis.structure
+        old, new = self.models[0].analysis.structure, self.models[1].analysis.structure
         return [
             *fold_changes("removed", ((tensor, described(tensor), "") for tensor in self.pairing.removed), old),
             *fold_changes("added", ((tensor, "", described(tensor)) for tensor in self.pairing.added), new),

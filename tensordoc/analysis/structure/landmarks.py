@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.analysis.structure.groups import Series, Structure
-from tensordoc.documents.report.folding import fold_names, pattern_of
 from tensordoc.knowledge.packings.table import DATA_PARTS, SCALE_PARTS
+from tensordoc.numbering import fold_names, pattern_of
 
 _MOST = 12
 _SCALE_SAMPLES = 4

@@ -10,7 +10,7 @@ from tensordoc.verdicts.matching.content import Rivals
 from tensordoc.verdicts.matching.pairs import Pair
 
 if TYPE_CHECKING:
-    from tensordoc.documents.comparison.values import Values
+    from tensordoc.verdicts.difference.values import Values
 
 
 class Move(NamedTuple):

@@ -6,14 +6,14 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tensordoc.documents.catalogue.candidates import Candidate
-from tensordoc.documents.catalogue.digests import first_digest
-from tensordoc.documents.catalogue.header_cache import HeaderCache
-from tensordoc.documents.catalogue.row_maker import RowMaker
-from tensordoc.documents.catalogue.rows import Blob, ModelRow
 from tensordoc.errors import NotAModelError, TensordocError
 from tensordoc.options import Options
 from tensordoc.reading.formats.table import PREFERRED_EXTENSIONS
+from tensordoc.verdicts.inventory.candidates import Candidate
+from tensordoc.verdicts.inventory.digests import first_digest
+from tensordoc.verdicts.inventory.header_cache import HeaderCache
+from tensordoc.verdicts.inventory.row_maker import RowMaker
+from tensordoc.verdicts.inventory.rows import Blob, ModelRow
 
 
 class Examined(NamedTuple):

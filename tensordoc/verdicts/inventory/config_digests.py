@@ -7,7 +7,7 @@ import re
 from collections.abc import Hashable, Iterator
 
 from tensordoc import limits
-from tensordoc.documents.catalogue.candidates import Candidate
+from tensordoc.analysis.metadata import config_meanings
 from tensordoc.errors import TensordocError
 from tensordoc.reading.formats import sidecars
 from tensordoc.reading.formats.table import FORMATS
@@ -15,6 +15,7 @@ from tensordoc.reading.loading.sentence_modules import MODULE_LIST
 from tensordoc.reading.sources.local import LocalFile
 from tensordoc.reading.sources.ollama import OllamaFolder
 from tensordoc.reading.sources.stream import Stream
+from tensordoc.verdicts.inventory.candidates import Candidate
 
 # These count whether or not a report reads them, since some program does.
 _SETTINGS = r"(?:.*config.*|params|modules|model_index|special_tokens_map|added_tokens|chat_template)\.json"
@@ -22,8 +23,6 @@ _VERBATIM = (
     r".*config.*\.ya?ml|.*\.jinja|(?:tokenizer|tekken|vocab|merges|spiece|sentencepiece).*\.(?:json|txt|model)"
 )
 _NAMED_FOR_THE_MODEL = (".yaml", ".yml", ".onnx.json")  # in place of its extension, as for Stable Diffusion
-# The keys that say only where, or with which release, the model was saved.
-_BOOKKEEPING = r"_name_or_path|_commit_hash|_?(?:transformers|diffusers|peft)_version|__version__"
 _USUAL_SUBFOLDERS = {row.usual_subfolder for row in FORMATS.values() if row.usual_subfolder}
 
 
@@ -67,7 +66,9 @@ def _digest(path: str) -> bytes | str:
         file = LocalFile(path)
         limits.JSON_BYTES.check(file.size)
         if re.fullmatch(_SETTINGS, os.path.basename(path)):
-            content = json.dumps(_meaning(sidecars.read_json(Stream(file), object)), sort_keys=True).encode()
+            content = json.dumps(
+                _meaning(os.path.basename(path), sidecars.read_json(Stream(file), object)), sort_keys=True
+            ).encode()
         else:
             content = file.read(0, file.size)
     except (TensordocError, RecursionError):
@@ -75,12 +76,10 @@ def _digest(path: str) -> bytes | str:
     return hashlib.sha256(content).digest()
 
 
-def _meaning(config: object) -> object:
-    """PEFT writes its sets of modules in an order that changes from run to run."""
+def _meaning(name: str, config: object) -> object:
     if not isinstance(config, dict):
         return config
-    return {
-        key: sorted(value, key=str) if key.endswith("_modules") and isinstance(value, list) else _meaning(value)
-        for key, value in config.items()
-        if not re.fullmatch(_BOOKKEEPING, key)
-    }
+    settings = (
+        config_meanings.of_adapter(config) if name == "adapter_config.json" else config_meanings.of_model(config)
+    )
+    return {key: value for key, value in settings.items() if not config_meanings.is_bookkeeping(f"{name}:{key}")}

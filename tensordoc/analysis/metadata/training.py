@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tensordoc import wording
-from tensordoc.analysis.adapters.adapted_modules import as_number
-from tensordoc.documents.report.facts import Fact, facts
 from tensordoc.embedded_json import as_object, embedded_object, parse_embedded
+from tensordoc.facts import Fact, facts
+from tensordoc.knowledge.value_types import as_number
+from tensordoc.model import Progress
 from tensordoc.reading.checkpoint import Checkpoint
 
 # Where each fact may be: a metadata key, or after `ot:` a path in OneTrainer's config, or after `peft:` in PEFT's.
@@ -230,3 +231,9 @@ def _tags(documents: list[Any]) -> Counter[str]:
                 if tag.strip() and type(count) is int and 0 < count < 2**63:
                     uses[tag.strip()] += count
     return uses
+
+
+def saved_at(progress: Progress) -> str:
+    """step 500, with a loss of 1.25"""
+    loss = "" if progress.loss is None else f", with a loss of {wording.number(progress.loss, 4)}"
+    return f"step {progress.step:,}{loss}"

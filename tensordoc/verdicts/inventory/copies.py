@@ -3,14 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
-from tensordoc.documents.catalogue.candidates import Candidate
-from tensordoc.documents.catalogue.configs import ConfigDigests
-from tensordoc.documents.catalogue.row_names import ListedModel
-from tensordoc.documents.catalogue.rows import Blob, ModelRow
-from tensordoc.documents.catalogue.scanning import Examined
-from tensordoc.documents.catalogue.workers import Progress, in_parallel
 from tensordoc.errors import TensordocError
 from tensordoc.reading.sources.base import Range
+from tensordoc.verdicts.inventory.candidates import Candidate
+from tensordoc.verdicts.inventory.config_digests import ConfigDigests
+from tensordoc.verdicts.inventory.row_names import ListedModel
+from tensordoc.verdicts.inventory.rows import Blob, ModelRow
+from tensordoc.verdicts.inventory.scanning import Examined
+from tensordoc.verdicts.inventory.workers import Progress, in_parallel
 from tensordoc.weights.samples import sample_digest, sample_ranges
 
 _BATCH = 32  # files that share one parse of their header

@@ -4,18 +4,18 @@ import json
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.analysis.identity.naming import architecture_title, declared_base
+from tensordoc.analysis.identity.naming import architecture_title
 from tensordoc.analysis.metadata.redaction import redact_value
+from tensordoc.analysis.metadata.statements import declared_base
+from tensordoc.analysis.metadata.training import describe_about, describe_training, saved_at
 from tensordoc.analysis.structure.suffixes import has_rank_first
-from tensordoc.documents.catalogue.bases import own_names
-from tensordoc.documents.catalogue.rows import ModelRow
-from tensordoc.documents.report.glance import saved_at
-from tensordoc.documents.report.report import Report
-from tensordoc.documents.report.training import describe_about, describe_training
 from tensordoc.model import Finding
 from tensordoc.options import Options
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.verdicts.checks.gravity import is_damaged
+from tensordoc.verdicts.examination import Examination, examine
+from tensordoc.verdicts.inventory.bases import own_names
+from tensordoc.verdicts.inventory.rows import ModelRow
 
 # All the metadata that bears on an adapter's family, algorithm and ranks.
 IDENTIFYING_KEYS = (
@@ -56,7 +56,7 @@ class RowMaker:
         elements = sum(tensor.elements for tensor in tensors)
         is_whole = not checkpoint.partial and not is_damaged(checkpoint.warnings)
         if not checkpoint.traits.uses_configs or checkpoint.traits.has_details or not is_whole:
-            return self._from_report(Report(checkpoint, self._options), elements)
+            return self._from_examination(examine(checkpoint, self._options), elements)
         rank = _first_rank(checkpoint)
         signature = _signature(checkpoint, rank)
         if known := self._by_signature.get((signature, rank)):
@@ -69,9 +69,9 @@ class RowMaker:
                 row = row._replace(needed_bytes=weight_bytes, fits=weight_bytes <= budget)
             return known._replace(row=row)
 
-        report = Report(checkpoint, self._options)
-        described = self._from_report(report, elements)
-        if report.adapter and not report.analysis.packing.scheme:
+        model = examine(checkpoint, self._options)
+        described = self._from_examination(model, elements)
+        if model.analysis.adapter and not model.analysis.packing.scheme:
             self._by_signature[signature, rank] = described
             has_one_type = len({tensor.type for tensor in tensors if tensor.elements > 1}) == 1
             row = described.row
@@ -79,32 +79,33 @@ class RowMaker:
                 self._by_signature[signature, None] = described
         return described
 
-    def _from_report(self, report: Report, elements: int) -> _Described:
-        family = self._shown(report.family.name) if report.family else None
-        purpose = report.analysis.purpose
-        is_base = report.kind == "model" and not (purpose and purpose.part.needs)
+    def _from_examination(self, model: Examination, elements: int) -> _Described:
+        analysis = model.analysis
+        family = self._shown(analysis.family.name) if analysis.family else None
+        purpose = analysis.purpose
+        is_base = analysis.kind == "model" and not (purpose and purpose.part.needs)
         row = ModelRow(
-            format=report.checkpoint.format,
-            kind=report.kind,
+            format=model.checkpoint.format,
+            kind=analysis.kind,
             purpose=purpose.kind if purpose else None,
-            task=purpose.task if purpose else None,
-            architecture=self._shown(report.analysis.settings.architecture),
+            task=analysis.task,
+            architecture=self._shown(analysis.settings.architecture),
             base_family=family,
-            possible_families=report.family.possible if report.family and report.adapter else (),
-            group=family or self._shown(architecture_title(report.analysis.design, report.analysis.settings)) or "",
+            possible_families=analysis.family.possible if analysis.family and analysis.adapter else (),
+            group=family or self._shown(architecture_title(analysis.design, analysis.settings)) or "",
             is_base=is_base,
-            own_names=own_names(report.checkpoint) if is_base else (),
-            parameters=report.totals.parameters,
-            quantisation=report.quantisation,
-            weight_bytes=report.totals.bytes,
-            needed_bytes=report.budget.needed_bytes if report.budget else None,
-            fits=report.budget.fits if report.budget else None,
-            cpu_moe_layers=report.budget.cpu_moe_layers if report.budget else None,
-            algorithm=report.adapter.algorithm if report.adapter else None,
-            ranks=tuple(report.adapter.ranks) if report.adapter else (),
+            own_names=own_names(model.checkpoint) if is_base else (),
+            parameters=analysis.totals.parameters,
+            quantisation=analysis.quantisation.name,
+            weight_bytes=analysis.totals.bytes,
+            needed_bytes=model.budget.needed_bytes if model.budget else None,
+            fits=model.budget.fits if model.budget else None,
+            cpu_moe_layers=model.budget.cpu_moe_layers if model.budget else None,
+            algorithm=analysis.adapter.algorithm if analysis.adapter else None,
+            ranks=tuple(analysis.adapter.ranks) if analysis.adapter else (),
         )
-        of_files = {warning.code for warning in report.original.warnings}
-        warnings = [each for each in report.warnings if each.code not in (*of_files, *_UNLISTED_WARNINGS)]
+        of_files = {warning.code for warning in model.original.warnings}
+        warnings = [each for each in model.warnings if each.code not in (*of_files, *_UNLISTED_WARNINGS)]
         return _Described(row=row, warnings=warnings, elements=elements)
 
     def with_own_metadata(self, row: ModelRow, checkpoint: Checkpoint) -> ModelRow:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tensordoc.analysis.structure.groups import Group, Structure, module_path
 from tensordoc.analysis.structure.names import Name
-from tensordoc.documents.comparison.changes import Distance
+from tensordoc.verdicts.difference.changes import Distance
 
 
 class Placed(NamedTuple):
@@ -17,6 +17,7 @@ class Placed(NamedTuple):
     layer: str  # its module: ffn_down in a block, and the whole name outside one
     name: str  # its layer, and which of that layer's tensors it is unless it is the weight: ffn_down.bias
     region: str  # its block, or its layer if it is in none, as a sentence names it: block 3, the embedding
+    has_plain_name: bool  # Otherwise its region is its layer's own name.
 
     @property
     def is_in_block(self) -> bool:
@@ -40,7 +41,10 @@ def place(distances: Iterable[Distance], structure: Structure, of_before: bool =
             suffix = ending.removeprefix(meaning.module) if meaning.module and meaning.part else ""
             name = layer + suffix.removesuffix(".weight")
             region = in_sentence(group.title) if _is_block(group) else plain_names.get(layer, f"`{layer}`")
-            placed += [Placed(each, group, meaning, layer, name, region) for each in by_tensor.get(tensor.id, ())]
+            placed += [
+                Placed(each, group, meaning, layer, name, region, layer in plain_names)
+                for each in by_tensor.get(tensor.id, ())
+            ]
     return placed
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from tensordoc import wording
-from tensordoc.analysis.identity.naming import declared_base
+from tensordoc.analysis.metadata.statements import declared_base
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.sources.base import HUB_HOSTS
 from tensordoc.reading.sources.locate import without_credentials

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from tensordoc.analysis.identity.titles import GENERIC_FILE
-from tensordoc.documents.catalogue.rows import ModelRow
 from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.verdicts.inventory.rows import ModelRow
 
 # Not general.base_model, which names the model's parent: a fine-tune is not the base that an adapter asks for.
 _OWN_NAME_KEYS = (

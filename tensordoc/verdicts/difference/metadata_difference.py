@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 from tensordoc.analysis.metadata import config_meanings
 from tensordoc.analysis.metadata.redaction import redact_value
-from tensordoc.documents.comparison.changes import MetadataChange, entry_changes
-from tensordoc.documents.comparison.tokenizer_json import Tokenizer, table_changes, tokenizer_of
-from tensordoc.documents.comparison.tokenizers import templates_of
-from tensordoc.documents.report.report import Report
 from tensordoc.embedded_json import embedded_object
 from tensordoc.errors import TensordocError
 from tensordoc.model import MetadataEntry
 from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.verdicts.difference.changes import MetadataChange, entry_changes
+from tensordoc.verdicts.difference.tokenizer_json import Tokenizer, table_changes, tokenizer_of
+from tensordoc.verdicts.difference.tokenizers import templates_of
+from tensordoc.verdicts.examination import Examination
 
 _TOKENIZER, _ADAPTER, _GENERATION = "tokenizer.json", "adapter_config.json", "generation_config.json"
 _TEMPLATES = "the chat template"
@@ -28,9 +28,9 @@ class MetadataDifference(NamedTuple):
     one_sided: dict[str, list[str]]  # the files that only A or only B has, which are not compared
 
 
-def compare_metadata(reports: Sequence[Report]) -> MetadataDifference:
+def compare_metadata(models: Sequence[Examination]) -> MetadataDifference:
     """Compares what the files hold, and shows it as it may be published."""
-    raw, is_redacted = [report.original for report in reports], reports[0].options.redact
+    raw, is_redacted = [each.original for each in models], models[0].options.redact
 
     def show(key: str, value: Any) -> Any:
         return redact_value(key, value) if is_redacted else value
@@ -38,7 +38,7 @@ def compare_metadata(reports: Sequence[Report]) -> MetadataDifference:
     tokenizers, unreadable = _read_tokenizers(raw)
     added = [each.tables.get("added_tokens", {}) for each in tokenizers] or [{}, {}]
     files = _files_of_both(raw, added)
-    shown = _files_of_both([report.checkpoint for report in reports], added)
+    shown = _files_of_both([each.checkpoint for each in models], added)
     for side, model in enumerate(raw):
         # These are not part of a Checkpoint, so nothing has redacted them yet.
         late: _Files = {_TOKENIZER: tokenizers[side].settings} if tokenizers else {}
@@ -58,7 +58,7 @@ def compare_metadata(reports: Sequence[Report]) -> MetadataDifference:
             found |= {prefix + key: _entry(prefix + key, value) for key, value in own.get(name, {}).items()}
         return found
 
-    shown_entries = [entries(report.checkpoint, own) for report, own in zip(reports, shown, strict=True)]
+    shown_entries = [entries(each.checkpoint, own) for each, own in zip(models, shown, strict=True)]
     changes = entry_changes(list(map(entries, raw, files)), shown_entries, is_redacted)
     if tokenizers:
         changes += table_changes(tokenizers[0], tokenizers[1], lambda _, item: show("special_tokens", item))

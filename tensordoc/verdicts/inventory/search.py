@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.documents.catalogue.candidates import Candidate, candidates_in, candidates_of
-from tensordoc.documents.catalogue.stores import SearchPlace
 from tensordoc.errors import TensordocError
 from tensordoc.reading.formats import sidecars
 from tensordoc.reading.sources.local import SKIPPED_FOLDERS, LocalFolder, explain
 from tensordoc.reading.sources.ollama_manifests import NAME_FOLDERS, manifests
 from tensordoc.reading.sources.stream import Stream
+from tensordoc.verdicts.inventory.candidates import Candidate, candidates_in, candidates_of
+from tensordoc.verdicts.inventory.stores import SearchPlace
 
 _BOOKKEEPING = {"__pycache__", ".no_exist", ".locks"}  # These hold no weights, so they go unmentioned.
 _UNSEARCHED = {".git", *SKIPPED_FOLDERS}

@@ -1,15 +1,15 @@
 """Adapters from one trainer at one rank differ only in their metadata, so their table of tensors is parsed once."""
 
-from tensordoc.documents.catalogue.candidates import Candidate
-from tensordoc.documents.catalogue.digests import first_few
-from tensordoc.documents.catalogue.row_maker import IDENTIFYING_KEYS, RowMaker
-from tensordoc.documents.catalogue.rows import ModelRow
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.formats import recognise
 from tensordoc.reading.formats.skim import Skim
 from tensordoc.reading.loading.shards import shard_number
 from tensordoc.reading.sources.base import Source
 from tensordoc.reading.stored import File
+from tensordoc.verdicts.inventory.candidates import Candidate
+from tensordoc.verdicts.inventory.digests import first_few
+from tensordoc.verdicts.inventory.row_maker import IDENTIFYING_KEYS, RowMaker
+from tensordoc.verdicts.inventory.rows import ModelRow
 
 
 class HeaderCache:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from tensordoc import wording
 from tensordoc.analysis.metadata.redaction import redact_value
 from tensordoc.analysis.metadata.tokenizer import TokenList, vocabulary_of
-from tensordoc.documents.comparison.changes import MetadataChange, text_change
 from tensordoc.embedded_json import as_object
 from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.verdicts.difference.changes import MetadataChange, text_change
 from tensordoc.verdicts.prompt.stops import is_for_llama_cpp, stop_tokens
 from tensordoc.verdicts.prompt.tokens import USUAL_TOKENS, token_variables
 

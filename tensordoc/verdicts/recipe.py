@@ -4,10 +4,11 @@ import re
 import shlex
 
 from tensordoc import wording
-from tensordoc.analysis.metadata.calibration import was_made_with_importance_matrix
-from tensordoc.documents.report.report import Report
+from tensordoc.analysis.metadata.statements import was_made_with_importance_matrix
 from tensordoc.errors import TensordocError
+from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.formats.ggml_types import GGML_TYPES, RECIPES
+from tensordoc.verdicts.examination import Examination
 
 # llama-quantize reads the file only when it is given one of these. With F16, say, it ignores it.
 _QUANTISATIONS = """
@@ -17,15 +18,16 @@ _QUANTISATIONS = """
 _KNOWN_TYPES = {each.name for each in GGML_TYPES.values() if each.standing == "mainline"}
 
 
-def recipe_of(report: Report) -> str:
+def recipe_of(model: Examination) -> str:
     """A line for each matrix, since vectors are never quantised. The format allows no comments."""
-    if obstacle := _obstacle(report):
-        raise TensordocError(f"{report.checkpoint.path}: it has no recipe for llama-quantize: {obstacle}.")
-    return "".join(f"{_pattern(tensor.name)}={tensor.type}\n" for tensor in report.tensors if len(tensor.shape) > 1)
+    if obstacle := _obstacle(model):
+        raise TensordocError(f"{model.checkpoint.path}: it has no recipe for llama-quantize: {obstacle}.")
+    return "".join(
+        f"{_pattern(tensor.name)}={tensor.type}\n" for tensor in model.selected.tensors if len(tensor.shape) > 1
+    )
 
 
-def rebuilding_command(report: Report, recipe_file: str) -> str:
-    checkpoint = report.checkpoint
+def rebuilding_command(checkpoint: Checkpoint, recipe_file: str) -> str:
     words = ["llama-quantize", "--tensor-type-file", recipe_file]
     if was_made_with_importance_matrix(checkpoint.values):
         words += ["--imatrix", checkpoint.text("quantize.imatrix.file") or "IMATRIX.gguf"]
@@ -38,16 +40,16 @@ def rebuilding_command(report: Report, recipe_file: str) -> str:
     return shlex.join([*words, "ORIGINAL.gguf", "REBUILT.gguf", quantisation])
 
 
-def _obstacle(report: Report) -> str:
-    if not report.checkpoint.traits.has_ggml_types:
+def _obstacle(model: Examination) -> str:
+    if not model.checkpoint.traits.has_ggml_types:
         return "it is not a GGUF file"
-    if report.kind in ("adapter", "importance matrix"):
-        return f"it is {wording.with_article(report.kind)}"
-    if report.checkpoint.partial:
+    if model.analysis.kind in ("adapter", "importance matrix"):
+        return f"it is {wording.with_article(model.analysis.kind)}"
+    if model.checkpoint.partial:
         return "a shard is missing"
-    if not report.checkpoint.tensors:
+    if not model.checkpoint.tensors:
         return "it holds no tensors"
-    unknown = [row.name for row in report.types if row.name not in _KNOWN_TYPES]
+    unknown = [row.name for row in model.analysis.types if row.name not in _KNOWN_TYPES]
     return f"llama.cpp does not know {wording.some(unknown)}" if unknown else ""
 
 

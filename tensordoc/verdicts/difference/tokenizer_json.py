@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from tensordoc import wording
-from tensordoc.documents.comparison.changes import MetadataChange
 from tensordoc.embedded_json import as_object
+from tensordoc.verdicts.difference.changes import MetadataChange
 
 # Newer versions write these where older ones wrote nothing.
 _DEFAULTS = {

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from tensordoc.analysis.sizes.packing import Packing
-from tensordoc.documents.comparison.changes import Distance
 from tensordoc.model import Tensor
 from tensordoc.options import Meter
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.formats.plain_types import PLAIN_FLOATS
 from tensordoc.reading.sources.concurrent import concurrently
+from tensordoc.verdicts.difference.changes import Distance
 from tensordoc.verdicts.matching.content import rounding_between
 from tensordoc.verdicts.matching.pairs import Pair
 from tensordoc.weights.decoding import is_too_large_to_gather, obstacle

@@ -7,13 +7,13 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from tensordoc.analysis.identity.titles import GENERIC_FILE, INNER_FOLDER
-from tensordoc.documents.catalogue.rows import ModelRow
-from tensordoc.documents.catalogue.scanning import Examined
-from tensordoc.documents.catalogue.stores import public_parts, shortest_distinct
 from tensordoc.reading.formats.table import FORMATS
 from tensordoc.reading.loading import distcp
 from tensordoc.reading.loading.shards import shard_number
 from tensordoc.reading.sources.base import without_shard_number
+from tensordoc.verdicts.inventory.rows import ModelRow
+from tensordoc.verdicts.inventory.scanning import Examined
+from tensordoc.verdicts.inventory.stores import public_parts, shortest_distinct
 
 _IN_THE_CACHE = r"models--([^/]+)/snapshots/([^/]+)/?(.*)"
 _CACHED_BLOBS = r"models--([^/]+)/blobs$"

@@ -9,13 +9,13 @@ from tensordoc import wording
 from tensordoc.analysis.metadata.redaction import redact_value
 from tensordoc.analysis.metadata.secrets import MASK, is_data_uri
 from tensordoc.analysis.structure.groups import Structure
-from tensordoc.documents.comparison.lines import line_diff
-from tensordoc.documents.report.folding import fold_names, pattern_of
-from tensordoc.documents.report.metadata import scalar_text
 from tensordoc.model import MetadataEntry, Tensor
+from tensordoc.numbering import fold_names, pattern_of
 from tensordoc.reading.formats.gguf_values import read_array
 from tensordoc.reading.stored import Array
+from tensordoc.verdicts.difference.lines import line_diff
 from tensordoc.verdicts.matching.pairs import Pair
+from tensordoc.wording import scalar_text
 
 _SHORT_VALUE = 60
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.sizes.packing import Packing
-from tensordoc.documents.comparison.changes import Distance
-from tensordoc.documents.comparison.distances import distances
 from tensordoc.errors import TensordocError
 from tensordoc.model import Tensor
 from tensordoc.options import Meter
 from tensordoc.reading.checkpoint import Checkpoint
+from tensordoc.verdicts.difference.changes import Distance
+from tensordoc.verdicts.difference.distances import distances
 from tensordoc.verdicts.matching.content import Rivals, rounding_between
 from tensordoc.verdicts.matching.pairs import Pair, could_be_transposed, lined_up
 from tensordoc.weights.fingerprints import Fingerprint, are_near, fingerprints, look_alike

@@ -1,0 +1,1 @@
+"""Which models some folders hold, which are copies, and which adapters go with which bases."""

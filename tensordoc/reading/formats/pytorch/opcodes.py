@@ -1,8 +1,6 @@
 """Finding where a pickle ends, and counting its opcodes before any is interpreted."""
 
 import pickletools
-import re
-from functools import cache
 
 from tensordoc import limits
 from tensordoc.reading.formats.header import cut_short, damaged
@@ -17,8 +15,7 @@ _LENGTH_BYTES = {
 }
 _OPCODES = {ord(opcode.code): opcode for opcode in pickletools.opcodes}
 _STOP = ord(".")
-_RUN = 32  # opcodes; a long argument sends this many down the slow path
-_SHORT, _FIRST_READ, _LARGE = 256, 4096, 256 * 1024  # bytes
+_FIRST_READ = 4096  # bytes
 
 
 def read_pickle(stream: Stream, start: int) -> bytes:
@@ -45,18 +42,11 @@ def check_opcodes(data: bytes) -> None:
 
 def _skip(data: bytes, position: int, count: int) -> tuple[int, int]:
     """Go on to the STOP, or as far as the data allows."""
-    # Python alone would take seconds to count to the limit, but most pickles are too small to repay the pattern.
-    match_run = _run_of_opcodes().match if len(data) > _LARGE else None
-    while True:
-        while match_run and (run := match_run(data, position)):
-            position, count = run.end(), count + _RUN
+    while (end := _end_of_opcode(data, position)) is not None:
+        position, count = end, count + 1
+        if count > limits.PICKLE_OPCODES.most:
             limits.PICKLE_OPCODES.check(count)
-        for _ in range(_RUN):
-            end = _end_of_opcode(data, position)
-            if end is None:
-                return position, count
-            position, count = end, count + 1
-        limits.PICKLE_OPCODES.check(count)
+    return position, count
 
 
 def _end_of_opcode(data: bytes, position: int) -> int | None:
@@ -81,26 +71,3 @@ def _end_of_opcode(data: bytes, position: int) -> int | None:
 
 def _lines(argument: pickletools.ArgumentDescriptor) -> int:
     return 2 if argument is pickletools.stringnl_noescape_pair else 1
-
-
-@cache
-def _run_of_opcodes() -> re.Pattern[bytes]:
-    """Matches `_RUN` opcodes, if none is a STOP or has a long argument."""
-    codes: dict[bytes, bytes] = {}  # by the pattern of their argument
-    for code, opcode in _OPCODES.items():
-        if code != _STOP:
-            pattern = _argument_pattern(opcode.arg)
-            codes[pattern] = codes.get(pattern, b"") + rb"\x%02x" % code
-    choices = b"|".join(b"[%b]%b" % (codes[pattern], pattern) for pattern in sorted(codes, key=len))
-    return re.compile(b"(?:%b){%d}" % (choices, _RUN), re.DOTALL)
-
-
-def _argument_pattern(argument: pickletools.ArgumentDescriptor | None) -> bytes:
-    if argument is None:
-        return b""
-    if argument.n >= 0:
-        return b"." * argument.n
-    if argument.n in _LENGTH_BYTES:
-        zeros = rb"\x00" * (_LENGTH_BYTES[argument.n] - 1)
-        return b"(?:%b)" % b"|".join(rb"\x%02x%b.{%d}" % (length, zeros, length) for length in range(_SHORT))
-    return rb"[^\n]{0,%d}\n" % _SHORT * _lines(argument)

@@ -20,7 +20,7 @@ from tensordoc.analysis.identity.family import Family, settle_family
 from tensordoc.analysis.identity.layer_lookup import LayerLookup
 from tensordoc.analysis.identity.purpose import Purpose, purpose_of
 from tensordoc.analysis.identity.quantisation import Quantisation, label_notes, quantisation_of
-from tensordoc.analysis.identity.shapes import Shapes
+from tensordoc.analysis.identity.shapes import Shapes, layers_stored_inputs_first
 from tensordoc.analysis.identity.stack import Stack
 from tensordoc.analysis.identity.towers import Design, design_of
 from tensordoc.analysis.metadata.model_classes import class_traits
@@ -32,7 +32,6 @@ from tensordoc.analysis.sizes.totals import Cell, Share, Totals, model_bytes, sh
 from tensordoc.analysis.sizes.trainable import Trainable, count_trainable
 from tensordoc.analysis.structure.grouping import build_structure
 from tensordoc.analysis.structure.groups import Structure
-from tensordoc.analysis.structure.transposed import layers_stored_inputs_first
 from tensordoc.analysis.structure.wrappers import unwrap
 from tensordoc.knowledge.families import family_row
 from tensordoc.knowledge.heads import LOGITS, WRITING_TASKS, ClassTrait, Head

@@ -1,22 +1,41 @@
 """The Jinja environments. Each escapes every value that it prints, so no template can forget to."""
 
+import contextlib
 import os
 import re
+import stat
+import zlib
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any, Literal
 
 import jinja2
+from jinja2.bccache import Bucket
 from markupsafe import Markup
 
 from tensordoc.errors import TensordocError
 from tensordoc.render import escaping, filters
-from tensordoc.render.cache import bytecode_cache
-from tensordoc.render.rendered import Markdown, PagerMarkdown, RenderedEnvironment, TerminalText
+from tensordoc.render.rendered import REVISION, Markdown, PagerMarkdown, RenderedEnvironment, TerminalText
+from tensordoc.version import VERSION
 
 Language = Literal["markdown", "html", "text"]
 _OUR_TEMPLATES = import_module("tensordoc.templates").__path__[0]
 _INCLUDE = r"(?m)^// include (\S+\.js)$"
+
+
+class _TemplateCache(jinja2.FileSystemBytecodeCache):
+    """Any failure is a miss. Entries are compressed for zlib's checksum: damaged bytecode can crash Python."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with contextlib.suppress(OSError, zlib.error), open(self._path(bucket), "rb") as file:
+            bucket.bytecode_from_string(zlib.decompress(file.read()))
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with contextlib.suppress(OSError), open(self._path(bucket), "wb") as file:
+            file.write(zlib.compress(bucket.bytecode_to_string()))
+
+    def _path(self, bucket: Bucket) -> str:
+        return os.path.join(self.directory, self.pattern % bucket.key)
 
 
 class _Loader(jinja2.FileSystemLoader):
@@ -109,3 +128,19 @@ def _place_of(error: Exception, folders: list[str]) -> str:
         if inside := [frame for frame in frames if os.path.abspath(frame.filename).startswith(root)]:
             return f"{inside[-1].filename}:{inside[-1].lineno}"
     return folders[0]
+
+
+def bytecode_cache(language: str) -> jinja2.BytecodeCache | None:
+    """In the user's cache folder, provided that nobody else can write there."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.cache")
+    folder = os.path.join(home, "tensordoc")
+    if not os.path.isabs(folder):
+        return None
+    try:
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        status = os.stat(folder)
+    except OSError:
+        return None
+    if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)):
+        return None
+    return _TemplateCache(folder, f"{VERSION}-{REVISION}-{jinja2.__version__}-{language}-%s")

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import filterfalse
 from typing import NamedTuple
 
-from tensordoc.analysis.structure.buffers import COPY, FROZEN
 from tensordoc.analysis.structure.groups import Group, module_path
 from tensordoc.analysis.structure.names import Name
+from tensordoc.knowledge.buffers import COPY, FROZEN
 from tensordoc.model import Tensor
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.wording import natural_key

@@ -17,6 +17,9 @@ _BESIDE_THE_LANGUAGE_MODEL = ("vision", "audio", "projector", "vae", "audio_vae"
 _DRAFT_INPUTS = ("fc.weight", "model.fc.weight", "d2t")
 _LEAST_SHARE = 0.7  # of a component's blocks, for one stack to stand for it
 _NOTABLE_SHARE = 0.1
+# Other models give ordinary layers the same names. So each row also has the layers that give it away, and how many
+# times more outputs than inputs those have.
+_INPUTS_FIRST = {("c_attn", "c_proj", "c_fc", "q_attn"): {"c_attn": 3, "c_fc": 4}}  # GPT-2's Conv1D
 
 
 class Shapes:
@@ -134,3 +137,14 @@ def _shared_depth(first: str, second: str) -> int:
     """How many leading modules two names have in common."""
     pairs = list(zip(first.split("."), second.split("."), strict=False))
     return next((depth for depth, (ours, theirs) in enumerate(pairs) if ours != theirs), len(pairs))
+
+
+def layers_stored_inputs_first(checkpoint: Checkpoint, structure: Structure) -> tuple[str, ...]:
+    """How their names end."""
+    for layers, widening in _INPUTS_FIRST.items():
+        for series in structure.series:
+            factor = widening.get(series.name.module.rpartition(".")[2])
+            shape = checkpoint.torch_shape(series.tensors[0])
+            if factor and series.name.part == "weight" and len(shape) == 2 and shape[1] == factor * shape[0]:
+                return layers
+    return ()

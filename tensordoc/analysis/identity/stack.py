@@ -8,13 +8,15 @@ from typing import Any, TypeVar
 from tensordoc.analysis.blocks.block import Block
 from tensordoc.analysis.blocks.layers import Counts, Layer, layers_of
 from tensordoc.analysis.blocks.measured import measure, reconcile, width_of
-from tensordoc.analysis.identity.styles import Style, style_of
 from tensordoc.analysis.metadata.settings import Settings
 from tensordoc.analysis.structure.groups import Group, Series
+from tensordoc.knowledge.styles import STYLES, Style
 from tensordoc.reading.checkpoint import Checkpoint
 
 Value = TypeVar("Value")
 _DRAFT_SIGNS = ("eh_proj", "nextn")
+_WEIGHTS = ("weight", "qweight", "weight_packed")
+_OF_DRAFT_BLOCKS = {"eh_proj", "enorm", "hnorm", "embed_tokens", "norm", "head"}
 
 
 class Stack:
@@ -131,3 +133,14 @@ def _layer_type(block: Block) -> str:
     if block.recurrent:
         return "hybrid" if block.attention else "recurrent"
     return "attention" if block.attention else "mlp"
+
+
+def style_of(in_blocks: Sequence[Series], loose: Sequence[Series], has_drafts: bool) -> Style | None:
+    words = {series.name.module.rpartition(".")[2] for series in in_blocks if series.name.part in _WEIGHTS}
+    if has_drafts:
+        words -= _OF_DRAFT_BLOCKS
+    for style in STYLES:
+        is_beside = not style.beside or any(series.tensors[0].path.endswith(style.beside) for series in loose)
+        if words == set(style.modules.split()) and is_beside:
+            return style
+    return None

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tensordoc.analysis.blocks.layers import kernels_in
-from tensordoc.analysis.network.opened import OpenBlock
-from tensordoc.analysis.network.tree import Submodule, named, size_of, without
+from tensordoc.analysis.network.tree import OpenBlock, Submodule, named, size_of, without
 from tensordoc.knowledge import module_names as names
 from tensordoc.knowledge.design_rules import WiringRule
 from tensordoc.knowledge.places import BODIES, FINAL_NORMS, INPUT_NORMS, PLACE_NAMES, Place

@@ -4,13 +4,25 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from tensordoc.analysis.analysis import Analysis
+from tensordoc.analysis.blocks.block import Block, Wiring
 from tensordoc.analysis.blocks.layers import Layer
+from tensordoc.analysis.identity.stack import Stack
 from tensordoc.knowledge import module_names as names
 from tensordoc.wording import natural_key
 
 _DEEPEST = 24
+
+
+class OpenBlock(NamedTuple):
+    block: Block
+    wiring: Wiring
+    layers: dict[str, Layer]  # by their names within it
+
+    def pick(self, names: Sequence[str]) -> list[Layer]:
+        return [self.layers[name] for name in names if name in self.layers]
 
 
 class Submodule:
@@ -116,3 +128,10 @@ def inner_blocks(stage: Submodule) -> list[Submodule]:
     lists = [each for each in (stage, *named(stage.children, names.INNER_LISTS)) if each.is_list]
     blocks = lists[0].children if lists else named(stage.children, names.INNER_BLOCKS)
     return [block for block in blocks if len(block.layers) > 2]
+
+
+def stack_of(analysis: Analysis, module: Submodule) -> Stack | None:
+    """The stack whose blocks are exactly this module's children, if there is one."""
+    stack = analysis.shapes.by_id[module.layers[0].group.stack_id]
+    is_whole = module.is_list and len(module.children) == len(stack.groups)
+    return stack if is_whole and stack.path.rpartition(".")[2] == module.name else None

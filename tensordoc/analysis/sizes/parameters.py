@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from tensordoc import wording
 from tensordoc.analysis.sizes.packing import Packing, Use
-from tensordoc.analysis.structure.buffers import ADAPTER_SETTINGS, COPY, ONLY_FOR_TRAINING
 from tensordoc.analysis.structure.groups import Structure
+from tensordoc.knowledge.buffers import ADAPTER_SETTINGS, COPY, ONLY_FOR_TRAINING
 from tensordoc.model import Finding, Tensor
 
 _ADAPTER_SETTINGS = ("alpha", "dim", "on_input")

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from tensordoc.analysis.metadata.settings import Settings
 from tensordoc.analysis.sizes.active import active_parameters
 from tensordoc.analysis.sizes.packing import Packing
-from tensordoc.analysis.structure.buffers import ONLY_FOR_TRAINING
 from tensordoc.analysis.structure.components import Component
 from tensordoc.analysis.structure.english import english
 from tensordoc.analysis.structure.groups import Structure
 from tensordoc.analysis.structure.layer_ids import role_of
 from tensordoc.distinct import distinct
+from tensordoc.knowledge.buffers import ONLY_FOR_TRAINING
 from tensordoc.model import Finding, Kind, Tensor
 from tensordoc.wording import percent_of
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tensordoc.analysis.metadata.settings import Settings
-from tensordoc.analysis.structure.buffers import has_frozen_backbone
 from tensordoc.analysis.structure.suffixes import suffix_table
+from tensordoc.knowledge.buffers import has_frozen_backbone
 from tensordoc.knowledge.tensor_parts import Suffixes
 from tensordoc.model import Tensor
 from tensordoc.reading.checkpoint import Checkpoint

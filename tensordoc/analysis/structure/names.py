@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tensordoc.analysis.structure.buffers import FROZEN, as_buffer, is_in_backbone
 from tensordoc.analysis.structure.english import english
 from tensordoc.analysis.structure.evidence import Evidence
 from tensordoc.analysis.structure.layer_ids import ModulePlace, area_of, role_of
@@ -13,6 +12,7 @@ from tensordoc.analysis.structure.readings import OLD_EXPERT, read_modules
 from tensordoc.analysis.structure.suffixes import split_suffix
 from tensordoc.analysis.structure.vocabulary import Terms, Vocabulary, words_in
 from tensordoc.distinct import distinct
+from tensordoc.knowledge.buffers import FROZEN, as_buffer, is_in_backbone
 from tensordoc.model import Tensor
 
 _EXPERT_NUMBER = re.compile(r"(?:(?<=experts[._])|(?<=experts.expert_))[0-9]{1,8}(?=[._])")

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from tensordoc.analysis.structure.buffers import COPY
 from tensordoc.analysis.structure.evidence import Evidence
 from tensordoc.analysis.structure.groups import Group
 from tensordoc.analysis.structure.names import Name
+from tensordoc.knowledge.buffers import COPY
 from tensordoc.model import Tensor
 
 _TOKEN_TABLE = ("embedding.token", "weight")

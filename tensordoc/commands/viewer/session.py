@@ -1,5 +1,7 @@
 """What the drop page asks of Python. `tensordoc view` carries it over HTTP, and the static site to a worker."""
 
+import json
+import posixpath
 import secrets
 from collections.abc import Mapping, Sequence
 from threading import Lock
@@ -8,7 +10,6 @@ from typing import Any, NamedTuple
 from tensordoc import wording
 from tensordoc.commands.viewer.dropped_models import Verdict
 from tensordoc.commands.viewer.file_names import own_name, saved_name
-from tensordoc.commands.viewer.held import held_files
 from tensordoc.commands.viewer.listing import Listing, PageFile, join
 from tensordoc.documents.report.report import Report, on_one_page, report_of
 from tensordoc.errors import TensordocError
@@ -17,7 +18,7 @@ from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.formats import table
 from tensordoc.reading.loading.configs import CONFIG_FIELDS
 from tensordoc.reading.loading.file_kinds import is_companion
-from tensordoc.reading.sources.base import Source
+from tensordoc.reading.sources.base import InMemory, Source
 from tensordoc.reading.sources.dropped import Ask, DroppedFile
 from tensordoc.render.documents import render_reports
 from tensordoc.render.environment import Language
@@ -123,3 +124,17 @@ def _messages(entries: list[Result], has_report: bool) -> Result:
     if configs:
         return {"errors": [], "notice": "Now drop the model's weights."}
     return {"errors": [f"There is no {table.titles()} model in what you dropped."], "notice": ""}
+
+
+def held_files(checkpoints: Sequence[Checkpoint]) -> dict[str, Source]:
+    held: dict[str, Source] = {}
+    for number, model in enumerate(checkpoints, 1):
+        files = {file.name: file.source for file in model.files if file.source.size}
+        for name, field in CONFIG_FIELDS.items():
+            if config := getattr(model, field):
+                text = config if isinstance(config, str) else json.dumps(config)
+                files[posixpath.join(posixpath.dirname(model.files[0].name), name)] = InMemory(text.encode())
+        # Several models' files may have the same names.
+        folder = f"model {number}/" if len(checkpoints) > 1 else ""
+        held |= {folder + name: source for name, source in files.items()}
+    return held

@@ -1,5 +1,6 @@
 """Several reports as one model card: the quants of each model together, and everything else apart."""
 
+import re
 from collections.abc import Sequence
 from copy import copy
 from typing import NamedTuple
@@ -12,13 +13,14 @@ from tensordoc.documents.card.choice import Choice, choose, with_experts_on_cpu
 from tensordoc.documents.card.columns import Columns, read_columns
 from tensordoc.documents.card.downloads import Repositories, UsageStep
 from tensordoc.documents.card.entries import CardEntry
-from tensordoc.documents.card.labels import told_apart
 from tensordoc.documents.card.layer_types import LayerTypes, TypeTable, layer_matrix, layer_tables
 from tensordoc.documents.card.loading import steps_to_load
 from tensordoc.documents.card.running import example_of, steps_to_run
 from tensordoc.documents.card.siblings import by_model
 from tensordoc.documents.report.report import Report, examination_of, page_of, with_image
 from tensordoc.facts import Fact, facts
+from tensordoc.reading.formats.table import without_extension
+from tensordoc.reading.sources.base import without_shard_number
 from tensordoc.verdicts.checks.quants import odd_ones_out
 from tensordoc.verdicts.fit.projector import fit_of_projector
 from tensordoc.verdicts.memory.offload import Placement
@@ -162,3 +164,18 @@ def _shared_facts(entries: list[CardEntry]) -> list[Fact]:
     return facts(
         {key: " or ".join(dict.fromkeys(fact.value for fact in everyone if fact.key == key)) for key in keys}
     )
+
+
+def told_apart(labels: Sequence[str], paths: Sequence[str]) -> list[str]:
+    """A label that several files have gains the words of each one's path that they do not all share."""
+    stems = [without_shard_number(without_extension(path)) for path in paths]
+    words = [re.findall(r"[^-./ ()]+", stem) for stem in stems]
+    shared: dict[str, set[str]] = {}
+    for label, own in zip(labels, words, strict=True):
+        folded = set(map(str.casefold, own))
+        shared[label] = shared.get(label, folded) & folded
+    distinct = []
+    for label, own in zip(labels, words, strict=True):
+        telling = [word for word in dict.fromkeys(own) if word.casefold() not in shared[label]]
+        distinct.append(f"{label} ({' '.join(telling)})" if telling else label)
+    return distinct

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from tensordoc import wording
 from tensordoc.analysis.adapters.adapter import TEXTUAL_INVERSION
 from tensordoc.analysis.identity import naming
-from tensordoc.documents.card.downloads import Published, UsageStep
-from tensordoc.documents.card.snippets import PLACEHOLDER, introduction, literal
+from tensordoc.documents.card.downloads import PLACEHOLDER, Published, UsageStep, introduction, literal
 from tensordoc.verdicts.loaders.diffusers import SDXL_ENCODERS, embedding_form, read_whole_by
 
 

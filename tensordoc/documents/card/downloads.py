@@ -1,19 +1,21 @@
 """Where a card's files are published, and the command that fetches each."""
 
 import glob
+import json
 import re
 import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensordoc.documents.card.entries import CardEntry
-from tensordoc.documents.card.snippets import literal
 from tensordoc.documents.report.report import examination_of
 from tensordoc.errors import TensordocError
 from tensordoc.reading.sources.base import SHARD_NUMBER
 from tensordoc.reading.sources.hub_address import HubAddress, parse_address
 from tensordoc.reading.sources.locate import is_remote, without_credentials
 from tensordoc.verdicts.loaders.peft import public_base
+
+PLACEHOLDER = "BASE_MODEL"
 
 
 class UsageStep(NamedTuple):
@@ -105,3 +107,13 @@ def _parse_repo(typed: str) -> HubAddress:
     if not address or address.path or address.quant or address.repository.startswith(("-", ".")):
         raise TensordocError(f"--repo {without_credentials(typed)}: this is no repository. Write it as OWNER/NAME.")
     return address
+
+
+def literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def introduction(library: str, base: str = "") -> str:
+    if base:
+        return f"With {library}:"
+    return f"With {library}, where `{PLACEHOLDER}` is the model that it was trained on:"

@@ -5,9 +5,8 @@ import shlex
 from tensordoc.analysis.adapters.adapter import TEXTUAL_INVERSION
 from tensordoc.analysis.identity.generator_parts import PARTS
 from tensordoc.documents.card.diffusers_snippet import diffusers_step
-from tensordoc.documents.card.downloads import Published, UsageStep, download_steps
+from tensordoc.documents.card.downloads import PLACEHOLDER, Published, UsageStep, download_steps, introduction
 from tensordoc.documents.card.peft_snippet import peft_step
-from tensordoc.documents.card.snippets import PLACEHOLDER, introduction
 from tensordoc.verdicts.loaders.llama_cpp import is_llama_cpp_lora
 from tensordoc.verdicts.loaders.peft import is_mlx_adapter
 

@@ -1,7 +1,6 @@
 """The lines that load a PEFT adapter, and its base."""
 
-from tensordoc.documents.card.downloads import Published, UsageStep
-from tensordoc.documents.card.snippets import PLACEHOLDER, introduction, literal
+from tensordoc.documents.card.downloads import PLACEHOLDER, Published, UsageStep, introduction, literal
 from tensordoc.verdicts.loaders.peft import peft_load_of
 
 

@@ -1,5 +1,6 @@
 """Runs the search, and holds everything that any output of the catalogue shows."""
 
+import contextlib
 import fnmatch
 import os
 from collections.abc import Iterator, Sequence
@@ -9,12 +10,13 @@ from typing import Any, NamedTuple
 
 from tensordoc import wording
 from tensordoc.analysis.metadata.redaction import redact_value
+from tensordoc.analysis.metadata.training import describe_about
 from tensordoc.documents.catalogue import row_groups
-from tensordoc.documents.catalogue.thumbnails import read_thumbnails
 from tensordoc.documents.report.notebook import ShownInNotebooks
+from tensordoc.errors import TensordocError
 from tensordoc.options import Options
 from tensordoc.verdicts.inventory.copies import mark_copies
-from tensordoc.verdicts.inventory.row_names import listed_models
+from tensordoc.verdicts.inventory.row_names import ListedModel, listed_models
 from tensordoc.verdicts.inventory.rows import ModelRow
 from tensordoc.verdicts.inventory.scanning import CandidateReader
 from tensordoc.verdicts.inventory.search import Search
@@ -23,6 +25,7 @@ from tensordoc.verdicts.inventory.workers import Progress, in_parallel
 
 Path = str | os.PathLike[str]
 _FEWEST_FOR_PROCESSES = 24
+_THUMBNAIL_BUDGET = 8 * 2**20  # characters, for the whole page
 
 
 class RowGroup(NamedTuple):
@@ -158,3 +161,18 @@ class Catalogue(ShownInNotebooks):
     @property
     def thumbnails_left_out(self) -> int:
         return sum(bool(row.thumbnail_length) and row.path not in self.thumbnails for row in self.rows)
+
+
+def read_thumbnails(entries: Sequence[ListedModel]) -> dict[str, str]:
+    """By the row's path: the smallest, as many as the budget allows.
+
+    Their files are read a second time, because keeping every picture from the first would fill the memory.
+    """
+    pictures, room = {}, _THUMBNAIL_BUDGET
+    for entry in sorted(entries, key=lambda entry: entry.row.thumbnail_length):
+        if 0 < entry.row.thumbnail_length <= room:
+            with contextlib.suppress(TensordocError):
+                if about := describe_about(entry.parts[0].candidate.load()):
+                    pictures[entry.row.path] = about.thumbnail
+                    room -= len(about.thumbnail)
+    return pictures

@@ -8,9 +8,8 @@ from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.blocks.layers import parameters_of, tensors_of
 from tensordoc.analysis.network.sorting import spread
 from tensordoc.analysis.network.tree import Submodule, named, size_of
-from tensordoc.documents.diagram.denoiser import draw_transformer
+from tensordoc.documents.diagram.denoiser import COMPANIONS, draw_pipeline, draw_transformer
 from tensordoc.documents.diagram.networks import apart, draw_apart, draw_network
-from tensordoc.documents.diagram.pipeline import COMPANIONS, draw_pipeline
 from tensordoc.documents.diagram.sheet import Sheet
 from tensordoc.documents.diagram.unet import draw_unet
 from tensordoc.knowledge import module_names as names

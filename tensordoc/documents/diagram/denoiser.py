@@ -1,11 +1,13 @@
 """A diffusion transformer, with its three inputs: the noisy latent, the timestep and the text."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tensordoc.analysis.blocks.layers import Layer, in_area, kernels_in
-from tensordoc.analysis.network.opened import OpenBlock
-from tensordoc.analysis.network.tree import Submodule, layers_in, named, size_of, without
+from tensordoc import wording
+from tensordoc.analysis.blocks.layers import Layer, in_area, kernels_in, parameters_of
+from tensordoc.analysis.network.tree import OpenBlock, Submodule, layers_in, named, size_of, without
+from tensordoc.analysis.structure.english import in_sentence_case
 from tensordoc.documents.diagram import boxes
 from tensordoc.documents.diagram.panels import Panel, blocks_in, draw_stack, figures_of, frame_of, in_one_block
 from tensordoc.documents.diagram.sheet import Sheet
@@ -19,6 +21,7 @@ from tensordoc.render.drawing.graph import (
     Space,
     chain,
     fork_node,
+    framed,
     links,
     port,
     residual,
@@ -28,6 +31,8 @@ from tensordoc.render.drawing.graph import (
 
 _NOTABLE_SHARE = 0.25
 _SPINE = 30  # the room that is left for the main stream
+COMPANIONS = ("text_encoder", "vae", "audio_vae", "vocoder")
+_MOST_ENCODERS = 3
 
 
 class Surroundings(NamedTuple):
@@ -167,3 +172,34 @@ def _two_streams(sheet: Sheet, stack: Submodule, blocks: list[OpenBlock]) -> Flo
         Edge(fork, stream.entries[0], "residual") for fork, stream in zip(forks.exits, streams, strict=True)
     ]
     return chain(forks, in_one_block(attention, len(blocks)), side_by_side(*streams)).plus(bypasses)
+
+
+def draw_pipeline(companions: Sequence[Layer], denoiser: Sequence[Layer]) -> Flow:
+    """The denoiser's box holds no tensors, since it is opened beside this figure."""
+    encoders: dict[tuple[str, ...], list[Layer]] = defaultdict(list)
+    decoder = []
+    for layer in companions:
+        component = layer.group.component
+        if component.category == "text_encoder":
+            encoders[component.terms].append(layer)
+        elif component.category == "vae":
+            decoder.append(layer)
+    texts = [_encoder(in_sentence_case(terms), own) for terms, own in list(encoders.items())[:_MOST_ENCODERS]]
+    prompt = chain(port("Prompt"), side_by_side(*texts)) if texts else None
+    middle = Node("Denoiser", ["runs at each step"], parameters=parameters_of(denoiser))
+    vae = boxes.box("VAE", ["decodes the latent"], decoder) if decoder else None
+    is_video = any(len(layer.shape) == 5 for layer in decoder)
+    result = port(("Video" if is_video else "Image") if vae else "Latent")
+    flow = chain(prompt, _with_noise(middle), vae, result)
+    return framed("Pipeline", flow, parameters_of([*companions, *denoiser]))
+
+
+def _with_noise(denoiser: Node) -> Flow:
+    noise, step = port("Noise"), port("Timestep")
+    beside = side_by_side(noise, denoiser, step)
+    return Flow(beside.item, [denoiser], [denoiser], links([noise, step], [denoiser]))
+
+
+def _encoder(title: str, layers: Sequence[Layer]) -> Node:
+    blocks = len({layer.group.id for layer in layers if layer.group.number is not None})
+    return boxes.box(title, [wording.counted(blocks, "block") if blocks else ""], layers)

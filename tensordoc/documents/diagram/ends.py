@@ -6,10 +6,10 @@ from tensordoc import wording
 from tensordoc.analysis.blocks.layers import Layer, kernels_in
 from tensordoc.analysis.network.last_layers import head_of
 from tensordoc.analysis.network.tree import Submodule, layers_in, named, without
-from tensordoc.analysis.structure.buffers import COPY
 from tensordoc.documents.diagram import boxes
 from tensordoc.documents.diagram.sheet import Sheet
 from tensordoc.knowledge import module_names as names
+from tensordoc.knowledge.buffers import COPY
 from tensordoc.knowledge.heads import HEADS_BY_NAME
 from tensordoc.render.drawing.graph import Edge, Flow, Node, chain, port, side_by_side
 

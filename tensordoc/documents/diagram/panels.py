@@ -10,8 +10,7 @@ from tensordoc.analysis.blocks.block import Block, Branch, Step
 from tensordoc.analysis.blocks.layers import Layer, in_area, parameters_of
 from tensordoc.analysis.blocks.measured import network_of
 from tensordoc.analysis.identity.hyperparameters import Hyperparameters
-from tensordoc.analysis.network.opened import OpenBlock, stack_of
-from tensordoc.analysis.network.tree import Submodule
+from tensordoc.analysis.network.tree import OpenBlock, Submodule, stack_of
 from tensordoc.documents.diagram import boxes
 from tensordoc.documents.diagram.sheet import Sheet
 from tensordoc.knowledge import module_names as names

@@ -6,9 +6,8 @@ from typing import NamedTuple
 from tensordoc.analysis.blocks.layers import Layer, parameters_of
 from tensordoc.analysis.blocks.measured import measure
 from tensordoc.analysis.blocks.wiring import wiring_of
-from tensordoc.analysis.network.opened import OpenBlock
 from tensordoc.analysis.network.residual_blocks import kind_of_convolution, residual_block_of
-from tensordoc.analysis.network.tree import Submodule
+from tensordoc.analysis.network.tree import OpenBlock, Submodule
 from tensordoc.analysis.structure.english import uncapitalised
 from tensordoc.documents.diagram import boxes
 from tensordoc.documents.diagram.panels import Panel

@@ -1,6 +1,7 @@
 """A report of one model. Its public attributes are those that the manual shows, and no others."""
 
 import os
+import posixpath
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,10 +11,13 @@ from typing import TYPE_CHECKING, Any
 from tensordoc import wording
 from tensordoc.analysis.adapters.adapter import Adapter
 from tensordoc.analysis.identity.hyperparameters import Hyperparameters
+from tensordoc.analysis.identity.titles import folders_above
+from tensordoc.analysis.metadata.redaction import redact_value
 from tensordoc.analysis.metadata.special_tokens import Token, special_tokens
 from tensordoc.analysis.metadata.training import About, Training, describe_about
 from tensordoc.analysis.sizes.totals import Share, Totals
 from tensordoc.analysis.structure.landmarks import Landmark, landmarks
+from tensordoc.distinct import distinct
 from tensordoc.documents.report.configuration import Sidecar
 from tensordoc.documents.report.container import FileContainer, describe_container
 from tensordoc.documents.report.design import TowerFacts, tower_facts
@@ -22,7 +26,6 @@ from tensordoc.documents.report.headlines import architecture_name
 from tensordoc.documents.report.metadata import MetadataRow
 from tensordoc.documents.report.notebook import ShownInNotebooks
 from tensordoc.documents.report.page import Page
-from tensordoc.documents.report.page_names import page_names
 from tensordoc.documents.report.trainable_rows import TrainableRow, trainable_rows
 from tensordoc.errors import TensordocError
 from tensordoc.facts import Fact
@@ -40,6 +43,7 @@ if TYPE_CHECKING:
     from tensordoc.verdicts.prompt.render import Prompt
 
 Path = str | os.PathLike[str]
+_MOST_FOLDERS = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -303,3 +307,19 @@ def on_one_page(reports: Sequence[Report]) -> list[Report]:
         Report(replace(report._page, name_among_others=name, all_types=types))
         for report, name in zip(reports, names, strict=True)
     ]
+
+
+def page_names(checkpoints: Sequence[Checkpoint]) -> list[str]:
+    """Each gets the shortest of its names that no other has. If it has none, its file's name is numbered."""
+    choices = list(map(_names, checkpoints))
+    uses = Counter(name for names in choices for name in set(names))
+    return distinct(next((name for name in names if uses[name] == 1), names[0]) for names in choices)
+
+
+def _names(checkpoint: Checkpoint) -> list[str]:
+    file = checkpoint.files[0].name
+    if checkpoint.repository:
+        return [file, f"{checkpoint.repository}/{file}"]
+    folders = [redact_value("", folder) for folder in folders_above(checkpoint)]
+    depths = range(1, _MOST_FOLDERS + 1)
+    return [file, *("/".join([*folders[-depth:], posixpath.basename(file)]) for depth in depths)]

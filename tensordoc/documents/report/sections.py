@@ -1,5 +1,6 @@
 """The tensor tables of a report: one section for each group, or for each run of blocks that are alike."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -12,7 +13,8 @@ from tensordoc.analysis.adapters.adapted_modules import AdaptedModule
 from tensordoc.analysis.structure.components import Component
 from tensordoc.analysis.structure.groups import Group
 from tensordoc.analysis.structure.vocabulary import Terms
-from tensordoc.documents.report.anchors import group_anchors, row_anchor
+from tensordoc.distinct import distinct
+from tensordoc.documents.report.chapters import ANCHORS
 from tensordoc.documents.report.folding import Fold, Run
 from tensordoc.documents.report.glossary import entries_for
 from tensordoc.documents.report.trainable_rows import standing
@@ -25,6 +27,9 @@ if TYPE_CHECKING:
 
 _MOST_VALUES = 6
 _bytes = attrgetter("bytes")
+# No group may take the anchor of a report's chapter, nor of the page around it.
+_RESERVED = {*ANCHORS, "models", "filter", "filter-count", "content"}
+_NOT_IN_ANCHOR = re.compile(r"[^A-Za-z0-9_-]")
 
 
 class TypeUse(NamedTuple):
@@ -323,3 +328,16 @@ def _hint(terms: Terms) -> str:
 
 def _value_text(value: complex) -> str:
     return str(value) if isinstance(value, int) else f"{value:.6g}"
+
+
+def group_anchors(groups: Sequence[Group]) -> dict[str, str]:
+    """By group id."""
+    ids = [group.id for group in groups]
+    anchors = distinct((_NOT_IN_ANCHOR.sub("_", name) for name in ids), "{}-{}", _RESERVED)
+    return dict(zip(ids, anchors, strict=True))
+
+
+def row_anchor(letter: str, name: str, taken: set[str]) -> str:
+    """One that is not taken. The letter is t for a tensor and m for a module."""
+    anchor = f"{letter}-{_NOT_IN_ANCHOR.sub('_', name)}"
+    return f"{anchor}-{len(taken)}" if anchor in taken else anchor

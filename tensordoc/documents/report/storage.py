@@ -7,7 +7,6 @@ from typing import NamedTuple
 from tensordoc import wording
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.sizes.totals import Share
-from tensordoc.analysis.structure.english import english
 from tensordoc.analysis.structure.groups import Group, Structure
 from tensordoc.model import Finding
 
@@ -115,7 +114,7 @@ class Storage:
     def _matrices(self, group: Group) -> list[tuple[int, str]]:
         """The position and the layer of each."""
         return [
-            (position, english(name.general_terms) if name.part == "weight" else name.label(name.general_terms))
+            (position, name.label(name.general_terms).removesuffix(" (W)"))
             for position, (tensor, name) in enumerate(group.members())
             if len(tensor.shape) > 1 and name.part != "bias" and self._analysis.use_of(tensor) == "weight"
         ]

@@ -65,4 +65,4 @@ def _suits_comfy_ui(analysis: Analysis, purpose: Purpose) -> bool:
     checkpoint = analysis.checkpoint
     if len(checkpoint.files) > 1 or checkpoint.traits.is_exported or not checkpoint.traits.is_file:
         return False
-    return bool(analysis.family or purpose.lineage) or not (checkpoint.config or purpose.part.is_denoiser)
+    return bool(analysis.family or purpose.lineage) or not (checkpoint.configs or purpose.part.is_denoiser)

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.model import Finding, Kind
-from tensordoc.verdicts.checks import depth, dimensions, factors, gaps, saving, token_ids
+from tensordoc.verdicts.checks import dimensions, factors, gaps, saving, token_ids
+from tensordoc.verdicts.checks.dimensions import missing_blocks
 
 _Check = Callable[[Analysis], Iterator[Finding]]
 
@@ -13,7 +14,7 @@ _FIRST: Sequence[_Check] = (saving.no_tensors, saving.ungathered)
 _BY_KIND: dict[Kind, Sequence[_Check]] = {
     "model": (
         saving.wrapped_names,
-        depth.missing_blocks,
+        missing_blocks,
         gaps.missing_tensors,
         gaps.missing_head,
         dimensions.wrong_width,

@@ -156,7 +156,7 @@ VIDEO = ("HunyuanVideo", "FramePack", "Motif-Video")
     ],
 )
 def test_an_adapter_may_be_for_any_model_that_has_all_its_layers(tmp_path, layers, possible):
-    family = tensordoc.describe(write_layout(tmp_path / "a.safetensors", lora(layers))).family
+    family = tensordoc.describe(write_layout(tmp_path / "a.safetensors", lora(layers)))._page.analysis.family
     assert (family and family.possible) == possible
     assert not family or (" or " in family.name) == (len(possible) > 1)
 

@@ -2,8 +2,9 @@ import pytest
 
 import tensordoc
 from tensordoc.analysis.metadata.settings import Settings
-from tensordoc.documents.report.report import Report
+from tensordoc.documents.report.report import report_of as report_of_examination
 from tensordoc.options import Options
+from tensordoc.verdicts.examination import examine
 
 from helpers.builders import document, ones, write_gguf, write_layout
 
@@ -38,7 +39,10 @@ def test_a_bare_file_is_read_from_its_shapes(tmp_path):
     assert figures["context"] is None and set(expected) <= set(figures["from_shapes"])
     assert {block.attention for block in report._page.analysis.design.main.blocks} == {"unknown"}
     assert report.to_dict()["architecture"] is None
-    assert Report(report.original, Options(title_from_folder=False)).title == "Gemma 3-style model"
+    assert (
+        report_of_examination(examine(report.checkpoint, Options(title_from_folder=False))).title
+        == "Gemma 3-style model"
+    )
     assert report.architecture_name == "not declared; its blocks are laid out like Gemma 3's"
 
 

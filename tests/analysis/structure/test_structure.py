@@ -81,5 +81,10 @@ def test_a_selection_may_keep_different_tensors_of_like_blocks(tmp_path, second)
     shapes = {f"model.layers.{n}.{layer}.weight": (8, 8) for n in range(3) for layer in layers}
     report = tensordoc.describe(write_layout(tmp_path / "m", shapes), match=["*.0.self_attn.*", second])
     assert "model.layers.1.mlp.up_proj.weight" in report.to_markdown()
-    assert all(tensor.name.endswith(each.ending) for each in report.selected.series for tensor in each.tensors)
-    assert {each.name.layer for each in report.selected.series} == {"attention.query", "feed_forward.up"}
+    assert all(
+        tensor.name.endswith(each.ending) for each in report._page.model.selected.series for tensor in each.tensors
+    )
+    assert {each.name.layer for each in report._page.model.selected.series} == {
+        "attention.query",
+        "feed_forward.up",
+    }

@@ -9,7 +9,7 @@ from safetensors.numpy import save
 
 import tensordoc
 from tensordoc.commands import console
-from tensordoc.documents.catalogue import thumbnails
+from tensordoc.documents.catalogue import catalogue
 from tensordoc.render.tables import display_width
 from tensordoc.verdicts.inventory.stores import places_for
 
@@ -188,7 +188,10 @@ def test_adapters_that_share_a_layout_get_what_their_own_reports_say(tmp_path):
     for row in rows.values():
         report = tensordoc.describe(row.path)
         assert (row.parameters, list(row.ranks)) == (report.totals.parameters, report.adapter.ranks)
-        assert (row.base_family, row.weight_bytes) == (report.family and report.family.name, report.totals.bytes)
+        assert (row.base_family, row.weight_bytes) == (
+            report._page.analysis.family and report._page.analysis.family.name,
+            report.totals.bytes,
+        )
     assert rows["4.safetensors"].trigger_words == ("tag4",)
 
 
@@ -275,7 +278,7 @@ def test_a_wrong_folder_is_one_line(tmp_path, run):
 
 
 def test_thumbnails_keep_within_their_budget(tmp_path, monkeypatch):
-    monkeypatch.setattr(thumbnails, "_THUMBNAIL_BUDGET", 2 * len(THUMBNAIL))
+    monkeypatch.setattr(catalogue, "_THUMBNAIL_BUDGET", 2 * len(THUMBNAIL))
     for number in range(3):
         lora(tmp_path / f"{number}.safetensors", metadata={"modelspec.thumbnail": THUMBNAIL})
     page = tensordoc.list_models(tmp_path).to_html()

@@ -48,7 +48,7 @@ def test_a_box_leads_to_all_of_its_tensors(new_page, tmp_path):
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_a_role_has_one_colour_in_the_diagram_and_the_charts(new_page, tmp_path, scheme):
     page = page_of(new_page, tmp_path, "deepseek", color_scheme=scheme)
-    colours = tensordoc.describe(tmp_path).pictures.role_colours
+    colours = tensordoc.describe(tmp_path)._page.pictures.role_colours
     for role, style in (("Attention", "attention"), ("Experts", "expert"), ("Embeddings", "embedding")):
         in_diagram = page.locator(f"g.{style} .box").first.evaluate("box => getComputedStyle(box).stroke")
         assert (

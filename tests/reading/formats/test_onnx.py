@@ -32,7 +32,7 @@ def test_anonymous_weights_are_named_after_their_nodes(path):
     assert labels(report.to_dict()) == {
         name: f"Block {n} Self-Attention Query (W)" for n, name in enumerate(tensors)
     }
-    assert report.checkpoint.torch_shape(report.tensors[0]) == (6, 4)
+    assert report.checkpoint.torch_shape(report.checkpoint.tensors[0]) == (6, 4)
     assert ["onnx::MatMul_{787,800}", "Blocks 0-1 Self-Attention Query (W)"] in [
         row[1:3] for row in table_rows(report.to_markdown())
     ]
@@ -323,7 +323,7 @@ def test_weights_in_local_functions_count_once_however_often_they_are_called(pat
     ]
     calls = [node(name, ["x"], [f"y{n}"], domain="local") for n, name in enumerate(["Small", "Large", "Large"])]
     report = tensordoc.describe(write_onnx(path, calls, {"w": np.int64([1, 2])}, functions=functions), stats=True)
-    assert ([tensor.name for tensor in report.tensors], report.totals.parameters) == (
+    assert ([tensor.name for tensor in report.checkpoint.tensors], report.totals.parameters) == (
         ["w", "Small/w", "Large/w"],
         20,
     )
@@ -392,4 +392,4 @@ def test_the_scales_of_experts_stay_with_their_weights(path):
     tensors = {f"{module}.qweight": ones(2, 8, 4, dtype=np.uint8), f"{module}.scales": ones(2, 8)}
     experts = node("QMoE", ["x", "p", *tensors], ["y"], "/model/layers.0/moe/QMoE", domain="com.microsoft")
     report = tensordoc.describe(write_onnx(path, [experts], tensors))
-    assert ([tensor.path for tensor in report.tensors], report.totals.parameters) == (list(tensors), 128)
+    assert ([tensor.path for tensor in report.checkpoint.tensors], report.totals.parameters) == (list(tensors), 128)

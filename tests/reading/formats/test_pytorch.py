@@ -524,7 +524,9 @@ def test_matrices_that_are_no_network_are_left_out_without_a_guess_at_what_they_
 )
 def test_the_shard_of_one_process_does_not_pass_for_the_model(name, shapes):
     report = tensordoc.describe(SAVED / name)
-    assert {each.name: [each.shape, report.checkpoint.torch_shape(each)] for each in report.tensors} == shapes
+    assert {
+        each.name: [each.shape, report.checkpoint.torch_shape(each)] for each in report.checkpoint.tensors
+    } == shapes
     assert report.totals.partial and report.checkpoint.metadata == ()
     assert [warning.code for warning in report.warnings] == ["missing_shard"]
 

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 from tensordoc import limits
 from tensordoc.model import MetadataEntry
-from tensordoc.reading.formats.header import metadata_entry
-from tensordoc.reading.formats.pytorch.distributed import Distributed, as_distributed
+from tensordoc.reading.formats.header import damaged, metadata_entry
 from tensordoc.reading.formats.pytorch.pickles import PickledObject
 from tensordoc.reading.formats.pytorch.plain_values import as_scalar, class_name, for_json, members
-from tensordoc.reading.formats.pytorch.storages import View, as_view
+from tensordoc.reading.formats.pytorch.storages import View, as_counts, as_view, element_type
 
 Keys = tuple[str, ...]
 _MOST_ITEMS = 1000  # of one list or mapping in the metadata
@@ -25,6 +24,11 @@ _PACKED = ("_packed_params", "param")  # where a quantised layer, and a quantise
 _REGISTERS = ("_parameters", "_buffers", "_modules")
 # OmegaConf wraps every value, and links it to its parent.
 _OMEGACONF_CONTENT = ("_content", "_val")
+
+
+class Distributed(NamedTuple):
+    whole: View  # It has no storage.
+    pieces: list[Any]  # the tensors that this process holds
 
 
 class Found(NamedTuple):
@@ -245,3 +249,24 @@ class Contents:
         if node.type == "list" or node.name.startswith(("builtins.", "collections.", "torch.Size")):
             return list(shown.values())
         return {class_name(node): list(shown.values())} if shown else f"<{class_name(node) or node.type}>"
+
+
+def as_distributed(node: PickledObject) -> Distributed | None:
+    if node.name != "torch._tensor._rebuild_from_type_v2":
+        return None
+    try:
+        _, subclass, arguments, state = node.arguments
+        if not subclass.name.startswith("torch.distributed."):
+            return None
+        if subclass.name.endswith(".DTensor"):
+            attributes = state if state.pairs else state.items[1]  # With slots, they follow its __dict__.
+            pieces = [members(attributes)["_local_tensor"]]
+        elif subclass.name.endswith(".ShardedTensor"):
+            pieces = [members(shard)["tensor"] for shard in state.items[0].items]
+        else:
+            return None
+        dtype, shape = arguments.items[1:3]
+        whole = View(storage=None, type=element_type(dtype.name), shape=as_counts(shape), strides=(), offset=0)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise damaged("a tensor of a subclass lacks a valid shape or data") from error
+    return Distributed(whole, pieces)

@@ -9,16 +9,16 @@ from tensordoc import limits, wording
 from tensordoc.distinct import distinct
 from tensordoc.errors import NotAModelError, TensordocError
 from tensordoc.model import Finding, MetadataEntry, Tensor
-from tensordoc.reading.formats.header import Header
+from tensordoc.reading.formats.header import Header, damaged
 from tensordoc.reading.formats.pytorch.archive import read_archive
 from tensordoc.reading.formats.pytorch.contents import Contents
 from tensordoc.reading.formats.pytorch.imports import import_warnings, judge
-from tensordoc.reading.formats.pytorch.legacy import read_legacy
-from tensordoc.reading.formats.pytorch.pickles import Mentions, PickledObject
-from tensordoc.reading.formats.pytorch.plain_values import NUMPY_ARRAY, class_name
-from tensordoc.reading.formats.pytorch.storages import View
+from tensordoc.reading.formats.pytorch.opcodes import read_pickle
+from tensordoc.reading.formats.pytorch.pickles import Mentions, PickledObject, load
+from tensordoc.reading.formats.pytorch.plain_values import NUMPY_ARRAY, class_name, key_text
+from tensordoc.reading.formats.pytorch.storages import View, as_storage
 from tensordoc.reading.formats.pytorch.subjects import Named, name_tensors
-from tensordoc.reading.formats.pytorch.unpickled import Unpickled
+from tensordoc.reading.formats.pytorch.unpickled import Stored, Unpickled
 from tensordoc.reading.formats.strides import is_dense, is_row_by_row, span
 from tensordoc.reading.sources.stream import Stream
 
@@ -33,6 +33,8 @@ _FAULTS = {
     ),
 }
 _NEGLIGIBLE_SHARE = 0.01
+_PICKLES = ("magic", "protocol", "system", "root", "keys")
+_COUNT_BYTES = 8
 
 
 def parse(stream: Stream) -> Header:
@@ -237,3 +239,21 @@ def _faults(tensors: Sequence[Tensor]) -> Iterator[Finding]:
         names = [tensor.name for tensor in unknown]
         message = f"The dtype {unknown[0].type} of {wording.some(names)} is unknown, so sizes leave it out."
         yield Finding("unknown_type", f"{message} Update tensordoc.")
+
+
+def read_legacy(stream: Stream, mentions: Mentions) -> Unpickled:
+    position, values = 0, {}
+    for name in _PICKLES:
+        data = read_pickle(stream, position)
+        values[name] = load(data, mentions)
+        position += len(data)
+    if type(values["keys"]) is not PickledObject:
+        raise damaged("it lacks its list of storages")
+    sizes = {storage.key: storage.bytes for storage in map(as_storage, mentions.persistent) if storage}
+    storages = {}
+    for key in map(key_text, values["keys"].items):
+        if key not in sizes:
+            raise damaged("it lists a storage that nothing uses")
+        storages[key] = Stored(start=position + _COUNT_BYTES, bytes=sizes[key])
+        position += _COUNT_BYTES + sizes[key]
+    return Unpickled(root=values["root"], storages=storages)

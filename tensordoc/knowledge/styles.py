@@ -3,10 +3,7 @@
 Other architectures use the same names, so this tells a style, and never the architecture itself.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
-
-from tensordoc.analysis.structure.groups import Series
 
 
 class Style(NamedTuple):
@@ -22,8 +19,10 @@ _NORMS = "input_layernorm post_attention_layernorm"
 _OUTER_NORMS = "pre_feedforward_layernorm post_feedforward_layernorm"
 _LATENT = "kv_a_proj_with_mqa kv_a_layernorm kv_b_proj o_proj"
 _BART = "q_proj k_proj v_proj out_proj fc1 fc2 self_attn_layer_norm final_layer_norm encoder_attn_layer_norm"
+
+
 # The first row that fits wins.
-_STYLES = (
+STYLES = (
     Style("Llama", f"{_ATTENTION} {_GATED} {_NORMS}"),
     Style("Qwen3", f"{_ATTENTION} {_GATED} {_NORMS} q_norm k_norm"),
     Style("Qwen3 MoE", f"{_ATTENTION} {_GATED} {_NORMS} q_norm k_norm gate"),
@@ -47,16 +46,3 @@ _STYLES = (
     Style("Whisper", _BART, beside="encoder.conv1.weight"),
     Style("BART", _BART),
 )
-_WEIGHTS = ("weight", "qweight", "weight_packed")
-_OF_DRAFT_BLOCKS = {"eh_proj", "enorm", "hnorm", "embed_tokens", "norm", "head"}
-
-
-def style_of(in_blocks: Sequence[Series], loose: Sequence[Series], has_drafts: bool) -> Style | None:
-    words = {series.name.module.rpartition(".")[2] for series in in_blocks if series.name.part in _WEIGHTS}
-    if has_drafts:
-        words -= _OF_DRAFT_BLOCKS
-    for style in _STYLES:
-        is_beside = not style.beside or any(series.tensors[0].path.endswith(style.beside) for series in loose)
-        if words == set(style.modules.split()) and is_beside:
-            return style
-    return None

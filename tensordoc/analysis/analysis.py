@@ -1,7 +1,7 @@
 """What a model is, whatever the options. It is worked out once, and every output and check only reads it."""
 
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from tensordoc.analysis.adapters.adapter import TEXTUAL_INVERSION, Adapter, describe_adapter
 from tensordoc.analysis.blocks.block import Block, Wiring
@@ -46,9 +46,8 @@ _BY_GENERAL_TYPE: dict[str, Kind] = {
 }
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Analysis:
-    """Its fields are the evidence, in the order in which `analyse` gathers it. Its properties are the answers."""
+class _Evidence(NamedTuple):
+    """The fields stand in the order in which `analyse` works them out."""
 
     checkpoint: Checkpoint
     tiny_values: TinyValues
@@ -67,6 +66,10 @@ class Analysis:
     types: list[Share]
     quantisation: Quantisation
     notes: list[Finding]
+
+
+class Analysis(_Evidence):
+    """Each question about a model has its one answer here. The other rooms only read it."""
 
     @property
     def task(self) -> str | None:

@@ -1,8 +1,7 @@
 """One model with all that its options ask about it. Every document is made from this."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tensordoc.analysis.analysis import Analysis, analyse
 from tensordoc.analysis.metadata import redaction
@@ -26,8 +25,7 @@ if TYPE_CHECKING:
     from tensordoc.weights.statistics import Measurements
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Examination:
+class Examination(NamedTuple):
     options: Options
     original: Checkpoint  # for comparing models, and never for showing
     checkpoint: Checkpoint  # redacted, unless the options say otherwise

@@ -25,7 +25,7 @@ _COMPANIONS = ("Full", "TRAINABLE_TOKENS")  # These usually patch a few layers b
 _PROMPT_TENSORS = ("prompt_embeddings", "prefix_task_cols", "prefix_task_rows")
 _LORA_FORMS = ("DoRA", "rsLoRA", "LoCon", "LoRA")  # most specific first
 _PARENTS = ("attention", "self_attention", "cross_attention", "feed_forward", "residual_block", "time_embedding")
-_EMBEDDING_NAME = re.compile(r"emb_params|clip_[lg]|t5(?:xxl)?|string_to_param\..*|<[^<>]+>(?:_\d+)?")
+_EMBEDDING_NAME = r"emb_params|clip_[lg]|t5(?:xxl)?|string_to_param\..*|<[^<>]+>(?:_\d+)?"
 _EMBEDDING_OR_HEAD = (
     r"(?:emb|head|wte|shared|output|proj_out|predictions\.decoder)\w*(?:\.token_adapter)?\.base_layer$"
 )
@@ -130,7 +130,7 @@ def _is_whole_model(checkpoint: Checkpoint, saved: list[Module], adapted: int) -
 def _textual_inversion(tensors: Sequence[Tensor]) -> Adapter | None:
     if not 0 < len(tensors) <= _MOST_EMBEDDINGS:
         return None
-    if not all(_EMBEDDING_NAME.fullmatch(t.path) and len(t.shape) in (1, 2) for t in tensors):
+    if not all(re.fullmatch(_EMBEDDING_NAME, t.path) and len(t.shape) in (1, 2) for t in tensors):
         return None
     vectors = [
         f"{wording.counted(tensor.shape[0] if len(tensor.shape) == 2 else 1, 'vector')} of width {tensor.shape[-1]}"

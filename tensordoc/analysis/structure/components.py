@@ -1,6 +1,7 @@
 """The parts that a checkpoint may bundle, told by how a name begins."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 from tensordoc.analysis.structure.english import english
@@ -32,7 +33,7 @@ MAIN = Component(id="base", terms=("main", "model"), category="main")
 # How the readers' aliases begin for what is no layer's, and its category.
 _OF_NO_LAYER = {"optimizer_state": "optimizer", "training_state": "optimizer", "graph_constants": "constants"}
 # Prefixes that say only that this is the model itself.
-_HOLDERS = re.compile(
+_HOLDERS = (
     r"(?:(?:base_model|model|diffusion_model|language_model|unet|transformer)\."
     r"|(?:lora|oft|lycoris)_(?:unet_|transformer_(?!blocks))|lycoris_)*"
 )
@@ -70,18 +71,26 @@ _SIGNS = {
     "vision": "vision visual image img vit sam",
     "audio": "audio sound",
 }
-_PATTERNS = [(category, tuple(terms.split()), re.compile(pattern)) for category, terms, pattern in _COMPONENTS]
+# llama.cpp's own names for a language model, which can be in no other component.
+_PLAINLY_MAIN = ("blk.", "token_embd.", "output.", "output_norm.", "rope_freqs.")
+
+
+@cache
+def _patterns() -> list[tuple[str, Terms, re.Pattern[str]]]:
+    return [(category, tuple(terms.split()), re.compile(pattern)) for category, terms, pattern in _COMPONENTS]
 
 
 def component_of(name: str) -> tuple[Component, int]:
     """A name's component, and how many of its characters said so."""
+    if name.startswith(_PLAINLY_MAIN):
+        return MAIN, 0
     opening, dot, _ = name.partition(".")
     if dot and opening in _OF_NO_LAYER:
         component = Component(id=opening, terms=tuple(opening.split("_")), category=_OF_NO_LAYER[opening])
         return component, len(opening) + 1
-    holders = _HOLDERS.match(name)
+    holders = re.match(_HOLDERS, name)
     start = holders.end() if holders else 0
-    for category, terms, pattern in _PATTERNS:
+    for category, terms, pattern in _patterns():
         if match := pattern.match(name, start):
             which = "".join(filter(None, match.groups()))
             if not which:

@@ -1,7 +1,6 @@
 """One row of a card: a file, or all the parts of a split one."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from tensordoc.analysis.analysis import Analysis
@@ -58,7 +57,7 @@ class CardEntry(NamedTuple):
 def with_usable_cache(report: Report) -> Report:
     """A card's figures are for commands that work, so a cache that llama.cpp refuses gives way to f16."""
     if report.memory and report.memory.refusal:
-        return report_of(replace(examination_of(report), memory=report.memory.with_cache("f16")))
+        return report_of(examination_of(report)._replace(memory=report.memory.with_cache("f16")))
     return report
 
 

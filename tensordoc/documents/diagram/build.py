@@ -8,15 +8,14 @@ from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.blocks.layers import parameters_of, tensors_of
 from tensordoc.analysis.network.sorting import spread
 from tensordoc.analysis.network.tree import Submodule, named, size_of
-from tensordoc.documents.diagram.denoiser import COMPANIONS, draw_pipeline, draw_transformer
 from tensordoc.documents.diagram.networks import apart, draw_apart, draw_network
 from tensordoc.documents.diagram.sheet import Sheet
-from tensordoc.documents.diagram.unet import draw_unet
 from tensordoc.knowledge import module_names as names
 from tensordoc.render.drawing.graph import Flow, Flowchart, framed
 
 _SHOWN_SHARE, _NAMED_SHARE = 0.1, 0.001  # of the weights, for a module with no known place
 _MOST_SHOWN = 4
+_COMPANIONS = ("text_encoder", "vae", "audio_vae", "vocoder")
 
 
 class Diagram(NamedTuple):
@@ -30,10 +29,12 @@ def draw_model(analysis: Analysis) -> Diagram | None:
     if not root.layers:
         return None
     denoises = analysis.denoises
-    companions = [layer for layer in root.layers if denoises and layer.group.component.category in COMPANIONS]
+    companions = [layer for layer in root.layers if denoises and layer.group.component.category in _COMPANIONS]
     figures = []
     if 0 < len(companions) < len(root.layers):
-        root = root.only(lambda layer: layer.group.component.category not in COMPANIONS)
+        from tensordoc.documents.diagram.denoiser import draw_pipeline
+
+        root = root.only(lambda layer: layer.group.component.category not in _COMPANIONS)
         figures.append(draw_pipeline(companions, root.layers))
     main = _main_figure(sheet, root.parts, denoises)
     figures.append(framed("Denoiser", main, parameters_of(root.layers)) if figures else main)
@@ -59,12 +60,14 @@ def _undrawn(module: Submodule, drawn: set[int]) -> Iterator[Submodule]:
 
 def _main_figure(sheet: Sheet, modules: Sequence[Submodule], denoises: bool) -> Flow:
     parts = spread(modules)
+    reads_tokens = any(part.has_layer("embedding.token") for part in parts)
+    if reads_tokens and not denoises:  # Most models are spared the code and the patterns of diffusion models.
+        return draw_network(sheet, modules)
+    from tensordoc.documents.diagram.denoiser import draw_transformer
+    from tensordoc.documents.diagram.unet import draw_unet
+
     figure = draw_unet(sheet, parts)
-    if (
-        not figure
-        and (denoises or named(parts, names.TIME))
-        and not any(part.has_layer("embedding.token") for part in parts)
-    ):
+    if not figure and not reads_tokens and (denoises or named(parts, names.TIME)):
         figure = draw_transformer(sheet, parts)
     return figure or draw_network(sheet, modules)
 

@@ -31,7 +31,6 @@ from tensordoc.render.drawing.graph import (
 
 _NOTABLE_SHARE = 0.25
 _SPINE = 30  # the room that is left for the main stream
-COMPANIONS = ("text_encoder", "vae", "audio_vae", "vocoder")
 _MOST_ENCODERS = 3
 
 

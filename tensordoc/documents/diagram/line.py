@@ -11,7 +11,6 @@ from tensordoc.analysis.structure.english import in_sentence_case
 from tensordoc.documents.diagram import boxes, ends
 from tensordoc.documents.diagram.panels import blocks_in, draw_stack, figures_of
 from tensordoc.documents.diagram.sheet import Sheet
-from tensordoc.documents.diagram.stages import draw_stages
 from tensordoc.knowledge import module_names as names
 from tensordoc.knowledge.heads import LOGITS
 from tensordoc.knowledge.places import BODIES, Place
@@ -143,6 +142,8 @@ class Line:
             return boxes.closed("Further blocks", layers_in(modules))
         if place == Place.MIDDLE or not (modules[1:] or body.is_list):
             return boxes.closed("Middle block" if place == Place.MIDDLE else title_of(body), layers_in(modules))
+        from tensordoc.documents.diagram.stages import draw_stages  # A transformer has no stages.
+
         members = modules if modules[1:] else body.children
         first, last = (usual_channels(member.layers) or 0 for member in (members[0], members[-1]))
         # Channels fall on the way up, so where they rise, the levels run from the last to the first.

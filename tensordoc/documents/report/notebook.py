@@ -3,11 +3,11 @@
 import re
 from typing import Any, NamedTuple
 
-_TAG = re.compile(r"<[a-z][^<>]*>")  # Text from a file has its < and > escaped.
-_ATTRIBUTE = re.compile(r"""\s+([\w-]+=(?:"[^"]*"|'[^']*'))""")
+_TAG = r"<[a-z][^<>]*>"  # Text from a file has its < and > escaped.
+_ATTRIBUTE = r"""\s+([\w-]+=(?:"[^"]*"|'[^']*'))"""
 # Many outputs share one page, so none may have ids or links to them. Only a page's script reads the data.
 _ONLY_FOR_A_PAGE = ("id=", 'href="#', "data-")
-_PART = re.compile(r'(?s)<(header|section) id="(?P<anchor>[^"]*)"[^>]*>\s*(?:<h2>(?P<title>.*?)</h2>)?.*?</\1>')
+_PART = r'(?s)<(header|section) id="(?P<anchor>[^"]*)"[^>]*>\s*(?:<h2>(?P<title>.*?)</h2>)?.*?</\1>'
 
 
 class _Part(NamedTuple):
@@ -18,7 +18,7 @@ class _Part(NamedTuple):
 
 def _parts_of(page: str) -> list[_Part]:
     """The header and the sections of a standalone page, so that a notebook can fold them."""
-    return [_Part(found["anchor"], found["title"], found[0]) for found in _PART.finditer(page)]
+    return [_Part(found["anchor"], found["title"], found[0]) for found in re.finditer(_PART, page)]
 
 
 def _kept(attribute: re.Match[str]) -> str:
@@ -30,7 +30,7 @@ def _as_guest(page: str) -> str:
     page = re.sub(r"<h([1-6])\b", r'<div role="heading" aria-level="\1"', page)
     page = re.sub(r"</h[1-6]>", "</div>", page)
     page = page.replace("<small", " <small")  # An untrusted notebook drops the style that sets it apart.
-    return _TAG.sub(lambda tag: _ATTRIBUTE.sub(_kept, tag[0]), page)
+    return re.sub(_TAG, lambda tag: re.sub(_ATTRIBUTE, _kept, tag[0]), page)
 
 
 class ShownInNotebooks:

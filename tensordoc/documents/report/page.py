@@ -1,9 +1,8 @@
 """What our own templates show of a model beyond what the manual promises. They reach it as `report._page`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tensordoc import wording
 from tensordoc.analysis.analysis import Analysis
@@ -32,14 +31,15 @@ if TYPE_CHECKING:
 _DRAWN_KINDS = ("model", "multimodal projector")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Page:
-    """Each part is worked out when an output first asks for it, and what only one output needs is imported then."""
-
+class _Placement(NamedTuple):
     model: Examination
     name_among_others: str = ""  # its file's name, with as much more as tells it from the others in its document
     all_types: Sequence[str] = ()  # of all the models in its document, in the order in which they get colours
     image: str = ""  # the address of its diagram's picture, where Markdown shows that in place of the text
+
+
+class Page(_Placement):
+    """Each part is worked out when an output first asks for it, and what only one output needs is imported then."""
 
     @property
     def analysis(self) -> Analysis:

@@ -4,7 +4,6 @@ import os
 import posixpath
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -46,11 +45,18 @@ Path = str | os.PathLike[str]
 _MOST_FOLDERS = 3
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Report(ShownInNotebooks):
     """Made by `tensordoc.describe`. Its attributes are what templates receive."""
 
     _page: Page
+
+    def __init__(self, page: Page) -> None:
+        object.__setattr__(self, "_page", page)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(
+            f"a Report is frozen, so {name} cannot be set. Describe the model again with other options."
+        )
 
     def to_markdown(self, *, anchors: bool = True, templates: Path | None = None) -> str:
         from tensordoc.render.documents import render_reports
@@ -270,7 +276,7 @@ class Report(ShownInNotebooks):
         """Unless a detail was asked for, a notebook shows blocks that are alike once."""
         model, report = self._page.model, self
         if not model.options.detail and self.detail != "summary":
-            report = report_of(replace(model, options=model.options._replace(detail="folded")))
+            report = report_of(model._replace(options=model.options._replace(detail="folded")))
         return "report", {"report": report, "reports": [report]}
 
     def __repr__(self) -> str:
@@ -291,7 +297,7 @@ def examination_of(report: Report) -> Examination:
 
 def with_image(report: Report, address: str) -> Report:
     """A copy whose Markdown shows the picture at this address in place of the text drawing."""
-    return Report(replace(report._page, image=address))
+    return Report(report._page._replace(image=address))
 
 
 def on_one_page(reports: Sequence[Report]) -> list[Report]:
@@ -304,7 +310,7 @@ def on_one_page(reports: Sequence[Report]) -> list[Report]:
     types = [name for name, _ in weights.most_common()]
     names = page_names([report.checkpoint for report in reports])
     return [
-        Report(replace(report._page, name_among_others=name, all_types=types))
+        Report(report._page._replace(name_among_others=name, all_types=types))
         for report, name in zip(reports, names, strict=True)
     ]
 

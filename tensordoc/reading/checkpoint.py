@@ -43,24 +43,24 @@ class _Headers(NamedTuple):
 
 
 class Checkpoint(_Headers):
-    """One model: a file, or all the shards of one."""
+    """A checkpoint is one model, whether it lies in one file or in several shards."""
 
     def __repr__(self) -> str:
         return f"<Checkpoint {self.path!r}: {self.format}, {len(self.tensors):,} tensors>"
 
     @property
     def traits(self) -> Format:
-        """Its format's row in the table of formats."""
+        """Returns the row of the table of formats that describes this checkpoint's format."""
         return IN_MEMORY if self.format == IN_MEMORY.name else FORMATS[self.format]
 
     @cached_property
     def values(self) -> Mapping[str, Any]:
-        """The metadata by key."""
+        """Maps each metadata key to its value."""
         return {entry.key: entry.value for entry in self.metadata}
 
     @cached_property
     def config_entries(self) -> list[MetadataEntry]:
-        """The configs as metadata, under keys like config.json:rope_theta."""
+        """Returns the configs as metadata, under keys like config.json:rope_theta."""
         configs = {
             "config": self.config,
             "adapter_config": self.adapter_config,
@@ -76,7 +76,7 @@ class Checkpoint(_Headers):
 
     @property
     def configs(self) -> dict[str, Mapping[str, Any]]:
-        """Those that say how to build and run it, by their files' names."""
+        """Returns the configs that say how to build and run the model, by their files' names."""
         found = {
             "config.json": self.config,
             "adapter_config.json": self.adapter_config,
@@ -86,7 +86,7 @@ class Checkpoint(_Headers):
 
     @cached_property
     def chat_templates(self) -> dict[str, str]:
-        """Wherever they are kept, by where that is. The one that is used by default comes first."""
+        """Maps each place that holds a chat template to its text. The one that is used by default comes first."""
         found = {"chat_template.jinja": self.chat_template}
         declared = self.tokenizer_config.get("chat_template")
         named = [item for item in declared if isinstance(item, dict)] if isinstance(declared, list) else []
@@ -98,11 +98,11 @@ class Checkpoint(_Headers):
 
     @property
     def files_in_subfolders(self) -> list[File]:
-        """Such as a sentence-transformers model's 2_Dense/model.safetensors, which is no shard."""
+        """These files are no shards. One example is a sentence-transformers model's 2_Dense/model.safetensors."""
         return [file for file in self.files if file.name.count("/") > self.files[0].name.count("/")]
 
     def tensor(self, name: str) -> Tensor:
-        """Raises KeyError if there is none of that name."""
+        """Raises KeyError if no tensor has that name."""
         return self._tensors_by_name[name]
 
     @cached_property
@@ -110,17 +110,17 @@ class Checkpoint(_Headers):
         return {tensor.name: tensor for tensor in self.tensors}
 
     def without(self, names: Collection[str]) -> "Checkpoint":
-        """With these tensors left out. An id is a position, so the rest are numbered anew."""
+        """Returns a copy that lacks these tensors. An id is a position, so the rest are numbered anew."""
         kept = (tensor for tensor in self.tensors if tensor.name not in names)
         return self._replace(tensors=tuple(tensor._replace(id=position) for position, tensor in enumerate(kept)))
 
     def text(self, key: str) -> str:
-        """A metadata string, or "" where the key is absent or holds something else."""
+        """Returns a metadata string, or "" where the key is absent or holds something else."""
         value = self.values.get(key)
         return value if isinstance(value, str) else ""
 
     def torch_shape(self, tensor: Tensor) -> tuple[int, ...]:
-        """A tensor's true shape, outermost first, whatever the format."""
+        """Returns a tensor's true shape with the outermost dimension first, whatever the format."""
         if not self.traits.innermost_first:
             details = tensor.details
             return details.packed_shape or (tensor.shape[::-1] if details.is_transposed else tensor.shape)
@@ -132,5 +132,5 @@ class Checkpoint(_Headers):
 
 
 def noted(checkpoint: Checkpoint, code: str, message: str) -> Checkpoint:
-    """With one more note, unless the message is empty."""
+    """Returns the checkpoint with one more note, unless the message is empty."""
     return checkpoint._replace(notes=(*checkpoint.notes, Finding(code, message))) if message else checkpoint

@@ -8,7 +8,7 @@ from tensordoc.reading.sources.stream import Stream
 
 
 class Encoding(NamedTuple):
-    """A GGUF header, and how its numbers are written."""
+    """This holds a GGUF header, and says how its numbers are written."""
 
     stream: Stream
     big_endian: bool
@@ -16,7 +16,7 @@ class Encoding(NamedTuple):
 
 
 class Array(NamedTuple):
-    """A GGUF array. A long one stays in the file, and only its first items are decoded."""
+    """This is a GGUF array. A long one stays in the file, and only its first items are decoded."""
 
     item_types: tuple[str, ...]  # outermost first: ("ARRAY", "INT32") for rows of integers
     length: int

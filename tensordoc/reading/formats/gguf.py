@@ -78,7 +78,7 @@ def parse(stream: Stream) -> Header:
 
 
 def pseudo_keys(version: int | None, tensor_count: int, key_count: int) -> list[MetadataEntry]:
-    """The header's first three fields, which gguf-dump lists as if they were metadata."""
+    """Returns the header's first three fields, which gguf-dump lists as if they were metadata."""
     count_type, width = ("UINT32", 4) if version == 1 else ("UINT64", 8)
     return [
         MetadataEntry("GGUF.version", "UINT32", version, offset=4),
@@ -168,7 +168,7 @@ def _settle_sizes(tensors: list[Tensor], types: list[GgmlType], file_size: int, 
 
 
 def _has_another_layout(tensors: list[Tensor], room: dict[int, int], alignment: int) -> bool:
-    """Whether every tensor of a type misses its size by one ratio, which damage would not do."""
+    """Tells whether every tensor of a type misses its size by one ratio, which damage would not do."""
     if len(tensors) < 2 or any(0 <= room[tensor.data_offset] - tensor.bytes < alignment for tensor in tensors):
         return False
     largest = max(tensors, key=attrgetter("bytes"))

@@ -11,7 +11,7 @@ from tensordoc.reading.formats.header import cut_short, damaged
 from tensordoc.reading.stored import Array, Encoding
 
 STRING, ARRAY = 8, 9
-# A value type's name and struct code, by id.
+# Each id gives a value type's name and struct code.
 VALUE_TYPES = (
     *(("UINT8", "B"), ("INT8", "b"), ("UINT16", "H"), ("INT16", "h"), ("UINT32", "I"), ("INT32", "i")),
     *(("FLOAT32", "f"), ("BOOL", "?"), ("STRING", ""), ("ARRAY", "")),
@@ -156,7 +156,7 @@ class Cursor:
 
 
 def read_array(array: Array) -> list[Any]:
-    """Every item, as plain nested lists."""
+    """Returns every item of the array, as plain nested lists."""
 
     def plain(whole: Array) -> list[Any]:
         return list(map(plain, whole.preview) if whole.item_types[0] == "ARRAY" else whole.preview)
@@ -169,7 +169,7 @@ def array_bytes(array: Array) -> bytes:
 
 
 def read_item(array: Array, index: int) -> str | None:
-    """One string of an array of strings, or None if it has no such item."""
+    """Returns one string of an array of strings, or None if it has no such item."""
     if array.item_types != ("STRING",) or not 0 <= index < array.length:
         return None
     if index < len(array.preview):

@@ -14,7 +14,7 @@ _REWRITE = "Loaders refuse such a file: download or write it again."
 def check_placement(
     tensors: Sequence[Tensor], data_offset: int, file_size: int, alignment: int = 1
 ) -> list[Finding]:
-    """One warning for each kind of fault, with its first case and a count of the rest."""
+    """Returns one warning for each kind of fault, with its first case and a count of the rest."""
     if alignment == 1 and _lie_end_to_end(tensors, data_offset, file_size):
         return []
     faults: dict[str, list[str]] = defaultdict(list)

@@ -43,7 +43,7 @@ class PlainType(NamedTuple):
         return bool(self.code)
 
 
-# By the name that safetensors gives each, which ggml shares.
+# Each type is keyed by its name in safetensors, which ggml shares.
 PLAIN_TYPES = {
     "BOOL": PlainType(8, "bool", "?"),
     "U8": PlainType(8, "uint8", "B", is_integer=True),
@@ -85,12 +85,12 @@ PLAIN_TYPES = {
 
 
 def bits_of(type_name: str) -> int:
-    """0 where it varies or is unknown."""
+    """Returns 0 where the type's width varies or is unknown."""
     return PLAIN_TYPES[type_name].bits if type_name in PLAIN_TYPES else 0
 
 
 def decode(type_name: str, data: bytes, big_endian: bool = False) -> tuple[Number, ...]:
-    """With the standard library alone, for a few values."""
+    """Decodes with the standard library alone, which suits a few values."""
     plain = PLAIN_TYPES[type_name]
     if plain.bits == 4:
         data = bytes(half for byte in data for half in (byte & 15, byte >> 4))

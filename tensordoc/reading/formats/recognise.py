@@ -12,7 +12,7 @@ from tensordoc.reading.formats.sidecars import ShardIndex
 from tensordoc.reading.sources.base import Source
 from tensordoc.reading.sources.stream import Stream
 
-# Extensions of formats that are not read: those whose files are surely models, and those whose files may be.
+# These formats are not read. Files with the first extensions are surely models, and the others may be.
 UNREAD_MODELS = (
     ".h5",
     ".keras",
@@ -121,13 +121,13 @@ def format_of(source: Source) -> table.Format | None:
 
 
 def holds_weights(source: Source) -> bool:
-    """Of a preferred format. The others begin as any zip archive or protobuf might."""
+    """Only a preferred format counts. The others begin as any zip archive or protobuf might."""
     found = format_of(source)
     return found is not None and found.is_preferred
 
 
 def _explain_joined(header: Header, stream: Stream) -> Header:
-    """Where what follows the last tensor is another file of the same format."""
+    """Rewords the warning about trailing bytes where they are another file of the same format."""
     if not any(warning.code == "trailing_bytes" for warning in header.warnings):
         return header
     end = max([header.data_offset, *(tensor.data_offset + tensor.bytes for tensor in header.tensors)])

@@ -27,7 +27,7 @@ class _Measure(NamedTuple):
 
 
 class _WithRepeats(dict[str, Any]):
-    """A JSON object whose items are all those that were written, even where two have one key."""
+    """This is a JSON object whose items are all those that were written, even where two have one key."""
 
     def __init__(self, pairs: list[tuple[str, Any]]) -> None:
         super().__init__(pairs)

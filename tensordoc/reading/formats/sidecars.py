@@ -54,7 +54,7 @@ def _mistake(error: json.JSONDecodeError) -> str:
 
 
 def read_text(stream: Stream) -> str:
-    """With its line ends as Python reads them, which is how transformers reads a template."""
+    """Line ends are translated as Python does it, which is how transformers reads a template."""
     limits.JSON_BYTES.check(stream.size)
     try:
         return io.TextIOWrapper(stream, encoding="utf-8-sig").read()
@@ -63,7 +63,7 @@ def read_text(stream: Stream) -> str:
 
 
 def read_progress(stream: Stream) -> Progress | None:
-    """From the trainer_state.json of transformers' Trainer."""
+    """Reads the step and the losses from the trainer_state.json of transformers' Trainer."""
     state = read_json(stream)
     step, history = state.get("global_step"), state.get("log_history")
     if type(step) is not int:
@@ -78,7 +78,7 @@ def read_progress(stream: Stream) -> Progress | None:
 
 
 def read_added_tokens(stream: Stream) -> dict[str, Any]:
-    """By id, from the start of a tokenizer.json, whose vocabulary is far too long to parse for this."""
+    """Returns the added tokens by id. Only the start of tokenizer.json is read, as its vocabulary is very long."""
     start = stream.read_at(0, _ADDED_TOKENS_BYTES).decode(errors="replace")
     opening = re.search(r'"added_tokens"\s*:\s*(?=\[)', start)
     try:

@@ -19,7 +19,7 @@ class Skim(NamedTuple):
 
 
 def skim_safetensors(source: Source) -> Skim | None:
-    """None for anything unusual, which only the whole parser can judge."""
+    """Returns None for anything unusual, which only the whole parser can judge."""
     length = int.from_bytes(source.read(0, 8), "little")
     if length > _LONGEST_HEADER:
         return None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 
 def span(shape: Sequence[int], strides: Sequence[int]) -> int:
-    """The elements from a view's first to its last, with whatever lies between."""
+    """Counts the elements from a view's first to its last, including any that lie between."""
     if not all(shape):
         return 0
     return 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
@@ -21,6 +21,6 @@ def is_row_by_row(shape: Sequence[int], strides: Sequence[int]) -> bool:
 
 
 def is_dense(shape: Sequence[int], strides: Sequence[int]) -> bool:
-    """Whether its elements fill their span, each once, in whatever order."""
+    """Tells whether a view's elements fill their span, each once, in whatever order."""
     axes = sorted(zip(strides, shape, strict=True), reverse=True)
     return is_row_by_row([length for _, length in axes], [stride for stride, _ in axes])

@@ -22,7 +22,7 @@ def _no_pseudo_keys(version: int | None, tensor_count: int, key_count: int) -> l
 
 
 def _is_pytorch(start: bytes) -> bool:
-    """A zip archive, or the legacy format's magic number as any pickle protocol writes it."""
+    """A PyTorch file begins as a zip archive, or with the legacy magic number in any pickle protocol."""
     if start.startswith((b"PK\x03\x04", b"L119547037146038801333356")):
         return True
     return start.startswith(b"\x80") and b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19" in start[:32]
@@ -89,12 +89,12 @@ class Format(NamedTuple):
 
     @property
     def indexed_extension(self) -> str:
-        """That of its shards, if an index lists them. The index's name holds it too."""
+        """Returns the extension of the format's shards, if an index lists them. The index's name holds it too."""
         return "" if self.shard_count_key else os.path.splitext(self.shard_pattern)[1]
 
     @property
     def shape_order(self) -> str:
-        """What follows "Shapes are written"."""
+        """Returns the words that complete "Shapes are written" in a report."""
         manner = "PyTorch does" if self.has_torch_shapes else f"{self.title} stores them"
         first = "innermost" if self.innermost_first else "outermost"
         return f"as {manner}, {first} dimension first"
@@ -185,7 +185,7 @@ INDEXED_FORMATS = {row.indexed_extension: row for row in _ROWS if row.indexed_ex
 
 
 def any_of(extensions: Iterable[str]) -> str:
-    """A regular expression."""
+    """Returns a regular expression that matches any of these extensions."""
     return f"(?:{'|'.join(map(re.escape, extensions))})"
 
 
@@ -198,6 +198,6 @@ def sniff(start: bytes) -> Format | None:
 
 
 def titles(conjunction: str = "or") -> str:
-    """Every format, for a sentence."""
+    """Lists the titles of all the formats, for use in a sentence."""
     *others, last = (row.title for row in _ROWS)
     return f"{', '.join(others)} {conjunction} {last}"

@@ -6,7 +6,7 @@ from tensordoc.reading.formats.header import damaged
 
 
 def varint(data: bytes, at: int) -> tuple[int, int]:
-    """The number, and where it ends."""
+    """Returns the number and the position at which it ends."""
     if data[at] < 0x80:
         return data[at], at + 1
     value = 0

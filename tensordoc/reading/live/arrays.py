@@ -15,7 +15,7 @@ _NOT_NUMBERS = "OSUMm"  # numpy's kinds for objects, text and times
 
 
 def is_instance(value: object, module: str, class_name: str) -> bool:
-    """Without importing the library: if it is not imported yet, the value cannot be one of its objects."""
+    """This does not import the library: if it is not imported yet, the value cannot be one of its objects."""
     return isinstance(value, getattr(sys.modules.get(module), class_name, ()))
 
 
@@ -29,7 +29,7 @@ def is_array(value: Any) -> bool:
 
 
 def as_tensor(name: str, array: Any) -> Tensor:
-    """Its id and its offset are left at 0, for the caller to set."""
+    """The tensor's id and offset are left at 0, for the caller to set."""
     try:
         shape = tuple(map(int, array.shape))
     except RuntimeError as error:
@@ -57,7 +57,7 @@ def as_tensor(name: str, array: Any) -> Tensor:
 
 
 def _parts(array: Any) -> list[Any]:
-    """The plain tensors that a subclass wraps, or else the array itself."""
+    """Returns the plain tensors that a subclass wraps, or else the array itself."""
     names = array.__tensor_flatten__()[0] if hasattr(array, "__tensor_flatten__") else ()
     inner = filter(is_torch, (getattr(array, name) for name in names))
     return [part for each in inner for part in _parts(each)] or [array]
@@ -68,14 +68,14 @@ def _bytes(array: Any) -> int:
 
 
 def is_plain(array: Any) -> bool:
-    """Whether it is simply a view of a storage."""
+    """Tells whether the array is simply a view of a storage."""
     torch = sys.modules["torch"]
     is_wrapper = type(array).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
     return not (is_wrapper or array.is_quantized) and array.layout == torch.strided
 
 
 def obstacle(array: Any) -> str:
-    """Why its values cannot be read, or "" if they can."""
+    """Says why the array's values cannot be read, or returns "" if they can."""
     if not is_torch(array):
         return ""
     if array.is_meta:
@@ -91,13 +91,13 @@ def obstacle(array: Any) -> str:
 
 
 def identity(array: Any) -> Hashable:
-    """The same for two views of the very same elements, even if one is the other's transpose."""
+    """Two views of the very same elements have one identity, even if one is the other's transpose."""
     elements = math.prod(array.shape)
     if not is_torch(array):
         place = array.__array_interface__["data"][0] if array.ndim else id(array)
         strides = [stride // array.itemsize for stride in array.strides]
     elif is_plain(array):
-        # The storage itself, since on the meta device every address is 0.
+        # The storage itself is compared, since on the meta device every address is 0.
         place, strides = (array.untyped_storage()._cdata, array.storage_offset()), array.stride()
     else:
         return id(array)
@@ -105,7 +105,7 @@ def identity(array: Any) -> Hashable:
 
 
 def read_bytes(array: Any, start: int, stop: int) -> bytes:
-    """A range of the bytes that it would have in a file. Nothing outside that range is copied."""
+    """Returns a range of the bytes that the array would have in a file. Nothing outside that range is copied."""
     width = array.element_size() if is_torch(array) else array.itemsize
     first, last = start // width, -(-stop // width)
     data = b"".join(map(_copied, _views(array, first, last)))
@@ -113,7 +113,10 @@ def read_bytes(array: Any, start: int, stop: int) -> bytes:
 
 
 def _views(array: Any, start: int, stop: int) -> Iterator[Any]:
-    """Slices that hold a run of its elements in order. Flattening would copy all of a transposed matrix."""
+    """Cuts out slices that hold a run of the array's elements in order.
+
+    Flattening would copy all of a transposed matrix.
+    """
     if array.ndim < 2:
         yield array.reshape(-1)[start:stop]
         return
@@ -131,9 +134,9 @@ def _views(array: Any, start: int, stop: int) -> Iterator[Any]:
 
 
 def _copied(view: Any) -> Any:
-    """Its elements end to end, in main memory."""
+    """Copies the view's elements end to end into main memory."""
     if not is_torch(view):
-        # asarray, since a masked array's own tobytes would write its fill value.
+        # asarray is needed, since a masked array's own tobytes would write its fill value.
         return sys.modules["numpy"].asarray(view, view.dtype.newbyteorder("<")).tobytes()
     torch = sys.modules["torch"]
     if view.element_size() == 1:  # torch cannot copy every narrow type.

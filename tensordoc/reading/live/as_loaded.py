@@ -54,7 +54,7 @@ def _config(saved: Config, module: Any, live: Config) -> Config:
 
 
 def _taking(keys: list[str], loaded: Config, live: Config) -> dict[str, Any]:
-    """With these keys as the model in memory has them, in nested configs too."""
+    """Returns the loaded config with these keys as the model in memory has them, in nested configs too."""
     kept = {
         key: _taking(keys, value, live[key])
         if isinstance(value, dict) and isinstance(live.get(key), dict)
@@ -77,14 +77,14 @@ def _diffusers_config(saved: Config, module: Any) -> Config:
 
 
 def _adapter_config(saved: Config, peft_config: Any) -> Config:
-    """An older PEFT wrote fewer options."""
+    """Fills in PEFT's defaults, since an older PEFT wrote fewer options."""
     known = {field.name for field in dataclasses.fields(peft_config) if field.init}
     loaded = type(peft_config)(**{key: value for key, value in saved.items() if key in known})
     return settings_of(loaded.to_dict()) | dict(saved)
 
 
 def without_leftovers(saved: Checkpoint, live: Checkpoint, module: Any) -> Checkpoint:
-    """Without the tensors that transformers passes over, in layers that the model has.
+    """Leaves out the tensors that transformers passes over, in layers that the model has.
 
     It also passes over whole parts, such as a decoder that an encoder has no use for. Those remain a difference.
     """

@@ -54,7 +54,7 @@ def _without_prefix(form: Checkpoint, prefix: str, names: Collection[str]) -> Ch
 
 
 def _without_unsaved(form: Checkpoint, module: Any, names: Collection[str]) -> Checkpoint:
-    """Without the tensors that transformers computes and never saves, such as Marian's positions."""
+    """Leaves out the tensors that transformers computes and never saves, such as Marian's positions."""
     never_saved = getattr(module, "_keys_to_ignore_on_save", None) or ()
     unsaved = [each.name for each in form.tensors if each.name in never_saved and each.name not in names]
     if not unsaved:

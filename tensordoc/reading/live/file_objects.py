@@ -68,7 +68,7 @@ def is_file_object(value: object) -> bool:
 
 
 def path_of(file: Any) -> str | None:
-    """The path of a plain file that is open only for reading. By that, its shards and configs are found too."""
+    """Returns the path of a plain file that is open only for reading. The path leads to its shards and configs."""
     if type(file) not in (io.BufferedReader, io.FileIO):
         return None
     try:

@@ -9,7 +9,7 @@ from tensordoc.reading.live.arrays import is_torch
 
 
 def configs_of(module: Any) -> dict[str, Any]:
-    """By the Checkpoint's field."""
+    """Each config is keyed by the field of Checkpoint that holds it."""
     # diffusers' models write their own config, and transformers' have an object that does.
     config = settings_of(module if hasattr(type(module), "to_json_string") else getattr(module, "config", None))
     if "transformers_version" in config and hasattr(type(module), "save_pretrained"):
@@ -27,7 +27,10 @@ def class_name(module: Any) -> str:
 
 
 def settings_of(config: Any) -> dict[str, Any]:
-    """A copy in JSON's types. It is empty for anything that cannot be written as a JSON object."""
+    """Returns a copy of the config in JSON's types.
+
+    It is empty for anything that cannot be written as a JSON object.
+    """
     try:
         text = config.to_json_string() if hasattr(config, "to_json_string") else _as_json(config)
         settings = json.loads(text)

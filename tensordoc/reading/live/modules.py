@@ -23,7 +23,7 @@ COMPILED_PART = rf"(?<![^.]){re.escape(COMPILED.step)}"
 
 
 def forms_of_module(wrapped: Any) -> Iterator[Checkpoint]:
-    """Each way in which it could have been saved. `describe` takes the first, and `diff` the closest."""
+    """Yields each form in which the module could be saved. `describe` takes the first, and `diff` the closest."""
     _refuse_if_it_would_gather(wrapped)
     module = unwrapped(wrapped)
     entries = [each._replace(name=re.sub(COMPILED_PART, "", each.name)) for each in entries_of_module(module)]

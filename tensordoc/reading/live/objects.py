@@ -13,7 +13,7 @@ from tensordoc.reading.live.state import checkpoint_of, entries_of_mapping
 
 
 def forms_of(model: Any) -> Iterator[Checkpoint]:
-    """The checkpoints that it could be saved as. The first is the one that is described."""
+    """Returns the checkpoints that the model could be saved as. The first is the one that is described."""
     if is_instance(model, "torch.nn", "Module"):
         return forms_of_module(model)
     if isinstance(model, Mapping):
@@ -25,7 +25,7 @@ def forms_of(model: Any) -> Iterator[Checkpoint]:
 
 
 def closest(before: Iterable[Checkpoint], after: Iterable[Checkpoint]) -> tuple[Checkpoint, Checkpoint]:
-    """The forms that share the most of their names, such as a PEFT model's adapter and a saved adapter."""
+    """Picks the two forms that share the most names, such as a PEFT model's adapter and a saved adapter."""
     return max(itertools.product(before, after), key=lambda pair: share_of_names(*map(names_in, pair)))
 
 
@@ -38,7 +38,7 @@ def share_of_names(first: set[str], second: set[str]) -> float:
 
 
 def release(checkpoint: Checkpoint) -> None:
-    """Lets go of the live tensors behind it."""
+    """Lets go of the live tensors behind the checkpoint."""
     for each in filter(None, (checkpoint, checkpoint.attached)):
         if isinstance(source := each.files[0].source, LiveSource):
             source.release()

@@ -11,7 +11,7 @@ from tensordoc.reading.live.state import StateEntry
 _AROUND_A_BASE_LAYER = r"\.(?:base_layer|original_module)(?=\.)"
 # PEFT saves these layers of the base whole, if they are adapted.
 _SAVED_WITH_ADAPTER = r"\b(?:embed_tokens|lm_head)\.base_layer\."
-# What a name in memory has, once the adapter's own name is out of it, and what the saved name has in its place.
+# Each row maps a part of a name in memory, without the adapter's own name, to that part of the saved name.
 _SAVED_SPELLINGS = {
     r"\.modules_to_save(?=\.)": "",
     r"(?<=lora_magnitude_vector)\.weight$": "",
@@ -29,7 +29,7 @@ class Adapted(NamedTuple):
 
 
 def take_apart(module: Any, entries: Sequence[StateEntry]) -> Adapted | None:
-    """None if it has no adapter. transformers and diffusers can hold one without PEFT's wrapper."""
+    """Returns None if the module has no adapter. transformers and diffusers can hold one without PEFT's wrapper."""
     configs = getattr(module, "peft_config", None)
     if not isinstance(configs, Mapping) or not configs:
         return None
@@ -61,7 +61,7 @@ def take_apart(module: Any, entries: Sequence[StateEntry]) -> Adapted | None:
 
 
 def _saved_config(config: dict[str, Any], base: Any, adapter: str) -> dict[str, Any]:
-    """With what PEFT adds as it saves, so that a comparison does not take that for a change."""
+    """Adds what PEFT adds as it saves, so that a comparison does not take that for a change."""
     added: dict[str, Any] = {"inference_mode": True}
     if config.get("task_type") is None:
         added["auto_mapping"] = {"base_model_class": type(base).__name__, "parent_library": type(base).__module__}
@@ -71,7 +71,7 @@ def _saved_config(config: dict[str, Any], base: Any, adapter: str) -> dict[str, 
 
 
 def active_name(module: Any) -> str:
-    """The first, where several are active."""
+    """Where several adapters are active, the first is chosen."""
     names: list[str] = list(module.peft_config)
     for each in module.modules():
         if hasattr(each, "adapter_layer_names") or hasattr(each, "prompt_encoder"):

@@ -19,13 +19,13 @@ def is_transformers_model(module: Any) -> bool:
 
 
 def has_many_experts(entries: Sequence[StateEntry]) -> bool:
-    """Whether splitting its stacks of experts would make so many tensors that a report is better without."""
+    """Tells whether splitting the stacks of experts would make too many tensors for a useful report."""
     stacks = (entry.array for entry in entries if "experts" in entry.name and entry.array.ndim == 3)
     return sum(stack.shape[0] for stack in stacks) > _MOST_EXPERTS_SPLIT
 
 
 def as_saved(module: Any, entries: Sequence[StateEntry]) -> Sequence[StateEntry]:
-    """The entries as they are, unless every saved tensor is a view of one of them."""
+    """Returns the entries under their saved names, or unchanged if a saved tensor is not a view of one of them."""
     convert = getattr(sys.modules.get("transformers.modeling_utils"), "revert_weight_conversion", None)
     if convert is None or not is_transformers_model(module):
         return entries
@@ -58,7 +58,7 @@ def _viewed(entry: StateEntry, name: str, view: Any) -> StateEntry:
 
 
 def _without_copying() -> Any:
-    """A context in which `contiguous` leaves a view as it is."""
+    """Within this context, `contiguous` leaves a view as it is."""
     torch = sys.modules["torch"]
 
     class KeepViews(torch.overrides.TorchFunctionMode):  # type: ignore[name-defined, misc]

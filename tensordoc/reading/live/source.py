@@ -15,7 +15,7 @@ class LiveSource(Source):
         self._arrays: list[Any] = []
 
     def append(self, array: Any, size: int) -> int:
-        """Returns its offset."""
+        """Returns the offset at which the array begins."""
         self._starts.append(self.size)
         # A detached tensor shares the weights, and keeps its type even if the model is converted later.
         self._arrays.append(array.detach() if is_torch(array) else array)

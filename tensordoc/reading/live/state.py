@@ -27,7 +27,7 @@ class StateEntry(NamedTuple):
 
 
 def entries_of_module(module: Any) -> list[StateEntry]:
-    """What it would save, so a buffer that is not persistent is left out."""
+    """Returns what the module would save, so a buffer that is not persistent is left out."""
     parameters, buffers = {id(each) for each in module.parameters()}, {id(each) for each in module.buffers()}
     try:
         state = module.state_dict(keep_vars=True)
@@ -77,7 +77,7 @@ def checkpoint_of(name: str, entries: Sequence[StateEntry], **fields: Any) -> Ch
     tensors = [_tensor(position, entry, owners) for position, entry in enumerate(entries)]
     source = LiveSource()
     readable = [tensor for tensor in tensors if tensor.bytes and not tensor.details.obstacle]
-    # Smallest first, so that reading the scalars that every report shows touches no other weight.
+    # The smallest come first, so that reading the scalars that every report shows touches no other weight.
     for tensor in sorted(readable, key=lambda tensor: tensor.elements):
         tensors[tensor.id] = tensor._replace(data_offset=source.append(entries[tensor.id].array, tensor.bytes))
     return Checkpoint(

@@ -96,7 +96,7 @@ def _readable_parts(files: ParsedFiles, shards: ShardSet) -> tuple[list[File], l
 
 
 def _lacking_shards(folder: Folder, shards: ShardSet, headers: list[Header], failures: Failures) -> list[Finding]:
-    """Raises an error if none could be read."""
+    """Warns of the shards that are lacking, and raises an error if no shard could be read."""
     absent, broken, remedies = failures.absent(), failures.broken(), folder.remedies
     if not headers:
         if broken:
@@ -143,7 +143,7 @@ def _with_own_metadata(parts: list[File], headers: list[Header], merged: list[Me
 
 
 def _rename_repeats(names: list[str], noun: str, warnings: list[Finding]) -> list[tuple[int, str]]:
-    """New names for the repeats, by position, so that nothing is lost where names are keys."""
+    """Returns new names for the repeats, by position, so that nothing is lost where names are keys."""
     taken = set(names)
     if len(taken) == len(names):
         return []
@@ -172,7 +172,7 @@ def _disagreements(
     metadata: list[MetadataEntry],
     partial: bool,
 ) -> Iterator[Finding]:
-    """Where the shards are not what their index, or their own metadata, says they are."""
+    """Warns where the shards are not what their index, or their own metadata, says they are."""
     faults = []
     if shards.listing:
         faults = _wrongly_listed(shards.listing.files, parts, tensors)

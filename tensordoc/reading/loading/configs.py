@@ -49,7 +49,7 @@ SIDECAR_NAMES = [sidecar.name for sidecar in (*_SIDECARS, _TOKENIZER)]
 
 
 class Configs:
-    """One model's configs, and what became of those that were not used."""
+    """This holds one model's configs, and what became of those that were not used."""
 
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
@@ -126,7 +126,7 @@ def _read_json(folder: Folder, path: str, opened: Source | None) -> Any:
 
 
 def rival_extensions(is_preferred: bool) -> tuple[str, ...]:
-    """Of other files that might own a model's config. A .bin file is no rival to a safetensors file."""
+    """Returns the extensions of files that might own a model's config. A .bin is no rival to a safetensors file."""
     rivals = [row for row in FORMATS.values() if row.uses_configs and (row.is_preferred or not is_preferred)]
     return tuple(extension for row in rivals for extension in row.extensions)
 

@@ -22,7 +22,7 @@ _SEE_LIST = "`tensordoc list` finds every format at any depth."
 
 
 def load(sources: Iterable[str], progress: Progress | None = None) -> Iterator[Outcome]:
-    """A Checkpoint for each model, and an error that names the file for each one that cannot be read."""
+    """Returns a Checkpoint for each model, and an error that names the file for each one that cannot be read."""
     seen: set[str] = set()
     for typed in sources:
         shown = without_credentials(typed)
@@ -41,7 +41,7 @@ def load(sources: Iterable[str], progress: Progress | None = None) -> Iterator[O
 
 
 def load_named(files: ParsedFiles, names: Iterable[str], seen: set[str]) -> dict[str, Outcome]:
-    """By the name of the file that led to each model. Its other shards are then passed over."""
+    """Each outcome is keyed by the file that led to its model. That model's other shards are passed over."""
     outcomes: dict[str, Outcome] = {}
     for name in names:
         try:
@@ -80,7 +80,7 @@ def _load_folder(files: ParsedFiles, seen: set[str]) -> Iterator[Outcome]:
 
 
 def _is_harmless(name: str, outcome: Outcome, models: list[str]) -> bool:
-    """A failure that says nothing of the folder's models: an index from an older save, or a pickle of settings."""
+    """An index from an older save, or a pickle of settings, may fail though the folder's models are sound."""
     if isinstance(outcome, MissingFileError) and INDEX_NAME.search(name):
         weights = (other for other in models if not INDEX_NAME.search(other))
         return os.path.dirname(name) in map(os.path.dirname, weights)

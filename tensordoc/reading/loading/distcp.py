@@ -15,7 +15,7 @@ def is_slice(name: str) -> bool:
 
 
 def is_part(folder: Folder, name: str) -> bool:
-    """By its name, because a slice begins like a whole file from torch.save and would pass for a model."""
+    """The name decides, because a slice begins like a whole file from torch.save and would pass for a model."""
     if posixpath.basename(name) == ".metadata":
         return any(map(is_slice, folder.beside(name) or ()))
     return is_slice(name)

@@ -12,7 +12,7 @@ from tensordoc.reading.stored import File
 
 
 def open_data(folder: Folder, model: str, header: Header) -> tuple[list[File], list[Finding]]:
-    """One File for each that the header names. One that cannot be read is empty."""
+    """Returns a File for each data file that the header names, and any warnings. An unreadable file is empty."""
 
     def attempt(name: str) -> Source | TensordocError:
         if folder.leads_outside(name, model):

@@ -67,7 +67,7 @@ def kind_of(folder: Folder, name: str) -> FileKind:
 
 
 def select_models(folder: Folder, listing: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The files to open when a whole folder is given, indexes first, and those of other formats that give way."""
+    """Returns the files to open in a whole folder, indexes first, and then those of other formats that give way."""
     by_kind = defaultdict(list)
     for name in listing:
         by_kind[kind_of(folder, name)].append(name)
@@ -87,7 +87,7 @@ def select_models(folder: Folder, listing: Sequence[str]) -> tuple[list[str], li
 def file_sets(
     folder: Folder, indexes: Iterable[str], weights: Sequence[str], listing: Sequence[str]
 ) -> list[list[str]]:
-    """Each model's files in one flat folder: an index with its shards, numbered shards, or the pieces of a file."""
+    """Groups a flat folder's files by model: an index with its shards, numbered shards, or the pieces of a file."""
     sets = []
     for index in indexes:
         shards = sorted(_listed_in(folder, index).intersection(listing))
@@ -102,7 +102,7 @@ def file_sets(
 
 
 def _common_name(name: str) -> str:
-    """The same for all the files of one model."""
+    """All the files of one model give the same name."""
     if distcp.is_slice(name):
         return "*.distcp"
     return piece.before if (piece := as_piece(name)) else any_shard(name)
@@ -114,7 +114,7 @@ def is_named_as_weights(name: str) -> bool:
 
 
 def is_companion(name: str) -> bool:
-    """A config, a document or a picture: it may lie beside a model, and holds no weights."""
+    """A companion is a config, a document or a picture: it may lie beside a model, and holds no weights."""
     return is_hidden(name) or re.search(_COMPANION, name) is not None
 
 
@@ -123,7 +123,7 @@ def is_hidden(name: str) -> bool:
 
 
 def extension_of(name: str) -> str:
-    """In lower case. The end of llama-3.1 is none."""
+    """Returns the extension in lower case. A name such as llama-3.1 has none."""
     found = re.search(r"\.[A-Za-z][A-Za-z0-9]*$", name)
     return found[0].lower() if found else ""
 

@@ -22,7 +22,7 @@ class Parsed(NamedTuple):
 
 
 class Failures(dict[str, TensordocError]):
-    """Why some of a model's files could not be read, by name."""
+    """This records why some of a model's files could not be read, by name."""
 
     def absent(self) -> list[str]:
         return [name for name, error in self.items() if isinstance(error, MissingFileError)]
@@ -68,7 +68,7 @@ class ParsedFiles:
 
 
 def for_each_file(folder: Folder, work: Callable[[str], Result], names: list[str]) -> Iterator[Result]:
-    """Results in order. Remote files are worked on several at a time."""
+    """The results come in the order of the names. Remote files are worked on several at a time."""
     if not folder.remote:
         return map(work, names)
     from tensordoc.reading.sources.concurrent import concurrently

@@ -9,7 +9,7 @@ from tensordoc.reading.formats.recognise import format_of
 from tensordoc.reading.formats.table import EXTENSIONS, any_of
 from tensordoc.reading.sources.base import Folder, Source
 
-# The whole file's name, what leads up to the piece's mark, the mark, and what follows it.
+# The groups are the whole file's name, what leads up to the piece's mark, the mark, and what follows it.
 _PIECE_NAMES = (
     r"(.+)(\.part)([0-9]{1,2})(of[0-9]{1,2})",
     r"(.+)([-.]split-)([a-z]{1,2})()",
@@ -63,7 +63,7 @@ def advise(folder: Folder, name: str, header: Header) -> Header:
 
 
 def explain(folder: Folder, name: str, error: TensordocError, source: Source) -> TensordocError:
-    """Why a file cannot be read, if that is because it is a piece."""
+    """Returns an error that says so if the file is a piece, and otherwise the error that was given."""
     piece = as_piece(name)
     if piece is None or re.match(_FAILED_DOWNLOAD, source.read(0, 64)):
         return error
@@ -77,7 +77,7 @@ def explain(folder: Folder, name: str, error: TensordocError, source: Source) ->
 
 
 def _has_earlier(folder: Folder, name: str, piece: FilePiece) -> bool:
-    """Some tools count from 0."""
+    """Some tools number the pieces from 0, so piece 1 need not be the first."""
     zeroth = name[: name.rfind("/") + 1] + piece.named("0" * len(piece.mark))
     return zeroth != name and zeroth in (folder.beside(name) or ())
 

@@ -19,7 +19,7 @@ _PROMPTS = "config_sentence_transformers.json"
 _MOST_MODULES = 16
 _NOT_READ = "module_not_read"  # the code of its notes
 _DENSE_WEIGHTS = {"safetensors": "model.safetensors", "pytorch": "pytorch_model.bin"}
-# By how a pooling config names each: as its pooling_mode, or in a flag such as pooling_mode_mean_tokens.
+# A config names each pooling as its pooling_mode, or in a flag such as pooling_mode_mean_tokens.
 _POOLINGS = {
     "CLS": ("cls", "cls_token"),
     "max": ("max", "max_tokens"),
@@ -31,7 +31,7 @@ _POOLINGS = {
 
 
 def with_sentence_modules(files: ParsedFiles, checkpoint: Checkpoint) -> Checkpoint:
-    """With their weights and settings, if the model lies in a sentence-transformers folder."""
+    """Adds the modules' weights and settings, if the model lies in a sentence-transformers folder."""
     if not checkpoint.config or checkpoint.format not in _DENSE_WEIGHTS:
         return checkpoint
     first = checkpoint.files[0].name
@@ -79,7 +79,7 @@ def with_sentence_modules(files: ParsedFiles, checkpoint: Checkpoint) -> Checkpo
 
 
 def _modules(listed: list[Any]) -> Iterator[tuple[str, str]]:
-    """The class and the subfolder of each."""
+    """Yields the class and the subfolder of each module."""
     for module in listed[:_MOST_MODULES]:
         path = module.get("path") if isinstance(module, dict) else None
         if isinstance(path, str) and not re.search(LEAVES_FOLDER, path):

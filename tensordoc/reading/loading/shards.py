@@ -34,7 +34,7 @@ def shard_number(name: str) -> re.Match[str] | None:
 
 
 def any_shard(name: str) -> str:
-    """What all the shards of one model have in common: m-*-of-00004.gguf."""
+    """Returns what all the shards of one model have in common: m-*-of-00004.gguf."""
     return SHARD_NUMBER.sub(r"-*-of-\2", name) if shard_number(name) else name
 
 
@@ -98,7 +98,7 @@ def _numbered_siblings(name: str, listing: Container[str] = ()) -> list[str]:
 
 
 def _own_index(name: str) -> str:
-    """The index that a name suggests: x.fp16-00001-of-00002.safetensors has x.safetensors.index.fp16.json."""
+    """The shard x.fp16-00001-of-00002.safetensors suggests the index x.safetensors.index.fp16.json."""
     whole = without_shard_number(name)
     if variant := re.search(rf"(\.(?:fp\d+|bf16|(?:non_)?ema))({_INDEXED})$", whole, re.IGNORECASE):
         return f"{whole[: variant.start()]}{variant[2]}.index{variant[1]}.json"

@@ -20,14 +20,17 @@ def without_shard_number(name: str) -> str:
 
 
 def as_listed(path: str, listing: Collection[str]) -> str | None:
-    """How the folder spells this file. Windows and macOS find it in any letter case, so users never notice."""
+    """Returns the name as the folder spells it.
+
+    Windows and macOS find it in any letter case, so users never notice.
+    """
     if path in listing:
         return path
     return min((name for name in listing if name.lower() == path.lower()), default=None)
 
 
 class Source(ABC):
-    """A file's size and its bytes. Reads past the end come back short."""
+    """A source gives a file's size and its bytes. Reads past the end come back short."""
 
     size: int
     remote = False  # every read is a request to another machine
@@ -52,12 +55,12 @@ class Source(ABC):
         return [self.read(*wanted) for wanted in ranges]
 
     def read_scattered(self, ranges: Sequence[Range]) -> list[bytes]:
-        """For short ranges all over the file, where reading ahead would read most of it."""
+        """Use this for short ranges all over the file, where reading ahead would read most of it."""
         return self.read_many(ranges)
 
 
 class InMemory(Source):
-    """Bytes that are already here."""
+    """This source serves bytes that are already in memory."""
 
     def __init__(self, content: bytes) -> None:
         self.size, self._content = len(content), content
@@ -67,7 +70,7 @@ class InMemory(Source):
 
 
 class Folder(ABC):
-    """Files side by side. Names are relative to it and use forward slashes."""
+    """A folder holds files side by side. Names are relative to it and use forward slashes."""
 
     remote = False
     repository: str | None = None
@@ -84,40 +87,43 @@ class Folder(ABC):
 
     @abstractmethod
     def walk(self) -> list[str]:
-        """The files in it and in its subfolders."""
+        """Lists the files in the folder and in its subfolders."""
 
     def unreadable_subfolders(self) -> dict[str, TensordocError]:
-        """Those that `walk` could not look into, and why."""
+        """Returns the subfolders that `walk` could not look into, each with the reason."""
         return {}
 
     def left_out(self) -> str:
-        """A sentence on what `walk` does not reach, if there is any such thing."""
+        """Returns a sentence on what `walk` does not reach, if there is any such thing."""
         return ""
 
     def declared_shards(self, name: str) -> list[str]:
-        """All the files of this one's model, where a store lists them itself."""
+        """Returns all the files of the model that this file belongs to, where a store lists them itself."""
         return []
 
     @abstractmethod
     def path_of(self, name: str) -> str:
-        """How the user would type this file, for messages."""
+        """Returns the path as the user would type it, for messages."""
 
     def beside(self, name: str) -> list[str] | None:
-        """The files in the same subfolder as this one, or None where they cannot be listed."""
+        """Returns the files in the same subfolder as this one, or None where they cannot be listed."""
         parent = name.rpartition("/")[0]
         return [other for other in self.walk() if other.rpartition("/")[0] == parent]
 
     def open_above(self, model: str, subfolder: str, name: str) -> Source:
-        """A file beside the model's folder. Raises MissingFileError unless that folder is called `subfolder`."""
+        """Opens a file beside the model's folder.
+
+        Raises MissingFileError unless that folder is called `subfolder`.
+        """
         above, own = posixpath.split(posixpath.dirname(model))
         if own != subfolder:
             raise MissingFileError("no such file.")
         return self.open(posixpath.join(above, name))
 
     def leads_outside(self, name: str, model: str) -> bool:
-        """Whether a file that this model names is a link to somewhere else."""
+        """Tells whether a file that this model names is a link to somewhere else."""
         return False
 
     def identity(self, name: str) -> str:
-        """The same for any two ways of typing one file."""
+        """Any two ways of typing one file give the same identity."""
         return self.path_of(name)

@@ -13,12 +13,15 @@ Result = TypeVar("Result")
 
 
 def cores() -> int:
-    """Those that this process may use."""
+    """Counts the cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def concurrently(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
-    """Results in order. Unlike an executor's, these threads are daemons, so Ctrl-C waits for no stalled server."""
+    """Yields results in order.
+
+    Unlike an executor's, these threads are daemons, so Ctrl-C waits for no stalled server.
+    """
     jobs: SimpleQueue[tuple[Item, Future[Result]] | None] = SimpleQueue()
     pending: deque[Future[Result]] = deque()
 

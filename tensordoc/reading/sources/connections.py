@@ -78,7 +78,7 @@ def pools_for(url: Url) -> urllib3.PoolManager:
 
 @cache
 def _pools(proxy: str | None, is_secure: bool, process: int) -> urllib3.PoolManager:
-    """Kept by process, because a fork must not share its parent's connections."""
+    """Pools are kept for each process, because a fork must not share its parent's connections."""
     settings: dict[str, Any] = {"maxsize": _KEPT_OPEN}
     if is_secure:
         settings["ssl_context"] = ssl.create_default_context()  # Loads the certificates once for all connections.

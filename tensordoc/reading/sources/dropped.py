@@ -30,7 +30,7 @@ class DroppedFile(Source):
 
 
 class DroppedFolder(Folder):
-    """Its names are only labels: none is ever opened on this machine."""
+    """The names of dropped files are only labels: none is ever opened on this machine."""
 
     # The files may well be downloaded already.
     remedies: Mapping[Lack, str] = {

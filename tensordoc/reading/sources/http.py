@@ -39,7 +39,7 @@ class Answer(NamedTuple):
 
 
 class _Retries(Retry):
-    """Also knows the Hub's RateLimit header, and gives up early where trying again is futile."""
+    """This policy also reads the Hub's RateLimit header, and gives up early where trying again is futile."""
 
     def get_retry_after(self, response: BaseHTTPResponse) -> float | None:
         if spent := re.search(r"r=0;\s*t=([0-9]{1,9})", response.headers.get("RateLimit", "")):
@@ -74,7 +74,7 @@ def origin_of(url: str) -> tuple[str | None, str | None, int]:
 def request(
     url: str, credentials: Credentials | None, headers: dict[str, str], consume: Callable[[Answer], Result]
 ) -> Result:
-    """GET, and hand a good answer to `consume`. A connection that breaks while it reads is retried too."""
+    """Send a GET, and hand a good answer to `consume`. A connection that breaks while it reads is retried too."""
     retries: Retry = _RETRIES
     while True:
         answer = _follow(url, credentials, headers, retries)
@@ -94,7 +94,7 @@ def request(
 
 
 def _follow(url: str, credentials: Credentials | None, headers: dict[str, str], retries: Retry) -> Answer:
-    """One redirect at a time, because each host has its own proxy and its own right to the token."""
+    """Follows one redirect at a time, because each host has its own proxy and its own right to the token."""
     commit = None
     for _ in range(_MOST_REDIRECTS):
         with _explained(url):

@@ -85,7 +85,7 @@ def _token() -> str | None:
 
 
 class HubFolder(Folder):
-    """A repository at one commit, so that a push cannot mix two versions in one report."""
+    """A repository is read at one commit, so that a push cannot mix two versions in one report."""
 
     remote = True
 
@@ -161,7 +161,7 @@ class HubFolder(Folder):
         raise TensordocError(f"the listing goes past the limit of {_MOST_PAGES} pages. Name a subfolder.")
 
     def _ask(self, url: str) -> tuple[Any, str | None]:
-        """The JSON, or None if the answer is something else, and the address of its next page."""
+        """Returns the answer's JSON, or None if it is something else, and the address of its next page."""
 
         def read(answer: Answer) -> tuple[Any, str | None]:
             link = re.search(_NEXT_PAGE, answer.response.headers.get("Link", ""))

@@ -28,7 +28,7 @@ class HubAddress(NamedTuple):
 
 
 def parse_address(typed: str) -> HubAddress | None:
-    """None for a URL that is not the Hub's."""
+    """Returns None for a URL that is not the Hub's."""
     if typed.lower().startswith("hf://"):
         place, _, shown_file = typed[5:].partition("?show_file_info=")
         if place.partition("/")[0] == "buckets":
@@ -59,7 +59,7 @@ def parse_address(typed: str) -> HubAddress | None:
 
 
 def file_of_quant(quant: str, names: Iterable[str]) -> str:
-    """The GGUF file that a tag stands for: its first shard, if it is split."""
+    """Returns the GGUF file that a tag stands for: its first shard, if it is split."""
     first_files: dict[str, str] = {}
     for name in sorted(names):
         if name.lower().endswith(".gguf") and "mmproj" not in name.lower():

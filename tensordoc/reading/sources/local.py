@@ -14,7 +14,7 @@ PIPE_REFUSAL = (
     "a model cannot be read from a pipe or a device, because the reader must know its size and seek in it. "
     "Save it to a file, or give its URL."
 )
-# Deep enough for a pipeline inside a Hub cache snapshot, and no crawl of a whole home folder.
+# This reaches a pipeline inside a Hub cache snapshot, without crawling a whole home folder.
 _WALK_DEPTH = 3
 SKIPPED_FOLDERS = {
     "node_modules",
@@ -44,7 +44,7 @@ def _version_of(status: os.stat_result) -> tuple[int, ...]:
 
 
 class LocalFile(Source):
-    """Holds no handle between reads, so ten thousand shards need no more descriptors than one."""
+    """No handle is held between reads, so ten thousand shards need no more descriptors than one."""
 
     def __init__(self, path: str) -> None:
         try:

@@ -53,12 +53,12 @@ def is_remote(typed: str) -> bool:
 
 
 def _lacks_its_scheme(typed: str) -> bool:
-    """hf.co/owner/repo, unless that is also a path here."""
+    """Tells whether this is an address such as hf.co/owner/repo, and not also a path on this machine."""
     return typed.partition("/")[0].lower() in HUB_HOSTS and not os.path.lexists(typed)
 
 
 def without_credentials(typed: str) -> str:
-    """A URL with no password, signature or fragment. A path comes back as it is."""
+    """Removes a URL's password, signature and fragment. A path comes back as it is."""
     if _lacks_its_scheme(typed):
         typed = f"https://{typed}"
     if not typed.lower().startswith(_WEB_SCHEMES):

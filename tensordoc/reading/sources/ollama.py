@@ -15,7 +15,7 @@ _SETTINGS = {"template": "template", "params": "parameters", "system": "system"}
 
 
 class OllamaFolder(Folder):
-    """The blobs of one model. Its weights go by the model's name, its configs by theirs, the rest by hash."""
+    """This holds one model's blobs. Its weights go by the model's name, its configs by theirs, the rest by hash."""
 
     def __init__(self, manifest: Manifest) -> None:
         self.name, self._manifest = manifest.name, manifest
@@ -78,7 +78,7 @@ class OllamaFolder(Folder):
 
 
 def stores() -> list[str]:
-    """Where Ollama may keep its models, whether or not these folders exist."""
+    """Lists the folders where Ollama may keep its models, whether or not they exist."""
     chosen = os.environ.get("OLLAMA_MODELS", "").strip().strip("\"'")
     return [os.path.expanduser(store) for store in ([chosen] if chosen else _USUAL_STORES)]
 
@@ -114,7 +114,7 @@ def _build_for(runner: str, manifest: Manifest) -> Manifest:
 
 
 def _near(wanted: str, names: list[str]) -> list[str]:
-    """By the model alone, since every other :latest would look near."""
+    """Names are compared without their tags, since every other :latest would look near."""
     import difflib
 
     model = wanted.rpartition(":")[0]

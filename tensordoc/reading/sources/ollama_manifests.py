@@ -57,7 +57,7 @@ class Manifest(NamedTuple):
             ]
 
     def builds(self) -> list["Manifest"]:
-        """Itself, or else those of its list that are on this machine, with the preferred one first."""
+        """Returns this manifest or, if it is a list, its builds on this machine, the preferred one first."""
         try:
             with _reading():
                 document = _parsed(self.path)
@@ -76,7 +76,7 @@ class Manifest(NamedTuple):
 
 
 def manifests(store: str) -> list[Manifest]:
-    """One for each name, without reading any."""
+    """Returns one manifest for each name, without reading any."""
     by_name: dict[str, Manifest] = {}
     for layout in NAME_FOLDERS:
         for manifest in _named_in(store, layout):
@@ -124,7 +124,7 @@ def _blob_of(entry: dict[str, str]) -> str:
 
 
 def _runner_of(entry: dict[str, str]) -> str:
-    """In letters that can stand in a name."""
+    """Spells the entry's runner in letters that can stand in a name."""
     return re.sub(r"\W+", "-", entry.get("runner") or "unknown").lower()
 
 

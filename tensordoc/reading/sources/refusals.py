@@ -9,7 +9,7 @@ from tensordoc.errors import DeniedError, MissingFileError, ServerError, Tensord
 
 _LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 _NO_REPOSITORY = f"the repository was not found, or it is private. Check its name; if it is private, {_LOG_IN}."
-# By the Hub's error code, which is more telling, and then by status.
+# A denial is looked up by the Hub's error code, which is more telling, and then by status.
 _HUB_DENIALS: dict[str | int, str] = {
     "GatedRepo": f"this repository is gated. Accept its terms on its page, then {_LOG_IN}.",
     "RepoNotFound": _NO_REPOSITORY,

@@ -8,7 +8,7 @@ FIRST_FETCH = 128 * 1024  # bytes
 
 
 class Stream(io.BufferedIOBase):
-    """Reads ahead from wherever it is put, and never fetches what lies far before that place.
+    """A stream reads ahead from wherever it is put, and never fetches what lies far before that place.
 
     Where a fetch costs a round trip, reading on doubles the fetch, and everything fetched is kept.
     """
@@ -39,7 +39,7 @@ class Stream(io.BufferedIOBase):
         return data
 
     def read_at(self, offset: int, length: int) -> bytes:
-        """Leaves the position alone. Past the end of the file it comes back short."""
+        """The position does not move. A read past the end of the file comes back short."""
         end = min(offset + length, self.size)
         if end <= offset:
             return b""

@@ -109,7 +109,7 @@ class RemoteFile(Source):
 
 
 class WebFolder(Folder):
-    """The neighbours of a URL. They cannot be listed, only asked for by name."""
+    """This folder holds the neighbours of a URL. They cannot be listed, only asked for by name."""
 
     remote = True
 

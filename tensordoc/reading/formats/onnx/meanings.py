@@ -35,7 +35,7 @@ _UP_TO_A_HOME_FOLDER = r"^.*[/\\](?:home|Users)[/\\]+[^/\\]+"
 _NO_MODULE_NAME = r"[=:@?\\]"  # as in a URL, a setting or a Windows path
 _SCHEMES = {"I8": "INT8", "U8": "INT8", "I4": "INT4", "U4": "INT4", "I2": "INT2", "U2": "INT2", "F4": "FP4"}
 _SCHEMES |= {"F6_E2M3": "FP6", "F6_E3M2": "FP6"}
-# By QMoE's quant_type, where that is not `int`: the scheme and its bits.
+# Each quant_type of QMoE other than `int` gives a scheme and its bits.
 _FLOAT_EXPERTS = {"fp4": ("MXFP4", 4), "wfp4afp8": ("MXFP4", 4), "nvfp4": ("NVFP4", 4), "fp8": ("FP8", 8)}
 _NEVER_WEIGHTS = ("I64", "U64", "BOOL", "STRING")
 _MOST_HOPS, _MOST_READERS, _LONGEST_SCOPE = 4, 8, 1000
@@ -61,7 +61,7 @@ class Meanings:
         self._prefixes = self._learn_prefixes()
 
     def is_layers_own(self, initializer: Initializer) -> bool:
-        """Whether an operator takes it as its weight or bias."""
+        """Tells whether an operator takes the initializer as its weight or bias."""
         use = self._uses[initializer.name]
         return use is not None and use.part not in ("", "initial_state") and initializer.type not in _NEVER_WEIGHTS
 
@@ -90,7 +90,7 @@ class Meanings:
         return _Use(node=node, part=part, is_transposed=is_transposed, is_dequantised=is_dequantised)
 
     def _learn_prefixes(self) -> dict[str, str]:
-        """What node paths leave out: if the node /head/a reads body.head.a.weight, `head` means `body.head`."""
+        """Node paths omit steps: if the node /head/a reads body.head.a.weight, `head` means `body.head`."""
         votes: dict[str, Counter[str]] = defaultdict(Counter)
         for name, use in self._uses.items():
             if use and not _is_anonymous(name):
@@ -120,7 +120,7 @@ class Meanings:
         )
 
     def _scaled(self, name: str, use: _Use | None) -> str:
-        """The alias of a scale or a zero point, and "" for anything else."""
+        """Returns the alias of a scale or a zero point, and "" for anything else."""
         ending = re.search(_SCALE_ENDING, name)
         if ending and (owner := self._by_plain_name.get(name[: ending.start()])):
             return self._alias(owner) + ending[1]
@@ -135,7 +135,7 @@ class Meanings:
     def _is_constant(self, initializer: Initializer) -> bool:
         name, use = _plain_name(initializer.name), self._uses[initializer.name]
         if self.is_layers_own(initializer):
-            # A table to look things up in, or a filter bank, that the exporter worked out.
+            # This is a table to look things up in, or a filter bank, that the exporter worked out.
             is_lookup = use is not None and use.node.operator in ("Gather", "InstanceNormalization")
             return is_lookup and re.search(_COMPUTED, name) is not None
         if initializer.type in _NEVER_WEIGHTS or re.search(_COMPUTED, name) or re.match(_MADE_FROM_NOTHING, name):
@@ -176,7 +176,7 @@ class Meanings:
         return ""
 
     def _module(self, node: GraphNode) -> str:
-        """Where a node is in the model, by its own path or by the name of the bias that goes with it."""
+        """Finds a node's module from its own path, or from the name of the bias that goes with it."""
         scope, bias = _scope(node), self._bias_beside(node)
         of_bias = bias.removesuffix(".bias") if bias.endswith(".bias") else ""
         # A path leaves out any container that is never called, and a bias's name does not.
@@ -204,7 +204,7 @@ def _plain_name(name: str) -> str:
 
 
 def _respelled(name: str) -> str:
-    """Without what exporters add to a parameter's name."""
+    """Removes what exporters add to a parameter's name."""
     for pattern, spelling in _RESPELLINGS.items():
         name = re.sub(pattern, spelling, name)
     return name
@@ -215,7 +215,7 @@ def _is_anonymous(name: str) -> bool:
 
 
 def _scope(node: GraphNode) -> str:
-    """/layer1/layer1.0/conv1/Conv is in layer1.0.conv1."""
+    """The node /layer1/layer1.0/conv1/Conv has the scope layer1.0.conv1."""
     if node.scopes:
         modules = re.findall(r"'([^']*)'", node.scopes[:_LONGEST_SCOPE])
         return ".".join(_module_names(modules[-2])) if len(modules) > 1 else ""
@@ -234,7 +234,7 @@ def _module_names(path: str) -> list[str]:
 
 
 def _packed(initializer: Initializer, use: _Use) -> Details | None:
-    """onnxruntime's operators that keep several weights in a byte."""
+    """Some of onnxruntime's operators keep several weights in a byte. Returns None for any other weight."""
     operator, attributes = use.node.operator, use.node.integers
     if not use.part.endswith("weight") or initializer.type != "U8" or not initializer.shape:
         return None
@@ -251,7 +251,7 @@ def _packed(initializer: Initializer, use: _Use) -> Details | None:
 
 
 def _packing_of(use: _Use) -> tuple[str, int]:
-    """The name of the scheme, and the bits of each weight."""
+    """Returns the name of the scheme, and the bits of each weight."""
     node = use.node
     if node.operator == "MatMulBnb4":
         return "bitsandbytes 4-bit", 4

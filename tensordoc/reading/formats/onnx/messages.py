@@ -68,7 +68,7 @@ class _Attributes(NamedTuple):
 
 
 class Model:
-    """Everything in a file but its weights. Subgraphs and local functions add to its nodes and initializers."""
+    """This holds all of a file but its weights. Subgraphs and local functions add to its nodes and initializers."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
@@ -105,7 +105,7 @@ class Model:
                 self.properties.append((field, content))
 
     def _gather(self, message: str, span: Value) -> defaultdict[str, list[Value]]:
-        """For a small message, all of whose fields lie close together."""
+        """Collects the fields by name. It suits a small message, all of whose fields lie close together."""
         names, found = _FIELD_ROWS[message], defaultdict(list)
         for number, value in self._reader.fields(span):
             if number in names:
@@ -133,7 +133,7 @@ class Model:
                 (self.inputs if field == "input" else self.outputs).append(self._port(value))
 
     def _read_function(self, span: Value) -> None:
-        """Its names are its own, so `w` in the function Linear is called Linear/w."""
+        """A function's names are its own, so `w` in the function Linear is called Linear/w."""
         function = self._gather("function", span)
         first_node, first_tensor = len(self.nodes), len(self.initializers)
         for node_span in function["node"]:
@@ -222,7 +222,7 @@ class Model:
                 return
 
     def _floats(self, name: str, first: Span, attribute: Span) -> Initializer:
-        """They are packed into one field, or else each is a field of its own."""
+        """Floats are either packed into one field, or each is a field of its own."""
         if first.length == _FLOAT_BYTES:
             count, encoding = self._reader.count_repeats(first, attribute.end), "scattered"
         else:

@@ -1,6 +1,6 @@
 """What operators take at each of their inputs, where that may be stored in the file."""
 
-# The part that each input is to its layer, in order. A dash is an activation.
+# Each row says what part each input is to its layer, in order. A dash is an activation.
 _INPUT_ROWS = {
     "MatMul FusedMatMul": "weight weight",
     "Gemm FusedGemm Conv FusedConv ConvTranspose Attention": "- weight bias",

@@ -21,7 +21,7 @@ class CutShortError(TensordocError):
 
 
 class Span(NamedTuple):
-    """Where a message, a string or an array lies in the file."""
+    """A span says where a message, a string or an array lies in the file."""
 
     start: int
     end: int
@@ -42,7 +42,7 @@ class Reader:
         self._fields = self._text_bytes = 0
 
     def fields(self, message: Value) -> Iterator[tuple[int, Value]]:
-        """The number and value of each field. Anything but a varint is given as its span."""
+        """Yields the number and value of each field. Anything but a varint is given as its span."""
         position, end, depth = as_span(message)
         limits.PROTOBUF_NESTING.check(depth)
         for _ in range(limits.MESSAGE_FIELDS.most):
@@ -75,11 +75,11 @@ class Reader:
             limits.MESSAGE_FIELDS.check(limits.MESSAGE_FIELDS.most + 1)
 
     def counted_fields(self, message: Value) -> Iterable[tuple[int, Value]]:
-        """Too many are refused before any is looked into, unless that would mean fetching them twice."""
+        """Too many fields are refused before any is looked into, unless that would mean fetching them twice."""
         return self.fields(message) if self._stream.source.is_slow else list(self.fields(message))
 
     def count_repeats(self, first: Span, end: int) -> int:
-        """How many items a repeated field of fixed width has, by bisection, since there may be millions."""
+        """Counts the items of a repeated field of fixed width by bisection, since there may be millions."""
         tags = range(first.start - 1, end - first.length, first.length + 1)  # where each item's tag would be
         own_tag = self._bytes(Span(tags[0], tags[0] + 1))
         return bisect_left(tags, True, key=lambda at: self._bytes(Span(at, at + 1)) != own_tag)
@@ -88,7 +88,7 @@ class Reader:
         return self._bytes(as_span(value)).decode(errors="replace")
 
     def integers(self, value: Value) -> list[int]:
-        """One item of a repeated field, or all of them if they are packed."""
+        """Returns one item of a repeated field, or all its items if they are packed."""
         if isinstance(value, int):
             return [signed(value)]
         limits.DIMENSIONS.check(value.length // 10)

@@ -24,7 +24,7 @@ _LONGEST_LOCAL_HEADER = 1024  # bytes, as torch writes it
 _CONSTANT = "constant "
 _HAS_DESCRIPTOR = 8  # a flag: the data is followed by its checksum and sizes
 _ZIP_ERRORS = (zipfile.BadZipFile, struct.error, OSError, ValueError, RuntimeError, OverflowError)
-# By how the name of one of their entries ends.
+# Other archives are told by how the name of one of their entries ends.
 _OTHER_ARCHIVES = {
     ("archive_format", "serialized_exported_program.json"): "a program from torch.export (.pt2)",
     (".data/extern_modules",): "a torch.package archive",
@@ -85,7 +85,7 @@ def read_archive(stream: Stream, mentions: Mentions) -> Unpickled:
 
 
 def _entries(listed: Sequence[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
-    """By their names within the archive's one folder."""
+    """Returns the entries by their names within the archive's one folder."""
     names = [entry.filename for entry in listed]
     pickles = [name for name in names if name.endswith("/data.pkl") and name.count("/") == 1]
     if not pickles:
@@ -111,7 +111,7 @@ def _load(stream: Stream, entry: zipfile.ZipInfo, mentions: Mentions) -> Any:
 
 
 def _content(stream: Stream, entry: zipfile.ZipInfo, most: int) -> bytes:
-    """Not through zipfile, which refuses the blank checksums that torch can be told to write."""
+    """This avoids zipfile, which refuses the blank checksums that torch can be told to write."""
     start = _data_start(entry.header_offset, stream.read_at(entry.header_offset, _LOCAL_HEADER.size))
     if entry.compress_type == zipfile.ZIP_STORED:
         return stream.read_at(start, min(most, entry.file_size))

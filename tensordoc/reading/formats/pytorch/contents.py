@@ -58,7 +58,7 @@ class _Position(NamedTuple):
 
 
 def _values_of(node: PickledObject) -> Collection[Any]:
-    """The values of `members`, without the cost of naming each item of a long list."""
+    """Returns the values of `members`, without the cost of naming each item of a long list."""
     return node.items if node.items and not node.pairs else members(node).values()
 
 
@@ -179,7 +179,7 @@ class Contents:
                 self._keep((*place.path, key), value)
 
     def _walk_module(self, node: PickledObject, inner: dict[str, Any], place: _Position) -> None:
-        """Its tensors get the names that its state dict would give them."""
+        """A module's tensors get the names that its state dict would give them."""
         below = place.in_module()
         for register in _REGISTERS:
             if type(registered := inner.get(register)) is PickledObject:
@@ -209,7 +209,7 @@ class Contents:
         limits.METADATA_KEYS.check(len(self.metadata))
 
     def _plain(self, value: Any, depth: int) -> Any:
-        """The value as numbers, text, lists and dicts, so that JSON can hold it."""
+        """Returns the value as numbers, text, lists and dicts, so that JSON can hold it."""
         if isinstance(value, str) and self._is_shown_too_often(value, len(value) // _CHARACTERS_IN_A_VALUE):
             return "<text>"
         value = as_scalar(value)

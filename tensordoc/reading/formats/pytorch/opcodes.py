@@ -19,7 +19,7 @@ _FIRST_READ = 4096  # bytes
 
 
 def read_pickle(stream: Stream, start: int) -> bytes:
-    """The pickle that begins there, up to its STOP."""
+    """Returns the bytes of the pickle that begins at `start`, up to its STOP."""
     position = count = 0
     data = stream.read_at(start, _FIRST_READ)
     while True:
@@ -50,7 +50,7 @@ def _skip(data: bytes, position: int, count: int) -> tuple[int, int]:
 
 
 def _end_of_opcode(data: bytes, position: int) -> int | None:
-    """None at the STOP, and where more data is needed to tell."""
+    """Returns None at the STOP, and where more data is needed to find the end."""
     if position >= len(data) or data[position] == _STOP:
         return None
     if data[position] not in _OPCODES:

@@ -17,7 +17,7 @@ _LONGEST_IMPORT = 200  # characters
 
 
 class PickledObject:
-    """Any value but a number, a string, bytes or None. Tuples and sets are lists."""
+    """This stands for any value but a number, a string, bytes or None. Tuples and sets are lists."""
 
     __slots__ = ("arguments", "depth", "items", "name", "pairs", "state", "type")
 
@@ -38,7 +38,7 @@ class PickledObject:
 
 
 class Mentions:
-    """What a file's pickles refer to outside themselves."""
+    """This collects what a file's pickles refer to outside themselves."""
 
     def __init__(self) -> None:
         self.imports: set[str] = set()
@@ -46,7 +46,7 @@ class Mentions:
 
 
 def load(data: bytes, mentions: Mentions) -> Any:
-    """The pickle's value. Its mentions are added even if it then proves damaged."""
+    """Returns the pickle's value. Its mentions are added even if it then proves damaged."""
     machine, file = _Machine(mentions), io.BytesIO(data)
     tallest = limits.PICKLE_STACK.most
     try:
@@ -76,7 +76,7 @@ def _node(value: Any) -> PickledObject:
 
 
 class _Machine:
-    """Pickle's stack machine. Each action takes its opcode's argument."""
+    """This is pickle's stack machine. Each action takes its opcode's argument."""
 
     def __init__(self, mentions: Mentions) -> None:
         self.stack: list[Any] = []

@@ -20,7 +20,7 @@ _COMPRESSED_PARTS = ("compressed_indices", "indices", "values")
 
 
 def members(node: PickledObject) -> dict[str, Any]:
-    """A mapping's items, a sequence's by position, or an object's attributes."""
+    """Returns a mapping's items, a sequence's items by position, or an object's attributes."""
     for _ in range(_MOST_WRAPPINGS):
         if node.pairs:
             return _by_key(node.pairs)
@@ -83,7 +83,7 @@ def key_text(key: Any, position: int = 0) -> str:
 
 
 def as_scalar(value: Any) -> Any:
-    """The number or text that a value stands for, or else the value itself."""
+    """Returns the number or text that a value stands for, or else the value itself."""
     if isinstance(value, bytes):
         return f"<{len(value):,} bytes>"
     if type(value) is not PickledObject or not value.name:
@@ -119,7 +119,7 @@ def _numpy_scalar(node: PickledObject) -> Any:
 
 
 def _numpy_type(code: str) -> str:
-    """f4 is F32."""
+    """Translates numpy's code for a type: f4 becomes F32."""
     return "BOOL" if code == "b1" else {"f": "F", "i": "I", "u": "U"}[code[0]] + str(8 * int(code[1:3]))
 
 

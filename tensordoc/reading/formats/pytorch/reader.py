@@ -137,12 +137,12 @@ def _tensor(position: int, named: Named, unpickled: Unpickled) -> Tensor:
 
 
 def _end(view: View) -> int:
-    """The byte of its storage at which a view ends."""
+    """Returns the offset in its storage, in bytes, at which a view ends."""
     return (view.offset + span(view.shape, view.strides)) * view.type.bytes
 
 
 def _sharing_storage(named: Sequence[Named]) -> list[dict[int, View]]:
-    """For each storage that several tensors are views of, those views by tensor id."""
+    """Returns the views of each storage that several tensors share, keyed by tensor id."""
     by_storage: dict[str, dict[int, View]] = defaultdict(dict)
     for tensor_id, each in enumerate(named):
         if each.view.storage and all(each.view.shape):
@@ -178,7 +178,7 @@ def _overlaps(tensors: Sequence[Tensor], sharing: Sequence[dict[int, View]]) -> 
 
 
 def _copies(tensors: Sequence[Tensor], named: Sequence[Named]) -> Iterator[Finding]:
-    """A model beside its best copy so far, say, or a student beside its teacher."""
+    """Notes networks of the same shapes, such as a model and its best copy so far, or a student and its teacher."""
     shapes: dict[str, list[tuple[int, ...]]] = defaultdict(list)
     for tensor, each in zip(tensors, named, strict=True):
         is_network = each.holder.replace("_", "").isalpha()  # `teacher`, and not `layer1` or `fc.weight`

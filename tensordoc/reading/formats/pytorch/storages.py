@@ -24,7 +24,7 @@ def _element(name: str, values: int = 1, scheme: str = "") -> ElementType:
     return ElementType(name=name, bits=bits, bytes=math.ceil(bits / 8), values=values, scheme=scheme)
 
 
-# By torch's name for the dtype, and for its class of storage if it has one.
+# Each type is keyed by torch's name for the dtype, and for its class of storage if it has one.
 _TYPE_ROWS = {
     "float64 DoubleStorage": _element("F64"),
     "float32 FloatStorage": _element("F32"),
@@ -90,7 +90,7 @@ class View(NamedTuple):
 
 
 def as_view(node: PickledObject) -> View | None:
-    """None if the node is no tensor."""
+    """Returns None if the node is not a tensor."""
     name, arguments = node.name, node.arguments
     if node.type != "call" or not name.startswith("torch."):
         return None

@@ -12,7 +12,7 @@ from tensordoc.reading.formats.pytorch.contents import Found, Keys
 from tensordoc.reading.formats.pytorch.storages import View
 
 Purpose = Literal["model", "ema", "optimizer", "training"]
-# Keys that say only that the model is inside, likeliest first.
+# These keys say only that the model is inside. The likeliest comes first.
 _WRAPPERS = (
     *("state_dict", "model_state_dict", "model_state", "model", "module", "params", "net", "network"),
     *("net_state_dict", "network_weights", "model_weights", "weights", "weight", "state"),
@@ -24,13 +24,13 @@ _TRAINING = (
     r"(?i)(?:^|_)(?:callbacks|loops|rng|schedulers?|scaler|amp|loss|losses|metrics|history|stats|meters"
     r"|hyper_parameters|hparams|args|config|cfg|extra_state)(?:_|$)"
 )
-# A key such as a state dict has: `fc1.scale`, `weight` or `word_embeddings`.
+# This matches a key such as a state dict has: `fc1.scale`, `weight` or `word_embeddings`.
 _LAYERS_KEY = r"^\w+(?:\.\w+)*\.[^\W\d]\w*$|(?:weight|bias|kernel|embeddings?)$"
 _RANDOM_DEVICES = {"cpu", "cuda", "xla", "npu", "mps", "mlu", "musa", "xpu", "hpu"}
 _MOMENTS = {"exp_avg": "first_moment", "exp_avg_sq": "second_moment", "max_exp_avg_sq": "largest_second_moment"}
 # Where torch's quantised layers keep a weight and a bias.
 _PACKED_PARAMS = {"0": "weight", "1": "bias"}
-# Of a sparse tensor, and of torchao's, which are given the names that they have in safetensors.
+# The parts of a sparse tensor, and of torchao's, are given the names that they have in safetensors.
 _PARTS_OF_A_WEIGHT = {
     "values": "nonzero_weights",
     **{part: f"_weight_{part}" for part in ("qdata", "scale", "zero_point", "scale_and_zero", "per_tensor_scale")},
@@ -110,7 +110,7 @@ def _is_training_state(found: Found, wrapper: Keys) -> bool:
 
 
 def _extras(found: Sequence[Found], wrapper: Keys) -> dict[Keys, Purpose]:
-    """The lists and mappings beside the model that hold no network, such as a log or a data loader's state.
+    """Finds the lists and mappings beside the model that hold no network, such as a log or a data loader's state.
 
     One with a matrix may be anything, so it is not called training state, though it is not counted either.
     """
@@ -140,7 +140,7 @@ def _is_a_layers(found: Found, models_keys: set[str]) -> bool:
 
 
 def _is_count_or_score(view: View) -> bool:
-    """A single number, or a row of integers such as a random generator's state."""
+    """A single number qualifies, and so does a row of integers such as a random generator's state."""
     return math.prod(view.shape) == 1 or (len(view.shape) == 1 and view.type.name in ("U8", "I32", "I64", "BOOL"))
 
 
@@ -171,14 +171,17 @@ def _named(found: Found, subject: Purpose, wrapper: Keys, is_extra: bool) -> Nam
 
 
 def packed_alias(name: str) -> str:
-    """fc.weight for fc._packed_params._packed_params.0, in a layer that torch has quantised. Else empty."""
+    """In a layer that torch has quantised, fc._packed_params._packed_params.0 is fc.weight. Other names give ""."""
     layer, is_packed, rest = name.partition("_packed_params")
     part = _PACKED_PARAMS.get(rest.rpartition(".")[2])
     return layer + part if is_packed and part else ""
 
 
 def _is_loose_figure(found: Found) -> bool:
-    """Class weights, a mean or a confusion matrix. A matrix of floats, or a layer's bias, may well be a weight."""
+    """A loose figure may be class weights, a mean or a confusion matrix.
+
+    A matrix of floats, or a layer's bias, may well be a weight.
+    """
     key, *inner = found.path
     if inner or "." in key or key == "bias":
         return False

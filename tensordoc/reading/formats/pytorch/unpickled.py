@@ -6,7 +6,7 @@ from tensordoc.model import Finding
 
 
 class Stored(NamedTuple):
-    """Where a storage lies in the file."""
+    """This says where a storage lies in the file."""
 
     start: int
     bytes: int

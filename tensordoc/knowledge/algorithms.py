@@ -12,7 +12,7 @@ PartShapes = Mapping[str, tuple[int, ...]]  # the shapes of one module's tensors
 
 
 class Factors(NamedTuple):
-    """Two parts that are multiplied together, and so must share a rank."""
+    """Factors are two parts that are multiplied together, and so must share a rank."""
 
     down: str
     up: str
@@ -22,7 +22,7 @@ class Factors(NamedTuple):
 class Algorithm(NamedTuple):
     name: str
     suffixes: Suffixes
-    # Each form in which it is stored: the parts that a module then has, and how they give its layer's shape.
+    # Each stored form has the parts that a module then has, and how they give its layer's shape.
     forms: Mapping[str, Callable[[PartShapes], Shape]]
     declared_as: str = ""  # by LyCORIS; and in capitals the peft_type, if PEFT stores it in one of these forms
     rank_from: tuple[tuple[str, int], ...] = ()  # parts and their axes, in order. With no rank there is no scale
@@ -193,7 +193,7 @@ ALGORITHMS = (
 
 @lru_cache(maxsize=64)  # A thousand modules have two or three sets of parts between them.
 def form_of(parts: tuple[str, ...]) -> tuple[Algorithm, Callable[[PartShapes], Shape]] | tuple[None, None]:
-    """The algorithm of a module with these parts, and the function that reads its layer's shape."""
+    """Returns the algorithm of a module with these parts, and the function that reads its layer's shape."""
     for algorithm in ALGORITHMS:
         for needed, read_shape in algorithm.forms.items():
             if set(needed.split()).issubset(parts):
@@ -202,7 +202,10 @@ def form_of(parts: tuple[str, ...]) -> tuple[Algorithm, Callable[[PartShapes], S
 
 
 def adapted_shape(parts: PartShapes) -> Shape:
-    """Of the layer that a module was made for. It is unknown where a factor is absent or lacks an axis."""
+    """Returns the shape of the layer that a module adapts.
+
+    It is unknown where a factor is absent or lacks an axis.
+    """
     _, read_shape = form_of(tuple(parts))
     try:
         return read_shape(parts) if read_shape else Shape()

@@ -6,7 +6,7 @@ from tensordoc.knowledge.design_rules import CacheRule, Programs, WiringRule
 
 
 class Conversion(NamedTuple):
-    """What llama.cpp's converter changes on purpose."""
+    """A conversion is what llama.cpp's converter changes on purpose."""
 
     names: str  # a pattern for the GGUF names of the tensors
     action: str  # follows "The converter"
@@ -40,19 +40,16 @@ _HYBRID = CacheRule(recurrent="without_heads")
 _INTERVAL = CacheRule(recurrent="between_full")
 _NO_CACHE = CacheRule(has_cache=False)
 _OWN_DESIGN = CacheRule(slides=True, is_rough=True)
-
 _PERMUTES = Conversion(r"\.attn_[qk]\.", "permutes the query and key rows, to interleave the rotary halves")
 _ADDS_ONE = Conversion(r"norm\.weight$", "adds 1 to the normalization weights")
 _TRANSPOSES = Conversion(r"\.(?:attn_qkv|attn_output|ffn_up|ffn_down)\.weight$", "transposes GPT-2's matrices")
 _REORDERS = Conversion(r"\.attn_qkv\.", "reorders the query, key and value rows")
 _NEGATES_DECAY = Conversion(r"\.ssm_a$", "stores the state-space decay as the negated exponential of its logarithm")
-
 _VALUE_RESIDUAL = r"v_lora|v[012]$"  # RWKV-7 mixes each block's values with those of the first.
 
 # Ollama lacks some of what llama.cpp runs, or has an engine of its own that was not tried on llama.cpp's files.
 _EVERYWHERE, _IN_LLAMA_CPP = Programs("generates", ollama=True), Programs("generates")
 _AS_EMBEDDER = Programs("embeds")
-
 _PRE_NORM, _POST_NORM = WiringRule(norms="before"), WiringRule(norms="after_sum")
 _DBRX = WiringRule(
     stated_norms={
@@ -76,7 +73,7 @@ _OLMO_HYBRID = WiringRule(
 )
 
 ARCHITECTURES = (
-    # The plain formula.
+    # These follow the plain formula.
     Architecture("Llama", "llama", "llama", conversion=_PERMUTES, runs=_EVERYWHERE),
     Architecture("Mistral", "llama", "mistral ministral", conversion=_PERMUTES),
     Architecture("Mixtral", "llama", "mixtral", conversion=_PERMUTES),
@@ -175,7 +172,7 @@ ARCHITECTURES = (
     Architecture("Talkie", "talkie"),
     Architecture("XVERSE", "xverse", "xverse", conversion=_PERMUTES, runs=_EVERYWHERE),
     Architecture("EAGLE-3", "eagle3", is_irregular=True),
-    # Latent attention, which the file describes.
+    # These have latent attention, which the file describes.
     Architecture("DeepSeek-V2 or V3", "deepseek2", runs=_EVERYWHERE),
     Architecture("DeepSeek-V2", "deepseek2", "deepseek_v2"),
     Architecture("DeepSeek-V3", "deepseek2", "deepseek_v3"),
@@ -188,7 +185,7 @@ ARCHITECTURES = (
     Architecture("Mistral 4", "mistral4", "mistral4", runs=_IN_LLAMA_CPP),
     Architecture("MiniCPM3", "minicpm3", "minicpm3", CacheRule(expands_latent=True), runs=_EVERYWHERE),
     Architecture("PLM", "plm", "plm", CacheRule(expands_latent=True), runs=_EVERYWHERE),
-    # Sliding windows.
+    # These have sliding windows.
     Architecture(
         "Gemma 2",
         "gemma2",
@@ -247,7 +244,7 @@ ARCHITECTURES = (
     Architecture("MiMo-V2", "mimo2", "mimo_v2 mimo_v2_flash", _BY_FILE, runs=_IN_LLAMA_CPP),
     Architecture("Spark 2.5", "spark2_5", "spark2_5", _BY_FILE),
     Architecture("Step 3.5", "step35", "step3p5", _BY_FILE, runs=_IN_LLAMA_CPP),
-    # Recurrent layers.
+    # These have recurrent layers.
     Architecture("Mamba", "mamba", "mamba", _RECURRENT, norm="RMSNorm", runs=_EVERYWHERE),
     Architecture("Falcon Mamba", "mamba", "falcon_mamba", _RECURRENT, norm="RMSNorm"),
     Architecture("Mamba-2", "mamba2", "mamba2", _RECURRENT, norm="RMSNorm", runs=_EVERYWHERE),
@@ -279,7 +276,7 @@ ARCHITECTURES = (
     Architecture("Qwen3.5", "qwen35", "qwen3_5", _INTERVAL, runs=_IN_LLAMA_CPP),
     Architecture("Qwen3.5 MoE", "qwen35moe", "qwen3_5_moe", _INTERVAL, runs=_IN_LLAMA_CPP),
     Architecture("Qwen4 experimental", "qwen4exp", "qwen4_exp", _INTERVAL),
-    # No cache: encoders, diffusion language models and vocoders.
+    # Encoders, diffusion language models and vocoders have no cache.
     Architecture("BERT", "bert", "bert", _NO_CACHE, runs=_AS_EMBEDDER),
     Architecture("DistilBERT", "bert", "distilbert", _NO_CACHE),
     Architecture("RoBERTa", "bert", "roberta xlm-roberta camembert", _NO_CACHE, counts_positions_from_padding=True),
@@ -313,7 +310,7 @@ ARCHITECTURES = (
     Architecture("Kokoro", "kokoro", cache=_NO_CACHE, is_irregular=True),
     Architecture("Tiny Voca", "tiny-voca", cache=_NO_CACHE, is_irregular=True),
     Architecture("WavTokenizer decoder", "wavtokenizer-dec", cache=_NO_CACHE, is_irregular=True),
-    # Designs of their own.
+    # These have designs of their own.
     # DeciLM's config gives its heads block by block, in a form that is not read.
     Architecture("DeciLM", "deci", "deci nemotron-nas", _OWN_DESIGN, conversion=_PERMUTES, blocks_differ=True),
     Architecture("DeepSeek-V4", "deepseek4", "deepseek_v4", _OWN_DESIGN),

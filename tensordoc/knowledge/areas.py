@@ -29,7 +29,7 @@ def scope_of(area: str) -> str:
 
 
 def scope_after(term: str, scope: str) -> str:
-    """What `under:` means in the vocabulary once this term has been read."""
+    """Returns what `under:` means in the vocabulary once this term has been read."""
     area = AREAS.get(term)
     if area is None or (area == "convolution" and scope):
         return scope

@@ -7,7 +7,7 @@ Recurrence = Literal["nowhere", "everywhere", "beside_attention", "without_heads
 
 
 class CacheRule(NamedTuple):
-    """What an architecture's code knows and its files do not say."""
+    """This says what an architecture's code knows of its cache and its files do not say."""
 
     has_cache: bool = True
     slides: bool = False  # llama.cpp keeps only the window of a sliding layer
@@ -30,7 +30,7 @@ NormPlace = Literal["before", "after", "after_sum"]
 
 
 class WiringRule(NamedTuple):
-    """How its blocks are wired, where the names of their layers leave that open or mislead."""
+    """This says how an architecture's blocks are wired, where their layers' names leave that open or mislead."""
 
     norms: NormPlace | None = None  # the place of any norm whose name does not tell
     # A norm's name within the block, in GGUF or in transformers, with its sublayer and its place. This is never
@@ -45,7 +45,7 @@ class WiringRule(NamedTuple):
 
 
 class Programs(NamedTuple):
-    """What is known to run its GGUF files: llama.cpp b9222, and Ollama 0.24."""
+    """This says what is known to run an architecture's GGUF files, as of llama.cpp b9222 and Ollama 0.24."""
 
     llama_cpp: Literal["generates", "embeds"] | None = None
     ollama: bool = False

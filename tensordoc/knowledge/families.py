@@ -16,7 +16,7 @@ class Width(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """One way to recognise a family. Its patterns are searched for in names whose dots have become underscores."""
+    """A rule recognises a family. Its patterns are searched for in names whose dots have become underscores."""
 
     evidence: str
     has: str  # patterns that must all be found, with spaces between them
@@ -116,7 +116,7 @@ def squeezed(name: str) -> str:
 
 
 def _wide(blocks: str, has: str, *widths: int, **fields: Any) -> Rule:
-    """The usual rule: these blocks, in a model of one of these widths."""
+    """Builds the usual rule, which asks for these blocks in a model of one of these widths."""
     return Rule(blocks + " of width {width}", has, Width(_QUERY, widths), **fields)
 
 
@@ -498,5 +498,5 @@ _BY_NAME = {row.name: row for row in FAMILIES}
 
 
 def family_row(name: str) -> FamilyRow:
-    """An empty row for a name that is not in the table, since a GGUF adapter may declare any."""
+    """A name that is not in the table gets an empty row, since a GGUF adapter may declare any name."""
     return _BY_NAME.get(name, FamilyRow(name))

@@ -6,7 +6,7 @@ ClassTrait = Literal[
     "generates", "causal", "conditional", "masked", "predicts_tokens", "pools", "tags", "denoises", "unet"
 ]
 _GENERATORS = ("CausalLM", "LMHead", "ConditionalGeneration", "ChatModel")
-# Each trait, and what the name of a class that has it may hold.
+# Each trait comes with what the name of a class that has it may hold.
 CLASS_TRAITS: dict[ClassTrait, tuple[str, ...]] = {
     "generates": _GENERATORS,
     "causal": ("CausalLM",),
@@ -35,7 +35,7 @@ HEADS_BY_NAME = {
     r"qa_outputs": Head("Answer head", "Start and end"),
     r"seq_relationship": Head("Next-sentence head", LABELS.output),
 }
-# By the first column of purposes.txt.
+# The keys are from the first column of purposes.txt.
 HEADS_BY_PURPOSE = {
     **dict.fromkeys(("classifier", "tagger", "scorer", "reranker", "chooser"), LABELS),
     "depth model": Head("Depth head", "Depth map"),

@@ -8,7 +8,7 @@ from tensordoc import wording
 
 
 class Shape(NamedTuple):
-    """None is unknown, and agrees with anything."""
+    """A figure that is None is unknown, and agrees with anything."""
 
     outputs: int | None = None
     inputs: int | None = None  # times the size of the kernel, as many adapters store a convolution
@@ -23,7 +23,7 @@ class Shape(NamedTuple):
         return self._replace(outputs=self.inputs, inputs=self.outputs)
 
     def unfolded(self, inputs: int | None) -> "Shape":
-        """With inputs and outputs, if its elements make whole rows of this length."""
+        """Works out the inputs and outputs, if the elements make whole rows of this length."""
         if self.elements is None or not inputs or self.elements % inputs:
             return self
         return Shape(outputs=self.elements // inputs, inputs=inputs, experts=self.experts)
@@ -49,7 +49,7 @@ class Shape(NamedTuple):
 
 
 def of_weight(dimensions: Sequence[int]) -> Shape:
-    """Of a norm, a matrix or a kernel, as PyTorch stores it."""
+    """Returns the shape of a layer from that of its norm, matrix or kernel, as PyTorch stores it."""
     if not dimensions:
         return Shape()
     return Shape(outputs=dimensions[0], inputs=math.prod(dimensions[1:]) if dimensions[1:] else None)

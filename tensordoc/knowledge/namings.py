@@ -209,7 +209,6 @@ _OPEN_CLIP_ENDS = LayerNaming(
 )
 # These belong to no one family, and are tried after the families' own.
 SHARED = (_CONDITIONING, _ENDS, _VAE, _OPEN_CLIP_BLOCKS, _OPEN_CLIP_ENDS)
-
 _PEFT_PARTS = {"lora_A.weight", "lora_B.weight"}
 _KOHYA_PARTS = {"lora_down.weight", "lora_up.weight", "alpha"}
 _OLD_PARTS = {"lora.down.weight", "lora.up.weight"}
@@ -225,7 +224,6 @@ _WAN_LAYER = r"(?:(?:self|cross)_attn.[qkvo]|ffn.[02])"
 _Z_IMAGE_LAYER = r"layers\.\d+\.(?:attention\.to_(?:[qkv]|out\.0)|feed_forward\.w[123]|adaLN_modulation\.0)"
 _UNET_LORAS = (LoraForm(rf"{_UNET}|text_encoder(?:_2)?\..+", _PEFT_PARTS), LoraForm(_UNET, _OLD_PARTS))
 _KOHYA_UNET = r"lora_unet_(?:down_blocks|mid_block|up_blocks)_\w+"
-
 TRANSFORMER_LORAS = (LoraForm(_TRANSFORMER_BLOCK, _PEFT_PARTS),)
 SD_LORAS = (*_UNET_LORAS, LoraForm(rf"{_KOHYA_UNET}|lora_te_{_KOHYA_CLIP}", _KOHYA_PARTS))
 SDXL_LORAS = (

@@ -4,7 +4,7 @@ from enum import IntEnum, auto
 
 
 class Place(IntEnum):
-    """In the order in which data reaches them."""
+    """The places stand in the order in which data reaches them."""
 
     TOKENS = auto()
     PER_LAYER = auto()  # a second table of tokens, which every block reads

@@ -22,7 +22,7 @@ class Setting(NamedTuple):
     loose_names: str = ""  # tried last, and passed over in silence, since some configs mean another thing by them
 
 
-# By GGUF's key, after the architecture.
+# Each setting is under the part of its GGUF key that follows the architecture.
 SETTINGS = {
     "block_count": Setting(
         COUNT,

@@ -61,7 +61,10 @@ def _as_words(value: Any) -> list[str] | None:
 
 
 def _as_pattern(value: Any) -> int | list[bool] | None:
-    """A period, or whether each layer slides. EXAONE spells one period in letters, L for local and G for global."""
+    """A pattern is a period, or says whether each layer slides.
+
+    EXAONE spells one period in letters, L for local and G for global.
+    """
     if isinstance(value, list):
         flags = [flag for flag in map(_as_flag, value) if flag is not None]
         return flags if len(flags) == len(value) else None

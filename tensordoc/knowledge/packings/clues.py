@@ -30,7 +30,7 @@ class Clues(NamedTuple):
         return next((self.parts[part] for part in parts if part in self.parts), None)
 
     def integers(self, part: str) -> list[int]:
-        """The values of a tiny tensor, or none if all are zero, as in a file whose weights were left out."""
+        """Returns a tiny tensor's values, or none if all are zero, as in a file whose weights were left out."""
         tensor = self.get(part)
         stored = self.tiny_values.get(tensor.id, ()) if tensor else ()
         values = [value for value in stored if isinstance(value, int)]
@@ -47,7 +47,7 @@ class Unpacked(NamedTuple):
 
 
 def with_outputs(outputs: int | None, clues: Clues, stored: tuple[int, ...], count: int | None) -> Shape:
-    """The layer that has so many outputs and parameters. Without its outputs, only its size is known."""
+    """Works out a layer's shape from its outputs and parameters. Without its outputs, only its size is known."""
     if not count:
         return Shape()
     experts = stored[0] if len(stored) == 3 and clues.is_expert and stored[0] else None
@@ -115,7 +115,7 @@ _TILE_ROWS, _TILE_COLUMNS = 128, 4  # Scales that are laid out for tensor cores 
 
 
 def block_float(weight: Tensor, scale: Tensor | None) -> Unpacked | None:
-    """NVFP4 or an MX format, told by how many bytes of weights share a scale."""
+    """Tells NVFP4 and the MX formats apart by how many bytes of weights share a scale."""
     if scale is None or len(weight.shape) < 2 or not weight.elements:
         return None
     exact, padded = [], []

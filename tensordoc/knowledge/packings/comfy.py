@@ -22,7 +22,7 @@ _FORMATS = {
 
 
 def declared_format(clues: Clues, weight: Tensor) -> Unpacked | None:
-    """None where the layer declares nothing, and its tensors must decide."""
+    """Returns None where the layer declares nothing, and its tensors must decide."""
     if weight.type in UNQUANTISED:
         return None
     marker = clues.get("comfy_quant")
@@ -41,7 +41,7 @@ def declared_format(clues: Clues, weight: Tensor) -> Unpacked | None:
 
 
 def _in_metadata(clues: Clues) -> dict[str, object]:
-    """Its layers may be named with or without the prefix that the tensors have."""
+    """The metadata may name layers with or without the prefix that the tensors have."""
     layers = as_object(clues.settings.get("comfy_layers"))
     if not layers:
         return {}

@@ -118,7 +118,7 @@ def hqq(clues: Clues, weight: Tensor) -> Unpacked:
 
 
 def nunchaku(clues: Clues, weight: Tensor) -> Unpacked | None:
-    """Always two weights to a byte. The layers that have no low-rank branch are AWQ's."""
+    """Nunchaku always keeps two weights in a byte. The layers that have no low-rank branch are AWQ's."""
     scales, count = clues.get("wscales"), weight.bytes * 2
     if scales is None:
         return None

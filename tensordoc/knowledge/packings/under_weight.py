@@ -78,7 +78,7 @@ def _ollama_settings(clues: Clues, weight: Tensor) -> dict[str, int]:
 
 
 def _mlx_shape(clues: Clues, weight: Tensor, count: int | None) -> Shape:
-    """Its rows are the outputs, even where the width of a weight is unknown."""
+    """The stored rows are the outputs, even where the width of a weight is unknown."""
     return Shape(outputs=weight.shape[0]) if not count and len(weight.shape) == 2 else by_rows(clues, weight, count)
 
 

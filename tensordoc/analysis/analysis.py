@@ -73,12 +73,12 @@ class Analysis(_Evidence):
 
     @property
     def task(self) -> str | None:
-        """The Hub's name for what it does."""
+        """Returns the Hub's name for what the model does."""
         return self.purpose.task if self.purpose else None
 
     @property
     def senses(self) -> list[Sense]:
-        """What it takes in, other than text."""
+        """Returns what the model takes in, other than text."""
         return self.classification.senses
 
     @property
@@ -87,7 +87,7 @@ class Analysis(_Evidence):
 
     @property
     def head(self) -> Head | None:
-        """What its task says of its last layers."""
+        """Returns what the model's task says of its last layers."""
         return LOGITS if self.writes_text else self.purpose.head if self.purpose else None
 
     @property
@@ -96,7 +96,7 @@ class Analysis(_Evidence):
 
     @property
     def is_draft(self) -> bool:
-        """Whether it only drafts tokens for another model, whose states it takes in."""
+        """A draft model only drafts tokens for another model, whose states it takes in."""
         return self.shapes.is_draft
 
     def use_of(self, tensor: Tensor) -> Use:
@@ -104,7 +104,7 @@ class Analysis(_Evidence):
 
     @property
     def settings(self) -> Settings:
-        """Those of its main tower."""
+        """Returns the settings of the model's main tower."""
         return self.design.settings
 
     @cached_property
@@ -129,12 +129,12 @@ class Analysis(_Evidence):
 
     @property
     def model_bytes(self) -> int:
-        """Its size without what only training needs."""
+        """The size leaves out what only training needs."""
         return model_bytes(self.cells)
 
     @property
     def weight_bytes(self) -> int:
-        """What a runtime holds in memory: its weights and their scales."""
+        """Counts the bytes that a runtime holds in memory, which are the weights and their scales."""
         return self.totals.bytes - self.packing.spare_bytes
 
     @cached_property
@@ -161,7 +161,7 @@ class Analysis(_Evidence):
         return {}
 
     def blocks_in(self, stack: Stack) -> list[Block]:
-        """One for each of its groups. The tensors alone describe those that belong to no tower."""
+        """Returns a block for each group of the stack. The tensors alone describe those that belong to no tower."""
         if stack not in self._blocks:
             self._blocks[stack] = self._wired_blocks(stack)
         return self._blocks[stack]
@@ -189,19 +189,19 @@ class Analysis(_Evidence):
 
     @property
     def file_name(self) -> str:
-        """Of its first file, relative to the folder that was given, and so safe to publish."""
+        """The first file's name is relative to the folder that was given, and so is safe to publish."""
         return self.checkpoint.files[0].name
 
     @cached_property
     def has_llama_cpp_names(self) -> bool:
-        """False for a diffusion model, which keeps its own names in a GGUF file."""
+        """A diffusion model does not have them, since it keeps its own names in a GGUF file."""
         if self.checkpoint.traits.naming != "llama.cpp":
             return False
         return all(group.stack.endswith("blk") for group in self.structure.groups if group.stack)
 
     @property
     def is_regular(self) -> bool:
-        """Whether its main stack is of a known architecture, with the usual layout."""
+        """A model is regular if its main stack is of a known architecture, with the usual layout."""
         architecture = self.design.architecture
         if architecture is None or architecture.cache.is_rough or architecture.is_irregular:
             return False

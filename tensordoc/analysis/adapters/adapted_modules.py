@@ -28,7 +28,7 @@ class AdaptedModule(NamedTuple):
     has_scale: bool = False  # False where a scale has no meaning, so that None is not "unknown"
 
     def has_factors(self, readable: Container[int]) -> bool:
-        """Whether its update is a known scale times a product of factors that are among these tensors."""
+        """Tells whether the update is a known scale times a product of factors that are among these tensors."""
         parts = self.module.parts
         factors = [parts[part] for part in _FACTORS if part in parts]
         fits = all(factor.id in readable and factor.elements <= _LARGEST_FACTOR for factor in factors)
@@ -36,7 +36,7 @@ class AdaptedModule(NamedTuple):
 
 
 class AdapterSettings:
-    """What the config and the metadata say about alphas, under whichever names the trainer used."""
+    """This reads what the config and the metadata say about alphas, under whichever names the trainer used."""
 
     def __init__(self, checkpoint: Checkpoint, has_alpha_tensors: bool) -> None:
         self._checkpoint = checkpoint
@@ -119,7 +119,7 @@ def _rank(
 
 
 def _by_name_alone(module: Module, peft: PeftConfig, has_known_parts: bool) -> AdaptedModule | None:
-    """A module of one of PEFT's other methods. Only the config says what its rank is."""
+    """Describes a module of one of PEFT's other methods. Only the config says what its rank is."""
     method = next(filter(None, map(peft_type_of, module.parts)), peft.other_method if has_known_parts else None)
     if not method or not module.name.startswith(PEFT_PREFIX):  # The rest are shared by all the modules.
         return None

@@ -141,7 +141,7 @@ def _textual_inversion(tensors: Sequence[Tensor]) -> Adapter | None:
 
 
 def _without_modules(checkpoint: Checkpoint, is_prefixed: bool) -> Adapter | None:
-    """What PEFT saves for a learned prompt, or for a method whose tensors no table knows."""
+    """Recognises what PEFT saves for a learned prompt, or for a method whose tensors no table knows."""
     method = PeftConfig(checkpoint.adapter_config).other_method
     tensors = checkpoint.tensors
     if all(tensor.path.startswith((*_PROMPT_TENSORS, PEFT_ROOT)) for tensor in tensors):
@@ -206,7 +206,7 @@ def _dialect(checkpoint: Checkpoint, adapted: list[AdaptedModule]) -> str:
 
 
 def _grouped(layers: set[Terms]) -> list[str]:
-    """Cross-Attention (Key, Query), for two layers that begin alike."""
+    """Layers that begin alike are named together, as in "Cross-Attention (Key, Query)"."""
     endings: dict[str, list[str]] = defaultdict(list)
     for terms in sorted(layers, key=english):
         cut = next((position for position, term in enumerate(terms, 1) if term in _PARENTS), len(terms))

@@ -20,7 +20,7 @@ _RISKY = r"[*+?|}][^()]*\)+[*+{]|(?:[*+{][^*+{]*){5}|(?:\?[^?]*){12}|(?:\|[^()]*
 
 
 class Patterns:
-    """alpha_pattern or rank_pattern: the first key that matches the end of a module's path gives its value."""
+    """In alpha_pattern or rank_pattern, the first key that matches the end of a module's path gives its value."""
 
     def __init__(self, table: Mapping[str, Any]) -> None:
         self._values = list(table.values())
@@ -41,7 +41,7 @@ class Patterns:
         return self._first_refused == len(self._values)
 
     def value(self, path: str, default: Any) -> Any:
-        """None where a key that was not run might have matched."""
+        """Returns None where a key that was not run might have matched."""
         if not self._values:
             return default
         if len(path) > _LONGEST_PATH:
@@ -63,7 +63,7 @@ def _endings(path: str) -> Iterator[str]:
 
 
 def _compiled(key: str) -> re.Pattern[str] | None:
-    """None where the key, which comes from the file, is broken or might never finish."""
+    """Returns None where the key, which comes from the file, is broken or might never finish."""
     if len(key) > _LONGEST_EXPRESSION or re.search(_RISKY, key):
         return None
     try:
@@ -87,20 +87,23 @@ class PeftConfig:
 
     @property
     def other_method(self) -> str | None:
-        """Its peft_type, unless that is one whose tensors are understood."""
+        """Returns the config's peft_type, unless that is a method whose tensors are understood."""
         declared = self.values.get("peft_type")
         is_other = isinstance(declared, str) and declared.upper() not in _UNDERSTOOD
         return wording.shorten(str(declared), 40) if is_other else None
 
     @property
     def model_type(self) -> str | None:
-        """That of the transformers model it was made on. PEFT records it only where no task was given."""
+        """Returns the type of the base model in transformers. PEFT records it only where no task was given."""
         library = as_object(self.values.get("auto_mapping")).get("parent_library")
         found = re.match(r"transformers\.models\.(\w{1,40})\.", str(library))
         return found[1] if found else None
 
     def copied_block(self, number: int) -> int:
-        """The base's block that this one copies. A layer_replication of [[0, 3], [1, 4]] lays out 0 1 2 1 2 3."""
+        """Returns the base's block that this one copies.
+
+        A layer_replication of [[0, 3], [1, 4]] gives 0 1 2 1 2 3.
+        """
         ranges, position = self.values.get("layer_replication"), number
         for each in ranges if isinstance(ranges, list) else ():
             if not isinstance(each, list) or [type(bound) for bound in each] != [int, int]:
@@ -119,11 +122,11 @@ class PeftConfig:
         return rank if type(rank) is int and 0 < rank < _HIGHEST_RANK else None
 
     def _path(self, module_name: str) -> str:
-        """What the patterns are matched against."""
+        """Returns the path that the config's patterns are matched against."""
         return self.parameter(module_name) or module_name.removeprefix(self._prefix)
 
     def parameter(self, module_name: str) -> str | None:
-        """The path of the parameter that a module adapts directly, as on fused experts."""
+        """Returns the path of the parameter that a module adapts directly, as on fused experts."""
         if not self._parameters:
             return None
         holder = module_name.removeprefix(self._prefix).replace(".base_layer", "")

@@ -26,14 +26,14 @@ RECURRENT_DESIGNS = {
 
 
 class Network(NamedTuple):
-    """A feed-forward network, or each of a block's experts."""
+    """This describes a feed-forward network, or each of a block's experts."""
 
     width: int | None
     is_gated: bool
 
 
 class Branch(NamedTuple):
-    """One sublayer. Layers are given by their names within the block."""
+    """A branch is one sublayer. Layers are given by their names within the block."""
 
     kind: str  # one of sublayers.KINDS
     modules: tuple[str, ...]
@@ -42,7 +42,7 @@ class Branch(NamedTuple):
 
 
 class Step(NamedTuple):
-    """What one residual path goes around: one sublayer, or several side by side."""
+    """A step is what one residual path goes around: one sublayer, or several side by side."""
 
     before: tuple[str, ...]
     branches: tuple[Branch, ...]
@@ -55,7 +55,7 @@ class Wiring(NamedTuple):
 
 
 class Block(NamedTuple):
-    """None is unknown or absent. The figures of attention are 0 where they are unknown."""
+    """A field that is None is unknown or absent. The figures of attention are 0 where they are unknown."""
 
     number: int
     width: int | None = None
@@ -79,5 +79,5 @@ class Block(NamedTuple):
 
     @property
     def kind(self) -> "Block":
-        """The same for all blocks that are built alike."""
+        """All blocks that are built alike have the same kind."""
         return self._replace(number=0)

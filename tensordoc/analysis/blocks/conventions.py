@@ -3,7 +3,7 @@
 from tensordoc.analysis.metadata.settings import Settings
 from tensordoc.knowledge.design_rules import WiringRule
 
-# Settings that are true where the norms come first, and false where they follow the sum.
+# These settings are true where the norms come first, and false where they follow the sum.
 _NORM_FIRST = ("do_stable_layer_norm", "do_layer_norm_before", "normalize_before", "norm_first", "pre_norm")
 # Stacks whose path alone tells an architecture in which only the config decides whether a block is parallel.
 _MAY_BE_PARALLEL = ("gpt_neox.",)

@@ -28,7 +28,7 @@ _LAYER_LETTERS = {"M": "mamba", "*": "attention", "-": "mlp", "E": "moe"}
 
 
 def blocks_of(settings: Settings, rule: CacheRule | None) -> list[Block]:
-    """The blocks that each token runs, as the model defines them. An unknown architecture has no rule."""
+    """Returns the blocks that each token runs, as the model defines them. An unknown architecture has no rule."""
     count = layer_count(settings) or 0
     if count > _MOST_BLOCKS:
         return []
@@ -52,7 +52,7 @@ def _block(number: int, count: int, layer_type: str | None, settings: Settings, 
 
 
 def layer_count(settings: Settings) -> int | None:
-    """Without the draft blocks, which GGUF counts and a config does not."""
+    """The count leaves out the draft blocks, which GGUF counts and a config does not."""
     count = settings.number("block_count")
     if count is None:
         return len(settings.get("layer_letters") or settings.get("layer_types") or ()) or None
@@ -61,7 +61,7 @@ def layer_count(settings: Settings) -> int | None:
 
 
 def head_size(settings: Settings) -> int | None:
-    """Of a key, outside any latent form."""
+    """Returns the size of one head's key, outside any latent form."""
     if position_free := settings.number("attention.position_free_length"):
         return position_free + (settings.number("rope.dimension_count") or 0)
     if declared := settings.number("attention.key_length_mla") or settings.number("attention.key_length"):
@@ -71,7 +71,7 @@ def head_size(settings: Settings) -> int | None:
 
 
 def kv_heads(settings: Settings) -> list[int]:
-    """One number, or one for each layer."""
+    """Returns one number for all layers, or one for each layer."""
     if settings.get("multi_query") and not settings.get("new_decoder_architecture"):
         return [1]
     return settings.numbers("attention.head_count_kv") or settings.numbers("attention.head_count")
@@ -84,7 +84,7 @@ def of_layer(values: list[int], number: int) -> int:
 
 
 def _layer_types(settings: Settings, count: int) -> list[str]:
-    """However a file says which layers attend. A short list repeats."""
+    """Reads which layers attend, in whichever way the file says it. A short list repeats."""
     if letters := settings.get("layer_letters"):
         return [_LAYER_LETTERS.get(letter, letter) for letter in letters[:count]]
     if isinstance(flags := settings.get("attention.recurrent_layers"), list):
@@ -138,7 +138,7 @@ def _window(number: int, settings: Settings, rule: CacheRule | None) -> int | No
 
 
 def _by_pattern(number: int, count: int, settings: Settings, rule: CacheRule | None) -> Reach:
-    """The attention of a layer in a model that has a window."""
+    """Returns the kind of attention that a layer has in a model with a window."""
     pattern = settings.get("attention.sliding_window_pattern")
     if rule and rule.slides_at_depth not in (None, count):
         slides = False

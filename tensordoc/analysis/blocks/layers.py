@@ -30,7 +30,7 @@ class Layer(NamedTuple):
 
     @property
     def path(self) -> str:
-        """Its whole name: model.layers.3.self_attn.q_proj"""
+        """Returns the layer's whole name, such as model.layers.3.self_attn.q_proj."""
         tensor = self.group.tensors[self.positions[0]]
         return (
             module_path(tensor, self.group.endings[self.positions[0]], self.name) if self.name.part else tensor.path
@@ -44,7 +44,7 @@ class Layer(NamedTuple):
         return re.search(pattern, self.module) is not None
 
     def has(self, *terms: str) -> bool:
-        """Any of these."""
+        """Tells whether the layer's name has any of these terms."""
         return any(term in self.name.terms for term in terms)
 
 
@@ -56,7 +56,7 @@ class _Member(NamedTuple):
 
 
 def layers_of(group: Group, checkpoint: Checkpoint, counts: Counts) -> list[Layer]:
-    """In the order of their names. A module that holds only buffers is none."""
+    """The layers come in the order of their names. A module that holds only buffers is not a layer."""
     modules: dict[object, list[_Member]] = defaultdict(list)
     for position, (tensor, name) in enumerate(group.members()):
         modules[_module_of(name)].append(_Member(position, tensor, name, counts.get(tensor.id, tensor.elements)))
@@ -104,7 +104,7 @@ def in_area(layers: Sequence[Layer], *areas: str) -> list[Layer]:
 
 
 def add(counts: Iterable[int | None]) -> int | None:
-    """Unknown if any is."""
+    """The sum is None if any count is unknown."""
     listed = list(counts)
     return None if None in listed else sum(filter(None, listed))
 
@@ -118,7 +118,7 @@ def kernels_in(layers: Sequence[Layer]) -> list[Layer]:
 
 
 def usual_channels(layers: Sequence[Layer]) -> int | None:
-    """What most of its convolutions give."""
+    """Returns the number of channels that most of these convolutions give."""
     outputs = Counter(layer.shape[0] for layer in kernels_in(layers))
     return outputs.most_common(1)[0][0] if outputs else None
 

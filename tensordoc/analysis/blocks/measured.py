@@ -67,7 +67,7 @@ def _with_width(network: Network | None, declared: int | None) -> Network | None
 
 
 def width_of(layers: Sequence[Layer]) -> int | None:
-    """The length of the vectors that a block passes on: the one that most of its matrices and norms share."""
+    """Returns the length of the vectors that a block passes on, which most of its matrices and norms share."""
     norms: Counter[int] = Counter()
     matrices: Counter[int] = Counter()
     for layer in layers:
@@ -93,7 +93,7 @@ def network_of(layers: Sequence[Layer], width: int | None) -> Network:
 
 
 def _matrix(layers: Sequence[Layer], term: str) -> tuple[int, ...]:
-    """Its two lengths, without those of a kernel or of stacked experts. () unless all with this term agree."""
+    """Returns this term's matrix shape, without a kernel's or experts' axes, or () unless all agree."""
     shapes = {
         layer.shape[-2:] if layer.area == "expert" else layer.shape[:2]
         for layer in layers

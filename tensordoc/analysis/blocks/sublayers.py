@@ -21,14 +21,17 @@ FIRST_NETWORK = r"^[^.]*(?:(?:ffn?|forward)_?1|forward_in|_start|macaron)"
 
 
 def holder_of(layer: Layer) -> str:
-    """The module, directly in the block, that it lies in."""
+    """Returns the module, directly under the block, that the layer lies in."""
     return layer.module.partition(".")[0]
 
 
 def sublayers_of(
     layers: Sequence[Layer], convention: WiringRule, mixes_by_convolution: bool
 ) -> dict[str, list[Layer]]:
-    """By kind and in order, without norms and modulation. Empty for a block that is not understood."""
+    """Groups the layers by kind and in order, without norms and modulation.
+
+    A block that is not understood has none.
+    """
     working = [layer for layer in layers if layer.area not in ("norm", "modulation")]
     kinds = dict(zip((layer.module for layer in working), map(_kind_of, working), strict=True))
     if "inp_gate" in kinds:  # GGUF's short names for Gemma's per-layer input
@@ -85,7 +88,7 @@ def _stands_for_its_area(layer: Layer, kind: str) -> bool:
 
 
 def _is_repeated(members: Sequence[Layer]) -> bool:
-    """Whether they are two sublayers of one kind, whose order is then unknown."""
+    """Tells whether these layers make two sublayers of one kind, whose order is then unknown."""
     for layer_id in _CLOSING:
         own = [
             layer

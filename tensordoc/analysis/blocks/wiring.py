@@ -23,7 +23,7 @@ _SUBLAYERS = (
     (r"att|operator|temporal|lstm|ssm|time_mix|^sa_|input_|layernorm_before|post_norm1", "mixer"),
     (r"^(?:pre_|layer_|self_)?norm$", "mixer"),
 )
-# Its place. None is a name that BART has after the sum and Whisper before the sublayer, or the like.
+# These give a norm's place. None marks a name that varies: BART has it after the sum, Whisper before the sublayer.
 _PLACES: tuple[tuple[str, NormPlace | None], ...] = (
     (r"output[._](?:layer_?)?norm|^sa_layer_norm|full_layer|^norm_out$", "after_sum"),
     (r"before|pre_|(?<!layer_)input_|layernorm_after|(?:attention|ffn)_norm1$", "before"),
@@ -38,7 +38,7 @@ _AROUND_ITS_MODULE = (
     r"|(?:pre|post)_(?!expert)\w+|\w+_before_\w+)$|output\.norm"
 )
 _INNER_TERMS = ("query", "key", "value", "key_value", "inner", "indexer", "state_space", "time_mixing")
-# Layers that show where numbered norms stand: in Swin V2, and in torch.nn's block, which can have them either way.
+# These layers show where numbered norms stand in Swin V2, and in torch.nn's block, which can have them either way.
 _SIGNS: tuple[tuple[str, NormPlace | None], ...] = (
     (r"continuous_position_bias|cpb_mlp", "after"),
     (r"^self_attn\.in_proj", None),
@@ -54,7 +54,10 @@ def wiring_of(
     mixes_by_convolution: bool = False,
     may_be_post_norm: bool = False,
 ) -> Wiring | None:
-    """None for a block that is not understood. `may_be_post_norm` is for a stack that no final norm follows."""
+    """Returns None for a block that is not understood.
+
+    Set `may_be_post_norm` if no final norm follows the stack.
+    """
     # Adapters are added to some blocks, and may stand anywhere in them.
     layers = [layer for layer in layers if "adapter" not in holder_of(layer)]
     sublayers = sublayers_of(layers, convention, mixes_by_convolution)
@@ -101,7 +104,10 @@ def _step(kinds: list[str], sublayers: Mapping[str, list[Layer]], places: _Place
 
 
 def _outer_norms(layers: Sequence[Layer], sublayers: dict[str, list[Layer]], convention: WiringRule) -> list[str]:
-    """The names of the norms on the block's own stream. The others, such as a query's, join their sublayers."""
+    """Returns the names of the norms on the block's own stream.
+
+    The others, such as a query's, join their sublayers.
+    """
     holders = {holder_of(layer): kind for kind, members in sublayers.items() for layer in members}
     outer = []
     for norm in in_area(layers, "norm"):
@@ -130,7 +136,7 @@ def _among(named: str | None, kinds: list[str]) -> str | None:
 
 
 def _place_by_signs(layers: Sequence[Layer], convention: WiringRule, may_be_post_norm: bool) -> NormPlace | None:
-    """Of norms that are only numbered. They nearly always come first."""
+    """Finds the place of norms that are only numbered. They nearly always come first."""
     for pattern, place in _SIGNS:
         if any(re.search(pattern, layer.module) for layer in layers):
             return place or convention.norms

@@ -21,8 +21,8 @@ _DENOISER_NAMES = (
 Sense = Literal["images", "audio"]
 Input = Literal["images", "audio", "text"]
 TEXT_ENCODER = "a text encoder"
-# The first noun whose traits are all there. A trait after a minus must be absent.
-# One that ends in "for" may be followed by what the model reads.
+# The first noun whose traits are all there wins. A trait after a minus must be absent.
+# A noun that ends in "for" may be followed by what the model reads.
 _NOUNS = (
     ("denoises pipeline", "a diffusion pipeline"),
     ("denoises unet", "a diffusion UNet"),
@@ -51,7 +51,7 @@ class Classification(NamedTuple):
 
 
 class _Contents(NamedTuple):
-    """What the tensors that data flows through have, all told."""
+    """This sums up the tensors that data flows through."""
 
     series: list[Series]
     layers: set[str]
@@ -60,7 +60,7 @@ class _Contents(NamedTuple):
 
 
 def is_denoiser(checkpoint: Checkpoint, structure: Structure, family: Family | None) -> bool:
-    """Whether its main component takes the noise out of a sample, or adapts a model that does."""
+    """Tells whether the main component takes the noise out of a sample, or adapts a model that does."""
     series = [each for each in structure.series if each.group.component.is_in_flow]
     if any(each.tensors[0].path.startswith(_IP_ADAPTER) for each in series):
         return False

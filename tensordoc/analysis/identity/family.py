@@ -23,7 +23,7 @@ class Family(NamedTuple):
 
     @property
     def possible(self) -> tuple[str, ...]:
-        """Every family that it may be, the commonest first."""
+        """Lists every family that the model may be of, the commonest first."""
         return tuple(dict.fromkeys((*candidates(self.name), *self.alike)))
 
     @property
@@ -42,17 +42,17 @@ _HINTS = ["blocks", *(hint for row in FAMILIES for hint in row.hints.split())]
 
 
 def candidates(name: str) -> tuple[str, ...]:
-    """The families that a family's name mentions."""
+    """Returns the families that a family's name mentions."""
     return tuple(name.removesuffix(_OR_A_COPY).split(" or "))
 
 
 def _flat(name: str) -> str:
-    """With underscores for dots, as kohya writes it. Wan's `transformer.blocks` are not `transformer_blocks`."""
+    """Turns dots into underscores, as kohya does. Wan's `transformer.blocks` are not `transformer_blocks`."""
     return name.replace("transformer.blocks.", "blocks.").replace(".", "_")
 
 
 class _Layers:
-    """The denoiser's names, and the widths of its layers."""
+    """This holds the denoiser's names, and the widths of its layers."""
 
     def __init__(self, checkpoint: Checkpoint, structure: Structure) -> None:
         self._checkpoint = checkpoint
@@ -68,13 +68,13 @@ class _Layers:
         self.has_stem = any(not re.search(_IN_A_BLOCK, name) for name in self._samples)
 
     def suit(self, rule: Rule, is_whole_model: bool) -> bool:
-        """Whether the names are those of the rule, whatever the widths."""
+        """Tells whether the names are those of the rule, whatever the widths."""
         if not all(map(self._have, rule.has.split())) or (rule.lacks and self._have(rule.lacks)):
             return False
         return not is_whole_model or self._have(rule.stem)
 
     def alike(self, rule: Rule) -> tuple[str, ...]:
-        """The rule's other families that no name rules out. A text encoder's names count too."""
+        """Lists the rule's other families that no name rules out. A text encoder's names count too."""
         names = "\n".join([self._text, *(_flat(series.tensors[0].path) for series in self._series)])
         return tuple(name for name, unless in rule.alike.items() if not (unless and re.search(unless, names)))
 
@@ -146,7 +146,7 @@ def _family_from_metadata(checkpoint: Checkpoint) -> Family | None:
 
 
 def _bases_in_config(checkpoint: Checkpoint) -> Iterator[str]:
-    """The base's class, and the steps of its path from the last. diffusers puts a component before each key."""
+    """Yields the base's class, and its path's steps from the last. diffusers puts a component before each key."""
     config = {**embedded_object(checkpoint.text("lora_adapter_metadata")), **checkpoint.adapter_config}
     for key, value in sorted(config.items()):
         if key.endswith("auto_mapping"):
@@ -156,7 +156,7 @@ def _bases_in_config(checkpoint: Checkpoint) -> Iterator[str]:
 
 
 def _chosen(found: Family, declared: Family, place: str) -> Family | None:
-    """The declared family, if the tensors allow it."""
+    """Returns the declared family if the tensors allow it, and otherwise None."""
     for name in candidates(found.name):
         if declared.name in (name, family_row(name).variant_of):
             evidence = found.evidence if found.possible == (name,) else f"{found.evidence}, and its {place}"

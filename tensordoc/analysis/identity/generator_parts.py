@@ -20,7 +20,7 @@ _SCALES = range(1, 17)
 
 
 class Lineage(NamedTuple):
-    """A well-known model that a part is built like. Other weights may have the same shapes."""
+    """A lineage is a well-known model that a part is built like. Other weights may have the same shapes."""
 
     name: str
     layer: str  # a pattern for the start of a tensor's name
@@ -53,7 +53,7 @@ def _latent_channels(layers: LayerLookup) -> int | None:
 
 
 def _encoder_width(layers: LayerLookup) -> int | None:
-    """What an IP-Adapter's first layer reads."""
+    """Returns the width that an IP-Adapter's first layer reads."""
     return layers.length(r"image_proj\.(?:perceiver_resampler\.)?proj_in\.weight", axis=1) or layers.length(
         r"(?:image_proj|ip_adapter_proj_model)\.proj(?:\.0)?\.weight", axis=1
     )
@@ -81,7 +81,7 @@ def _scale(layers: LayerLookup) -> int | None:
 
 
 _BASE = "a base model"
-# By the last column of purposes.txt.
+# The keys are from the last column of purposes.txt.
 PARTS = {
     "": Part(),
     "control_vector": Part("a control vector"),
@@ -161,7 +161,7 @@ def lineage_of(part: Part, layers: LayerLookup) -> Lineage | None:
 
 
 def traits_of(layers: LayerLookup, class_names: list[str], traits: set[str]) -> set[str]:
-    """Those that take a look at shapes."""
+    """Returns the traits that can be told only by looking at shapes."""
     if not traits.isdisjoint(("tokens", "denoises")):
         return set()
     latent_inputs = [shape for shape in layers.shapes(_LATENT_INPUT) if len(shape) >= 4]

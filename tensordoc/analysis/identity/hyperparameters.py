@@ -57,7 +57,7 @@ class Rope(NamedTuple):
 
 
 class Hyperparameters(NamedTuple):
-    """None is unknown, or does not apply. Where layers differ, a figure is that of most of them."""
+    """A field that is None is unknown, or does not apply. Where layers differ, a figure is that of most of them."""
 
     layers: int | None
     width: int | None
@@ -150,7 +150,7 @@ def _shared_heads(settings: Settings, declared: int | None, heads: int | None) -
 
 
 def _inapplicable(settings: Settings, blocks: Sequence[Block], figures: Mapping[str, Any]) -> Iterator[str]:
-    """The fields that a config may hold for something other than this tower."""
+    """Yields the fields that a config may hold for something other than this tower."""
     section = settings.section
     # Mamba-2 has heads too, but only attention has key-value heads.
     attends = not blocks or any(block.attention for block in blocks) or settings.number("attention.head_count_kv")

@@ -14,7 +14,7 @@ class LayerLookup:
         self.examples = [series.tensors[0].path for series in self._series]  # one name for all blocks
 
     def shapes(self, pattern: str) -> list[tuple[int, ...]]:
-        """Of the tensors whose names begin with this pattern, in the order of their names."""
+        """Returns the shapes of the tensors whose names begin with this pattern, in the order of their names."""
         matches = re.compile(pattern).match
         found = {
             tensor.path: self.checkpoint.torch_shape(tensor)
@@ -25,5 +25,5 @@ class LayerLookup:
         return [found[name] for name in sorted(found, key=natural_key)]
 
     def length(self, pattern: str, axis: int) -> int | None:
-        """Of one axis of the first such tensor that is at least a matrix."""
+        """Returns the length of one axis of the first matching tensor that has two axes or more."""
         return next((shape[axis] for shape in self.shapes(pattern) if len(shape) > 1), None)

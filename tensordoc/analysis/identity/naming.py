@@ -13,7 +13,7 @@ from tensordoc.reading.sources.base import without_shard_number
 
 
 def architecture_title(design: Design, settings: Settings) -> str:
-    """Gemma 3, or Gemma 3-style where only the tensors' names tell."""
+    """The title is "Gemma 3", say, or "Gemma 3-style" where only the tensors' names tell."""
     if design.style:
         return f"{design.style}-style"
     is_whole = settings.model_type == settings.architecture

@@ -58,7 +58,7 @@ def purpose_rows() -> list[PurposeRow]:
 def purpose_of(
     layers: LayerLookup, traits: set[str], figures: Hyperparameters, family: Family | None
 ) -> Purpose | None:
-    """None where neither the config's class, the metadata nor the tensors tell."""
+    """Returns None where neither the config's class, the metadata nor the tensors tell."""
     checkpoint = layers.checkpoint
     class_names = all_model_classes(checkpoint)
     classes = declared_classes(checkpoint)
@@ -98,7 +98,7 @@ def purpose_of(
 
 
 def _marked(names: list[str]) -> str:
-    """So that a plain search finds a name's start or end. Hundreds of patterns would be slow to compile."""
+    """The marks let a plain search find a name's start or end. Hundreds of patterns would be slow to compile."""
     return "\n".join(f"^{name}$" for name in names)
 
 

@@ -55,7 +55,7 @@ def recipe(checkpoint: Checkpoint) -> str | None:
 
 
 def file_label(checkpoint: Checkpoint) -> str | None:
-    """The quantisation in a GGUF file's name. Some, like Q4_K_XL, exist nowhere else."""
+    """Returns the quantisation in a GGUF file's name. Some, like Q4_K_XL, exist nowhere else."""
     labels = _LABEL_IN_FILE_NAME.findall(file_stem(checkpoint).rpartition("/")[2].upper())
     return str(labels[-1]) if labels and checkpoint.traits.has_ggml_types else None
 
@@ -76,7 +76,7 @@ def quantisation_of(checkpoint: Checkpoint, scheme: str | None, types: Sequence[
 
 
 def _is_believable(named: str, declared: str | None, held: set[str]) -> bool:
-    """Whether the label in a file's name agrees with its metadata or, failing that, with its types."""
+    """Tells whether the label in a file's name agrees with its metadata or, failing that, with its types."""
     if not declared:
         return named in held if named in PLAIN_FLOATS else not held <= PLAIN_FLOATS
     if named in RECIPES.values():
@@ -107,7 +107,7 @@ def label_notes(
 
 
 def why_wider(checkpoint: Checkpoint, expected: GgmlType) -> str:
-    """A clause, if the length of its rows kept a noticeable share of the weights from having this type."""
+    """Returns a clause that explains it, if row lengths kept a noticeable share of the weights from this type."""
     weights: Counter[int] = Counter()
     for tensor in checkpoint.tensors if expected.block else ():
         if len(tensor.shape) > 1 and tensor.shape[0] % expected.block:

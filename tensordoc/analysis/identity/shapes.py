@@ -61,7 +61,7 @@ class Shapes:
 
     @cached_property
     def embeddings(self) -> list[Tensor]:
-        """The token embeddings whose rows are tokens. bitsandbytes flattens a matrix to one column."""
+        """Returns the token embeddings whose rows are tokens. bitsandbytes flattens a matrix to one column."""
         tensors = (each.tensors[0] for each in self.outside_blocks("embedding.token") if each.name.part == "weight")
         return [tensor for tensor in tensors if len(tensor.shape) == 2 and min(tensor.shape) > 1]
 
@@ -72,7 +72,7 @@ class Shapes:
         return any(length in series.tensors[0].shape for series in self._series)
 
     def principal(self, category: str) -> Stack | None:
-        """The stack that makes up most of a component, or the decoder where an encoder has the rest."""
+        """Returns the stack that makes up most of a component, or the decoder where an encoder has the rest."""
         whole = self._elements(category)
         notable = [
             stack
@@ -95,7 +95,7 @@ class Shapes:
         return sum(stack.elements for stack in self._all if stack.category == category)
 
     def _language_model(self) -> tuple[Stack, int | None] | None:
-        """The stack that the token embedding feeds, and the rows of that embedding."""
+        """Returns the stack that the token embedding feeds, and the rows of that embedding."""
         unwanted = set(_BESIDE_THE_LANGUAGE_MODEL)
         if any(
             series.name.layer == "embedding.time" or series.group.component.category == "vae"
@@ -134,13 +134,13 @@ def is_packed(tensor: Tensor) -> bool:
 
 
 def _shared_depth(first: str, second: str) -> int:
-    """How many leading modules two names have in common."""
+    """Counts the leading modules that two names have in common."""
     pairs = list(zip(first.split("."), second.split("."), strict=False))
     return next((depth for depth, (ours, theirs) in enumerate(pairs) if ours != theirs), len(pairs))
 
 
 def layers_stored_inputs_first(checkpoint: Checkpoint, structure: Structure) -> tuple[str, ...]:
-    """How their names end."""
+    """Returns the endings of the names of the layers whose matrices have their inputs first."""
     for layers, widening in _INPUTS_FIRST.items():
         for series in structure.series:
             factor = widening.get(series.name.module.rpartition(".")[2])

@@ -37,7 +37,7 @@ class Stack:
 
     @cached_property
     def _examples(self) -> dict[int, Group]:
-        """By variant, the first block that has the same names and shapes, whatever its types."""
+        """Maps each variant to the first block that has the same names and shapes, whatever its types."""
         firsts: dict[object, Group] = {}
         examples = {}
         for group in self.groups:
@@ -54,7 +54,7 @@ class Stack:
         return self._layers[example.variant]
 
     def measured(self, heads: int | None = None, head_size: int | None = None) -> list[Block]:
-        """Its blocks, as their tensors alone show them."""
+        """Returns the stack's blocks as their tensors alone show them."""
         distinct = {group.variant: group for group in self._examples.values()}
         found = {variant: measure(self.layers_in(group), heads, head_size) for variant, group in distinct.items()}
         return [
@@ -62,7 +62,7 @@ class Stack:
         ]
 
     def reconciled(self, declared: Sequence[Block], settings: Settings) -> list[Block]:
-        """The declared blocks, each with what its tensors show, if the file has it."""
+        """Returns the declared blocks, each with what its tensors show, if the file has it."""
         blocks = list(declared)
         for group, block in zip(self.groups, self.measured(), strict=True):
             if block.number < len(blocks):
@@ -72,7 +72,7 @@ class Stack:
 
     @cached_property
     def width(self) -> int | None:
-        """None where blocks differ in it, as stages do."""
+        """Returns None where the blocks differ in width, as stages do."""
         ends = {width_of(self.layers_in(group)) for group in (self.groups[0], self.groups[-1])}
         return None if len(ends) > 1 or self.holds_stages else ends.pop()
 
@@ -87,7 +87,7 @@ class Stack:
 
     @cached_property
     def layers(self) -> int | None:
-        """None where blocks are missing, run more than once, or each hold several layers."""
+        """Returns None where blocks are missing, run more than once, or each hold several layers."""
         numbers = sorted(group.number or 0 for group in self.groups)
         is_whole = not self._checkpoint.partial and numbers == list(range(len(numbers)))
         if not is_whole or self.holds_stages or (self.style and self.style.reuses_blocks):
@@ -96,7 +96,7 @@ class Stack:
 
     @cached_property
     def holds_stages(self) -> bool:
-        """Whether each of its blocks has numbered layers inside."""
+        """Tells whether each block of the stack has numbered layers inside."""
         attention = (each for each in self.series if each.name.area == "attention")
         is_nested = any(re.search(r"(?:layers|blocks)\.\d+\.", each.ending) for each in attention)
         return is_nested or self.groups[0].terms[-1] == "stage"
@@ -106,7 +106,7 @@ class Stack:
         return any(each.name.area == "norm" and each.name.part == "bias" for each in self.series)
 
     def settings(self, heads: int | None, head_size: int | None) -> dict[str, Any]:
-        """By the keys of Settings, the figures on which all its blocks agree."""
+        """Returns the figures on which all the blocks agree, under the keys of Settings."""
         blocks = self.measured(heads, head_size)
         networks = [block.network.width for block in blocks if block.network and self.width]
         attention = _agreed((block.heads, block.kv_heads, block.key_length) for block in blocks if block.key_length)
@@ -129,7 +129,7 @@ def _agreed(values: Iterable[Value]) -> Value | None:
 
 
 def _layer_type(block: Block) -> str:
-    """In a config's words."""
+    """Names the block's kind as a config's layer_types would."""
     if block.recurrent:
         return "hybrid" if block.attention else "recurrent"
     return "attention" if block.attention else "mlp"

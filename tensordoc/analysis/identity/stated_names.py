@@ -5,7 +5,7 @@ import re
 from tensordoc.analysis.identity.quantisation import file_label, read_file_name, recipe
 from tensordoc.reading.checkpoint import Checkpoint
 
-# Metadata that says which model a file holds. Fine-tunes of one base differ in little else.
+# This metadata says which model a file holds. Fine-tunes of one base differ in little else.
 _IDENTITY = (
     *("general.name", "general.basename", "general.finetune", "general.version", "modelspec.title"),
     *("general.base_model.0.repo_url", "general.source.repo_url", "general.source.huggingface.repository"),
@@ -16,7 +16,7 @@ _NO_NAMES = ("", "model", "ggmlmodel", "unsloth", "hf", "none")  # what converte
 
 
 def stated_names(checkpoint: Checkpoint) -> dict[str, str]:
-    """Each name that the model goes by, without case, punctuation, remarks in brackets or a type at its end."""
+    """Returns the model's names without case, punctuation, remarks in brackets or a type at the end."""
     names = {key: checkpoint.text(key) for key in _IDENTITY}
     file_name = read_file_name(checkpoint)
     if file_name.label:

@@ -21,13 +21,13 @@ GENERIC_FILE = (
     r"|consolidated|weights|pytorch_lora_weights)(?:\.\w+)*"
 )
 _GENERIC_VARIANT = r"model_(\w{1,40})"  # model_fp16, model_quantized
-# Folders that hold a part or a version of a model, and so are named with the folder above.
+# These folders hold a part or a version of a model, and so are named with the folder above.
 INNER_FOLDER = (
     r"unet|transformer(?:_\d)?|vae|text_encoder(?:_\d)?|image_encoder|safety_checker|onnx|original"
     r"|checkpoints?(?:[-_]\d+)?|final|best|last|merged|adapter|model"
 )
 _HOLDERS_OF_HOMES = ("home", "homes", "users")
-# Folders that hold anything.
+# These folders may hold anything.
 _SHARED_FOLDERS = {"downloads", "desktop", "documents", "tmp", "temp", "models", "loras", "content", "workspace"}
 
 
@@ -62,7 +62,7 @@ def _from_surroundings(
 
 
 def folders_above(checkpoint: Checkpoint) -> list[str]:
-    """Those that the source names as it was typed, outermost first. Any others are nobody else's business."""
+    """Returns only the folders that the user typed, outermost first, since any others are private."""
     file = checkpoint.files[0]
     if not isinstance(file.source, LocalFile):
         return file.name.split("/")[:-1]
@@ -80,7 +80,7 @@ def _below_home(folders: Sequence[str]) -> list[str]:
 
 
 def _typed_depth(checkpoint: Checkpoint) -> int:
-    """How many of the folders above its first file lie within what was typed. A bare `.` or `..` names one."""
+    """Counts the typed folders that lie above the first file. A bare `.` or `..` names one."""
     name, typed = checkpoint.files[0].name, checkpoint.path.replace(os.sep, "/")
     if not os.path.isdir(typed):
         typed = typed.removesuffix(name) if typed.endswith(name) else os.path.dirname(typed)

@@ -20,7 +20,7 @@ from tensordoc.reading.stored import Array
 
 TowerRole = Literal["main", "encoder", "decoder", "text", "vision", "audio", "other"]
 
-# A role, and what the keys that lead to a tower's config may hold. The first that fits wins.
+# Each row has a role, and what the keys that lead to a tower's config may hold. The first that fits wins.
 _ROLES: tuple[tuple[TowerRole, str], ...] = (
     ("vision", "vision|visual|image|video|backbone"),
     ("audio", "audio|speech|acoustic|codec"),
@@ -122,7 +122,10 @@ def _is_decoder(checkpoint: Checkpoint, settings: Settings, architecture: Archit
 
 
 def _is_tied(checkpoint: Checkpoint, settings: Settings, shapes: Shapes, needs_output: bool) -> bool | None:
-    """Whether the output head uses the token embedding's matrix. Configs say so even where there is no head."""
+    """Tells whether the output head uses the token embedding's matrix.
+
+    Configs say so even where there is no head.
+    """
     output = shapes.output
     if output and output.details.is_trainable is not None and shapes.vocabulary in output.shape:
         # A model in memory shows its ties, whatever its config says.
@@ -145,7 +148,7 @@ def _owner(tensor: Tensor) -> str:
 
 
 def _stack_of(settings: Settings, role: TowerRole, shapes: Shapes) -> Stack | None:
-    """The one stack that has a tower's depth and width."""
+    """Returns the one stack that has a tower's depth and width."""
     layers, width = layer_count(settings), settings.number("embedding_length")
     fitting = [stack for stack in shapes.stacks if stack.layers in (layers, None) and width in (stack.width, None)]
     if role == "main":
@@ -223,5 +226,5 @@ def _measured_towers(checkpoint: Checkpoint, shapes: Shapes) -> list[Tower]:
 
 
 def architecture_of(settings: Settings) -> Architecture | None:
-    """Its row, if llama.cpp has the architecture. Only such rows describe a model's cache and its usual tensors."""
+    """Returns the architecture's row if llama.cpp has it. Only such rows describe a cache and the usual tensors."""
     return settings.row if settings.row.gguf else None

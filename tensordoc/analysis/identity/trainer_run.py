@@ -8,7 +8,7 @@ from tensordoc.reading.checkpoint import Checkpoint
 
 
 def trainer_run(checkpoints: Sequence[Checkpoint]) -> list[Checkpoint]:
-    """In order of steps, with the model that it saved at its end last. Empty unless all are of one run."""
+    """Sorts the checkpoints by step, with the final model last. Returns [] unless all are of one run."""
     if len(checkpoints) < 2 or not any(map(_is_of_a_step, checkpoints)):
         return []
     homes = {os.path.dirname(_folder(each)) if _is_of_a_step(each) else _folder(each) for each in checkpoints}
@@ -20,7 +20,7 @@ def trainer_run(checkpoints: Sequence[Checkpoint]) -> list[Checkpoint]:
 
 
 def _folder(checkpoint: Checkpoint) -> str:
-    """Its path is as typed, and so may be its folder's or its file's."""
+    """A checkpoint's path is as it was typed, and so may name its folder or its file."""
     path = checkpoint.path.rstrip("/\\")
     return os.path.dirname(path) if path.endswith((".json", os.path.basename(checkpoint.files[0].name))) else path
 

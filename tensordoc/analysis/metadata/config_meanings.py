@@ -17,7 +17,7 @@ _BOOKKEEPING = (
     r"tokenizer_config\.json:(?:name_or_path|is_local|local_files_only|backend|(?:tokenizer|special_tokens_map)_file)",
     r"pytorch-lightning_version",
 )
-# Another name for a key, and the name under which it is compared.
+# Each row has another name for a key, and the name under which it is compared.
 _RENAMED = {
     "torch_dtype": "dtype",
     "rope_parameters": "rope_scaling",
@@ -50,7 +50,7 @@ _MOST_NESTED = 8
 
 
 def is_bookkeeping(key: str) -> bool:
-    """Of a key such as config.json:transformers_version."""
+    """The key includes the name of its file, as in config.json:transformers_version."""
     return any(re.fullmatch(pattern, key) for pattern in _BOOKKEEPING)
 
 
@@ -83,13 +83,13 @@ def of_generation(config: Config) -> dict[str, Any]:
 
 
 def generation_in(config: Config) -> dict[str, Any]:
-    """The settings of config.json that transformers generates with where there is no generation_config.json."""
+    """Returns the settings of config.json that transformers generates with if generation_config.json is absent."""
     sections = (as_object(config.get("decoder") or config.get("text_config")), config)
     return {key: own[key] for own in sections for key in _GENERATION_DEFAULTS if own.get(key) is not None}
 
 
 def of_tokenizer(config: Config, added_tokens: Mapping[str, Config]) -> dict[str, Any]:
-    """Without what is compared elsewhere: the chat template, and the `added_tokens` of tokenizer.json by id."""
+    """Leaves out what is compared elsewhere: the chat template, and the `added_tokens` of tokenizer.json by id."""
     settings = _renamed({key: value for key, value in config.items() if value not in ([], {})})
     settings.pop("chat_template", None)
     listed = as_object(settings.pop("added_tokens_decoder", None))

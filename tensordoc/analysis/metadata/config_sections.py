@@ -24,7 +24,7 @@ class TowerSection(NamedTuple):
 
 
 def sections_of(checkpoint: Checkpoint) -> list[TowerSection]:
-    """The main one, which is the language model if there is one, and then the others."""
+    """The main section comes first. It is the language model's, if there is one."""
     found = _in_config(checkpoint) if checkpoint.traits.uses_configs else _in_metadata(checkpoint)
     return found[: _MOST_TOWERS + 1]
 
@@ -37,7 +37,7 @@ def object_at(config: Config, path: tuple[str, ...]) -> Config:
 
 
 def for_half(name: str, half: Half) -> tuple[str, ...]:
-    """num_layers as decoder_num_layers and num_decoder_layers."""
+    """For the decoder, num_layers may be spelled decoder_num_layers or num_decoder_layers."""
     if not half:
         return ()
     return (f"{half}_{name}", name.replace("num_", f"num_{half}_")) if "num_" in name else (f"{half}_{name}",)

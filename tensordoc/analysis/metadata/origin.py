@@ -25,7 +25,7 @@ class Credit(NamedTuple):
 
 
 def credits_of(checkpoints: Iterable[Checkpoint]) -> list[Credit]:
-    """Each once, though only some of the files may state it."""
+    """Each credit is listed once, even if only some of the files state it."""
     found = [credit for checkpoint in checkpoints for credit in _credits(checkpoint) if credit.text]
     linked = {(credit.caption, credit.text) for credit in found if credit.url}
     return [credit for credit in dict.fromkeys(found) if credit.url or (credit.caption, credit.text) not in linked]

@@ -59,7 +59,7 @@ def cut(key: str, value: Any) -> Any:
 
 
 def cut_certain(key: str, value: Any) -> Any:
-    """Only paths in a home folder, for text that is full of slashes of other kinds."""
+    """Cuts only paths in a home folder, which suits text that is full of slashes of other kinds."""
     if not _may_hold_a_path(value) or not any(home in value for home in ("home", "Users", "root")):
         return value
     return _without(_FOLDERS_OF_A_PERSON, value)

@@ -63,7 +63,7 @@ def redact(checkpoint: Checkpoint) -> Redacted:
 
 
 def redact_value(key: str, value: Any) -> Any:
-    """For what is no part of a Checkpoint, such as the items of an array, which stay in the file."""
+    """Redacts a value that is no part of a Checkpoint, such as an array's items, which stay in the file."""
     return _rewrite(key, _rewrite(key, value, _MASKING), _CUTTING)
 
 
@@ -81,7 +81,7 @@ def _mask_aliases(tensors: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
 
 
 def _rewrite_checkpoint(checkpoint: Checkpoint, rules: _Rules) -> tuple[Checkpoint, list[str]]:
-    """Also says in which keys and sidecars something changed."""
+    """Returns the rewritten checkpoint, and the keys and sidecars in which something changed."""
     entries, places = _rewrite_metadata(checkpoint.metadata, rules)
     fields: dict[str, Any] = {"metadata": entries}
     for name, stored in checkpoint._asdict().items():
@@ -103,7 +103,7 @@ def _changed_places(field: str, stored: Any, rewritten: Any) -> list[str]:
 
 
 def _changed_keys(stored: Mapping[str, Any], rewritten: Mapping[str, Any]) -> list[str]:
-    """They are given as rewritten, since a key can itself be the secret."""
+    """The keys are given as rewritten, since a key can itself be the secret."""
     return [key for key, value in rewritten.items() if key not in stored or stored[key] is not value]
 
 
@@ -171,7 +171,7 @@ def _rewrite_members(key: str, stored: Mapping[str, Any], rules: _Rules, depth: 
 
 
 def _is_option(item: Any) -> bool:
-    """In a command line that is stored as a list, the item after it is its value."""
+    """In a command line that is stored as a list, the item after an option is its value."""
     return isinstance(item, str) and item.startswith("--")
 
 
@@ -185,7 +185,7 @@ def _is_the_models_own_text(key: str, value: Any) -> bool:
 
 
 def _is_clean_as_a_whole(value: Any, rewrite: Rewrite) -> bool:
-    """One search, where a vocabulary would need one for each of its many thousand words."""
+    """One search does the job, where a vocabulary would need one for each of its many thousand words."""
     try:
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     except (TypeError, RecursionError):

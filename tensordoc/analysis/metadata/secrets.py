@@ -36,7 +36,7 @@ _BARE = (
 _ARGUMENT = rf"((?i:--[\w-]{{0,30}}{_NAME}) (?!-)|(?:--token[ =]|Bearer )(?=\S{{16}})){_NOT_A_PLACEHOLDER}[^\s\"']+"
 _WORDS = ("key", "pass", "secret", "token", "credential", "authoriz", "bearer", "sig=", "signature=")
 _PREFIXES = ("hf_", "sk-", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_", "akia", "xox", "wandb_")
-# A pattern, whose one group leads up to the secret and stays, and two sorts of text that every match holds.
+# Each has a pattern, whose group leads up to the secret and stays, and two sorts of text that every match holds.
 # Most metadata lacks them, and is spared compiling and running the pattern.
 _Rule = tuple[str, tuple[str, ...], tuple[str, ...]]
 _BY_SHAPE = (
@@ -64,18 +64,18 @@ def _holds(text: str, pieces: tuple[str, ...]) -> bool:
 
 
 def is_data_uri(text: str) -> bool:
-    """An embedded file, such as a thumbnail. Its base64 can look like anything by chance."""
+    """A data URI embeds a file, such as a thumbnail. Its base64 can look like anything by chance."""
     return text.startswith("data:") and bool(re.fullmatch(_DATA_URI, text))
 
 
 def names_a_secret(key: str) -> bool:
-    """Whether it or any of its parents does: `secrets.db` and `cfg/wandb/key` both do."""
+    """A key names a secret if it or any of its parents does, as in `secrets.db` and `cfg/wandb/key`."""
     key = key.lower()
     return _holds(key, _WORDS) and bool(re.search(rf"{_NAME}(?:$|[./]|__)", re.sub(_REPEAT, "", key)))
 
 
 def parent_prefix(key: str) -> str:
-    """What goes before the name of each of its members, so that they are judged with it."""
+    """The prefix goes before the name of each of the key's members, so that they are judged with the key."""
     return UNDER_A_SECRET if names_a_secret(key) else f"{key[-_LONGEST_PARENT:]}."
 
 
@@ -92,7 +92,7 @@ def mask(key: str, value: Any) -> Any:
 
 
 def mask_certain(key: str, value: Any) -> Any:
-    """Only what cannot be anything else, for text in which "password" is just a word."""
+    """Masks only what must be a secret, which suits text in which "password" is just a word."""
     return _mask_in_text(value, _CERTAIN) if isinstance(value, str) else value
 
 

@@ -34,7 +34,7 @@ class _Written(NamedTuple):
 
 
 class Settings:
-    """Of one tower: the main one, unless a section is given. Keys are those of `spellings.SETTINGS`."""
+    """These describe one tower: the main one, unless a section is given. Keys are those of `spellings.SETTINGS`."""
 
     def __init__(
         self, checkpoint: Checkpoint, section: TowerSection | None = None, measured: Mapping[str, Any] | None = None
@@ -80,11 +80,11 @@ class Settings:
             self._values["context_length"] = min(longest, self.get("context_length") or longest)
 
     def towers(self) -> list["Settings"]:
-        """Those of the model's other towers."""
+        """Returns the settings of the model's other towers."""
         return [Settings(self._checkpoint, section) for section in self._others]
 
     def of_layer(self, number: int) -> "Settings | None":
-        """What a config sets for one layer alone."""
+        """Returns what a config sets for one layer alone."""
         layers = object_at(self._own, ("per_layer_config",))
         key = next((key for key in layers if key.lstrip("0") == str(number).lstrip("0")), None)
         if key is None:
@@ -92,7 +92,7 @@ class Settings:
         return Settings(self._checkpoint, TowerSection((*self.section.path, "per_layer_config", key)))
 
     def completed(self, measured: Mapping[str, Any]) -> "Settings":
-        """These settings, with those values from the tensors' shapes that the file does not declare."""
+        """Returns these settings, with values from the tensors' shapes where the file declares none."""
         added = self._undeclared(measured)
         if not added:
             return self
@@ -107,29 +107,29 @@ class Settings:
         return added
 
     def get(self, key: str) -> Any:
-        """None where it is absent or cannot be used."""
+        """Returns None where the setting is absent or cannot be used."""
         return self._values.get(key)
 
     def numbers(self, key: str) -> list[int]:
-        """One number, or one for each layer."""
+        """Returns one number for all layers, or one for each layer."""
         value = self._values.get(key, [])
         return [item for item in (value if isinstance(value, list) else [value]) if type(item) is int]
 
     def number(self, key: str) -> int | None:
-        """Where layers differ, that of most layers that have one."""
+        """Where layers differ, this returns their commonest number other than 0."""
         numbers = self.numbers(key)
         if len(numbers) > 1 and any(numbers):
             return Counter(filter(None, numbers)).most_common(1)[0][0]
         return numbers[0] if numbers else None
 
     def declared(self, key: str) -> int | None:
-        """A number that the file itself gives, and that is the same for all its layers."""
+        """Returns a number that the file itself gives, and that is the same for all its layers."""
         values = set(self.numbers(key))
         return values.pop() if len(values) == 1 and key not in self.from_shapes else None
 
     @property
     def declares_tie(self) -> bool | None:
-        """None where the config is silent, or where it and its language model's section disagree."""
+        """Returns None where the config is silent, or where it and its language model's section disagree."""
         whole = self._checkpoint.config
         flags = (whole.get("tie_word_embeddings"), self.get("tied_embeddings"))
         declared = {flag for flag in flags if type(flag) is bool}

@@ -10,7 +10,7 @@ from tensordoc.reading.formats.gguf_values import read_item
 from tensordoc.reading.stored import Array
 
 _MOST_IDS = 32
-# Its name, GGUF's word for it, and a config's.
+# Each row has a token's name, GGUF's word for it, and a config's word.
 _SPECIAL_TOKENS = (
     ("Beginning of text", "bos", "bos"),
     ("End of text", "eos", "eos"),

@@ -44,7 +44,7 @@ def statements_of(checkpoint: Checkpoint) -> Statements:
 
 
 def declared_base(checkpoint: Checkpoint) -> str:
-    """The model that a PEFT adapter says it was trained on."""
+    """Returns the model that a PEFT adapter says it was trained on."""
     base = checkpoint.adapter_config.get("base_model_name_or_path")
     return base.strip() if isinstance(base, str) else ""
 
@@ -68,7 +68,7 @@ def was_made_with_importance_matrix(values: Mapping[str, Any]) -> bool:
 
 
 def calibration(values: Mapping[str, Any]) -> Calibration:
-    """From the metadata of the matrix itself, or of a quant that was made with one."""
+    """Reads the metadata of the importance matrix itself, or of a quant that was made with one."""
 
     def count(*keys: str) -> int | None:
         return next((values[key] for key in keys if type(values.get(key)) is int and values[key] > 0), None)

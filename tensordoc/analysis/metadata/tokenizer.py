@@ -76,13 +76,16 @@ def _by_id(tokens: list[tuple[Any, Any]]) -> dict[int, str]:
 
 
 def declared_stop_ids(checkpoint: Checkpoint) -> list[int]:
-    """Those of generation_config.json, or else those of config.json."""
+    """Returns the stop ids of generation_config.json, or else those of config.json."""
     configs = (checkpoint.generation_config, checkpoint.config, as_object(checkpoint.config.get("text_config")))
     return next(filter(None, (COUNTS.read(config.get("eos_token_id")) for config in configs)), [])
 
 
 def gguf_token_id(checkpoint: Checkpoint, word: str) -> int | None:
-    """Of a token such as "eos". llama.cpp has a default for one that is absent or past the vocabulary."""
+    """`word` names a token, such as "eos".
+
+    llama.cpp has a default for an id that is absent or past the vocabulary.
+    """
     declared, tokens = checkpoint.values.get(f"{PREFIX}{word}_token_id"), checkpoint.values.get(f"{PREFIX}tokens")
     if type(declared) is int and isinstance(tokens, Array) and 0 <= declared < tokens.length:
         return declared
@@ -90,7 +93,7 @@ def gguf_token_id(checkpoint: Checkpoint, word: str) -> int | None:
 
 
 def llama_cpp_adds(checkpoint: Checkpoint, end: End) -> bool:
-    """Whether it puts the start token before every prompt, or the end token after it."""
+    """Tells whether llama.cpp puts the start token before every prompt, or the end token after it."""
     model, pre_tokenizer = checkpoint.text(f"{PREFIX}model"), checkpoint.text(f"{PREFIX}pre")
     if end == "bos" and model == "gemma4":  # whatever the file says
         return True

@@ -13,7 +13,7 @@ from tensordoc.knowledge.value_types import as_number
 from tensordoc.model import Progress
 from tensordoc.reading.checkpoint import Checkpoint
 
-# Where each fact may be: a metadata key, or after `ot:` a path in OneTrainer's config, or after `peft:` in PEFT's.
+# A fact lies under a metadata key, or at a path in OneTrainer's config (`ot:`) or in PEFT's (`peft:`).
 _TRAINING = {
     "base_checkpoint": ("ss_sd_model_name", "ot:base_model_name", "peft:base_model_name_or_path", "peft:model"),
     "steps": ("ss_steps", "ss_max_train_steps", "peft:iters"),
@@ -150,7 +150,7 @@ def _look_up(checkpoint: Checkpoint, table: Mapping[str, tuple[str, ...]]) -> di
 
 
 def _of_datasets(datasets: list[dict[str, Any]], keys: tuple[str, ...]) -> str:
-    """Each different value once: `512 x 512 and 1024 x 1024`."""
+    """Lists each different value once, as in `512 x 512 and 1024 x 1024`."""
     texts = []
     for dataset in datasets:
         value = next((dataset[key] for key in keys if key in dataset), None)
@@ -234,6 +234,6 @@ def _tags(documents: list[Any]) -> Counter[str]:
 
 
 def saved_at(progress: Progress) -> str:
-    """step 500, with a loss of 1.25"""
+    """Returns a phrase such as "step 500, with a loss of 1.25"."""
     loss = "" if progress.loss is None else f", with a loss of {wording.number(progress.loss, 4)}"
     return f"step {progress.step:,}{loss}"

@@ -17,8 +17,6 @@ _DESIGNS = {
 
 
 _SQUEEZE = r"(?:^|\.)(?:se|se_module|squeeze\w*|\d\.attention)\."
-
-
 _CHAINED = r"conv_?\d(?:\.conv)?|layer\.\d\.convolution"  # The first two designs need such names.
 
 
@@ -58,7 +56,7 @@ def _own_norms(layer: Layer, order: list[Layer], norms: list[Layer]) -> list[Lay
 
 
 def _in_order(weights: list[Layer]) -> list[Layer]:
-    """By their numbers, or else by how the channels of a depthwise convolution fit. Empty where neither tells."""
+    """Orders layers by their numbers, or else by how their channels fit. Returns [] where neither tells."""
     if all(re.fullmatch(_CHAINED, layer.module) for layer in weights):
         orders = [weights]
     else:

@@ -11,7 +11,7 @@ from tensordoc.knowledge.places import BODIES, FINAL_NORMS, INPUT_NORMS, PLACE_N
 
 Placed = dict[Place, list[Submodule]]
 
-# Modules that only hold a network's other parts. So does any of no known name that has most of the weights.
+# These modules only hold a network's other parts. So does any of no known name that has most of the weights.
 _WRAPPERS = (
     r"model|transformer|encoder|decoder|enc|dec|embeddings?|backbone|body|features|trunk|prenet|wrapped_\w+"
     r"|(?:language|text|vision|timm)_model"
@@ -170,7 +170,7 @@ def settle_by_blocks(placed: Placed, blocks: Sequence[OpenBlock], convention: Wi
 def _norms_at_the_ends(
     placed: Placed, blocks: Sequence[OpenBlock], convention: WiringRule
 ) -> tuple[list[Submodule], list[Submodule]]:
-    """Those before the blocks, and those after them."""
+    """Returns the norms that stand before the blocks, and those that stand after them."""
     steps = [step for block in blocks for step in block.wiring.steps]
     is_pre_norm, is_post_norm = any(step.before for step in steps), any(step.after_sum for step in steps)
     first = placed[Place.INPUT_NORM]
@@ -188,7 +188,7 @@ def _norms_at_the_ends(
 
 
 def _may_follow(norm: Submodule, last: OpenBlock) -> bool:
-    """It has the block's width, or a multiple of it where several vectors are joined."""
+    """A layer may follow if it has the block's width, or a multiple of it where several vectors are joined."""
     shape = norm.layers[0].shape
     return not (shape and last.block.width) or shape[0] % last.block.width == 0
 
@@ -229,7 +229,7 @@ def _place_of_norm(module: Submodule) -> Place:
 
 
 def spread(modules: Sequence[Submodule]) -> list[Submodule]:
-    """Without the wrappers around a model's towers or halves."""
+    """Replaces the wrappers around a model's towers or halves with their parts."""
     if named(modules, names.ENCODER) and named(modules, names.DECODER):
         return list(modules)
     found, wrappers = [], wrappers_among(modules)

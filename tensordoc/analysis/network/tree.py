@@ -26,7 +26,7 @@ class OpenBlock(NamedTuple):
 
 
 class Submodule:
-    """A module, with all the layers at and below it."""
+    """A submodule holds all the layers at and below one module."""
 
     def __init__(
         self, name: str, members: list[tuple[list[str], Layer]], parent: "Submodule | None" = None
@@ -45,13 +45,13 @@ class Submodule:
 
     @cached_property
     def parts(self) -> list["Submodule"]:
-        """Its children, and before them any weights of its own, as one more module of the same name."""
+        """Returns the module's children. Any weights of its own come first, as one more module of the same name."""
         own = [(path, layer) for path, layer in self._members if not path]
         return [Submodule(self.name, own, self), *self.children] if own else self.children
 
     @property
     def inner_layers(self) -> list[Layer]:
-        """Named as within this module."""
+        """Returns the layers with their names relative to this module."""
         return [layer._replace(module=".".join(path)) for path, layer in self._members]
 
     @cached_property
@@ -60,7 +60,7 @@ class Submodule:
 
     @property
     def number(self) -> int | None:
-        """That at the end of its name: 3 for layer3, and for 3."""
+        """Returns the number at the end of the module's name: both `layer3` and `3` give 3."""
         found = re.search(r"([0-9]{1,9})[a-z]?$", self.name)
         return int(found[1]) if found else None
 
@@ -70,7 +70,7 @@ class Submodule:
 
     @property
     def is_list(self) -> bool:
-        """Whether it holds only numbered modules."""
+        """A module is a list if it holds only numbered modules."""
         return bool(self.children) and all(child.is_named("[0-9]{1,9}") for child in self.children)
 
     @cached_property
@@ -131,7 +131,7 @@ def inner_blocks(stage: Submodule) -> list[Submodule]:
 
 
 def stack_of(analysis: Analysis, module: Submodule) -> Stack | None:
-    """The stack whose blocks are exactly this module's children, if there is one."""
+    """Returns the stack whose blocks are exactly this module's children, if there is one."""
     stack = analysis.shapes.by_id[module.layers[0].group.stack_id]
     is_whole = module.is_list and len(module.children) == len(stack.groups)
     return stack if is_whole and stack.path.rpartition(".")[2] == module.name else None

@@ -62,7 +62,7 @@ def _routed_in(group: Group) -> Iterator[Tensor]:
 
 
 def _draft_tensors(structure: Structure, settings: Settings) -> Iterator[tuple[Tensor, Name]]:
-    """Those that predict further tokens. They are a module apart, or blocks that follow the model's own."""
+    """Yields the tensors that predict further tokens. They are a module apart, or blocks after the model's own."""
     apart = [
         series
         for series in structure.series

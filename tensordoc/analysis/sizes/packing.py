@@ -63,7 +63,7 @@ def unpack(checkpoint: Checkpoint, structure: Structure, tiny_values: TinyValues
 def _apply_rules(
     checkpoint: Checkpoint, structure: Structure, settings: Mapping[str, Any], tiny_values: TinyValues
 ) -> tuple[dict[Tensor, Unpacked], set[int]]:
-    """What each packed weight holds, and the ids of the scales and other tensors that are no parameters."""
+    """Returns what each packed weight holds, and the ids of the scales and other tensors that are no parameters."""
     outcomes: dict[Tensor, Unpacked] = {}
     scales: set[int] = set()
     may_be_packed = settings or not _SIGNS_OF_PACKING.isdisjoint(structure.parts)
@@ -103,7 +103,7 @@ def _stacked_fp8_experts(checkpoint: Checkpoint, structure: Structure) -> dict[T
 
 
 def _declared(checkpoint: Checkpoint) -> dict[Tensor, Unpacked]:
-    """The tensors that the file itself says are quantised."""
+    """Describes the tensors that the file itself says are quantised."""
     outcomes = {}
     for tensor in checkpoint.tensors:
         if scheme := tensor.details.scheme:
@@ -134,7 +134,7 @@ def _checked(unpacked: Unpacked, weight: Tensor) -> Unpacked:
 
 
 def _scheme(outcomes: Mapping[Tensor, Unpacked], settings: Mapping[str, Any]) -> str | None:
-    """The schemes in use, the one with the most bytes first."""
+    """Names the schemes in use, starting with the one that has the most bytes."""
     sizes: Counter[str] = Counter()
     for weight, unpacked in outcomes.items():
         sizes[unpacked.scheme] += weight.bytes

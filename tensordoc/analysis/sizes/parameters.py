@@ -10,7 +10,7 @@ from tensordoc.knowledge.buffers import ADAPTER_SETTINGS, COPY, ONLY_FOR_TRAININ
 from tensordoc.model import Finding, Tensor
 
 _ADAPTER_SETTINGS = ("alpha", "dim", "on_input")
-# By the words with which the note describes such tensors. All the others are buffers.
+# The keys are the words with which the note describes such tensors. All the others are buffers.
 _USES: dict[str, Use] = {
     COPY: "copy",
     ONLY_FOR_TRAINING["ema"]: "copy",
@@ -20,7 +20,7 @@ _NEGLIGIBLE_SHARE = 0.01
 
 
 def leave_out_buffers(packing: Packing, structure: Structure, is_adapter: bool) -> Packing:
-    """The same count with no parameters for any buffer, and one note on what they are."""
+    """Takes the buffers out of the count of parameters, and adds one note on what they are."""
     parameters = dict(packing.parameters)
     elements: Counter[str] = Counter()
     uses: dict[int, Use] = {}
@@ -64,7 +64,7 @@ def _buffers(structure: Structure, is_adapter: bool) -> Iterator[tuple[str, list
 
 
 def _training_notes(structure: Structure) -> list[Finding]:
-    """How much smaller the model would be without what only training needs."""
+    """Says how much smaller the model would be without what only training needs."""
     if not any(group.component.category in ONLY_FOR_TRAINING for group in structure.groups):
         return []
     sizes: Counter[str] = Counter()

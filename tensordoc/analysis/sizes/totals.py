@@ -26,7 +26,7 @@ class Amount(NamedTuple):
 
 
 class Cell(NamedTuple):
-    """The tensors of one component, area and type. Every total is a sum of these."""
+    """A cell counts the tensors of one component, area and type. Every total is a sum of these."""
 
     component: str  # its title
     category: str  # of its component
@@ -108,7 +108,7 @@ def _amount(batch: Sequence[Tensor], packing: Packing, is_known: bool) -> Amount
 
 
 def shares(cells: Sequence[Cell], by: str) -> list[Share]:
-    """By "component", "role" or "type", largest first."""
+    """Divides the whole by "component", "role" or "type", with the largest share first."""
     whole = add(cell.amount for cell in cells)
     amounts: dict[str, list[Amount]] = defaultdict(list)
     for cell in cells:
@@ -129,7 +129,7 @@ def shares(cells: Sequence[Cell], by: str) -> list[Share]:
 
 
 def model_bytes(cells: Sequence[Cell]) -> int:
-    """Without what only training needs."""
+    """The size leaves out what only training needs."""
     return sum(cell.amount.bytes for cell in cells if cell.category not in ONLY_FOR_TRAINING)
 
 

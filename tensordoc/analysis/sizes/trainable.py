@@ -24,7 +24,7 @@ class Trainable(NamedTuple):
 
 
 def count_trainable(structure: Structure, packing: Packing) -> Trainable | None:
-    """None where it is not known."""
+    """Returns None where it is not known how many parameters are trainable."""
     is_declared = any(tensor.details.is_trainable is not None for tensor in structure.detailed)
     if not is_declared or None in packing.parameters.values():
         return None

@@ -21,7 +21,7 @@ class Component(NamedTuple):
 
     @property
     def is_in_flow(self) -> bool:
-        """Whether data passes through it when the model runs."""
+        """Tells whether data passes through the component when the model runs."""
         return self.category not in _OUTSIDE_THE_FLOW
 
     @property
@@ -32,12 +32,12 @@ class Component(NamedTuple):
 MAIN = Component(id="base", terms=("main", "model"), category="main")
 # How the readers' aliases begin for what is no layer's, and its category.
 _OF_NO_LAYER = {"optimizer_state": "optimizer", "training_state": "optimizer", "graph_constants": "constants"}
-# Prefixes that say only that this is the model itself.
+# These prefixes say only that this is the model itself.
 _HOLDERS = (
     r"(?:(?:base_model|model|diffusion_model|language_model|unet|transformer)\."
     r"|(?:lora|oft|lycoris)_(?:unet_|transformer_(?!blocks))|lycoris_)*"
 )
-# A category, its terms, and a pattern that is matched after any holder.
+# Each row has a category, its terms, and a pattern that is matched after any holder.
 # A captured number or name tells one text encoder from another.
 _COMPONENTS = (
     ("ema", "ema copy", r"model_ema\.|ema\.|ema_model\."),
@@ -81,7 +81,7 @@ def _patterns() -> list[tuple[str, Terms, re.Pattern[str]]]:
 
 
 def component_of(name: str) -> tuple[Component, int]:
-    """A name's component, and how many of its characters said so."""
+    """Returns a name's component, and how many of its characters said so."""
     if name.startswith(_PLAINLY_MAIN):
         return MAIN, 0
     opening, dot, _ = name.partition(".")
@@ -108,6 +108,6 @@ def has_tower_letter(name: str) -> bool:
 
 
 def category_of_part(name: str) -> str:
-    """For a component that only this model's own stacks reveal."""
+    """Finds the category of a component that only this model's own stacks reveal."""
     words = words_in([name])
     return next((category for category, signs in _SIGNS.items() if words.intersection(signs.split())), "part")

@@ -17,7 +17,7 @@ def english(terms: Iterable[str], remark: str = "") -> str:
 
 
 def in_sentence_case(terms: Iterable[str]) -> str:
-    """Pooled text embedding, and VAE encoder."""
+    """Only the first word and abbreviations keep capitals, as in "Pooled text embedding" and "VAE encoder"."""
     first, *others = english(terms).replace('"', "").split(" ")
     words = [
         "-".join(part.lower() if part[1:].islower() else part for part in word.split("-"))
@@ -28,7 +28,7 @@ def in_sentence_case(terms: Iterable[str]) -> str:
 
 
 def mid_sentence(terms: Iterable[str]) -> str:
-    """pooled text embedding, and VAE encoder"""
+    """Only abbreviations keep their capitals, as in "pooled text embedding" and "VAE encoder"."""
     return uncapitalised(in_sentence_case(terms))
 
 
@@ -39,7 +39,7 @@ def uncapitalised(text: str) -> str:
 
 @lru_cache(maxsize=4096)  # Every block has the same layers.
 def _joined(terms: tuple[str, ...], remark: str) -> str:
-    """Without the stutter where one term's words end as the next one's begin."""
+    """Words are not repeated where one term ends as the next one begins."""
     text = ""
     for phrase in filter(None, (*map(_wording, terms), remark)):
         if phrase[0].isdigit():

@@ -15,7 +15,7 @@ from tensordoc.analysis.structure.vocabulary import Terms
 
 
 class Rank(IntEnum):
-    """Of a component."""
+    """A rank is a component's place in the flow of data."""
 
     TOWER = auto()
     BRIDGE = auto()
@@ -28,7 +28,7 @@ class Rank(IntEnum):
 
 
 class Phase(IntEnum):
-    """Within a component."""
+    """A phase is a part of the flow of data within one component."""
 
     FEATURES = auto()
     DOWN = auto()
@@ -39,7 +39,7 @@ class Phase(IntEnum):
 
 
 class FlowStep(NamedTuple):
-    """A place within a component."""
+    """A step is a place within a component."""
 
     half: int  # -1 in an encoder, 1 in a decoder
     phase: Phase
@@ -57,7 +57,7 @@ _BY_CATEGORY = {
     "audio_vae": Rank.VAE,
     "vocoder": Rank.VOCODER,
 }
-# For the components that only a model's own stacks reveal, by their last term.
+# The components that only a model's own stacks reveal are ranked by their last term.
 _BY_TERM = {
     "backbone": Rank.TOWER,
     "extractor": Rank.TOWER,
@@ -102,7 +102,7 @@ def rank_of(component: Component) -> Rank | None:
 
 
 def step_of_stack(terms: Terms) -> FlowStep | None:
-    """From the terms that follow its component's."""
+    """`terms` are those of the stack that follow its component's own."""
     phases = [_STACK_PHASES[term] for term in terms if term in _STACK_PHASES]
     if phases and phases[-1] >= Phase.PROJECTOR and "position" not in terms:
         return FlowStep(half=1, phase=phases[-1])
@@ -117,7 +117,7 @@ def step_of_stack(terms: Terms) -> FlowStep | None:
 
 
 def is_bare(stack: Sequence[Group]) -> bool:
-    """Whether it is only numbered linear layers, as a head often is, and no blocks."""
+    """A bare stack has only numbered linear layers, as a head often does, and no blocks."""
     return all(
         not name.module and len(tensor.shape) <= 2 and name.part in ("weight", "bias")
         for group in stack
@@ -126,7 +126,7 @@ def is_bare(stack: Sequence[Group]) -> bool:
 
 
 def is_stage(stack: Sequence[Group]) -> bool:
-    """Whether it is one of a network's numbered stages, as ResNet's layer1 is."""
+    """Tells whether the stack is one of a network's numbered stages, as ResNet's layer1 is."""
     return any(noun == "stage" and number.isdigit() for noun, number in pairwise(stack[0].terms))
 
 

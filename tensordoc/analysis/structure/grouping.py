@@ -121,7 +121,9 @@ def _is_base(group: Group) -> bool:
 
 
 class _Placer:
-    """Adds to the known components those that this model's own stacks reveal, such as an encoder and a decoder."""
+    """This adds to the known components those that this model's own stacks reveal, such as an encoder and a
+    decoder.
+    """
 
     def __init__(self, stack_paths: Iterable[str]) -> None:
         placed = [(*component_of(f"{path}."), path) for path in stack_paths]
@@ -193,7 +195,7 @@ def _stack_groups(
 
 
 def _contents(block: FoundBlock) -> tuple[list[str], list[object]]:
-    """The ends of its names, and how its tensors are stored. Later passes look at one of the blocks that agree."""
+    """Returns the ends of a block's names and how its tensors are stored. Blocks that agree are read only once."""
     cut = len(block.prefix)
     return [tensor.name[cut:] for tensor in block.tensors], list(map(_storage, block.tensors))
 
@@ -201,7 +203,7 @@ def _contents(block: FoundBlock) -> tuple[list[str], list[object]]:
 def _stack_terms(
     name: str, blocks: list[FoundBlock], component: Component, context: set[str], literally: bool
 ) -> Terms:
-    """What a stack's blocks are called. Its name is what follows the component's."""
+    """Returns what a stack's blocks are called. The stack's name is what follows the component's."""
     block = blocks[0]
     holds_blocks = any(
         tensor.name.startswith(".blocks.", len(block.prefix)) for tensor in block.tensors[:_FIRST_FEW]

@@ -37,12 +37,12 @@ class Group(NamedTuple):
 
     @property
     def noun(self) -> str:
-        """Its title without its number."""
+        """Returns the group's title without its number."""
         return self.title if self.number is None else english(self.terms)
 
     @property
     def own_terms(self) -> Terms:
-        """Those that its component does not account for."""
+        """Returns the group's terms that its component does not account for."""
         return tuple(term for term in self.terms if term not in self.component.terms)
 
     def members(self) -> Iterator[tuple[Tensor, Name]]:
@@ -53,7 +53,10 @@ class Group(NamedTuple):
 
 
 class Series(NamedTuple):
-    """The tensors of one stack whose names end alike. Passes that loop over these are quick on any model."""
+    """A series is the tensors of one stack whose names end alike.
+
+    Passes that loop over series are quick on any model.
+    """
 
     group: Group  # the first that has one
     ending: str
@@ -96,7 +99,7 @@ class Structure:
 
     @cached_property
     def stacks(self) -> list[list[Group]]:
-        """The groups of each stack. A group that is in none stands alone."""
+        """Returns the groups of each stack. A group that is in none stands alone."""
         stacks: dict[str, list[Group]] = defaultdict(list)
         for group in self.groups:
             stacks[group.stack_id].append(group)
@@ -104,12 +107,12 @@ class Structure:
 
     @cached_property
     def tensors(self) -> list[Tensor]:
-        """In the file's order."""
+        """The tensors come in the file's order."""
         return sorted((tensor for group in self.groups for tensor in group.tensors), key=attrgetter("id"))
 
     @cached_property
     def detailed(self) -> list[Tensor]:
-        """The tensors of which their file says more than a name, a type and a shape."""
+        """Returns the tensors of which their file says more than a name, a type and a shape."""
         groups = self.groups if self._has_details else ()
         return [tensor for group in groups for tensor in group.tensors if tensor.details != NO_DETAILS]
 
@@ -119,7 +122,7 @@ class Structure:
 
     @cached_property
     def modules(self) -> list[Module]:
-        """Every module that has a tensor with a known suffix."""
+        """Returns every module that has a tensor with a known suffix."""
         modules: dict[str, Module] = {}
         for group in self.groups:
             for (tensor, name), ending in zip(group.members(), group.endings, strict=True):
@@ -155,7 +158,7 @@ class Structure:
 
 
 def runs_of(stack: list[Group]) -> list[list[Group]]:
-    """A stack's blocks, with those that have the same names together."""
+    """Groups a stack's blocks, so that those with the same names are together."""
     runs: dict[int, list[Group]] = defaultdict(list)
     for group in stack:
         runs[group.form].append(group)
@@ -163,7 +166,7 @@ def runs_of(stack: list[Group]) -> list[list[Group]]:
 
 
 def module_path(tensor: Tensor, ending: str, name: Name) -> str:
-    """The name of the module that holds a tensor, or "" if none does."""
+    """Returns the name of the module that holds a tensor, or "" if none does."""
     if not name.part:
         return tensor.path.rpartition(".")[0]
     path = tensor.path

@@ -12,7 +12,7 @@ from tensordoc.numbering import fold_names, pattern_of
 _MOST = 12
 _SCALE_SAMPLES = 4
 _BESIDE_WEIGHTS = {"bias", *DATA_PARTS}
-# A title, and what a name must hold.
+# Each row has a title, and what a name must hold.
 _LANDMARKS = (
     (
         "Patch and input projections",

@@ -77,14 +77,17 @@ _NOT_NORMS = {"activation", "sinks", "scale", "scales"}
 
 
 class ModulePlace(NamedTuple):
-    """Where a module is, as far as its own name does not say."""
+    """This says where a module is, as far as its own name does not say."""
 
     noun: str = ""  # the last term of its block's title; "" outside any block
     area: str = ""  # that its stack or component is named for
 
 
 def layer_of(terms: Terms, weight: tuple[int, ...] | None, place: ModulePlace) -> str | None:
-    """None where nothing tells. `weight` is the shape of the module's weight, if that means anything."""
+    """Returns None where nothing tells the layer.
+
+    `weight` is the module's weight's shape, if that means anything.
+    """
     area = _area(terms, weight, place)
     table = _DETAILS.get(area or "", {})
     details = [table[term] for term in terms if term in table]
@@ -146,7 +149,7 @@ def _area_by_hint(terms: Terms, place: ModulePlace, around: str) -> str | None:
 
 
 def area_of(layer: str | None) -> str:
-    """The first half of a layer id."""
+    """The area is the first half of a layer id: attention.query gives attention."""
     return (layer or "").partition(".")[0]
 
 

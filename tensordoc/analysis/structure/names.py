@@ -23,7 +23,7 @@ _NUMBERED = (*_PLACES, "residual_block", "expert")
 
 
 class Name(NamedTuple):
-    """What the end of a tensor's name says, after its block or component."""
+    """This is what the end of a tensor's name says, after its block or component."""
 
     module: str  # mlp.experts.3.up_proj
     part: str  # weight; see suffixes.py
@@ -43,12 +43,12 @@ class Name(NamedTuple):
 
     @property
     def key(self) -> tuple[Terms, str]:
-        """What tells it from the other tensors of its block."""
+        """The key tells this tensor from the others of its block."""
         return self.terms, self.part
 
     @property
     def general_terms(self) -> Terms:
-        """The same whichever inner block or expert the layer is in."""
+        """These terms are the same whichever inner block or expert the layer is in."""
         kept: list[str] = []
         for position, term in enumerate(self.terms):
             before = self.terms[position - 1] if position else ""
@@ -59,14 +59,14 @@ class Name(NamedTuple):
         return tuple(kept)
 
     def label(self, terms: Terms | None = None) -> str:
-        """Feed-Forward Network Expert 3 "Up" (W)"""
+        """Returns the name in English, such as Feed-Forward Network Expert 3 "Up" (W)."""
         return english(self.terms if terms is None else terms, self.remark)
 
 
 def name_all(
     tensors: Mapping[str, Tensor], context: set[str], place: ModulePlace, evidence: Evidence
 ) -> dict[str, Name]:
-    """A Name for each ending of one block, given with a tensor that has it. No two get the same label."""
+    """Names each ending of one block, given with a tensor that has it. No two endings get the same label."""
     # Experts differ only in their number, so one is read for all.
     patterns = {ending: _EXPERT_NUMBER.sub(_ANY_EXPERT, ending, 1) for ending in tensors}
     examples = {patterns[ending]: tensor for ending, tensor in tensors.items()}

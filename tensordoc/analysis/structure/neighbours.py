@@ -11,7 +11,7 @@ WeightShapes = Mapping[str, tuple[int, ...] | None]  # of each module's weight, 
 
 
 class _Holder(NamedTuple):
-    """A kind of module that holds others, told by the terms of what it holds."""
+    """A holder is a kind of module that holds others, told by the terms of what it holds."""
 
     spelling: str  # a name for it that the vocabulary knows
     area: str
@@ -36,7 +36,7 @@ _LEAST_EXPERTS = 2
 
 
 def respell(weights: WeightShapes, vocabulary: Vocabulary, area: str) -> dict[str, str]:
-    """Each module's name, with the holders in it called what they are. `area` is the one that the block lies in."""
+    """Renames the holders in each module's name for what they are. `area` is the one that the block lies in."""
     children: dict[str, set[str]] = defaultdict(set)
     for module in weights:
         segments = module.strip(".").split(".")
@@ -61,7 +61,7 @@ def respell(weights: WeightShapes, vocabulary: Vocabulary, area: str) -> dict[st
 
 
 def _spelling(holder: str, children: set[str], vocabulary: Vocabulary, outer_area: str) -> str | None:
-    """For the last segment of a holder's name. None where that is right as it is."""
+    """Returns a better spelling for the last segment of a holder's name, or None where it is right as it is."""
     held = {term for child in children if not child.isdigit() for term in vocabulary.read(child)}
     found = next((row for row in _HOLDERS if all(held.intersection(terms.split()) for terms in row.holds)), None)
     if found is None:
@@ -74,7 +74,7 @@ def _spelling(holder: str, children: set[str], vocabulary: Vocabulary, outer_are
 
 
 def _stacked_experts(weights: WeightShapes, vocabulary: Vocabulary) -> set[str]:
-    """Matrices with one more dimension, as long as the side of a matrix beside them, which is their router."""
+    """Stacked experts have a third dimension, as long as a side of the matrix beside them that is their router."""
     stacked = set()
     for module, shape in weights.items():
         if shape and len(shape) == 3 and shape[0] >= _LEAST_EXPERTS and min(shape[1:]) > 1:
@@ -100,7 +100,7 @@ def _borrows_attention(weights: WeightShapes) -> bool:
 
 
 def feed_forward_pairs(undecided: WeightShapes, width: int) -> dict[str, Terms]:
-    """Among matrices that no name explains, those that widen the block's vector and narrow it again."""
+    """Finds the matrices that widen the block's vector and narrow it again, among those that no name explains."""
     matrices = {module: shape for module, shape in undecided.items() if shape and len(shape) == 2}
     shapes = set(matrices.values())
     found: dict[str, Terms] = {}

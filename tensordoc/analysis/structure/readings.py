@@ -59,7 +59,7 @@ def read_modules(
 
 
 def _weight_shape(module: str, parts: Mapping[str, Tensor], evidence: Evidence) -> tuple[int, ...] | None:
-    """None where the module has no weight, or its shape does not tell what the module is."""
+    """Returns None where the module has no weight, or its shape does not tell what the module is."""
     weight = next((parts[part] for part in _WEIGHTS if part in parts), None)
     if weight is None or "on_input" in parts:
         return None
@@ -74,7 +74,7 @@ def _weight_shape(module: str, parts: Mapping[str, Tensor], evidence: Evidence) 
 
 
 def _completed(terms: Terms, layer: str | None, weight: tuple[int, ...] | None, place: ModulePlace) -> Terms:
-    """With what the shape told and the name did not: `resample.1` is a convolution."""
+    """Adds what the shape tells and the name does not, such as that `resample.1` is a convolution."""
     if len(weight or ()) == 1 and "normalization" in terms:
         terms = _with_norm_last(terms)
     noun = _NOUNS.get(layer or "")

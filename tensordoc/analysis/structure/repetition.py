@@ -37,7 +37,7 @@ class FoundBlock(NamedTuple):
 
 
 def find_blocks(tensors: Iterable[Tensor], suffixes: Suffixes) -> tuple[list[FoundBlock], list[Tensor]]:
-    """The blocks, and the tensors that are in none."""
+    """Returns the blocks, and the tensors that are in none."""
     blocks: list[FoundBlock] = []
     loose: list[Tensor] = []
     pending = [(tensors, 0, 1)]
@@ -98,7 +98,10 @@ def _is_stack(stem: str, blocks: list[FoundBlock], suffixes: Suffixes) -> bool:
 
 
 def are_stages(blocks: list[FoundBlock]) -> bool:
-    """Whether each holds numbered blocks of its own. The numbered sublayers of a T5 block are not alike."""
+    """Blocks are stages if each holds numbered blocks of its own.
+
+    The numbered sublayers of a T5 block are not alike.
+    """
     repeats = False
     for block in blocks[:_SAMPLE]:
         inner = _inner_blocks(block)
@@ -109,7 +112,7 @@ def are_stages(blocks: list[FoundBlock]) -> bool:
 
 
 def _inner_blocks(block: FoundBlock) -> list[set[str]]:
-    """The modules of each, in order."""
+    """Returns the modules of each inner block, in order."""
     modules: dict[str, set[str]] = defaultdict(set)
     for tensor in block.tensors:
         if found := re.match(_INNER_BLOCK, tensor.name[len(block.prefix) :]):

@@ -43,12 +43,11 @@ _BARE_FACTORS = {
     **spelled_as("up", "LoRA Up (W)", "up", "up.weight"),
 }
 _ADAPTER_SETTINGS = labelled(alpha="Alpha", rescale="Rescale", m="Magnitude")
-
 _OF_PACKINGS = {key: suffix for row in PACKINGS if not row.signs for key, suffix in suffixes_of(row).items()}
 _SUFFIXES = _ORDINARY | STATISTICS | _OF_PACKINGS | ADAPTER_PARTS
 # Models have `down`, `up` and `bias` too. `default` is the adapter's name, which PEFT may leave after a factor's.
 _ADAPTER_SIGNS = {*map(_tail, ADAPTER_PARTS), "default"} - {"down", "up", "bias"}
-# Words that other models use for learned tensors. They are suffixes only where some name ends in one of the signs.
+# Other models use these words for learned tensors. They are suffixes only where some name ends in one of the signs.
 _IN_COMPANY = (
     *((set(row.signs), suffixes_of(row)) for row in PACKINGS if row.signs),
     (_ADAPTER_SIGNS, _ADAPTER_SETTINGS),
@@ -75,7 +74,7 @@ NO_SUFFIX = Suffix("", "")
 
 
 def suffix_table(names: Sequence[str]) -> Suffixes:
-    """The suffixes that hold in a model with these tensors."""
+    """Returns the suffixes that hold in a model with these tensors."""
     # Thousands of names end alike, and no sign is longer than this.
     tails = set(map(_tail, {name[-_LONGEST_SIGN:] for name in names}))
     tails |= {f"_{tail.rpartition('_')[2]}" for tail in tails if tail.startswith("_")}  # torchao's _weight_qdata
@@ -91,12 +90,12 @@ def suffix_table(names: Sequence[str]) -> Suffixes:
 
 
 def has_rank_first(name: str) -> bool:
-    """Whether a tensor is an adapter's matrix of rank x inputs, as lora_A is."""
+    """Tells whether a tensor is an adapter's matrix of rank x inputs, as lora_A is."""
     return _PEFT_ADAPTER_NAME.sub("", name).endswith(_RANK_FIRST)
 
 
 def peft_type_of(part: str) -> str | None:
-    """The PEFT method that a part belongs to, among those that are known by name alone."""
+    """Returns the PEFT method that a part belongs to, among those that are known by name alone."""
     found = re.match(_OTHER_PEFT_PART, part)
     return _PEFT_TYPES.get(found[1], found[1].upper()) if found else None
 
@@ -113,7 +112,7 @@ def _other_peft_suffixes(names: Sequence[str]) -> Suffixes:
 
 
 def _has_bare_factors(names: Sequence[str]) -> bool:
-    """Whether `down` and `up` are a LoRA's, as in XLabs' and Control-LoRA's files, and not layers of a model."""
+    """In XLabs' and Control-LoRA's files, `down` and `up` are a LoRA's factors and not layers of a model."""
     present = set(names)
     if "lora_controlnet" in present:
         return True

@@ -88,7 +88,7 @@ def words_of(name: str) -> list[Word]:
 
 
 class Vocabulary:
-    """The phrases that hold in one context."""
+    """A vocabulary has the phrases that hold in one context."""
 
     def __init__(self, context: set[str]) -> None:
         self._applying = [number for number, section in enumerate(sections()) if section.applies(context)]
@@ -109,7 +109,7 @@ class Vocabulary:
         return self._known[name, scope]
 
     def read_literally(self, name: str) -> Terms:
-        """Word by word, and leaving none out."""
+        """Reads the name word by word, and leaves no word out."""
         meanings = ((self._phrases_under("").get(word.spelling.lower()), word) for word in words_of(name))
         return tuple(term for found, word in meanings for term in (found and found[1]) or _as_term(word.spelling))
 
@@ -153,7 +153,7 @@ def _as_term(word: str) -> Terms:
 
 
 def tidy(terms: Iterable[str]) -> Terms:
-    """Without stutters: `attention.attention.query` enters attention once, and `conv1.conv` is one convolution."""
+    """Drops repeats: `attention.attention.query` enters attention once, and `conv1.conv` is one convolution."""
     kept: list[str] = []
     unnumbered = 0  # where the terms since the last number start
     for term in terms:
@@ -179,5 +179,5 @@ def _adds_nothing(term: str, earlier: list[str]) -> bool:
 
 
 def _is_covered(earlier: str, later: str) -> bool:
-    """Whether the later term says all that the earlier one does."""
+    """Tells whether the later term says all that the earlier one does."""
     return later == earlier or (earlier in ("embedding", "attention") and AREAS.get(later, "").endswith(earlier))

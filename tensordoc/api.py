@@ -33,7 +33,7 @@ __all__ = [
 
 
 class _Module(Protocol):
-    """A torch.nn.Module, which cannot be named without importing torch."""
+    """This stands for a torch.nn.Module, which cannot be named without importing torch."""
 
     def named_parameters(self) -> Any: ...
 
@@ -187,7 +187,7 @@ def list_models(
     redact: bool = True,
     workers: int = 1,
 ) -> "Catalogue":
-    """What `tensordoc list` finds. More than one worker means that many processes."""
+    """Find the models that `tensordoc list` would show. More than one worker means that many processes."""
     from tensordoc.documents.catalogue.catalogue import Catalogue
 
     options = Options(

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 def distinct(labels: Iterable[str], form: str = "{} #{}", reserved: Iterable[str] = ()) -> list[str]:
-    """The same labels, with a number on each one that repeats an earlier one."""
+    """Returns the labels with a number on each one that repeats an earlier one."""
     taken = set(reserved)
     uses: Counter[str] = Counter()
     result = []

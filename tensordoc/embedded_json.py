@@ -19,7 +19,7 @@ def _keeping_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 @lru_cache(maxsize=8)  # Several passes look into the same megabytes of tags. None of them changes the result.
 def parse_embedded(text: str) -> dict[str, Any] | list[Any] | None:
-    """None unless the text is an object or array of reasonable depth."""
+    """Returns None unless the text is a JSON object or array of reasonable depth."""
     if not text[:64].lstrip().startswith(("{", "[")):
         return None
     try:

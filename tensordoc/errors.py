@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 
 class TensordocError(Exception):
-    """Something could not be done. The message is one line with the cause and the remedy."""
+    """This is raised when something cannot be done. The message is one line with the cause and the remedy."""
 
     def __init__(self, cause: object = "", *, path: str = "") -> None:
         super().__init__(f"{path}: {cause}" if path else cause)

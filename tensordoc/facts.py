@@ -33,5 +33,5 @@ def fact(key: str, value: object) -> Fact:
 
 
 def facts(values: Mapping[str, object]) -> list[Fact]:
-    """A Fact for each value that is known."""
+    """Returns a Fact for each value that is known."""
     return [fact(key, value) for key, value in values.items() if value is not None and value != ""]

@@ -9,7 +9,7 @@ TinyValues = dict[int, tuple[Number, ...]]  # by tensor id
 
 
 class Finding(NamedTuple):
-    """A warning or a note. The code is stable; the message may be reworded."""
+    """A finding is a warning or a note. The code is stable; the message may be reworded."""
 
     code: str
     message: str
@@ -23,7 +23,9 @@ class MetadataEntry(NamedTuple):
 
 
 class Details(NamedTuple):
-    """What PyTorch and ONNX files, and models in memory, can say of a tensor, beyond its name, type and shape."""
+    """Details are what PyTorch and ONNX files, and models in memory, can say of a tensor, beyond its name, type and
+    shape.
+    """
 
     alias: str = ""  # the name that it would have in a plain state dict
     strides: tuple[int, ...] = ()  # in elements, of a view that does not lie row by row
@@ -54,19 +56,19 @@ class Tensor(NamedTuple):
 
     @property
     def path(self) -> str:
-        """The name that says where in the model it belongs."""
+        """Returns the name that says where in the model it belongs."""
         return self.details.alias or self.name
 
 
 class Import(NamedTuple):
-    """A class or function that loading a pickle would import."""
+    """An import is a class or function that loading a pickle would import."""
 
     name: str  # torch._utils._rebuild_tensor_v2
     can_run_code: bool
 
 
 class Port(NamedTuple):
-    """An input or output of a graph."""
+    """A port is an input or output of a graph."""
 
     name: str
     type: str
@@ -84,7 +86,7 @@ class Graph(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """How far training had got when a checkpoint was saved."""
+    """This records how far training had got when a checkpoint was saved."""
 
     step: int
     loss: float | None  # the last that was logged

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from tensordoc import wording
 
 _REPEAT = r"(.*(?:experts?|transformer_blocks|(?<![^._])(?:blocks|layers))[._])([0-9]{1,9})(?=[._])"
-
-
 _NUMBER = re.compile(r"(?<![^._])[0-9]{1,9}(?![^._])")
 
 
@@ -16,12 +14,12 @@ def braced(numbers: Sequence[int]) -> str:
 
 
 def pattern_of(name: str) -> str:
-    """The same for names that differ only in their numbers."""
+    """Names that differ only in their numbers have the same pattern."""
     return _NUMBER.sub("\0", name)
 
 
 def fold_names(names: list[str]) -> str:
-    """One name for several that differ only in their numbers: blk.{0-29}.attn_q.weight."""
+    """Returns one name for several that differ only in their numbers: blk.{0-29}.attn_q.weight."""
     columns = iter(zip(*map(_NUMBER.findall, names), strict=False))
 
     def span(match: re.Match[str]) -> str:
@@ -32,5 +30,5 @@ def fold_names(names: list[str]) -> str:
 
 
 def repeat_in(ending: str) -> re.Match[str] | None:
-    """Its groups are the start of the name, and the last number in it that counts experts or inner blocks."""
+    """The match's groups are the start of the name, and its last number that counts experts or inner blocks."""
     return re.match(_REPEAT, ending)

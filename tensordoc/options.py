@@ -9,7 +9,7 @@ from tensordoc.reading.formats.ggml_types import CACHE_TYPES
 
 Detail = Literal["summary", "folded", "full"]
 GroupBy = Literal["block", "module"]
-# Called with the bytes about to be read and whether they are remote; returns what to call with each chunk's bytes.
+# It takes the bytes about to be read and whether they are remote, and returns what to call for each chunk.
 Meter = Callable[[int, bool], Callable[[int], object]]
 
 GITHUB_README_BYTES = 512_000

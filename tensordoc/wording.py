@@ -12,7 +12,7 @@ FITS = {True: "yes", False: "no", None: "unknown"}
 
 
 def size(byte_count: int | None) -> str:
-    """98.87 MiB"""
+    """Writes a number of bytes in binary units, such as 98.87 MiB."""
     import humanize  # A report in JSON rarely needs it.
 
     if byte_count is None:
@@ -21,7 +21,7 @@ def size(byte_count: int | None) -> str:
 
 
 def estimate(byte_count: int | None, is_upper_bound: bool = False, limit: int | None = None) -> str:
-    """A size that is not known exactly: 380 MiB, 18.3 GiB. It is never rounded to the other side of a limit."""
+    """Writes an inexact size, such as 380 MiB or 18.3 GiB. It is never rounded to the other side of a limit."""
     if byte_count is None or byte_count < 2**20:
         return size(byte_count)
     power, unit = next((power, unit) for power, unit in _BINARY_UNITS if byte_count >= 0.97 * 2**power)
@@ -34,7 +34,7 @@ def estimate(byte_count: int | None, is_upper_bound: bool = False, limit: int | 
 
 
 def rounded(count: int) -> str:
-    """gguf-dump's notation, ~20M. It always stands beside the exact count."""
+    """Writes a count as gguf-dump does, such as ~20M. It always stands beside the exact count."""
     for scale, suffix in _SCALES:
         if count > scale:
             return f"~{round(count / scale)}{suffix}"
@@ -42,7 +42,7 @@ def rounded(count: int) -> str:
 
 
 def short(count: int | None) -> str:
-    """Three significant digits: 1.54B."""
+    """Writes a count to three significant digits, such as 1.54B."""
     if count is None:
         return "unknown"
     nearest = float(f"{count:.3g}")
@@ -61,7 +61,7 @@ def short_and_exact(count: int | None) -> str:
 
 
 def percent(share: float) -> str:
-    """Two decimals, but a part is never shown as nothing or as the whole."""
+    """A share gets two decimals, but a part is never shown as nothing or as the whole."""
     if 0 < share < 0.005:
         return "<0.01%"
     if 99.995 <= share < 100:
@@ -99,26 +99,26 @@ def spelled(name: str) -> str:
 
 
 def with_article(noun: str) -> str:
-    """By how it is said: an audio tower, an OFT, a LoRA, an f16 cache, a q8_0 cache."""
+    """The article follows the noun's sound: an audio tower, an OFT, a LoRA, an f16 cache, a q8_0 cache."""
     is_spelled_out = re.match(r"[A-Za-z][A-Z]{0,2}(?:[0-9]|\b)|rsLoRA", noun)
     vowel_sounds = "aefhilmnorsx" if is_spelled_out else "aeiou"
     return f"an {noun}" if noun.lower().startswith(tuple(vowel_sounds)) else f"a {noun}"
 
 
 def some(items: Sequence[str], most: int = 3) -> str:
-    """a, b, c and 7 more"""
+    """Lists the first items and counts the rest, as in "a, b, c and 7 more"."""
     if len(items) > most:
         return f"{', '.join(items[:most])} and {len(items) - most:,} more"
     return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
 def clauses(items: Sequence[str]) -> str:
-    """With a comma before the last, since each may hold an "and" or a qualifier of its own."""
+    """A comma comes before the last clause, since each may hold an "and" or a qualifier of its own."""
     return ", and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
 def runs(numbers: Iterable[int]) -> list[list[int]]:
-    """The first and the last of each run of consecutive numbers."""
+    """Returns the first and the last of each run of consecutive numbers."""
     found: list[list[int]] = []
     for value in sorted(set(numbers)):
         if found and found[-1][1] == value - 1:
@@ -129,12 +129,12 @@ def runs(numbers: Iterable[int]) -> list[list[int]]:
 
 
 def ranges(numbers: Iterable[int], separator: str = ", ") -> str:
-    """0-2, 5, 8-9"""
+    """Writes consecutive numbers as ranges, as in "0-2, 5, 8-9"."""
     return separator.join(str(first) if first == last else f"{first}-{last}" for first, last in runs(numbers))
 
 
 def fits(whole: bool | None, cpu_moe_layers: int | None) -> str:
-    """For a table's cell."""
+    """Says whether a model fits, briefly enough for a table's cell."""
     return f"--n-cpu-moe {cpu_moe_layers}" if cpu_moe_layers else FITS[whole]
 
 
@@ -143,12 +143,12 @@ def shorten(text: str, most: int) -> str:
 
 
 def natural_key(text: str) -> list[str | int]:
-    """Sorts blk.2 before blk.10."""
+    """This key sorts blk.2 before blk.10."""
     return [int(part) if position % 2 else part for position, part in enumerate(re.split(r"([0-9]{1,18})", text))]
 
 
 def scalar_text(value: Any, type_name: str) -> str:
-    """For an F32, the shortest text that reads back the same: 1e-05, not 9.999999747378752e-06."""
+    """An F32 gets the shortest text that reads back the same: 1e-05, not 9.999999747378752e-06."""
     if type_name != "FLOAT32" or not abs(value) < 1e38:
         return str(value)
     spellings = (float(f"{value:.{digits}g}") for digits in range(6, 10))

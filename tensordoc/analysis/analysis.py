@@ -71,6 +71,9 @@ class _Evidence(NamedTuple):
 class Analysis(_Evidence):
     """Each question about a model has its one answer here. The other rooms only read it."""
 
+    # Two files with equal contents are still two models, so an analysis equals only itself.
+    __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__
+
     @property
     def task(self) -> str | None:
         """Returns the Hub's name for what the model does."""

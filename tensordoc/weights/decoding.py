@@ -25,7 +25,7 @@ _MOST_GATHERED_BYTES, _MOST_REPEATED_BYTES = 2 * 2**30, 16 * 2**20
 
 
 def obstacle(checkpoint: Checkpoint, tensor: Tensor, packing: Packing) -> str | None:
-    """Why a tensor cannot be decoded, if it cannot."""
+    """Returns why the tensor cannot be decoded, or None if it can."""
     if tensor.details.obstacle:
         return tensor.details.obstacle
     if packing.parameters.get(tensor.id, 0) != 0 or tensor.details.packed_shape:
@@ -53,7 +53,7 @@ def is_too_large_to_gather(tensor: Tensor) -> bool:
 
 
 def _block(type_name: str) -> tuple[int, int]:
-    """The fewest elements that fill whole bytes, and how many bytes."""
+    """Returns the fewest elements that fill whole bytes, and the number of those bytes."""
     if type_name in PLAIN_TYPES:
         bits = PLAIN_TYPES[type_name].bits
         return (8 // bits, 1) if bits < 8 else (1, bits // 8)
@@ -68,13 +68,16 @@ def _has_decoder(checkpoint: Checkpoint, type_name: str) -> bool:
 
 
 def decode(reader: TensorReader, tensor: Tensor, start: int, count: int) -> Numbers:
-    """A run of elements as float64. It must begin and end on the edges of blocks."""
+    """Returns a run of elements as float64. It must begin and end on the edges of blocks."""
     with np.errstate(all="ignore"):
         return decode_narrow(reader, tensor, start, count).astype(np.float64) if count else np.empty(0)
 
 
 def decode_narrow(reader: TensorReader, tensor: Tensor, start: int, count: int) -> Numbers:
-    """Like `decode`, but as float32 where that is exact. This thread's next call overwrites the result."""
+    """Works like `decode`, but returns float32 where that is exact.
+
+    This thread's next call overwrites the result.
+    """
     block, block_bytes = _block(tensor.type)
     data, out = reader.buffers.of_size(count // block * block_bytes, count)
     reader.read_into(tensor, start // block * block_bytes, data.data)

@@ -17,7 +17,7 @@ _SAMPLE = 1024  # values of a chunk
 
 
 class Sums(NamedTuple):
-    """Of squares and products, over the places where both values are finite."""
+    """These are sums of squares and products, over the places where both values are finite."""
 
     before: float
     after: float
@@ -25,7 +25,7 @@ class Sums(NamedTuple):
     change: float
     weighted_before: float = 0.0
     weighted_change: float = 0.0
-    # Places where one side has such a value, and the other does not have the same.
+    # These count the places where one side has such a value, and the other does not have the same.
     nans_before: int = 0
     nans_after: int = 0
     infinities_before: int = 0
@@ -39,7 +39,7 @@ class Sums(NamedTuple):
 
 
 def have_same_bytes(readers: Sequence[TensorReader], tensors: Sequence[Tensor], is_remote: bool) -> bool:
-    """For tensors of one size. It stops at the first chunk that differs."""
+    """The tensors must be of one size. Reading stops at the first chunk that differs."""
     first, second = bytearray(), bytearray()
     for start, length in chunks(tensors[0].bytes, is_remote):
         if length != len(first):
@@ -86,7 +86,7 @@ def _count_beyond_rounding(before: Numbers, after: Numbers, rounding: float) -> 
 
 
 def _sums(before: Numbers, after: Numbers, weights: Numbers | None) -> Sums:
-    """In float32 where that is accurate. Otherwise in float64, with NaN and infinity counted apart."""
+    """Sums in float32 where that is accurate, and otherwise in float64, with NaN and infinity counted apart."""
     sums = _sums_of_finite(before, after, weights)
     is_change_sound = suits_float32(sums.change) or np.array_equal(before, after)
     if is_change_sound and suits_float32(sums.before) and suits_float32(sums.after):

@@ -28,7 +28,7 @@ class Fingerprint(NamedTuple):
 
 
 def fingerprints(model: Checkpoint, packing: Packing, tensors: Sequence[Tensor]) -> dict[int, Fingerprint]:
-    """By id, for those that can be decoded."""
+    """Returns a fingerprint for each tensor that can be decoded, keyed by the tensor's id."""
     reader = TensorReader(model)
 
     def take(tensor: Tensor) -> Fingerprint:
@@ -56,14 +56,14 @@ def _positions(model: Checkpoint, tensor: Tensor) -> list[int]:
 
 
 def are_near(first: Fingerprint, second: Fingerprint, error: float) -> bool:
-    """Whether the samples are within this relative error of each other."""
+    """Returns whether the samples are within this relative error of each other."""
     return not first.is_uniform and math.dist(first.values, second.values) < error * math.hypot(*first.values)
 
 
 def look_alike(
     firsts: Sequence[Fingerprint], seconds: Sequence[Fingerprint], rounding_between: Callable[[str, str], float]
 ) -> Iterator[tuple[Tensor, list[Tensor]]]:
-    """Each of the first, with those of the second that agree with it as closely as their types allow."""
+    """Yields each of `firsts` with the tensors of `seconds` that agree with it as closely as their types allow."""
     table = np.array([second.values for second in seconds]).reshape(-1, _SAMPLES)
     roundings = {
         own: np.array([rounding_between(own, second.tensor.type) for second in seconds])

@@ -23,7 +23,7 @@ def widen(type_name: str, data: NDArray[np.uint8], out: NDArray[np.float32]) -> 
 
 
 def _widen_bfloat16(stored: NDArray[np.uint16], out: NDArray[np.float32]) -> None:
-    """It is the upper half of a float32."""
+    """A bfloat16 is the upper half of a float32."""
     bits = out.view(np.uint32)
     np.copyto(bits, stored)
     bits <<= 16
@@ -43,5 +43,5 @@ def _widen_float16(stored: NDArray[np.uint16], out: NDArray[np.float32]) -> None
 
 @cache
 def _values_of_each_byte(type_name: str) -> NDArray[np.float32]:
-    """A row for each byte, with its one value, or its two if they have four bits."""
+    """Returns a row for each byte, with its one value, or its two if they have four bits."""
     return np.array(decode(type_name, bytes(range(256))), np.float32).reshape(256, -1)

@@ -21,8 +21,8 @@ class _Buffers(local):
 
     def __init__(self) -> None:
         self._bytes, self._floats = np.empty(0, np.uint8), np.empty(0, np.float32)
-        # Made only to be freed. glibc then stops returning smaller blocks to the system, so numpy's temporary
-        # arrays reuse memory instead of paying for fresh pages each time.
+        # This is made only to be freed. glibc then stops returning smaller blocks to the system, so numpy's
+        # temporary arrays reuse memory instead of paying for fresh pages each time.
         np.empty(8 * 2**20, np.uint8)
 
     def of_size(self, length: int, count: int) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
@@ -34,7 +34,7 @@ class _Buffers(local):
 
 
 class TensorReader:
-    """Reads one checkpoint's tensors, and keeps the last that it had to gather."""
+    """A reader reads one checkpoint's tensors, and keeps the last that it had to gather."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
@@ -58,7 +58,7 @@ class TensorReader:
 
 
 def _gather(source: Source, tensor: Tensor) -> bytes:
-    """The whole tensor, since any run of a transposed matrix is spread over all of its bytes."""
+    """Reads the whole tensor, since any run of a transposed matrix is spread over all of its bytes."""
     offset, length = extent(tensor)
     data, width = source.read(offset, length), max(tensor.bytes // tensor.elements, 1)
     if len(data) < length:
@@ -77,7 +77,10 @@ def _gather(source: Source, tensor: Tensor) -> bytes:
 
 
 def _from_varints(data: bytes, width: int) -> bytes:
-    """The low bytes of each. A varint has seven bits to a byte, and its last byte alone is below 128."""
+    """Keeps the low `width` bytes of each varint.
+
+    A varint has seven bits to a byte, and its last byte alone is below 128.
+    """
     stored = np.frombuffer(data, np.uint8)
     ends = np.flatnonzero(stored < 128) + 1
     pieces = []

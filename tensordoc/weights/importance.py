@@ -15,7 +15,7 @@ import numpy as np  # isort: skip  (after decoding, which explains a missing num
 
 
 class Importance(NamedTuple):
-    """Of one weight, or of a piece of it."""
+    """An importance matrix records this for one weight, or for a piece of it."""
 
     reader: TensorReader
     sums: Tensor  # one for each column of each matrix, where the weight is a stack of experts or of heads
@@ -25,7 +25,7 @@ class Importance(NamedTuple):
     first: int  # the element of the weight at which the piece begins
 
     def columns(self) -> Numbers:
-        """A row for each matrix. As in llama.cpp, an expert that no token reached has 1 in every column."""
+        """Returns a row for each matrix. As in llama.cpp, an expert that no token reached has 1 in every column."""
         sums, counts = (decode(self.reader, each, 0, each.elements) for each in (self.sums, self.counts))
         if not all(np.isfinite(each).all() and each.min() >= 0 for each in (sums, counts)):
             raise _fault(self.reader.checkpoint, f"{self.sums.name} is negative or not finite. Measure it again.")
@@ -36,7 +36,7 @@ class Importance(NamedTuple):
         return scaled.reshape(self.matrices, -1)
 
     def of_chunk(self, columns: Numbers, start: int, count: int) -> Numbers:
-        """The importance of each element in a run."""
+        """Returns the importance of each element in a run."""
         start, width = self.first + start, columns.shape[1]
         rows = np.arange(start // width, (start + count - 1) // width + 1)
         importances: Numbers = columns[rows // self.rows_of_matrix].ravel()
@@ -52,7 +52,7 @@ class ImportanceMatrix:
         return f"{tensor.name}.in_sum2" in self._tensors and f"{tensor.name}.counts" in self._tensors
 
     def importance_of(self, model: Checkpoint, piece: Tensor) -> Importance | None:
-        """For a tensor of this model, or for some of its rows. None if it was not measured."""
+        """`piece` is a tensor of the model, or some of its rows. Returns None if it was not measured."""
         if not self.measured(piece) or not piece.bytes or piece.details.strides:
             return None
         whole = model.tensor(piece.name)

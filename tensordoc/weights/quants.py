@@ -18,7 +18,7 @@ Floats = NDArray[np.float32]
 
 
 def dequantise(type_name: str, data: NDArray[np.uint8], out: Floats) -> Floats:
-    """The weights in whole blocks. They are written to `out` where that saves time."""
+    """Decodes whole blocks into their weights. They are written to `out` where that saves time."""
     if type_name not in _DECODERS:
         return _with_gguf(type_name, data)
     _DECODERS[type_name](data.reshape(-1, GGML_TYPES_BY_NAME[type_name].block_bytes), out)
@@ -40,7 +40,7 @@ def _with_gguf(type_name: str, data: NDArray[np.uint8]) -> Floats:
         from gguf import GGMLQuantizationType, quants
     except ImportError as error:
         raise missing_extra("reading quantised weights", "stats") from error
-    # As one row: the package's loop over rows is slow, and blocks do not care where rows end.
+    # The data goes in as one row: the package's loop over rows is slow, and blocks do not care where rows end.
     weights: Floats = quants.dequantize(data.reshape(1, -1), GGMLQuantizationType[type_name])
     return weights.ravel()
 
@@ -85,12 +85,15 @@ _DECODERS: dict[str, Callable[[Blocks, Floats], None]] = {
 
 
 def _half(blocks: Blocks, offset: int) -> Floats:
-    """The float16 at this offset of each block, as a column."""
+    """Returns the float16 at this offset of each block, as a column."""
     return blocks[:, offset : offset + 2].view("<f2").astype(np.float32)
 
 
 def _unpack(packed: Blocks, bits: int, run: int) -> NDArray[np.uint8]:
-    """A byte for each code. Each run of bytes holds a run of codes in its lowest bits, and the next runs above."""
+    """Gives each code a byte of its own.
+
+    Each run of bytes holds a run of codes in its lowest bits, and the next runs above.
+    """
     words = np.ascontiguousarray(packed).reshape(-1).view(np.uint64)  # to shift eight bytes at a time
     mask = np.uint64(0x0101010101010101 * (2**bits - 1))
     planes = [(words >> np.uint64(shift)) & mask for shift in range(0, 8, bits)]
@@ -106,7 +109,7 @@ def _scale(codes: NDArray[Any], scales: Floats, out: Floats) -> None:
 
 def _scale_with_minimums(codes: NDArray[np.uint8], blocks: Blocks, out: Floats) -> None:
     """A block of Q4_K or Q5_K has eight groups, each with a scale and a minimum of six bits."""
-    # Those of the first four groups have a byte each, whose two spare bits complete those of the last four.
+    # The first four groups' values have a byte each, whose two spare bits complete those of the last four.
     first_scales, first_minimums, rest = (blocks[:, start : start + 4].copy() for start in (4, 8, 12))
     scales = np.hstack((first_scales & 63, (rest & 15) + 16 * (first_scales >> 6)))
     minimums = np.hstack((first_minimums & 63, (rest >> 4) + 16 * (first_minimums >> 6)))

@@ -13,7 +13,7 @@ class Extent(NamedTuple):
 
 
 def extent(tensor: Tensor) -> Extent:
-    """From its first byte to its last. A view's has other tensors' values between its own."""
+    """An extent runs from a tensor's first byte to its last. That of a view may hold other tensors' values too."""
     details = tensor.details
     if details.strides:
         length = span(tensor.shape, details.strides) * (tensor.bytes // tensor.elements)
@@ -22,7 +22,7 @@ def extent(tensor: Tensor) -> Extent:
 
 
 def is_row_by_row(tensor: Tensor) -> bool:
-    """Whether its extent is simply its elements in order."""
+    """Returns whether the tensor's bytes are simply its elements in order."""
     return not (tensor.details.strides or tensor.details.varint_bytes)
 
 
@@ -34,7 +34,7 @@ def in_stored_order(tensor: Tensor) -> Tensor:
 
 
 def in_torch_order(tensor: Tensor) -> Tensor:
-    """A transposed matrix, as a view of what PyTorch would hold."""
+    """Returns a transposed matrix, as a view of what PyTorch would hold."""
     if not tensor.details.is_transposed or not tensor.elements:
         return tensor
     rows, columns = tensor.shape
@@ -43,6 +43,6 @@ def in_torch_order(tensor: Tensor) -> Tensor:
 
 
 def is_whole(checkpoint: Checkpoint, tensor: Tensor) -> bool:
-    """Whether its file is long enough to hold it."""
+    """Returns whether the file is long enough to hold the tensor, and nothing else keeps it from being read."""
     offset, length = extent(tensor)
     return not tensor.details.obstacle and (not length or offset + length <= checkpoint.files[tensor.file].bytes)

@@ -28,7 +28,7 @@ def chunks(elements: int, is_remote: bool) -> list[Chunk]:
 def by_spans(
     work: Callable[[Subject, list[Chunk]], list[Result]], sizes: Iterable[tuple[Subject, int]], is_remote: bool
 ) -> Iterator[tuple[Subject, list[Result]]]:
-    """Each subject that has elements, with a result for each of its chunks.
+    """Yields each subject that has elements, with a result for each of its chunks.
 
     A thread works on a span of chunks at a time, because handing over one chunk takes as long as reading it.
     """

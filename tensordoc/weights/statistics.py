@@ -32,7 +32,7 @@ class BlockMagnitude(NamedTuple):
 def findings(
     checkpoint: Checkpoint, structure: Structure, measured: Measurements, adapter: Adapter | None
 ) -> tuple[list[Finding], list[Finding]]:
-    """Warnings and notes."""
+    """Returns the warnings, and then the notes."""
     tensors = checkpoint.tensors
     warnings, notes = [], []
     checked = _without_markers(structure, measured)
@@ -89,7 +89,7 @@ def _without_markers(structure: Structure, measured: Measurements) -> dict[int, 
 
 
 def overall(measured: Measurements, parameters: Mapping[int, int | None]) -> str:
-    """Of the parameters alone, where there are any: one index or step count would be the whole range."""
+    """Only the parameters count, if there are any, since one index or step count would set the range."""
     weights = [stats for tensor_id, stats in measured.stats.items() if parameters.get(tensor_id) != 0]
     weights = weights or list(measured.stats.values())
     whole = Stats.merge(weights)
@@ -104,7 +104,7 @@ def overall(measured: Measurements, parameters: Mapping[int, int | None]) -> str
 
 
 def magnitudes(structure: Structure, measured: Measurements) -> list[BlockMagnitude]:
-    """The root mean square of each block's matrices."""
+    """Returns the root mean square of each block's matrices."""
 
     values = {}
     for group in structure.groups:
@@ -117,7 +117,7 @@ def magnitudes(structure: Structure, measured: Measurements) -> list[BlockMagnit
 
 
 def update_norms(structure: Structure, measured: Measurements) -> list[BlockMagnitude]:
-    """The Frobenius norm of all of a block's LoRA updates together."""
+    """Returns the Frobenius norm of all of a block's LoRA updates together."""
     norms: dict[str, list[float]] = defaultdict(list)
     for module in structure.modules if measured.update_norms else ():
         if module.name in measured.update_norms:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Stats(NamedTuple):
-    """The first five are over the finite values, and mean nothing where there are none."""
+    """The minimum, maximum, mean and deviation cover only finite values, and mean nothing where there are none."""
 
     finite: int = 0
     min: float = math.inf

@@ -24,5 +24,5 @@ def sum_of_products(first: Numbers, second: Numbers) -> float:
 
 
 def suits_float32(sum_of_squares: float) -> bool:
-    """False if a value may have been NaN or infinite, or its square too large or too small for float32."""
+    """Returns false if a value may have been NaN or infinite, or its square too large or too small for float32."""
     return _SMALLEST_SAFE < sum_of_squares < _LARGEST_SAFE

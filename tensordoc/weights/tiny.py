@@ -15,7 +15,7 @@ from tensordoc.weights.ranges import extent, is_whole
 
 _FREE_GAP = 4096  # bytes that cost less to read than to skip
 _LONGEST_MARKER = 1024  # bytes
-# For all the files of a remote model together.
+# The budget is for all the files of a remote model together.
 _MOST_REQUESTS = 24
 _MOST_GAP_BYTES = 4 * 2**20
 
@@ -70,7 +70,7 @@ def _read_of(tensor: Tensor) -> _Read:
 
 
 def _in_order(tensor: Tensor, data: bytes) -> bytes:
-    """Its elements end to end, given its extent."""
+    """Takes the bytes of a tensor's extent, and returns its elements end to end."""
     width = max(tensor.bytes // tensor.elements, 1)
     if tensor.details.varint_bytes:
         try:
@@ -107,7 +107,7 @@ def _merge(reads: list[_Read], widest_gap: int) -> list[_Read]:
 
 
 def _within_budget(reads: list[_Read]) -> list[_Read]:
-    """Bridge wider gaps if that is enough, and otherwise take an even sample."""
+    """Saves requests by bridging wider gaps if that is enough, and otherwise by taking an even sample."""
     gap = _FREE_GAP
     while len(reads) > _MOST_REQUESTS and gap < _MOST_GAP_BYTES:
         gap *= 2

@@ -25,7 +25,7 @@ def update_norms(
 
 
 def _norm(reader: TensorReader, adapted: AdaptedModule) -> float | None:
-    """The Frobenius norm of up @ down, whose square is the sum of (up.T @ up) * (down @ down.T)."""
+    """Returns the Frobenius norm of up @ down, whose square is the sum of (up.T @ up) * (down @ down.T)."""
     parts, rank = adapted.module.parts, adapted.rank or 0
 
     def factor(part: str) -> Numbers:

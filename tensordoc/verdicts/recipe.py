@@ -19,7 +19,7 @@ _KNOWN_TYPES = {each.name for each in GGML_TYPES.values() if each.standing == "m
 
 
 def recipe_of(model: Examination) -> str:
-    """A line for each matrix, since vectors are never quantised. The format allows no comments."""
+    """Writes a line for each matrix, since vectors are never quantised. The format allows no comments."""
     if obstacle := _obstacle(model):
         raise TensordocError(f"{model.checkpoint.path}: it has no recipe for llama-quantize: {obstacle}.")
     return "".join(

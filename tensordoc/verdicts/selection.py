@@ -18,7 +18,7 @@ class Selection(NamedTuple):
 
 
 def matcher(pattern: str) -> Callable[[str], object]:
-    """A substring, or a glob of the whole name if it has a glob's marks."""
+    """A pattern matches as a substring, or as a glob of the whole name if it has *, ? or [."""
     if any(mark in pattern for mark in "*?["):
         return re.compile(fnmatch.translate(pattern)).match
     return lambda name: pattern in name

@@ -12,13 +12,13 @@ from tensordoc.model import Finding, Tensor
 from tensordoc.reading.stored import Array
 
 _ROWS, _COLUMNS = -2, -1
-# The axis of a layer's matrix that is the model's width.
+# This is the axis of a layer's matrix that is the model's width.
 _WIDTH_AXES = {
     **dict.fromkeys(("attention.query", "attention.key", "attention.value", "attention.query_key_value"), _COLUMNS),
     **dict.fromkeys(("feed_forward.gate", "feed_forward.up", "feed_forward.gate_up"), _COLUMNS),
     **dict.fromkeys(("attention.output", "feed_forward.down"), _ROWS),
 }
-# Norms of the whole state. Others are of a head, or of a latent form.
+# These are norms of the whole state. Others are of a head, or of a latent form.
 _STATE_NORMS = ("attn_norm", "ffn_norm", "input_layernorm", "post_attention_layernorm")
 _FINAL_NORMS = ("output_norm.weight", "model.norm.weight")
 _HEADS = ("output.weight", "lm_head.weight")

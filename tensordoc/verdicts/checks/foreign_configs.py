@@ -15,7 +15,7 @@ _LOAD_FAULTS = {
 
 
 def contradiction(model: Checkpoint, field: str) -> str:
-    """Why the config in this field cannot be the model's, or "" if it may be."""
+    """Returns why the config in this field cannot be the model's, or "" if it may be."""
     check = {"config": _of_config, "adapter_config": _of_adapter_config}.get(field, _of_text_settings)
     return next(check(model), "") if model.tensors else ""
 

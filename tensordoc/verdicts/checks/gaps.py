@@ -25,7 +25,7 @@ _ESSENTIAL = {
     *("attention.query", "attention.key", "attention.value", "attention.query_key_value", "attention.output"),
     *("feed_forward.up", "feed_forward.gate_up", "feed_forward.down"),
 }
-# Modules that known architectures have in only some blocks.
+# These are modules that known architectures have in only some blocks.
 _IN_SOME_BLOCKS = r"rel(?:ative)?_|indexer|pre_ln|ln0|rope_|rotary|nextn"
 _LEAST_WITNESSES = 4  # like blocks, to speak for an architecture that is not known
 
@@ -33,7 +33,7 @@ _Slot = tuple[str, bool]  # a module, and whether this is its bias
 
 
 class _Inventory(NamedTuple):
-    """The blocks that hold the same tensors."""
+    """An inventory groups the blocks that hold the same tensors."""
 
     endings: dict[_Slot, str]
     blocks: list[Group]
@@ -78,7 +78,7 @@ def _gaps_in(analysis: Analysis, stack: Stack) -> Iterator[str]:
 
 
 def _lone_gaps(usual: _Inventory, odd: list[_Inventory]) -> Iterator[tuple[Group, list[str]]]:
-    """Each block that is the only one to lack some of the usual tensors, and their endings."""
+    """Yields each block that is the only one to lack some of the usual tensors, and their endings."""
     if len(odd) > len(usual.blocks):
         return
     for form in odd:
@@ -100,7 +100,7 @@ def _telling_areas(analysis: Analysis, stack: Stack) -> set[str]:
 
 
 def _like_forms(runs: list[list[Group]], telling_areas: set[str]) -> list[list[_Inventory]]:
-    """The forms of each kind of block."""
+    """Returns a list for each kind of block, with an inventory for each set of tensors that such blocks hold."""
     by_endings: dict[frozenset[str], list[Group]] = defaultdict(list)
     for run in runs:  # Shards put the same names in different orders.
         by_endings[frozenset(run[0].endings)] += run

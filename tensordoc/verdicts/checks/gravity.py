@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from tensordoc.model import Finding
 
 _DAMAGE = ("truncated", "missing_shard", "missing_data", "joined_files", "overlap", "size_mismatch")
-# The warnings with which a file still loads.
+# These are the warnings with which a file still loads.
 _HARMLESS = ("secret", "no_pre_tokenizer", "special_token_outside")
 
 

@@ -10,7 +10,7 @@ from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.formats.gguf_values import array_bytes
 from tensordoc.reading.stored import Array
 
-# Metadata on which quants of one model must agree, by how the key ends.
+# This is metadata on which quants of one model must agree, by how the key ends.
 _MATTERS = (
     *("chat_template", "tokenizer.ggml.pre", "tokenizer.ggml.model", "tokenizer.ggml.tokens", "_token_id"),
     *("add_bos_token", "add_eos_token", ".context_length", ".rope.freq_base", ".rope.scaling.type"),

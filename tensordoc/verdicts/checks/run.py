@@ -30,7 +30,7 @@ _BY_KIND: dict[Kind, Sequence[_Check]] = {
 
 
 def load_warnings(analysis: Analysis) -> list[Finding]:
-    """Where a file contradicts itself or its config. None at all is no proof that it loads."""
+    """Warns where a file contradicts itself or its config. An empty list is no proof that the file loads."""
     if analysis.checkpoint.traits.is_exported:
         return []
     found = [finding for check in _FIRST for finding in check(analysis)]

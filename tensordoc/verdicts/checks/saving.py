@@ -14,7 +14,7 @@ _TYPES_WITH_WEIGHTS = ("model", "adapter", "mmproj")
 _NAMED_FOR_WEIGHTS = "model|adapter|lora"
 _TRAINER_KEYS = ("format", "ss_", "modelspec.")
 _FACTORS = ("down", "up")
-# Modules whose weight is always a matrix. Their layer ids are no help, since a vector is read as a norm.
+# These are modules whose weight is always a matrix. Their layer ids are no help, since a vector is read as a norm.
 _MATRICES = (
     *("embed_tokens", "word_embeddings", "wte", "lm_head"),
     *("q_proj", "k_proj", "v_proj", "o_proj", "qkv_proj", "query_key_value", "c_attn", "to_q"),

@@ -33,7 +33,9 @@ class Distance(NamedTuple):
 
     @property
     def error(self) -> float:
-        """The figure that answers, maps and lists go by."""
+        """Answers, maps and lists go by this figure: the weighted error if there is one, or else the relative
+        error.
+        """
         return self.relative_error if self.weighted_error is None else self.weighted_error
 
     @property
@@ -46,17 +48,17 @@ class Distance(NamedTuple):
 
     @property
     def was_zero(self) -> bool:
-        """Whether it was all zeros in A, which leaves no relative error to give."""
+        """A tensor that was all zeros in A has no relative error to give."""
         return math.isinf(self.error) and not self.non_finite
 
     @property
     def non_finite_in(self) -> str:
-        """A, B, or A and B."""
+        """Names the models that have NaN or infinity here: "A", "B" or "A and B"."""
         sides = {"A": self.is_non_finite_before, "B": self.is_non_finite_after}
         return " and ".join(letter for letter, has_some in sides.items() if has_some)
 
     def worst_first(self) -> tuple[int, float]:
-        """A key to sort by."""
+        """This sort key puts tensors with NaN or infinity first, and then the largest errors."""
         if self.non_finite:
             return (0 if math.isnan(self.error) else 1), 0.0
         return 2, -self.error
@@ -87,7 +89,7 @@ class MetadataChange(NamedTuple):
 
 
 class Change(NamedTuple):
-    """One change to tensors whose names differ only in their numbers."""
+    """This is one change to tensors whose names differ only in their numbers."""
 
     action: str  # added, removed, reshaped, transposed or retyped
     layer: str  # ffn_down
@@ -99,7 +101,7 @@ class Change(NamedTuple):
 
     @property
     def description(self) -> str:
-        """F16 to Q6_K in 14 blocks"""
+        """Describes the change, as in "F16 to Q6_K in 14 blocks"."""
         return " to ".join(filter(None, (self.before, self.after))) + (f" in {self.extent}" if self.extent else "")
 
 
@@ -132,7 +134,7 @@ def text_change(key: str, before: str | None, after: str | None) -> MetadataChan
 
 
 def _how_it_differs(old: MetadataEntry, new: MetadataEntry, is_redacted: bool) -> str | None:
-    """None if it does not."""
+    """Describes how the two values differ, or returns None if they do not."""
     if not (isinstance(old.value, Array) and isinstance(new.value, Array)):
         retyped = f"{old.type} to {new.type}" if old.type != new.type else ""
         differs = repr(old.value) != repr(new.value)  # As text, so that NaN equals NaN.

@@ -62,7 +62,7 @@ class Difference:
 
         self.transposed = [distance.pair for distance in turned.values()]
         self.reshaped = [pair for pair in pairs if pair.is_reshaped and pair not in turned]
-        # One for each tensor of B, however many of A it joins.
+        # There is one for each tensor of B, however many of A it joins.
         self.retyped = list({p.after.id: p for p in self.pairing.pairs if p.before.type != p.after.type}.values())
         self.changes = self._changes()
 
@@ -92,13 +92,16 @@ class Difference:
 
     @property
     def is_wholly_compared(self) -> bool:
-        """Whether values were compared for every tensor of both models."""
+        """Returns whether values were compared for every tensor of both models."""
         pairing = self.pairing
         return len(self.distances) == len(pairing.pairs) and not (pairing.added or pairing.removed or self.patterns)
 
     @property
     def share_compared(self) -> float:
-        """Of the tensors or of their elements, whichever is less. An extra head on one side does not lower it."""
+        """Returns the share of the tensors or of their elements, whichever is less.
+
+        An extra head on one side does not lower it.
+        """
         pairing, shares = self.pairing, []
         compared, paired = [each.pair.after for each in self.distances], [pair.after for pair in pairing.pairs]
         for size in (len, _elements):
@@ -112,14 +115,17 @@ class Difference:
 
     @cached_property
     def buffers_set_aside(self) -> set[Pair]:
-        """The changed buffers, if a weight changed too. The error of a batch counter would dwarf all others."""
+        """Returns the changed buffers, if a weight changed too.
+
+        The error of a batch counter would dwarf all others.
+        """
         changed = [each for each in self.placed if not each.distance.is_identical]
         buffers = {each.distance.pair for each in changed if each.is_buffer and not each.distance.non_finite}
         return buffers if len(buffers) < len(changed) else set()
 
     @cached_property
     def charted(self) -> list[Distance]:
-        """What the errors by block are made of."""
+        """The errors by block are made of these distances, which leave out the buffers that were set aside."""
         return [distance for distance in self.distances if distance.pair not in self.buffers_set_aside]
 
     def _metadata(self) -> MetadataDifference:
@@ -133,7 +139,7 @@ class Difference:
         )
 
     def _selection(self) -> tuple[Callable[[Tensor], bool], list[str]]:
-        """Whether a tensor is wanted, and the patterns that match nothing."""
+        """Returns a test of whether a tensor is wanted, and the patterns that match nothing."""
         names = {tensor.name for model in self.models for tensor in model.original.tensors}
         found = {pattern: set(filter(matcher(pattern), names)) for pattern in self.patterns}
         wanted = set().union(*found.values()) if found else names
@@ -147,7 +153,7 @@ class Difference:
         return Values(models, packings, meter, imatrix.analysis if imatrix else None)
 
     def _conversions(self) -> dict[str, str]:
-        """What the converter did on purpose, by the tensor's name in the second model."""
+        """Returns what the converter did on purpose, by the tensor's name in the second model."""
         gguf_first = self.models[0].checkpoint.traits.naming == "llama.cpp"
         architecture = self.models[0 if gguf_first else 1].analysis.design.architecture
         done: dict[str, str] = {}

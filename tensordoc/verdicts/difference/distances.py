@@ -30,7 +30,7 @@ def distances(
     meter: Meter | None,
     importances: Mapping[Pair, Importance] | None = None,
 ) -> tuple[list[Distance], dict[str, str]]:
-    """The distance of each pair that can be compared, and by name the reason for each that cannot."""
+    """Returns the distance of each pair that can be compared, and the reason for each other pair, keyed by name."""
     importances = importances or {}
     readers = [TensorReader(model) for model in models]
     remote = [model.files[0].source.remote for model in models]
@@ -50,7 +50,7 @@ def distances(
     advance = meter(total, is_remote) if meter else lambda _: None
 
     def compare_bytes(pair: Pair) -> Distance | None:
-        """None unless they are the same."""
+        """Returns a distance of zero if the bytes are the same, and None if they are not."""
         tensors = _aligned(pair)
         is_same = have_same_bytes(readers, tensors, is_remote)
         advance(size(pair) if is_same or pair in obstacles else 0)
@@ -94,7 +94,10 @@ def _why_not_decoded(models: Sequence[Checkpoint], packings: Sequence[Packing], 
 
 
 def _aligned(pair: Pair) -> tuple[Tensor, Tensor]:
-    """The two tensors, to be read in the same order. If they are laid out alike, that is the order on disk."""
+    """Returns the two tensors, to be read in the same order.
+
+    If they are laid out alike, that is the order on disk.
+    """
     before, after = pair.before, pair.after
     if before.details.is_transposed != after.details.is_transposed:
         return in_torch_order(before), in_torch_order(after)
@@ -104,7 +107,7 @@ def _aligned(pair: Pair) -> tuple[Tensor, Tensor]:
 
 
 def _have_like_bytes(models: Sequence[Checkpoint], pair: Pair) -> bool:
-    """Whether comparing the stored bytes is possible and means something."""
+    """Returns whether comparing the stored bytes is possible and means something."""
     if pair.is_reshaped or (pair.before.type, pair.before.bytes) != (pair.after.type, pair.after.bytes):
         return False
     if models[0].endian != models[1].endian or pair.before.details.scheme != pair.after.details.scheme:

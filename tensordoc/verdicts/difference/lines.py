@@ -44,7 +44,7 @@ def _lines(text: str) -> list[str]:
 
 
 def _equal_run(before: Iterable[str], after: Iterable[str]) -> int:
-    """How many lines are equal from the start."""
+    """Counts the lines that are equal before the first difference."""
     count = 0
     for old, new in zip(before, after, strict=False):
         if old != new:

@@ -77,7 +77,7 @@ def compare_metadata(models: Sequence[Examination]) -> MetadataDifference:
 
 
 def _read_tokenizers(models: Sequence[Checkpoint]) -> tuple[list[Tokenizer], list[list[str]]]:
-    """Both tokenizers or neither, and the names of each model's sidecars that cannot be read."""
+    """Returns both tokenizers or neither, and the names of each model's sidecars that cannot be read."""
     unreadable = list(map(_unreadable, models))
     readers = [model.read_tokenizer for model in models if model.read_tokenizer]
     tokenizers = []
@@ -104,7 +104,10 @@ def _files_of_both(models: Sequence[Checkpoint], added_tokens: Sequence[Mapping[
 
 
 def _generates_by_its_config(model: Checkpoint) -> bool:
-    """Whether it is known to lack a generation_config.json. A plain web server is never asked for one."""
+    """Returns whether the model is known to lack a generation_config.json.
+
+    A plain web server is never asked for one.
+    """
     is_listed = not model.files[0].source.remote or model.repository
     return bool(model.config and model.traits.is_file and is_listed) and _GENERATION not in _unreadable(model)
 

@@ -31,7 +31,7 @@ def moved_blocks(before: Structure, after: Structure, values: "Values", unchange
 
 
 def _look_alike(before: Sequence[Group], after: Sequence[Group], values: "Values") -> Iterator[Move]:
-    """By samples of each block's largest tensor. A block that looks like several is left out."""
+    """Matches blocks by samples of their largest tensors. A block that looks like several is left out."""
     firsts, seconds = ({_largest(block): block for block in blocks} for blocks in (before, after))
     rivals = Rivals(list(firsts), list(seconds))
     values.sample(*rivals)

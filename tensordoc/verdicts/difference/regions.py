@@ -29,7 +29,7 @@ class Placed(NamedTuple):
 
 
 def place(distances: Iterable[Distance], structure: Structure, of_before: bool = False) -> list[Placed]:
-    """In the order of this structure, which is the second model's unless `of_before`."""
+    """The result follows the order of `structure`, which is the second model's unless `of_before` is set."""
     by_tensor = defaultdict(list)
     for distance in distances:
         by_tensor[(distance.pair.before if of_before else distance.pair.after).id].append(distance)
@@ -53,7 +53,7 @@ def _is_block(group: Group) -> bool:
 
 
 def _layers(group: Group) -> list[str]:
-    """One for each of its tensors."""
+    """Returns the name of a layer for each of the group's tensors."""
     members = zip(group.members(), group.endings, strict=True)
     if _is_block(group):
         return [meaning.module.strip("._") or ending.strip("._") for (_, meaning), ending in members]
@@ -64,7 +64,7 @@ def _layers(group: Group) -> list[str]:
 
 
 def _plain_names(group: Group, layers: Sequence[str]) -> dict[str, str]:
-    """For the largest embedding, and for an output layer that is the only one."""
+    """Gives plain names to the largest embedding, and to the output layer if there is only one."""
     if _is_block(group) or group.component.category != "main":
         return {}
     embeddings, outputs = {}, set()
@@ -80,7 +80,7 @@ def _plain_names(group: Group, layers: Sequence[str]) -> dict[str, str]:
 
 
 def in_sentence(title: str) -> str:
-    """VAE Down Block 1 becomes VAE down block 1."""
+    """Lowers the capitals of ordinary words, so "VAE Down Block 1" becomes "VAE down block 1"."""
     return " ".join(word.lower() if word.istitle() else word for word in title.split())
 
 

@@ -68,7 +68,7 @@ def _merges(stored: Any) -> dict[Any, Any] | None:
 
 
 def _added_tokens(stored: Any) -> dict[Any, Any] | None:
-    """As tokenizer_config.json has them."""
+    """Keys the added tokens by id, as tokenizer_config.json does. Returns None if the list is malformed."""
     if not isinstance(stored, list):
         return None
     tokens = [dict(token) for token in stored if type(as_object(token).get("id")) is int]

@@ -40,7 +40,7 @@ def tokenizer_changes(models: Sequence[Checkpoint], is_redacted: bool) -> list[M
 
 
 def templates_of(model: Checkpoint) -> dict[str, str]:
-    """By name. Where two files hold one, the first is the one that is used."""
+    """Returns the chat templates by name. Where two files hold the same name, the first is used."""
     found: dict[str, str] = {}
     for place, text in model.chat_templates.items():
         name = place.partition("chat_template")[2]
@@ -51,7 +51,7 @@ def templates_of(model: Checkpoint) -> dict[str, str]:
 def _token_differences(
     original: Checkpoint, converted: Checkpoint
 ) -> Iterator[tuple[str, str | None, str | None, str]]:
-    """Each has a key, what the original has, what the GGUF file has, and a remark."""
+    """Yields each difference as a key, what the original has, what the GGUF file has, and a remark."""
     if not original.tokenizer_config:
         return
     own, theirs = vocabulary_of(original), vocabulary_of(converted)
@@ -88,7 +88,7 @@ def _declared_id(model: Checkpoint, key: str) -> int | None:
 
 
 def _token(text: str | None, token_id: int | None) -> str | None:
-    """<|im_end|> (2), or as much of that as is known."""
+    """Shows a token's text and id, as in "<|im_end|> (2)", or whichever of them is known."""
     if not text:
         return None if token_id is None else f"id {token_id}"
     return wording.shorten(text, 40) + ("" if token_id is None else f" ({token_id})")

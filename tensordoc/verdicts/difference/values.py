@@ -20,7 +20,7 @@ _Key = tuple[int, str, int, str, str]
 
 
 def _key(pair: Pair) -> _Key:
-    """What a pair's distance depends on."""
+    """The key holds all that a pair's distance depends on."""
     return pair.before.id, pair.before_index, pair.after.id, pair.after_index, pair.rearranged
 
 
@@ -49,7 +49,9 @@ class Values:
         self._samples: list[dict[int, Fingerprint]] = []
 
     def measure(self, pairs: Sequence[Pair]) -> tuple[list[Distance], dict[str, str]]:
-        """The distance of each pair that can be compared, and by name the reason for each that cannot."""
+        """Returns the distance of each pair that can be compared, and the reason for each other pair, keyed by
+        name.
+        """
         parts = [lined_up(self._models, pair) for pair in pairs]
         unread = [part for own in parts for part in own if _key(part) not in self._measured]
         weights = {part: importance for part in unread if (importance := self._importance(part))}
@@ -68,7 +70,7 @@ class Values:
         return results, not_compared
 
     def transposes(self, pairs: Sequence[Pair], measured: Sequence[Distance]) -> dict[Pair, Distance]:
-        """The pairs that agree only once one is transposed, as with GPT-2's Conv1D against a Linear."""
+        """Returns the pairs that agree only once one is transposed, as with GPT-2's Conv1D against a Linear."""
         unrelated = {distance.pair for distance in measured if distance.relative_error > _UNRELATED}
         unlike = (pair for pair in pairs if pair.is_reshaped or pair in unrelated)
         suspects = [pair for pair in unlike if could_be_transposed(self._models, pair)]

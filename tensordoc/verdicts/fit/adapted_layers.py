@@ -87,7 +87,7 @@ def _whole_layers(analysis: Analysis, adapted: set[str]) -> Iterator[AdaptedLaye
 
 
 def learned_vectors(analysis: Analysis, adapter: Adapter) -> dict[str, int]:
-    """The widths of vectors that stand in for tokens, by tensor name."""
+    """Returns the widths of vectors that stand in for tokens, by tensor name."""
     shapes = {tensor.name: analysis.checkpoint.torch_shape(tensor) for tensor in analysis.checkpoint.tensors}
     if adapter.algorithm == TEXTUAL_INVERSION:
         return {name: shape[-1] for name, shape in shapes.items()}

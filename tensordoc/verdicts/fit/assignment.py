@@ -13,7 +13,7 @@ from tensordoc.verdicts.fit.targets import Match, Target, find_target
 
 
 class _Trial(NamedTuple):
-    """One of the adapter's components, matched with one of the base's."""
+    """A trial matches one of the adapter's components with one of the base's."""
 
     component: Component
     base: BaseComponent

@@ -74,7 +74,7 @@ def _fit_of_modules(adapter: Analysis, matches: list[Match], models: list[Analys
 
 
 def _judge(adapter: Analysis, matches: list[Match], bases: list[Analysis]) -> _Judgement:
-    """By names and shapes alone."""
+    """Judges the fit by names and shapes alone."""
     total = len(matches)
     mismatches = [(match, match.target) for match in matches if match.target and not match.agrees]
     if mismatches:
@@ -142,7 +142,10 @@ def _fit_of_vectors(adapter: Analysis, widths: Mapping[str, int], components: Se
 
 
 def shortfall_of(adapter: Analysis, matches: Sequence[Match]) -> Shortfall | None:
-    """In the stack that it covers least. Text encoders do not count, since trainers often skip their last block."""
+    """Returns the shortfall in the stack that the adapter covers least.
+
+    Text encoders do not count, since trainers often skip their last block.
+    """
     stacks: dict[tuple[BaseComponent, str | None], list[Weight]] = defaultdict(list)
     for match in matches:
         if match.base and match.target and match.layer.address.component is MAIN:
@@ -172,7 +175,7 @@ def _block_numbers(weights: list[Weight]) -> list[int]:
 
 
 def _is_explained(adapter: Analysis, base: Analysis, has_gaps: bool) -> bool:
-    """Its config chose those blocks, or it is known to be of the base's own family."""
+    """A shortfall is explained if the adapter's config chose its blocks, or if it is of the base's own family."""
     if adapter.checkpoint.adapter_config.get("layers_to_transform") is not None:
         return True
     if not adapter.family or not base.family:

@@ -14,7 +14,8 @@ from tensordoc.verdicts.fit.result import Fit, Mismatch, Problem, Verdict, plain
 from tensordoc.verdicts.fit.targets import Match, Target
 
 _WIDTH = "made for width {}, and this model has {}"
-# A pattern for layer ids, one of their lengths, and what a difference in it means. The first that differs is given.
+# Each row has a pattern for layer ids, one of their lengths, and what a difference in it means.
+# The first row that differs is given.
 _REASONS = (
     (r"attention\.(?:query|key|value|query_key_value)|cross_attention\.query", "inputs", _WIDTH),
     (r"feed_forward\.(?:up|gate|gate_up)|embedding\.token", "inputs", _WIDTH),
@@ -50,7 +51,7 @@ def mismatch(module: str, needed: Shape, target: str, actual: Shape) -> Mismatch
 
 
 def share(count: int, total: int, singular: str, plural: str) -> str:
-    """80 of 480 modules have"""
+    """Begins a sentence with a count and its verb, as in "80 of 480 modules have"."""
     return f"{count:,} of {wording.counted(total, 'module')} {singular if count == 1 else plural}"
 
 
@@ -90,7 +91,7 @@ def _component(match: Match) -> str:
 
 
 def _layers(matches: Sequence[Match]) -> str:
-    """the cross-attention image keys and values"""
+    """Names the layers for a sentence, as in "the cross-attention image keys and values"."""
     layers: list[Terms] = sorted({match.layer.meaning.general_terms for match in matches})
     if all(terms and terms[-1] in _PLURALS for terms in layers) and len({terms[:-1] for terms in layers}) == 1:
         words = [english(layers[0][:-1]).lower(), wording.some([_PLURALS[terms[-1]] for terms in layers], 4)]
@@ -123,7 +124,7 @@ def _problem(match: Match) -> str:
 
 
 def conversions(adapter: Analysis, matches: Sequence[Match]) -> Iterator[str]:
-    """What must be done to the names before a loader takes them."""
+    """Yields what must be done to the names before a loader takes them."""
     found = [(match, match.target) for match in matches if match.target]
     bases = {match.base for match, _ in found if match.base}
     is_llama_cpp = adapter.has_llama_cpp_names

@@ -24,7 +24,7 @@ def is_controlnet(model: Analysis) -> bool:
 
 
 def image_keys(model: Analysis) -> list[Shape]:
-    """The shapes of the key projections that an IP-Adapter adds. Any other model has none."""
+    """Returns the shapes of the key projections that an IP-Adapter adds. Any other model has none."""
     checkpoint = model.checkpoint
     keys = (tensor for tensor in checkpoint.tensors if re.search(_IMAGE_KEYS, tensor.path))
     return [of_weight(checkpoint.torch_shape(tensor)) for tensor in keys]
@@ -70,7 +70,7 @@ def fit_of_ip_adapter(adapter: Analysis, base: Analysis) -> Fit:
 
 
 def _shapes(model: Analysis, layers: tuple[str, ...]) -> list[Shape]:
-    """In its denoiser, and not in a text encoder or a VAE that the file holds too."""
+    """Returns shapes from the denoiser only, and not from a text encoder or a VAE in the same file."""
     return [
         weight.shape
         for weight in weights_of(model)

@@ -9,7 +9,7 @@ from tensordoc.verdicts.fit.assignment import is_for_diffusion
 from tensordoc.verdicts.fit.base_components import BaseComponent
 from tensordoc.verdicts.fit.targets import Match
 
-# How the names of a denoiser's blocks begin, once they are translated.
+# This is how the names of a denoiser's blocks begin, once they are translated.
 _DESIGNS = {
     "unet": ("down_blocks_", "mid_block_", "up_blocks_"),
     "transformer": ("transformer_blocks_", "single_transformer_blocks_", "blocks_"),
@@ -19,7 +19,7 @@ _FUSED_AREAS = {"parallel", ""}
 
 
 def is_another_kind(adapter: Analysis, matches: Sequence[Match], base: BaseComponent) -> bool:
-    """Whether no translation could help an adapter that found no target, as a UNet's on a language model."""
+    """No translation can help an adapter of another kind, such as a UNet's on a language model."""
     model = base.model
     reads_tokens = any(series.name.layer == "embedding.token" for series in model.structure.series)
     if is_for_diffusion(adapter) and not is_for_diffusion(model) and reads_tokens:
@@ -61,7 +61,7 @@ def _has_literal_names(adapter: Analysis, base: BaseComponent) -> bool:
 
 
 def maybe_misnamed(adapter: Analysis, matches: Sequence[Match]) -> list[Match]:
-    """The modules with no target whose block has a weight of the right sort that nothing else claims."""
+    """Returns the modules with no target whose block has a weight of the right sort that nothing else claims."""
     claimed = {weight.name for match in matches if match.target for weight in match.target.weights}
     doubtful = []
     for base in dict.fromkeys(match.base for match in matches):
@@ -82,7 +82,7 @@ def are_all_understood(matches: Sequence[Match]) -> bool:
 
 
 def _is_understood(match: Match, base: BaseComponent) -> bool:
-    """Whether its name is known to be in the base's dialect, so that the base really lacks the layer."""
+    """If a module is known to be named as the base would name it, the base really lacks that layer."""
     if base.has_in_some_block(match.layer):
         return True
     # Only image-to-video and two-stream models have the added projections, and every table knows them.

@@ -10,7 +10,7 @@ from tensordoc.wording import natural_key
 
 _TYPE_KEYS = ("clip.projector_type", "clip.vision.projector_type", "clip.audio.projector_type")
 _WIDTH_KEYS = ("clip.vision.projection_dim", "clip.audio.projection_dim")
-# For some types of projector, its last layer and the axis of that layer's outputs, outermost first.
+# For some types of projector, this gives its last layer and the axis of that layer's outputs, outermost first.
 # llama.cpp goes by these tensors, and LLaVA's files declare the width of CLIP's own projection.
 _LAST_LAYERS = {
     r"mlp|mlp_norm|pixtral|qwen.*_merger|lfm2|kimivl": (r"mm\.\d+\.weight", 0),

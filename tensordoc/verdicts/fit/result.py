@@ -15,7 +15,7 @@ class Mismatch(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """The modules of one layer that have the same trouble in every block."""
+    """A problem groups the modules of one layer that have the same trouble in every block."""
 
     layer: str
     blocks: str  # 0-11
@@ -44,7 +44,7 @@ _HEADLINES = {"fits": "Fits", "partial": "Fits in part", "no": "Does not fit", "
 
 
 def plain_fit(verdict: Verdict, reason: str, remarks: Sequence[str] = ()) -> Fit:
-    """An answer that counts no modules."""
+    """Returns an answer that counts no modules."""
     return Fit(
         verdict=verdict,
         reason=reason,

@@ -11,7 +11,7 @@ from tensordoc.verdicts.fit.weights import Weight
 from tensordoc.verdicts.matching.finder import HALVES, Index, Strategy
 from tensordoc.verdicts.matching.translations import AFTER_QUERY, pieces_of
 
-# The names under which a tied token embedding is loaded, and the halves that a model must have for that.
+# These are the names under which a tied token embedding is loaded, and the halves that a model must have for that.
 _TIED_NAMES = {
     r"lm_head(?:_decoder)?|embed_out|(?:(?:en|de)coder_)?embed_tokens|cls_predictions_decoder": set(),
     "proj_out": HALVES,  # Whisper's head. A denoiser's last layer has that name too.
@@ -42,7 +42,7 @@ class Match(NamedTuple):
 
     @property
     def was_renamed(self) -> bool:
-        """Not counting what transformers renames and fuses by itself as it loads a model."""
+        """What transformers renames and fuses by itself as it loads a model does not count as renamed."""
         if self.target is None or self.target.strategy is None:
             return False
         return self.target.strategy == "translation" or self.layer.meaning.expert is not None
@@ -81,7 +81,7 @@ def _tied(layer: AdaptedLayer, base: BaseComponent) -> Weight | None:
 
 
 def _assemble(layer: AdaptedLayer, base: BaseComponent, strategy: Strategy) -> Target | None:
-    """The rows of the base that a module changes: a whole weight, several of them, or a slice of one."""
+    """Returns the rows of the base that a module changes: a whole weight, several of them, or a slice of one."""
     key, index = base.key(layer, strategy), base.index(strategy)
     holders = index.find(key)
     if not holders:
@@ -102,7 +102,7 @@ def _assemble(layer: AdaptedLayer, base: BaseComponent, strategy: Strategy) -> T
 
 
 def _rows_of(piece: str, index: Index[Weight], inputs: int | None) -> int | None:
-    """How many rows of its weight a piece takes, such as the keys of a fused query, key and value."""
+    """Returns how many rows of its weight a piece takes, such as the keys of a fused query, key and value."""
     holder = index.holders[piece]
     whole, pieces = index.layers[holder][0].shape.unfolded(inputs), pieces_of(holder)
     if len(pieces) == 1:

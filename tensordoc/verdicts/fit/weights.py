@@ -10,7 +10,7 @@ from tensordoc.knowledge.layer_shapes import Shape, of_weight
 from tensordoc.knowledge.packings.table import WEIGHT_PARTS
 from tensordoc.verdicts.matching.finder import FoundLayer
 
-# The parts that may hold a module's weights. A norm's may be called scale.
+# These are the parts that may hold a module's weights. A norm's may be called scale.
 _HOLDERS = (*sorted(WEIGHT_PARTS - {"weight"}), "weight", "weight_v", "scale")
 
 
@@ -35,7 +35,7 @@ def _of_modules(model: Analysis) -> Iterator[Weight]:
 
 
 def _of_bare_parameters(model: Analysis) -> Iterator[Weight]:
-    """Such as fused experts, whose names have no suffix."""
+    """Yields the weights whose names have no suffix, such as fused experts."""
     for group in model.structure.groups:
         for tensor, name in group.members():
             if not name.part:

@@ -7,7 +7,7 @@ from tensordoc.analysis.identity.titles import GENERIC_FILE
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.verdicts.inventory.rows import ModelRow
 
-# Not general.base_model, which names the model's parent: a fine-tune is not the base that an adapter asks for.
+# general.base_model is left out. It names the model's parent: a fine-tune is not the base that an adapter asks for.
 _OWN_NAME_KEYS = (
     *("general.name", "general.repo_url", "general.url"),
     *("general.source.repo_url", "general.source.url", "general.source.huggingface.repository"),
@@ -15,13 +15,13 @@ _OWN_NAME_KEYS = (
 
 
 def own_names(checkpoint: Checkpoint) -> tuple[str, ...]:
-    """What a model's metadata calls it. These outlast a renaming of its file."""
+    """Returns the names that a model's metadata gives it, which outlast a renaming of its file."""
     names = (_without_owner(checkpoint.text(key)) for key in _OWN_NAME_KEYS)
     return tuple(_comparable(name) for name in names if not re.fullmatch(GENERIC_FILE, name.lower()))
 
 
 def base_called(declared: str, bases: Sequence[ModelRow]) -> tuple[ModelRow | None, bool]:
-    """Also whether only its metadata has that name. A file's name may hold more, such as its quantisation."""
+    """Returns the base and whether only its metadata has that name. A file's name may hold more, such as Q4_K_M."""
     wanted = _comparable(_without_owner(declared))
     if not wanted:
         return None, False

@@ -24,7 +24,10 @@ _UNFINISHED = "the download is unfinished. Resume it, or delete this file."
 
 
 class Candidate(NamedTuple):
-    """What may be one model. It holds plain values, since it is sent to another process."""
+    """A candidate is a set of files that may be one model.
+
+    It holds plain values, since it is sent to another process.
+    """
 
     folder: str
     names: tuple[str, ...]  # the file to open, and then the other files of the same model
@@ -56,7 +59,7 @@ class Candidate(NamedTuple):
 
 
 def candidates_in(path: str, location: str, listing: list[str]) -> tuple[list[Candidate], list[str]]:
-    """Also names the files that have an extension of weights and are taken for something else."""
+    """Returns the candidates, and the files that have an extension of weights but are taken for something else."""
     folder = LocalFolder(path)
     kinds = {name: kind_of(folder, name) for name in listing}
     weights = [name for name in listing if kinds[name] in _WEIGHTS]
@@ -80,7 +83,7 @@ def candidates_in(path: str, location: str, listing: list[str]) -> tuple[list[Ca
 
 
 def candidates_of(manifest: Manifest, location: str) -> list[Candidate]:
-    """An Ollama model, and then its projector, adapter or draft model."""
+    """Returns an Ollama model, and then its projector, adapter or draft model."""
     candidate = Candidate(os.path.dirname(manifest.path), (manifest.name,), location, manifest=manifest)
     try:
         folder = OllamaFolder(manifest)

@@ -27,7 +27,7 @@ _USUAL_SUBFOLDERS = {row.usual_subfolder for row in FORMATS.values() if row.usua
 
 
 class ConfigDigests:
-    """Lists each folder once, however many models it holds."""
+    """Each folder is listed once, however many models it holds."""
 
     def __init__(self) -> None:
         self._by_folder: dict[tuple[str, bool], frozenset[Hashable]] = {}

@@ -47,7 +47,7 @@ def mark_copies(entries: Sequence[ListedModel], workers: int, progress: Progress
 
 
 def _marked(row: ModelRow, original: ModelRow, own_bytes: int, has_other_configs: bool) -> ModelRow:
-    """With other configs it is another model, so its space is not said to be wasted."""
+    """Marks a row as a copy. A copy with other configs is another model, so its space is not said to be wasted."""
     if has_other_configs:
         row = row._replace(same_weights_as=original.name)
         if own_bytes:
@@ -76,7 +76,7 @@ def _samples(parts: list[Examined], workers: int, progress: Progress | None) -> 
 
 
 def _sample_all(candidates: list[Candidate]) -> list[bytes]:
-    """They have the same headers, so their tensors lie in the same places."""
+    """The candidates have the same headers, so their tensors lie in the same places."""
     try:
         checkpoint = candidates[0].load()
     except TensordocError:
@@ -89,7 +89,7 @@ def _sample_all(candidates: list[Candidate]) -> list[bytes]:
 
 
 def _sample(candidate: Candidate, ranges_by_file: list[list[Range]]) -> bytes:
-    """Empty where a file has gone or cannot be read."""
+    """Returns no bytes where a file has gone or cannot be read."""
     try:
         is_one_file = len(candidate.names) == len(ranges_by_file) == 1
         names = list(candidate.names) if is_one_file else [file.name for file in candidate.load().files]

@@ -11,7 +11,7 @@ _FIRST_SAMPLES = 8
 
 
 def first_digest(checkpoint: Checkpoint) -> bytes:
-    """Of the sizes, the headers and a few tensors. Files that are not copies nearly always differ in it."""
+    """Hashes the sizes, the headers and a few tensors. Files that are not copies nearly always differ in it."""
     digest = hashlib.sha256()
     for file in checkpoint.files:
         digest.update(b"%d " % file.bytes + file.source.read(0, file.data_offset))

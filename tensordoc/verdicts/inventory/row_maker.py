@@ -17,7 +17,7 @@ from tensordoc.verdicts.examination import Examination, examine
 from tensordoc.verdicts.inventory.bases import own_names
 from tensordoc.verdicts.inventory.rows import ModelRow
 
-# All the metadata that bears on an adapter's family, algorithm and ranks.
+# This is all the metadata that bears on an adapter's family, algorithm and ranks.
 IDENTIFYING_KEYS = (
     *("ss_base_model_version", "modelspec.architecture", "ss_network_args", "lora_adapter_metadata"),
     *("general.architecture", "general.type", "_quantization_metadata"),
@@ -40,7 +40,7 @@ class RowMaker:
         self._by_signature: dict[tuple[int, int | None], _Described] = {}  # None stands for any rank.
 
     def row_of(self, checkpoint: Checkpoint) -> ModelRow:
-        """With no name, path or blobs."""
+        """The row has no name, path or blobs yet."""
         row, warnings, _ = self._describe(checkpoint)
         if warnings := [*checkpoint.warnings, *warnings]:
             message = " ".join(warning.message for warning in warnings)
@@ -131,7 +131,9 @@ def _first_rank(checkpoint: Checkpoint) -> int | None:
 
 
 def _signature(checkpoint: Checkpoint, rank: int | None) -> int:
-    """A hash of all that the analysis sees, in whatever order the tensors lie, and with the rank left blank."""
+    """Returns a hash of all that the analysis sees, in whatever order the tensors lie, and with the rank left
+    blank.
+    """
     blanked = {
         shape: (*(None if length == rank else length for length in shape[:2]), *shape[2:])
         for shape in {tensor.shape for tensor in checkpoint.tensors}

@@ -47,7 +47,7 @@ def _without_modules(examined: Sequence[Examined]) -> list[Examined]:
 
 
 def _names(entry: ListedModel) -> list[str]:
-    """Shortest first."""
+    """Returns the names that the row could have, shortest first."""
     candidate = entry.parts[0].candidate
     if candidate.manifest:
         return [candidate.manifest.name, candidate.location + candidate.manifest.name]
@@ -114,7 +114,10 @@ def _part_name(part: Examined) -> str:
 
 
 def _one_of_each_component(parts: list[Examined]) -> list[ModelRow]:
-    """The denoiser first. A component may be there in several precisions and formats, and only one is loaded."""
+    """Returns a row for each component, with the denoiser first.
+
+    A component may be there in several precisions and formats, and only one is loaded.
+    """
 
     def preference(part: Examined) -> tuple[bool, bool, bool, int]:
         row = part.row

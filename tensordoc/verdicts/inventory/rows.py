@@ -12,7 +12,7 @@ _IN_JSON = (
 
 
 class Blob(NamedTuple):
-    """A file on the disk. All the links to it give the same value."""
+    """A blob is a file on the disk. All the links to one file give equal blobs."""
 
     device: int
     inode: int | str  # or else its real path
@@ -20,7 +20,7 @@ class Blob(NamedTuple):
 
 
 class ModelRow(NamedTuple):
-    """None is unknown, or does not apply."""
+    """A field is None where its value is unknown or does not apply."""
 
     name: str = ""
     path: str = ""
@@ -66,12 +66,12 @@ class ModelRow(NamedTuple):
 
     @property
     def keywords(self) -> list[str]:
-        """What `--match` and the page's filter find it by."""
+        """`--match` and the page's filter find the row by these words."""
         fields = (self.name, self.location, self.format, self.kind, self.architecture, self.base_family, self.group)
         others = (self.purpose, self.task, self.quantisation, self.algorithm, *self.trigger_words)
         return [text.lower() for text in (*fields, *others, self.is_damaged and "damaged") if text]
 
     def to_dict(self) -> dict[str, Any]:
-        """A line of `tensordoc list --json`."""
+        """Returns a line of `tensordoc list --json`."""
         values = {key: getattr(self, key) for key in _IN_JSON}
         return {"schema": _SCHEMA, **values, "ranks": list(self.ranks), "trigger_words": list(self.trigger_words)}

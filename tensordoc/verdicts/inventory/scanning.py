@@ -48,7 +48,7 @@ class HeaderCache:
 
 
 class Examined(NamedTuple):
-    """A candidate, once it is read."""
+    """This is a candidate that has been read, with its row."""
 
     candidate: Candidate
     row: ModelRow
@@ -61,7 +61,7 @@ class CandidateReader:
         self._cache = HeaderCache(RowMaker(options))
 
     def __call__(self, candidate: Candidate) -> list[Examined]:
-        """One result, unless files that are named as shards of one model turn out not to be."""
+        """Returns one result, unless files that are named as shards of one model turn out not to be."""
         results = list(self._read(candidate))
         if not gc.isenabled():
             gc.collect(0)  # Reports and errors hold cycles, which would pile up over thousands of files.
@@ -112,14 +112,14 @@ def _blobs(paths: list[str]) -> Iterator[Blob]:
 
 
 def _stands_alone(candidate: Candidate) -> bool:
-    """It is one file, and no other bears on what it is."""
+    """A candidate stands alone if it is one file, and no other file bears on what it is."""
     has_configs = any(other.endswith((".json", ".jinja")) for other in candidate.neighbours)
     has_shards = len(candidate.names) > 1 or shard_number(candidate.names[0])
     return not (candidate.manifest or candidate.fault or has_configs or has_shards)
 
 
 def _moved_to(earlier: Checkpoint, name: str, source: Source, skim: Skim) -> Checkpoint:
-    """The same tensors, in another file with other metadata."""
+    """Returns a checkpoint with the same tensors, but in another file and with that file's metadata."""
     file = File(name=name, bytes=source.size, data_offset=skim.data_offset, source=source)
     shift = file.data_offset - earlier.files[0].data_offset
     tensors = tuple(tensor._replace(data_offset=tensor.data_offset + shift) for tensor in earlier.tensors)

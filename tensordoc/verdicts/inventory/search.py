@@ -22,7 +22,7 @@ _PIPELINE_INDEX = "model_index.json"
 
 
 class _Visit(NamedTuple):
-    """A folder that is to be searched."""
+    """A visit is a folder that is still to be searched."""
 
     path: str
     location: str  # from the place that was searched, with a slash at its end
@@ -52,7 +52,7 @@ class Search:
         self._add_unnamed_blobs()
 
     def _visit(self, path: str, location: str, pipeline: str) -> list[_Visit]:
-        """Returns its subfolders."""
+        """Returns the subfolders that are still to be searched."""
         real = os.path.realpath(path)
         if real in self._visited and not pipeline:  # Pipelines may share a component.
             return []
@@ -84,7 +84,7 @@ class Search:
         ]
 
     def _add_unnamed_blobs(self) -> None:
-        """Those that no manifest or snapshot leads to still take space."""
+        """Blobs that no manifest or snapshot leads to still take space, so they are listed too."""
         if self._blobs:
             named = {os.path.realpath(path) for candidate in self.candidates for path in candidate.paths()}
             blobs = {os.path.realpath(blob.paths()[0]): blob for blob in self._blobs}
@@ -92,7 +92,7 @@ class Search:
 
 
 def _candidates_with(file: str, location: str) -> list[Candidate]:
-    """For a file that was given in place of a folder."""
+    """Finds the models that a file belongs to, when it was given in place of a folder."""
     folder, name = os.path.split(file)
     beside, _ = candidates_in(folder, location, sorted(LocalFolder(folder).beside(name) or ()))
     return [candidate for candidate in beside if name in candidate.names] or [Candidate(folder, (name,), location)]

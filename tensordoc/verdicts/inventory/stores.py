@@ -22,7 +22,7 @@ class SearchPlace(NamedTuple):
 
 
 def places_for(folders: Sequence[str]) -> list[SearchPlace]:
-    """No two have the same label."""
+    """No two of the places have the same label."""
     places = _typed(folders) if folders else list(_usual())
     labels = distinct(place.label for place in places)
     return [place._replace(label=label) for place, label in zip(places, labels, strict=True)]
@@ -37,7 +37,10 @@ def shortest_distinct(choices: list[list[str]]) -> list[str]:
 
 
 def public_parts(path: str) -> list[str]:
-    """The folders that lead to it, from ~ if it lies at home. None of those above it has the user's name."""
+    """Returns the parts of the path, from ~ if it lies at home.
+
+    A folder above it with the user's name becomes "…".
+    """
     absolute, home = PurePath(os.path.abspath(path)), PurePath(os.path.expanduser("~"))
     parts = ["~", *absolute.relative_to(home).parts] if absolute.is_relative_to(home) else list(absolute.parts[1:])
     return [*("…" if part == home.name else part for part in parts[:-1]), *parts[-1:]]
@@ -60,7 +63,7 @@ def _check(folder: str) -> None:
 
 
 def _labels(absolute: str) -> list[str]:
-    """Shortest first."""
+    """Returns the labels that the folder could have, shortest first."""
     known = {os.getcwd(): _HERE, os.path.expanduser("~"): "the home folder"}
     parts = [known[absolute]] if absolute in known else public_parts(absolute) or ["the root folder"]
     return ["/".join(parts[start:]) for start in reversed(range(len(parts)))]

@@ -24,7 +24,10 @@ def usable_cores() -> int:
 def in_parallel(
     work: Callable[[Item], Result], items: Sequence[Item], workers: int, progress: Progress | None, stage: str
 ) -> list[Result]:
-    """Results in order. Each process gets `work` once, so whatever that remembers lasts from item to item."""
+    """Returns the results in the order of the items.
+
+    Each process gets `work` once, so whatever that remembers lasts from item to item.
+    """
 
     def gather(results: Iterable[Result]) -> list[Result]:
         done = []

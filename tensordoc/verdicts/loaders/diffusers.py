@@ -10,8 +10,6 @@ from tensordoc.knowledge.namings import LoraForm
 from tensordoc.reading.checkpoint import Checkpoint
 
 _MODULE_AND_PART = r"(?s)(.*?)(?:\.(lora[._]\w+\.weight|alpha))?"
-
-
 _CLIP_WIDTHS = (768, 1024)  # SD1.x and SD2.x
 
 
@@ -20,7 +18,7 @@ SDXL_ENCODERS = {"clip_l": "", "clip_g": "_2"}
 
 
 def read_whole_by(checkpoint: Checkpoint, families: Sequence[str]) -> list[str]:
-    """The families among these whose pipelines load all of the LoRA."""
+    """Returns the families among these whose pipelines load all of the LoRA."""
     if not _is_named_safetensors(checkpoint):
         return []
     parts: dict[str, set[str]] = defaultdict(set)

@@ -12,11 +12,7 @@ from tensordoc.knowledge.wrappers import PEFT_PREFIX, PEFT_ROOT, WRAPPERS
 from tensordoc.reading.checkpoint import Checkpoint
 
 _FILE_NAMES = ("adapter_model.safetensors", "adapter_model.bin")  # PEFT looks for no other.
-
-
 _PROMPT_METHODS = ("PROMPT_TUNING", "PREFIX_TUNING", "P_TUNING")
-
-
 _METHODS = ("LORA", "ADALORA", "IA3", "LOHA", "LOKR", "OFT", "BOFT", "VERA", *_PROMPT_METHODS)
 
 
@@ -50,17 +46,9 @@ _MULTIMODAL = (
 
 
 _ENCODER_DECODER = r"(?:model\.(?:encoder|decoder|shared)|lm_head|proj_out)\."
-
-
 _WITH_HEAD = rf"{_DECODER}|(?:bert|roberta|distilbert|deberta|electra|pre_classifier|classifier|score|qa_outputs)\."
-
-
 _CLASSIFIER = r"^(?:score|classifier|classifier\.out_proj)\.weight$"
-
-
 _BARE = r"(?:layers|h|encoder\.layer|transformer\.layer|embeddings|embed_tokens|pooler)\."
-
-
 _VOCABULARY_ROWS = (
     r"(?:^|\.)(?:embed_tokens|word_embeddings|wte|shared|embed_in|embed_out|^lm_head|^proj_out)"
     r"(?:\.base_layer)?\.weight$"
@@ -72,8 +60,6 @@ _NOT_ONLY_TEXT = r"(?i)vl\b|vision|llava|omni|audio"
 
 
 _GENERATING = ("CAUSAL_LM", None)
-
-
 _TRANSLATING = ("SEQ_2_SEQ_LM", None)
 
 
@@ -130,7 +116,7 @@ def is_mlx_adapter(checkpoint: Checkpoint) -> bool:
 
 
 def public_base(original: Checkpoint, redacted: Checkpoint, key: str) -> str:
-    """The base under this key of an adapter's config, or "" if that is a folder on the trainer's disk."""
+    """Returns the base under this key of an adapter's config, or "" if that is a folder on the trainer's disk."""
     is_repository = re.fullmatch(_REPOSITORY, str(original.adapter_config.get(key) or ""))
     return str(redacted.adapter_config.get(key)) if is_repository else ""
 

@@ -15,35 +15,35 @@ from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.verdicts.matching.pairs import Pair
 from tensordoc.verdicts.matching.tensors import Pairing
 
-# The most that storing a tensor in each type changes it, as a relative error.
+# This is the most that storing a tensor in each type changes it, as a relative error.
 _ROUNDING = {"F32": 2**-24, "F16": 2**-11, "BF16": 2**-8, "Q8_0": 2**-6, "F8_E4M3": 2**-4, "F8_E5M2": 2**-3}
 _MOST_CANDIDATES = 16  # Each costs a full comparison.
 
 
 def rounding_between(first: str, second: str) -> float:
-    """The greatest relative error that the change between two types explains."""
+    """Returns the greatest relative error that the change between two types explains."""
     return 0.0 if first == second else _ROUNDING.get(first, 0.0) + _ROUNDING.get(second, 0.0)
 
 
 class Rivals(NamedTuple):
-    """Tensors of each model that could be partners, to judge by their shapes."""
+    """Rivals are the tensors of each model that could be partners, to judge by their shapes."""
 
     before: list[Tensor]
     after: list[Tensor]
 
 
 class WeightReader(Protocol):
-    """What the weights say. Reading them is left to the caller."""
+    """The caller supplies this reader, so that matching can ask about values without reading any file itself."""
 
     def sample(self, before: Sequence[Tensor], after: Sequence[Tensor]) -> None: ...
 
     def look_alike(self, rivals: Rivals) -> Iterator[tuple[Tensor, list[Tensor]]]:
-        """Each tensor of the first model, with those of the second whose samples agree with its own."""
+        """Yields each tensor of the first model, with those of the second whose samples agree with its own."""
 
     def is_uniform(self, before: Tensor) -> bool: ...
 
     def errors(self, pairs: Sequence[Pair]) -> dict[Pair, float]:
-        """Relative errors, from all of their values. A pair that cannot be compared is left out."""
+        """Returns relative errors, from all of their values. A pair that cannot be compared is left out."""
 
 
 def pair_by_content(pairing: Pairing, evidence: WeightReader, is_wanted: Callable[[Tensor], bool]) -> int:
@@ -103,7 +103,7 @@ def _only_candidates(
     evidence: WeightReader,
     is_worth_reading: Callable[[Tensor, Tensor], bool],
 ) -> tuple[list[Pair], set[int]]:
-    """The pairs that are equal, where neither tensor may be equal to any other.
+    """Returns the pairs that are equal, where neither tensor may be equal to any other.
 
     Also returns the ids of the first model's tensors that may have a partner, but not one that is certain.
     """
@@ -129,7 +129,7 @@ def _only_candidates(
 
 
 def _confirmed(ways: list[list[Pair]], evidence: WeightReader) -> list[Pair]:
-    """For each candidate, the first of its ways in which it is equal."""
+    """Returns, for each candidate, the first of its possible pairings in which the values are equal."""
     equal: list[Pair] = []
     while ways:
         errors = evidence.errors([first for first, *_ in ways])
@@ -154,7 +154,7 @@ def _ways_to_pair(models: Sequence[Checkpoint], before: Tensor, after: Tensor) -
 
 
 def _partner_modules(pairs: Sequence[Pair]) -> dict[str, str]:
-    """The modules whose paired tensors are all in one module of the other model."""
+    """Returns the modules whose paired tensors are all in one module of the other model."""
     links = {(_module(pair.before), _module(pair.after)) for pair in pairs}
     firsts, seconds = Counter(first for first, _ in links), Counter(second for _, second in links)
     return {first: second for first, second in links if first and second and firsts[first] == seconds[second] == 1}

@@ -31,7 +31,10 @@ L = TypeVar("L", bound=FoundLayer)
 
 
 class Index(Generic[L]):
-    """Layers by their keys. A key that several share matches nothing, unless they are the experts of one layer."""
+    """An index finds layers by their keys.
+
+    A key that several share matches nothing, unless they are the experts of one layer.
+    """
 
     def __init__(self, layers: Iterable[L], key_of: Callable[[L], str]) -> None:
         alike = defaultdict(list)
@@ -41,7 +44,10 @@ class Index(Generic[L]):
         self.holders = {piece: key for key in self.layers for piece in pieces_of(key)}
 
     def find(self, key: str) -> list[str]:
-        """For each piece of a key, such as the q, k and v of qkv, the key that holds it here; or none at all."""
+        """Returns the key that holds each piece of `key`, such as the q, k and v of qkv.
+
+        One missing piece empties the list.
+        """
         pieces = pieces_of(key)
         return [self.holders[piece] for piece in pieces] if all(piece in self.holders for piece in pieces) else []
 
@@ -51,7 +57,10 @@ def _are_one_layer(members: list[L]) -> bool:
 
 
 class Finder(Generic[L]):
-    """The layers of one model. It gives the other model's layers their keys too, so that both are spelled alike."""
+    """A finder looks up the layers of one model.
+
+    It gives the other model's layers their keys too, so that both are spelled alike.
+    """
 
     def __init__(self, layers: list[L]) -> None:
         self.layers = layers
@@ -64,12 +73,12 @@ class Finder(Generic[L]):
         self._indexes: dict[Strategy, Index[L]] = {}
 
     def named_like(self, layer: FoundLayer) -> L | None:
-        """The layer that has the same name, apart from the prefixes that tools add."""
+        """Returns the layer that has the same name, apart from the prefixes that tools add."""
         _, path, shorter = layer.address
         return self._by_path.get(path) or self._by_shorter_path.get(path) or self._by_path.get(shorter)
 
     def key(self, layer: FoundLayer, strategy: Strategy) -> str:
-        """Empty where the strategy has nothing to go by."""
+        """Returns "" where the strategy has nothing to go by."""
         if strategy == "translation":
             return translate(layer.address.path, self._depths)
         is_decoder = self.halves == HALVES and "decoder" in layer.group.terms

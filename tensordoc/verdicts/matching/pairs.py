@@ -29,7 +29,7 @@ class Pair(NamedTuple):
     after: Tensor
     is_reshaped: bool
     basis: Basis = "name"
-    # Where one is a piece of a stored tensor, which piece: [0:768]
+    # Where a side is a piece of a stored tensor, its index says which piece, as in [0:768].
     before_index: str = ""
     after_index: str = ""
     rearranged: Literal["", "transposed", "halves swapped"] = ""
@@ -48,14 +48,17 @@ class Pair(NamedTuple):
 
 
 def could_be_transposed(models: Sequence[Checkpoint], pair: Pair) -> bool:
-    """Whether they are two whole matrices, each with the other's shape reversed."""
+    """Returns whether the pair is two whole matrices, each with the other's shape reversed."""
     first, second = models[0].torch_shape(pair.before), models[1].torch_shape(pair.after)
     is_whole = not (pair.before_index or pair.after_index or pair.rearranged)
     return is_whole and len(first) == 2 and first == second[::-1]
 
 
 def lined_up(models: Sequence[Checkpoint], pair: Pair) -> list[Pair]:
-    """What to compare, element by element, to compare a pair that was rearranged. Empty if that cannot be done."""
+    """Turns a rearranged pair into pairs that compare element by element.
+
+    The list is empty if that cannot be done.
+    """
     if pair.rearranged == "transposed":
         if before := transposed(models[0], pair.before):
             return [pair._replace(before=before)]

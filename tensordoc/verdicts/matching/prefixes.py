@@ -45,7 +45,7 @@ def _flat(path: str) -> str:
 def likeliest_rename(
     before: Mapping[str, Tensor], after: Mapping[str, Tensor], same_shape: Callable[[Tensor, Tensor], bool]
 ) -> tuple[str, str] | None:
-    """The change of prefix that pairs the most tensors of equal shape, if it is more than chance."""
+    """Returns the change of prefix that pairs the most tensors of equal shape, if it is more than chance."""
     by_ending = defaultdict(list)
     for name in after:
         for ending in _endings(name):
@@ -64,6 +64,6 @@ def likeliest_rename(
 
 
 def _endings(name: str) -> list[str]:
-    """Longest first."""
+    """Returns the name and what follows each of its first separators, longest first."""
     pieces = re.split(r"(?<=[._/])", name, maxsplit=10)
     return ["".join(pieces[start:]) for start in range(len(pieces))]

@@ -40,7 +40,7 @@ class Rename(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Stored(FoundLayer):
-    """One of a layer's tensors."""
+    """This is one tensor of a layer, which knows whether it still lacks a partner."""
 
     tensor: Tensor
     unpaired: dict[str, Tensor]  # what is left of its model
@@ -76,7 +76,7 @@ class Pairing:
         self._take_stock()
 
     def add(self, pairs: Iterable[Pair]) -> None:
-        """For pairs that were found by other means than names."""
+        """Adds pairs that were found by other means than names."""
         for pair in pairs:
             del self._left[pair.before.name], self._right[pair.after.name]
             self.pairs.append(pair)
@@ -185,7 +185,7 @@ class Pairing:
 
 
 def _holds_two_vectors(model: Checkpoint, module: str) -> bool:
-    """Whether it outputs just a shift and a scale, which makes its weight twice as tall as it is wide."""
+    """A module that outputs just a shift and a scale has a weight twice as tall as it is wide."""
     shapes = [model.torch_shape(each) for each in model.tensors if each.name == f"{module}.weight"]
     return any(len(shape) == 2 and shape[0] == 2 * shape[1] for shape in shapes)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tensordoc.knowledge import namings
 from tensordoc.knowledge.families import FAMILIES
 
-# Stable Diffusion's UNet, apart from the numbering of its blocks.
+# This is Stable Diffusion's UNet, apart from the numbering of its blocks.
 _UNET_STEM = {
     "input_blocks_0_0": "conv_in",
     "out_0": "conv_norm_out",
@@ -27,7 +27,7 @@ _RESIDUAL_LAYERS = {
 }
 _MIDDLE = {"0": "resnets_0", "1": "attentions_0", "2": "resnets_1"}
 
-# How a fused layer's name ends, and how those of its pieces do, in the order of its rows.
+# This gives how a fused layer's name ends, and how those of its pieces do, in the order of its rows.
 _FUSED = {
     "attn_to_qkv_mlp_proj": ("attn_to_q", "attn_to_k", "attn_to_v", "proj_mlp"),
     "to_qkv": ("to_q", "to_k", "to_v"),
@@ -36,17 +36,17 @@ _FUSED = {
     "W_pack": ("q_proj", "k_proj", "v_proj"),
     "gate_up_proj": ("gate_proj", "up_proj"),
     "img_mlp_gate_up": ("img_mlp_gate_layer", "img_mlp_proj"),
-    # Layer ids, for names that are matched by their meaning.
+    # These layer ids serve names that are matched by their meaning.
     ".query_key_value": (".query", ".key", ".value"),
     ".key_value": (".key", ".value"),
     ".gate_up": (".gate", ".up"),
 }
-# Modulation layers that hold a shift and then a scale, and their names in diffusers, which puts the scale first.
+# These modulation layers hold a shift and then a scale. Each has its name in diffusers, which puts the scale first.
 SWAPPED_BY_DIFFUSERS = {
     "final_layer.adaLN_modulation.1": "norm_out.linear",
     "context_block.adaLN_modulation.1": "norm1_context.linear",
 }
-# The output layer that goes with a query. It has as many inputs as the query has outputs.
+# This is the output layer that goes with a query. It has as many inputs as the query has outputs.
 AFTER_QUERY = {"to_q": "to_out_0", "q_proj": "o_proj", ".query": ".output"}
 
 
@@ -55,14 +55,14 @@ _NAMINGS = [*{naming.start: naming for row in FAMILIES for naming in row.namings
 
 
 class Depths(NamedTuple):
-    """What is needed to turn one numbering of blocks into another."""
+    """These counts are needed to turn one numbering of blocks into another."""
 
     residual_blocks: int  # in each descending stage of a UNet
     vae_stages: int
 
 
 def depths_of(names: Container[str]) -> Depths:
-    """Those of the model with these names, or the usual ones."""
+    """Counts the depths from a model's names, and falls back on the usual ones."""
 
     def count(*patterns: str, start: int = 0) -> int:
         found = 0
@@ -107,7 +107,7 @@ def _unet_block(name: str, steps_in_stage: int) -> str:
 
 
 def pieces_of(name: str) -> tuple[str, ...]:
-    """The separate layers that a fused one holds. Any other is its own one piece."""
+    """Returns the separate layers that a fused one holds. Any other is its own one piece."""
     for fused, pieces in _FUSED.items():
         if name.endswith(fused):
             return tuple(name.removesuffix(fused) + piece for piece in pieces)

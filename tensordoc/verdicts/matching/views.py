@@ -19,7 +19,7 @@ class Piece(NamedTuple):
 def split(
     model: Checkpoint, whole: Tensor, shapes: Sequence[tuple[int, ...]], experts: int = 0
 ) -> list[Piece] | None:
-    """Pieces of these shapes, in order, or None if they are not runs of its rows.
+    """Cuts a tensor into pieces of these shapes, in order. Returns None if they are not runs of its rows.
 
     If it stacks experts, each expert's pieces are together.
     """
@@ -53,7 +53,7 @@ def split(
 
 
 def unknown_piece(whole: Tensor, position: int) -> Piece:
-    """For a piece whose place in the whole cannot be told."""
+    """Stands in for a piece whose place in the whole cannot be told, so that its values are not read."""
     return Piece(whole._replace(details=whole.details._replace(obstacle=_OTHER_LAYOUT)), f"[piece {position}]")
 
 
@@ -65,7 +65,7 @@ def halves(model: Checkpoint, tensor: Tensor) -> list[Piece] | None:
 
 
 def transposed(model: Checkpoint, matrix: Tensor) -> Tensor | None:
-    """None where its elements are not stored one by one, as in a quantised type."""
+    """Returns None where the matrix's elements are not stored one by one, as in a quantised type."""
     details = matrix.details
     if details.is_transposed:
         return matrix._replace(details=details._replace(is_transposed=False))

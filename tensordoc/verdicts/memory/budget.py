@@ -11,7 +11,7 @@ from tensordoc.verdicts.memory.offload import Offload, Placement, headroom
 
 _LONGEST_CONTEXT = 2**32
 _WIDER_THAN_Q8 = ("f32", "f16", "bf16")
-# What comparing the weights alone leaves out, by the kind of file.
+# This is what comparing the weights alone leaves out, by the kind of file.
 _LEFT_OUT = {
     "adapter": "the base model, activations and the runtime's own memory",
     "multimodal projector": "the language model, activations and the runtime's own memory",
@@ -20,7 +20,7 @@ _USUALLY_LEFT_OUT = "activations, any cache and the runtime's own memory, which 
 
 
 class Budget(NamedTuple):
-    """Estimates all. None is unknown, or does not apply."""
+    """Every figure is an estimate. A field is None where its value is unknown or does not apply."""
 
     bytes: int
     fits: bool | None
@@ -112,7 +112,7 @@ def _undecided(budget: int, least: int, reason: str) -> Budget:
 
 
 def _largest_context(budget: int, offload: Offload, cache_type: str) -> int | None:
-    """None where nothing limits it."""
+    """Returns None where nothing limits the context."""
     trained = offload.memory.demand.trained_context
     longest = trained or _LONGEST_CONTEXT
 

@@ -43,17 +43,17 @@ class Estimate(NamedTuple):
 
     @property
     def needed_bytes(self) -> int | None:
-        """With the compute buffer, where there is an estimate of it."""
+        """This total includes the compute buffer, where there is an estimate of it."""
         return None if self.total_bytes is None else self.total_bytes + (self.compute_bytes or 0)
 
     @property
     def known_bytes(self) -> int:
-        """The sum of those parts whose size is known."""
+        """Returns the sum of those parts whose size is known."""
         return self.weights_bytes + self.kv_cache_bytes + (self.recurrent_bytes or 0) + (self.compute_bytes or 0)
 
     @property
     def total_bytes(self) -> int | None:
-        """Without the compute buffer."""
+        """This total leaves out the compute buffer."""
         if self.recurrent_bytes is None:
             return None
         return self.weights_bytes + self.kv_cache_bytes + self.recurrent_bytes
@@ -66,7 +66,7 @@ class _Cache(NamedTuple):
 
 
 class Demand(NamedTuple):
-    """What a model needs, before a context and a type of cache are chosen."""
+    """A demand is what a model needs, before a context and a type of cache are chosen."""
 
     weights_bytes: int
     blocks: Sequence[Block]
@@ -77,7 +77,7 @@ class Demand(NamedTuple):
     has_flash_attention: bool
 
     def refusal(self, cache_type: str) -> str:
-        """Why llama.cpp would not start with this type of cache, or "" if it would."""
+        """Returns why llama.cpp would not start with this type of cache, or "" if it would."""
         opening = f"llama.cpp refuses {wording.with_article(cache_type)} cache"
         if cache_type in _REFUSED_CACHE_TYPES:
             return f"{opening}."
@@ -121,26 +121,32 @@ class Memory(NamedTuple):
 
     @property
     def options(self) -> list[str]:
-        """Those of llama.cpp that the estimate assumes. Left alone, it may take the whole trained context."""
+        """Returns the llama.cpp options that the estimate assumes.
+
+        Without them, it may take the whole trained context.
+        """
         cache = [] if self.cache_type == "f16" else ["-ctk", self.cache_type, "-ctv", self.cache_type]
         return ["-c", str(self.chosen.context), *cache]
 
     @property
     def checkpoint_bytes(self) -> int:
-        """What the context checkpoints take in system memory, with `chat_options`."""
+        """Returns what the context checkpoints take in system memory, with `chat_options`."""
         sliding = self.demand._replace(caches=[cache for cache in self.demand.caches if cache.window])
         copied = sliding.at(self.chosen.context, self.cache_type)
         return _CHECKPOINTS * (copied.kv_cache_bytes + (copied.recurrent_bytes or 0))
 
     @property
     def chat_options(self) -> list[str]:
-        """For llama-server and llama-cli. A design that is not well known may have checkpoints too."""
+        """These options are for llama-server and llama-cli.
+
+        A design that is not well known may have checkpoints too.
+        """
         may_have_checkpoints = self.checkpoint_bytes or self.has_recurrent_state or self.accuracy != "estimate"
         return [*self.options, *(_CHECKPOINT_OPTIONS if may_have_checkpoints else ())]
 
     @property
     def checkpoint_remark(self) -> str:
-        """A sentence, if the model has context checkpoints of a known size."""
+        """Returns a sentence, if the model has context checkpoints of a known size."""
         if not self.checkpoint_bytes:
             return ""
         uncapped = wording.estimate(self.checkpoint_bytes // _CHECKPOINTS * _DEFAULT_CHECKPOINTS)
@@ -151,7 +157,7 @@ class Memory(NamedTuple):
 
     @property
     def overreach(self) -> str:
-        """A sentence, if the context is longer than the model was trained for."""
+        """Returns a sentence, if the context is longer than the model was trained for."""
         trained, context = self.demand.trained_context, self.chosen.context
         if not trained or context <= trained:
             return ""
@@ -182,16 +188,16 @@ class Memory(NamedTuple):
 
     @property
     def qualifier(self) -> str:
-        """The word before its figure."""
+        """This word stands before the estimate's figure."""
         return _QUALIFIERS[self.accuracy]
 
     def rounded(self, byte_count: int | None, limit: int | None = None) -> str:
-        """One of its totals, in words."""
+        """Puts one of the estimate's totals into words."""
         return wording.estimate(byte_count, self.upper_bound, limit)
 
     @property
     def caption(self) -> str:
-        """What stands under its table."""
+        """This text stands under the table of estimates."""
         cache = f"{wording.with_article(self.cache_type)} cache"
         if self.refusal:
             basis = f", for one sequence with {cache}, but {self.refusal}"
@@ -215,7 +221,7 @@ def estimate_memory(
     options: Options,
     vocabulary: int | None = None,
 ) -> Memory | None:
-    """None where the settings do not give the cache's size. The rule is None for an unknown architecture."""
+    """Returns None where the settings do not give the cache's size. `rule` is None for an unknown architecture."""
     caches = _caches(settings, rule, blocks)
     recurrent = sum(block.is_recurrent for block in blocks)
     keeps_nothing = rule is not None and not rule.has_cache
@@ -301,7 +307,7 @@ def _caches(settings: Settings, rule: CacheRule | None, blocks: Sequence[Block])
 
 
 def _elements(block: Block, settings: Settings, rule: CacheRule | None) -> int:
-    """What one block stores for one token."""
+    """Counts the elements that one block caches for one token."""
     latent = settings.number("attention.kv_lora_rank")
     if settings.from_config and latent and not (rule and rule.expands_latent):
         elements = latent + (settings.number("rope.dimension_count") or 0)
@@ -336,7 +342,7 @@ def _cells(context: int, window: int | None) -> int:
 
 
 def _state_elements(settings: Settings, rule: CacheRule | None) -> int:
-    """Of one recurrent layer; 0 if the settings describe none."""
+    """Counts the state of one recurrent layer. Returns 0 if the settings describe none."""
 
     def number(key: str) -> int:
         return settings.number(key) or 0

@@ -14,7 +14,7 @@ _HEADROOM = 512 * 2**20
 
 
 def headroom(budget: int) -> int:
-    """What any advice leaves spare, for the runtime's own memory."""
+    """Any advice leaves this many bytes spare, for the runtime's own memory."""
     return min(budget // 8, _HEADROOM)
 
 
@@ -26,7 +26,10 @@ class Placement(NamedTuple):
 
 
 class Offload:
-    """For the context and the cache that `memory` has chosen. `stack` is the id of the language model's stack."""
+    """Layers are placed for the context and the cache that `memory` has chosen.
+
+    `stack` is the id of the language model's stack.
+    """
 
     def __init__(self, memory: Memory, structure: Structure, stack: str | None) -> None:
         self.memory = memory
@@ -42,7 +45,7 @@ class Offload:
         self.whole = self.place(self.blocks + 1)
 
     def whole_at(self, tokens: int, cache_type: str) -> int:
-        """What the card holds when it has every layer."""
+        """Returns what the card holds when it has every layer."""
         return self.memory.demand.at(tokens, cache_type).known_bytes - self._embedding_bytes + self._copied_bytes
 
     def place(self, gpu_layers: int, cpu_moe_layers: int = 0) -> Placement:
@@ -61,7 +64,10 @@ class Offload:
         return self.place(layers, cpu_moe_layers)
 
     def with_most_experts(self, budget: int) -> Placement | None:
-        """With every layer on the card. None for a dense model, or where that is too much even without experts."""
+        """Keeps every layer on the card.
+
+        Returns None for a dense model, or if that is too much even without experts.
+        """
 
         def fits(cpu_moe_layers: int) -> bool:
             return self.place(self.blocks + 1, cpu_moe_layers).card_bytes <= budget - headroom(budget)
@@ -79,7 +85,7 @@ class Offload:
 
 
 def _embeddings(structure: Structure) -> tuple[int, int]:
-    """They are looked up in system memory. The second figure is the card's copy of one that is also the head."""
+    """Returns the bytes of the embeddings, which stay in system memory, and of the card's copy of a tied head."""
     loose = [
         series
         for series in structure.series

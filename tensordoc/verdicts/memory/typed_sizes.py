@@ -15,7 +15,7 @@ _LARGEST = 2**60
 
 
 def budget_bytes(typed: str | int | None) -> int | None:
-    """8GB, 8 GiB, 8g, 7,5 GB and 8192MiB. An int is a number of bytes."""
+    """Reads sizes such as "8GB", "8 GiB", "8g", "7,5 GB" and "8192MiB". An int is a number of bytes."""
     if typed is None:
         return None
     amount = typed if type(typed) is int else _read(str(typed))

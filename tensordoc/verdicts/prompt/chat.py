@@ -8,7 +8,7 @@ from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.verdicts.prompt.features import Features
 
 _MOST_STOPS = 32
-# A setting's name in generation_config.json, and in GGUF after general.sampling.
+# This gives a setting's name in generation_config.json, and in GGUF after general.sampling.
 _SAMPLING = {
     "temperature": "temp",
     "top_k": "top_k",
@@ -39,7 +39,7 @@ class Chat(NamedTuple):
 
     @property
     def lines(self) -> dict[str, str]:
-        """By their captions."""
+        """Returns the lines that have something to say, keyed by their captions."""
         settings = [
             "greedy" if name == "do_sample" else f"{name} {wording.number(value)}"
             for name, value in self.sampling.items()

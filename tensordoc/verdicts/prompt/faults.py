@@ -11,9 +11,9 @@ from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.verdicts.prompt.sample import ANSWER, QUESTION
 from tensordoc.verdicts.prompt.stops import found_whole, is_for_llama_cpp
 
-# <|im_end|>, the same with DeepSeek's wide bars, Gemma's <|turn>, <turn|> and <end_of_turn>, </s> and [INST]
+# This matches <|im_end|>, DeepSeek's form of it, Gemma's <|turn>, <turn|> and <end_of_turn>, </s> and [INST].
 _MARKER = r"<[|\uff5c][^<>\s]{1,40}>|<\w{1,40}\|>|<(?:start|end)_of_\w{1,40}>|</?s>|\[/?INST\]"
-# Markers that a model may have been trained with as plain text, as Zephyr was with <|user|>.
+# These are markers that a model may have been trained with as plain text, as Zephyr was with <|user|>.
 _ROLES = "system|user|human|prompt|prompter|assistant|model|bot|answer"
 _OFTEN_PLAIN = rf"(?i)<\|(?:begin_)?(?:{_ROLES})\|>|<\|end\|>|\[/?INST\]"
 

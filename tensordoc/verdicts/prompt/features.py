@@ -22,12 +22,12 @@ _THINKING_ON = {"enable_thinking": True, "thinking": True, "reasoning_effort": "
 _THINKING_OFF = {"enable_thinking": False, "thinking": False, "reasoning_effort": "low", "thinking_budget": 0}
 _THINKING_MARKS = ("<think>", "</think>", "[THINK]")
 _BRACKETED = r"<[^<>\s]*>|\[[^\[\]\s]*\]"
-# Three words in a row, or six Chinese characters. A role's name and a start token are less.
+# This matches three words in a row, or six Chinese characters. A role's name and a start token are less.
 _PROSE = r"\w\W? \w+\W? \w|[\u4e00-\u9fff]{6}"
 
 
 class Features(NamedTuple):
-    """None where it cannot be told."""
+    """A feature is None where the template does not tell."""
 
     tools: bool | None
     thinking: bool | None
@@ -49,7 +49,7 @@ _OWN_PROMPT = {True: "Adds a system prompt of its own.", False: "Adds no system 
 
 
 def vary_sample(template: str, variables: Mapping[str, Any], form: Form) -> dict[str, str]:
-    """The text of each variation that the template accepts."""
+    """Returns the text of each variation that the template accepts."""
     *opening, answer, _ = form.messages()
     result = {"role": "tool", "tool_call_id": _CALL_ID, "name": _TOOL_NAME, "content": "576"}
     thoughts = dict.fromkeys(("reasoning_content", "reasoning", "thinking"), _THOUGHT)

@@ -36,7 +36,7 @@ class SandboxRun(NamedTuple):
 
 
 def run_template(template: str, attempts: Sequence[Mapping[str, Any]]) -> SandboxRun:
-    """Render it once for each set of variables. The limits hold for all of them together."""
+    """Renders the template once for each set of variables. The limits hold for all of them together."""
     _require_safe_jinja()
     request = {
         "template": template,
@@ -83,7 +83,9 @@ def _ask_child(request: bytes) -> bytes:
 
 
 def _environment() -> dict[str, str]:
-    """None of the user's tokens, the very Jinja that was checked, and nothing that varies between runs."""
+    """The child gets none of the user's tokens, the very Jinja that was checked, and nothing that varies between
+    runs.
+    """
     libraries = [str(Path(str(library.__file__)).parents[1]) for library in (jinja2, markupsafe)]
     inherited = {name: os.environ[name] for name in _NEEDED_TO_START if name in os.environ}
     return inherited | {"PYTHONPATH": os.pathsep.join(libraries), "PYTHONHASHSEED": "0", "TZ": "UTC"}

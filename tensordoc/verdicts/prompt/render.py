@@ -88,12 +88,12 @@ def _syntax_error(attempt: Attempt, redact: bool) -> Finding:
 
 
 def _redacted(text: str) -> str:
-    """By the rules for a chat template, which leave marks such as [/INST] alone."""
+    """Redacts by the rules for a chat template, which leave marks such as [/INST] alone."""
     return str(paths.cut_certain("", secrets.mask_certain("", text)))
 
 
 def _best(run: SandboxRun, redact: bool) -> tuple[Form, str]:
-    """The first form whose question comes through, or else the first that gives any text."""
+    """Returns the first form whose question comes through, or else the first that gives any text."""
     outcomes = zip(FORMS, run.attempts, strict=True)
     rendered = [(form, attempt.text) for form, attempt in outcomes if attempt.text is not None]
     if not rendered:

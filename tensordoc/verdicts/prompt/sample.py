@@ -9,7 +9,7 @@ CONVERSATION = (("system", SYSTEM), ("user", GREETING), ("assistant", ANSWER), (
 
 
 class Form(NamedTuple):
-    """One way to hand the conversation over."""
+    """A form is one way to hand the conversation to a template."""
 
     with_system: bool
     in_parts: bool  # Templates of multimodal models may take only lists of typed parts.
@@ -22,7 +22,7 @@ class Form(NamedTuple):
         ]
 
 
-# In order of preference.
+# The forms are in order of preference.
 FORMS = [Form(with_system=system, in_parts=parts) for parts in (False, True) for system in (True, False)]
 
 

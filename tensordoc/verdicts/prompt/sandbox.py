@@ -38,7 +38,7 @@ class _Generation(Extension):
 
 
 class _Clock:
-    """Stands still, so that a report is the same on any day."""
+    """This clock stands still, so that a report is the same on any day."""
 
     def __init__(self, moment: str) -> None:
         self._moment = datetime.fromisoformat(moment)
@@ -109,7 +109,7 @@ def _limit(seconds: int, memory_bytes: int) -> None:
 
     limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_CPU: seconds, resource.RLIMIT_AS: memory_bytes}
     for kind, most in limits.items():
-        # Refused where a lower limit is in force already, and by macOS for memory.
+        # A limit is refused where a lower limit is in force already, and by macOS for memory.
         with contextlib.suppress(ValueError, OSError):
             resource.setrlimit(kind, (most, most))
 

@@ -11,7 +11,7 @@ _BY_TEXT = {
     *("<|return|>", "<|call|>", "<|calls|>", "<|flush|>", "<EOT>", "_<EOT>", "[EOT]", "[EOS]", "[e~["),
     "<\uff5cend\u2581of\u2581sentence\uff5c>",  # DeepSeek's
 }
-# GGUF's word for each token that stops it by its id, and the texts that it looks for where no id is given.
+# This gives GGUF's word for each token that stops it by its id, and the texts that it looks for without an id.
 _BY_ID = {
     "eos": (),
     "eot": (),
@@ -20,7 +20,7 @@ _BY_ID = {
     "fim_rep": ("<|fim_repo|>", "<|repo_name|>", "<fim-repo>", "<REPO>", "<reponame>"),
     "fim_sep": ("<|file_sep|>", "<|plamo:file_separator|>"),
 }
-# A token that is no stop where these others are. gpt-oss ends its reasoning with <|end|>, and goes on.
+# Each row has a token that is no stop where these others are. gpt-oss ends its reasoning with <|end|>, and goes on.
 _EXCEPTIONS = (
     ("<|end|>", {"<|return|>", "<|call|>"}),
     ("<|end|>", {"<|calls|>", "<|flush|>"}),
@@ -34,7 +34,7 @@ def is_for_llama_cpp(checkpoint: Checkpoint) -> bool:
 
 
 def stop_tokens(checkpoint: Checkpoint, vocabulary: TokenList) -> dict[int, str | None]:
-    """By id: those of llama.cpp for GGUF, or else those of transformers' generate(). A text may be unknown."""
+    """Maps ids to texts, where known. The stops are llama.cpp's for GGUF, and otherwise those of transformers."""
     if not is_for_llama_cpp(checkpoint):
         return {token_id: vocabulary.texts.get(token_id) for token_id in declared_stop_ids(checkpoint)}
     ids = {word: gguf_token_id(checkpoint, word) for word in _BY_ID}
@@ -46,7 +46,10 @@ def stop_tokens(checkpoint: Checkpoint, vocabulary: TokenList) -> dict[int, str 
 
 
 def found_whole(checkpoint: Checkpoint, vocabulary: TokenList) -> set[str]:
-    """The tokens that are never split. llama.cpp corrects some types, and transformers adds the config's tokens."""
+    """Returns the tokens that are never split.
+
+    llama.cpp corrects some types, and transformers adds the config's tokens.
+    """
     if is_for_llama_cpp(checkpoint):
         corrected = {*_BY_TEXT, "<|channel|>", "<|message|>", "<|start|>", "<|constrain|>"}
         return vocabulary.special | corrected.intersection(vocabulary.texts.values())

@@ -6,7 +6,7 @@ from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.formats.gguf_values import read_item
 from tensordoc.reading.stored import Array
 
-# A template's name for each token that any tokenizer may have, and GGUF's word for it.
+# This gives a template's name for each token that any tokenizer may have, and GGUF's word for it.
 USUAL_TOKENS = {
     "bos_token": "bos",
     "eos_token": "eos",

@@ -27,7 +27,7 @@ from tensordoc.verdicts.memory.offload import Placement
 
 
 class QuantSet(NamedTuple):
-    """One model, in one or more quantisations."""
+    """A set is one model, in one or more quantisations."""
 
     title: str
     entries: list[CardEntry]  # smallest first
@@ -87,7 +87,7 @@ class Card:
         self.adapter_steps = steps_to_load(repositories.place(adapters[0])) if adapters else []
 
     def showing(self, report: Report, image: str) -> "Card":
-        """A copy in which this report's diagram is the picture at that address."""
+        """Returns a copy in which this report's diagram is the picture at that address."""
 
         def shown(entry: CardEntry) -> CardEntry:
             return entry._replace(report=with_image(report, image)) if entry.report is report else entry

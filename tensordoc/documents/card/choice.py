@@ -43,7 +43,7 @@ def choose(entries: Sequence[CardEntry]) -> Choice:
 
 
 def with_experts_on_cpu(entry: CardEntry, context: int | None) -> dict[int, Placement]:
-    """By the gibibytes of each graphics card that is too small for a whole mixture of experts, but runs it."""
+    """Returns a placement for each card size, in GiB, that runs a mixture of experts but cannot hold it whole."""
     memory, analysis = entry.report.memory, entry.analysis
     if (
         not memory

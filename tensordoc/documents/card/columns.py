@@ -93,7 +93,7 @@ def _table(text: str, names: _Names) -> list[_Row]:
 
 
 def _files_named(rows: Sequence[_Row], names: _Names) -> Counter[int]:
-    """How many different names of our files each column holds, by its position."""
+    """Returns how many different names of our files each column holds, by its position."""
     found = {(position, cell) for row in rows for position, cell in enumerate(row.cells) if _matches(cell, names)}
     return Counter(position for position, _ in found)
 
@@ -107,7 +107,7 @@ def _fault(found: Sequence[CardEntry], taken: dict[str, list[str]]) -> str:
 
 
 def _rows(text: str, delimiter: str, strict: bool = False) -> list[_Row]:
-    """Without empty rows and empty columns."""
+    """Reads the table, and drops its empty rows and columns."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
     rows = [_Row(reader.line_num, [re.sub(r"[ \t\r\n]+", " ", cell.strip()) for cell in cells]) for cells in reader]
     used = {position for row in rows for position, cell in enumerate(row.cells) if cell}

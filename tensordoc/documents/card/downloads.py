@@ -19,7 +19,7 @@ PLACEHOLDER = "BASE_MODEL"
 
 
 class UsageStep(NamedTuple):
-    """A sentence, and the code that it introduces."""
+    """A step is a sentence, and the code that it introduces."""
 
     text: str
     code: str = ""
@@ -32,7 +32,7 @@ class Published(NamedTuple):
 
     @property
     def local_path(self) -> str:
-        """Where the reader has the file after downloading it. No program takes it for an option."""
+        """Returns where the file is after downloading it, written so that no program takes it for an option."""
         path = self.entry.path if self.address else self.entry.file_name
         return f"./{path}" if path.startswith("-") else path
 
@@ -42,15 +42,15 @@ class Published(NamedTuple):
 
     @property
     def is_in_model_repository(self) -> bool:
-        """A library can then fetch it by the repository's name."""
+        """A library can fetch a file in a model repository by the repository's name."""
         return self.address is not None and self.address.kind == "model"
 
     def public_base(self, key: str) -> str:
-        """The base under this key of an adapter's config, or "" if that is a folder on the trainer's disk."""
+        """Returns the base under this key of an adapter's config, or "" for a folder on the trainer's disk."""
         return public_base(examination_of(self.entry.report).original, self.entry.report.checkpoint, key)
 
     def loader_arguments(self, **keywords: str) -> str:
-        """Where it is, as PEFT's and diffusers' loaders both take it."""
+        """Returns the arguments that say where the file is, in a form that both PEFT and diffusers take."""
         place = f"./{self.entry.folder}".rstrip("/")
         if self.address and self.is_in_model_repository:
             place = self.address.repository
@@ -60,7 +60,7 @@ class Published(NamedTuple):
         return ", ".join([literal(place), *(f"{key}={literal(value)}" for key, value in keywords.items() if value)])
 
     def download(self) -> list[str]:
-        """The command, or none without a repository."""
+        """Returns the command that downloads the file, or an empty list if there is no repository."""
         if not self.address:
             return []
         path, checkpoint = self.entry.path, self.entry.report.checkpoint
@@ -80,7 +80,7 @@ class Published(NamedTuple):
 
 
 def download_steps(*files: Published) -> list[UsageStep]:
-    """For files that nothing is known to run."""
+    """These steps are for files that no program is known to run."""
     commands = [command for file in files for command in file.download()]
     return [UsageStep("Download it with the Hugging Face CLI:", "\n".join(commands))] if commands else []
 

@@ -38,7 +38,10 @@ def links_to(checkpoints: Sequence[Checkpoint], readme: str | None, sources: Seq
 def local_links(
     paths: Sequence[str], folders: Sequence[str], card_folder: str | None, project: str | None
 ) -> dict[str, str]:
-    """By path. No relative path leads to another of Windows' drives, so each drive has its own starting point."""
+    """Returns a link for each path.
+
+    No relative path leads to another of Windows' drives, so each drive has its own starting point.
+    """
     links: dict[str, str] = {}
     for drive in set(map(_drive, paths)):
         own_paths = [path for path in paths if _drive(path) == drive]

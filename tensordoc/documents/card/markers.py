@@ -14,7 +14,7 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
 def _find_markers(card: str) -> list[re.Match[str]]:
-    """Those that are HTML to Markdown: not the ones in code or in the front matter."""
+    """Finds the markers that Markdown reads as HTML, and not those in code or in the front matter."""
     front = _FRONT_MATTER.match(card)
     body_start = front.end() if front else int(card.startswith("\ufeff"))
     lines = list(_LINE.finditer(card, body_start))
@@ -37,7 +37,7 @@ def _kinds(markers: list[re.Match[str]]) -> list[str]:
 
 
 def signs_of_a_card(text: str) -> set[str]:
-    """What the text has that a model card has and a report lacks."""
+    """Returns what the text has that a model card has and a report lacks."""
     signs = {"front matter"} if _FRONT_MATTER.match(text) else set()
     try:
         has_markers = bool(_MARKER.search(text) and _find_markers(text))
@@ -47,7 +47,7 @@ def signs_of_a_card(text: str) -> set[str]:
 
 
 def _gap_after(card: str, newline: str) -> str:
-    """What it takes to end the card with a blank line."""
+    """Returns the line breaks that make the card end with a blank line."""
     if not card.lstrip("\ufeff") or card.endswith(newline + newline):
         return ""
     if card.endswith(("\n", "\r")):
@@ -56,14 +56,14 @@ def _gap_after(card: str, newline: str) -> str:
 
 
 def section_of(card: str) -> str:
-    """What stands between its markers, or "" unless it has one pair."""
+    """Returns the text between the card's markers, or "" unless it has exactly one pair."""
     markers = _find_markers(card)
     is_paired = _kinds(markers) == ["start", "end"]
     return card[markers[0].end() : markers[1].start()] if is_paired else ""
 
 
 def with_section(card: str, section: str) -> str:
-    """The card with this section between its markers, which are added at the end if it has none."""
+    """Returns the card with this section between its markers, which are added at the end if it has none."""
     line_ends = re.findall(r"\r\n|\r|\n", card)
     newline = max(dict.fromkeys(line_ends), key=line_ends.count, default="\n")
     inner = f"\n\n{section.strip()}\n\n".replace("\r\n", "\n").replace("\n", newline)

@@ -10,7 +10,8 @@ from tensordoc.documents.card.entries import CardEntry
 from tensordoc.reading.formats.ggml_types import GGML_TYPES_BY_NAME, GgmlType
 
 _MOST_LABELS = 40
-# Bits per weight, as a multiple of the label's own type's. Every recipe keeps some layers in a wider type.
+# Bits per weight are taken as a multiple of those of the label's own type.
+# Every recipe keeps some layers in a wider type.
 _USUAL_RATIOS = (0.8, 1.4)
 _NOTICEABLE_RATIO = 1.1
 

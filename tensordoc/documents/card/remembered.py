@@ -35,7 +35,9 @@ _COMMENT = re.compile(r"\s*<!--\s*tensordoc:options\b(.*?)(?:-->|\Z)", re.DOTALL
 
 
 def comment_for(arguments: Mapping[str, Any], readme: str) -> tuple[str, list[str]]:
-    """The comment, or "" where every option has its default; and a sentence on each that it cannot hold."""
+    """Returns the comment, or "" if every option has its default, and a sentence on each option that it cannot
+    hold.
+    """
     kept, left_out = {}, []
     for option in _TYPES:
         value = arguments[_name(option)]
@@ -52,7 +54,10 @@ def comment_for(arguments: Mapping[str, Any], readme: str) -> tuple[str, list[st
 
 
 def recall(section: str, arguments: Mapping[str, Any], readme: str) -> dict[str, Any]:
-    """By the names that `arguments` has for them. A file that was typed takes the place of the card's."""
+    """Returns the card's options under the names that `arguments` has for them.
+
+    A file that was typed takes the place of the card's.
+    """
     try:
         options = _parse(section)
         for option in _FILES.keys() & options.keys():
@@ -99,7 +104,7 @@ def _file(relative: str, option: str, readme: str) -> str:
 
 
 def _inside(path: str, option: str, readme: str) -> str:
-    """The way to it from the card, or "" if a card may not name it."""
+    """Returns the file's path from the card, or "" if a card may not name that file."""
     target = open_way_to(path, os.path.dirname(readme))
     if target is None or target.suffix.lower() not in _FILES[option]:
         return ""
@@ -109,7 +114,10 @@ def _inside(path: str, option: str, readme: str) -> str:
 
 
 def open_way_to(path: str, folder: str) -> Path | None:
-    """Where the path leads once links are followed, from the folder. None if that is outside it, or hidden."""
+    """Follows links, and returns the path from the folder.
+
+    Returns None if it leads outside, or to something hidden.
+    """
     top, target = os.path.realpath(folder), Path(os.path.realpath(path))
     if not target.is_relative_to(top) or _is_hidden(target.relative_to(top)):
         return None
@@ -117,7 +125,7 @@ def open_way_to(path: str, folder: str) -> Path | None:
 
 
 def _is_hidden(way: Path) -> bool:
-    """Such files and folders hold what a checkout keeps private, as .git and .env do."""
+    """Hidden files and folders hold what a checkout keeps private, as .git and .env do."""
     return any(step.startswith(".") for step in way.parts)
 
 

@@ -19,7 +19,7 @@ _LONGEST_OLLAMA_NAME = 80
 
 
 def example_of(entries: Sequence[CardEntry]) -> CardEntry:
-    """The file that the commands name."""
+    """Chooses the file that the card's commands name."""
     loading = [entry for entry in entries if not entry.may_not_load and has_readable_types(entry.analysis)]
     sound = loading or entries
     defaults = [entry for entry in sound if file_label(entry.report.checkpoint) == _DEFAULT_LABEL]
@@ -53,7 +53,7 @@ def steps_to_run(
 
 
 def _llama_cpp(report: Report) -> list[str]:
-    """The program and its options, or nothing for a file that llama.cpp is not known to run."""
+    """Returns the program and its options, or nothing for a file that llama.cpp is not known to run."""
     analysis = examination_of(report).analysis
     if not analysis.stated.has_tokenizer:
         return []

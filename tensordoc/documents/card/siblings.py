@@ -11,7 +11,7 @@ from tensordoc.documents.report.outline import outline
 
 
 class _Build(NamedTuple):
-    """What the quants of one model have in common."""
+    """A build is what the quants of one model have in common."""
 
     format: str
     architecture: str
@@ -27,7 +27,7 @@ class _Quant(NamedTuple):
 
 
 class _Profile(NamedTuple):
-    """All that tells a file's model from another's. It is worked out once for each file."""
+    """A profile is all that tells a file's model from another's. It is worked out once for each file."""
 
     names: frozenset[tuple[str, str]]  # where each comes from, and the name
     build: _Build
@@ -93,7 +93,7 @@ def _profile_of(entry: CardEntry) -> _Profile:
 
 
 def _are_the_same_quant(first: _Profile, second: _Profile) -> bool:
-    """Nobody publishes one quant of one model twice, so these hold different weights."""
+    """Nobody publishes one quant of one model twice, so two files of the same quant hold different weights."""
     if first.has_label_in_name and first.folder == second.folder:
         return False  # Their names say that they are one model, in two versions of a recipe.
     return bool(first.quant.types) and first.quant == second.quant

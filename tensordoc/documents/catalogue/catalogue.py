@@ -38,7 +38,7 @@ class RowGroup(NamedTuple):
 
 
 class Catalogue(ShownInNotebooks):
-    """Made by `tensordoc.list_models`. Iterating over it gives its rows. Once made, it reads no file."""
+    """`tensordoc.list_models` makes a catalogue. Iterating over it gives its rows. Once made, it reads no file."""
 
     def __init__(
         self,
@@ -128,7 +128,7 @@ class Catalogue(ShownInNotebooks):
 
     @property
     def remarks(self) -> Iterator[str]:
-        """What the rows come to, and what is not among them."""
+        """Yields sentences that sum up the rows, and that say what is not among them."""
         faulty = {
             "Unreadable": [row.name for row in self.rows if row.status == "unreadable"],
             "Damaged": [row.name for row in self.rows if row.status == "warning" and row.is_damaged],
@@ -164,7 +164,7 @@ class Catalogue(ShownInNotebooks):
 
 
 def read_thumbnails(entries: Sequence[ListedModel]) -> dict[str, str]:
-    """By the row's path: the smallest, as many as the budget allows.
+    """Returns the smallest thumbnails that fit the budget, keyed by the row's path.
 
     Their files are read a second time, because keeping every picture from the first would fill the memory.
     """

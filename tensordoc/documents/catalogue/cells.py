@@ -29,7 +29,7 @@ def kind(row: ModelRow) -> str:
 
 
 def short_location(row: ModelRow) -> str:
-    """Without the folders that the Hugging Face cache adds, and with only the start of any other hash."""
+    """Drops the folders that the Hugging Face cache adds, and keeps only the start of any other hash."""
     return short_hashes(re.sub(_SNAPSHOT, "…/", row.location))
 
 
@@ -68,7 +68,7 @@ def labelled_path(place: SearchPlace) -> str:
 
 
 class TextTable:
-    """Columns that line up across all the groups. The name takes the room that the others leave."""
+    """The columns line up across all the groups. The name takes the room that the others leave."""
 
     def __init__(self, rows: Sequence[ModelRow], width: int, has_budget: bool) -> None:
         self._headings = ["Name", "Kind", "Params", "Quant", "Size", *(["Fits"] if has_budget else [])]
@@ -84,7 +84,7 @@ class TextTable:
         return self._line([self._fitted_name(row), *self._cells(row)[1:]])
 
     def is_ambiguous(self, row: ModelRow) -> bool:
-        """What was cut from its name is all that tells it from another row."""
+        """A row is ambiguous if its name, once cut to fit, is the same as another row's."""
         return self._uses[self._fitted_name(row)] > 1
 
     def _fitted_name(self, row: ModelRow) -> str:
@@ -115,7 +115,7 @@ class TextTable:
 
 
 def folded(text: str, width: int) -> list[str]:
-    """Lines of at most this many columns, even where a word is longer or its characters are wide."""
+    """Returns lines of at most this many columns, even where a word is longer or its characters are wide."""
     width = max(width, _NARROWEST_NAME)
     lines = [""]
     for word in re.findall(r"\S+", one_line(text)):
@@ -136,7 +136,7 @@ def _start_of(text: str, width: int) -> str:
 
 
 def _elided(text: str, width: int) -> str:
-    """In the middle, since versions and quantisations come last."""
+    """Cuts the text in the middle, since versions and quantisations come last."""
     if display_width(text) <= width:
         return text
     end = _start_of(text[::-1], (width - 1) // 2)[::-1]

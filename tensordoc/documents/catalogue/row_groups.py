@@ -40,7 +40,7 @@ def with_groups(rows: Sequence[ModelRow]) -> list[ModelRow]:
 
 
 def order(row: ModelRow) -> tuple[Any, ...]:
-    # Without its extension, so that "x" comes before "x (1)" and "x copy", and is taken for the original.
+    # The extension is dropped, so that "x" sorts before "x (1)" and "x copy", and is taken for the original.
     stem = re.sub(r"\.[a-z]+$", "", row.name.lower())
     return (_rank(row), row.group.lower(), row.group, row.kind == "adapter", wording.natural_key(stem), row.path)
 

@@ -146,7 +146,7 @@ def _where(changed: Sequence[Placed], placed: Sequence[Placed], is_whole: bool) 
 
 
 def _telling_word(changed: Sequence[Placed], placed: Sequence[Placed]) -> str:
-    """A word that is in the name of every tensor that changed and of no other, such as attn2 or bias."""
+    """Returns a word that is in the name of every tensor that changed and of no other, such as attn2 or bias."""
 
     def words(each: Placed) -> set[str]:
         return set(each.distance.pair.after.name.split("."))
@@ -159,12 +159,12 @@ def _telling_word(changed: Sequence[Placed], placed: Sequence[Placed]) -> str:
 
 
 def _is_a_real_part(spared: Sequence[Placed]) -> bool:
-    """Whether enough is unchanged to say that "only" the rest changed. A final norm alone is not enough."""
+    """Returns whether enough is unchanged to say that "only" the rest changed. A final norm alone is not enough."""
     return any(each.is_in_block or len(each.distance.pair.after.shape) > 1 for each in spared)
 
 
 def _regions(placed: Sequence[Placed]) -> str:
-    """the embedding and blocks 1 to 3"""
+    """Names the places for a sentence, as in "the embedding and blocks 1 to 3"."""
     numbers: dict[str, set[int]] = defaultdict(set)
     for each in placed:
         if each.is_in_block:

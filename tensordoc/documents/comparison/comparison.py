@@ -109,12 +109,12 @@ class Comparison(Difference, ShownInNotebooks):
 
     @cached_property
     def worst_values(self) -> list[Distance]:
-        """The differing tensors as documents list them: worst first, but weights before buffers."""
+        """Returns the differing tensors as documents list them: worst first, but weights before buffers."""
         return sorted(self.different_values, key=lambda distance: distance.pair in self.buffers_set_aside)
 
     @cached_property
     def layer_distances(self) -> list[LayerDistance]:
-        """The differing tensors by kind of layer, worst first."""
+        """Returns the differing tensors by kind of layer, worst first."""
         layers: dict[str, list[Distance]] = defaultdict(list)
         for distance in self.worst_values:
             layers[pattern_of(distance.pair.after.name)].append(distance)

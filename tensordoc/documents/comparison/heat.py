@@ -29,7 +29,7 @@ class HeatRow(NamedTuple):
 
 
 class HeatTable(NamedTuple):
-    """A map on its side, since a page is narrow: blocks run down, and equal neighbours share a row."""
+    """This is a map on its side, since a page is narrow: blocks run down, and equal neighbours share a row."""
 
     prefix: str  # what the layers' names all begin with, if that is long
     layers: list[str]  # without it
@@ -72,7 +72,7 @@ class HeatMap(NamedTuple):
 
     @property
     def tick(self) -> int:
-        """Every so many numbers are printed."""
+        """The axis prints one block number in every `tick`."""
         return -(-len(self.numbers) // _MOST_TICKS)
 
     @property
@@ -99,7 +99,7 @@ def _long_prefix(names: Sequence[str]) -> str:
 
 
 def _depth(row: HeatRow) -> int:
-    """The shade of its darkest cell, as a number."""
+    """Returns the shade of the row's darkest cell, as a number."""
     shades = {cell.shade for cell in row.cells if cell} - {"same"}
     return _SHADES + 1 if "broken" in shades else max(map(int, shades), default=0)
 

@@ -8,7 +8,10 @@ from tensordoc.documents.report.report import Report
 
 
 def distinct_names(reports: Sequence[Report], marks: Sequence[str]) -> list[str]:
-    """File names, titles or folders: the first that tells the models apart. Failing that, the marks are added."""
+    """Uses file names, titles or folders, whichever first tells the models apart.
+
+    Failing that, the marks are added.
+    """
     files = [report.checkpoint.files[0].name for report in reports]
     paths = {report.checkpoint.path for report in reports}  # A wildcard may name the base again.
     for names in (files, [report.title for report in reports], _ends_of_paths(reports)):
@@ -18,7 +21,7 @@ def distinct_names(reports: Sequence[Report], marks: Sequence[str]) -> list[str]
 
 
 def shortened(names: Sequence[str]) -> list[str]:
-    """Without the words that they all begin or end with."""
+    """Drops the words that all the names begin or end with."""
     words = [re.split(r"(?=[-./ ])", name) for name in names]
     while all(len(own) > 1 for own in words) and len({own[-1] for own in words}) == 1:
         words = [own[:-1] for own in words]
@@ -28,7 +31,10 @@ def shortened(names: Sequence[str]) -> list[str]:
 
 
 def _ends_of_paths(reports: Sequence[Report]) -> list[str]:
-    """folder/file, with the innermost folder that differs. A whole path could reveal private names."""
+    """Returns "folder/file" for each model, with the innermost folder that differs.
+
+    A whole path could reveal private names.
+    """
     paths = [re.split(r"[/\\]+", report.checkpoint.path.rstrip("/\\"))[::-1] for report in reports]
     differing = next((folders for folders in zip(*paths, strict=False) if len(set(folders)) > 1), [""] * len(paths))
     return [

@@ -39,7 +39,7 @@ _SWAPPED = (
 
 
 def warnings_of(diff: Difference) -> Iterator[Finding]:
-    """Those of the comparison itself. Each model has its own too."""
+    """Yields the warnings of the comparison itself. Each model has its own too."""
     names = defaultdict(list)
     for distance in diff.distances:
         if distance.non_finite:

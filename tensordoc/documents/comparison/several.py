@@ -42,7 +42,7 @@ class Contender(NamedTuple):
 
     @property
     def figures(self) -> list[str]:
-        """Identical pairs, the mean error and the worst error."""
+        """Returns identical pairs, the mean error and the worst error."""
         diff = self.diff
         if self.mean_error is None:
             return ["-"] * _FIGURES if diff.has_values else []
@@ -52,7 +52,7 @@ class Contender(NamedTuple):
 
 
 class BaseRow(NamedTuple):
-    """What a table shows for the base, under the names that an Entry has."""
+    """This holds what a table shows for the base, under the names that an Entry has."""
 
     name: str
     report: Report
@@ -68,7 +68,7 @@ class ByBlock(NamedTuple):
 
 class Several:
     def __init__(self, comparisons: Sequence[Comparison]) -> None:
-        """Each has the base as its first model."""
+        """Each comparison has the base as its first model."""
         self.base, self.has_values = comparisons[0].before, comparisons[0].has_values
         reports = [self.base, *(diff.after for diff in comparisons)]
         self.base_name, *names = distinct_names(reports, ["base", *map(str, range(1, len(reports)))])
@@ -88,7 +88,7 @@ class Several:
 
     @property
     def headings(self) -> list[str]:
-        """For a column each: the names without what they all begin and end with, as in Q8_0 and Q4_K_M."""
+        """Each heading is a model's name without what all the names begin and end with, as in Q8_0 and Q4_K_M."""
         return shortened([entry.name for entry in self.entries])
 
     @property

@@ -38,7 +38,7 @@ def box(title: str, details: Iterable[str], layers: Sequence[Layer], style: str 
 
 
 def _area_of(layers: Sequence[Layer]) -> str:
-    """That with most of the weights gives a box its colour. Whole transformer blocks have one of their own."""
+    """The area with most of the weights gives a box its colour. Whole transformer blocks have one of their own."""
     weights: Counter[str] = Counter()
     for layer in layers:
         weights[layer.area or "other"] += layer.parameters or 0
@@ -47,13 +47,13 @@ def _area_of(layers: Sequence[Layer]) -> str:
 
 
 def holding(layers: Sequence[Layer], flow: Flow) -> list[Node]:
-    """The boxes that stand for any of these layers."""
+    """Returns the boxes that stand for any of these layers."""
     wanted = {tensors_of(layer)[0] for layer in layers}
     return [node for node in flow.nodes if not wanted.isdisjoint(node.tensors)]
 
 
 def closed(title: str, layers: Sequence[Layer], *details: str) -> Node:
-    """For something that is not opened."""
+    """Makes one box for a module whose inside is not drawn."""
     return box(title, [*details, chained_widths(layers) or contents(layers)], layers)
 
 
@@ -118,7 +118,7 @@ def network(
     figures: Hyperparameters | None,
     style: str = "",
 ) -> Node:
-    """576 → 1,536 → 576, SiLU"""
+    """Makes the box of a feed-forward network, with a detail such as "576 → 1,536 → 576, SiLU"."""
     lengths = (
         f"{block.width:,} → {design.width:,} → {block.width:,}" if design and design.width and block.width else ""
     )
@@ -128,13 +128,13 @@ def network(
 
 
 def kernel_of(layer: Layer) -> str:
-    """3x3, or "" for a layer that has none."""
+    """Returns the kernel's size, such as 3x3, or "" for a layer that has none."""
     kernel = layer.shape[2:]
     return f"{kernel[0]}-wide" if len(kernel) == 1 else TIMES.join(map(str, kernel))
 
 
 def convolutions(layers: Sequence[Layer], title: str = "") -> Node:
-    """One or several, with the channels that come out where that can be told."""
+    """Makes a box for one or several convolutions, with the channels that come out where that can be told."""
     kernels = kernels_in(layers)
     if len(kernels) == 1 and not kernels[0].has("transposed", "upsampler"):  # Those have their inputs first.
         own_title = f"{kernel_of(kernels[0])} convolution"
@@ -145,7 +145,7 @@ def convolutions(layers: Sequence[Layer], title: str = "") -> Node:
 
 
 def widths(layers: Sequence[Layer]) -> str:
-    """768 → 768 → 2, where there is just one order in which each layer takes what the one before gives."""
+    """Returns widths such as "768 → 768 → 2", if in just one order each layer takes what the one before gives."""
     weights = [layer for layer in layers if len(layer.shape) > 1]
     if not 0 < len(weights) <= _LONGEST_CHAIN or not all(map(_has_outputs_first, weights)):
         return ""
@@ -157,5 +157,5 @@ def widths(layers: Sequence[Layer]) -> str:
 
 
 def _has_outputs_first(layer: Layer) -> bool:
-    """Not a depthwise kernel, nor several matrices in one tensor."""
+    """This is false for a depthwise kernel, and for several matrices in one tensor."""
     return layer.is_linear and layer.shape[1] > 1 and max(layer.shape[2:], default=1) <= _WIDEST_KERNEL

@@ -49,7 +49,7 @@ def draw_model(analysis: Analysis) -> Diagram | None:
 
 
 def _undrawn(module: Submodule, drawn: set[int]) -> Iterator[Submodule]:
-    """The outermost modules that no box stands for."""
+    """Yields the outermost modules that no box stands for."""
     is_drawn = [tensors_of(layer)[0] in drawn for layer in module.layers]
     if not any(is_drawn):
         yield module

@@ -35,7 +35,7 @@ _MOST_ENCODERS = 3
 
 
 class Surroundings(NamedTuple):
-    """The inputs and the output of a denoiser, and the modules that are left."""
+    """These are the inputs and the output of a denoiser, and the modules that are left."""
 
     time: Flow | None
     latent: Flow
@@ -71,7 +71,7 @@ def surroundings_of(parts: Sequence[Submodule], reads_text: bool) -> Surrounding
 
 
 def draw_transformer(sheet: Sheet, parts: Sequence[Submodule]) -> Flow | None:
-    """None where too little is known of it."""
+    """Returns None where too little is known of the denoiser to draw it."""
     stacks = [
         stack
         for pattern in (names.FIRST_STACK, names.SECOND_STACK)

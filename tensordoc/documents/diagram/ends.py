@@ -18,7 +18,7 @@ _MOST_HEADS = 3
 
 
 def table(title: str, noun: str, layers: Sequence[Layer]) -> Node:
-    """49,152 tokens x 576"""
+    """Makes the box of an embedding table, with a detail such as "49,152 tokens x 576"."""
     shapes = {layer.shape[-2:] for layer in layers if layer.shape[1:]}
     is_one_table = len(shapes) == 1 and not kernels_in(layers) and all(len(each.shape) < 4 for each in layers)
     rows, columns = shapes.pop() if is_one_table else (0, 0)
@@ -42,13 +42,13 @@ def stem(modules: Sequence[Submodule], class_tokens: Sequence[Submodule]) -> Nod
 
 
 def pooling(mode: str, layers: Sequence[Layer]) -> Flow:
-    """How an embedding model ends. It runs no pooler or head, even if its file has one."""
+    """Draws how an embedding model ends. It runs no pooler or head, even if its file has one."""
     projection = boxes.box("Projection", [boxes.widths(layers)], layers) if layers else None
     return chain(Node(f"{mode[0].upper()}{mode[1:]} pooling", shape="pill"), projection, port("Vector"))
 
 
 def input_of(sheet: Sheet, first_layers: Sequence[Layer]) -> str | None:
-    """What the first layers of a network take, where that can be told."""
+    """Returns what the first layers of a network take, where that can be told."""
     kernels, senses = kernels_in(first_layers), sheet.analysis.senses
     categories = {layer.group.component.category for layer in first_layers}
     if any(len(layer.shape) >= 4 and layer.shape[1] == _COLOURS for layer in kernels):
@@ -65,7 +65,7 @@ class Heads:
         self._is_tied = is_tied and embedding is not None
 
     def draw(self, poolers: Sequence[Submodule], heads: Sequence[Submodule]) -> Flow | None:
-        """Each with its output. None where there are none."""
+        """Draws each head with its output. Returns None where there is nothing to draw."""
         heads = [
             part for head in heads for part in (head.parts if head.is_named(names.HOLDER_OF_HEADS) else [head])
         ]

@@ -40,7 +40,10 @@ class Line:
 
     @property
     def is_known(self) -> bool:
-        """Whether enough is known to draw it. Nothing comes between a language model's embedding and its blocks."""
+        """Returns whether enough is known to draw the network.
+
+        Nothing comes between a language model's embedding and its blocks.
+        """
         if self.embedding and self._opened:
             return True
         has_middle = self._bodies or self.placed[Place.BACKBONE] or len(self.placed[Place.STEM]) > 1
@@ -57,16 +60,19 @@ class Line:
         return chain(tokens, beside(table, self.embedding), rest).plus(edges)
 
     def source(self, title: str = "") -> Flow:
-        """Its input, and its token embedding if it has one."""
+        """Draws the network's input, and its token embedding if it has one."""
         return chain(port(title or self.takes() or "Input"), self.embedding)
 
     def takes(self) -> str | None:
-        """What its first layers take, where that can be told."""
+        """Names what the network's first layers take, or returns None where that cannot be told."""
         first = layers_in(self.placed[Place.STEM] or self.placed[Place.BACKBONE] or self._bodies)
         return "Tokens" if self.embedding else ends.input_of(self._sheet, first)
 
     def trunk(self, join: Node | None = None, adds_positions_late: bool = False) -> Flow:
-        """All between its source and its heads. At `join`, other inputs enter among its tokens."""
+        """Draws everything between the network's source and its heads.
+
+        At `join`, other inputs enter among its tokens.
+        """
         placed = self.placed
         convolution = layers_in(placed[Place.POSITION_CONVOLUTION])
         positions = added(*ends.positions(placed[Place.POSITIONS])) if placed[Place.POSITIONS] else None
@@ -86,7 +92,7 @@ class Line:
         )
 
     def heads(self, embedding: Node | None = None, vocabulary: int | None = None) -> Flow:
-        """With the outputs. A decoder is given the embedding that it shares with its encoder."""
+        """Draws the heads with their outputs. A decoder is given the embedding that it shares with its encoder."""
         figures = self._sheet.analysis.design.main.hyperparameters
         if self.embedding and figures.pooling not in (None, "rank"):
             return ends.pooling(str(figures.pooling), layers_in(self.placed[Place.AFTER_POOLING]))
@@ -99,7 +105,7 @@ class Line:
         return heads.draw(self.placed[Place.POOLER], self.placed[Place.HEAD]) or chain(port(self._bare_output()))
 
     def drop(self, *places: Place) -> None:
-        """For what a network does not run when another reads it."""
+        """Empties these places, for the parts that a network does not run when another reads it."""
         for place in places:
             self.placed[place] = []
 
@@ -159,7 +165,7 @@ class Line:
 
 
 def title_of(module: Submodule) -> str:
-    """Its real name, but for the few that are plain words."""
+    """A module keeps its real name, unless that is one of the few plain words, which get a capital."""
     if module.is_named(names.PLAIN_WORDS):
         return in_sentence_case((module.name.lower(),))
     return wording.shorten(module.name, 60)

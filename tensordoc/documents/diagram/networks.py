@@ -64,7 +64,7 @@ def draw_apart(sheet: Sheet, parts: Sequence[Submodule], title: str = "Modules")
 
 
 def _listed(title: str, nodes: Sequence[Node]) -> Flow:
-    """Boxes with no arrows."""
+    """Frames the boxes with no arrows between them, since their order is not known."""
     return framed(title, chain(*nodes)._replace(edges=[]), remark="order not known")
 
 
@@ -129,7 +129,7 @@ def _encoder_decoder(
 
 
 def _listeners(flow: Flow, decoder: Submodule) -> list[Node]:
-    """The boxes that read the encoder. A decoder with no cross-attention does so in its self-attention."""
+    """Returns the boxes that read the encoder. A decoder with no cross-attention does so in its self-attention."""
     layers = in_area(decoder.layers, "cross_attention") or in_area(decoder.layers, "attention")
     return boxes.holding(layers, flow)
 

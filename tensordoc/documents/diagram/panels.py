@@ -42,7 +42,7 @@ _PLAIN_TITLES = {
 
 
 class _Use(NamedTuple):
-    """One block's sublayer."""
+    """A use is one sublayer of one block."""
 
     owner: OpenBlock
     branch: Branch
@@ -53,7 +53,10 @@ class _Use(NamedTuple):
 
 
 def blocks_in(sheet: Sheet, module: Submodule) -> list[OpenBlock]:
-    """Without draft blocks. Empty unless it is a stack of one width, all of whose blocks are understood."""
+    """Leaves out draft blocks.
+
+    The list is empty unless the module is a stack of one width, with every block understood.
+    """
     stack = stack_of(sheet.analysis, module)
     if stack is None or stack.holds_stages:
         return []
@@ -98,14 +101,17 @@ def frame_of(title: str, flow: Flow, blocks: Sequence[OpenBlock], remark: str = 
 
 
 def _panels(blocks: list[OpenBlock]) -> list[list[OpenBlock]]:
-    """Runs of blocks where there are few, and otherwise the blocks of each wiring. Empty if there are too many."""
+    """Groups the blocks by run if there are few runs, and otherwise by outline.
+
+    Too many groups give an empty list.
+    """
     runs = [list(run) for _, run in groupby(blocks, lambda each: (_outline(each), _has_experts(each)))]
     panels = runs if len(runs) <= 2 else _sorted_by(blocks, _outline)
     return panels if len(panels) <= _MOST_PANELS else []
 
 
 def _outline(block: OpenBlock) -> Hashable:
-    """Its residual paths and norms, whatever its sublayers are."""
+    """An outline is a block's residual paths and norms, whatever its sublayers are."""
     return tuple(
         (
             bool(step.before),
@@ -128,7 +134,7 @@ def _sorted_by(items: Sequence[_Item], key: Callable[[_Item], Hashable]) -> list
 
 
 def where(blocks: Sequence[OpenBlock]) -> str:
-    """blocks 3-60, or blocks 5, 11, … 29"""
+    """Names the blocks, as in "blocks 3-60" or "blocks 5, 11, … 29"."""
     numbers = [each.block.number for each in blocks]
     runs = wording.ranges(numbers).split(", ")
     is_regular = len({later - earlier for earlier, later in pairwise(numbers)}) == 1
@@ -143,7 +149,10 @@ def in_one_block(node: Node, blocks: int) -> Node:
 
 
 class Panel:
-    """Blocks that have one outline, drawn once. Where their sublayers differ, those stand as alternatives."""
+    """A panel draws once the blocks that have one outline.
+
+    Where their sublayers differ, those stand as alternatives.
+    """
 
     def __init__(self, blocks: list[OpenBlock], figures: Hyperparameters | None, is_alone: bool = False) -> None:
         self._blocks, self._figures, self._is_alone = blocks, figures, is_alone
@@ -247,7 +256,7 @@ def _kind(use: _Use) -> Hashable:
 
 
 def _design(use: _Use) -> Hashable:
-    """All that the block's description says of this sublayer."""
+    """Returns all that the block's description says of this sublayer."""
     block, kind = use.owner.block, use.branch.kind
     if kind == "attention":
         return (

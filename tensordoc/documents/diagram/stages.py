@@ -84,14 +84,14 @@ def _joined(run: list[_Stage]) -> _Stage:
 
 
 def _channels_of(module: Submodule) -> int | None:
-    """A rough figure, only for telling where a run of blocks ends."""
+    """This is a rough figure, only for telling where a run of blocks ends."""
     return width_of(module.layers) or next(
         (layer.shape[0] for layer in reversed(module.layers) if layer.shape), None
     )
 
 
 def _size(stage: _Stage, readers: Sequence[Layer]) -> str:
-    """3 blocks, 256 channels"""
+    """Describes a stage's size, as in "3 blocks, 256 channels"."""
     count = wording.counted(len(stage.blocks), "block") if stage.blocks else ""
     last = stage.blocks[-1].layers if stage.blocks else layers_in(stage.modules)
     if in_area(last, "attention", "feed_forward") and not kernels_in(last):
@@ -102,7 +102,7 @@ def _size(stage: _Stage, readers: Sequence[Layer]) -> str:
 
 
 def _channels_between(writers: Sequence[Layer], readers: Sequence[Layer]) -> int | None:
-    """The one number of channels that some layers give out and the next take in."""
+    """Returns the one number of channels that some layers give out and the next take in."""
     given = {layer.shape[0] for layer in writers if len(layer.shape) > 1}
     taken = {layer.shape[1] for layer in readers if len(layer.shape) > 1}
     from_outside = taken - {layer.shape[0] for layer in readers if len(layer.shape) > 1}

@@ -22,7 +22,7 @@ class Typical(NamedTuple):
 
 
 def typical_block(blocks: Sequence[Submodule], stage: str, convention: WiringRule) -> Typical | None:
-    """Never a stage's first block, which may change the size and have no residual path."""
+    """Draws the second block, since a stage's first may change the size and have no residual path."""
     if len(blocks) < 2:
         return None
     layers = blocks[1].inner_layers

@@ -31,7 +31,7 @@ _INDENT, _HOLLOW = 14, 70  # how far each level moves inward, and what is left b
 
 
 def draw_unet(sheet: Sheet, parts: Sequence[Submodule]) -> Flow | None:
-    """Also a ControlNet, which is the left half of one. None for anything else."""
+    """Draws a UNet, or a ControlNet, which is the left half of one. Returns None for anything else."""
     control = named(parts, names.CONTROL)
     zeros = without(named(parts, names.ZERO_CONVOLUTIONS), control)
     arms = arms_of(parts)

@@ -19,7 +19,7 @@ class PortRow(NamedTuple):
 
 
 class FileContainer(NamedTuple):
-    """Its fields are whole, for JSON. Its properties are cut to a length that a page can show."""
+    """The fields are whole, for JSON. The properties are cut to a length that a page can show."""
 
     imports: tuple[Import, ...]
     graph: Graph | None
@@ -30,7 +30,7 @@ class FileContainer(NamedTuple):
 
     @property
     def import_rows(self) -> list[Import]:
-        """Those that can run code come first, so none is cut for a harmless one."""
+        """Imports that can run code come first, so that none is cut for a harmless one."""
         return sorted(self.imports, key=lambda each: not each.can_run_code)[:_MOST_ROWS]
 
     @property

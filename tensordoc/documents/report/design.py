@@ -15,7 +15,7 @@ _ATTENTION_KINDS = {
     "chunked": "chunked",
     "unknown": "other attention",
 }
-# What an encoder and its decoder may differ in, and still share a table.
+# This is what an encoder and its decoder may differ in, and still share a table.
 _BY_HALF = ("layers", "width", "feed_forward_width", "heads", "kv_heads", "head_size", "activation", "context")
 
 
@@ -25,7 +25,7 @@ class TowerFacts(NamedTuple):
 
 
 def design_facts(design: Design) -> list[Fact]:
-    """Of the main tower, and of its encoder where one config describes both."""
+    """The facts are those of the main tower, and of its encoder where one config describes both."""
     rows = _rows(design.main)
     if encoder := _own_encoder(design):
         for key, theirs in _rows(encoder).items():
@@ -131,7 +131,7 @@ def _layers(figures: Hyperparameters) -> str | None:
 
 
 def _layer_kinds(blocks: Sequence[Block]) -> str | None:
-    """22 sliding, 4 full attention"""
+    """Counts the layers of each kind, as in "22 sliding, 4 full attention"."""
     is_all_unknown = all(block.attention in (None, "unknown") for block in blocks)
     words = {"unknown": "attention"} if is_all_unknown else _ATTENTION_KINDS
     counts: dict[str, int] = {}

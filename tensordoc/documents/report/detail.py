@@ -13,6 +13,13 @@ from tensordoc.options import Detail, Options
 _FIXED_BYTES = 20_000  # what any report takes
 _LEAST_ROOM = 80_000  # Many models in one document still get a few pages each.
 _LEAST_ROW_BYTES, _STATS_ROW_BYTES, _MODULE_ROW_BYTES = 130, 90, 80
+_LEAST_NAME_BYTES, _LEAST_LABEL_BYTES = 17, 32
+_TYPE_BYTES_PER_BLOCK = 4  # where a row's type varies between blocks
+_TINY_VALUES_BYTES = 60
+_OTHER_CELLS_BYTES = 90
+_HEADER_ROWS = 2  # the headings and the rule under them
+_SECTION_BYTES = 300  # what a section takes beside its table
+_SECTION_BYTES_PER_NAME_CHARACTER = 6
 _MOST_TENSORS_IN_A_MODULE = 6
 _LOWERED = {"folded": "blocks that are alike are shown once", "summary": "the tensor tables are left out"}
 
@@ -39,7 +46,7 @@ def room_for_tables(options: Options, taken: int, modules_only: bool) -> Room:
 
 
 def lay_out(structure: Structure, options: Options, room: Room, sort_names: bool) -> Plan:
-    """The detail that was asked for or, failing that, the most that fits."""
+    """Uses the detail that was asked for. If none was, it uses the most that fits."""
     asked = options.detail
     tensors = sum(len(group.tensors) for group in structure.groups if not group.component.is_training_state)
     least_rows = tensors // _MOST_TENSORS_IN_A_MODULE if room.modules_only else tensors
@@ -58,15 +65,26 @@ def lay_out(structure: Structure, options: Options, room: Room, sort_names: bool
 
 
 def _markdown_bytes(runs: Iterable[Run], room: Room) -> int:
-    """A little more than these sections come to in Markdown, whose rows are padded to the widest."""
+    """Slightly overestimates the size of these sections in Markdown, whose rows are padded to the widest."""
     total = 0
     for run in runs:
         name = max(len(fold.name.encode("utf-8", "replace")) for fold in run.folds)
         label = max(len(fold.label.encode("utf-8", "replace")) for fold in run.folds)
-        varying = 4 * len(run.groups) if any(len({t.type for t in f.columns[0]}) > 1 for f in run.folds) else 0
+        varying = (
+            _TYPE_BYTES_PER_BLOCK * len(run.groups)
+            if any(len({t.type for t in f.columns[0]}) > 1 for f in run.folds)
+            else 0
+        )
         has_tiny = any(fold.first.elements < limits.TINY_BELOW for fold in run.folds)
-        values = 60 if has_tiny and not room.modules_only else 0
-        row = max(name, 17) + max(label, 32) + varying + values + 90 + room.extra_per_row
+        values = _TINY_VALUES_BYTES if has_tiny and not room.modules_only else 0
+        row = (
+            max(name, _LEAST_NAME_BYTES)
+            + max(label, _LEAST_LABEL_BYTES)
+            + varying
+            + values
+            + _OTHER_CELLS_BYTES
+            + room.extra_per_row
+        )
         rows = len({fold.module for fold in run.folds}) if room.modules_only else len(run.folds)
-        total += (rows + 2) * row + 300 + 6 * len(run.name)
+        total += (rows + _HEADER_ROWS) * row + _SECTION_BYTES + _SECTION_BYTES_PER_NAME_CHARACTER * len(run.name)
     return total

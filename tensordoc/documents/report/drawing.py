@@ -35,12 +35,14 @@ class Drawing:
 
     @cached_property
     def node_of(self) -> dict[int, str]:
-        """The id of the box that stands for each tensor, by the tensor's id."""
+        """Maps each tensor's id to the id of the box that stands for it."""
         return {tensor: node_id for node, node_id in self.graph.ids.items() for tensor in node.tensors}
 
     @cached_property
     def contents(self) -> str:
-        """For the page's script, as JSON: each box's title and the folded names of its tensors, by its id."""
+        """Returns JSON for the page's script: each box's title and the folded names of its tensors, keyed by its
+        id.
+        """
         names = {tensor.id: tensor.name for tensor in self._listed}
         contents = {}
         for node, node_id in self.graph.ids.items():

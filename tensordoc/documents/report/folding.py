@@ -20,7 +20,7 @@ _shape, _type = attrgetter("shape"), attrgetter("type")
 
 
 class Fold(NamedTuple):
-    """The tensors that one row stands for: one column for each of a block's copies, one item for each block."""
+    """A fold holds the tensors of one row: a column for each of a block's copies, with an item for each block."""
 
     name: str  # model.layers.{3-60}.mlp.experts.{0-255}.up_proj.weight
     module: str  # the same without its suffix
@@ -39,7 +39,7 @@ class Fold(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Blocks that are alike, or one group that is not folded."""
+    """A run is several blocks that are alike, or one group that is not folded."""
 
     groups: list[Group]
     title: str
@@ -124,7 +124,7 @@ def _run(groups: list[Group], sort_names: bool, fold_repeats: bool) -> Run:
 
 
 def _stored_names(columns: list[Sequence[Tensor]], may_be_long: bool) -> str:
-    """For tensors whose names say nothing of their blocks: onnx::MatMul_{787,800}."""
+    """Folds names that say nothing of their blocks, as in onnx::MatMul_{787,800}."""
     names = [tensor.name for column in columns for tensor in column]
     folded_name = fold_names(names) if len(set(map(pattern_of, names))) == 1 else ""
     if folded_name and (may_be_long or len(folded_name) <= len(names[0]) + _MOST_ADDED_CHARACTERS):
@@ -140,7 +140,7 @@ def _ordered_like(first: Group, group: Group) -> list[Tensor]:
 
 
 def _with_range(terms: Terms, others: Terms, numbers: list[int]) -> Terms:
-    """Put the range where the names of two copies differ."""
+    """Puts the range of numbers where the names of two copies differ."""
     for position, (term, other) in enumerate(zip(terms, others, strict=False)):
         if term != other and position:
             return (

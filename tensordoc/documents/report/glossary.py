@@ -11,7 +11,7 @@ class Definition(NamedTuple):
     meaning: str
 
 
-# Terms of a layer's name, and their entry. The more specific come first: a hover shows the first that fits.
+# Each row gives the entry for some terms of a name. Specific rows come first: a hover shows the first that fits.
 _GLOSSARY = {
     "router expert_router": Definition(
         "Expert router", "Scores the experts for each token and picks the few that will run."

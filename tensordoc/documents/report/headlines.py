@@ -12,7 +12,7 @@ from tensordoc.verdicts.examination import Examination
 
 
 class Figure(NamedTuple):
-    """A fact as the top of a page shows it."""
+    """A figure is a fact as the top of a page shows it."""
 
     name: str
     value: str
@@ -23,7 +23,7 @@ class Headline(NamedTuple):
     key: str  # Its caption is this as a sentence, unless facts.py has another.
     value: Callable[[Examination], str | None]  # None or "" leaves it out
     figure: Callable[[Examination], Figure | None] | None = None  # Without this, a page shows the value as it is.
-    # Its value under the summary, where that differs. None says that it would add nothing there.
+    # This gives the row's value under the summary, where that differs. None says that it would add nothing there.
     beside_summary: Callable[[Examination, str], str | None] | None = None
     in_terminal: bool = True  # which has only one screen
     is_in_tables: bool = True  # False where Markdown and cards give it a chapter of its own
@@ -32,7 +32,7 @@ class Headline(NamedTuple):
 
 
 def _said_elsewhere(model: Examination) -> None:
-    """The page has it under the title, in the summary or in another figure."""
+    """Gives no figure, since the page has this fact under the title, in the summary or in another figure."""
 
 
 def _partial(model: Examination) -> str:
@@ -93,7 +93,7 @@ def _active(model: Examination) -> str | None:
 
 
 def _active_beside_summary(model: Examination, value: str) -> str | None:
-    """Where the number is unknown, a note says why."""
+    """Returns where the number is unknown, a note says why."""
     count = model.analysis.totals.active_parameters
     return None if count is None else f"{wording.exact(count)} for each token, embeddings included"
 
@@ -149,7 +149,7 @@ def _bits_figure(model: Examination) -> Figure | None:
 
 
 def _calibration(model: Examination) -> str | None:
-    """Whether a quantised GGUF model was made with an importance matrix."""
+    """Says whether a quantised GGUF model was made with an importance matrix."""
     analysis = model.analysis
     if analysis.stated.was_calibrated:
         datasets, chunks, _ = analysis.stated.calibration
@@ -265,7 +265,7 @@ HEADLINES = (
 
 
 class Headlines:
-    """The rows that one model has, as each output shows them."""
+    """These are the rows that one model has, as each output shows them."""
 
     def __init__(self, model: Examination) -> None:
         self._model = model

@@ -31,12 +31,12 @@ _NO_MODULE = "(no module)"
 
 
 def dumps(document: dict[str, Any]) -> str:
-    """One line, in ASCII, so that no character of a file reaches a terminal raw."""
+    """Writes one line, in ASCII, so that no character of a file reaches a terminal raw."""
     return json.dumps(document, allow_nan=False, check_circular=False).replace("\x7f", "\\u007f") + "\n"
 
 
 def plain(value: Any) -> Any:
-    """Records as objects, and NaN and infinity as strings, since JSON has no word for them."""
+    """Turns records into objects, and NaN and infinity into strings, since JSON has no word for them."""
     if isinstance(value, float) and not math.isfinite(value):
         return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
     if isinstance(value, complex):
@@ -49,7 +49,7 @@ def plain(value: Any) -> Any:
 
 
 def of_analysis(analysis: Analysis) -> dict[str, Any]:
-    """The keys that no option changes."""
+    """Returns the keys that no option changes."""
     checkpoint = analysis.checkpoint
     return {
         "kind": analysis.kind,
@@ -133,7 +133,7 @@ def of_tensors(
     measured: "Measurements | None",
     nodes: Mapping[int, str],
 ) -> tuple[list[dict[str, Any]], dict[str, dict[str, Any]]]:
-    """The groups, and the tensors by name."""
+    """Returns the groups, and the tensors by name."""
     files = [file.name for file in analysis.checkpoint.files]
     groups: dict[str, dict[str, Any]] = {}
     entries: dict[int, dict[str, Any]] = {}
@@ -173,7 +173,7 @@ def of_tensors(
 
 
 def _extras(analysis: Analysis, measured: "Measurements | None") -> dict[int, dict[str, Any]]:
-    """The keys that only some tensors have."""
+    """Returns the keys that only some tensors have."""
     extras: dict[int, dict[str, Any]] = defaultdict(dict)
     for tensor_id, values in analysis.tiny_values.items():
         extras[tensor_id]["values"] = plain(values)

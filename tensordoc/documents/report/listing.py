@@ -35,7 +35,7 @@ class Listing:
 
     @property
     def is_folded(self) -> bool:
-        """Even in full detail, the state of training may be."""
+        """Even in full detail, the state of training may be folded."""
         return self.detail == "folded" or (self.detail == "full" and any(run.groups[1:] for run in self._plan.runs))
 
     @property
@@ -72,7 +72,7 @@ class Listing:
 
     @property
     def loose_rows(self) -> list[TensorRow]:
-        """Those of `modules` that belong to no module."""
+        """Returns the rows of the tensors that belong to no module."""
         return [row for module in self.modules if not module.name for row in module.rows]
 
     @cached_property
@@ -90,11 +90,11 @@ class Listing:
 
     @cached_property
     def _group_ids(self) -> dict[int | None, str]:
-        """By the id of each tensor that is shown."""
+        """Maps the id of each tensor that is shown to the id of its group."""
         return {tensor.id: group.id for group in self._model.selected.groups for tensor in group.tensors}
 
     def anchor_of(self, tensor_id: int | None) -> str:
-        """A tensor's row if it has one, or else its group's section, or "" if neither is shown."""
+        """Returns the anchor of a tensor's row, or else of its group's section, or "" if neither is shown."""
         if tensor_id in self.row_anchors:
             return self.row_anchors[tensor_id]
         anchor = self.group_anchors.get(self._group_ids.get(tensor_id, ""), "")

@@ -44,7 +44,7 @@ class MetadataRow(NamedTuple):
 
     @property
     def markdown_bytes(self) -> int:
-        """At most, with the padding of its row."""
+        """This is an upper bound, which includes the padding of the row."""
         return 250 + (len(self.details.text.encode("utf-8", "replace")) + 200 if self.details else 0)
 
 
@@ -112,7 +112,7 @@ def _json(document: Any, text: str, room: int) -> LongValue:
 
 
 def json_details(document: Any, most: int, most_items: int = _PRUNED_WIDTHS[0]) -> LongValue:
-    """With as many items of each list and object as fit in so many characters."""
+    """Keeps as many items of each list and object as fit in `most` characters."""
     for width in (most_items, *_PRUNED_WIDTHS):
         pruned = _prune(document, width, count(1), most)
         if len(json.dumps(pruned, ensure_ascii=False)) <= most:
@@ -140,7 +140,7 @@ def _prune(node: Any, width: int, visited: Iterator[int], most_nodes: int) -> An
 
 
 def _pretty(node: Any, indent: str = "") -> str:
-    """Indented JSON in which anything short stays on one line."""
+    """Returns indented JSON in which anything short stays on one line."""
     flat = json.dumps(node, ensure_ascii=False)
     if len(flat) <= 72 or not isinstance(node, dict | list):
         return flat

@@ -17,7 +17,7 @@ class _Part(NamedTuple):
 
 
 def _parts_of(page: str) -> list[_Part]:
-    """The header and the sections of a standalone page, so that a notebook can fold them."""
+    """Returns the header and the sections of a standalone page, so that a notebook can fold them."""
     return [_Part(found["anchor"], found["title"], found[0]) for found in re.finditer(_PART, page)]
 
 
@@ -35,7 +35,7 @@ def _as_guest(page: str) -> str:
 
 class ShownInNotebooks:
     def _in_notebook(self) -> tuple[str, dict[str, Any]]:
-        """The name of its templates in templates/notebook, and their variables."""
+        """Returns the name of its templates in templates/notebook, and their variables."""
         raise NotImplementedError
 
     def _repr_html_(self) -> str:

@@ -10,7 +10,7 @@ from tensordoc.analysis.structure.vocabulary import Terms
 
 
 def outline(structure: Structure) -> list[str]:
-    """19 Double-Stream Blocks, 38 Single-Stream Blocks, in the order of flow."""
+    """Lists the stacks in the order of flow, as in "19 Double-Stream Blocks" and "38 Single-Stream Blocks"."""
     stacks = [stack for stack in structure.stacks if stack[0].stack is not None]
     stacks = [stack for stack in stacks if not stack[0].component.is_training_state]
     blocks = [stack for stack in stacks if not is_bare(stack)] or stacks
@@ -26,5 +26,5 @@ def outline(structure: Structure) -> list[str]:
 
 
 def _stem_of_stage(stack: list[Group]) -> Terms | None:
-    """What the numbered stages of one network share."""
+    """Returns what the numbered stages of one network share."""
     return stack[0].terms[: stack[0].terms.index("stage")][:1] if is_stage(stack) else None

@@ -86,7 +86,7 @@ class Page(_Placement):
 
     @property
     def brief_facts(self) -> list[Fact]:
-        """These are for a terminal, which has one screen."""
+        """These facts are for a terminal, which has one screen."""
         said = self.summary.said
         of_adapter = [each for each in self.adapter_facts if each.key not in (*said, "declared_base")]
         return [*self.headlines.beside_summary(said, in_terminal=True), *self.ollama_facts, *of_adapter]
@@ -114,14 +114,14 @@ class Page(_Placement):
 
     @property
     def progress_cells(self) -> list[str]:
-        """Its step, loss and evaluation loss, in the table of a training run."""
+        """Returns the step, the loss and the evaluation loss, for the table of a training run."""
         step, *losses = self.model.checkpoint.progress or (None, None, None)
         cells = ["-" if loss is None else wording.number(loss, 4) for loss in losses]
         return ["-" if step is None else f"{step:,}", *cells]
 
     @property
     def needed_for_budget(self) -> str:
-        """This stands in the cell beside whether it fits."""
+        """This figure stands in a table beside whether the model fits."""
         model = self.model
         needed = model.budget.needed_bytes if model.budget else None
         return model.memory.rounded(needed, model.options.budget) if model.memory else wording.size(needed)
@@ -132,7 +132,7 @@ class Page(_Placement):
 
     @cached_property
     def tensors(self) -> list[Tensor]:
-        """The selected tensors, in the file's order."""
+        """Returns the selected tensors, in the file's order."""
         return self.model.selected.tensors if self.model.selection else list(self.model.checkpoint.tensors)
 
     @cached_property
@@ -196,5 +196,5 @@ class Page(_Placement):
         return draw(analysis.cells, self.model.selected, analysis.adapter, self.listing.row_anchors, types)
 
     def chapters(self, report: object, language: str) -> list[Chapter]:
-        """What its report has to show in "markdown" or "html", in order."""
+        """Returns the chapters that the report has in "markdown" or "html", in order."""
         return chapters_of(report, language)

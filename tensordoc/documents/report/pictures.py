@@ -139,7 +139,7 @@ def _segments(rows: Sequence[Share], palette: Mapping[str, int], scale: float = 
 
 
 def _component_bars(cells: Sequence[Cell], palette: Mapping[str, int]) -> list[Bar]:
-    """A bar for each component, as long as its share of the model and divided by role."""
+    """Returns a bar for each component, as long as its share of the model and divided by role."""
     return [
         Bar(
             title=component.name,
@@ -157,9 +157,9 @@ def _component_bars(cells: Sequence[Cell], palette: Mapping[str, int]) -> list[B
 def _type_maps(
     structure: Structure, palette: Mapping[str, int], anchors: Mapping[int, str]
 ) -> tuple[list[TypeMap], list[str]]:
-    """A map of each stack whose matrices mix types. If none does, of the largest stack alone.
+    """Maps each stack whose matrices mix types, or the largest stack if none does.
 
-    Also returns the titles of those that there was no room for.
+    Also returns the titles of the maps that there was no room for.
     """
     stacks = [stack for stack in structure.stacks if stack[0].stack is not None]
     stacks.sort(key=lambda stack: len(stack) * stack[-1].elements, reverse=True)
@@ -205,7 +205,7 @@ def _type_map(stack: list[Group], palette: Mapping[str, int], anchors: Mapping[i
 
 
 def _rank_charts(modules: Sequence[AdaptedModule], structure: Structure) -> list[RankChart]:
-    """A chart for each stack, all to one scale."""
+    """Returns a chart for each stack, all to one scale."""
     ranks: dict[str, set[int]] = defaultdict(set)
     for adapted in modules:
         if adapted.rank:

@@ -46,7 +46,7 @@ _MOST_FOLDERS = 3
 
 
 class Report(ShownInNotebooks):
-    """Made by `tensordoc.describe`. Its attributes are what templates receive."""
+    """`tensordoc.describe` makes a report. Its attributes are what templates receive."""
 
     _page: Page
 
@@ -69,13 +69,13 @@ class Report(ShownInNotebooks):
         return render_reports("html", [self], templates=templates)
 
     def to_text(self, *, width: int = 100, templates: Path | None = None) -> str:
-        """What a terminal shows, without colour."""
+        """Returns what a terminal shows, without colour."""
         from tensordoc.render.documents import render_reports
 
         return render_reports("text", [self], width=width, templates=templates)
 
     def to_svg(self, *, templates: Path | None = None) -> str:
-        """The diagram alone."""
+        """Returns the diagram alone."""
         from tensordoc.render.documents import render_diagram
 
         if self.diagram is None:
@@ -83,7 +83,7 @@ class Report(ShownInNotebooks):
         return render_diagram(self, templates)
 
     def to_dict(self, *, arrays: bool = False) -> dict[str, Any]:
-        """What `--json` prints. With `arrays`, GGUF arrays are decoded whole, as with `--json-array`."""
+        """Returns what `--json` prints. With `arrays`, GGUF arrays are decoded whole, as with `--json-array`."""
         from tensordoc.documents.report import json
 
         page, model = self._page, self._page.model
@@ -296,12 +296,15 @@ def examination_of(report: Report) -> Examination:
 
 
 def with_image(report: Report, address: str) -> Report:
-    """A copy whose Markdown shows the picture at this address in place of the text drawing."""
+    """Returns a copy whose Markdown shows the picture at this address in place of the text drawing."""
     return Report(report._page._replace(image=address))
 
 
 def on_one_page(reports: Sequence[Report]) -> list[Report]:
-    """Copies that have different names, and give a type the same colour. The heaviest types get the colours."""
+    """Returns copies of the reports that have different names, and that give a type the same colour.
+
+    The heaviest types get the colours.
+    """
     if len(reports) == 1:
         return list(reports)
     weights: Counter[str] = Counter()
@@ -316,7 +319,7 @@ def on_one_page(reports: Sequence[Report]) -> list[Report]:
 
 
 def page_names(checkpoints: Sequence[Checkpoint]) -> list[str]:
-    """Each gets the shortest of its names that no other has. If it has none, its file's name is numbered."""
+    """Each model gets the shortest of its names that no other has. If it has none, its file's name is numbered."""
     choices = list(map(_names, checkpoints))
     uses = Counter(name for names in choices for name in set(names))
     return distinct(next((name for name in names if uses[name] == 1), names[0]) for names in choices)

@@ -102,7 +102,7 @@ class ModuleListing(NamedTuple):
 
 
 class Tables:
-    """Makes rows and sections from folds. No two rows get the same anchor."""
+    """This makes rows and sections from folds. No two rows get the same anchor."""
 
     def __init__(
         self,
@@ -198,7 +198,7 @@ class Tables:
         )
 
     def parts_of(self, module: ModuleRow) -> list[tuple[object, ...]]:
-        """The tensors of a module, in the form that `foldsOf` in html/entries.js reads."""
+        """Returns the tensors of a module, in the form that `foldsOf` in html/entries.js reads."""
         parts: list[tuple[object, ...]] = []
         for fold in module.folds:
             types = [(use.name, use.bytes, use.blocks) for use in self._types(fold.columns[0], module.groups)]
@@ -267,7 +267,7 @@ class Tables:
 
 
 def joined(sections: Sequence[Section], component: Component) -> Section:
-    """One section for all of a component."""
+    """Joins the sections of a component into one."""
     first, *others = sections
     elements = sum(section.elements for section in sections)
     bits = sum(section.elements * (section.bits_per_weight or 0) for section in sections)
@@ -287,12 +287,12 @@ def joined(sections: Sequence[Section], component: Component) -> Section:
 
 
 def row_anchors(rows: Iterable[TensorRow | ModuleRow]) -> dict[int, str]:
-    """The anchor of the last of these rows that shows a tensor, by its id."""
+    """Maps each tensor's id to the anchor of the last of these rows that shows it."""
     return {tensor.id: row.anchor for row in rows for fold in row.folds for tensor in fold.tensors}
 
 
 def _abridged(text: str, start: str) -> str:
-    """With a tilde for a start that the row shows already. Whole names would double the size of a page."""
+    """Puts a tilde for a start that the row shows already. Whole names would double the size of a page."""
     return f"~{text.removeprefix(start)}" if text.startswith(start) else text
 
 
@@ -304,13 +304,13 @@ def _by_module(folds: Iterable[Fold]) -> dict[str, list[Fold]]:
 
 
 def _standing(fold: Fold, run: Run) -> str:
-    """` [frozen in 0-3]`, to follow the label of a tensor in memory."""
+    """Returns a remark such as " [frozen in 0-3]", to follow the label of a tensor in memory."""
     texts = [standing(tensor) for tensor in fold.tensors]
     return f" [{_by_block([text or 'trainable' for text in texts], run)}]" if any(texts) else ""
 
 
 def _by_block(texts: list[str], run: Run) -> str:
-    """`1 in 0-1, 3; 2 in 2`, from a text for each of a fold's tensors."""
+    """Takes a text for each of a fold's tensors, and says which blocks have it, as in "1 in 0-1, 3; 2 in 2"."""
     blocks: dict[str, list[int]] = defaultdict(list)
     for text, group in zip(texts, cycle(run.groups)):
         blocks[text].append(group.number or 0)
@@ -331,13 +331,13 @@ def _value_text(value: complex) -> str:
 
 
 def group_anchors(groups: Sequence[Group]) -> dict[str, str]:
-    """By group id."""
+    """Maps each group's id to an anchor that no other group or chapter has."""
     ids = [group.id for group in groups]
     anchors = distinct((_NOT_IN_ANCHOR.sub("_", name) for name in ids), "{}-{}", _RESERVED)
     return dict(zip(ids, anchors, strict=True))
 
 
 def row_anchor(letter: str, name: str, taken: set[str]) -> str:
-    """One that is not taken. The letter is t for a tensor and m for a module."""
+    """Returns an anchor that is not taken. The letter is t for a tensor and m for a module."""
     anchor = f"{letter}-{_NOT_IN_ANCHOR.sub('_', name)}"
     return f"{anchor}-{len(taken)}" if anchor in taken else anchor

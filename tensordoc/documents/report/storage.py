@@ -32,7 +32,7 @@ class Storage:
 
     @property
     def only_type(self) -> str | None:
-        """The type of every tensor or, in a model of ordinary floats, of every one that is no buffer."""
+        """Returns the type of every tensor or, in a model of ordinary floats, of every one that is no buffer."""
         types = self._analysis.types
         if self._analysis.quantisation.is_plain:
             types = [row for row in types if row.weights] or types
@@ -47,18 +47,18 @@ class Storage:
 
     @property
     def bits(self) -> str:
-        """For a table of several models."""
+        """Returns the bits per weight, or "-" where they are not shown, for a table of several models."""
         return wording.bits(self._analysis.totals.bits_per_weight) if self.shows_bits else "-"
 
     @cached_property
     def packed_types(self) -> list[str]:
-        """Those of which one element holds several weights."""
+        """Returns the types of which one element holds several weights."""
         packed = (cell.type for cell in self._analysis.cells if cell.amount.weights > cell.amount.elements)
         return list(dict.fromkeys(packed))
 
     @property
     def types(self) -> list[Share]:
-        """With a word on those that are packed: U8 (packed MXFP4)."""
+        """A packed type says so in its name, as in "U8 (packed MXFP4)"."""
         scheme = self._analysis.packing.scheme or ""
         holding = f"packed {scheme}" if len(scheme.split()) == 1 else "packed"
         return [
@@ -68,14 +68,14 @@ class Storage:
 
     @property
     def minor_note(self) -> Finding | None:
-        """The note on buffers, if they are few. It then stands only beside the number of elements."""
+        """Returns the note on buffers, if they are few. It then stands only beside the number of elements."""
         totals = self._analysis.totals
         notes = (note for note in self._analysis.packing.notes if note.code == "buffers")
         return next(notes, None) if totals.buffers < _FEW_BUFFERS * totals.elements else None
 
     @property
     def on_elements(self) -> str:
-        """What follows the number of elements, to say why it is not the number of parameters."""
+        """This text follows the number of elements, to say why that is not the number of parameters."""
         minor = self.minor_note.message if self.minor_note else ""
         return " ".join(filter(None, (self._on_packing(), minor)))
 
@@ -90,7 +90,7 @@ class Storage:
 
     @cached_property
     def by_block(self) -> list[StackTypes]:
-        """The quantisation map as tables: one for each stack whose weight matrices are not all of one type."""
+        """Returns the quantisation map as tables: one for each stack whose weight matrices differ in type."""
         found = []
         for stack in () if self.only_type or self._analysis.adapter else self._selected.stacks:
             rows = self._layer_types(stack) if stack[1:] else []
@@ -112,7 +112,7 @@ class Storage:
         ]
 
     def _matrices(self, group: Group) -> list[tuple[int, str]]:
-        """The position and the layer of each."""
+        """Returns the position and the layer of each weight matrix in the group."""
         return [
             (position, name.label(name.general_terms).removesuffix(" (W)"))
             for position, (tensor, name) in enumerate(group.members())

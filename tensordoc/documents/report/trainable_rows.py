@@ -10,7 +10,10 @@ from tensordoc.model import Tensor
 
 
 class TrainableRow(NamedTuple):
-    """One group, or the blocks of a stack that have the same counts. The counts are those of one block."""
+    """A row stands for one group, or the blocks of a stack that have the same counts.
+
+    The counts are those of one block.
+    """
 
     title: str
     trainable: int
@@ -33,7 +36,7 @@ def trainable_rows(trainable: Trainable, structure: Structure) -> list[Trainable
 
 
 def standing(tensor: Tensor) -> str:
-    """What sets it apart from a trainable parameter, or "" if nothing is known to."""
+    """Says what sets the tensor apart from a trainable parameter, or returns "" if nothing is known to."""
     details = tensor.details
     if details.tied_to:
         return f"tied to {details.tied_to}"

@@ -30,7 +30,7 @@ class _Clause(NamedTuple):
 
 
 def how_it_is_built(analysis: Analysis) -> str:
-    """Without its full stop; "" where there is nothing to say."""
+    """Returns a sentence without its full stop, or "" where there is nothing to say."""
     stacks = [stack for stack in analysis.shapes.by_id.values() if _is_of_blocks(stack)]
     core = [stack for stack in stacks if stack.category == "main"] or stacks
     own = next((stack for stack in stacks if stack.id == analysis.design.main.stack), None)
@@ -63,7 +63,7 @@ def _one_stack(analysis: Analysis, stack: Stack, stacks: Sequence[Stack]) -> str
 
 
 def _is_minor(stack: Stack, core: Sequence[Stack]) -> bool:
-    """Whether it is too small a part of a model of many stacks to stand for it."""
+    """In a model of many stacks, a stack is minor if it is too small to stand for the model."""
     return len(core) > _MOST_STACKS and stack.elements < _NOTABLE_SHARE * sum(each.elements for each in core)
 
 
@@ -82,7 +82,7 @@ def _has_unlike_encoder(analysis: Analysis, tower: Tower) -> bool:
 
 
 def _owner(stack: Stack, stacks: Sequence[Stack]) -> str:
-    """It, or Its language model where there are other towers."""
+    """Returns the sentence's subject: "It", or one such as "Its language model" where there are other towers."""
     component = stack.groups[0].component
     is_alone = all(other.groups[0].component == component for other in stacks)
     if is_alone or component.category == "part" or "main" in component.terms or not component.terms:
@@ -91,7 +91,7 @@ def _owner(stack: Stack, stacks: Sequence[Stack]) -> str:
 
 
 def _blocks(analysis: Analysis, stack: Stack, tower: Tower | None) -> str:
-    """6 encoder blocks and 6 decoder blocks of width 512"""
+    """Counts the blocks for a sentence, as in "6 encoder blocks and 6 decoder blocks of width 512"."""
     count = (tower and tower.hyperparameters.layers) or len(stack.groups)
     width = (tower and tower.hyperparameters.width) or stack.width
     of_width = f" of width {width:,}" if width else ""
@@ -105,7 +105,7 @@ def _blocks(analysis: Analysis, stack: Stack, tower: Tower | None) -> str:
 
 
 def _several(analysis: Analysis, stacks: Sequence[Stack]) -> str:
-    """19 blocks and 38 single-stream blocks"""
+    """Describes several stacks, as in "It has 19 blocks and 38 single-stream blocks"."""
     stages = [stack for stack in stacks if is_stage(stack.groups)]
     if len(stages) > 1 and _hold_most(stages, stacks):
         depths = [str(len(stack.groups)) for stack in stages]
@@ -134,13 +134,13 @@ def _hold_most(some: Sequence[Stack], stacks: Sequence[Stack]) -> bool:
 
 
 def _noun(stack: Stack) -> str:
-    """Without the words of a tensor's name that say nothing to a reader: features.3 is a block."""
+    """Drops the words of a tensor's name that say nothing to a reader, so features.3 is just a block."""
     *qualifiers, noun = stack.groups[0].terms
     return mid_sentence((*(term for term in qualifiers if term in _QUALIFIERS), noun))
 
 
 def _by_component(analysis: Analysis) -> str:
-    """Most of its parameters are in its decoder (66%) and its encoder (34%)"""
+    """Returns a sentence such as "Most of its parameters are in its decoder (66%) and its encoder (34%)", or ""."""
     counts: Counter[Component] = Counter()
     for group in analysis.structure.groups:
         counts[group.component] += analysis.packing.parameters_in(group.tensors) or 0

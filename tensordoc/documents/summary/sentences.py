@@ -140,7 +140,7 @@ def _parameters(count: int) -> str:
 
 
 def _companions(analysis: Analysis) -> list[str]:
-    """The components beside the main one: a vision tower, 2 text encoders."""
+    """Names the components beside the main one, such as "a vision tower" and "2 text encoders"."""
     components = dict.fromkeys(group.component for group in analysis.structure.groups)
     if len(components) == 1:
         return []
@@ -186,7 +186,7 @@ def _changes(analysis: Analysis, adapter: Adapter) -> str:
 
 
 def _targets(analysis: Analysis, adapter: Adapter) -> str:
-    """PEFT's users know them by name, and others by kind."""
+    """PEFT's users know an adapter's targets by name, and other users know them by kind."""
     if analysis.stated.is_from_peft:
         names = {each.module.name.rpartition(".")[2] for each in adapter.modules}
         if len(names) <= _MOST_NAMES and not any(map(str.isdigit, names)):

@@ -23,7 +23,7 @@ def prediction(analysis: Analysis, link: str) -> str:
 
 
 def _filled(text: str, purpose: Purpose) -> str:
-    """With its figure, or else without the clause in brackets that holds it."""
+    """Puts the purpose's figure into the clause in brackets, or drops that clause if there is no figure."""
     before, _, rest = text.partition("[")
     clause, _, after = rest.partition("]")
     return before + (clause.format(figure=f"{purpose.figure:,}") if purpose.figure else "") + after
@@ -37,7 +37,7 @@ def _classes(classes: Classes) -> str:
 
 
 def how_it_is_used(analysis: Analysis) -> Iterator[str]:
-    """Clauses that follow "It"."""
+    """Yields clauses that follow "It"."""
     purpose = analysis.purpose
     if purpose is None or analysis.checkpoint.partial:
         return
@@ -61,7 +61,7 @@ def how_it_is_used(analysis: Analysis) -> Iterator[str]:
 
 
 def _suits_comfy_ui(analysis: Analysis, purpose: Purpose) -> bool:
-    """It loads single files. A denoiser, or a model with a config, must also be of a kind that is known."""
+    """ComfyUI loads single files. A denoiser, or a model with a config, must also be of a kind that is known."""
     checkpoint = analysis.checkpoint
     if len(checkpoint.files) > 1 or checkpoint.traits.is_exported or not checkpoint.traits.is_file:
         return False

@@ -54,7 +54,10 @@ def _visible_html(value: Any) -> Any:
 
 
 def _asset(loader: _Loader, environment: jinja2.Environment, name: str) -> Markup:
-    """A style sheet or a script, as it is. A page has one script, so `// include FILE.js` brings in its parts."""
+    """Returns a style sheet or a script, unescaped.
+
+    A page has one script, so `// include FILE.js` brings in its parts.
+    """
     source = loader.get_source(environment, name)[0]
     return Markup(re.sub(_INCLUDE, lambda line: loader.get_source(environment, line[1])[0], source))
 
@@ -118,7 +121,7 @@ def render(
 
 
 def _place_of(error: Exception, folders: list[str]) -> str:
-    """The file and line of a mistake, in the user's templates if any took part."""
+    """Returns the file and line of a mistake, in the user's templates if any took part."""
     import traceback
 
     if isinstance(error, jinja2.TemplateSyntaxError):
@@ -131,7 +134,7 @@ def _place_of(error: Exception, folders: list[str]) -> str:
 
 
 def bytecode_cache(language: str) -> jinja2.BytecodeCache | None:
-    """In the user's cache folder, provided that nobody else can write there."""
+    """Compiled templates are kept in the user's cache folder, provided that nobody else can write there."""
     home = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.cache")
     folder = os.path.join(home, "tensordoc")
     if not os.path.isabs(folder):

@@ -2,7 +2,7 @@
 
 import re
 
-# Control characters, what XML forbids, and the marks that reorder text or break lines unseen.
+# These are control characters, what XML forbids, and the marks that reorder text or break lines unseen.
 _INVISIBLE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff"
 _SPELLINGS = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
 _WORDS = r"""[A-Za-z0-9 ,()"%-]*"""
@@ -24,12 +24,12 @@ def _spell(match: re.Match[str]) -> str:
 
 
 def one_line(text: str) -> str:
-    """With line breaks and control characters spelled out."""
+    """Spells out line breaks and control characters."""
     return text if text.isprintable() else re.sub(rf"[\t\n{_INVISIBLE}]", _spell, text)
 
 
 def block(text: str) -> str:
-    """With control characters spelled out, and its lines kept."""
+    """Spells out control characters, but keeps the lines."""
     if text.replace("\n", "").isprintable():
         return text
     return re.sub(rf"[{_INVISIBLE}]", _spell, text.replace("\r\n", "\n"))

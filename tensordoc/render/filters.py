@@ -21,7 +21,7 @@ _BAR_WIDTH = 20
 
 
 def _elements(count: int, width: int = 0) -> str:
-    """(~20M) 19660800. A width lines up the rows of a table."""
+    """Writes a count as in "(~20M) 19660800". A width lines up the rows of a table."""
     return f"({wording.rounded(count):>{width}}) {count}"
 
 
@@ -30,14 +30,14 @@ def _elements_in_markdown(count: int, width: int = 0) -> Markup:
 
 
 def _element_cells(rows: Sequence[Any]) -> list[Markup]:
-    """A table's column of elements, padded as gguf-dump pads it, so that the digits line up."""
+    """Returns a table's column of elements, padded as gguf-dump pads it, so that the digits line up."""
     counts = [row.elements for row in rows]
     width, digits = max(len(wording.rounded(count)) for count in counts), len(str(max(counts)))
     return [Markdown(f"({wording.rounded(count):>{width}}) {count:>{digits}}") for count in counts]
 
 
 def _shape_cells(rows: Sequence[Any]) -> list[str]:
-    """The same for shapes, in a column that is set to the right."""
+    """Pads shapes so that their digits line up, in a column that is set to the right."""
     from_the_right = zip_longest(*(reversed(row.shape) for row in rows), fillvalue=0)
     widths = [len(str(max(lengths))) for lengths in from_the_right]
     cells = []
@@ -60,7 +60,7 @@ def _row_shape(row: Any) -> str:
 
 
 def _statistics(row: Any) -> list[str]:
-    """Minimum, maximum, mean, standard deviation, NaN, infinities, zeros."""
+    """Returns cells for the minimum, maximum, mean, standard deviation, NaNs, infinities and zeros."""
     stats = row.stats
     if stats is None:
         return ["not read", *"-" * 6]
@@ -118,20 +118,20 @@ def _with_code(message: str) -> Markup:
 
 
 def _exact_text(text: str) -> Markup:
-    """An attribute for the Copy button, where the page cannot show the text as it is."""
+    """Returns an attribute for the Copy button, where the page cannot show the text as it is."""
     is_shown_whole = escaping.block(text) == text
     return Markup("") if is_shown_whole else Markup(' data-exact="{}"').format(json.dumps(text))
 
 
 def _script_hash(script: str) -> str:
-    """What a Content-Security-Policy calls one inline script."""
+    """Returns what a Content-Security-Policy calls one inline script."""
     import hashlib
 
     return "sha256-" + binascii.b2a_base64(hashlib.sha256(script.encode()).digest(), newline=False).decode()
 
 
 def _histogram_path(counts: Sequence[int]) -> str:
-    """Bars one unit wide in a box ten high. A bin with anything in it stays visible."""
+    """Draws bars one unit wide in a box ten high. A bin with anything in it stays visible."""
     tallest = max(counts)
     heights = (max(round(10 * count / tallest, 1), 0.4) if count else 0 for count in counts)
     return "M0 10" + "".join(f"V{10 - height:g}h1" for height in heights) + "V10z"

@@ -49,7 +49,7 @@ class TerminalText(Rendered):
 
 
 class _Quoted(str):
-    """A string that the template's author wrote. Beside rendered text it is markup too."""
+    """This marks a string that the template's author wrote. Beside rendered text it is markup too."""
 
 
 class _MixWithEscaping(NodeTransformer):
@@ -94,7 +94,9 @@ class _MixWithEscaping(NodeTransformer):
             keyword.value = self._escaped(keyword.value)
 
     def _escaped(self, node: nodes.Expr) -> nodes.Expr:
-        """What holds no variable but the template's own constants is the author's."""
+        """An expression is the author's, and is not escaped, if its only variables are the template's own
+        constants.
+        """
         if isinstance(node, nodes.Filter) and node.name == "join" and isinstance(node.node, nodes.List):
             node.node.items = list(map(self._escaped, node.node.items))
             return node
@@ -144,7 +146,7 @@ class RenderedEnvironment(jinja2.Environment):
         return self.rendered.escape(str(value))
 
     def _join(self, value: Iterable[Any], d: Any = "", attribute: str | int | None = None) -> str:
-        """Its arguments are those of Jinja's own filter."""
+        """The arguments are those of Jinja's own join filter."""
         items = list(value if attribute is None else map(make_attrgetter(self, attribute), value))
         if not any(isinstance(item, Markup) for item in (d, *items)):
             return str(d).join(map(str, items))

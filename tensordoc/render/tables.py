@@ -44,7 +44,7 @@ def align(table: str) -> str:
 
 
 def columns(table: str) -> str:
-    """For a terminal: lines of cells between tabs. A column whose heading begins with > goes to the right."""
+    """Lines up tab-separated cells for a terminal. A column whose heading begins with > goes to the right."""
     rows = [line.split("\t") for line in table.split("\n") if line]
     if not rows:
         return ""

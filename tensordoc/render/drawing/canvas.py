@@ -30,7 +30,7 @@ class Text(NamedTuple):
 
 
 class Drawn(NamedTuple):
-    """Shapes that belong together, and link to one place."""
+    """These are shapes that belong together, and link to one place."""
 
     style: str
     rects: Sequence[Rect] = ()

@@ -59,7 +59,7 @@ Item = Node | Column | Abreast | Space | Frame
 
 
 class Flow(NamedTuple):
-    """A piece of a graph, with the nodes at which data enters and leaves it."""
+    """A flow is a piece of a graph, with the nodes at which data enters and leaves it."""
 
     item: Item
     entries: Sequence[Node]
@@ -105,7 +105,7 @@ def links(sources: Iterable[Node], targets: Sequence[Node], kind: EdgeKind = "fl
 
 
 def chain(*parts: Flow | Node | None) -> Flow:
-    """Each reads the one before it. None is passed over."""
+    """Each part reads the one before it. A part that is None is left out."""
     flows = [as_flow(part) for part in parts if part]
     edges = list(flows[0].edges)
     for earlier, later in pairwise(flows):
@@ -115,7 +115,7 @@ def chain(*parts: Flow | Node | None) -> Flow:
 
 
 def side_by_side(*parts: Flow | Node | None, word: str = "") -> Flow:
-    """All read the same, and all go on to what follows. None is passed over."""
+    """All the parts read the same input, and all go on to what follows. A part that is None is left out."""
     flows = [as_flow(part) for part in parts if part]
     return Flow(
         item=Abreast([flow.item for flow in flows], word) if len(flows) > 1 else flows[0].item,
@@ -131,14 +131,14 @@ def residual(branch: Flow | Node) -> Flow:
 
 
 def added(*extras: Node) -> Flow:
-    """A sum on the main stream, with one or two boxes beside it that it adds."""
+    """Draws a sum on the main stream, with one or two boxes beside it that it adds."""
     total = sum_node()
     left, right = extras[0], extras[1] if extras[1:] else Space()
     return Flow(Abreast([left, total, right]), [total], [total], links(extras, [total]))
 
 
 def beside(aside: Node, main: Node) -> Flow:
-    """One node on the main stream, and another that stands to its left."""
+    """Puts one node on the main stream, and another to its left."""
     return Flow(Abreast([aside, main, Space()]), [main], [main])
 
 
@@ -148,7 +148,10 @@ def framed(title: str, flow: Flow, parameters: int | None = None, repeats: int =
 
 
 class Flowchart:
-    """A finished diagram, without its forks, and with its nodes in an order in which every arrow points onward."""
+    """A flowchart is a finished diagram.
+
+    It has no forks, and its nodes are ordered so that every arrow points onward.
+    """
 
     def __init__(self, flow: Flow) -> None:
         self.flow = flow
@@ -169,7 +172,7 @@ def _without_forks(edges: Sequence[Edge]) -> list[Edge]:
 
 
 def _in_order(nodes: list[Node], edges: Sequence[Edge]) -> list[Node]:
-    """As they are arranged, but that each comes after all that it reads."""
+    """Keeps the nodes as they are arranged, except that each comes after all that it reads."""
     ordered: dict[Node, None] = {}
     while waiting := [node for node in nodes if node not in ordered]:
         blocked = {edge.target for edge in edges if edge.source not in ordered}

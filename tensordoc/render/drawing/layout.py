@@ -51,7 +51,7 @@ class Layout:
         self._place(item, 0, 0, min(_natural(item), max(most_width, _least(item))))
 
     def _place(self, item: Item, left: float, top: float, room: float, fills: bool = False) -> float:
-        """Centres it in the room. Returns its bottom."""
+        """Centres the item in the room, and returns where its bottom is."""
         width = room if fills else min(_natural(item), room)
         left += (room - width) / 2
         if isinstance(item, Node):
@@ -70,7 +70,7 @@ class Layout:
         return top
 
     def _column(self, items: Sequence[Item], left: float, top: float, width: float) -> float:
-        """Its frames are equally wide."""
+        """The frames in a column are equally wide."""
         frames = min(max((_natural(item) for item in items if isinstance(item, Frame)), default=0), width)
         for gap, item in zip([0, *starmap(_gap, pairwise(items))], items, strict=True):
             if isinstance(item, Frame):
@@ -80,7 +80,7 @@ class Layout:
         return top
 
     def _frame(self, frame: Frame, left: float, top: float, width: float) -> float:
-        """Its heading keeps to the left half, since the main arrow comes down the middle."""
+        """A frame's heading keeps to the left half, since the main arrow comes down the middle."""
         room = width / 2 - 24
         heading = [(line, "title") for line in wrapped(frame.title, room, "title")]
         heading += [(line, "soft") for line in wrapped(frame.remark, room, "soft")]
@@ -112,7 +112,7 @@ class Layout:
         return max(bottoms)
 
     def _towers(self, items: Sequence[Item], left: float, top: float, width: float) -> float:
-        """Two abreast where there is room, and one below another where there is not."""
+        """Towers stand two abreast where there is room, and one below another where there is not."""
         abreast = 2 if width >= _MOST_SQUEEZED * _natural(Abreast(items)) else 1
         for start in range(0, len(items), abreast):
             pair = items[start : start + abreast]
@@ -155,7 +155,7 @@ def _gap_in(row: Abreast) -> float:
 
 
 def _natural(item: Item, box: float = _BOX) -> float:
-    """Its width where there is room to spare."""
+    """Returns the item's width where there is room to spare."""
     if isinstance(item, Node):
         if item.shape in _ROUND:
             return _ROUND[item.shape]
@@ -178,7 +178,7 @@ def _cells(row: Abreast) -> list[float]:
 
 
 def _least(item: Item) -> float:
-    """The width below which its words would no longer fit."""
+    """Returns the width below which the item's words would no longer fit."""
     if isinstance(item, Frame):
         return _least(item.item) + 2 * _padding(item)
     if isinstance(item, Abreast) and not _has_frames(item):
@@ -202,7 +202,7 @@ def _gap(above: Item, below: Item) -> float:
 
 
 def _is_straight(row: Abreast) -> bool:
-    """Whether the main stream passes through its middle, with its boxes standing aside."""
+    """A row is straight if the main stream passes through its middle, with its boxes standing aside."""
     middle = row.items[len(row.items) // 2]
     return len(row.items) == 3 and _is_fixed(middle) and not (isinstance(middle, Space) and middle.is_channel)
 
@@ -212,13 +212,13 @@ def figure_of(parameters: int | None) -> str:
 
 
 def figure_line(node: Node, lines: list[tuple[str, str]], width: float) -> int | None:
-    """The first or the last line, whichever has room for the figure at its end."""
+    """Returns the first or the last line, whichever has room for the figure at its end."""
     room = width - 2 * INSET - (width_of(figure_of(node.parameters), "soft") + 8 if node.parameters else 0)
     return next((number for number in (0, len(lines) - 1) if lines and width_of(*lines[number]) <= room), None)
 
 
 def lines_of(node: Node, width: float) -> list[tuple[str, str]]:
-    """Each line of a node's text, and its style."""
+    """Returns each line of a node's text, and its style."""
     room = width - 2 * INSET
     if node.shape != "box":
         return [(line, "plain") for line in wrapped(node.title, room, "plain")]

@@ -5,7 +5,7 @@ import re
 from tensordoc.render.escaping import one_line
 from tensordoc.render.tables import display_width
 
-# In ems, as in DejaVu Sans. Any other character is as wide as _USUAL for each column that it takes in a terminal.
+# Widths are in ems, as in DejaVu Sans. Any other character takes _USUAL for each of its columns in a terminal.
 _WIDTHS = {
     **dict.fromkeys(" .,:;'|!ijlI", 0.32),
     **dict.fromkeys("ftr-()[]/", 0.41),
@@ -13,7 +13,7 @@ _WIDTHS = {
     **dict.fromkeys("mwMW@%→\N{MULTIPLICATION SIGN}…<>=+#", 0.95),
 }
 _USUAL = 0.64
-# The size of an em in each style, allowing for the width of bold letters.
+# This is the size of an em in each style, allowing for the width of bold letters.
 _EMS = {"title": 13 * 1.13, "plain": 12, "soft": 11.5, "count": 12 * 1.13}
 _MOST_LINES = 4
 LINE = 15
@@ -24,7 +24,7 @@ def width_of(text: str, style: str) -> float:
 
 
 def wrapped(text: str, room: float, style: str) -> list[str]:
-    """It breaks after a space, a hyphen or an underscore. A sign stays with the number that follows it."""
+    """A line breaks after a space, a hyphen or an underscore. A sign stays with the number that follows it."""
     lines = [""]
     for word in re.findall("(?:[\N{MULTIPLICATION SIGN}→] )?[^ _-]*[ _-]?", one_line(text[:400])):
         pieces = [word] if width_of(word.rstrip(), style) <= room else list(word)

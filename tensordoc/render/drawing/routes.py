@@ -17,7 +17,7 @@ _LANES = (13, 25, 37)  # from the side of a box or frame
 _MOST_LANES = 16
 _IN_THE_CHANNEL = {"timing": -9, "side": 9}  # from its middle
 _NEAR = 5  # Lines that are closer than this look like one.
-# Costs, in pixels of length.
+# The costs are in pixels of length.
 _BEND, _CROSSING, _THROUGH_A_FRAME, _ALONG_A_LINE, _THROUGH_A_BOX = 25, 110, 400, 1500, 10_000
 
 
@@ -62,7 +62,7 @@ class Router:
         return best
 
     def _lanes(self, edge: Edge, source: Area, target: Area) -> list[float]:
-        """Beside the boxes and frames that the arrow passes, and clear of those boxes."""
+        """The lanes run beside the boxes and frames that the arrow passes, and clear of those boxes."""
         if self._channel is not None and edge.kind in _IN_THE_CHANNEL:
             return [self._channel + _IN_THE_CHANNEL[edge.kind]]
         both = Area(-inf, min(source.top, target.top), inf, max(source.bottom, target.bottom))
@@ -80,7 +80,7 @@ class Router:
                 yield [*start, (x, start[-1][1]), (x, end[0][1]), *end]
 
     def _penalty(self, edge: Edge, start: Point, end: Point) -> float:
-        """Of one straight piece of an arrow."""
+        """Returns the cost of one straight piece of an arrow."""
         source, target, span = self._areas[edge.source], self._areas[edge.target], _span(start, end)
         wide = Area(span.left - _NEAR, span.top - _NEAR, span.right + _NEAR, span.bottom + _NEAR)
         boxes = sum(_overlap(span if node in edge else wide, area) for node, area in self._areas.items())
@@ -92,7 +92,7 @@ class Router:
         return cost + self._meetings(edge, span, wide)
 
     def _meetings(self, edge: Edge, span: Area, wide: Area) -> float:
-        """The cost of crossing and of following other arrows, less the length that a shared line saves."""
+        """Returns the cost of crossing and of following other arrows, less the length that a shared line saves."""
         cost = saved = 0.0
         for other, theirs in self._drawn:
             if not _overlap(wide, theirs):
@@ -136,7 +136,7 @@ def _direct_routes(edge: Edge, source: Area, target: Area, turns_early: bool) ->
 
 
 def _heights(node: Node, area: Area) -> list[float]:
-    """At which an arrow may meet its side."""
+    """Returns the heights at which an arrow may meet the node's side."""
     return [area.y, area.y - 11, area.y + 11] if node.shape == "box" and area.bottom - area.top > 36 else [area.y]
 
 

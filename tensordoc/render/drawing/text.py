@@ -42,7 +42,7 @@ def _lines(graph: Flowchart, is_brief: bool) -> Iterator[str]:
 
 
 def _lanes(graph: Flowchart) -> Iterator[tuple[str, str]]:
-    """For each node, the lanes on its own line, and those that go on below it."""
+    """Yields, for each node, the lanes on its own line and those that go on below it."""
     unread = {node: sum(edge.source is node for edge in graph.edges) for node in graph.nodes}
     lanes: _Lanes = []
     just_ended = None  # A mark straight below another would seem to be joined to it.
@@ -87,7 +87,7 @@ def _frames(item: Item, around: tuple[Frame, ...]) -> Iterator[tuple[Node, tuple
 
 
 def _words(item: Item) -> Iterator[tuple[Node, str]]:
-    """The word of each row, by the first node of every item that follows it."""
+    """Yields the word that joins a row's items, with the first node of each item that it stands before."""
     if isinstance(item, Frame):
         yield from _words(item.item)
     elif isinstance(item, Column | Abreast):
@@ -98,7 +98,7 @@ def _words(item: Item) -> Iterator[tuple[Node, str]]:
 
 
 def _borders(earlier: Sequence[Frame], later: Sequence[Frame], width: int) -> Iterator[str]:
-    """The lines that close the frames that are left, and open those that are entered."""
+    """Yields the lines that close the frames that are left, and open those that are entered."""
     kept = sum(first is second for first, second in zip(earlier, later, strict=False))
     if len(earlier) > kept:
         yield "│ " * kept + "└─" + "┴─" * (len(earlier) - kept - 1)
@@ -132,7 +132,7 @@ def _packed(details: Sequence[str], room: int) -> list[str]:
 
 
 def _fit(text: str, width: int) -> str:
-    """Padded or cut to exactly this many columns."""
+    """Pads or cuts the text to exactly this many columns."""
     if display_width(text) > width:
         text = text[:width]
         while display_width(text) >= width:

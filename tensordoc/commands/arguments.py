@@ -55,7 +55,10 @@ class Parser(argparse.ArgumentParser):
         raise TensordocError(f"{message}. See {self.prog} --help.")
 
     def parse(self, command_line: Sequence[str]) -> argparse.Namespace:
-        """Options and sources in any order. After `--` all are sources, which argparse forgets when they mix."""
+        """Takes options and sources in any order.
+
+        After `--` all are sources, which argparse forgets when they mix.
+        """
         end = command_line.index("--") if "--" in command_line else len(command_line)
         arguments = self.parse_intermixed_args(command_line[:end])
         typed = [*arguments.sources, *command_line[end + 1 :]]

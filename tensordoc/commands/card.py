@@ -88,7 +88,7 @@ def _check_outputs(arguments: argparse.Namespace, readme: str | None, checkpoint
 
 
 def _say_all_findings(card: Card, reports: Sequence[Report], readme: str | None, columns: str) -> bool:
-    """Whether any of them is a warning."""
+    """Prints the findings, and returns whether any of them is a warning."""
     for report in reports:
         _say_findings(report)
         if report.memory and report.memory.refusal:
@@ -102,7 +102,7 @@ def _say_all_findings(card: Card, reports: Sequence[Report], readme: str | None,
 
 
 def _deliver(card: Card, entries: Sequence[CardEntry], readme: str | None, arguments: argparse.Namespace) -> bool:
-    """Whether --check found anything stale."""
+    """Returns whether --check found anything stale."""
     section = with_text_drawing = _render(card, arguments.templates)
     image = None
     if arguments.diagram:

@@ -28,7 +28,7 @@ def wants_colour() -> bool:
 
 
 def write(text: str) -> None:
-    """UTF-8 with bare line feeds, whatever the locale. A reader that has left is no error."""
+    """Writes UTF-8 with bare line feeds, whatever the locale. A reader that has left is no error."""
     if sys.stdout is None:
         return
     try:

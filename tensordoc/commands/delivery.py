@@ -20,7 +20,7 @@ from tensordoc.verdicts.examination import Examination, examine
 
 _WIDEST_TEXT = 110
 _TEMPLATE_FOLDERS = ("card", "html", "markdown", "svg", "text")
-# Listed, because an unknown ending may be part of a name, as in llama-3.1 or report.Q4_K_M.
+# The endings are listed, because an unknown ending may be part of a name, as in llama-3.1 or report.Q4_K_M.
 _OTHER_FORMATS = """
     pdf ps eps doc docx odt rtf pages epub tex latex typ rst adoc asciidoc org xhtml mhtml ipynb ppt pptx odp
     csv tsv xls xlsx ods parquet sqlite db sql xml yaml yml toml ini ndjson json5 py js css
@@ -38,7 +38,7 @@ class Unreadable(NamedTuple):
 
 
 def load_each(sources: Sequence[str]) -> tuple[list[Checkpoint], list[Unreadable]]:
-    """The models that can be read, and those that cannot, whose errors are printed as they are met."""
+    """Returns the models that can be read, and those that cannot, whose errors are printed as they are met."""
     checkpoints, unreadable = [], []
     for outcome in load(sources, console.show_progress):
         if isinstance(outcome, TensordocError):
@@ -97,7 +97,7 @@ def refuse_another_format(path: str, remedy: str) -> None:
 
 
 def input_files(arguments: argparse.Namespace) -> list[str]:
-    """The sources as they were typed, and the user's templates."""
+    """Returns the sources as they were typed, and the user's templates."""
     if arguments.templates is None:
         return list(arguments.sources)
     folders = (Path(arguments.templates, name) for name in _TEMPLATE_FOLDERS)

@@ -26,7 +26,7 @@ def why_unwritten(error: OSError | ValueError, usual_remedy: str) -> str:
 
 
 def descriptor_named(path: str) -> int | None:
-    """1 for /dev/stdout, and so on for any path that leads to a file that this process already has open."""
+    """Returns the descriptor if the path leads to a file that this process has open, such as 1 for /dev/stdout."""
     for _ in range(_MOST_LINKS):
         folder, name = os.path.split(path)
         if name.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
@@ -38,7 +38,7 @@ def descriptor_named(path: str) -> int | None:
 
 
 def is_special(path: str) -> bool:
-    """A device, a pipe or a folder, as typed or as resolved."""
+    """A path is special if it is a device, a pipe or a folder, either as typed or as resolved."""
     return any(os.path.exists(each) and not os.path.isfile(each) for each in (path, os.path.realpath(path)))
 
 
@@ -86,7 +86,7 @@ def _replace(target: str, content: bytes) -> None:
 
 
 def _take_over(draft: str, old: os.stat_result) -> bool:
-    """Give the draft the old file's mode and owner. False if this user may not give files away."""
+    """Gives the draft the old file's mode and owner. Returns False if this user may not give files away."""
     os.chmod(draft, stat.S_IMODE(old.st_mode))
     new = os.stat(draft)
     if (new.st_uid, new.st_gid) != (old.st_uid, old.st_gid):  # On Windows they are always 0.
@@ -99,7 +99,7 @@ def _take_over(draft: str, old: os.stat_result) -> bool:
 
 @contextlib.contextmanager
 def _removed_in_the_end(path: str) -> Iterator[None]:
-    """Even if a signal ends the program, which by itself runs no `finally`."""
+    """Removes the file even if a signal ends the program, which by itself runs no `finally`."""
     import signal
 
     def remove() -> None:

@@ -24,11 +24,11 @@ class Version(NamedTuple):
 
     @property
     def name(self) -> str:
-        """As git shows it."""
+        """Returns the name as git shows it, with its side before its path."""
         return f"{self.side}/{self.path}"
 
     def read(self) -> Checkpoint:
-        """Without its config or its other shards, since git gives an old version none."""
+        """Reads the file without its config or its other shards, since git gives an old version none."""
         try:
             if self.mode == _LINK:
                 raise TensordocError("it is a symbolic link, and git keeps only the path that it leads to.")
@@ -58,7 +58,7 @@ class GitChange(NamedTuple):
 
 
 def split_arguments(command_line: Sequence[str]) -> tuple[list[str], GitChange | None]:
-    """The user's options, and the change that git's arguments describe.
+    """Returns the user's options, and the change that git's arguments describe.
 
     git's come last. They are found by counting, because a path may begin with a dash or hold a wildcard.
     """

@@ -108,7 +108,7 @@ def _what_is_precious(target: str, spellings: list[Path]) -> str | None:
 
 
 def _is_in_a_store(path: Path) -> bool:
-    """Ollama's, or a repository in the Hub's cache, whose snapshots are links to its blobs."""
+    """A store is Ollama's, or a repository in the Hub's cache, whose snapshots are links to its blobs."""
     tops = (
         folder.parent for folder in path.parents if folder.name in ("blobs", "manifests", "manifests-v2", "refs")
     )
@@ -118,7 +118,9 @@ def _is_in_a_store(path: Path) -> bool:
 
 
 def _parts_of_models(path: Path) -> Iterator[str]:
-    """Those that cannot be known by themselves: what a config links to, and the data that an ONNX model names."""
+    """Yields the files that cannot be recognised alone: what a config links to, and the data that an ONNX model
+    names.
+    """
     folder = LocalFolder(str(path))
     for name in folder.beside("") or ():
         if re.fullmatch(_PARTS_OF_A_MODEL, name.lower()) and os.path.islink(path / name):

@@ -62,7 +62,7 @@ def _read(readme: str) -> str:
 
 
 def update_readme(readme: str, section: str, arguments: argparse.Namespace) -> bool:
-    """Whether the file was stale."""
+    """Returns whether the file was stale."""
     comment, left_out = remembered.comment_for(vars(arguments), readme)
     with _naming(readme):
         old = _read(readme)

@@ -33,7 +33,7 @@ _TWICE = Verdict("refused", "not used, because two files have this name. Remove 
 
 
 def read(dropped: Mapping[str, Source], preferred: Collection[str] = ()) -> Reading:
-    """Of two files with one name, neither is used unless just one is `preferred`."""
+    """When two files have the same name, neither is used unless just one of them is in `preferred`."""
     names: dict[str, str] = {}  # by place
     namesakes: dict[str, Verdict] = {}
     for place, copies in _places(dropped).items():
@@ -50,7 +50,7 @@ def read(dropped: Mapping[str, Source], preferred: Collection[str] = ()) -> Read
 
 
 def _places(names: Collection[str]) -> dict[str, list[str]]:
-    """The paths that the loader will see, each with the files that claim it.
+    """Returns the paths that the loader will see, each with the files that claim it.
 
     The loader finds configs, shards and data by name, so they lose a browser's "(1)". A file that came without a
     folder is put in the one that holds the models.
@@ -86,7 +86,10 @@ def _load(files: Mapping[str, Source], picked: set[str]) -> Reading:
 
 
 def _possible_models(folder: Folder, picked: set[str]) -> list[str]:
-    """Indexes first. A file `picked` outside any folder is tried whatever its name, so that it gets a cause."""
+    """Lists the files that may be models, with indexes first.
+
+    A file `picked` outside any folder is tried whatever its name, so that it gets a cause.
+    """
     names = sorted(name for name in folder.walk() if not is_hidden(name))
     kinds = {name: kind_of(folder, name) for name in names if not is_companion(name)}
     wanted = {name for name in picked if kinds.get(name) is not FileKind.TRAINER_STATE}

@@ -9,15 +9,15 @@ from tensordoc.analysis.identity.naming import file_stem
 from tensordoc.analysis.identity.titles import GENERIC_FILE
 from tensordoc.documents.report.report import Report
 
-# What browsers and file managers add to a name that is taken. `unique_names` adds the "file 2" kind.
+# This is what browsers and file managers add to a name that is taken. `unique_names` adds the "file 2" kind.
 _COPY_MARK = r"(?: ?\((?:file )?\d+\)| (?:- )?[Cc]opy(?: \d+)?| \d{1,2}|(?<=config)-\d{1,2})(?=(?:\.\w+)+$)"
-# A name that says nothing of the model, such as pytorch_model, model.fp16 or an Ollama blob's sha256-....
+# This matches a name that says nothing of the model, such as pytorch_model, model.fp16 or an Ollama blob's name.
 _GENERIC_STEM = rf"(?:\w+[_-])?{GENERIC_FILE}(?![a-z])|sha256"
 _LONGEST_STEM = 120
 
 
 def original(name: str) -> str:
-    """The name without its copy mark: a/config.json for "a/config (1).json"."""
+    """Returns the name without its copy mark: a/config.json for "a/config (1).json"."""
     return re.sub(_COPY_MARK, "", name)
 
 
@@ -27,12 +27,15 @@ def copy_mark(name: str) -> str:
 
 
 def own_name(name: str) -> str:
-    """In lower case, since it is only ever compared with the names of configs."""
+    """The name is in lower case, since it is only ever compared with the names of configs."""
     return posixpath.basename(original(name)).lower()
 
 
 def unique_names(names: Mapping[int, str]) -> dict[str, int]:
-    """Turns names by position into positions by name. Namesakes become "a (file 1).json" and so on."""
+    """Turns names by position into positions by name.
+
+    Files that share a name become "a (file 1).json" and so on.
+    """
     counts = Counter(names.values())
     positions = {}
     for number, (position, name) in enumerate(names.items(), 1):
@@ -42,7 +45,7 @@ def unique_names(names: Mapping[int, str]) -> dict[str, int]:
 
 
 def saved_name(reports: Sequence[Report]) -> str:
-    """Without an extension. The quants of a model share a title, so the file's name is preferred."""
+    """Returns a name without an extension. The quants of a model share a title, so the file's name is preferred."""
     folder, stem = posixpath.split(file_stem(reports[0].checkpoint))
     parts = [stem]
     if re.match(_GENERIC_STEM, stem):

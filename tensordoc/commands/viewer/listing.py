@@ -31,7 +31,7 @@ class PageFile(NamedTuple):
 
 
 class Listing(NamedTuple):
-    """The files that stay. Each has a label, which is its name unless two share that."""
+    """A listing holds the files that stay. Each has a label, which is its name unless two share that."""
 
     positions: dict[str, int]  # in the page's list, by label
     verdicts: dict[str, Verdict]  # by label
@@ -42,7 +42,7 @@ class Listing(NamedTuple):
 
 
 def parse_listing(text: str | bytes) -> list[PageFile]:
-    """Empty unless it is a list of names and sizes."""
+    """Returns an empty list unless the text is a JSON list of names and sizes."""
     try:
         files = [
             PageFile(
@@ -106,7 +106,10 @@ def _read(
     waiting: Collection[int] = (),
     preferred: Collection[int] = (),
 ) -> Listing:
-    """Those that are `waiting` are listed without being read. Of two namesakes, a `preferred` one is used."""
+    """Files in `waiting` are listed without being read.
+
+    When two files share a name, the one in `preferred` is used.
+    """
     by_size = sorted(staying, key=lambda at: (files[at].size, at))  # Labels then hardly depend on the order.
     positions = unique_names({at: files[at].name for at in by_size})
     models, verdicts = read(
@@ -117,7 +120,7 @@ def _read(
 
 
 def _adds_shards(model: Checkpoint, on_screen: DroppedFolder) -> bool:
-    """Whether its files are further shards of the model on screen."""
+    """Returns whether the model's files are further shards of the model on screen."""
     known, own = on_screen.walk(), {own_name(file.name) for file in model.files}
     names = [*known, *own]
     sets = file_sets(on_screen, filter(INDEX_NAME.search, known), weights=names, listing=names)

@@ -97,7 +97,9 @@ class _Handler(BaseHTTPRequestHandler):
         """Every request line holds the token, so none is logged."""
 
     def _check_sender(self, token: str) -> _Reply | None:
-        """Host stops DNS rebinding, Origin other sites' pages, and the token other users of this machine."""
+        """The Host check stops DNS rebinding, the Origin check stops other sites, and the token stops other local
+        users.
+        """
         host = self.headers.get("Host")
         if host not in [f"{name}:{self.server.server_port}" for name in ("127.0.0.1", "localhost")]:
             return _refusal(HTTPStatus.FORBIDDEN, "Wrong host.")

@@ -68,7 +68,7 @@ class Session:
         return published.result if published else None
 
     def document(self, result_id: str, extension: str) -> tuple[str, str] | None:
-        """The name to save it under, and its text."""
+        """Returns the name to save the document under, and its text."""
         published = self._published.get(result_id)
         if not published or not published.reports:
             return None

@@ -16,7 +16,7 @@ def read(listing: str, keep: bool, read_range: Callable[[int, float, float], Any
     """`read_range` takes a file's position, an offset and a length, and returns an ArrayBuffer."""
 
     def ask(position: int, ranges: Sequence[Range]) -> bytes:
-        # As floats, because a large integer would arrive as a BigInt, which a file cannot be sliced at.
+        # Floats are sent, because a large integer would arrive as a BigInt, which cannot slice a file.
         return b"".join(read_range(position, float(offset), float(length)).to_bytes() for offset, length in ranges)
 
     return json.dumps(_session.read(parse_listing(listing), ask, keep))

@@ -6,7 +6,7 @@ import pytest
 
 import tensordoc
 
-from helpers import layouts
+from helpers import fit_layouts, layouts
 from helpers.builders import ones, write_gguf, write_layout
 from helpers.zoo import ZOO
 
@@ -252,6 +252,61 @@ def test_a_gguf_gets_the_diagram_of_its_source(wiring, tmp_path):
     gguf = Wiring(write_gguf(tmp_path / "m.gguf", {f"{name}.weight": ones(*shapes[name]) for name in shapes}))
     source = wiring("llama")
     assert (gguf.edges, gguf.ties) == (source.edges, source.ties)
+
+
+def write_blocks(folder, stack, block, outside, config):
+    """Two blocks, beside a config or, where `config` names an architecture, as GGUF."""
+    shapes = fit_layouts.weights(outside | fit_layouts.blocks(stack, 2, block))
+    if isinstance(config, dict):
+        return write_layout(folder / "model.safetensors", shapes, config=config)
+    return write_gguf(folder / "m.gguf", {name: ones(*shape) for name, shape in shapes.items()}, None, config)
+
+
+def gguf_with_experts(folder, architecture, norms):
+    block = {"attn_qkv": (96, 32), "attn_output": (32, 32), "ffn_gate_inp": (4, 32), "ffn_down_exps": (4, 32, 48)}
+    block |= {"ffn_gate_exps": (4, 48, 32), "ffn_up_exps": (4, 48, 32)} | dict.fromkeys(norms, (32,))
+    return Wiring(write_blocks(folder, "blk", block, {"token_embd": (100, 32), "output_norm": (32,)}, architecture))
+
+
+def assert_norms_come_first(model, first_norm, attention, second_norm, router):
+    assert model.reads(first_norm) == ["Token embedding"]
+    assert model.sources(attention) == {model.find(first_norm)}
+    assert model.feeds(attention) == model.reads(second_norm) == ["Sum"]
+    assert model.sources(router) == {model.find(second_norm)}
+    assert "Sum" not in model.feeds(second_norm)  # The residual path goes round it.
+
+
+def test_dbrx_keeps_both_of_its_norms_in_the_module_of_its_attention(tmp_path):
+    inner = {"norm_1": (32,), "attn.Wqkv": (96, 32), "attn.out_proj": (32, 32), "norm_2": (32,)}
+    block = {f"norm_attn_norm.{name}": shape for name, shape in inner.items()} | {"ffn.router.layer": (4, 32)}
+    block |= {f"ffn.experts.mlp.{name}": (192, 32) for name in ("w1", "v1", "w2")}
+    outside = {"transformer.wte": (100, 32), "transformer.norm_f": (32,), "lm_head": (100, 32)}
+    dbrx = Wiring(write_blocks(tmp_path, "transformer.blocks", block, outside, {"model_type": "dbrx"}))
+    assert_norms_come_first(dbrx, "norm_1", "Wqkv", "norm_2", "router")
+
+
+def test_in_dbrxs_gguf_the_attentions_output_norm_opens_the_experts(tmp_path):
+    dbrx = gguf_with_experts(tmp_path, "dbrx", ["attn_norm", "attn_output_norm"])
+    assert_norms_come_first(dbrx, "attn_norm", "attn_qkv", "attn_output_norm", "ffn_gate_inp")
+
+
+@pytest.mark.parametrize("last_norm", ["layer_output_norm", "post_ffw_norm"])
+def test_in_groks_gguf_a_norm_stands_on_each_side_of_a_sublayer(tmp_path, last_norm):
+    grok = gguf_with_experts(tmp_path, "grok", ["attn_norm", "attn_output_norm", "ffn_norm", last_norm])
+    for norm, sublayer in (("attn_output_norm", "attn_qkv"), (last_norm, "ffn_down_exps")):
+        assert (grok.sources(norm), grok.feeds(norm)) == ({grok.find(sublayer)}, ["Sum"])
+    assert (grok.sources("attn_qkv"), grok.sources("Router")) == ({grok.find("attn_norm")}, {grok.find("ffn_norm")})
+
+
+def test_jetmoes_experts_of_attention_belong_to_its_attention(tmp_path):
+    block = {"input_layernorm": (32,), "post_attention_layernorm": (32,), "self_attention.kv_proj": (32, 32)}
+    for module, inputs, outputs in (("self_attention.experts", 16, 16), ("mlp", 96, 48)):
+        block |= {f"{module}.input_linear": (4, inputs, 32), f"{module}.output_linear": (4, 32, outputs)}
+        block[f"{module}.router.layer"] = (4, 32)
+    outside = {"model.embed_tokens": (100, 32), "model.norm": (32,)}
+    jet = Wiring(write_blocks(tmp_path, "model.layers", block, outside, {"model_type": "jetmoe"}))
+    assert_norms_come_first(jet, "input_layernorm", "kv_proj", "post_attention_layernorm", "mlp.router")
+    assert {box for name, box in jet.boxes.items() if ".self_attention." in name} == {jet.find("kv_proj")}
 
 
 @pytest.mark.parametrize("name", ZOO)

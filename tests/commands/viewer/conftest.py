@@ -1,16 +1,39 @@
 import shutil
 import signal
 import subprocess
+import sys
+from threading import Thread
 
 import pytest
+
+import tensordoc
+from tensordoc.commands.viewer.server import Viewer
+from tensordoc.options import Options
 
 from helpers.builders import ROOT, command
 from helpers.static_host import static_host
 
 
+class _WatchedViewer(Viewer):
+    faults = ()
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exc_info()[1], OSError):  # A closed tab is no fault.
+            self.faults += (sys.exc_info()[1],)
+
+
 class Servers:
     def __init__(self):
-        self._processes = []
+        self._processes, self._viewers = [], []
+
+    def start_here(self, *models):
+        """The same server in this process, which has everything imported already."""
+        viewer = _WatchedViewer(0, Options(), None)
+        if models:
+            viewer.session.start_with([tensordoc.read(model) for model in models])
+        Thread(target=viewer.serve_forever, args=(0.01,), daemon=True).start()
+        self._viewers.append(viewer)
+        return viewer.url
 
     def start(self, *arguments):
         """Runs `tensordoc view`, and returns its address."""
@@ -26,6 +49,10 @@ class Servers:
         return process.stdout.readline().strip()
 
     def stop(self):
+        while self._viewers:
+            with self._viewers.pop() as viewer:
+                viewer.shutdown()
+            assert viewer.faults == ()
         while self._processes:
             process = self._processes.pop()
             process.send_signal(signal.SIGINT)
@@ -42,9 +69,9 @@ def servers():
 
 @pytest.fixture
 def view(servers, new_page):  # In this order, the pages close before their server stops.
-    def start(*arguments, page=None):
+    def start(*arguments, page=None, as_command=False):
         page = page or new_page()
-        page.goto(servers.start(*arguments))
+        page.goto((servers.start if as_command else servers.start_here)(*arguments))
         page.stop_server = servers.stop
         return page
 

@@ -16,7 +16,7 @@ DROP = """([name, bytes]) => {
 
 
 def test_the_viewer_shows_one_drop_after_another_and_saves_them(view, run):
-    page = view(PEBBLE)
+    page = view(PEBBLE, as_command=True)
     title = page.frame_locator("#report").locator("h1")
     expect(title).to_have_text("Pebble")
     page.frames[1].wait_for_load_state()
@@ -32,17 +32,16 @@ def test_the_viewer_shows_one_drop_after_another_and_saves_them(view, run):
 
 def test_the_viewer_joins_shards(view, tmp_path):
     write_gguf(tmp_path / "m.gguf", {name: ones(16) for name in "abc"}, split_max_tensors=1)
-    page = view()
+    page = view(as_command=True)
     page.set_input_files("#files", sorted(tmp_path.iterdir()))
     expect(page.frame_locator("#report").locator("header")).to_contain_text("3 shards")
 
 
 def test_only_the_header_of_a_huge_file_is_sent(view, tmp_path):
-    page, sent = view(), []
-    page.on("request", lambda request: sent.append(len(request.post_data_buffer or b"")))
+    page = view()
     page.set_input_files("#files", write_layout(tmp_path / "huge.safetensors", {"w": (100_000, 100_000)}))
     expect(page.frame_locator("#report").locator("header")).to_contain_text("18.63 GiB")
-    assert 0 < sum(sent) < 300_000
+    assert 0 < sum(len(request.post_data_buffer or b"") for request in page.requests) < 300_000
 
 
 def test_back_and_forward_keep_the_search_of_a_report_in_the_viewer(view):

@@ -38,7 +38,7 @@ def test_back_forward_and_reload_show_and_save_the_same_model(view, run):
 
 
 def test_saving_and_going_back_need_no_server(view, lenient_page, run):
-    page = view(PEBBLE, page=lenient_page)
+    page = view(PEBBLE, page=lenient_page, as_command=True)
     expect(report(page, "h1")).to_have_text("Pebble")
     drop(page, LOHA)
     page.stop_server()
@@ -348,7 +348,7 @@ def test_an_own_page_that_allows_only_the_servers_frames_still_works(view, tmp_p
     ours = (ROOT / "templates/view/page.html").read_text("utf-8")
     (tmp_path / "view").mkdir()
     (tmp_path / "view/page.html").write_text(ours.replace("frame-src 'self' blob:", "frame-src 'self'"), "utf-8")
-    page = view(PEBBLE, "--templates", tmp_path)
+    page = view(PEBBLE, "--templates", tmp_path, as_command=True)
     expect(report(page, "h1")).to_have_text("Pebble")
     drop(page, LOHA)
     page.evaluate("history.back()")

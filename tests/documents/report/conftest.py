@@ -6,8 +6,6 @@ def show(new_page, run, tmp_path):
     def open_report(*arguments, fragment="", **options):
         run(*arguments, "-o", tmp_path / "report.html")
         page = new_page(**options)
-        page.requests = []
-        page.on("request", lambda request: page.requests.append(request.url))
         page.goto((tmp_path / "report.html").as_uri() + fragment)
         return page
 

@@ -1,11 +1,21 @@
+import gc
 import json
+import sys
 from typing import NamedTuple
 
 import pytest
 
 from tensordoc.commands.main import main
+from tensordoc.verdicts.prompt import process, sandbox
 
 pytest_plugins = ["helpers.browser", "helpers.firefox"]
+sys.dont_write_bytecode = False  # Otherwise each worker rewrites the assertions of every test, on every run.
+
+
+def pytest_collection_finish():
+    """The command runs with the collector off. Here it runs seldom, and passes over the modules and the tests."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 class Run(NamedTuple):
@@ -39,3 +49,9 @@ def run(capsysbinary):
         return Run(status, out.decode(), err.decode())
 
     return call
+
+
+@pytest.fixture
+def sandbox_in_this_process(monkeypatch):
+    """For harmless chat templates, in tests that are not about the sandbox's own process or its limits."""
+    monkeypatch.setattr(process, "_ask_child", lambda request: json.dumps(sandbox._answer(json.loads(request))))

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+import tensordoc
 from tensordoc.analysis.structure.suffixes import split_suffix, suffix_table
 
 from helpers.builders import codes, document, ones, table_rows, write_gguf, write_layout, write_safetensors
@@ -186,14 +187,14 @@ def test_training_from_onetrainer_and_from_dataset_configs(tmp_path):
     assert [(tag["text"], tag["uses"]) for tag in training["tags"]] == [("b", 3), ("a", 2)]
 
 
-@pytest.mark.parametrize("output", ["--markdown", "--html"])
-def test_megabytes_of_tags_make_a_small_report(tmp_path, run, output):
+def test_megabytes_of_tags_make_a_small_report(tmp_path):
     tags = {f"folder {folder}": {f"tag {n}": n + 1 for n in range(5000)} for folder in range(30)}
     metadata = {"ss_tag_frequency": json.dumps(tags), "deep": "[" * 70 + "]" * 70, "broken": '{"a": ' * 20}
-    text = run(write_module(tmp_path / "m", LORA, metadata), output).out
-    assert "tag 4999" in text
-    assert "[" * 70 in text
-    assert len(text) < 100_000
+    report = tensordoc.describe(write_module(tmp_path / "m", LORA, metadata))
+    for text in (report.to_markdown(), report.to_html()):
+        assert "tag 4999" in text
+        assert "[" * 70 in text
+        assert len(text) < 100_000
 
 
 def test_a_folded_row_says_which_blocks_have_which_alpha(tmp_path, run):

@@ -13,6 +13,7 @@ README = Path("repo/README.md")
 UPDATE, CHECK = ("card", "repo", "--readme", README), ("card", "repo", "--readme", README, "--check")
 OPTIONS = ("--repo", "jo/pebble", "--prompt-format", "--context", 512, "--cache-type", "bf16")
 FILES = ("--columns", "repo/data/ppl.csv", "--diagram", "repo/diagram.svg", "--link-base", "https://a.example/-->")
+pytestmark = pytest.mark.usefixtures("sandbox_in_this_process")
 
 
 @pytest.fixture(autouse=True)

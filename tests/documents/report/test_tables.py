@@ -19,7 +19,7 @@ def test_a_large_model_folds_by_itself_and_says_so(tmp_path, run):
 
 
 def test_what_cannot_fold_is_left_out_to_stay_publishable(tmp_path, run):
-    markdown = run(write_layout(tmp_path / "m", {f"w{n}x": (16,) for n in range(9000)})).out
+    markdown = run(write_layout(tmp_path / "m", {f"{'w' * 200}{n}x": (16,) for n in range(1500)})).out
     assert "tensor tables are left out" in markdown
     assert len(markdown) < 512_000
 

@@ -1,11 +1,10 @@
 import json
 import struct
-import subprocess
-import sys
 
 import gguf
 import numpy as np
 import pytest
+from gguf.scripts import gguf_dump
 
 import tensordoc
 
@@ -32,12 +31,13 @@ def contains(ours, theirs):
 
 @pytest.mark.parametrize("flags", [[], ["--json-array"], ["--no-tensors"]])
 @pytest.mark.parametrize("endian", gguf.GGUFEndian)
-def test_json_is_a_superset_of_gguf_dumps(tmp_path, run, endian, flags):
+def test_json_is_a_superset_of_gguf_dumps(tmp_path, run, monkeypatch, capsysbinary, endian, flags):
     path = write_gguf(
         tmp_path / "m.gguf", {"a": ones(3, 5), "b": ones(7, dtype=np.float16)}, VALUES, endianess=endian
     )
-    dump = [sys.executable, "-m", "gguf.scripts.gguf_dump", str(path), "--json", *flags]
-    theirs, ours = json.loads(subprocess.check_output(dump)), run(path, "--json", *flags).json
+    monkeypatch.setattr("sys.argv", ["gguf-dump", str(path), "--json", *flags])
+    gguf_dump.main()
+    theirs, ours = json.loads(capsysbinary.readouterr().out), run(path, "--json", *flags).json
     assert contains(ours, theirs)
     assert list(ours["metadata"]) == list(theirs["metadata"])
     assert list(ours["tensors"]) == list(theirs["tensors"])

@@ -11,6 +11,7 @@ from helpers.builders import ones, write_gguf, write_layout
 
 TOKENS = ["<s>", "<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|over|>", "a", "b"]
 NORMAL, CONTROL = 1, 3
+pytestmark = pytest.mark.usefixtures("sandbox_in_this_process")
 
 
 def turns(start="<|im_start|>", end="<|im_end|>"):

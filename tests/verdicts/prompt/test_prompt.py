@@ -14,6 +14,7 @@ from helpers.builders import ones, write_gguf, write_layout
 
 TURNS = "{% for m in messages %}<{{ m.role }}>{{ m.content }}{{ eos_token }}{% endfor %}"
 SECRET = "hf_" + "a1B2" * 8 + "cd"
+harmless = pytest.mark.usefixtures("sandbox_in_this_process")
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux is known to limit memory")
 
 
@@ -44,6 +45,7 @@ def test_the_sample_is_rendered_with_the_configs_tokens(prompt):
     assert result.notes == []
 
 
+@harmless
 def test_a_gguf_takes_its_tokens_from_its_vocabulary(tmp_path):
     metadata = {
         "tokenizer.chat_template": "{{ bos_token }}|{{ eos_token }}|{{ pad_token }}|{{ unk_token }}",
@@ -71,6 +73,7 @@ def test_a_gguf_takes_its_tokens_from_its_vocabulary(tmp_path):
         ("[INST] /a/b [/INST] {{ eos_token }} password: x1", "[INST] /a/b [/INST] </s> password: x1"),
     ],
 )  # fmt: skip
+@harmless
 def test_templates_behave_as_in_transformers(prompt, template, text):
     assert prompt(template).text == text
 
@@ -86,29 +89,34 @@ def test_every_run_gives_the_same_text(prompt):
     assert "was given 2025-01-01" in first.notes[-1].message
 
 
+@harmless
 def test_a_refused_system_message_is_left_out(prompt):
     result = prompt("{% if messages[0].role == 'system' %}{{ raise_exception('no') }}{% endif %}" + TURNS)
     assert result.text.startswith("<user>Hello!")
     assert "refuses a system message" in result.notes[0].message
 
 
+@harmless
 def test_an_ignored_system_message_is_noted(prompt):
     result = prompt("{% for m in messages if m.role != 'system' %}{{ m.content }}{% endfor %}")
     assert "leaves out the system message" in result.notes[0].message
 
 
+@harmless
 def test_a_multimodal_template_gets_lists_of_parts(prompt):
     result = prompt("{% for m in messages %}{% for part in m.content %}{{ part.text }}{% endfor %}|{% endfor %}")
     assert result.text.endswith("|What is a tensor?|")
     assert "list of parts" in result.notes[0].message
 
 
+@harmless
 def test_the_default_of_several_templates_is_used(prompt):
     tools = {"name": "tool_use", "template": "tools"}
     assert prompt([tools, {"name": "default", "template": TURNS}]).notes == []
     assert "named tool_use" in prompt([tools]).notes[-1].message
 
 
+@harmless
 def test_a_token_is_missed_only_where_it_is_not_declared_absent(prompt):
     assert "uses bos_token" in prompt("{{ bos_token }}" + TURNS).notes[0].message
     assert prompt("{{ bos_token }}" + TURNS, bos_token=None).notes == []
@@ -167,15 +175,18 @@ def test_no_code_is_imported_from_the_working_folder(prompt, tmp_path, monkeypat
         "use_auth_token ~ pad_token|list|join('.')",
     ],
 )
+@harmless
 def test_a_template_is_no_way_round_redaction(prompt, expression):
     result = prompt("{{ " + expression + " }}", use_auth_token="a1B2", pad_token=SECRET)
     assert "a1B2" not in repr(result).replace(".", "")
 
 
+@harmless
 def test_what_the_metadata_section_hides_is_hidden_here(prompt):
     assert "a1B2" not in repr(prompt([{"name": SECRET, "template": "password=a1B2 in /data/a1B2/x.bin"}]))
 
 
+@harmless
 def test_redaction_can_be_turned_off(prompt):
     assert prompt(SECRET, redact=False).text == SECRET
 

@@ -1,11 +1,13 @@
 """What a checkpoint's headers say, as plain frozen values."""
 
+import math
 from typing import Any, Literal, NamedTuple
 
 Number = float | int | bool | complex
 # JSON and templates have these as they stand, so they are ids and cannot be reworded.
 Kind = Literal["model", "adapter", "multimodal projector", "importance matrix"]
 TinyValues = dict[int, tuple[Number, ...]]  # by tensor id
+QUANTISATION_DATA = "quantisation data"  # what a file's own scales and zero points are, as buffers
 
 
 class Finding(NamedTuple):
@@ -20,6 +22,17 @@ class MetadataEntry(NamedTuple):
     type: str  # GGUF's name for it: STRING, UINT32, ARRAY
     value: Any
     offset: int | None = None  # of the entry in a GGUF header
+
+
+class Dequantisation(NamedTuple):
+    """This is what an ONNX graph does to stored codes. It names the tensors that it uses."""
+
+    scales: tuple[str, ...]  # which multiply. The bias of a QLinear operator has two.
+    zero_point: str = ""
+    axis: int = 0  # of the stored tensor, along which the scales vary
+    block: int = 0  # how many codes along that axis share a scale, if they are in blocks
+    bits: int = 0  # of each code, where the operator unpacks bytes
+    groups: str = ""  # the block of each column
 
 
 class Details(NamedTuple):
@@ -37,6 +50,8 @@ class Details(NamedTuple):
     packed_shape: tuple[int, ...] = ()  # outermost first, of the weights that it packs or is a shard of
     obstacle: str = ""  # why its values cannot be read
     is_trainable: bool | None = None  # None unless it is known to be a parameter
+    dequantisation: Dequantisation | None = None
+    first_weight: int = 0  # where it begins, if it stands for only some rows of a packed tensor
 
 
 NO_DETAILS = Details()
@@ -58,6 +73,11 @@ class Tensor(NamedTuple):
     def path(self) -> str:
         """Returns the name that says where in the model it belongs."""
         return self.details.alias or self.name
+
+    @property
+    def weights(self) -> int:
+        """Returns its elements, or the weights that they pack if its details have their shape."""
+        return math.prod(self.details.packed_shape) if self.details.packed_shape else self.elements
 
 
 class Import(NamedTuple):

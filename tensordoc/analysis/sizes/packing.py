@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -13,19 +13,29 @@ from tensordoc.analysis.structure.suffixes import STATISTICS
 from tensordoc.embedded_json import as_object, embedded_object
 from tensordoc.knowledge.layer_shapes import Shape
 from tensordoc.knowledge.packings.clues import UNKNOWN_SCHEME, Clues, PackingRow, Unpacked, damaged
+from tensordoc.knowledge.packings.coding import Coding, MismatchError, UndecodableError
 from tensordoc.knowledge.packings.table import DATA_PARTS, MAYBE_DATA_PARTS, PACKINGS, WEIGHT_PARTS
-from tensordoc.knowledge.packings.under_weight import GGUF_ROW
-from tensordoc.model import Finding, Tensor, TinyValues
+from tensordoc.knowledge.packings.under_weight import FLOATS_ROW, GGUF_ROW
+from tensordoc.model import QUANTISATION_DATA, Finding, Tensor, TinyValues
 from tensordoc.reading.checkpoint import Checkpoint
 
-_NEVER_PARAMETERS = DATA_PARTS | {suffix.part for suffix in STATISTICS.values()}
-_NO_PARAMETERS_IF_PACKED = _NEVER_PARAMETERS | MAYBE_DATA_PARTS
-_SIGNS_OF_PACKING = _NO_PARAMETERS_IF_PACKED | (WEIGHT_PARTS - {"weight"})
-_LOOSE_SCALES = (".k_scale", ".v_scale", ".kv_scale", ".q_scale", ".prob_scale", "_proj_scale")
+_STATISTICS = {suffix.part for suffix in STATISTICS.values()}
+_DATA_IF_PACKED = DATA_PARTS | MAYBE_DATA_PARTS
+_SIGNS_OF_PACKING = _STATISTICS | _DATA_IF_PACKED | (WEIGHT_PARTS - {"weight"})
+_STACKED_SCALES = ("_proj_scale", "_proj_scale_inv")
+_LOOSE_SCALES = (".k_scale", ".v_scale", ".kv_scale", ".q_scale", ".prob_scale", *_STACKED_SCALES)
 
 
 # A "scale" is anything that a packing stores beside its weights, and a "copy" is a tied or an averaged one.
 Use = Literal["weight", "scale", "buffer", "copy", "optimizer"]
+
+
+class Packed(NamedTuple):
+    """This says how a packed tensor decodes. The work is put off until its weights or its true shape are wanted."""
+
+    scheme: str
+    decode: Callable[[Callable[[Tensor], bytes]], Coding | None]  # given a way to read a part that holds settings
+    parts: tuple[int, ...] = ()  # the ids of the scales and settings that are known to go with it
 
 
 class Packing(NamedTuple):
@@ -35,6 +45,8 @@ class Packing(NamedTuple):
     shapes: Mapping[int, Shape] = {}  # by the id of each packed tensor, the layer that it holds
     uses: Mapping[int, Use] = {}  # by tensor id, for those that are neither weights nor scales
     spare_bytes: int = 0  # of the buffers, the copies and the state of training, which are no weights
+    packed: Mapping[int, Packed] = {}  # by the id of each quantised tensor
+    scales: frozenset[int] = frozenset()  # the ids of all that packings store beside their weights
 
     def use_of(self, tensor_id: int) -> Use:
         return self.uses.get(tensor_id, "scale" if self.parameters.get(tensor_id) == 0 else "weight")
@@ -46,26 +58,36 @@ class Packing(NamedTuple):
 
 def unpack(checkpoint: Checkpoint, structure: Structure, tiny_values: TinyValues) -> Packing:
     if checkpoint.traits.declares_packing:
-        return _packing(checkpoint, _declared(checkpoint), set(), {})
+        return _packing(checkpoint, _declared(checkpoint), set(), {}, {})
     settings = _settings(checkpoint)
-    outcomes, scales = _apply_rules(checkpoint, structure, settings, tiny_values)
-    outcomes |= _stacked_fp8_experts(checkpoint, structure)
+    found, scales, statistics = _apply_rules(checkpoint, structure, settings, tiny_values)
+    found |= _stacked_fp8_experts(checkpoint, structure, settings)
+    outcomes = {weight: each.unpacked for weight, each in found.items()}
     if outcomes:
         scales |= {tensor.id for tensor in checkpoint.tensors if tensor.path.endswith(_LOOSE_SCALES)}
     if checkpoint.traits.has_details:
         outcomes |= _declared(checkpoint)
     method = wording.shorten(str(settings.get("quant_method") or ""), 40)
-    opaque = list(unrecognised(checkpoint, structure, outcomes, scales, method))
+    opaque = list(unrecognised(checkpoint, structure, outcomes, scales | statistics, method))
     outcomes |= dict.fromkeys(opaque, Unpacked(method or UNKNOWN_SCHEME, None))
-    return _packing(checkpoint, outcomes, scales, settings)
+    found = {weight: each for weight, each in found.items() if outcomes[weight] is each.unpacked}
+    packing = _packing(checkpoint, outcomes, scales, settings, found)
+    return packing._replace(parameters=dict.fromkeys(statistics, 0) | packing.parameters)
+
+
+class _Found(NamedTuple):
+    row: PackingRow
+    clues: Clues
+    unpacked: Unpacked
 
 
 def _apply_rules(
     checkpoint: Checkpoint, structure: Structure, settings: Mapping[str, Any], tiny_values: TinyValues
-) -> tuple[dict[Tensor, Unpacked], set[int]]:
-    """Returns what each packed weight holds, and the ids of the scales and other tensors that are no parameters."""
-    outcomes: dict[Tensor, Unpacked] = {}
+) -> tuple[dict[Tensor, _Found], set[int], set[int]]:
+    """Returns the row of each packed weight, the ids of packings' other parts, and those of norms' statistics."""
+    outcomes: dict[Tensor, _Found] = {}
     scales: set[int] = set()
+    statistics: set[int] = set()
     may_be_packed = settings or not _SIGNS_OF_PACKING.isdisjoint(structure.parts)
     rows = [GGUF_ROW] if checkpoint.traits.has_ggml_types else PACKINGS
     holders = [(row, part) for row in rows for part in {suffix.part for suffix in row.weights.values()}]
@@ -74,18 +96,20 @@ def _apply_rules(
         clues = Clues(module.name, module.parts, module.meaning.area == "expert", metadata, settings, tiny_values)
         found = _first_that_fits(holders, clues)
         outcomes.update(found)
-        left_out = _NO_PARAMETERS_IF_PACKED if found else _NEVER_PARAMETERS
+        left_out = _DATA_IF_PACKED if found else DATA_PARTS
         scales.update(tensor.id for part, tensor in module.parts.items() if part in left_out)
-    return outcomes, scales
+        statistics.update(tensor.id for part, tensor in module.parts.items() if part in _STATISTICS)
+    return outcomes, scales, statistics
 
 
-def _first_that_fits(holders: Sequence[tuple[PackingRow, str]], clues: Clues) -> dict[Tensor, Unpacked]:
+def _first_that_fits(holders: Sequence[tuple[PackingRow, str]], clues: Clues) -> dict[Tensor, _Found]:
     """Each row comes with the part that holds its weights."""
     for row, part in holders:
         weight = clues.parts.get(part)
         if weight and (unpacked := row.unpack(clues, weight)):
             checked = _checked(unpacked, weight)
-            return {weight: checked._replace(shape=row.true_shape(clues, weight, checked.parameters))}
+            shape = row.true_shape(clues, weight, checked.parameters)
+            return {weight: _Found(row, clues, checked._replace(shape=shape))}
     return {}
 
 
@@ -94,12 +118,48 @@ def _own_metadata(checkpoint: Checkpoint, tensor: Tensor, key: str) -> str:
     return next(own, "") or checkpoint.text(key)
 
 
-def _stacked_fp8_experts(checkpoint: Checkpoint, structure: Structure) -> dict[Tensor, Unpacked]:
+def _stacked_fp8_experts(
+    checkpoint: Checkpoint, structure: Structure, settings: Mapping[str, Any]
+) -> dict[Tensor, _Found]:
     """No rule finds these, because `experts.down_proj` has no suffix such as `weight`."""
-    if not any(series.ending.endswith("_proj_scale") for series in structure.series):
+    if not any(series.ending.endswith(_STACKED_SCALES) for series in structure.series):
         return {}
-    stacked = (tensor for tensor in checkpoint.tensors if tensor.type[:2] == "F8" and len(tensor.shape) == 3)
-    return {tensor: Unpacked("FP8", tensor.elements) for tensor in stacked}
+    scales = {t.name.rpartition("_scale")[0]: t for t in checkpoint.tensors if t.name.endswith(_STACKED_SCALES)}
+    found = {}
+    for tensor in checkpoint.tensors:
+        if tensor.type[:2] == "F8" and len(tensor.shape) == 3 and tensor.name in scales:
+            parts = {"weight": tensor, "weight_scale": scales[tensor.name]}
+            clues = Clues(tensor.name, parts, True, partial(_own_metadata, checkpoint), settings, {})
+            found[tensor] = _Found(FLOATS_ROW, clues, Unpacked("FP8", tensor.elements))
+    return found
+
+
+def _decode(
+    checkpoint: Checkpoint, weight: Tensor, found: _Found | None, read: Callable[[Tensor], bytes]
+) -> Coding | None:
+    if found and found.unpacked.is_damaged:
+        raise MismatchError(f"the shapes and settings of {wording.shorten(found.clues.module, 200)} do not fit")
+    if found:
+        return found.row.decode(found.clues._replace(read=read), weight, found.unpacked)
+    if not weight.details.dequantisation:
+        raise UndecodableError
+    from tensordoc.knowledge.packings import onnx
+
+    return onnx.decode(weight, weight.details.dequantisation, partial(_named, checkpoint))
+
+
+def _named(checkpoint: Checkpoint, name: str) -> Tensor | None:
+    try:
+        return checkpoint.tensor(name)
+    except KeyError:
+        return None
+
+
+def _packed(checkpoint: Checkpoint, weight: Tensor, scheme: str, found: _Found | None) -> Packed:
+    parts = [tensor for part, tensor in found.clues.parts.items() if part in _DATA_IF_PACKED] if found else []
+    if how := weight.details.dequantisation:
+        parts += filter(None, (_named(checkpoint, name) for name in (*how.scales, how.zero_point, how.groups)))
+    return Packed(scheme, partial(_decode, checkpoint, weight, found), tuple(part.id for part in parts))
 
 
 def _declared(checkpoint: Checkpoint) -> dict[Tensor, Unpacked]:
@@ -114,15 +174,28 @@ def _declared(checkpoint: Checkpoint) -> dict[Tensor, Unpacked]:
 
 
 def _packing(
-    checkpoint: Checkpoint, outcomes: Mapping[Tensor, Unpacked], scales: set[int], settings: Mapping[str, Any]
+    checkpoint: Checkpoint,
+    outcomes: Mapping[Tensor, Unpacked],
+    scales: set[int],
+    settings: Mapping[str, Any],
+    found: Mapping[Tensor, _Found],
 ) -> Packing:
     counts = {weight.id: each.parameters for weight, each in outcomes.items() if each.parameters != weight.elements}
     scheme = _scheme(outcomes, settings)
+    schemes = {weight: each.scheme for weight, each in outcomes.items()}
+    stated: set[int] = set()
+    for tensor in checkpoint.tensors if checkpoint.traits.has_details else ():
+        if tensor.details.dequantisation:  # A bias in integers has one too, though it names no scheme.
+            schemes.setdefault(tensor, tensor.type)
+        elif tensor.details.buffer == QUANTISATION_DATA:
+            stated.add(tensor.id)
     return Packing(
         scheme=scheme,
         parameters=dict.fromkeys(scales, 0) | counts,
         notes=_notes(checkpoint, scheme, outcomes),
         shapes={weight.id: unpacked.shape for weight, unpacked in outcomes.items() if unpacked.shape is not None},
+        packed={each.id: _packed(checkpoint, each, name, found.get(each)) for each, name in schemes.items()},
+        scales=frozenset(scales | stated),
     )
 
 

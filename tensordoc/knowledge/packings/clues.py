@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from tensordoc.embedded_json import as_object
 from tensordoc.knowledge.layer_shapes import Shape
+from tensordoc.knowledge.packings.coding import Coding, Size, Term, UndecodableError, as_matrix, spread, whole
 from tensordoc.knowledge.tensor_parts import Suffixes, spelled_as
 from tensordoc.model import Tensor, TinyValues
 
@@ -21,6 +23,7 @@ class Clues(NamedTuple):
     metadata: Callable[[Tensor, str], str]  # a key's text, as the tensor's own file has it
     settings: Mapping[str, Any]  # the quantisation config
     tiny_values: TinyValues
+    read: Callable[[Tensor], bytes] = lambda _: b""  # a part that holds settings. Only a decoder gets its bytes.
 
     @property
     def method(self) -> str:
@@ -75,6 +78,31 @@ def flattened(clues: Clues, weight: Tensor, count: int | None) -> Shape:
     return with_outputs(None, clues, weight.shape, count)
 
 
+def no_decoder(clues: Clues, weight: Tensor, unpacked: Unpacked) -> Coding | None:
+    raise UndecodableError
+
+
+def declared_blocks(clues: Clues) -> list[Size]:
+    """Returns each block of weights that the config says may share a scale."""
+    groups = as_object(clues.settings.get("config_groups")).values()
+    found = [clues.settings.get("weight_block_size")]
+    for scheme in (as_object(as_object(group).get("weights")) for group in groups):
+        found += [scheme.get("block_structure"), [1, scheme.get("group_size")]]
+    pairs = [each for each in found if isinstance(each, list) and len(each) == 2]
+    return [(rows, columns) for rows, columns in pairs if all(type(n) is int and n > 0 for n in (rows, columns))]
+
+
+def scaled_elements(clues: Clues, weight: Tensor, scale: Tensor) -> Coding:
+    """Decodes a weight of which each element is a code, with scales by tensor, channel, group or block."""
+    if scale.type not in (*UNQUANTISED, "F8_E8M0") or clues.get("pre_quant_scale", "weight_scale_2", "zero"):
+        raise UndecodableError
+    shape, groups = weight.shape or (1,), clues.get("weight_g_idx")
+    scales, block = spread(scale, shape, declared_blocks(clues))
+    zeros = clues.get("weight_zero_point", "weight_zero", "zero_point")
+    terms = [Term("subtract", whole(zeros, scales.grid), block, groups)] if zeros else []
+    return Coding(weight, as_matrix(shape), (*terms, Term("multiply", scales, block, groups)), shape=shape)
+
+
 class PackingRow(NamedTuple):
     name: str
     weights: Suffixes  # how the name ends of the tensor that holds the weights
@@ -85,6 +113,8 @@ class PackingRow(NamedTuple):
     maybe_data: Suffixes = _NONE  # These are parameters unless they stand beside a quantised weight.
     # Other models use its suffixes for learned tensors, so they hold only where some name ends in one of these.
     signs: tuple[str, ...] = ()
+    # It gives None where the stored numbers are the weights, and raises UndecodableError for a form that it lacks.
+    decode: Callable[[Clues, Tensor, Unpacked], Coding | None] = no_decoder
 
 
 def damaged(scheme: str) -> Unpacked:

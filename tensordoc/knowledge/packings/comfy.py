@@ -1,7 +1,16 @@
 """ComfyUI's formats. A 4-bit and an 8-bit layer can have the same tensors, so each layer declares its format."""
 
 from tensordoc.embedded_json import as_object, embedded_object
-from tensordoc.knowledge.packings.clues import UNQUANTISED, WEIGHT, Clues, PackingRow, Unpacked, damaged
+from tensordoc.knowledge.packings.clues import (
+    UNQUANTISED,
+    WEIGHT,
+    Clues,
+    PackingRow,
+    Unpacked,
+    damaged,
+    scaled_elements,
+)
+from tensordoc.knowledge.packings.coding import Coding, UndecodableError
 from tensordoc.knowledge.tensor_parts import labelled
 from tensordoc.model import Tensor
 
@@ -51,6 +60,13 @@ def _in_metadata(clues: Clues) -> dict[str, object]:
     return {"format": record} if isinstance(record, str) else as_object(record)
 
 
+def _decode(clues: Clues, weight: Tensor, unpacked: Unpacked) -> Coding | None:
+    if unpacked.scheme != "FP8" or not weight.type.startswith("F8"):
+        raise UndecodableError
+    scale = clues.get("weight_scale", "scale_weight")
+    return scaled_elements(clues, weight, scale) if scale else None
+
+
 ROW = PackingRow(
     "ComfyUI",
     WEIGHT,
@@ -59,4 +75,5 @@ ROW = PackingRow(
     | labelled(weight_s_rel="Group Scales", weight_s_channel="Channel Scales"),
     data=labelled(comfy_quant="Quantization Settings", weight_codebook="Quantization Levels")
     | labelled(weight_correction="Group Corrections"),
+    decode=_decode,
 )

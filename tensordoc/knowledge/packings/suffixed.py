@@ -14,12 +14,24 @@ from tensordoc.knowledge.packings.clues import (
     by_rows,
     by_scales,
     damaged,
+    declared_blocks,
+)
+from tensordoc.knowledge.packings.coding import (
+    Coding,
+    Term,
+    UndecodableError,
+    as_matrix,
+    mismatch,
+    needed,
+    spread,
+    whole,
 )
 from tensordoc.knowledge.tensor_parts import labelled
 from tensordoc.model import Tensor
 
 _EXL3_TILE = 16
 _GPTQ_WIDTHS = range(2, 9)
+_AWQ_ORDER = (0, 4, 1, 5, 2, 6, 3, 7)
 _OVERRIDES = ("dynamic", "extra_config")  # where GPTQModel and AutoRound give some modules other widths
 
 
@@ -55,6 +67,34 @@ def gptq_or_awq(clues: Clues, weight: Tensor) -> Unpacked:
     return by_bits(scheme, weight, int(widths[0]))
 
 
+def _decode_gptq_or_awq(clues: Clues, weight: Tensor, unpacked: Unpacked) -> Coding:
+    """Both store every part transposed. GPTQ packs its inputs into words, and AWQ its outputs."""
+    is_awq = unpacked.scheme.startswith("AWQ")
+    form = str(next(filter(None, map(clues.settings.get, ("checkpoint_format", "format"))), "")).lower()
+    is_known = form in ("", "gemm", "gptq", "gptq_v2") and clues.method in ("gptq", "awq", "")
+    if not is_known or weight.type != "I32" or len(weight.shape) != 2 or not unpacked.parameters:
+        raise UndecodableError
+    scales, zeros, groups = needed(clues.get("scales")), needed(clues.get("qzeros")), clues.get("g_idx")
+    bits = weight.bytes * 8 // unpacked.parameters
+    if is_awq and (bits != 4 or str(clues.settings.get("version") or "gemm").lower() != "gemm"):
+        raise UndecodableError
+    outputs = weight.shape[1] * (8 if is_awq else 1)
+    grid = outputs, unpacked.parameters // outputs
+    if len(scales.shape) != 2 or not scales.elements:
+        raise mismatch(scales, grid)
+    size, group = (outputs, scales.shape[0]), clues.settings.get("group_size")
+    if type(group) is not int or group < 1 or any(map(clues.settings.get, _OVERRIDES)):
+        if grid[1] % size[1] and not groups:
+            raise UndecodableError("no config gives the size of its groups")
+        group = -(-grid[1] // size[1])
+    order = _AWQ_ORDER if is_awq else ()
+    stored_less_one = () if is_awq or form == "gptq_v2" else (Term("add", 1),)
+    points = Coding(zeros, size, stored_less_one, bits, "down", is_transposed=True, order=order)
+    factors = Coding(scales, size, is_transposed=True)
+    terms = Term("subtract", points, (1, group), groups), Term("multiply", factors, (1, group), groups)
+    return Coding(weight, grid, terms, bits, "down" if is_awq else "along", is_transposed=True, order=order)
+
+
 def compressed_tensors(clues: Clues, weight: Tensor) -> Unpacked:
     scheme = "compressed-tensors"
     groups = as_object(clues.settings.get("config_groups")).values()
@@ -71,6 +111,32 @@ def compressed_tensors(clues: Clues, weight: Tensor) -> Unpacked:
             if weight.shape[-1] in (math.ceil(shape[-1] * bits / 32), math.ceil(shape[-1] / (32 // bits))):
                 return Unpacked(f"{scheme} {bits}-bit", math.prod(shape))
     return damaged(scheme)
+
+
+def _decode_compressed_tensors(clues: Clues, weight: Tensor, unpacked: Unpacked) -> Coding:
+    """Codes and zero points are unsigned, with the same offset."""
+    scale = needed(clues.get("weight_scale"))
+    if weight.type == "U8" and weight.shape and scale.type == "F8_E4M3":
+        shape = (*weight.shape[:-1], 2 * weight.shape[-1])
+        overall = Term("divide", whole(needed(clues.get("weight_global_scale")), (1, 1)), as_matrix(scale.shape))
+        scales = Coding(scale, as_matrix(scale.shape), (overall,))
+        return Coding(weight, as_matrix(shape), (Term("multiply", scales, (1, 16)),), 4, levels="F4", shape=shape)
+    if weight.type != "I32" or not unpacked.parameters or not unpacked.scheme.endswith("-bit"):
+        raise UndecodableError
+    bits = int(unpacked.scheme.removesuffix("-bit").rpartition(" ")[2])
+    shape = (*weight.shape[:-1], unpacked.parameters // math.prod(weight.shape[:-1]))
+    zeros, groups = clues.get("weight_zero_point"), clues.get("weight_g_idx")
+    is_a_stream = weight.shape[-1:] == (math.ceil(shape[-1] * bits / 32),)
+    if bits > 8 or not is_a_stream or (zeros and len(shape) > 2):
+        raise UndecodableError
+    scales, block = spread(scale, shape, declared_blocks(clues))
+    zero: Coding | float = 2 ** (bits - 1)
+    if zeros and zeros.type == "I32":
+        zero = Coding(zeros, scales.grid, bits=bits, layout="down")
+    elif zeros:
+        zero = Coding(zeros, scales.grid, (Term("add", zero),))
+    terms = Term("subtract", zero, block, groups), Term("multiply", scales, block, groups)
+    return Coding(weight, as_matrix(shape), terms, bits, shape=shape)
 
 
 def exl3(clues: Clues, weight: Tensor) -> Unpacked:
@@ -97,6 +163,14 @@ def mxfp4_blocks(clues: Clues, weight: Tensor) -> Unpacked | None:
     return block_float(weight, scales) or damaged("MXFP4")
 
 
+def _decode_mxfp4_blocks(clues: Clues, weight: Tensor, unpacked: Unpacked) -> Coding:
+    if unpacked.scheme != "MXFP4" or len(weight.shape) < 3:
+        raise UndecodableError
+    shape = (*weight.shape[:-2], 2 * math.prod(weight.shape[-2:]))
+    scales = whole(clues.parts["scales"]._replace(type="F8_E8M0"))
+    return Coding(weight, as_matrix(shape), (Term("multiply", scales, (1, 32)),), 4, levels="F4", shape=shape)
+
+
 def _exl3_shape(clues: Clues, weight: Tensor, count: int | None) -> Shape:
     if len(weight.shape) != 3:
         return Shape()
@@ -121,6 +195,7 @@ ROWS = (
         by_scales,
         scales=labelled(scaled_zeros="Scaled Zero Points"),
         data=labelled(qzeros="Zero Points", g_idx="Group Indices"),
+        decode=_decode_gptq_or_awq,
     ),
     PackingRow(
         "compressed-tensors",
@@ -128,6 +203,7 @@ ROWS = (
         compressed_tensors,
         scales=labelled(weight_global_scale="Global Weight Scale", input_global_scale="Global Input Scale"),
         data=labelled(weight_g_idx="Group Indices", weight_shape="Unpacked Shape"),
+        decode=_decode_compressed_tensors,
     ),
     PackingRow(
         "EXL3",
@@ -146,5 +222,7 @@ ROWS = (
         data=labelled(q_invperm="Inverse Permutation", q_perm="Permutation", q_groups="Quantization Groups"),
         maybe_data=labelled(q_scale="Scales"),
     ),
-    PackingRow("MXFP4 in blocks", labelled(blocks="Packed (W)"), mxfp4_blocks, _blocks_shape),
+    PackingRow(
+        "MXFP4 in blocks", labelled(blocks="Packed (W)"), mxfp4_blocks, _blocks_shape, decode=_decode_mxfp4_blocks
+    ),
 )

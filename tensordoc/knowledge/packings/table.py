@@ -18,6 +18,7 @@ def _parts(tables: Iterable[Suffixes]) -> frozenset[str]:
 
 
 WEIGHT_PARTS = _parts(row.weights for row in PACKINGS)
+PACKED_ENDINGS = tuple(f".{spelling}" for row in PACKINGS for spelling in row.weights if spelling != "weight")
 SCALE_PARTS = _parts(row.scales for row in PACKINGS) | {"scales"}
 DATA_PARTS = _parts(table for row in PACKINGS for table in (row.scales, row.data))
 MAYBE_DATA_PARTS = _parts(row.maybe_data for row in PACKINGS)

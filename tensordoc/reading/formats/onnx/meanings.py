@@ -8,11 +8,19 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tensordoc.distinct import distinct
-from tensordoc.model import Details
+from tensordoc.model import QUANTISATION_DATA, Dequantisation, Details
 from tensordoc.reading.formats.onnx.messages import GraphNode, Initializer
-from tensordoc.reading.formats.onnx.operators import INPUTS_FIRST, OWN_WORDS, PASSING, QUANTISATION_PARTS, part_at
+from tensordoc.reading.formats.onnx.operators import (
+    INPUTS_FIRST,
+    OWN_WORDS,
+    PASSING,
+    QUANTISATION_PARTS,
+    SCALED_BY_OUTPUT,
+    SCALED_BY_TWO_INPUTS_AFTER,
+    part_at,
+)
 
-_SCALES, _CONSTANTS = "quantisation data", "the graph's constants"
+_CONSTANTS = "the graph's constants"
 # What exporters and optimisers call a tensor that they made.
 _ANONYMOUS = (
     r"onnx::|/|(?:_?v(?:al)?|t|permute|transpose|const(?:ant)?|const_fold_opt_?)?_?[0-9]+$|ortshared_"
@@ -45,7 +53,7 @@ class _Use(NamedTuple):
     node: GraphNode
     part: str  # "" where the operator does not say
     is_transposed: bool
-    is_dequantised: bool
+    dequantiser: GraphNode | None  # the DequantizeLinear that it passes through
 
 
 class Meanings:
@@ -74,7 +82,7 @@ class Meanings:
         ]
 
     def _use(self, name: str) -> _Use | None:
-        is_transposed = is_dequantised = False
+        is_transposed, dequantiser = False, None
         for _ in range(_MOST_HOPS):
             if not (readers := self._readers.get(name)):
                 return None
@@ -82,12 +90,12 @@ class Meanings:
             if node.operator not in PASSING or position or not node.outputs:
                 break
             is_transposed ^= node.operator == "Transpose"
-            is_dequantised |= node.operator == "DequantizeLinear"
+            dequantiser = node if node.operator == "DequantizeLinear" else dequantiser
             name = node.outputs[0]
         part = part_at(node.operator, position)
         if node.operator in INPUTS_FIRST and part == "weight" and position:
             is_transposed ^= not node.integers.get("transB")
-        return _Use(node=node, part=part, is_transposed=is_transposed, is_dequantised=is_dequantised)
+        return _Use(node=node, part=part, is_transposed=is_transposed, dequantiser=dequantiser)
 
     def _learn_prefixes(self) -> dict[str, str]:
         """Node paths omit steps: if the node /head/a reads body.head.a.weight, `head` means `body.head`."""
@@ -103,21 +111,59 @@ class Meanings:
     def _details(self, initializer: Initializer) -> Details:
         name, use = initializer.name, self._uses[initializer.name]
         if scaled := self._scaled(name, use):
-            return Details(alias=scaled, buffer=_SCALES)
+            return Details(alias=scaled, buffer=QUANTISATION_DATA)
         if self._is_constant(initializer):
             return Details(alias=self._constant_alias(name), buffer=_CONSTANTS)
         details = Details(alias=self._alias(name))
         if use is None:
             return details
+        details = details._replace(dequantisation=self._dequantisation(initializer, use))
         if packed := _packed(initializer, use):
-            return packed._replace(alias=details.alias)
+            return packed._replace(alias=details.alias, dequantisation=details.dequantisation)
         type_name = initializer.type
-        is_quantised = use.is_dequantised or use.part.endswith("weight") or _plain_name(name) != name
+        is_quantised = use.dequantiser is not None or use.part.endswith("weight") or _plain_name(name) != name
         scheme = "FP8" if type_name.startswith("F8") else _SCHEMES.get(type_name, "")
         is_matrix = len(initializer.shape) == 2 and use.part == "weight"
         return details._replace(
             scheme=scheme if is_quantised else "", is_transposed=use.is_transposed and is_matrix
         )
+
+    def _dequantisation(self, initializer: Initializer, use: _Use) -> Dequantisation | None:
+        """Returns None for a tensor that is not quantised, or whose scales the graph does not show."""
+        name, node = initializer.name, use.node
+        for reader, position in self._readers.get(name, ()):
+            if reader.operator == "DequantizeLinear" and not position:
+                scale, zero = (*reader.inputs, "", "")[1:3]
+                axis, block = reader.integers.get("axis", 1), max(reader.integers.get("block_size", 0), 0)
+                return Dequantisation((scale,), zero, axis, block)
+        if initializer.type not in ("I8", "U8", "I32"):
+            return None
+        inputs = {part_at(node.operator, position): each for position, each in enumerate(node.inputs)}
+        scale, zero = inputs.get("weight_scale", ""), inputs.get("weight_zero_point", "")
+        if inputs.get("bias") == name and scale and inputs.get("input_scale"):
+            return Dequantisation((inputs["input_scale"], scale))
+        if node.operator == "MatMulNBits" and inputs.get("weight") == name:
+            block, bits = node.integers.get("block_size", 0), node.integers.get("bits", 4)
+            return Dequantisation((scale,), zero, 1, block, bits, inputs.get("weight_g_idx", ""))
+        if node.operator in SCALED_BY_TWO_INPUTS_AFTER and name in node.inputs:
+            scale, zero = (*node.inputs, "", "")[node.inputs.index(name) + 1 :][:2]
+            return Dequantisation((scale,), zero)
+        axis = 0 if node.operator.endswith(("Conv", "ConvInteger")) or node.integers.get("transB") else -1
+        if node.operator in SCALED_BY_OUTPUT and inputs.get("weight") == name and scale:
+            return Dequantisation((scale,), zero, axis)
+        return self._dequantised_later(name, node, zero, axis)
+
+    def _dequantised_later(self, name: str, node: GraphNode, zero: str, axis: int) -> Dequantisation | None:
+        """Some operators work on the codes, and a later node applies the scale."""
+        after = self._readers.get(node.outputs[0], []) if node.outputs else []
+        if node.operator == "Gather":
+            later = next((each for each, _ in after if each.operator == "DequantizeLinear"), None)
+            scale, zero = (*later.inputs, "", "")[1:3] if later else ("", "")
+            is_one = scale in self._stored and math.prod(self._stored[scale].shape) == 1
+            return Dequantisation((scale,), zero) if is_one else None
+        scale = f"{_plain_name(name)}_scale"  # as onnxruntime's quantiser names it
+        is_integer = node.operator in ("MatMulInteger", "ConvInteger") and node.inputs[1:2] == [name]
+        return Dequantisation((scale,), zero, axis) if is_integer and scale in self._stored else None
 
     def _scaled(self, name: str, use: _Use | None) -> str:
         """Returns the alias of a scale or a zero point, and "" for anything else."""
@@ -163,10 +209,15 @@ class Meanings:
             return self._as_embedding(name) or _respelled(plain)
         if use is None:
             return plain
-        part = use.part or ("bias" if use.node.operator == "Add" else "weight")
+        part = use.part or ("bias" if self._is_added(use.node) else "weight")
         if part == "weight" and (bias := self._bias_beside(use.node)).endswith("_bias"):
             return bias.removesuffix("bias") + part  # MultiheadAttention's in_proj_bias
         return f"{module[:_LONGEST_SCOPE]}.{part}" if (module := self._module(use.node)) else plain
+
+    def _is_added(self, node: GraphNode) -> bool:
+        """ConvInteger takes no bias, so a quantiser reshapes the bias and adds it afterwards."""
+        readers = self._readers.get(node.outputs[0]) if node.operator == "Reshape" and node.outputs else None
+        return (readers[0][0] if readers else node).operator == "Add"
 
     def _as_embedding(self, name: str) -> str:
         """A table that is tied to the output is stored once, and may be under the output's name."""

@@ -44,6 +44,10 @@ INPUTS_FIRST = {"MatMul", "FusedMatMul", "MatMulInteger", "DynamicQuantizeMatMul
 INPUTS_FIRST |= {"QLinearMatMul", "Gemm", "FusedGemm", "QGemm", "Attention", "QAttention"}
 # What these say of their weights that their module's name may not.
 OWN_WORDS = {"Attention": "qkv", "QAttention": "qkv", "LSTM": "lstm", "DynamicQuantizeLSTM": "lstm", "GRU": "gru"}
+# These take one scale for their weight, or one for each of its outputs.
+SCALED_BY_OUTPUT = {"DynamicQuantizeMatMul", "MatMulIntegerToFloat", "QAttention", "QLinearMatMul", "QLinearConv"}
+SCALED_BY_OUTPUT |= {"QGemm"}
+SCALED_BY_TWO_INPUTS_AFTER = {"QLinearAdd", "QLinearMul"}  # Each operand is followed by its scale and zero point.
 QUANTISATION_PARTS = ("_scale", "_zero_point", "_g_idx")  # how they end
 
 

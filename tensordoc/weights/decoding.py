@@ -1,8 +1,7 @@
-"""Reading a tensor's weights as numbers, a chunk at a time."""
+"""Reading a tensor's stored elements as numbers, a chunk at a time."""
 
 from typing import Any
 
-from tensordoc.analysis.sizes.packing import Packing
 from tensordoc.errors import missing_extra
 from tensordoc.model import Tensor
 from tensordoc.reading.checkpoint import Checkpoint
@@ -16,7 +15,7 @@ try:
 
     from tensordoc.weights.floats import widen
     from tensordoc.weights.gathering import TensorReader
-    from tensordoc.weights.quants import can_dequantise, dequantise
+    from tensordoc.weights.quants import can_dequantise, dequantise, steps_in_blocks
 except ImportError as error:
     raise missing_extra("reading the weights", "stats") from error
 
@@ -24,12 +23,10 @@ Numbers = NDArray[Any]
 _MOST_GATHERED_BYTES, _MOST_REPEATED_BYTES = 2 * 2**30, 16 * 2**20
 
 
-def obstacle(checkpoint: Checkpoint, tensor: Tensor, packing: Packing) -> str | None:
+def obstacle(checkpoint: Checkpoint, tensor: Tensor) -> str | None:
     """Returns why the tensor cannot be decoded, or None if it can."""
     if tensor.details.obstacle:
         return tensor.details.obstacle
-    if packing.parameters.get(tensor.id, 0) != 0 or tensor.details.packed_shape:
-        return "packed"
     if not _has_decoder(checkpoint, tensor.type):
         return f"no decoder for {tensor.type}"
     block, block_bytes = _block(tensor.type)
@@ -37,19 +34,20 @@ def obstacle(checkpoint: Checkpoint, tensor: Tensor, packing: Packing) -> str | 
         return "its size disagrees with its shape"
     if not is_whole(checkpoint, tensor):
         return "cut short" if checkpoint.files[tensor.file].bytes else "its file is missing or empty"
-    if is_too_large_to_gather(in_stored_order(tensor)):
+    if is_too_large_to_gather(checkpoint, in_stored_order(tensor)):
         return "too large a view to gather"
     if not checkpoint.files[tensor.file].source.serves_ranges:
         return "the server ignores Range requests"
     return None
 
 
-def is_too_large_to_gather(tensor: Tensor) -> bool:
-    """Gathering copies a whole view into memory, and one with a stride of 0 can be far larger than its file."""
+def is_too_large_to_gather(checkpoint: Checkpoint, tensor: Tensor) -> bool:
+    """A remote view is gathered whole, and one with a stride of 0 can be far larger than its file."""
     if is_row_by_row(tensor):
         return False
     stored = extent(tensor).length
-    return stored > _MOST_GATHERED_BYTES or tensor.bytes > max(8 * stored, _MOST_REPEATED_BYTES)
+    is_held_whole = checkpoint.files[tensor.file].source.remote and stored > _MOST_GATHERED_BYTES
+    return is_held_whole or tensor.bytes > max(8 * stored, _MOST_REPEATED_BYTES)
 
 
 def _block(type_name: str) -> tuple[int, int]:
@@ -68,19 +66,51 @@ def _has_decoder(checkpoint: Checkpoint, type_name: str) -> bool:
 
 
 def decode(reader: TensorReader, tensor: Tensor, start: int, count: int) -> Numbers:
-    """Returns a run of elements as float64. It must begin and end on the edges of blocks."""
+    """Returns a run of elements as float64."""
     with np.errstate(all="ignore"):
         return decode_narrow(reader, tensor, start, count).astype(np.float64) if count else np.empty(0)
 
 
 def decode_narrow(reader: TensorReader, tensor: Tensor, start: int, count: int) -> Numbers:
-    """Works like `decode`, but returns float32 where that is exact.
+    """Works like `decode`, but returns float32 where that is exact."""
+    data, lead = _whole_blocks(reader, tensor, start, count)
+    return _numbers(reader, tensor, data)[lead : lead + count]
 
-    This thread's next call overwrites the result.
-    """
+
+def steps_of_run(reader: TensorReader, tensor: Tensor, start: int, count: int) -> Numbers | None:
+    """Returns how far each element is from the next value that its type can hold, if that is known."""
+    if tensor.type in PLAIN_TYPES:
+        return steps_of_type(tensor.type, decode_narrow(reader, tensor, start, count))
+    data, lead = _whole_blocks(reader, tensor, start, count)
+    steps = steps_in_blocks(tensor.type, data)
+    return None if steps is None else steps[lead : lead + count]
+
+
+def steps_of_type(type_name: str, values: Numbers) -> Numbers:
+    plain = PLAIN_TYPES[type_name]
+    if plain.small_float:
+        digits, least_exponent = plain.small_float.mantissa_bits, 1 - plain.small_float.bias
+    elif plain.dtype.startswith("float"):
+        digits, least_exponent = np.finfo(plain.dtype).nmant, np.finfo(plain.dtype).minexp
+    else:
+        return np.ones_like(values)
+    _, exponents = np.frexp(np.maximum(np.abs(values), 2.0**least_exponent))
+    steps: Numbers = np.ldexp(values.dtype.type(1), exponents - 1 - digits)
+    return steps
+
+
+def _whole_blocks(reader: TensorReader, tensor: Tensor, start: int, count: int) -> tuple[NDArray[np.uint8], int]:
+    """Returns the blocks that hold a run of elements, and how many of their elements come before it."""
     block, block_bytes = _block(tensor.type)
-    data, out = reader.buffers.of_size(count // block * block_bytes, count)
-    reader.read_into(tensor, start // block * block_bytes, data.data)
+    first, lead = divmod(start, block)
+    data = np.empty(-(-(lead + count) // block) * block_bytes, np.uint8)
+    reader.read_into(tensor, first * block_bytes, data.data)
+    return data, lead
+
+
+def _numbers(reader: TensorReader, tensor: Tensor, data: NDArray[np.uint8]) -> Numbers:
+    block, block_bytes = _block(tensor.type)
+    out = np.empty(data.size // block_bytes * block, np.float32)
     if tensor.type not in PLAIN_TYPES:
         return dequantise(tensor.type, data, out)
     if reader.checkpoint.endian == "BIG":

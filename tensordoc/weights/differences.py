@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from tensordoc.model import Tensor
 from tensordoc.reading.formats.plain_types import LEAST_F16
-from tensordoc.weights.decoding import Numbers, decode, decode_narrow
+from tensordoc.weights.decoding import Numbers, decode
 from tensordoc.weights.gathering import TensorReader
 from tensordoc.weights.importance import Importance
+from tensordoc.weights.layers import Layer, run_of
 from tensordoc.weights.spans import Chunk, chunks
 from tensordoc.weights.sums import suits_float32, sum_of_products
 
@@ -57,8 +58,7 @@ def begins_with_nan(reader: TensorReader, tensor: Tensor) -> bool:
 
 
 def sums_of_chunks(
-    readers: Sequence[TensorReader],
-    tensors: Sequence[Tensor],
+    layers: Sequence[Layer],
     span: list[Chunk],
     importance: Importance | None,
     rounding: float,
@@ -68,12 +68,12 @@ def sums_of_chunks(
     with np.errstate(all="ignore"):
         for start, count in span:
             weights = importance.of_chunk(columns, start, count) if importance else None
-            before = decode_narrow(readers[0], tensors[0], start, count)
-            after = decode_narrow(readers[1], tensors[1], start, count)
+            before, after = (run_of(layer, start, count) for layer in layers)
             sums = _sums(before, after, weights)
             if rounding and sums.change:
                 sums = sums._replace(beyond_rounding=_count_beyond_rounding(before, after, rounding))
             results.append(sums)
+            del before, after  # The next chunk then gets the same memory, which is still in the processor's cache.
     return results
 
 

@@ -17,6 +17,8 @@ def widen(type_name: str, data: NDArray[np.uint8], out: NDArray[np.float32]) -> 
         _widen_bfloat16(data.view(np.uint16), out)
     elif type_name == "F16":
         _widen_float16(data.view(np.uint16), out)
+    elif out.size == data.size and not data.size % 2:  # Looking up two at a time takes half as long.
+        _values_of_each_pair(type_name).take(data.view("<u2"), out=out.view(np.uint64), mode="wrap")
     else:
         _values_of_each_byte(type_name).take(data, axis=0, out=out.reshape(data.size, -1), mode="wrap")
     return out
@@ -24,9 +26,7 @@ def widen(type_name: str, data: NDArray[np.uint8], out: NDArray[np.float32]) -> 
 
 def _widen_bfloat16(stored: NDArray[np.uint16], out: NDArray[np.float32]) -> None:
     """A bfloat16 is the upper half of a float32."""
-    bits = out.view(np.uint32)
-    np.copyto(bits, stored)
-    bits <<= 16
+    np.left_shift(stored, 16, out=out.view(np.uint32), dtype=np.uint32)
 
 
 def _widen_float16(stored: NDArray[np.uint16], out: NDArray[np.float32]) -> None:
@@ -39,6 +39,12 @@ def _widen_float16(stored: NDArray[np.uint16], out: NDArray[np.float32]) -> None
     bits <<= 13
     bits &= _HALF_BITS_IN_SINGLE
     out *= _HALF_TO_SINGLE_BIAS
+
+
+@cache
+def _values_of_each_pair(type_name: str) -> NDArray[np.uint64]:
+    pairs = np.arange(2**16, dtype="<u2").view(np.uint8)
+    return _values_of_each_byte(type_name).ravel()[pairs].view(np.uint64)
 
 
 @cache

@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.analysis.sizes.packing import Packing
 from tensordoc.errors import TensordocError
 from tensordoc.model import Tensor
 from tensordoc.reading.checkpoint import Checkpoint
@@ -44,8 +43,8 @@ class Importance(NamedTuple):
 
 
 class ImportanceMatrix:
-    def __init__(self, checkpoint: Checkpoint, packing: Packing) -> None:
-        self._checkpoint, self._packing, self._reader = checkpoint, packing, TensorReader(checkpoint)
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._checkpoint, self._reader = checkpoint, TensorReader(checkpoint)
         self._tensors = {tensor.name: tensor for tensor in checkpoint.tensors}
 
     def measured(self, tensor: Tensor) -> bool:
@@ -58,7 +57,7 @@ class ImportanceMatrix:
         whole = model.tensor(piece.name)
         sums, counts = self._tensors[f"{whole.name}.in_sum2"], self._tensors[f"{whole.name}.counts"]
         for tensor in (sums, counts):
-            if reason := obstacle(self._checkpoint, tensor, self._packing):
+            if reason := obstacle(self._checkpoint, tensor):
                 raise _fault(self._checkpoint, f"{tensor.name} cannot be read: {reason}.")
         shape = model.torch_shape(whole)
         width, matrices = (shape or (1,))[-1], math.prod(shape[:-2])

@@ -5,16 +5,20 @@ import math
 from tensordoc.analysis.adapters.adapter import Adapter
 from tensordoc.analysis.sizes.packing import Packing
 from tensordoc.analysis.structure.groups import Structure
+from tensordoc.knowledge.packings.coding import Coding
 from tensordoc.model import Tensor
 from tensordoc.options import Meter
 from tensordoc.reading.checkpoint import Checkpoint
-from tensordoc.weights.decoding import Numbers, decode_narrow, obstacle
+from tensordoc.weights.codings import coding_of
+from tensordoc.weights.decoding import Numbers
 from tensordoc.weights.gathering import TensorReader
+from tensordoc.weights.layers import Layer, layer_of, mismatch_warnings, reader_of, run_of
 from tensordoc.weights.ranges import in_stored_order
-from tensordoc.weights.spans import Chunk, by_spans
+from tensordoc.weights.spans import Chunk, Size, by_spans
 from tensordoc.weights.statistics import Measurements
 from tensordoc.weights.stats import Stats
 from tensordoc.weights.sums import suits_float32, sum_of, sum_of_products
+from tensordoc.weights.tokens import row_norms, tied_head_warnings, token_tables, untrained_token_notes
 from tensordoc.weights.updates import update_norms
 
 import numpy as np  # isort: skip  (after decoding, which explains a missing numpy)
@@ -26,33 +30,58 @@ _BINS = 24
 def measure(
     checkpoint: Checkpoint, structure: Structure, packing: Packing, adapter: Adapter | None, meter: Meter | None
 ) -> Measurements:
-    selected = structure.tensors
-    not_read = {tensor.id: reason for tensor in selected if (reason := obstacle(checkpoint, tensor, packing))}
-    tensors = [tensor for tensor in selected if tensor.id not in not_read]
+    tables = token_tables(structure)
+
+    def in_quickest_order(tensor: Tensor) -> Tensor:
+        return tensor if tensor in tables else in_stored_order(tensor)
+
+    layers = {each: layer_of(checkpoint, packing, in_quickest_order(each)) for each in structure.tensors}
+    sizes = {
+        tensor: _size(tensor, layer, packing) for tensor, layer in layers.items() if not isinstance(layer, str)
+    }
+    not_read = {t.id: why for t, why in layers.items() if isinstance(why, str) and t.id not in packing.scales}
+    del layers
+    # A scale is read only for NaN and infinity, and only if no decoded weight would show them.
+    decoded = {t.id: coding for t in sizes if isinstance(coding := coding_of(checkpoint, packing, t), Coding)}
+    applied = {part.id for coding in decoded.values() for part in coding.tensors()} - decoded.keys()
+    tensors = [tensor for tensor in sizes if tensor.id not in applied]
     reader, is_remote = TensorReader(checkpoint), checkpoint.files[0].source.remote
     readable = {tensor.id for tensor in tensors}
     modules = [each for each in (adapter.modules if adapter else ()) if each.has_factors(readable)]
     again = sum(tensor.bytes for each in modules for tensor in each.module.parts.values())
     advance = meter(sum(tensor.bytes for tensor in tensors) + again, is_remote) if meter else lambda _: None
 
-    def measure_span(tensor: Tensor, span: list[Chunk]) -> list[tuple[Stats, Numbers]]:
-        stored, results = in_stored_order(tensor), []
-        stride = tensor.elements // _SAMPLE | 1  # Odd, so that the sample does not follow one column.
-        has_few_digits = tensor.bytes <= 2 * tensor.elements
+    def measure_span(tensor: Tensor, span: list[Chunk]) -> list[tuple[Stats, Numbers, Numbers]]:
+        layer, results = reader_of(checkpoint, packing, in_quickest_order(tensor)), []
+        total = sizes[tensor].elements
+        stride = total // _SAMPLE | 1  # Odd, so that the sample does not follow one column.
+        has_few_digits = tensor.bytes <= 2 * total
         with np.errstate(all="ignore"):
             for start, count in span:
-                numbers = decode_narrow(reader, stored, start, count)
-                results.append((_summarise(numbers, has_few_digits), numbers[::stride].astype(np.float64)))
-                advance(tensor.bytes * count // tensor.elements)
+                numbers = run_of(layer, start, count)
+                lengths = row_norms(numbers, layer) if tensor in tables else np.empty(0)
+                results.append((_summarise(numbers, has_few_digits), numbers[::stride].astype(np.float64), lengths))
+                advance(tensor.bytes * count // total)
+                del numbers  # The next chunk then gets the same memory, which is still in the processor's cache.
         return results
 
     stats = dict.fromkeys((tensor.id for tensor in tensors), Stats())
-    for tensor, results in by_spans(measure_span, ((each, each.elements) for each in tensors), is_remote):
-        parts, samples = zip(*results, strict=True)
+    notes = []
+    for tensor, results in by_spans(measure_span, ((each, sizes[each]) for each in tensors), is_remote):
+        parts, samples, lengths = zip(*results, strict=True)
         whole = Stats.merge(parts)
         stats[tensor.id] = whole._replace(histogram=_histogram(np.concatenate(samples), whole))
+        if tensor in tables:
+            notes += untrained_token_notes(checkpoint, tensor, np.concatenate(lengths))
+    of_scales = {tensor_id: stats.pop(tensor_id) for tensor_id in sorted(packing.scales & stats.keys())}
+    warnings = [*mismatch_warnings(not_read.values()), *tied_head_warnings(checkpoint, structure, packing)]
     norms = update_norms(reader, modules, advance)
-    return Measurements(stats, not_read, norms)
+    return Measurements(stats, not_read, norms, of_scales=of_scales, warnings=warnings, notes=notes)
+
+
+def _size(tensor: Tensor, layer: Layer, packing: Packing) -> Size:
+    is_gathered = tensor.id in packing.packed or bool(tensor.details.strides)
+    return Size(layer.rows * layer.columns, layer.columns, is_gathered)
 
 
 def _summarise(numbers: Numbers, has_few_digits: bool) -> Stats:

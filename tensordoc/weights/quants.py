@@ -15,6 +15,23 @@ from tensordoc.reading.formats.ggml_types import GGML_TYPES_BY_NAME
 
 Blocks = NDArray[np.uint8]  # a row of bytes for each block
 Floats = NDArray[np.float32]
+# Each row says where a block's codes start and stop, and how many of its widest steps lie between the code that has
+# no bit set and the code that has all.
+_CODES = {
+    "Q8_0": (2, 34, 1),
+    "Q4_0": (2, 18, 15),
+    "Q4_1": (4, 20, 15),
+    "Q5_0": (2, 22, 31),
+    "Q5_1": (4, 24, 31),
+    "Q2_K": (16, 80, 3),
+    "Q3_K": (0, 96, 7),
+    "Q4_K": (16, 144, 15),
+    "Q5_K": (16, 176, 31),
+    "Q6_K": (0, 192, 63),
+    "IQ4_NL": (2, 18, 10),
+    "IQ4_XS": (8, 136, 10),
+    "MXFP4": (1, 17, 3),
+}
 
 
 def dequantise(type_name: str, data: NDArray[np.uint8], out: Floats) -> Floats:
@@ -23,6 +40,19 @@ def dequantise(type_name: str, data: NDArray[np.uint8], out: Floats) -> Floats:
         return _with_gguf(type_name, data)
     _DECODERS[type_name](data.reshape(-1, GGML_TYPES_BY_NAME[type_name].block_bytes), out)
     return out
+
+
+def steps_in_blocks(type_name: str, data: NDArray[np.uint8]) -> Floats | None:
+    """Returns the step between two codes for each weight. It decodes the blocks with their first and last codes."""
+    if type_name not in _CODES:
+        return None
+    (start, stop, steps_apart), kind = _CODES[type_name], GGML_TYPES_BY_NAME[type_name]
+    blocks, ends = data.reshape(-1, kind.block_bytes).copy(), []
+    for byte in (0x00, 0xFF):
+        blocks[:, start:stop] = byte
+        ends.append(dequantise(type_name, blocks.ravel(), np.empty(len(blocks) * kind.block, np.float32)))
+    steps: Floats = np.abs(ends[1] - ends[0]) / steps_apart
+    return steps
 
 
 def can_dequantise(type_name: str) -> bool:

@@ -1,5 +1,6 @@
 """Where in its file a tensor's bytes lie. Everything that reads weights asks here."""
 
+import math
 from typing import NamedTuple
 
 from tensordoc.model import Tensor
@@ -28,6 +29,8 @@ def is_row_by_row(tensor: Tensor) -> bool:
 
 def in_stored_order(tensor: Tensor) -> Tensor:
     """Drops the strides of a view that has no gaps. It suits work in which the order does not matter."""
+    if tensor.details.is_transposed:
+        tensor = tensor._replace(details=tensor.details._replace(is_transposed=False))
     if tensor.details.strides and is_dense(tensor.shape, tensor.details.strides):
         return tensor._replace(details=tensor.details._replace(strides=()))
     return tensor
@@ -37,9 +40,15 @@ def in_torch_order(tensor: Tensor) -> Tensor:
     """Returns a transposed matrix, as a view of what PyTorch would hold."""
     if not tensor.details.is_transposed or not tensor.elements:
         return tensor
-    rows, columns = tensor.shape
-    details = tensor.details._replace(strides=(1, columns), is_transposed=False)
-    return tensor._replace(shape=(columns, rows), details=details)
+    return turned(tensor._replace(details=tensor.details._replace(is_transposed=False)))
+
+
+def turned(tensor: Tensor) -> Tensor:
+    """Returns a view in which the last two axes have changed places."""
+    shape = tensor.shape
+    strides = tensor.details.strides or tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    details = tensor.details._replace(strides=(*strides[:-2], strides[-1], strides[-2]))
+    return tensor._replace(shape=(*shape[:-2], shape[-1], shape[-2]), details=details)
 
 
 def is_whole(checkpoint: Checkpoint, tensor: Tensor) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tensordoc import wording
@@ -20,6 +20,9 @@ class Measurements(NamedTuple):
     stats: Mapping[int, Stats]  # by tensor id
     not_read: Mapping[int, str]  # the reason, by tensor id
     update_norms: Mapping[str, float]  # by LoRA module
+    of_scales: Mapping[int, Stats] = {}  # of those that no decoder applied. They are no weights, and never shown.
+    warnings: Sequence[Finding] = ()
+    notes: Sequence[Finding] = ()
 
 
 class BlockMagnitude(NamedTuple):
@@ -34,10 +37,14 @@ def findings(
 ) -> tuple[list[Finding], list[Finding]]:
     """Returns the warnings, and then the notes."""
     tensors = checkpoint.tensors
-    warnings, notes = [], []
+    warnings, notes = list(measured.warnings), list(measured.notes)
     checked = _without_markers(structure, measured)
     for code, noun, among in (("nan", "NaN", measured.stats), ("inf", "infinite values", checked)):
-        counts = {tensors[n].name: getattr(stats, code) for n, stats in among.items() if getattr(stats, code)}
+        counts = {
+            tensors[n].name: getattr(stats, code)
+            for n, stats in {**among, **measured.of_scales}.items()
+            if getattr(stats, code)
+        }
         if counts:
             names = wording.some([f"{name} ({count:,})" for name, count in counts.items()], _MOST_NAMES)
             message = f"Found {noun} in {names}. Convert, merge or train again, in a wider type if it overflowed."
@@ -46,11 +53,7 @@ def findings(
         warnings.append(
             Finding("nothing_read", "None of the weights could be read, so none was checked. See the notes.")
         )
-    empty = [
-        tensors[n].name
-        for n, stats in checked.items()
-        if stats.zeros == tensors[n].elements > 1 and len(tensors[n].shape) > 1
-    ]
+    empty = [tensors[n].name for n, stats in checked.items() if stats.is_all_zero and len(tensors[n].shape) > 1]
     if empty:
         message = (
             f"All zero: {wording.some(empty, _MOST_NAMES)}. In a LoRA this means that the module is untrained."

@@ -18,6 +18,10 @@ class Stats(NamedTuple):
     zeros: int = 0
     histogram: tuple[int, ...] = ()  # of an even sample, from min to max
 
+    @property
+    def is_all_zero(self) -> bool:
+        return self.zeros == self.finite > 1 and not (self.nan or self.inf)
+
     @staticmethod
     def merge(parts: Iterable["Stats"]) -> "Stats":
         whole, *others = list(parts) or [Stats()]

@@ -29,7 +29,7 @@ def zeroed_matrices(structure: Structure, stats: Mapping[int, Stats], kind: Kind
         for series in structure.series
         if kind != "adapter" and series.name.part in WEIGHT_PARTS and series.name.layer in _LAYERS
         for tensor in series.tensors
-        if tensor.id in stats and stats[tensor.id].zeros == tensor.elements > 1 and len(tensor.shape) > 1
+        if tensor.id in stats and stats[tensor.id].is_all_zero and len(tensor.shape) > 1
     ]
     if not names:
         return []

@@ -9,6 +9,7 @@ from tensordoc import wording
 from tensordoc.knowledge.architectures import conversions_of
 from tensordoc.model import Tensor
 from tensordoc.options import Meter
+from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.verdicts.difference.changes import Change, Distance, fold_changes
 from tensordoc.verdicts.difference.metadata_difference import MetadataDifference, compare_metadata
 from tensordoc.verdicts.difference.moves import moved_blocks
@@ -19,13 +20,14 @@ from tensordoc.verdicts.matching.content import pair_by_content
 from tensordoc.verdicts.matching.pairs import Pair
 from tensordoc.verdicts.matching.tensors import Pairing
 from tensordoc.verdicts.selection import matcher
+from tensordoc.weights.codings import with_true_shapes
 
 if TYPE_CHECKING:
     from tensordoc.verdicts.difference.values import Values
 
 
 def _elements(tensors: Sequence[Tensor]) -> int:
-    return sum(tensor.elements for tensor in tensors)
+    return sum(tensor.weights for tensor in tensors)
 
 
 class Difference:
@@ -47,9 +49,11 @@ class Difference:
         self.changed_settings = [change for change in self.metadata if not change.is_bookkeeping]
 
         is_wanted, self.unmatched = self._selection()
-        values = self._values(meter, imatrix) if self.has_values else None
+        packings = before.analysis.packing, after.analysis.packing
+        layered = [with_true_shapes(*each, self.has_values) for each in zip(raw, packings, strict=True)]
+        values = self._values(layered, meter, imatrix) if self.has_values else None
         structures = before.analysis.structure, after.analysis.structure
-        self.pairing = Pairing(*raw, structures)
+        self.pairing = Pairing(layered[0], layered[1], structures, packings)
         self.in_doubt = pair_by_content(self.pairing, values, is_wanted) if values else 0
         if match:
             self.pairing.keep_only(is_wanted)
@@ -70,6 +74,9 @@ class Difference:
         self.distances = sorted(found, key=Distance.worst_first)
         transposed_names = {pair.after.name for pair in self.transposed}
         self.not_compared = {name: why for name, why in not_compared.items() if name not in transposed_names}
+        if values:  # Scales count as a part of their weight, unless they are all that differs.
+            pairs = self.pairing.pairs
+            self.pairing.pairs = [p for p in pairs if not values.is_of_scales(p) or p.after.name in not_compared]
         self.different_values = [distance for distance in self.distances if not distance.is_identical]
         self.identical = len(self.distances) - len(self.different_values)
         unchanged = {distance.pair.after.id for distance in found if distance.is_unchanged}
@@ -78,7 +85,7 @@ class Difference:
     @property
     def is_same(self) -> bool:
         in_names = any(pair.basis not in ("name", "graph") for pair in self.pairing.pairs)
-        in_format = self.across_formats and not self.patterns
+        in_format = (self.across_formats or self.pairing.is_repacked) and not self.patterns
         in_headers = self.changed_settings or self.changes or in_names or in_format or self.matches_nothing
         return not (in_headers or self.different_values or self.not_compared)
 
@@ -108,6 +115,14 @@ class Difference:
             total = size(paired) + min(size(pairing.added), size(pairing.removed))
             shares.append(size(compared) / total if total else 1.0)
         return min(shares)
+
+    @property
+    def share_decoded(self) -> float:
+        """Returns the share of the first model's paired weights that have a figure or were changed on purpose."""
+        pairs = [pair for pair in self.pairing.pairs if not pair.is_reshaped]
+        total = _elements([pair.before for pair in pairs])
+        unread = _elements([pair.before for pair in pairs if pair.after.name in self.not_compared])
+        return 1 - unread / total if total else 1.0
 
     @cached_property
     def placed(self) -> list[Placed]:
@@ -145,10 +160,9 @@ class Difference:
         wanted = set().union(*found.values()) if found else names
         return (lambda tensor: tensor.name in wanted), [pattern for pattern in found if not found[pattern]]
 
-    def _values(self, meter: Meter | None, imatrix: Examination | None) -> "Values":
+    def _values(self, models: Sequence[Checkpoint], meter: Meter | None, imatrix: Examination | None) -> "Values":
         from tensordoc.verdicts.difference.values import Values  # Headers need no numpy.
 
-        models = [model.original for model in self.models]
         packings = [model.analysis.packing for model in self.models]
         return Values(models, packings, meter, imatrix.analysis if imatrix else None)
 
@@ -160,7 +174,7 @@ class Difference:
         for conversion in conversions_of(architecture):
             for pair in self.pairing.pairs:
                 name = (pair.before if gguf_first else pair.after).name
-                if pair.before.elements == pair.after.elements and re.search(conversion.names, name):
+                if pair.before.weights == pair.after.weights and re.search(conversion.names, name):
                     done[pair.after.name] = conversion.action
         return done
 
@@ -169,7 +183,8 @@ class Difference:
             return f"{tensor.type}, {wording.shape(tensor.shape)}"
 
         def shape(model: Examination, tensor: Tensor) -> str:
-            return wording.shape(model.checkpoint.torch_shape(tensor) if self.across_formats else tensor.shape)
+            is_true = self.across_formats or tensor.details.packed_shape
+            return wording.shape(model.checkpoint.torch_shape(tensor) if is_true else tensor.shape)
 
         def shapes(pairs: list[Pair]) -> list[tuple[Tensor, str, str]]:
             return [

@@ -13,12 +13,13 @@ from tensordoc.reading.sources.concurrent import concurrently
 from tensordoc.verdicts.difference.changes import Distance
 from tensordoc.verdicts.matching.content import rounding_between
 from tensordoc.verdicts.matching.pairs import Pair
-from tensordoc.weights.decoding import is_too_large_to_gather, obstacle
+from tensordoc.weights.decoding import is_too_large_to_gather
 from tensordoc.weights.differences import Sums, begins_with_nan, have_same_bytes, sums_of_chunks
 from tensordoc.weights.gathering import TensorReader
 from tensordoc.weights.importance import Importance
-from tensordoc.weights.ranges import in_stored_order, in_torch_order, is_whole
-from tensordoc.weights.spans import Chunk, by_spans, workers
+from tensordoc.weights.layers import layer_of, reader_of, rows_and_columns
+from tensordoc.weights.ranges import in_stored_order, is_whole
+from tensordoc.weights.spans import Chunk, Size, by_spans, workers
 
 _WIDE_INTEGERS = ("I64", "U64")  # Float64 cannot tell every two of them apart.
 
@@ -32,7 +33,6 @@ def distances(
 ) -> tuple[list[Distance], dict[str, str]]:
     """Returns the distance of each pair that can be compared, and the reason for each other pair, keyed by name."""
     importances = importances or {}
-    readers = [TensorReader(model) for model in models]
     remote = [model.files[0].source.remote for model in models]
     is_remote = any(remote)
     counted = remote if is_remote else [True, True]  # The size announced for a download leaves out a local side.
@@ -45,13 +45,15 @@ def distances(
     # Bytes are compared first, since equal ones need no decoding. Unequal ones are then read again, so a remote
     # pair skips this step unless only its bytes can settle it.
     tried = [pair for pair in pairs if not is_remote or pair in obstacles or pair.after.type in _WIDE_INTEGERS]
-    by_bytes = dict.fromkeys(pair for pair in tried if _have_like_bytes(models, pair))
+    # Equal codes may have other scales, so a packed pair is decoded wherever it can be.
+    tried = [pair for pair in tried if pair in obstacles or not _is_packed(packings, pair)]
+    by_bytes = dict.fromkeys(pair for pair in tried if _have_like_bytes(models, packings, pair))
     total = sum(size(pair) for pair in pairs if pair in by_bytes or pair not in obstacles)
     advance = meter(total, is_remote) if meter else lambda _: None
 
     def compare_bytes(pair: Pair) -> Distance | None:
         """Returns a distance of zero if the bytes are the same, and None if they are not."""
-        tensors = _aligned(pair)
+        readers, tensors = [TensorReader(model) for model in models], _aligned(pair)
         is_same = have_same_bytes(readers, tensors, is_remote)
         advance(size(pair) if is_same or pair in obstacles else 0)
         if not is_same:
@@ -61,13 +63,14 @@ def distances(
         return Distance(pair, 0.0, 1.0, 0.0 if pair in importances else None, has_nan_in_both=has_nan)
 
     def compare_values(pair: Pair, span: list[Chunk]) -> list[Sums]:
-        sums = sums_of_chunks(readers, _aligned(pair), span, importances.get(pair), _rounding(pair))
-        advance(size(pair) * sum(count for _, count in span) // pair.before.elements)
+        layers = list(map(reader_of, models, packings, _aligned(pair)))
+        sums = sums_of_chunks(layers, span, importances.get(pair), _rounding(pair))
+        advance(size(pair) * sum(count for _, count in span) // pair.before.weights)
         return sums
 
     found = {each.pair: each for each in concurrently(compare_bytes, by_bytes, workers(is_remote)) if each}
     rest = [pair for pair in pairs if pair not in found and pair not in obstacles]
-    for pair, parts in by_spans(compare_values, ((pair, pair.before.elements) for pair in rest), is_remote):
+    for pair, parts in by_spans(compare_values, ((pair, _size(models, pair)) for pair in rest), is_remote):
         sums = Sums.total(parts)
         if _is_out_of_range(pair, sums, bytes_differ=pair in by_bytes):
             obstacles[pair] = "its values are too large or too small to square"
@@ -86,11 +89,29 @@ def distances(
 def _why_not_decoded(models: Sequence[Checkpoint], packings: Sequence[Packing], pair: Pair) -> str | None:
     if pair.is_reshaped:
         return "its shape changed"
-    if reason := next(filter(None, map(obstacle, models, (pair.before, pair.after), packings)), None):
-        return reason
-    if pair.before.details.scheme != pair.after.details.scheme:
-        return "their quantisation differs, and scales are not applied"
-    return "too large a view to gather" if any(map(is_too_large_to_gather, _aligned(pair))) else None
+    if pair.before.id in packings[0].scales or pair.after.id in packings[1].scales:
+        return "it is a part of a packing, and no weight"
+    counts = set()
+    for layer in map(layer_of, models, packings, (pair.before, pair.after)):
+        if isinstance(layer, str):
+            return layer
+        counts.add(layer.rows * layer.columns)
+    if counts != {pair.before.weights}:
+        return "its shape changed"
+    return "too large a view to gather" if any(map(is_too_large_to_gather, models, _aligned(pair))) else None
+
+
+def _is_packed(packings: Sequence[Packing], pair: Pair) -> bool:
+    return pair.before.id in packings[0].packed or pair.after.id in packings[1].packed
+
+
+def _size(models: Sequence[Checkpoint], pair: Pair) -> Size:
+    tensors = _aligned(pair)
+    row = max(rows_and_columns(model.torch_shape(each))[1] for model, each in zip(models, tensors, strict=True))
+    is_gathered = any(
+        each.details.strides or each.details.is_transposed or each.details.packed_shape for each in tensors
+    )
+    return Size(pair.before.weights, row, is_gathered)
 
 
 def _aligned(pair: Pair) -> tuple[Tensor, Tensor]:
@@ -99,21 +120,23 @@ def _aligned(pair: Pair) -> tuple[Tensor, Tensor]:
     If they are laid out alike, that is the order on disk.
     """
     before, after = pair.before, pair.after
-    if before.details.is_transposed != after.details.is_transposed:
-        return in_torch_order(before), in_torch_order(after)
-    if (before.shape, before.details.strides) == (after.shape, after.details.strides):
+    layouts = {(each.shape, each.details.strides, each.details.is_transposed) for each in (before, after)}
+    if len(layouts) == 1 and not (before.details.packed_shape or after.details.packed_shape):
         return in_stored_order(before), in_stored_order(after)
     return before, after
 
 
-def _have_like_bytes(models: Sequence[Checkpoint], pair: Pair) -> bool:
+def _have_like_bytes(models: Sequence[Checkpoint], packings: Sequence[Packing], pair: Pair) -> bool:
     """Returns whether comparing the stored bytes is possible and means something."""
     if pair.is_reshaped or (pair.before.type, pair.before.bytes) != (pair.after.type, pair.after.bytes):
         return False
-    if models[0].endian != models[1].endian or pair.before.details.scheme != pair.after.details.scheme:
+    packed = packings[0].packed.get(pair.before.id), packings[1].packed.get(pair.after.id)
+    if models[0].endian != models[1].endian or len({each and each.scheme for each in packed}) > 1:
+        return False
+    if any(packed) and (pair.before_index or pair.after_index):
         return False
     is_turned = pair.before.details.is_transposed != pair.after.details.is_transposed
-    if is_turned or any(map(is_too_large_to_gather, _aligned(pair))):
+    if is_turned or any(map(is_too_large_to_gather, models, _aligned(pair))):
         return False
     return all(
         model.files[tensor.file].source.serves_ranges and is_whole(model, tensor)

@@ -35,10 +35,10 @@ def _look_alike(before: Sequence[Group], after: Sequence[Group], values: "Values
     firsts, seconds = ({_largest(block): block for block in blocks} for blocks in (before, after))
     rivals = Rivals(list(firsts), list(seconds))
     values.sample(*rivals)
-    sources = defaultdict(list)
-    for source, copies in values.look_alike(rivals):
+    sources: dict[Tensor, list[Group]] = defaultdict(list)
+    for originals, copies in values.look_alike(rivals):
         for copy in copies:
-            sources[copy].append(firsts[source])
+            sources[copy] += [firsts[source] for source in originals]
     for tensor, block in seconds.items():
         if len(sources[tensor]) == 1 and sources[tensor][0].number != block.number:
             yield Move(sources[tensor][0], block)

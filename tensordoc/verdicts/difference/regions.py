@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tensordoc.analysis.structure.groups import Group, Structure, module_path
 from tensordoc.analysis.structure.names import Name
+from tensordoc.knowledge.packings.table import PACKED_ENDINGS
 from tensordoc.verdicts.difference.changes import Distance
 
 
@@ -39,7 +40,7 @@ def place(distances: Iterable[Distance], structure: Structure, of_before: bool =
         plain_names = _plain_names(group, layers)
         for (tensor, meaning), ending, layer in zip(group.members(), group.endings, layers, strict=True):
             suffix = ending.removeprefix(meaning.module) if meaning.module and meaning.part else ""
-            name = layer + suffix.removesuffix(".weight")
+            name = layer + ("" if suffix in PACKED_ENDINGS else suffix.removesuffix(".weight"))
             region = in_sentence(group.title) if _is_block(group) else plain_names.get(layer, f"`{layer}`")
             placed += [
                 Placed(each, group, meaning, layer, name, region, layer in plain_names)
@@ -87,8 +88,8 @@ def in_sentence(title: str) -> str:
 def mean_error(distances: Sequence[Distance]) -> float | None:
     """Each tensor counts by its size. One that was all zeros is left out, unless nothing else changed."""
     counted = [each for each in distances if not each.was_zero]
-    total = sum(each.error * each.pair.after.elements for each in counted)
+    total = sum(each.error * each.pair.after.weights for each in counted)
     if not total and len(counted) < len(distances):
         return math.inf
-    elements = sum(each.pair.after.elements for each in counted)
+    elements = sum(each.pair.after.weights for each in counted)
     return total / elements if elements else None

@@ -10,10 +10,11 @@ from tensordoc.options import Meter
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.verdicts.difference.changes import Distance
 from tensordoc.verdicts.difference.distances import distances
-from tensordoc.verdicts.matching.content import Rivals, rounding_between
+from tensordoc.verdicts.matching.content import Rivals, module_of, rounding_between
 from tensordoc.verdicts.matching.pairs import Pair, could_be_transposed, lined_up
 from tensordoc.weights.fingerprints import Fingerprint, are_near, fingerprints, look_alike
 from tensordoc.weights.importance import Importance, ImportanceMatrix
+from tensordoc.weights.layers import layer_of
 
 _UNRELATED = 0.5  # Training seldom gives this much error, and two unrelated matrices have about 1.4.
 _Key = tuple[int, str, int, str, str]
@@ -25,7 +26,7 @@ def _key(pair: Pair) -> _Key:
 
 
 def _checked(imatrix: Analysis, models: Sequence[Checkpoint]) -> ImportanceMatrix:
-    matrix = ImportanceMatrix(imatrix.checkpoint, imatrix.packing)
+    matrix = ImportanceMatrix(imatrix.checkpoint)
     if imatrix.kind != "importance matrix":
         cause = "this is no importance matrix. Give the GGUF file that llama-imatrix wrote."
     elif not any(matrix.measured(tensor) for model in models for tensor in model.tensors):
@@ -67,7 +68,37 @@ class Values:
                 not_compared[pair.after.name] = "it is rearranged, and its type cannot be read in another order"
             elif len(measured) == len(own):  # Of two halves, the worse speaks for the pair.
                 results.append(min(measured, key=Distance.worst_first)._replace(pair=pair))
-        return results, not_compared
+        return self._settled(pairs, results, not_compared)
+
+    def is_of_scales(self, pair: Pair) -> bool:
+        return pair.before.id in self._packings[0].scales or pair.after.id in self._packings[1].scales
+
+    def _settled(
+        self, pairs: Sequence[Pair], found: list[Distance], not_compared: dict[str, str]
+    ) -> tuple[list[Distance], dict[str, str]]:
+        """Scales are no weights, so they get no figure. A weight's error speaks for those that go with it."""
+        before, after = self._packings
+        if not (before.packed or after.packed or before.scales or after.scales):
+            return found, not_compared
+        equal = [{each.pair[:2][side].id for each in found if each.is_identical} for side in (0, 1)]
+        unequal = {module_of(pair.after) for pair in pairs if pair.after.id not in equal[1]}
+        kept = []
+        explained: set[int] = set()
+        for distance in found:
+            pair = distance.pair
+            own = [each.packed.get(tensor.id) for each, tensor in zip(self._packings, pair[:2], strict=True)]
+            if own[1] and not distance.is_identical:
+                explained.update(own[1].parts)
+            elif own[1] and isinstance(reason := layer_of(self._models[1], after, pair.after), str):
+                # Only its codes were compared, and they mean nothing without the rest of its module.
+                has_other_parts = any(each and set(each.parts) - ids for each, ids in zip(own, equal, strict=True))
+                if has_other_parts or (not own[1].parts and module_of(pair.after) in unequal):
+                    not_compared[pair.after.name] = reason
+                    continue
+            if not self.is_of_scales(pair):
+                kept.append(distance)
+        names = {self._models[1].tensors[tensor_id].name for tensor_id in explained}
+        return kept, {name: reason for name, reason in not_compared.items() if name not in names}
 
     def transposes(self, pairs: Sequence[Pair], measured: Sequence[Distance]) -> dict[Pair, Distance]:
         """Returns the pairs that agree only once one is transposed, as with GPT-2's Conv1D against a Linear."""
@@ -93,9 +124,11 @@ class Values:
     # The rest is the evidence that matching/content.py asks for.
 
     def sample(self, before: Sequence[Tensor], after: Sequence[Tensor]) -> None:
-        self._samples = list(map(fingerprints, self._models, self._packings, (before, after)))
+        total = sum(tensor.bytes for tensor in (*before, *after))
+        advance = self._meter(total, False) if self._meter and total else lambda _: None
+        self._samples = list(map(fingerprints, self._models, self._packings, (before, after), (advance, advance)))
 
-    def look_alike(self, rivals: Rivals) -> Iterator[tuple[Tensor, list[Tensor]]]:
+    def look_alike(self, rivals: Rivals) -> Iterator[tuple[list[Tensor], list[Tensor]]]:
         firsts, seconds = (
             [samples[tensor.id] for tensor in tensors if tensor.id in samples]
             for samples, tensors in zip(self._samples, rivals, strict=True)

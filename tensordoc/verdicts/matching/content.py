@@ -37,8 +37,8 @@ class WeightReader(Protocol):
 
     def sample(self, before: Sequence[Tensor], after: Sequence[Tensor]) -> None: ...
 
-    def look_alike(self, rivals: Rivals) -> Iterator[tuple[Tensor, list[Tensor]]]:
-        """Yields each tensor of the first model, with those of the second whose samples agree with its own."""
+    def look_alike(self, rivals: Rivals) -> Iterator[tuple[list[Tensor], list[Tensor]]]:
+        """Yields tensors of the first model that have equal samples, with those of the second that agree."""
 
     def is_uniform(self, before: Tensor) -> bool: ...
 
@@ -56,10 +56,10 @@ def pair_by_content(pairing: Pairing, evidence: WeightReader, is_wanted: Callabl
     if not by_shape:
         return 0
     evidence.sample(*([tensor for rivals in by_shape for tensor in rivals[side]] for side in (0, 1)))
-    wanted = {_module(tensor) for tensor in (*pairing.removed, *pairing.added) if is_wanted(tensor)}
+    wanted = {module_of(tensor) for tensor in (*pairing.removed, *pairing.added) if is_wanted(tensor)}
 
     def is_worth_reading(before: Tensor, after: Tensor) -> bool:
-        return _module(before) in wanted or _module(after) in wanted
+        return module_of(before) in wanted or module_of(after) in wanted
 
     # Unrelated tensors are often both all zeros or all ones, so such a match proves nothing.
     telling = [each._replace(before=[t for t in each.before if not evidence.is_uniform(t)]) for each in by_shape]
@@ -74,17 +74,18 @@ def pair_by_content(pairing: Pairing, evidence: WeightReader, is_wanted: Callabl
     return sum(
         is_wanted(tensor) and (tensor.id in contested or evidence.is_uniform(tensor))
         for rivals in _rivals(models, pairing.removed, pairing.added)
-        for tensor, candidates in evidence.look_alike(rivals)
+        for tensors, candidates in evidence.look_alike(rivals)
         if candidates
+        for tensor in tensors
     )
 
 
-def _module(tensor: Tensor) -> str:
+def module_of(tensor: Tensor) -> str:
     return tensor.name.replace("/", ".").rpartition(".")[0]
 
 
 def _last_word(tensor: Tensor) -> str:
-    return tensor.name[len(_module(tensor)) + 1 :]
+    return tensor.name[len(module_of(tensor)) + 1 :]
 
 
 def _rivals(models: Sequence[Checkpoint], before: Iterable[Tensor], after: Iterable[Tensor]) -> list[Rivals]:
@@ -111,12 +112,16 @@ def _only_candidates(
     unread_firsts: set[int] = set()  # the ids of candidates that are neither confirmed nor ruled out
     unread_seconds: set[int] = set()
     for rivals in all_rivals:
-        for before, candidates in evidence.look_alike(rivals):
-            if len(candidates) <= _MOST_CANDIDATES and any(is_worth_reading(before, each) for each in candidates):
-                ways += [_ways_to_pair(models, before, after) for after in candidates]
-            elif candidates:
-                unread_firsts.add(before.id)
-                unread_seconds.update(after.id for after in candidates)
+        for alike, candidates in evidence.look_alike(rivals):
+            is_few = len(candidates) <= _MOST_CANDIDATES
+            unread = set()
+            for before in alike if candidates else ():
+                if is_few and any(is_worth_reading(before, each) for each in candidates):
+                    ways += [_ways_to_pair(models, before, after) for after in candidates]
+                else:
+                    unread.add(before.id)
+            unread_firsts |= unread
+            unread_seconds.update(after.id for after in candidates if unread)
 
     equal = _confirmed(ways, evidence)
     firsts, seconds = Counter(pair.before.id for pair in equal), Counter(pair.after.id for pair in equal)
@@ -155,7 +160,7 @@ def _ways_to_pair(models: Sequence[Checkpoint], before: Tensor, after: Tensor) -
 
 def _partner_modules(pairs: Sequence[Pair]) -> dict[str, str]:
     """Returns the modules whose paired tensors are all in one module of the other model."""
-    links = {(_module(pair.before), _module(pair.after)) for pair in pairs}
+    links = {(module_of(pair.before), module_of(pair.after)) for pair in pairs}
     firsts, seconds = Counter(first for first, _ in links), Counter(second for _, second in links)
     return {first: second for first, second in links if first and second and firsts[first] == seconds[second] == 1}
 
@@ -163,9 +168,9 @@ def _partner_modules(pairs: Sequence[Pair]) -> dict[str, str]:
 def _rivals_within(modules: dict[str, str], pairing: Pairing) -> list[Rivals]:
     before, after = defaultdict(list), defaultdict(list)
     for tensor in pairing.removed:
-        before[_module(tensor)].append(tensor)
+        before[module_of(tensor)].append(tensor)
     for tensor in pairing.added:
-        after[_module(tensor)].append(tensor)
+        after[module_of(tensor)].append(tensor)
     return [
         rivals
         for first, second in modules.items()

@@ -1,13 +1,15 @@
 """Pairing all the tensors of two models. Each strategy works on those that the earlier ones left."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+from tensordoc.analysis.sizes.packing import Packing
 from tensordoc.analysis.structure.components import MAIN
 from tensordoc.analysis.structure.groups import Structure, module_path
 from tensordoc.knowledge.layer_shapes import without_ones
+from tensordoc.knowledge.packings.table import PACKED_ENDINGS, WEIGHT_PARTS
 from tensordoc.model import Tensor
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.verdicts.matching.finder import Finder, FoundLayer, Index
@@ -51,10 +53,25 @@ class _Stored(FoundLayer):
 
 
 class Pairing:
-    def __init__(self, before: Checkpoint, after: Checkpoint, structures: tuple[Structure, Structure]) -> None:
-        self.models, self._structures = (before, after), structures
-        self._left = {tensor.name: tensor for tensor in before.tensors}
-        self._right = {tensor.name: tensor for tensor in after.tensors}
+    def __init__(
+        self,
+        before: Checkpoint,
+        after: Checkpoint,
+        structures: tuple[Structure, Structure],
+        packings: Sequence[Packing],
+    ) -> None:
+        """The checkpoints give packed tensors their true shapes, where those are known."""
+        self.models, self._structures, self._packings = (before, after), structures, packings
+        # The scales of one packing have no partners in another. They are a part of the weight that they serve.
+        self.is_repacked = packings[0].scheme != packings[1].scheme
+        self._left, self._right = (
+            {
+                tensor.name: tensor
+                for tensor in model.tensors
+                if not (self.is_repacked and tensor.id in packing.scales)
+            }
+            for model, packing in zip(self.models, packings, strict=True)
+        )
         self.pairs: list[Pair] = []
         self.renames: list[Rename] = []
         self.removed: list[Tensor] = []
@@ -107,16 +124,39 @@ class Pairing:
                 pair = Pair(first, second, is_reshaped, "name" if old == new else basis)
                 if old != new and not is_reshaped and self._has_swapped_halves(pair):
                     pair = pair._replace(rearranged="halves swapped")
+                elif self._is_turned_by_packing(first, second):
+                    pair = pair._replace(is_reshaped=False, rearranged="transposed")
                 self.pairs.append(pair)
         return len(self.pairs) - count
 
     def _same_shape(self, first: Tensor, second: Tensor, is_converted: bool = False) -> bool:
         before, after = self.models
+        if first.id in self._packings[0].packed or second.id in self._packings[1].packed:
+            return self._same_layer(first, second)
         if is_converted or before.traits.naming != after.traits.naming:
             return without_ones(before.torch_shape(first)) == without_ones(after.torch_shape(second))
         if before.traits.has_details or after.traits.has_details:
             return before.torch_shape(first) == after.torch_shape(second)
         return first.shape == second.shape
+
+    def _same_layer(self, first: Tensor, second: Tensor) -> bool:
+        """Where a packing hides the true shape, only the number of weights can show a difference."""
+        sides = list(zip(self.models, self._packings, (first, second), strict=True))
+        counts = [packing.parameters.get(tensor.id) or tensor.weights for _, packing, tensor in sides]
+        hidden = [
+            t for _, packing, t in sides if packing.parameters.get(t.id, 0) != 0 and not t.details.packed_shape
+        ]
+        if not hidden:
+            return len({without_ones(model.torch_shape(tensor)) for model, _, tensor in sides}) == 1
+        if any(packing.parameters.get(tensor.id, 0) is None for _, packing, tensor in sides):
+            return self.is_repacked or first.shape == second.shape
+        return counts[0] == counts[1]
+
+    def _is_turned_by_packing(self, first: Tensor, second: Tensor) -> bool:
+        """gpt-oss keeps its plain experts inputs first, and its packed ones outputs first."""
+        names = sorted((first.name, second.name), key=len)
+        one, other = self.models[0].torch_shape(first), self.models[1].torch_shape(second)
+        return names[1].endswith("_blocks") and names[0].endswith("_proj") and one == (*other[:1], *other[:0:-1])
 
     def _has_swapped_halves(self, pair: Pair) -> bool:
         modules = [tensor.name.rpartition(".")[0] for tensor in (pair.before, pair.after)]
@@ -145,7 +185,7 @@ class Pairing:
     def _pair_across_dialects(self, by_meaning: bool) -> None:
         if not (self._left and self._right):
             return
-        before, after = map(_unpaired, self._structures, (self._left, self._right))
+        before, after = map(_unpaired, self._structures, (self._left, self._right), self._packings)
         finder = Finder(after)
         keys: list[tuple[Basis, Callable[[_Stored], str]]] = [("translation", partial(_translation_key, finder))]
         if by_meaning:
@@ -168,7 +208,7 @@ class Pairing:
             members = [member for holder in dict.fromkeys(pieces.find(key)) for member in pieces.layers[holder]]
             if others or len(members) < 2 or not all(each.is_unpaired for each in (whole, *members)):
                 continue
-            if whole.tensor.elements != sum(member.tensor.elements for member in members):
+            if whole.tensor.weights != sum(member.tensor.weights for member in members):
                 continue
             members.sort(key=lambda member: member.meaning.expert or 0)
             experts = len({member.meaning.expert for member in members} - {None})
@@ -190,9 +230,16 @@ def _holds_two_vectors(model: Checkpoint, module: str) -> bool:
     return any(len(shape) == 2 and shape[0] == 2 * shape[1] for shape in shapes)
 
 
-def _unpaired(structure: Structure, unpaired: dict[str, Tensor]) -> list[_Stored]:
+def _unpaired(structure: Structure, unpaired: dict[str, Tensor], packing: Packing) -> list[_Stored]:
+    """A packed tensor stands for its layer's weight, whatever its name ends in."""
     return [
-        _Stored(module_path(tensor, ending, name) if name.part else tensor.path, group, name, tensor, unpaired)
+        _Stored(
+            module_path(tensor, ending, name) if name.part else tensor.path,
+            group,
+            name._replace(part="weight") if tensor.id in packing.packed and name.part in WEIGHT_PARTS else name,
+            unpaired[tensor.name],
+            unpaired,
+        )
         for group in structure.groups
         for (tensor, name), ending in zip(group.members(), group.endings, strict=True)
         if tensor.name in unpaired
@@ -232,7 +279,10 @@ def _saved_experts_key(finder: Finder[_Stored], stored: _Stored) -> str:
 
 
 def _respelled(name: str) -> str:
-    module, dot, part = name.rpartition(".")
+    """Returns the name that a tensor would have in a plain model of today."""
+    if name.endswith(PACKED_ENDINGS):
+        return name.removesuffix(next(filter(name.endswith, PACKED_ENDINGS))) + ".weight"
+    module, dot, part = name.replace("_proj_blocks", "_proj").replace("._weight_qdata", ".weight").rpartition(".")
     return module + dot + _OLD_SPELLINGS.get(part, part)
 
 

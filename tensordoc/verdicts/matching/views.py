@@ -6,7 +6,8 @@ from typing import NamedTuple
 from tensordoc.knowledge.layer_shapes import without_ones
 from tensordoc.model import Tensor
 from tensordoc.reading.checkpoint import Checkpoint
-from tensordoc.reading.formats.plain_types import PLAIN_TYPES
+from tensordoc.reading.formats.plain_types import PLAIN_FLOATS, PLAIN_TYPES
+from tensordoc.weights.ranges import turned
 
 _OTHER_LAYOUT = "it is joined to others in a layout that is not known"
 
@@ -26,14 +27,14 @@ def split(
     own = model.torch_shape(whole)
     inner = own[1:] if experts else own
     details = whole.details
-    if details.strides or details.varint_bytes or details.is_transposed or details.packed_shape:
+    if not details.packed_shape and (details.strides or details.varint_bytes or details.is_transposed):
         return None
     if not (whole.elements and inner) or (experts and own[0] != experts):
         return None
     if any(not shape or without_ones(shape[1:]) != without_ones(inner[1:]) for shape in shapes):
         return None
     rows = inner[0]
-    row_elements, row_bytes = (total // (rows * max(experts, 1)) for total in (whole.elements, whole.bytes))
+    row_elements, row_bytes = (total // (rows * max(experts, 1)) for total in (whole.weights, whole.bytes))
     pieces, start = [], 0
     for shape in shapes:
         count = shape[0]
@@ -47,6 +48,11 @@ def split(
             bytes=count * row_bytes,
             data_offset=whole.data_offset + start * row_bytes,
         )
+        if details.packed_shape:  # Its decoder finds the rows, wherever their codes lie.
+            own_rows = details._replace(
+                packed_shape=shape, first_weight=details.first_weight + start * row_elements
+            )
+            tensor = whole._replace(bytes=tensor.bytes, details=own_rows)
         pieces.append(Piece(tensor, f"[{', '.join(axes)}]"))
         start += count
     return pieces
@@ -67,6 +73,10 @@ def halves(model: Checkpoint, tensor: Tensor) -> list[Piece] | None:
 def transposed(model: Checkpoint, matrix: Tensor) -> Tensor | None:
     """Returns None where the matrix's elements are not stored one by one, as in a quantised type."""
     details = matrix.details
+    if details.packed_shape:
+        return None
+    if len(matrix.shape) == 3 and matrix.type in PLAIN_FLOATS and not model.traits.innermost_first:
+        return turned(matrix)  # Each expert of a stack is transposed.
     if details.is_transposed:
         return matrix._replace(details=details._replace(is_transposed=False))
     if len(matrix.shape) != 2 or matrix.type not in PLAIN_TYPES or matrix.bytes < matrix.elements:

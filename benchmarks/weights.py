@@ -8,6 +8,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 from inputs import finish
+from packed import racing_packings
 from racing import BIN, TORCH_PYTHON, Job, race
 
 import tensordoc
@@ -102,6 +103,7 @@ def reading_weights(scratch: Path) -> None:
         _ours("diff --values", base, tuned),
         _ours("diff of equal files", base, base),
     )
+    racing_packings(base, tuned, SHAPES)
     for path in (base, tuned):
         path.unlink()
     base = _gguf(scratch / "base.gguf", "F16", 0)

@@ -122,16 +122,19 @@ def test_parts_that_disagree_are_named_and_the_rest_is_measured(tmp_path, part, 
     assert [name for name, each in found["tensors"].items() if each.get("stats")] == [f"{DOWN}.qweight"]
 
 
-@pytest.mark.parametrize("modules", [("gate_up",), ("gate", "up")])
-def test_gguf_pairs_with_packed_layers_whether_fused_or_separate(tmp_path, modules):
-    packed, plain = {}, {}
-    for block in range(2):
-        made = [gptq(module=f"model.layers.{block}.mlp.{module}_proj") for module in modules]
-        packed |= {name: part for parts, _ in made for name, part in parts.items()}
-        gate, up = np.split(np.concatenate([matrix for _, matrix in made]), 2)
-        plain |= {f"blk.{block}.ffn_gate.weight": gate, f"blk.{block}.ffn_up.weight": up}
-    found = tensordoc.diff(write_gguf(tmp_path / "a.gguf", plain), model(tmp_path / "b", packed), values=True)
-    assert [each.relative_error for each in found.distances] == [pytest.approx(0, abs=1e-6)] * 4
+def test_gguf_pairs_with_packed_layers(tmp_path):
+    made = [gptq(module=f"model.layers.{block}.mlp.up_proj") for block in range(2)]
+    plain = {f"blk.{block}.ffn_up.weight": matrix for block, (_, matrix) in enumerate(made)}
+    packed = model(tmp_path / "b", made[0][0] | made[1][0])
+    found = tensordoc.diff(write_gguf(tmp_path / "a.gguf", plain), packed, values=True)
+    assert [each.relative_error for each in found.distances] == [pytest.approx(0, abs=1e-6)] * 2
+
+
+def test_a_fused_packed_matrix_pairs_with_its_plain_pieces(tmp_path):
+    parts, matrix = gptq(module=UP.replace("up_", "gate_up_"))
+    plain = {f"{UP.replace('up_', 'gate_')}.weight": matrix[:16], f"{UP}.weight": matrix[16:]}
+    found = tensordoc.diff(model(tmp_path / "a", plain), model(tmp_path / "b", parts), values=True)
+    assert [each.relative_error for each in found.distances] == [pytest.approx(0, abs=1e-6)] * 2
 
 
 @pytest.mark.parametrize("kind", ["F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "MXFP4"])

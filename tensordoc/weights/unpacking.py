@@ -114,7 +114,8 @@ class Unpacker:
         """Returns a row for each byte, with the values of its codes."""
         bits, order = self._coding.bits, self._coding.order
         places = np.array(order if len(order) == 8 // bits else range(8 // bits))
-        return self._levels.take((np.arange(256)[:, None] >> (bits * places)) & (2**bits - 1))
+        values: Numbers = self._levels.take((np.arange(256)[:, None] >> (bits * places)) & (2**bits - 1))
+        return values
 
     def _steps_between(self, values: Numbers) -> Numbers:
         if not self._coding.bits:

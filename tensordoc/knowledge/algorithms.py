@@ -1,9 +1,9 @@
 """The algorithms of adapters, a row each: their tensors, and what those say of the layer that they change."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tensordoc.knowledge.layer_shapes import Shape, of_weight
 from tensordoc.knowledge.tensor_parts import Suffix, Suffixes, labelled, spelled_as
@@ -19,6 +19,26 @@ class Factors(NamedTuple):
     is_transposed: bool = False
 
 
+class Product(NamedTuple):
+    """This is up @ down, with each flattened to its first axis and the rest."""
+
+    up: str
+    down: str
+    core: str = ""  # a Tucker core, which stands between them in the modules that have one
+    diagonal: str = ""  # singular values, which stand between them
+    is_up_turned_by_core: bool = False  # Beside a core, up has the rank first.
+    is_transposed: bool = False  # Both are stored inputs first.
+
+
+class Pair(NamedTuple):
+    operation: Literal["elementwise", "kronecker"]
+    first: "Formula"
+    second: "Formula"
+
+
+Formula = str | Product | Pair  # A string is a part that holds the matrix itself.
+
+
 class Algorithm(NamedTuple):
     name: str
     suffixes: Suffixes
@@ -29,6 +49,8 @@ class Algorithm(NamedTuple):
     factors: tuple[Factors, ...] = ()
     widths_from: tuple[str, ...] = ()  # a matrix with a row for each output, and one with a column for each input
     either_way: str = ""  # a part whose one length may be that of the inputs or of the outputs
+    # Given a module's parts, this says how its update is formed, before the scale. Without it, that is unknown.
+    update: Callable[[Container[str]], Formula] | None = None
 
 
 def _lora(parts: PartShapes) -> Shape:
@@ -58,6 +80,23 @@ def _lokr(parts: PartShapes) -> Shape:
     if not (first.outputs and first.inputs and second.outputs and second.inputs):
         return Shape()
     return Shape(outputs=first.outputs * second.outputs, inputs=first.inputs * second.inputs)
+
+
+def _lora_update(parts: Container[str]) -> Formula:
+    return Product("mlx_up", "mlx_down", is_transposed=True) if "mlx_up" in parts else Product("up", "down", "mid")
+
+
+def _lycoris_factor(parts: Container[str], name: str, core: str = "") -> Formula:
+    return name if name in parts else Product(f"{name}_a", f"{name}_b", core, is_up_turned_by_core=True)
+
+
+def _loha_update(parts: Container[str]) -> Formula:
+    first, second = (_lycoris_factor(parts, f"hada_w{number}", f"hada_t{number}") for number in (1, 2))
+    return Pair("elementwise", first, second)
+
+
+def _lokr_update(parts: Container[str]) -> Formula:
+    return Pair("kronecker", _lycoris_factor(parts, "lokr_w1"), _lycoris_factor(parts, "lokr_w2", "lokr_t2"))
 
 
 def _peft_ia3(parts: PartShapes) -> Shape:
@@ -99,6 +138,7 @@ ALGORITHMS = (
         {"singular_values down up": _lora},
         declared_as="ADALORA",
         rank_from=(("down", 0),),
+        update=lambda _: Product("up", "down", diagonal="singular_values"),
     ),
     Algorithm(
         "T-LoRA",
@@ -124,6 +164,7 @@ ALGORITHMS = (
         rank_from=(("up", 1), ("mlx_down", -1), ("down", 0)),
         factors=(Factors("down", "up"), Factors("mlx_down", "mlx_up", is_transposed=True)),
         widths_from=("up", "down"),
+        update=_lora_update,
     ),
     Algorithm(
         "LoHa",
@@ -134,6 +175,7 @@ ALGORITHMS = (
         rank_from=(("hada_w1_b", 0),),
         factors=(Factors("hada_w1_b", "hada_w1_a"), Factors("hada_w2_b", "hada_w2_a")),
         widths_from=("hada_w1_a", "hada_w1_b"),
+        update=_loha_update,
     ),
     Algorithm(
         "LoKr",
@@ -144,6 +186,7 @@ ALGORITHMS = (
         declared_as="LOKR",
         rank_from=(("lokr_w1_b", 0), ("lokr_w2_b", 0)),
         factors=(Factors("lokr_w1_b", "lokr_w1_a"), Factors("lokr_w2_b", "lokr_w2_a")),
+        update=_lokr_update,
     ),
     Algorithm(
         "GLoRA",
@@ -183,12 +226,25 @@ ALGORITHMS = (
         {"diff": _like("diff"), "diff_b": _like("diff_b")},
         declared_as="full",
         widths_from=("diff", "diff"),
+        update=lambda _: "diff",
     ),
     # PEFT's other methods are known by their names alone, and these show a shape too.
     Algorithm("VERA", {}, {"vera_lambda_b": _like("vera_lambda_b")}),
     Algorithm("HRA", {}, {"hra_u": lambda parts: Shape(inputs=parts["hra_u"][0])}),
     Algorithm("LN_TUNING", {}, {"ln_tuning_layers.weight": _like("ln_tuning_layers.weight")}),
 )
+
+# Any algorithm's module may have these parts. Each vector is added to the layer's weight or to its bias.
+ADDED_VECTORS = {"w_norm": "weight", "b_norm": "bias", "diff_b": "bias", "up_bias": "bias"}
+SCALED_VECTORS = ("up_bias",)
+MAGNITUDES = ("magnitude", "m")  # DoRA gives the adapted weight these norms.
+# These values of PEFT's init_lora_weights take the first factors out of the base, and those are not saved.
+INITIALISED_FROM_BASE = ("pissa", "corda", "astra", "olora", "loftq", "lora_ga")
+
+
+def is_magnitude_of_inputs(name: str, shape: tuple[int, ...]) -> bool:
+    """PEFT stores a convolution's magnitudes in the same shape as LyCORIS's of inputs, but means the outputs."""
+    return name.endswith("dora_scale") and len(shape) > 1 and shape[0] == 1
 
 
 @lru_cache(maxsize=64)  # A thousand modules have two or three sets of parts between them.

@@ -9,7 +9,7 @@ from tensordoc.analysis.adapters.peft_config import PeftConfig
 from tensordoc.analysis.structure.groups import Module
 from tensordoc.analysis.structure.suffixes import peft_type_of
 from tensordoc.embedded_json import as_object, embedded_object
-from tensordoc.knowledge.algorithms import Algorithm, PartShapes, form_of
+from tensordoc.knowledge.algorithms import INITIALISED_FROM_BASE, Algorithm, PartShapes, form_of
 from tensordoc.knowledge.value_types import as_number
 from tensordoc.knowledge.wrappers import PEFT_PREFIX, PEFT_ROOT
 from tensordoc.model import TinyValues
@@ -26,6 +26,7 @@ class AdaptedModule(NamedTuple):
     alpha: float | None = None  # only if the file or its config records it
     scale: float | None = None
     has_scale: bool = False  # False where a scale has no meaning, so that None is not "unknown"
+    has_altered_base: bool = False  # Its initialisation changed the base, so its factors are not all of its update.
 
     def has_factors(self, readable: Container[int]) -> bool:
         """Tells whether the update is a known scale times a product of factors that are among these tensors."""
@@ -146,7 +147,11 @@ def adapt(
     else:
         alpha = settings.alpha(module, is_convolution)
     scale = settings.scale(module, name, rank, alpha)
-    return AdaptedModule(module, name, rank=rank, alpha=alpha or None, scale=scale, has_scale=True)
+    start = str(settings.peft(module.name).values.get("init_lora_weights")).lower()
+    has_altered_base = start.startswith(INITIALISED_FROM_BASE)
+    return AdaptedModule(
+        module, name, rank, alpha or None, scale, has_scale=True, has_altered_base=has_altered_base
+    )
 
 
 def _variant(algorithm: Algorithm, shapes: PartShapes, is_stabilised: bool, is_convolution: bool) -> str:

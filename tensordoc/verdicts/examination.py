@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from tensordoc.verdicts.memory.budget import Budget
     from tensordoc.verdicts.prompt.render import Prompt
     from tensordoc.verdicts.selection import Selection
+    from tensordoc.verdicts.strength import Strength
     from tensordoc.weights.statistics import Measurements
 
 
@@ -41,6 +42,7 @@ class Examination(NamedTuple):
     measured: "Measurements | None"
     prompt: "Prompt | None"
     fit: "Fit | None"
+    strength: "Strength | None"  # of an adapter, with --stats
 
 
 def examine(original: Checkpoint, options: Options, bases: Sequence[Examination] = ()) -> Examination:
@@ -65,17 +67,25 @@ def examine(original: Checkpoint, options: Options, bases: Sequence[Examination]
     selected, selection, selection_notes = _select(analysis, options)
     measured, weight_warnings, weight_notes = _measure(analysis, selected, options)
     prompt = _render_prompt(original, options)
+    fit = _check_fit(analysis, bases)
+    strength = _strength_of(analysis, selected, options, bases if fit and fit.verdict != "no" else ())
     return Examination(
         options=options,
         original=original,
         checkpoint=checkpoint,
         analysis=analysis,
         attached=attached,
-        warnings=[*warnings, *weight_warnings, *(prompt.warnings if prompt else ())],
+        warnings=[
+            *warnings,
+            *(strength.warnings if strength else ()),
+            *weight_warnings,
+            *(prompt.warnings if prompt else ()),
+        ],
         notes=[
             *(*checkpoint.notes, *tiny_notes, *analysis.notes),
             *(memory.notes if memory else ()),
             *(*selection_notes, *weight_notes),
+            *(strength.notes if strength else ()),
             *(prompt.notes if prompt else ()),
         ],
         memory=memory,
@@ -85,7 +95,8 @@ def examine(original: Checkpoint, options: Options, bases: Sequence[Examination]
         selection=selection,
         measured=measured,
         prompt=prompt,
-        fit=_check_fit(analysis, bases),
+        fit=fit,
+        strength=strength,
     )
 
 
@@ -137,9 +148,20 @@ def _measure(
     from tensordoc.weights import statistics
     from tensordoc.weights.measure import measure  # It needs numpy.
 
-    measured = measure(analysis.checkpoint, selected, analysis.packing, analysis.adapter, options.meter)
-    warnings, notes = statistics.findings(analysis.checkpoint, selected, measured, analysis.adapter)
+    measured = measure(analysis.checkpoint, selected, analysis.packing, None, options.meter)
+    warnings, notes = statistics.findings(analysis.checkpoint, selected, measured, None)
     return measured, warnings + zeroed_matrices(selected, measured.stats, analysis.kind), notes
+
+
+def _strength_of(
+    analysis: Analysis, selected: Structure, options: Options, bases: Sequence[Examination]
+) -> "Strength | None":
+    if not (options.stats and analysis.adapter):
+        return None
+    from tensordoc.verdicts.strength import measure_strength
+
+    strength = measure_strength(analysis, selected, [base.analysis for base in bases], options.meter)
+    return strength if strength.measured or strength.unknown else None
 
 
 def _render_prompt(original: Checkpoint, options: Options) -> "Prompt | None":

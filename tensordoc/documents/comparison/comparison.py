@@ -2,24 +2,28 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensordoc.documents.comparison.answer import answer_of, verdict_of
 from tensordoc.documents.comparison.diff_json import of_difference
-from tensordoc.documents.comparison.heat import Heat, heat_of
 from tensordoc.documents.comparison.model_names import distinct_names
 from tensordoc.documents.comparison.name_map import NameRow, map_of_names
 from tensordoc.documents.comparison.notes import notes_of, warnings_of
+from tensordoc.documents.report.heat import Heat, Spot, heat_of
 from tensordoc.documents.report.json import plain
 from tensordoc.documents.report.notebook import ShownInNotebooks
 from tensordoc.documents.report.report import Path, Report, report_of
 from tensordoc.model import Finding
 from tensordoc.numbering import fold_names, pattern_of
+from tensordoc.options import Meter
 from tensordoc.verdicts.difference.changes import Distance, error_text
 from tensordoc.verdicts.difference.difference import Difference
+from tensordoc.verdicts.examination import Examination
 
 if TYPE_CHECKING:
+    from tensordoc.documents.comparison.update_answer import UpdateAnswer
     from tensordoc.render.environment import Language
 
 
@@ -35,6 +39,27 @@ class LayerDistance(NamedTuple):
 
 
 class Comparison(Difference, ShownInNotebooks):
+    def __init__(
+        self,
+        before: Examination,
+        after: Examination,
+        reads_weights: bool = False,
+        meter: Meter | None = None,
+        match: Sequence[str] = (),
+        imatrix: Examination | None = None,
+    ) -> None:
+        super().__init__(before, after, reads_weights, meter, match, imatrix)
+        self.updates: UpdateAnswer | None = None
+        if self.has_values and before.analysis.adapter and after.analysis.adapter:
+            from tensordoc.documents.comparison import update_answer  # Headers need no numpy.
+
+            self.updates = update_answer.compare_updates(self, meter)
+
+    @property
+    def shows_updates(self) -> bool:
+        """One update has many factorings, so the errors of the stored factors would only mislead."""
+        return bool(self.updates and self.updates.found.distances) and not self.is_same
+
     @cached_property
     def reports(self) -> list[Report]:
         return [report_of(model) for model in self.models]
@@ -62,7 +87,7 @@ class Comparison(Difference, ShownInNotebooks):
 
     def to_dict(self) -> dict[str, Any]:
         words = {"answer": self.answer, "warnings": plain(self.warnings), "notes": plain(self.notes)}
-        return of_difference(self) | words
+        return of_difference(self) | (self.updates.to_dict() if self.updates else {"updates": None}) | words
 
     def render(self, language: "Language", **settings: Any) -> str:
         from tensordoc.render.documents import render_document  # JSON needs no Jinja.
@@ -81,7 +106,7 @@ class Comparison(Difference, ShownInNotebooks):
 
     @cached_property
     def answer(self) -> str:
-        return answer_of(self)
+        return self.updates.answer if self.updates and not self.is_same else answer_of(self)
 
     @cached_property
     def own_warnings(self) -> list[Finding]:
@@ -97,7 +122,9 @@ class Comparison(Difference, ShownInNotebooks):
 
     @cached_property
     def notes(self) -> list[Finding]:
-        return list(notes_of(self))
+        # Factors of two ranks cannot be compared as tensors, which is no gap once their updates have been.
+        own = [note for note in notes_of(self) if not (self.shows_updates and note.code == "not_compared")]
+        return [*(self.updates.notes if self.updates else ()), *own]
 
     @cached_property
     def name_map(self) -> list[NameRow]:
@@ -105,7 +132,12 @@ class Comparison(Difference, ShownInNotebooks):
 
     @cached_property
     def heat(self) -> Heat:
-        return heat_of([each for each in self.placed if each.distance.pair not in self.buffers_set_aside])
+        spots = [
+            Spot(group, meaning, layer, distance.pair.after_name, distance.error, distance.describe(digits=2))
+            for distance, group, meaning, layer, *_ in self.placed
+            if distance.pair not in self.buffers_set_aside
+        ]
+        return heat_of(spots)
 
     @cached_property
     def worst_values(self) -> list[Distance]:

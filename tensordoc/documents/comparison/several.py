@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensordoc import wording
 from tensordoc.documents.comparison.comparison import Comparison
-from tensordoc.documents.comparison.heat import HeatRow, Scale
 from tensordoc.documents.comparison.model_names import distinct_names, shortened
+from tensordoc.documents.comparison.several_adapters import SeveralAdapters
+from tensordoc.documents.report.heat import HeatRow, Scale
 from tensordoc.documents.report.report import Report, examination_of
 from tensordoc.model import Finding
 from tensordoc.verdicts.difference.changes import error_text
@@ -42,8 +43,10 @@ class Contender(NamedTuple):
 
     @property
     def figures(self) -> list[str]:
-        """Returns identical pairs, the mean error and the worst error."""
+        """Returns identical pairs, the mean error and the worst error, or else the figures of an adapter."""
         diff = self.diff
+        if diff.updates:
+            return diff.updates.figures
         if self.mean_error is None:
             return ["-"] * _FIGURES if diff.has_values else []
         identical = f"{diff.identical:,} of {len(diff.pairing.pairs):,}"
@@ -76,6 +79,11 @@ class Several:
             Contender(mark=str(number), name=name, diff=diff, mean_error=mean_error(diff.charted))
             for number, (name, diff) in enumerate(zip(names, comparisons, strict=True), start=1)
         ]
+        self.adapters = None
+        if updates := {entry.name: entry.diff.updates for entry in self.entries if entry.diff.updates}:
+            self.adapters = SeveralAdapters(self.base_name, updates)
+            # What is no adapter has no update to set beside the others.
+            self.entries = [entry._replace(mean_error=None) for entry in self.entries]
 
     def render(self, language: "Language", **settings: Any) -> str:
         from tensordoc.render.documents import render_document  # JSON needs no Jinja.
@@ -84,15 +92,36 @@ class Several:
 
     @property
     def rows(self) -> list[BaseRow | Contender]:
-        return [BaseRow(self.base_name, self.base, [""] * _FIGURES if self.has_values else []), *self.entries]
+        figures = [self.adapters.base_norm, "", ""] if self.adapters else [""] * len(self.columns)
+        return [BaseRow(self.base_name, self.base, figures), *self.entries]
+
+    @property
+    def columns(self) -> list[str]:
+        """A heading that begins with > is that of a column of numbers."""
+        if self.adapters:
+            return [">Strength", ">Cosine", ">Error"]
+        return [">Identical", ">Mean error", ">Worst"] if self.has_values else []
+
+    @property
+    def caption(self) -> tuple[str, str]:
+        """Returns the title of the table by block, and what its figures are."""
+        if self.adapters:
+            return "Strength by block", "An adapter's strength is the Frobenius norm of its scaled updates."
+        return (
+            "Error by block",
+            "A tensor's error is the norm of its change over its norm in the base. "
+            "Means count each tensor by its size.",
+        )
 
     @property
     def headings(self) -> list[str]:
         """Each heading is a model's name without what all the names begin and end with, as in Q8_0 and Q4_K_M."""
-        return shortened([entry.name for entry in self.entries])
+        return shortened(self.adapters.names if self.adapters else [entry.name for entry in self.entries])
 
     @property
     def answer(self) -> str:
+        if self.adapters:
+            return self.adapters.answer
         count = len(self.entries)
         measured = [entry for entry in self.entries if entry.mean_error is not None]
         if not measured:
@@ -124,6 +153,8 @@ class Several:
 
     @cached_property
     def by_block(self) -> ByBlock:
+        if self.adapters:
+            return ByBlock(*self.adapters.by_block())
         structure = examination_of(self.base).analysis.structure
         errors: list[dict[str, float | None]] = []
         for entry in self.entries:

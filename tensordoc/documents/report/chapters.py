@@ -31,8 +31,12 @@ def _has_types(report: Any) -> object:
     return _has_weights(report) and not report._page.storage.only_type
 
 
+def _has_updates(report: Any) -> object:
+    return report._page.updates and report._page.updates.places
+
+
 def _has_magnitudes(report: Any) -> object:
-    return report._page.magnitudes or report._page.update_norms
+    return report._page.magnitudes and not _has_updates(report)
 
 
 def _has_architecture(report: Any) -> object:
@@ -45,6 +49,7 @@ _CHAPTERS = (
     Chapter("findings", "findings", "", lambda report: report.warnings or report.notes, _MARKDOWN),
     Chapter("fit", "fit", "Fit", lambda report: report.fit),
     Chapter("budget", "budget", "Budget", lambda report: report.budget),
+    Chapter("updates", "statistics", "What it changes", _has_updates),
     Chapter("diagram", "diagram", "Diagram", lambda report: report.diagram),
     Chapter("about", "about", "About", lambda report: report.about),
     Chapter("adapter", "adapter", "Adapter", lambda report: report.adapter),
@@ -57,7 +62,6 @@ _CHAPTERS = (
     Chapter("architecture", "architecture", "Architecture", _has_architecture, is_narrow=True),
     Chapter("memory", "memory", "Memory", lambda report: report.memory, is_narrow=True),
     Chapter("shares", "structure", "", _has_weights, _MARKDOWN),
-    Chapter("updates", "statistics", "", lambda report: report._page.update_norms, _MARKDOWN),
     Chapter("prompt", "prompt-format", "Prompt format", lambda report: report.prompt and report.prompt.text),
     Chapter("container", "container", "Imports", lambda report: report.checkpoint.imports),
     Chapter("container", "container", "Graph", lambda report: report.checkpoint.graph),

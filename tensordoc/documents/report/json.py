@@ -3,12 +3,11 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tensordoc.analysis.adapters.adapter import Adapter
 from tensordoc.analysis.analysis import Analysis
-from tensordoc.analysis.identity.family import Family
 from tensordoc.analysis.identity.towers import Tower
 from tensordoc.analysis.metadata.redaction import redact_value
 from tensordoc.analysis.metadata.training import Training
@@ -19,12 +18,14 @@ from tensordoc.documents.report.container import FileContainer
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.formats.gguf_values import read_array
 from tensordoc.reading.stored import Array
+from tensordoc.verdicts.examination import Examination
 from tensordoc.verdicts.memory.estimate import Memory
 from tensordoc.weights.stats import Stats
 from tensordoc.wording import percent_of
 
 if TYPE_CHECKING:
-    from tensordoc.weights.statistics import BlockMagnitude, Measurements
+    from tensordoc.verdicts.strength import MeasuredUpdate, Strength
+    from tensordoc.weights.statistics import Measurements
 
 SCHEMA = 1
 _NO_MODULE = "(no module)"
@@ -206,14 +207,9 @@ def of_training(training: Training) -> dict[str, Any]:
     return {**plain(training), "facts": facts}
 
 
-def of_adapter(
-    adapter: Adapter,
-    family: Family | None,
-    selected: Structure,
-    measured: "Measurements | None",
-    by_group: Sequence["BlockMagnitude"],
-) -> dict[str, Any]:
-    norms = measured.update_norms if measured else {}
+def of_adapter(adapter: Adapter, model: Examination) -> dict[str, Any]:
+    family, strength, has_stats = model.analysis.family, model.strength, model.measured is not None
+    updates = {each.update.name: each for each in strength.measured} if strength else {}
     return {
         "algorithm": adapter.algorithm,
         "ranks": list(adapter.ranks),
@@ -228,10 +224,16 @@ def of_adapter(
         "by_module": {
             each.module.name: plain(
                 {"algorithm": each.algorithm, "rank": each.rank, "alpha": each.alpha, "scale": each.scale}
-                | ({"update_norm": norms.get(each.module.name)} if measured else {})
+                | (_of_update(updates.get(each.module.name), "update_norm") if has_stats else {})
             )
             for each in adapter.modules
-            if each.module.name in selected.module_names
+            if each.module.name in model.selected.module_names
         },
-        "update_norms": {row.group: row.value for row in by_group} if measured else None,
+        "update": plain(_of_update(strength, "norm")) if has_stats else None,
+        "update_norms": (strength.norms_by_group if strength else {}) if has_stats else None,
     }
+
+
+def _of_update(update: "Strength | MeasuredUpdate | None", key_of_norm: str) -> dict[str, float | None]:
+    figures = (update.norm, update.effective_rank, update.relative_norm) if update else (None, None, None)
+    return dict(zip((key_of_norm, "effective_rank", "relative_norm"), figures, strict=True))

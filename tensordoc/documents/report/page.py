@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from tensordoc.documents.report.listing import Listing
     from tensordoc.documents.report.ollama_settings import Ollama
     from tensordoc.documents.report.pictures import Pictures
+    from tensordoc.documents.report.update_rows import UpdateRows
     from tensordoc.weights.statistics import BlockMagnitude
 
 _DRAWN_KINDS = ("model", "multimodal projector")
@@ -164,6 +165,14 @@ class Page(_Placement):
         from tensordoc.weights.statistics import update_norms
 
         return update_norms(self.model.selected, self.model.measured)
+
+    @cached_property
+    def updates(self) -> "UpdateRows | None":
+        if self.model.strength is None:
+            return None
+        from tensordoc.documents.report.update_rows import UpdateRows
+
+        return UpdateRows(self.model.strength)
 
     @cached_property
     def ollama(self) -> "Ollama | None":

@@ -104,10 +104,7 @@ class Report(ShownInNotebooks):
             "diagram": self.diagram and self.diagram.to_dict(),
             "groups": groups,
             "tensors": tensors,
-            "adapter": self.adapter
-            and json.of_adapter(
-                self.adapter, owner.analysis.family, owner.selected, owner.measured, page.update_norms
-            ),
+            "adapter": self.adapter and json.of_adapter(self.adapter, owner),
             "container": self.container and json.of_container(self.container),
             "training": self.training and json.of_training(self.training),
             "memory": self.memory and json.of_memory(self.memory),

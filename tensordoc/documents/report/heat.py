@@ -1,4 +1,4 @@
-"""The error of each layer in each block, for the heat map and for Markdown's table of the same."""
+"""A figure for each layer in each block, for the heat map and for Markdown's table of the same."""
 
 import math
 from collections import defaultdict
@@ -7,14 +7,33 @@ from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from tensordoc import wording
+from tensordoc.analysis.structure.groups import Group
+from tensordoc.analysis.structure.names import Name
 from tensordoc.numbering import fold_names, pattern_of
-from tensordoc.verdicts.difference.changes import Distance, error_text
-from tensordoc.verdicts.difference.regions import Placed
+from tensordoc.verdicts.difference.changes import error_text
 
 _SHADES = 8
 _MOST_TICKS, _MOST_CELLS = 32, 12_000
 _MOST_COLUMNS, _MOST_OUTSIDE = 10, 10
 _LONGEST_REPEATED = 12  # characters, at the start of each column's heading
+
+
+class Spot(NamedTuple):
+    """This is the figure of one tensor or module, such as its error."""
+
+    group: Group
+    meaning: Name
+    layer: str  # ffn_down in a block, and the whole name outside one
+    name: str
+    value: float
+    text: str = ""  # in place of the value
+
+    @property
+    def is_in_block(self) -> bool:
+        return self.group.stack is not None and self.group.number is not None
+
+    def worst_first(self) -> tuple[bool, float]:
+        return (False, 0.0) if math.isnan(self.value) else (True, -self.value)
 
 
 class HeatCell(NamedTuple):
@@ -60,9 +79,9 @@ class Scale(NamedTuple):
         text = text or error_text(error, digits=2)
         return HeatCell(text=text, shade=shade, title=f"{title}: {text}")
 
-    def cell_of_worst(self, distances: Iterable[Distance]) -> HeatCell:
-        worst = min(distances, key=Distance.worst_first)
-        return self.cell(worst.error, worst.pair.after_name, worst.describe(digits=2))
+    def cell_of_worst(self, spots: Iterable[Spot]) -> HeatCell:
+        worst = min(spots, key=Spot.worst_first)
+        return self.cell(worst.value, worst.name, worst.text)
 
 
 class HeatMap(NamedTuple):
@@ -112,19 +131,19 @@ class Heat(NamedTuple):
     more_outside: int
 
 
-def heat_of(placed: Sequence[Placed]) -> Heat:
-    scale = Scale.of(each.distance.error for each in placed)
+def heat_of(spots: Sequence[Spot]) -> Heat:
+    scale = Scale.of(each.value for each in spots)
     stacks, outside = defaultdict(list), defaultdict(list)
-    for each in sorted(placed, key=lambda each: each.distance.worst_first()):
+    for each in sorted(spots, key=Spot.worst_first):
         if not each.is_in_block:
-            outside[each.layer].append(each.distance)
-    for each in placed:
+            outside[each.layer].append(each)
+    for each in spots:
         if each.is_in_block:
             stacks[each.group.stack_id].append(each)
 
     maps, left_out, room = [], [], _MOST_CELLS
     for members in stacks.values():
-        if all(each.distance.is_identical for each in members):
+        if all(each.value == 0 for each in members):
             continue
         drawn = _map_of(members, scale)
         cells = len(drawn.rows) * len(drawn.numbers)
@@ -133,11 +152,11 @@ def heat_of(placed: Sequence[Placed]) -> Heat:
         else:
             maps.append(drawn)
             room -= cells
-    others = [(layer, scale.cell_of_worst(distances)) for layer, distances in outside.items()]
+    others = [(layer, scale.cell_of_worst(own)) for layer, own in outside.items()]
     return Heat(scale, maps, left_out, others[:_MOST_OUTSIDE], more_outside=len(others[_MOST_OUTSIDE:]))
 
 
-def _map_of(stack: Sequence[Placed], scale: Scale) -> HeatMap:
+def _map_of(stack: Sequence[Spot], scale: Scale) -> HeatMap:
     """A layer's weight and bias share a cell, as do its copies in a block's experts or inner blocks."""
     layers = defaultdict(list)
     for each in stack:
@@ -147,7 +166,7 @@ def _map_of(stack: Sequence[Placed], scale: Scale) -> HeatMap:
     for members in layers.values():
         blocks = defaultdict(list)
         for each in members:
-            blocks[each.group.number].append(each.distance)
+            blocks[each.group.number].append(each)
         cells = [scale.cell_of_worst(blocks[number]) if number in blocks else None for number in numbers]
         rows.append(HeatRow(fold_names(list(dict.fromkeys(each.layer for each in members))), cells))
     rows.sort(key=lambda row: wording.natural_key(row.name))

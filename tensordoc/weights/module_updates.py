@@ -22,6 +22,7 @@ import numpy as np  # isort: skip  (after decoding, which explains a missing num
 NEEDS_BASE = "DoRA's update depends on the weights of the base"
 _MISFIT = "its tensors do not fit each other"
 _KEPT_FACTORS = 8  # Two LoHa modules have this many between them.
+_MOST_PASSES = 4  # over a remote factor
 _LONGEST_BLOCK = 256  # elements, in any quantised type
 
 
@@ -105,7 +106,8 @@ class _Stored(Matrix):
             return self._whole(self._tensor).reshape(self.shape)[rows, columns].copy()
         if columns == self.all_columns:
             return self._run(rows.start * self.columns, length(rows) * self.columns).reshape(-1, self.columns)
-        if self._reader.checkpoint.files[self._tensor.file].source.remote:  # A request for each row costs more.
+        is_remote = self._reader.checkpoint.files[self._tensor.file].source.remote
+        if is_remote and self.columns <= _MOST_PASSES * length(columns):  # A request for each row would cost more.
             by_rows = matrices.OfRows(
                 *self.shape, lambda start, stop: self.block(slice(start, stop), self.all_columns)
             )

@@ -103,7 +103,7 @@ def test_a_fused_module_is_divided_among_separate_weights(save):
 @pytest.mark.parametrize(
     "shapes",
     [
-        {"lora_up.weight": (2**18, 64), "lora_down.weight": (64, 2**18)},
+        {"lora_up.weight": (2**21, 8), "lora_down.weight": (8, 2**21)},
         {"lokr_w1": (2, 2), "lokr_w2": (2**11, 2**13)},
         {"diff": (2**11, 2**13)},
     ],
@@ -157,6 +157,30 @@ def test_rows_that_a_converter_permutes_are_not_compared(save, tmp_path):
     diff = tensordoc.diff(save("a", lora(Q) | lora(V)), write_gguf(tmp_path / "b.gguf", tensors), values=True)
     assert diff.answer == "Only 1 of 2 updates could be compared. The compared updates are the same."
     assert diff.to_dict()["compared"] == 0.5
+
+
+def test_an_embedding_s_update_is_the_same_in_peft_mlx_and_gguf(tmp_path):
+    name, tokens = "model.embed_tokens", noise(4, 40)
+    dialects = {
+        "peft": (
+            {f"base_model.model.{name}.lora_embedding_A": tokens, f"base_model.model.{name}.lora_embedding_B": UP},
+            {"peft_type": "LORA", "r": 4, "lora_alpha": 8},
+        ),
+        "mlx": (
+            {f"{name}.lora_a": tokens.T.copy(), f"{name}.lora_b": UP.T.copy()},
+            {"lora_parameters": {"rank": 4, "scale": 2}},
+        ),
+    }
+    paths = []
+    for folder, (tensors, config) in dialects.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "adapter_config.json").write_text(json.dumps(config))
+        paths.append(write_safetensors(tmp_path / folder / "adapter_model.safetensors", tensors))
+    factors = {"token_embd.weight.lora_a": tokens.T.copy(), "token_embd.weight.lora_b": 2 * UP}
+    for path in (*paths, write_gguf(tmp_path / "a.gguf", factors)):
+        [update] = updates_of(examination_of(tensordoc.describe(path)).analysis)
+        np.testing.assert_allclose(update.matrix().read(0, 40), 2 * (UP @ tokens).T, atol=1e-5)
+        assert tensordoc.diff(paths[0], path, values=True).to_dict()["relative_error"] == 0
 
 
 def test_epochs_are_ranked_by_their_updates(save, run):

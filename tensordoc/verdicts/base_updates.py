@@ -10,7 +10,7 @@ from tensordoc.model import Tensor
 from tensordoc.verdicts.fit.adapted_layers import adapted_layers
 from tensordoc.verdicts.fit.assignment import match_all
 from tensordoc.verdicts.fit.base_components import BaseComponent, components_of
-from tensordoc.verdicts.fit.targets import Match, Target, _rows_of
+from tensordoc.verdicts.fit.targets import Match, Target, rows_of
 from tensordoc.verdicts.fit.weights import Weight
 from tensordoc.verdicts.matching.translations import SWAPPED_BY_DIFFUSERS, pieces_of
 from tensordoc.weights.layers import Layer, layer_of
@@ -109,7 +109,7 @@ def _rows_by_weight(match: Match, base: BaseComponent, target: Target) -> list[t
     for piece in pieces_of(base.key(match.layer, target.strategy)):
         holder = index.holders[piece]
         fused = pieces_of(holder)
-        counts = [_rows_of(each, index, inputs) or 0 for each in fused[: fused.index(piece) + 1]]
+        counts = [rows_of(each, index, inputs) or 0 for each in fused[: fused.index(piece) + 1]]
         if min(counts) <= 0:
             return []
         found.append((index.layers[holder][0], slice(sum(counts[:-1]), sum(counts))))

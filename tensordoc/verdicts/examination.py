@@ -148,8 +148,8 @@ def _measure(
     from tensordoc.weights import statistics
     from tensordoc.weights.measure import measure  # It needs numpy.
 
-    measured = measure(analysis.checkpoint, selected, analysis.packing, None, options.meter)
-    warnings, notes = statistics.findings(analysis.checkpoint, selected, measured, None)
+    measured = measure(analysis.checkpoint, selected, analysis.packing, options.meter)
+    warnings, notes = statistics.findings(analysis.checkpoint, selected, measured)
     return measured, warnings + zeroed_matrices(selected, measured.stats, analysis.kind), notes
 
 

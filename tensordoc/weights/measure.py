@@ -2,7 +2,6 @@
 
 import math
 
-from tensordoc.analysis.adapters.adapter import Adapter
 from tensordoc.analysis.sizes.packing import Packing
 from tensordoc.analysis.structure.groups import Structure
 from tensordoc.knowledge.packings.coding import Coding
@@ -11,7 +10,6 @@ from tensordoc.options import Meter
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.weights.codings import coding_of
 from tensordoc.weights.decoding import Numbers
-from tensordoc.weights.gathering import TensorReader
 from tensordoc.weights.layers import Layer, layer_of, mismatch_warnings, reader_of, run_of
 from tensordoc.weights.ranges import in_stored_order
 from tensordoc.weights.spans import Chunk, Size, by_spans
@@ -19,7 +17,6 @@ from tensordoc.weights.statistics import Measurements
 from tensordoc.weights.stats import Stats
 from tensordoc.weights.sums import suits_float32, sum_of, sum_of_products
 from tensordoc.weights.tokens import row_norms, tied_head_warnings, token_tables, untrained_token_notes
-from tensordoc.weights.updates import update_norms
 
 import numpy as np  # isort: skip  (after decoding, which explains a missing numpy)
 
@@ -27,9 +24,7 @@ _SAMPLE = 4096  # values of a tensor, for its histogram
 _BINS = 24
 
 
-def measure(
-    checkpoint: Checkpoint, structure: Structure, packing: Packing, adapter: Adapter | None, meter: Meter | None
-) -> Measurements:
+def measure(checkpoint: Checkpoint, structure: Structure, packing: Packing, meter: Meter | None) -> Measurements:
     tables = token_tables(structure)
 
     def in_quickest_order(tensor: Tensor) -> Tensor:
@@ -45,11 +40,8 @@ def measure(
     decoded = {t.id: coding for t in sizes if isinstance(coding := coding_of(checkpoint, packing, t), Coding)}
     applied = {part.id for coding in decoded.values() for part in coding.tensors()} - decoded.keys()
     tensors = [tensor for tensor in sizes if tensor.id not in applied]
-    reader, is_remote = TensorReader(checkpoint), checkpoint.files[0].source.remote
-    readable = {tensor.id for tensor in tensors}
-    modules = [each for each in (adapter.modules if adapter else ()) if each.has_factors(readable)]
-    again = sum(tensor.bytes for each in modules for tensor in each.module.parts.values())
-    advance = meter(sum(tensor.bytes for tensor in tensors) + again, is_remote) if meter else lambda _: None
+    is_remote = checkpoint.files[0].source.remote
+    advance = meter(sum(tensor.bytes for tensor in tensors), is_remote) if meter else lambda _: None
 
     def measure_span(tensor: Tensor, span: list[Chunk]) -> list[tuple[Stats, Numbers, Numbers]]:
         layer, results = reader_of(checkpoint, packing, in_quickest_order(tensor)), []
@@ -75,8 +67,7 @@ def measure(
             notes += untrained_token_notes(checkpoint, tensor, np.concatenate(lengths))
     of_scales = {tensor_id: stats.pop(tensor_id) for tensor_id in sorted(packing.scales & stats.keys())}
     warnings = [*mismatch_warnings(not_read.values()), *tied_head_warnings(checkpoint, structure, packing)]
-    norms = update_norms(reader, modules, advance)
-    return Measurements(stats, not_read, norms, of_scales=of_scales, warnings=warnings, notes=notes)
+    return Measurements(stats, not_read, of_scales=of_scales, warnings=warnings, notes=notes)
 
 
 def _size(tensor: Tensor, layer: Layer, packing: Packing) -> Size:

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tensordoc import wording
-from tensordoc.analysis.adapters.adapter import Adapter
 from tensordoc.analysis.structure.groups import Structure
 from tensordoc.model import Finding
 from tensordoc.reading.checkpoint import Checkpoint
@@ -19,7 +18,6 @@ _MARKER_COMPONENTS = ("training_state", "graph_constants")
 class Measurements(NamedTuple):
     stats: Mapping[int, Stats]  # by tensor id
     not_read: Mapping[int, str]  # the reason, by tensor id
-    update_norms: Mapping[str, float]  # by LoRA module
     of_scales: Mapping[int, Stats] = {}  # of those that no decoder applied. They are no weights, and never shown.
     warnings: Sequence[Finding] = ()
     notes: Sequence[Finding] = ()
@@ -33,7 +31,7 @@ class BlockMagnitude(NamedTuple):
 
 
 def findings(
-    checkpoint: Checkpoint, structure: Structure, measured: Measurements, adapter: Adapter | None
+    checkpoint: Checkpoint, structure: Structure, measured: Measurements
 ) -> tuple[list[Finding], list[Finding]]:
     """Returns the warnings, and then the notes."""
     tensors = checkpoint.tensors
@@ -66,17 +64,6 @@ def findings(
         Finding("not_read", f"Not read, so not checked ({reason}): {wording.some(names, _MOST_NAMES)}.")
         for reason, names in by_reason.items()
     ]
-    modules = [each.module for each in adapter.modules] if adapter else []
-    if lacking := [
-        module.name
-        for module in modules
-        if module.name not in measured.update_norms and any(t.id in measured.stats for t in module.parts.values())
-    ]:
-        message = (
-            f"No update norm for {wording.counted(len(lacking), 'module')}. It is worked out only for LoRA factors "
-            "of a known scale that are both selected and of moderate size."
-        )
-        notes.append(Finding("no_update_norm", message))
     return warnings, notes
 
 
@@ -117,15 +104,6 @@ def magnitudes(structure: Structure, measured: Measurements) -> list[BlockMagnit
         if whole.finite:
             values[group.id] = math.hypot(whole.mean, whole.std)
     return _against_largest(values, structure)
-
-
-def update_norms(structure: Structure, measured: Measurements) -> list[BlockMagnitude]:
-    """Returns the Frobenius norm of all of a block's LoRA updates together."""
-    norms: dict[str, list[float]] = defaultdict(list)
-    for module in structure.modules if measured.update_norms else ():
-        if module.name in measured.update_norms:
-            norms[module.group.id].append(measured.update_norms[module.name])
-    return _against_largest({group: math.hypot(*values) for group, values in norms.items()}, structure)
 
 
 def _against_largest(by_group: Mapping[str, float], structure: Structure) -> list[BlockMagnitude]:

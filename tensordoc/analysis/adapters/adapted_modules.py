@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Container
 from typing import Any, NamedTuple
 
 from tensordoc.analysis.adapters.peft_config import PeftConfig
@@ -15,9 +14,6 @@ from tensordoc.knowledge.wrappers import PEFT_PREFIX, PEFT_ROOT
 from tensordoc.model import TinyValues
 from tensordoc.reading.checkpoint import Checkpoint
 
-_FACTORS = ("down", "up", "mid", "mlx_down", "mlx_up", "singular_values")
-_LARGEST_FACTOR, _HIGHEST_RANK = 2**23, 2048  # A factor is read whole, so these bound the memory.
-
 
 class AdaptedModule(NamedTuple):
     module: Module
@@ -27,13 +23,6 @@ class AdaptedModule(NamedTuple):
     scale: float | None = None
     has_scale: bool = False  # False where a scale has no meaning, so that None is not "unknown"
     has_altered_base: bool = False  # Its initialisation changed the base, so its factors are not all of its update.
-
-    def has_factors(self, readable: Container[int]) -> bool:
-        """Tells whether the update is a known scale times a product of factors that are among these tensors."""
-        parts = self.module.parts
-        factors = [parts[part] for part in _FACTORS if part in parts]
-        fits = all(factor.id in readable and factor.elements <= _LARGEST_FACTOR for factor in factors)
-        return len(factors) > 1 and fits and self.scale is not None and 0 < (self.rank or 0) <= _HIGHEST_RANK
 
 
 class AdapterSettings:

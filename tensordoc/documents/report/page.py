@@ -159,14 +159,6 @@ class Page(_Placement):
         return magnitudes(self.model.selected, self.model.measured)
 
     @cached_property
-    def update_norms(self) -> list["BlockMagnitude"]:
-        if self.model.measured is None:
-            return []
-        from tensordoc.weights.statistics import update_norms
-
-        return update_norms(self.model.selected, self.model.measured)
-
-    @cached_property
     def updates(self) -> "UpdateRows | None":
         if self.model.strength is None:
             return None

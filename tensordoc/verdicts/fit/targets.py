@@ -90,7 +90,7 @@ def _assemble(layer: AdaptedLayer, base: BaseComponent, strategy: Strategy) -> T
     shape, inputs = weights[0].shape, layer.shapes[0].inputs
     is_regrouped = pieces_of(holders[0]) != pieces_of(key)
     if is_regrouped:
-        rows = [_rows_of(piece, index, inputs) for piece in pieces_of(key)]
+        rows = [rows_of(piece, index, inputs) for piece in pieces_of(key)]
         shape = shape.unfolded(inputs)._replace(outputs=None if None in rows else sum(filter(None, rows)))
         if shape.elements is not None and inputs is None:  # Nothing tells how large a piece of it is.
             shape = Shape(experts=shape.experts)
@@ -101,7 +101,7 @@ def _assemble(layer: AdaptedLayer, base: BaseComponent, strategy: Strategy) -> T
     return Target(weights, shape, strategy, is_regrouped)
 
 
-def _rows_of(piece: str, index: Index[Weight], inputs: int | None) -> int | None:
+def rows_of(piece: str, index: Index[Weight], inputs: int | None) -> int | None:
     """Returns how many rows of its weight a piece takes, such as the keys of a fused query, key and value."""
     holder = index.holders[piece]
     whole, pieces = index.layers[holder][0].shape.unfolded(inputs), pieces_of(holder)

@@ -93,7 +93,7 @@ def test_adalora_is_scaled_by_its_first_rank(tmp_path):
     (tmp_path / "adapter_config.json").write_text(json.dumps(config))
     report = tensordoc.describe(tensordoc.read(path), stats=True)
     assert (report.adapter.algorithm, report.adapter.ranks, report.adapter.scales) == ("AdaLoRA", [3], [2])
-    assert (report.notes, [block.value for block in report._page.update_norms]) == ([], [2 * 3 * 5 * 16])
+    assert (report.notes, report.to_dict()["adapter"]["update"]["norm"]) == ([], pytest.approx(2 * 3 * 5 * 16))
 
 
 VERA = {f"{LAYER}.q.vera_lambda_b": (16,), f"{LAYER}.q.vera_lambda_d": (32,), "base_model.vera_A": (32, 16)}

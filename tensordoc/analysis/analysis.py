@@ -205,10 +205,7 @@ class Analysis(_Evidence):
     @property
     def is_regular(self) -> bool:
         """A model is regular if its main stack is of a known architecture, with the usual layout."""
-        architecture = self.design.architecture
-        if architecture is None or architecture.cache.is_rough or architecture.is_irregular:
-            return False
-        return not self.is_draft
+        return self.settings.row.is_regular and not self.is_draft
 
 
 def analyse(stored: Checkpoint, tiny_values: TinyValues) -> Analysis:
@@ -226,7 +223,7 @@ def analyse(stored: Checkpoint, tiny_values: TinyValues) -> Analysis:
 
     # An adapter's shapes say nothing of its model.
     shapes = Shapes(checkpoint, Structure([]) if adapter else structure, packing.parameters)
-    design = design_of(checkpoint, shapes, declared, is_whole_model=kind == "model")
+    design = design_of(checkpoint, shapes, packing, declared, is_whole_model=kind == "model")
     cells = tally(structure, packing)
     totals, expert_notes = totals_of(cells, structure, packing, design.settings, checkpoint.partial, kind)
     types = shares(cells, "type")

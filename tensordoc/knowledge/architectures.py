@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+from tensordoc.knowledge import needs
 from tensordoc.knowledge.design_rules import CacheRule, Programs, WiringRule
+from tensordoc.knowledge.needs import Needs
 
 
 class Conversion(NamedTuple):
@@ -20,13 +22,20 @@ class Architecture(NamedTuple):
     runs: Programs = Programs()
     wiring: WiringRule = WiringRule()
     conversion: Conversion | None = None
+    needs: Needs = Needs()
     norm: str | None = None  # where the name of its config's epsilon misleads
     kin: str = ""  # the GGUF name of an architecture with the same blocks, whose adapters may fit it
     is_irregular: bool = False  # it reads or writes more than its own tokens, so its shapes follow other rules
     blocks_differ: bool = False  # any block may lack any layer, or have no tensors at all
     not_in_first_block: str = ""  # a pattern for the modules that only its later blocks have
     shares_keys_and_values: bool = False  # some blocks use another's, and have none of their own
+    loads_as_text_model: bool = False  # AutoModelForCausalLM takes the language model out of its multimodal files
     counts_positions_from_padding: bool = False  # as RoBERTa does, whose 514 rows hold 512 tokens
+
+    @property
+    def is_regular(self) -> bool:
+        """Only a row that llama.cpp has describes the usual layout."""
+        return bool(self.gguf) and not self.cache.is_rough and not self.is_irregular
 
 
 def _sliding(period: int) -> CacheRule:
@@ -74,37 +83,47 @@ _OLMO_HYBRID = WiringRule(
 
 ARCHITECTURES = (
     # These follow the plain formula.
-    Architecture("Llama", "llama", "llama", conversion=_PERMUTES, runs=_EVERYWHERE),
-    Architecture("Mistral", "llama", "mistral ministral", conversion=_PERMUTES),
-    Architecture("Mixtral", "llama", "mixtral", conversion=_PERMUTES),
+    Architecture("Llama", "llama", "llama", conversion=_PERMUTES, runs=_EVERYWHERE, needs=needs.LLAMA),
+    Architecture("Mistral", "llama", "mistral ministral", conversion=_PERMUTES, needs=needs.LIKE_LLAMA),
+    Architecture("Mixtral", "llama", "mixtral", conversion=_PERMUTES, needs=needs.LIKE_MIXTRAL),
     Architecture(
-        "Mistral 3", "mistral3", "mistral3 ministral3", conversion=_PERMUTES, kin="llama", runs=_IN_LLAMA_CPP
+        "Mistral 3",
+        "mistral3",
+        "mistral3 ministral3",
+        conversion=_PERMUTES,
+        kin="llama",
+        runs=_IN_LLAMA_CPP,
+        needs=needs.LIKE_LLAMA,
     ),
     Architecture("Llama Embed", "llama-embed", "llama_bidirec", runs=_AS_EMBEDDER),
     Architecture("Apertus", "apertus", "apertus", runs=_EVERYWHERE),
-    Architecture("Arcee", "arcee", "arcee", runs=_EVERYWHERE),
+    Architecture("Arcee", "arcee", "arcee", runs=_EVERYWHERE, needs=needs.UNGATED),
     Architecture("Arctic", "arctic", "arctic", conversion=_PERMUTES, runs=_EVERYWHERE),
-    Architecture("Baichuan", "baichuan", "baichuan", conversion=_PERMUTES, runs=_EVERYWHERE),
+    Architecture(
+        "Baichuan", "baichuan", "baichuan", conversion=_PERMUTES, runs=_EVERYWHERE, needs=needs.LIKE_LLAMA
+    ),
     Architecture("BitNet", "bitnet", "bitnet", runs=_EVERYWHERE),
-    Architecture("BLOOM", "bloom", "bloom", conversion=_REORDERS, runs=_EVERYWHERE),
+    Architecture("BLOOM", "bloom", "bloom", conversion=_REORDERS, runs=_EVERYWHERE, needs=needs.BOTH_NORMS),
     Architecture("Chameleon", "chameleon", "chameleon", conversion=_PERMUTES, runs=_EVERYWHERE),
-    Architecture("ChatGLM", "chatglm", "chatglm", runs=_EVERYWHERE),
+    Architecture("ChatGLM", "chatglm", "chatglm", runs=_EVERYWHERE, needs=needs.BOTH_NORMS),
     Architecture("CodeShell", "codeshell", "codeshell", runs=_EVERYWHERE),
     Architecture("CogVLM", "cogvlm", "cogvlm", runs=_EVERYWHERE),
-    Architecture("Command R", "command-r", "cohere", runs=_EVERYWHERE),
+    Architecture("Command R", "command-r", "cohere", runs=_EVERYWHERE, needs=needs.ONE_NORM),
     Architecture("DBRX", "dbrx", "dbrx", runs=_EVERYWHERE, wiring=_DBRX),
     Architecture("DeciLM", "deci", conversion=_PERMUTES, blocks_differ=True, runs=_EVERYWHERE),
-    Architecture("DeepSeek", "deepseek", "deepseek", conversion=_PERMUTES, runs=_EVERYWHERE),
+    Architecture(
+        "DeepSeek", "deepseek", "deepseek", conversion=_PERMUTES, runs=_EVERYWHERE, needs=needs.LIKE_LLAMA
+    ),
     Architecture("DeepSeek-OCR", "deepseek2-ocr", runs=_IN_LLAMA_CPP),
-    Architecture("dots.llm1", "dots1", "dots1", runs=_EVERYWHERE),
-    Architecture("ERNIE 4.5", "ernie4_5", "ernie4_5", runs=_EVERYWHERE),
+    Architecture("dots.llm1", "dots1", "dots1", runs=_EVERYWHERE, needs=needs.LIKE_QWEN3),
+    Architecture("ERNIE 4.5", "ernie4_5", "ernie4_5", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
     Architecture("ERNIE 4.5 MoE", "ernie4_5-moe", "ernie4_5_moe", runs=_EVERYWHERE),
-    Architecture("EXAONE", "exaone", "exaone", runs=_EVERYWHERE),
+    Architecture("EXAONE", "exaone", "exaone", runs=_EVERYWHERE, needs=needs.BOTH_NORMS),
     Architecture("Falcon", "falcon", "falcon RefinedWeb RefinedWebModel", conversion=_REORDERS, runs=_EVERYWHERE),
-    Architecture("Gemma", "gemma", "gemma", conversion=_ADDS_ONE, runs=_EVERYWHERE),
+    Architecture("Gemma", "gemma", "gemma", conversion=_ADDS_ONE, runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
     Architecture("GLM-4", "glm4", "glm4 glm glm4v", runs=_EVERYWHERE),
-    Architecture("GLM-4 MoE", "glm4moe", "glm4_moe glm4v_moe solar_open", runs=_EVERYWHERE),
-    Architecture("GPT-2", "gpt2", "gpt2", conversion=_TRANSPOSES, runs=_EVERYWHERE),
+    Architecture("GLM-4 MoE", "glm4moe", "glm4_moe glm4v_moe solar_open", runs=_EVERYWHERE, needs=needs.FIRST_NORM),
+    Architecture("GPT-2", "gpt2", "gpt2", conversion=_TRANSPOSES, runs=_EVERYWHERE, needs=needs.BOTH_NORMS),
     Architecture("GPT-J", "gptj", "gptj"),
     Architecture(
         "GPT-NeoX",
@@ -113,10 +132,16 @@ ARCHITECTURES = (
         conversion=_REORDERS,
         runs=_EVERYWHERE,
         wiring=WiringRule(is_parallel=True),
+        needs=needs.BOTH_NORMS,
     ),
-    Architecture("Granite", "granite", "granite", conversion=_PERMUTES, runs=_EVERYWHERE),
+    Architecture("Granite", "granite", "granite", conversion=_PERMUTES, runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
     Architecture(
-        "Granite MoE", "granitemoe", "granitemoe granitemoeshared", conversion=_PERMUTES, runs=_EVERYWHERE
+        "Granite MoE",
+        "granitemoe",
+        "granitemoe granitemoeshared",
+        conversion=_PERMUTES,
+        runs=_EVERYWHERE,
+        needs=needs.LIKE_MIXTRAL,
     ),
     Architecture("Granite Switch", "graniteswitch"),
     Architecture("Grok", "grok", "grok-1", runs=_EVERYWHERE, wiring=_GROK),
@@ -125,58 +150,60 @@ ARCHITECTURES = (
     Architecture("Hunyuan MoE", "hunyuan-moe", "hunyuan_v1_moe", runs=_EVERYWHERE),
     Architecture("Hunyuan-VL", "hunyuan_vl", "hunyuan_vl", runs=_IN_LLAMA_CPP),
     Architecture("Hunyuan 3", "hy_v3", "hy_v3"),
-    Architecture("InternLM2", "internlm2", "internlm2", conversion=_PERMUTES, runs=_EVERYWHERE),
-    Architecture("InternLM3", "llama", "internlm3", conversion=_PERMUTES),
-    Architecture("Jais", "jais", "jais", runs=_EVERYWHERE),
+    Architecture(
+        "InternLM2", "internlm2", "internlm2", conversion=_PERMUTES, runs=_EVERYWHERE, needs=needs.BOTH_NORMS
+    ),
+    Architecture("InternLM3", "llama", "internlm3", conversion=_PERMUTES, needs=needs.LIKE_LLAMA),
+    Architecture("Jais", "jais", "jais", runs=_EVERYWHERE, needs=needs.OWN_WIDTH),
     Architecture("Jais 2", "jais2", "jais2", runs=_IN_LLAMA_CPP),
     Architecture("K2 Horizon", "k2-horizon"),
     Architecture("Ling", "bailingmoe", "bailing_moe", runs=_EVERYWHERE),
     Architecture("Ling 2", "bailingmoe2", runs=_EVERYWHERE),
     Architecture("Maincoder", "maincoder", "maincoder", runs=_IN_LLAMA_CPP),
-    Architecture("MiniCPM", "minicpm", "minicpm", conversion=_PERMUTES, runs=_EVERYWHERE),
-    Architecture("MiniMax-M2", "minimax-m2", "minimax_m2", runs=_EVERYWHERE),
+    Architecture("MiniCPM", "minicpm", "minicpm", conversion=_PERMUTES, runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
+    Architecture("MiniMax-M2", "minimax-m2", "minimax_m2", runs=_EVERYWHERE, needs=needs.BOTH_NORMS),
     Architecture("MPT", "mpt", "mpt", runs=_EVERYWHERE),
     Architecture("Nanbeige", "nanbeige", "nanbeige"),
-    Architecture("Nemotron", "nemotron", "nemotron", conversion=_ADDS_ONE, runs=_EVERYWHERE),
-    Architecture("OLMo", "olmo", "olmo", conversion=_PERMUTES, runs=_EVERYWHERE),
-    Architecture("OLMoE", "olmoe", "olmoe", runs=_EVERYWHERE),
-    Architecture("OpenELM", "openelm", "openelm", runs=_EVERYWHERE),
+    Architecture("Nemotron", "nemotron", "nemotron", conversion=_ADDS_ONE, runs=_EVERYWHERE, needs=needs.UNGATED),
+    Architecture("OLMo", "olmo", "olmo", conversion=_PERMUTES, runs=_EVERYWHERE, needs=needs.WITHOUT_NORMS),
+    Architecture("OLMoE", "olmoe", "olmoe", runs=_EVERYWHERE, needs=needs.LIKE_QWEN3),
+    Architecture("OpenELM", "openelm", "openelm", runs=_EVERYWHERE, needs=needs.OWN_WIDTH),
     Architecture("Orion", "orion", "orion", runs=_EVERYWHERE),
     Architecture("PaddleOCR-VL", "paddleocr", "paddleocr_vl", runs=_IN_LLAMA_CPP),
     Architecture("Pangu Embedded", "pangu-embedded", "PanguEmbedded", runs=_EVERYWHERE),
-    Architecture("Phi", "phi2", "phi phi-msft", runs=_EVERYWHERE),
-    Architecture("Phi-3", "phi3", "phi3", runs=_EVERYWHERE),
-    Architecture("Phi MoE", "phimoe", "phimoe", runs=_EVERYWHERE),
+    Architecture("Phi", "phi2", "phi phi-msft", runs=_EVERYWHERE, needs=needs.FIRST_NORM),
+    Architecture("Phi-3", "phi3", "phi3", runs=_EVERYWHERE, needs=needs.UNGATED),
+    Architecture("Phi MoE", "phimoe", "phimoe", runs=_EVERYWHERE, needs=needs.LIKE_MIXTRAL),
     Architecture("PLaMo", "plamo", "plamo", runs=_EVERYWHERE),
     Architecture("Pocket TTS", "pockettts", is_irregular=True),
-    Architecture("Qwen", "qwen", "qwen", runs=_EVERYWHERE),
-    Architecture("Qwen2", "qwen2", "qwen2", runs=_EVERYWHERE),
-    Architecture("Qwen2 MoE", "qwen2moe", "qwen2_moe", runs=_EVERYWHERE),
-    Architecture("Qwen2-VL", "qwen2vl", "qwen2_vl", runs=_EVERYWHERE),
-    Architecture("Qwen2.5-VL", "qwen2vl", "qwen2_5_vl"),
+    Architecture("Qwen", "qwen", "qwen", runs=_EVERYWHERE, needs=needs.OWN_WIDTH),
+    Architecture("Qwen2", "qwen2", "qwen2", runs=_EVERYWHERE, needs=needs.LIKE_QWEN2),
+    Architecture("Qwen2 MoE", "qwen2moe", "qwen2_moe", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
+    Architecture("Qwen2-VL", "qwen2vl", "qwen2_vl", runs=_EVERYWHERE, needs=needs.LIKE_QWEN2),
+    Architecture("Qwen2.5-VL", "qwen2vl", "qwen2_5_vl", needs=needs.LIKE_QWEN2),
     Architecture("Qwen2.5-Omni", "qwen2vl", "qwen2_5_omni"),
-    Architecture("Qwen3", "qwen3", "qwen3", runs=_EVERYWHERE),
-    Architecture("Qwen3 MoE", "qwen3moe", "qwen3_moe", runs=_EVERYWHERE),
+    Architecture("Qwen3", "qwen3", "qwen3", runs=_EVERYWHERE, needs=needs.LIKE_QWEN3),
+    Architecture("Qwen3 MoE", "qwen3moe", "qwen3_moe", runs=_EVERYWHERE, needs=needs.LIKE_QWEN3),
     Architecture("Qwen3-TTS", "qwen3tts", is_irregular=True),
-    Architecture("Qwen3-VL", "qwen3vl", "qwen3_vl", runs=_IN_LLAMA_CPP),
-    Architecture("Qwen3-VL MoE", "qwen3vlmoe", "qwen3_vl_moe", runs=_IN_LLAMA_CPP),
+    Architecture("Qwen3-VL", "qwen3vl", "qwen3_vl", runs=_IN_LLAMA_CPP, needs=needs.LIKE_QWEN3),
+    Architecture("Qwen3-VL MoE", "qwen3vlmoe", "qwen3_vl_moe", runs=_IN_LLAMA_CPP, needs=needs.LIKE_QWEN3),
     Architecture("Qwen3-Omni", "qwen3vlmoe", "qwen3_omni_moe"),
-    Architecture("Refact", "refact", "gpt_refact", runs=_EVERYWHERE),
-    Architecture("Seed-OSS", "seed_oss", "seed_oss", runs=_EVERYWHERE),
-    Architecture("SmolLM3", "smollm3", "smollm3", conversion=_PERMUTES, runs=_EVERYWHERE),
-    Architecture("StableLM", "stablelm", "stablelm stablelm_epoch", runs=_EVERYWHERE),
-    Architecture("StarCoder", "starcoder", "gpt_bigcode", runs=_EVERYWHERE),
-    Architecture("StarCoder2", "starcoder2", "starcoder2", runs=_EVERYWHERE),
+    Architecture("Refact", "refact", "gpt_refact", runs=_EVERYWHERE, needs=needs.OWN_WIDTH),
+    Architecture("Seed-OSS", "seed_oss", "seed_oss", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
+    Architecture("SmolLM3", "smollm3", "smollm3", conversion=_PERMUTES, runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
+    Architecture("StableLM", "stablelm", "stablelm stablelm_epoch", runs=_EVERYWHERE, needs=needs.ONE_NORM),
+    Architecture("StarCoder", "starcoder", "gpt_bigcode", runs=_EVERYWHERE, needs=needs.BOTH_NORMS),
+    Architecture("StarCoder2", "starcoder2", "starcoder2", runs=_EVERYWHERE, needs=needs.UNGATED),
     Architecture("T5", "t5", "t5 mt5 umt5", norm="RMSNorm"),
     Architecture("T5 encoder", "t5encoder"),
     Architecture("Talkie", "talkie"),
-    Architecture("XVERSE", "xverse", "xverse", conversion=_PERMUTES, runs=_EVERYWHERE),
+    Architecture("XVERSE", "xverse", "xverse", conversion=_PERMUTES, runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
     Architecture("EAGLE-3", "eagle3", is_irregular=True),
     # These have latent attention, which the file describes.
-    Architecture("DeepSeek-V2 or V3", "deepseek2", runs=_EVERYWHERE),
-    Architecture("DeepSeek-V2", "deepseek2", "deepseek_v2"),
-    Architecture("DeepSeek-V3", "deepseek2", "deepseek_v3"),
-    Architecture("Kimi K2", "deepseek2", "kimi_k2"),
+    Architecture("DeepSeek-V2 or V3", "deepseek2", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
+    Architecture("DeepSeek-V2", "deepseek2", "deepseek_v2", needs=needs.LIKE_LLAMA),
+    Architecture("DeepSeek-V3", "deepseek2", "deepseek_v3", needs=needs.LIKE_LLAMA),
+    Architecture("Kimi K2", "deepseek2", "kimi_k2", needs=needs.LIKE_LLAMA),
     Architecture("GLM-4 MoE Lite", "deepseek2", "glm4_moe_lite"),
     Architecture("Youtu", "deepseek2", "youtu"),
     Architecture("DeepSeek-V3.2", "deepseek32", "deepseek_v32"),
@@ -193,8 +220,11 @@ ARCHITECTURES = (
         CacheRule(slides=True, period=2, window=4096),
         conversion=_ADDS_ONE,
         runs=_EVERYWHERE,
+        needs=needs.LIKE_GEMMA2,
     ),
-    Architecture("Gemma 3", "gemma3", "gemma3", _sliding(6), conversion=_ADDS_ONE, runs=_EVERYWHERE),
+    Architecture(
+        "Gemma 3", "gemma3", "gemma3", _sliding(6), conversion=_ADDS_ONE, runs=_EVERYWHERE, needs=needs.LIKE_GEMMA3
+    ),
     Architecture(
         "Gemma 3n",
         "gemma3n",
@@ -202,20 +232,29 @@ ARCHITECTURES = (
         CacheRule(slides=True, period=5, cached_layers=20),
         shares_keys_and_values=True,
         runs=_IN_LLAMA_CPP,
+        needs=needs.FIRST_NORM,
     ),
     Architecture(
-        "Gemma 4", "gemma4", "gemma4 gemma4_unified", _sliding(6), shares_keys_and_values=True, runs=_IN_LLAMA_CPP
+        "Gemma 4",
+        "gemma4",
+        "gemma4 gemma4_unified",
+        _sliding(6),
+        shares_keys_and_values=True,
+        runs=_IN_LLAMA_CPP,
+        needs=needs.FIRST_NORM,
     ),
-    Architecture("gpt-oss", "gpt-oss", "gpt_oss", _sliding(2), runs=_IN_LLAMA_CPP),
+    Architecture("gpt-oss", "gpt-oss", "gpt_oss", _sliding(2), runs=_IN_LLAMA_CPP, needs=needs.FIRST_NORM),
     Architecture(
         "Llama 4",
         "llama4",
         "llama4",
         CacheRule(slides=True, period=4, window=8192, fixed_window=8192, chunked=True),
         runs=_IN_LLAMA_CPP,
+        needs=needs.BOTH_NORMS,
+        loads_as_text_model=True,
     ),
     Architecture("AFMoE", "afmoe", "afmoe", _sliding(4), runs=_EVERYWHERE),
-    Architecture("Cohere 2", "cohere2", "cohere2", _sliding(4), runs=_EVERYWHERE),
+    Architecture("Cohere 2", "cohere2", "cohere2", _sliding(4), runs=_EVERYWHERE, needs=needs.ONE_NORM),
     Architecture("Cohere 2 MoE", "cohere2moe", "cohere2_moe", _FULL_FIRST),
     Architecture(
         "EXAONE 4",
@@ -223,14 +262,15 @@ ARCHITECTURES = (
         "exaone4",
         CacheRule(slides=True, period=4, window=4096, slides_at_depth=64),
         runs=_EVERYWHERE,
+        needs=needs.LIKE_OLMO2,
     ),
     Architecture("EXAONE MoE", "exaone-moe", "exaone_moe", _sliding(4), runs=_IN_LLAMA_CPP),
     Architecture("Laguna", "laguna", "laguna", _FULL_FIRST),
     Architecture("Limite", "limite", "limite", _sliding(4)),
     Architecture("Mellum", "mellum", "mellum", _sliding(4)),
     Architecture("Muse Glimmer", "muse-glimmer", "muse_glimmer", _sliding(4)),
-    Architecture("OLMo 2", "olmo2", "olmo2", _sliding(4), runs=_EVERYWHERE),
-    Architecture("OLMo 3", "olmo2", "olmo3", _sliding(4)),
+    Architecture("OLMo 2", "olmo2", "olmo2", _sliding(4), runs=_EVERYWHERE, needs=needs.LIKE_OLMO2),
+    Architecture("OLMo 3", "olmo2", "olmo3", _sliding(4), needs=needs.LIKE_OLMO2),
     Architecture("PLaMo 3", "plamo3", "plamo3", _sliding(8), runs=_IN_LLAMA_CPP),
     Architecture("Ricursive", "ricursive", "ricursive", _sliding(5)),
     Architecture(
@@ -241,26 +281,32 @@ ARCHITECTURES = (
     Architecture("Granite SWA", "granite_swa", "granite_swa granitemoe_swa", _BY_FILE),
     Architecture("Kolibri", "kolibri1", "kolibri1", _BY_FILE),
     Architecture("Maple", "maple", "maple", _BY_FILE),
-    Architecture("MiMo-V2", "mimo2", "mimo_v2 mimo_v2_flash", _BY_FILE, runs=_IN_LLAMA_CPP),
+    Architecture(
+        "MiMo-V2", "mimo2", "mimo_v2 mimo_v2_flash", _BY_FILE._replace(sliding_heads_factor=2), runs=_IN_LLAMA_CPP
+    ),
     Architecture("Spark 2.5", "spark2_5", "spark2_5", _BY_FILE),
     Architecture("Step 3.5", "step35", "step3p5", _BY_FILE, runs=_IN_LLAMA_CPP),
     # These have recurrent layers.
-    Architecture("Mamba", "mamba", "mamba", _RECURRENT, norm="RMSNorm", runs=_EVERYWHERE),
+    Architecture("Mamba", "mamba", "mamba", _RECURRENT, norm="RMSNorm", runs=_EVERYWHERE, needs=needs.FIRST_NORM),
     Architecture("Falcon Mamba", "mamba", "falcon_mamba", _RECURRENT, norm="RMSNorm"),
-    Architecture("Mamba-2", "mamba2", "mamba2", _RECURRENT, norm="RMSNorm", runs=_EVERYWHERE),
+    Architecture(
+        "Mamba-2", "mamba2", "mamba2", _RECURRENT, norm="RMSNorm", runs=_EVERYWHERE, needs=needs.FIRST_NORM
+    ),
     Architecture("RWKV-6", "rwkv6", "rwkv6", _RECURRENT, runs=_EVERYWHERE),
     Architecture("RWKV-6 Qwen2", "rwkv6qwen2", "rwkv6qwen2", _RECURRENT, runs=_EVERYWHERE),
     Architecture("RWKV-7", "rwkv7", "rwkv7", _RECURRENT, not_in_first_block=_VALUE_RESIDUAL, runs=_EVERYWHERE),
     Architecture("ARWKV-7", "arwkv7", cache=_RECURRENT, not_in_first_block=_VALUE_RESIDUAL, runs=_EVERYWHERE),
     Architecture("Falcon-H1", "falcon-h1", "falcon_h1", CacheRule(recurrent="beside_attention"), runs=_EVERYWHERE),
-    Architecture("Granite hybrid", "granitehybrid", "granitemoehybrid", _HYBRID, runs=_EVERYWHERE),
+    Architecture(
+        "Granite hybrid", "granitehybrid", "granitemoehybrid", _HYBRID, runs=_EVERYWHERE, needs=needs.BOTH_NORMS
+    ),
     Architecture("Bamba", "granitehybrid", "bamba", _HYBRID),
     Architecture("Jamba", "jamba", "jamba", _HYBRID, runs=_EVERYWHERE),
     Architecture("Kimi Linear", "kimi-linear", "kimi_linear", _HYBRID, runs=_IN_LLAMA_CPP),
     Architecture("Kimi K3", "kimi-k3", "kimi_k3", _HYBRID),
     Architecture("Ling 3", "bailingmoe3", "bailing_hybrid", _HYBRID),
-    Architecture("LFM2", "lfm2", "lfm2", _HYBRID._replace(slides=True), runs=_EVERYWHERE),
-    Architecture("LFM2 MoE", "lfm2moe", "lfm2_moe", _HYBRID, runs=_EVERYWHERE),
+    Architecture("LFM2", "lfm2", "lfm2", _HYBRID._replace(slides=True), runs=_EVERYWHERE, needs=needs.LFM2),
+    Architecture("LFM2 MoE", "lfm2moe", "lfm2_moe", _HYBRID, runs=_EVERYWHERE, needs=needs.LFM2),
     Architecture("PLaMo 2", "plamo2", "plamo2", _HYBRID, runs=_EVERYWHERE),
     Architecture(
         "Nemotron-H",
@@ -272,9 +318,25 @@ ARCHITECTURES = (
     ),
     Architecture("Nemotron-H MoE", "nemotron_h_moe", cache=CacheRule(recurrent="without_layers"), runs=_EVERYWHERE),
     Architecture("MiniMax-01", "minimax-01", "minimax", _INTERVAL._replace(interval=8, has_square_state=True)),
-    Architecture("Qwen3-Next", "qwen3next", "qwen3_next", _INTERVAL, runs=_EVERYWHERE),
-    Architecture("Qwen3.5", "qwen35", "qwen3_5", _INTERVAL, runs=_IN_LLAMA_CPP),
-    Architecture("Qwen3.5 MoE", "qwen35moe", "qwen3_5_moe", _INTERVAL, runs=_IN_LLAMA_CPP),
+    Architecture("Qwen3-Next", "qwen3next", "qwen3_next", _INTERVAL, runs=_EVERYWHERE, needs=needs.FIRST_NORM),
+    Architecture(
+        "Qwen3.5",
+        "qwen35",
+        "qwen3_5",
+        _INTERVAL,
+        runs=_IN_LLAMA_CPP,
+        needs=needs.FIRST_NORM,
+        loads_as_text_model=True,
+    ),
+    Architecture(
+        "Qwen3.5 MoE",
+        "qwen35moe",
+        "qwen3_5_moe",
+        _INTERVAL,
+        runs=_IN_LLAMA_CPP,
+        needs=needs.FIRST_NORM,
+        loads_as_text_model=True,
+    ),
     Architecture("Qwen4 experimental", "qwen4exp", "qwen4_exp", _INTERVAL),
     # Encoders, diffusion language models and vocoders have no cache.
     Architecture("BERT", "bert", "bert", _NO_CACHE, runs=_AS_EMBEDDER),
@@ -300,6 +362,7 @@ ARCHITECTURES = (
         cache=_NO_CACHE._replace(period=6),
         conversion=_ADDS_ONE,
         runs=_AS_EMBEDDER,
+        needs=needs.LIKE_GEMMA3,
     ),
     Architecture("EmbeddingGemma 2", "gemma-embedding2", "embedding_gemma2", _NO_CACHE._replace(period=6)),
     Architecture("Clef", "clef", cache=_NO_CACHE, is_irregular=True),
@@ -324,7 +387,7 @@ ARCHITECTURES = (
     Architecture("Kimi K3.1", "kimi-k31", cache=_OWN_DESIGN._replace(recurrent="without_heads")),
     Architecture("MiniMax-M3", "minimax-m3", "minimax_m3_vl", _OWN_DESIGN),
     Architecture("Mistral Large 4", "mistral-large4", "mistral_large4", _OWN_DESIGN),
-    Architecture("Moshi", "moshi", "moshi", CacheRule(is_rough=True)),
+    Architecture("Moshi", "moshi", "moshi", CacheRule(is_rough=True), needs=needs.OWN_WIDTH),
     # llama.cpp has none of the rest. Their rows say only what their files do not.
     Architecture("Audio Flamingo 3", "", "audioflamingo3_encoder", wiring=_PRE_NORM),
     Architecture("BigBird-Pegasus", "", "bigbird_pegasus", wiring=_PRE_NORM),

@@ -16,6 +16,7 @@ class CacheRule(NamedTuple):
     window: int | None = None  # where the file gives none
     fixed_window: int | None = None  # llama.cpp's, whatever size the file gives
     slides_at_depth: int | None = None  # only a model of this many layers has a window
+    sliding_heads_factor: int = 1  # times the key-value heads that its config gives, in a sliding layer
     chunked: bool = False
     recurrent: Recurrence = "nowhere"
     interval: int = 4  # between the full layers of a "between_full" hybrid, unless the file gives it

@@ -68,6 +68,7 @@ SETTINGS = {
     "attention.key_length_swa": Setting(COUNT, "swa_head_dim"),
     "attention.value_length_swa": Setting(COUNT, "swa_v_head_dim"),
     "attention.key_length_mla": Setting(COUNT),
+    "attention.value_length_mla": Setting(COUNT),
     "attention.kv_lora_rank": Setting(COUNT, "kv_lora_rank"),
     "attention.sliding_window": Setting(
         LIMITS, "sliding_window sliding_window_size attention_chunk_size", "attention_window_size local_attention"

@@ -161,7 +161,8 @@ def _with_heads(block: Block, settings: Settings) -> Block:
     heads = of_layer(kv_heads(settings), block.number)
     key, value = head_size(settings), settings.number("attention.value_length")
     if block.window:
-        heads = settings.number("attention.head_count_kv_swa") or heads
+        factor = settings.row.cache.sliding_heads_factor if settings.from_config else 1
+        heads = settings.number("attention.head_count_kv_swa") or heads * factor
         key = settings.number("attention.key_length_swa") or key
         value = settings.number("attention.value_length_swa") or value
     else:

@@ -6,12 +6,14 @@ from typing import Literal, NamedTuple
 from tensordoc import wording
 from tensordoc.analysis.blocks.block import Block
 from tensordoc.analysis.blocks.declared import blocks_of, layer_count
+from tensordoc.analysis.identity.contradictions import Contradiction, contradictions_in, corrected
 from tensordoc.analysis.identity.hyperparameters import Hyperparameters, hyperparameters_of
 from tensordoc.analysis.identity.shapes import Shapes
 from tensordoc.analysis.identity.stack import Stack
 from tensordoc.analysis.metadata.config_sections import TowerSection
 from tensordoc.analysis.metadata.model_classes import class_traits, declared_model_classes
 from tensordoc.analysis.metadata.settings import Settings
+from tensordoc.analysis.sizes.packing import Packing
 from tensordoc.analysis.structure.groups import Structure
 from tensordoc.knowledge.architectures import Architecture
 from tensordoc.model import Finding, Tensor
@@ -51,20 +53,26 @@ class Design(NamedTuple):
     main: Tower  # the language model if there is one, and the decoder of an encoder-decoder
     towers: list[Tower]  # the others
     settings: Settings  # of the main tower, with what its shapes add
+    stated: Settings  # of the main tower, as the file gives them
+    contradictions: list[Contradiction]  # where the two disagree
     notes: list[Finding]
 
     def tower_of(self, stack: Stack) -> Tower | None:
         return next((tower for tower in (self.main, *self.towers) if tower.stack == stack.id), None)
 
 
-def design_of(checkpoint: Checkpoint, shapes: Shapes, declared: Settings, is_whole_model: bool) -> Design:
+def design_of(
+    checkpoint: Checkpoint, shapes: Shapes, packing: Packing, declared: Settings, is_whole_model: bool
+) -> Design:
     if not is_whole_model:
         shapes = Shapes(checkpoint, Structure([]), {})
     others = declared.towers()
     architecture = architecture_of(declared)
     is_decoder = is_whole_model and _is_decoder(checkpoint, declared, architecture)
-    stack = _main_stack(declared, shapes, has_other_towers=bool(others))
-    settings = _completed(declared, stack)
+    contradictions = contradictions_in(checkpoint, shapes, packing, declared)
+    settings = corrected(declared, contradictions)
+    stack = _main_stack(settings, shapes, has_other_towers=bool(others))
+    settings = _completed(settings, stack)
     tokens = checkpoint.values.get("tokenizer.ggml.tokens")
     if stack is shapes.main and not isinstance(tokens, Array):
         settings = settings.completed({"vocab_size": shapes.vocabulary})
@@ -90,6 +98,8 @@ def design_of(checkpoint: Checkpoint, shapes: Shapes, declared: Settings, is_who
         main=main._replace(hyperparameters=figures),
         towers=towers,
         settings=settings,
+        stated=declared,
+        contradictions=contradictions,
         notes=list(dict.fromkeys(findings)),
     )
 

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from copy import copy
 from typing import Any, NamedTuple
 
 from tensordoc import wording
@@ -36,10 +37,7 @@ class _Written(NamedTuple):
 class Settings:
     """These describe one tower: the main one, unless a section is given. Keys are those of `spellings.SETTINGS`."""
 
-    def __init__(
-        self, checkpoint: Checkpoint, section: TowerSection | None = None, measured: Mapping[str, Any] | None = None
-    ) -> None:
-        """`measured` is what the tensors' shapes give, which counts where the file declares nothing."""
+    def __init__(self, checkpoint: Checkpoint, section: TowerSection | None = None) -> None:
         self._checkpoint = checkpoint
         self.from_config = checkpoint.traits.uses_configs
         self.section, *self._others = [section] if section else sections_of(checkpoint)
@@ -55,6 +53,7 @@ class Settings:
 
         self.row = architecture_row(self.model_type, self.from_config)
         self._values: dict[str, Any] = {}
+        self._spellings: dict[str, str] = {}
         self.unusable: dict[str, Finding] = {}
         if checkpoint.config or not self.from_config:
             for key in SETTINGS:
@@ -63,8 +62,7 @@ class Settings:
             self._values["context_length"] = self._longest_input(self.get("context_length"))
         if self._is_main:
             self._add_sentence_config(checkpoint.sentence_config)
-        self.from_shapes: dict[str, Any] = self._undeclared(measured or {})
-        self._values |= {key: SETTINGS[key].type.read(value) for key, value in self.from_shapes.items()}
+        self.from_shapes: dict[str, Any] = {}
 
     def _longest_input(self, positions: int) -> int:
         if self.from_config and self.row.counts_positions_from_padding:
@@ -93,10 +91,28 @@ class Settings:
 
     def completed(self, measured: Mapping[str, Any]) -> "Settings":
         """Returns these settings, with values from the tensors' shapes where the file declares none."""
-        added = self._undeclared(measured)
-        if not added:
+        return self.corrected(self._undeclared(measured))
+
+    def corrected(self, shown: Mapping[str, Any]) -> "Settings":
+        """Returns these settings with the values that the shapes show. None rules out what the file declares."""
+        if not shown:
             return self
-        return Settings(self._checkpoint, None if self._is_main else self.section, self.from_shapes | added)
+        known = {key: value for key, value in shown.items() if value}
+        new = copy(self)
+        new.from_shapes = self.from_shapes | known
+        new._values = {key: value for key, value in self._values.items() if key not in shown}
+        new._values |= {key: SETTINGS[key].type.read(value) for key, value in known.items()}
+        message = "The shapes contradict {} or a setting that goes with it, so it was not used."
+        new.unusable = self.unusable | {
+            key: Finding("setting_not_used", message.format(self.spelling(key)))
+            for key in shown
+            if key not in known and key in self._values
+        }
+        return new
+
+    def spelling(self, key: str) -> str:
+        """Returns the name under which the file gives a setting."""
+        return wording.shorten(self._spellings.get(key, key).removeprefix("config.json's "), 100)
 
     def _undeclared(self, measured: Mapping[str, Any]) -> dict[str, Any]:
         added = {key: value for key, value in measured.items() if value and key not in self._values}
@@ -150,7 +166,7 @@ class Settings:
             if key in _BY_LAYER and value and 1 < len(value) < layers:
                 value, expected = None, f"a value for each of {wording.counted(layers, 'layer')}"
             if value is not None:
-                self._values[key] = value
+                self._values[key], self._spellings[key] = value, written.name
                 return
             if written.is_certain and key not in self.unusable:
                 shown = wording.shorten(json.dumps(written.value, default=lambda _: "..."), 40)

@@ -1,4 +1,4 @@
-"""Shapes that disagree with the declared width or vocabulary."""
+"""Shapes that disagree with the declared figures."""
 
 from collections.abc import Iterator
 
@@ -23,11 +23,17 @@ _STATE_NORMS = ("attn_norm", "ffn_norm", "input_layernorm", "post_attention_laye
 _FINAL_NORMS = ("output_norm.weight", "model.norm.weight")
 _HEADS = ("output.weight", "lm_head.weight")
 _PADDINGS = tuple(2**power for power in range(3, 11))  # An embedding may be padded to a multiple of one of these.
+_CODES = {
+    "extra blocks": "extra_blocks",
+    "heads": "heads_mismatch",
+    "network": "feed_forward_mismatch",
+    "experts": "experts_mismatch",
+}
 _MOST_BLOCKS = 100_000  # A damaged count must not be counted out.
 
 
 def wrong_width(analysis: Analysis) -> Iterator[Finding]:
-    width, stack = analysis.settings.declared("embedding_length"), analysis.shapes.main
+    width, stack = analysis.design.stated.declared("embedding_length"), analysis.shapes.main
     if not width or stack is None:
         return
     if analysis.is_regular and (analysis.shapes.embeddings or stack.width == width):
@@ -51,6 +57,12 @@ def _not_of_width(analysis: Analysis, stack: Stack, width: int) -> Iterator[Tens
     final_norms = [series for series in analysis.shapes.loose if series.tensors[0].path in _FINAL_NORMS]
     yield from (series.tensors[0] for series in final_norms if series.tensors[0].elements != width)
     for series in stack.series:
+        packed = analysis.packing.shapes.get(series.tensors[0].id)
+        if packed and series.name.layer in ("feed_forward.up", "feed_forward.down") and packed.outputs:
+            is_padded = any(note.code == "parameters_estimated" for note in analysis.packing.notes)
+            if packed.inputs and width not in (packed.outputs, packed.inputs) and not is_padded:
+                yield from series.tensors
+            continue
         axis = _width_axis(analysis, series)
         if axis is None:
             continue
@@ -80,7 +92,7 @@ def _width_axis(analysis: Analysis, series: Series) -> int | None:
 def wrong_vocabulary(analysis: Analysis) -> Iterator[Finding]:
     tokens = analysis.checkpoint.values.get("tokenizer.ggml.tokens")
     # llama.cpp counts the token list, and ignores vocab_size where there is one.
-    vocabulary = tokens.length if isinstance(tokens, Array) else analysis.settings.declared("vocab_size")
+    vocabulary = tokens.length if isinstance(tokens, Array) else analysis.design.stated.declared("vocab_size")
     embeddings = analysis.shapes.embeddings
     if not vocabulary or not embeddings or analysis.shapes.main is None:
         return
@@ -103,7 +115,9 @@ def _is_surely_short(analysis: Analysis, vocabulary: int) -> bool:
     embedding, *others = analysis.shapes.embeddings
     rows, columns = analysis.checkpoint.torch_shape(embedding)
     is_main = (
-        not others and analysis.settings.from_config and columns == analysis.settings.declared("embedding_length")
+        not others
+        and analysis.settings.from_config
+        and columns == analysis.design.stated.declared("embedding_length")
     )
     return is_main and rows < vocabulary and not analysis.shapes.has_dimension(vocabulary)
 
@@ -116,26 +130,48 @@ def _heads(analysis: Analysis) -> list[Tensor]:
     return [head for head in tensors if head.path in _HEADS and len(head.shape) == 2 and not is_packed(head)]
 
 
-def _mismatch(analysis: Analysis, code: str, declared: str, wrong: list[Tensor]) -> Finding:
+def contradicted_figures(analysis: Analysis) -> Iterator[Finding]:
+    stated = analysis.design.stated
+    for each in analysis.design.contradictions:
+        if each.subject not in _CODES:  # Other checks look at more tensors for these.
+            continue
+        effect = _advice(analysis)
+        if each.subject == "extra blocks":
+            effect = (
+                "transformers leaves out the rest, so the model gives wrong results. Correct the count"
+                if stated.from_config
+                else "llama.cpp refuses the file with a wrong number of tensors. Correct the count"
+            )
+        figures = [f"{stated.spelling(key)} = {value:,}" for key, value in each.declared.items()]
+        yield Finding(
+            _CODES[each.subject],
+            f"{wording.shorten(each.tensor, 200)} {each.evidence}, where {stated.source} declares "
+            f"{wording.some(figures)}{f', which needs {each.needed:,}' if each.needed else ''}. {effect}.",
+        )
+
+
+def _advice(analysis: Analysis) -> str:
     if analysis.settings.from_config:
-        advice = "Loading fails with a size mismatch. Use the config that these weights were saved with"
-    else:
-        advice = "llama.cpp refuses the file with a wrong shape. Convert it again, with the model's own config"
+        return "Loading fails with a size mismatch. Use the config that these weights were saved with"
+    return "llama.cpp refuses the file with a wrong shape. Convert it again, with the model's own config"
+
+
+def _mismatch(analysis: Analysis, code: str, declared: str, wrong: list[Tensor]) -> Finding:
     others = f", and {wording.counted(len(wrong) - 1, 'more tensor')} cannot fit it either" if wrong[1:] else ""
     return Finding(
         code,
         f"{wording.shorten(wrong[0].name, 200)} is {wording.shape(wrong[0].shape)} where "
-        f"{analysis.settings.source} declares {declared}{others}. {advice}.",
+        f"{analysis.settings.source} declares {declared}{others}. {_advice(analysis)}.",
     )
 
 
 def missing_blocks(analysis: Analysis) -> Iterator[Finding]:
-    declared, stack = analysis.settings.declared("block_count"), analysis.shapes.main
+    declared, stack = analysis.design.stated.declared("block_count"), analysis.shapes.main
     if not declared or stack is None or analysis.checkpoint.partial or analysis.is_draft:
         return
     numbers = {group.number or 0 for group in stack.groups}
     missing = set(range(min(declared, _MOST_BLOCKS))) - numbers
-    layers = layer_count(analysis.settings) or declared
+    layers = layer_count(analysis.design.stated) or declared
     holds_only_drafts = min(numbers) >= layers
     if not missing or holds_only_drafts or _may_be_counted_otherwise(analysis, stack, declared):
         return
@@ -162,7 +198,7 @@ def _may_be_counted_otherwise(analysis: Analysis, stack: Stack, declared: int) -
         return True
     if analysis.is_regular and not analysis.settings.from_config:
         return False
-    width = analysis.settings.declared("embedding_length")
+    width = analysis.design.stated.declared("embedding_length")
     if analysis.is_regular:  # Beside a config, the file may hold one tower alone.
         return not analysis.shapes.embeddings and stack.width != width
     # The count may be of another stack, of several together, or of the passes through shared blocks.

@@ -25,7 +25,8 @@ def _of_config(model: Checkpoint) -> Iterator[str]:
     yield from (_LOAD_FAULTS[fault.code] for fault in load_warnings(analysis) if fault.code in _LOAD_FAULTS)
     if model.partial:
         return
-    towers = [tower.settings for tower in (analysis.design.main, *analysis.design.towers)]
+    towers = [tower.settings for tower in analysis.design.towers]
+    towers.insert(0, analysis.design.stated)
     widths = [width for tower in towers if (width := tower.declared("embedding_length"))]
     if widths and not any(length in widths for tensor in model.tensors for length in model.torch_shape(tensor)):
         yield f"It declares a width of {widths[0]:,}, which no tensor has."

@@ -1,4 +1,4 @@
-"""Single tensors that should be there: one that every like block has, and an untied head."""
+"""Single tensors that should be there: those that the model needs or every like block has, and a head."""
 
 import re
 from collections import defaultdict
@@ -15,6 +15,7 @@ from tensordoc.analysis.structure.names import Name
 from tensordoc.analysis.structure.suffixes import ADAPTER_PARTS
 from tensordoc.knowledge.packings.table import DATA_PARTS, MAYBE_DATA_PARTS
 from tensordoc.model import Finding
+from tensordoc.verdicts.checks.needed import absent_tensors
 
 # A block may be quantised or adapted where the others are not.
 _OPTIONAL_PARTS = DATA_PARTS | MAYBE_DATA_PARTS | {suffix.part for suffix in ADAPTER_PARTS.values()}
@@ -43,22 +44,22 @@ def missing_tensors(analysis: Analysis) -> Iterator[Finding]:
     if analysis.checkpoint.partial or analysis.is_draft:
         return
     gaps = [gap for stack in analysis.shapes.stacks for gap in _gaps_in(analysis, stack)]
-    if not gaps:
-        return
     if analysis.settings.from_config:
         effect = (
             "transformers puts untrained values there, and other loaders refuse the model. Save or merge it again"
         )
     else:
         effect = "llama.cpp refuses the file, or gives wrong results if it can run without. Convert it again"
-    names = wording.some([wording.shorten(name, 200) for name in gaps])
-    yield Finding(
-        "missing_tensor",
-        f"The file lacks {wording.counted(len(gaps), 'tensor')} that every like block has: {names}. {effect}.",
-    )
+    if gaps:
+        names = wording.some([wording.shorten(name, 200) for _, name in gaps])
+        count = wording.counted(len(gaps), "tensor")
+        yield Finding("missing_tensor", f"The file lacks {count} that every like block has: {names}. {effect}.")
+    if needed := absent_tensors(analysis, reported={block for block, _ in gaps}):
+        yield Finding("missing_tensor", f"The file lacks {wording.some(needed, 4)}. {effect}.")
 
 
-def _gaps_in(analysis: Analysis, stack: Stack) -> Iterator[str]:
+def _gaps_in(analysis: Analysis, stack: Stack) -> Iterator[tuple[str, str]]:
+    """Yields the id of the block and the name of the tensor."""
     is_main = stack is analysis.shapes.main
     layers = (layer_count(analysis.settings) if is_main else None) or len(stack.groups)
     runs = runs_of([group for group in stack.groups if (group.number or 0) < layers])  # Drafts have their own form.
@@ -74,7 +75,7 @@ def _gaps_in(analysis: Analysis, stack: Stack) -> Iterator[str]:
                 name = usual.blocks[0].names[ending]
                 is_needed = is_sure or name.layer in _ESSENTIAL - own_layers
                 if is_needed and not _is_by_design(analysis, block, name, own_layers):
-                    yield block.tensors[0].path.removesuffix(block.endings[0]) + ending
+                    yield block.id, block.tensors[0].path.removesuffix(block.endings[0]) + ending
 
 
 def _lone_gaps(usual: _Inventory, odd: list[_Inventory]) -> Iterator[tuple[Group, list[str]]]:

@@ -1,4 +1,4 @@
-"""Files that a training run saved wrongly: empty, never gathered, or under a wrapper's names."""
+"""Files that a training run saved wrongly: empty, never gathered, unmerged, or under a wrapper's names."""
 
 import re
 from collections.abc import Iterator
@@ -101,3 +101,23 @@ def wrapped_names(analysis: Analysis) -> Iterator[Finding]:
                 f"their names, left by {wrapper.added_by}. A loader that follows the config does not find them, "
                 "and leaves those layers untrained. Take it out of the names, or save the unwrapped model.",
             )
+
+
+def unmerged(analysis: Analysis) -> Iterator[Finding]:
+    """An adapter may keep the base_layer of an embedding or a head, but never that of a layer in a block."""
+    checkpoint = analysis.checkpoint
+    if not checkpoint.config or not checkpoint.traits.is_file:
+        return
+    in_blocks = (series for series in analysis.structure.series if series.group.number is not None)
+    wrapped = [
+        tensor for series in in_blocks if ".base_layer." in series.tensors[0].path for tensor in series.tensors
+    ]
+    if wrapped and not checkpoint.adapter_config:
+        name = wording.shorten(wrapped[0].name, 200)
+        yield Finding(
+            "unmerged_adapter",
+            f"The model was saved with PEFT's layers still in it: {len(wrapped):,} of "
+            f"{wording.counted(len(checkpoint.tensors), 'tensor')} are under base_layer, such as {name}. "
+            "transformers does not find them, and puts untrained values there. Call merge_and_unload(), and save "
+            "the model that it returns.",
+        )

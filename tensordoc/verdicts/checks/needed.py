@@ -25,6 +25,7 @@ _GO_TOGETHER = (
     (("expert.up", "expert.gate_up"), (needs.EXPERT_DOWN,)),
     (("expert.down",), (needs.EXPERT_UP, needs.ROUTER)),
 )
+_NEIGHBOURS = {needs.OUTPUT: needs.QUERY.transformers, needs.DOWN: needs.UP.transformers}
 _SENSES = ("vision", "audio")
 
 
@@ -109,17 +110,12 @@ def _unmet(analysis: Analysis, block: Group, has_usual_names: bool) -> Iterator[
         ending = need.transformers if settings.from_config else need.gguf
         if not ending or ending in endings or not present.isdisjoint(need.met_by):
             continue
-        if has_usual_names and analysis.is_regular:
-            yield need
-            continue
-        # Under other names, any other layer of the same area may be the one that is looked for.
-        areas = {area_of(layer) for layer in need.met_by[:1]}
-        own = {name.module: name.layer for name in names if name.area in areas}
-        if has_usual_names:
-            is_sure = areas.isdisjoint(own.values())
-        else:
-            is_sure = len(own) == 1 and "expert" not in areas
-        if is_sure:
+        # Under unusual names, any other layer of the same area may be the one that is looked for.
+        area = area_of(next(iter(need.met_by), None))
+        modules = {name.module for name in names if name.area == area}
+        has_usual_neighbour = _NEIGHBOURS.get(need) in endings
+        is_alone = len(modules) == 1 and area != "expert"
+        if (has_usual_names and (analysis.is_regular or not modules)) or has_usual_neighbour or is_alone:
             yield need
 
 

@@ -12,7 +12,7 @@ from tensordoc.knowledge.needs import PACKED_METHODS
 from tensordoc.model import Finding, Tensor
 
 _KEYS = ("quantization_config", "quantization", "compression_config")
-_SCALE = r"scale|absmax|SCB"
+_SCALE = r"(?<!input_)scale|absmax|SCB"
 # transformers reads these only if the config tells it to.
 _NEED_A_CONFIG = ("qweight", "weight_packed", "absmax", "SCB", "weight_scale_inv", "weight_scale")
 # ModelOpt and ComfyUI keep their settings elsewhere, and their files have these.
@@ -53,14 +53,14 @@ def _is_narrow(tensor: Tensor) -> bool:
 def config_disagrees(analysis: Analysis) -> Iterator[Finding]:
     checkpoint, scheme, parts = analysis.checkpoint, analysis.packing.scheme, analysis.structure.parts
     method = _packed_method(analysis)
-    if method and not scheme and not any(map(_is_narrow, checkpoint.tensors)):
-        if plain := next(_matrices(analysis), None):
-            yield Finding(
-                "quantization_mismatch",
-                f"config.json's quantization_config declares {method}, but no weight is quantised: "
-                f"{wording.shorten(plain.name, 200)} is {plain.type}. A loader looks for packed weights and their "
-                "scales, and fails or leaves those layers untrained. Delete the quantization_config.",
-            )
+    plain = next(_matrices(analysis), None)
+    if method and plain and not scheme and not any(map(_is_narrow, checkpoint.tensors)):
+        yield Finding(
+            "quantization_mismatch",
+            f"config.json's quantization_config declares {method}, but no weight is quantised: "
+            f"{wording.shorten(plain.name, 200)} is {plain.type}. A loader looks for packed weights and their "
+            "scales, and fails or leaves those layers untrained. Delete the quantization_config.",
+        )
     is_for_transformers = checkpoint.traits.is_file and checkpoint.config.get("architectures")
     if not scheme or not is_for_transformers or _declared(analysis) or not parts.isdisjoint(_DECLARED_ELSEWHERE):
         return
@@ -79,7 +79,7 @@ def missing_scales(analysis: Analysis) -> Iterator[Finding]:
     if not method:
         return
     endings = (series for series in analysis.structure.series if re.search(_SCALE, series.ending))
-    scales = (tensor.path for series in endings if "input_" not in series.ending[-12:] for tensor in series.tensors)
+    scales = (tensor.path for series in endings for tensor in series.tensors)
     scaled = {path.rpartition(".")[0].removesuffix(".weight") for path in scales}
     narrow = list(filter(_is_narrow, _matrices(analysis)))
     if bare := [tensor for tensor in narrow if tensor.path.rpartition(".")[0] not in scaled]:

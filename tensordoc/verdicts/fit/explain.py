@@ -10,6 +10,7 @@ from tensordoc.analysis.structure.components import MAIN
 from tensordoc.analysis.structure.english import english
 from tensordoc.analysis.structure.vocabulary import Terms
 from tensordoc.knowledge.layer_shapes import Shape
+from tensordoc.verdicts.fit.model_class import other_class
 from tensordoc.verdicts.fit.result import Fit, Mismatch, Problem, Verdict, plain_fit
 from tensordoc.verdicts.fit.targets import Match, Target
 
@@ -130,6 +131,8 @@ def conversions(adapter: Analysis, matches: Sequence[Match]) -> Iterator[str]:
     is_llama_cpp = adapter.has_llama_cpp_names
     if any(base.model.has_llama_cpp_names != is_llama_cpp for base in bases):
         yield _FROM_LLAMA_CPP if is_llama_cpp else _TO_LLAMA_CPP
+    elif difference := other_class(matches):
+        yield difference
     else:
         found = [(match, target) for match, target in found if match.was_renamed]
         for match, target in found[:1]:

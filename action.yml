@@ -17,6 +17,9 @@ inputs:
   strict:
     description: With "true", fail on any warning.
     default: "false"
+  stats:
+    description: With "true", also read the weights, and warn of NaN and infinities.
+    default: "false"
   summary:
     description: With "true", add the section to the job summary.
     default: "true"
@@ -63,6 +66,7 @@ runs:
         CARD_README: ${{ inputs.readme }}
         CARD_CHECK: ${{ inputs.check }}
         CARD_STRICT: ${{ inputs.strict }}
+        CARD_STATS: ${{ inputs.stats }}
         CARD_SUMMARY: ${{ inputs.summary }}
         CARD_LINK_BASE: ${{ inputs.link-base }}
         CARD_REPO: ${{ inputs.repo }}
@@ -94,4 +98,5 @@ runs:
         if [ -n "$CARD_README" ]; then card+=("--readme=$CARD_README"); fi
         if [ "$CARD_CHECK" = true ]; then card+=(--check); fi
         if [ "$CARD_STRICT" = true ]; then card+=(--strict); fi
+        if [ "$CARD_STATS" = true ]; then card+=(--stats); fi
         "${card[@]}" -- "${sources[@]}"

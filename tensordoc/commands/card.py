@@ -38,6 +38,9 @@ def _parser() -> Parser:
     parser.add_argument("--repo", metavar="OWNER/NAME", help="the repository on the Hub, for download commands")
     parser.add_argument("--columns", metavar="FILE.csv", help="more columns, a row for each file name or label")
     parser.add_argument("--prompt-format", action="store_true", help="show a prompt made by the chat template")
+    parser.add_argument(
+        "--stats", action="store_true", help="also read the weights, and warn of NaN and infinities"
+    )
     parser.add_argument("--summary", metavar="FILE", help="also append the section to FILE, such as a job summary")
     parser.add_argument("--diagram", metavar="FILE.svg", help=picture.HELP)
     parser.add_memory()

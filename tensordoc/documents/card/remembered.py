@@ -25,6 +25,7 @@ _TYPES = {
     "columns": str,
     "diagram": str,
     "prompt-format": bool,
+    "stats": bool,
     "context": int,
     "cache-type": str,
 }

@@ -70,6 +70,7 @@ class Card:
         self.others = sorted(map(self._with_cells, others), key=lambda entry: entry.report.kind)
         self.adapter = entries[0].report if is_alone and entries[0].report.adapter else None
         self.damaged = [entry for entry in entries if entry.is_damaged]
+        self.faulty = [entry for entry in entries if entry.may_not_load and not entry.is_damaged]
         self.quant_sets = [
             self._quant_set(title, list(map(self._with_cells, members)), len(models) == 1)
             for title, members in zip(_titles(models), models, strict=True)

@@ -26,7 +26,7 @@ def choose(entries: Sequence[CardEntry]) -> Choice:
     """As --budget does, it compares the weights alone where the model has no estimate of its memory."""
     has_estimate = entries[-1].report.memory is not None
     needs = [(_with_checkpoints(entry) if has_estimate else entry.report.totals.bytes, entry) for entry in entries]
-    known = [(needed, entry) for needed, entry in needs if needed and not entry.is_damaged]
+    known = [(needed, entry) for needed, entry in needs if needed and not (entry.is_damaged or entry.is_refused)]
     picks: list[Pick] = []
     for gibibytes in _COMMON_GIBIBYTES:
         fitting = [

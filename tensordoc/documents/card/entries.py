@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.documents.report.report import Report, examination_of, report_of
+from tensordoc.model import Finding
 from tensordoc.verdicts.checks import gravity
 
 _MAIN_TYPE_PERCENT = 5
@@ -37,6 +38,14 @@ class CardEntry(NamedTuple):
     @property
     def is_damaged(self) -> bool:
         return gravity.is_damaged(self.report.warnings)
+
+    @property
+    def is_refused(self) -> bool:
+        return gravity.is_refused(self.report.warnings)
+
+    @property
+    def obstacles(self) -> list[Finding]:
+        return gravity.obstacles(self.report.warnings)
 
     @property
     def may_not_load(self) -> bool:

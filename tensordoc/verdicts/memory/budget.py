@@ -38,9 +38,12 @@ class Budget(NamedTuple):
     command: str | None = None
 
 
-def judge_budget(budget: int, offload: Offload | None, totals: Totals, kind: Kind, is_damaged: bool) -> Budget:
+def judge_budget(
+    budget: int, offload: Offload | None, totals: Totals, kind: Kind, is_damaged: bool, is_refused: bool = False
+) -> Budget:
     memory = offload.memory if offload else None
     gap = "a shard is missing" if totals.partial else "the file is incomplete or damaged" if is_damaged else ""
+    gap = gap or ("it will not load as it is, for the reason in its warnings" if is_refused else "")
     if not offload or not memory or not (memory.demand.caches or memory.has_recurrent_state):
         return _undecided(budget, totals.bytes, gap) if gap else _by_weights(budget, totals, kind)
     context, whole = memory.chosen.context, offload.whole

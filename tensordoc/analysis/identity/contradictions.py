@@ -67,7 +67,7 @@ def contradictions_in(
             alike = sum(bool(in_area(block.layers, area)) for block in blocks)
             if all(each.shown == wrong[0].shown for each in wrong) and 2 * len(wrong) > alike:
                 found.append(wrong[0])
-            elif row.is_regular:
+            elif row.is_regular and not settings.has_own_code:
                 found.append(wrong[0]._replace(shown={}))
     return found
 
@@ -75,7 +75,7 @@ def contradictions_in(
 def follows_llama(settings: Settings, stack: Stack) -> bool:
     """transformers' own decoders follow its conventions. Code that comes with a model may do anything."""
     classes = str(settings.config.get("architectures"))
-    is_own = settings.from_config and "ForCausalLM" in classes and "auto_map" not in settings.config
+    is_own = settings.from_config and "ForCausalLM" in classes and not settings.has_own_code
     return is_own and stack.path == "model.layers"
 
 

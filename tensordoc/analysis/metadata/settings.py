@@ -155,6 +155,11 @@ class Settings:
         return declared.pop() if len(declared) == 1 else None
 
     @property
+    def has_own_code(self) -> bool:
+        """Code that comes with a model may prune or resize single blocks, whatever its model_type."""
+        return "auto_map" in self.config
+
+    @property
     def source(self) -> str:
         return "config.json" if self.from_config else "the metadata"
 

@@ -25,7 +25,10 @@ _GO_TOGETHER = (
     (("expert.up", "expert.gate_up"), (needs.EXPERT_DOWN,)),
     (("expert.down",), (needs.EXPERT_UP, needs.ROUTER)),
 )
-_NEIGHBOURS = {needs.OUTPUT: needs.QUERY.transformers, needs.DOWN: needs.UP.transformers}
+_NEIGHBOURS = {
+    needs.OUTPUT: (needs.QUERY.transformers, "self_attn.kv_b_proj.weight"),
+    needs.DOWN: (needs.UP.transformers,),
+}
 _SENSES = ("vision", "audio")
 
 
@@ -41,7 +44,9 @@ def absent_tensors(analysis: Analysis, reported: Collection[str]) -> list[str]:
     # Beside a config, the file may hold one tower alone.
     if settings.from_config and stack.category in _SENSES:
         return []
-    return [*_outside_blocks(analysis, stack), *_in_blocks(analysis, stack, reported)]
+    layers = layer_count(settings) or len(stack.groups)
+    groups = [group for group in stack.groups if (group.number or 0) < layers]  # Drafts have their own form.
+    return [*_outside_blocks(analysis, stack), *_in_blocks(analysis, stack, groups, reported)] if groups else []
 
 
 def _outside_blocks(analysis: Analysis, stack: Stack) -> Iterator[str]:
@@ -73,10 +78,8 @@ def _outside_blocks(analysis: Analysis, stack: Stack) -> Iterator[str]:
         yield f"the final norm ({name})" if is_usual else "the final norm"
 
 
-def _in_blocks(analysis: Analysis, stack: Stack, reported: Collection[str]) -> Iterator[str]:
+def _in_blocks(analysis: Analysis, stack: Stack, groups: list[Group], reported: Collection[str]) -> Iterator[str]:
     settings = analysis.design.stated
-    layers = layer_count(settings) or len(stack.groups)
-    groups = [group for group in stack.groups if (group.number or 0) < layers]  # Drafts have their own form.
     # The row's names are those of llama.cpp and transformers, and other programs have their own.
     has_usual_names = analysis.has_llama_cpp_names or any(
         ".self_attn." in f".{each.ending}" for each in stack.series
@@ -86,7 +89,7 @@ def _in_blocks(analysis: Analysis, stack: Stack, reported: Collection[str]) -> I
         for need in _unmet(analysis, run[0], has_usual_names):
             lacking[need] += [group for group in run if group.id not in reported]
     for need, blocks in lacking.items():
-        if blocks:
+        if blocks and (len(blocks) == len(groups) or not settings.has_own_code):
             ending = need.transformers if settings.from_config else need.gguf
             numbers = wording.shorten(wording.ranges(group.number or 0 for group in blocks), 60)
             where = "every block" if len(blocks) == len(groups) else f"block{'s' * (len(blocks) > 1)} {numbers}"
@@ -113,7 +116,7 @@ def _unmet(analysis: Analysis, block: Group, has_usual_names: bool) -> Iterator[
         # Under unusual names, any other layer of the same area may be the one that is looked for.
         area = area_of(next(iter(need.met_by), None))
         modules = {name.module for name in names if name.area == area}
-        has_usual_neighbour = _NEIGHBOURS.get(need) in endings
+        has_usual_neighbour = not endings.isdisjoint(_NEIGHBOURS.get(need, ()))
         is_alone = len(modules) == 1 and area != "expert"
         if (has_usual_names and (analysis.is_regular or not modules)) or has_usual_neighbour or is_alone:
             yield need

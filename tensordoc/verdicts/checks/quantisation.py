@@ -87,6 +87,6 @@ def missing_scales(analysis: Analysis) -> Iterator[Finding]:
             "missing_scales",
             f"config.json's quantization_config declares {method}, but {len(bare):,} of "
             f"{wording.counted(len(narrow), 'quantised weight')} lack their scale, such as "
-            f"{wording.shorten(bare[0].name, 200)} ({bare[0].type}). A loader refuses the model, or makes up scales "
-            "and gives wrong results. Quantise it again from the original.",
+            f"{wording.shorten(bare[0].name, 200)} ({bare[0].type}). A loader refuses the model, or makes up "
+            "scales and gives wrong results. Quantise it again from the original.",
         )

@@ -13,6 +13,7 @@ class Need(NamedTuple):
 
 class Needs(NamedTuple):
     in_blocks: tuple[Need, ...] = ()
+    with_experts: tuple[Need, ...] = ()  # in each block that has some
     has_final_norm: bool = True  # under a name that says so
     states_network_width: bool = True  # Otherwise its code works the width out from the declared figure.
     experts_have_network_width: bool = False  # unless they have a setting of their own
@@ -34,6 +35,7 @@ ROUTER = Need("ffn_gate_inp.weight", "mlp.gate.weight", ("router",))
 EXPERT_UP = Need("ffn_up_exps.weight", "mlp.experts.N.up_proj.weight", ("expert.up", "expert.gate_up"))
 EXPERT_DOWN = Need("ffn_down_exps.weight", "mlp.experts.N.down_proj.weight", ("expert.down",))
 _GATE = Need("ffn_gate.weight", "mlp.gate_proj.weight", ("feed_forward.gate", "feed_forward.gate_up", "expert"))
+_EXPERT_GATE = Need("ffn_gate_exps.weight", "mlp.experts.N.gate_proj.weight", ("expert.gate", "expert.gate_up"))
 _FIRST_NORM = _norm("attn_norm", "input_layernorm")
 _SECOND_NORM = _norm("ffn_norm", "post_attention_layernorm")
 _HEAD_NORMS = (_norm("attn_q_norm", "self_attn.q_norm"), _norm("attn_k_norm", "self_attn.k_norm"))
@@ -45,11 +47,11 @@ _BIASES = tuple(Need("", f"self_attn.{letter}_proj.bias", (_FUSED,)) for letter 
 _MATRICES = (QUERY, OUTPUT, UP, DOWN)
 
 UNGATED = Needs((*_MATRICES, _FIRST_NORM, _SECOND_NORM))
-LIKE_LLAMA = Needs((*UNGATED.in_blocks, _GATE))
-LIKE_MIXTRAL = LIKE_LLAMA._replace(experts_have_network_width=True)
+LIKE_LLAMA = Needs((*UNGATED.in_blocks, _GATE), with_experts=(_EXPERT_GATE,))
+LIKE_MIXTRAL = LIKE_LLAMA._replace(with_experts=(_EXPERT_GATE._replace(gguf=""),), experts_have_network_width=True)
 LLAMA = LIKE_MIXTRAL._replace(derives_heads=True)
 LIKE_QWEN2 = Needs((*LIKE_LLAMA.in_blocks, *_BIASES))
-LIKE_QWEN3 = Needs((*LIKE_LLAMA.in_blocks, *_HEAD_NORMS))
+LIKE_QWEN3 = LIKE_LLAMA._replace(in_blocks=(*LIKE_LLAMA.in_blocks, *_HEAD_NORMS))
 LIKE_GEMMA2 = Needs((*_MATRICES, _GATE, _FIRST_NORM, _norm("ffn_norm", "pre_feedforward_layernorm"), *_NORMS_AFTER))
 LIKE_GEMMA3 = Needs((*LIKE_GEMMA2.in_blocks, *_HEAD_NORMS))
 LIKE_OLMO2 = Needs((*_MATRICES, _GATE, *_HEAD_NORMS, *_NORMS_AFTER))

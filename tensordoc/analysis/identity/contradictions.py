@@ -79,6 +79,11 @@ def follows_llama(settings: Settings, stack: Stack) -> bool:
     return is_own and stack.path == "model.layers"
 
 
+def padded(vocabulary: int) -> set[int]:
+    """Returns the rows that an embedding may have beside a config, since it may be padded to a round number."""
+    return {vocabulary, *(vocabulary + -vocabulary % 2**power for power in range(3, 11))}
+
+
 def _outer(checkpoint: Checkpoint, shapes: Shapes, stack: Stack, settings: Settings) -> Iterator[Contradiction]:
     tables = {checkpoint.torch_shape(table) for table in shapes.embeddings if not is_packed(table)}
     if len(tables) != 1:
@@ -87,7 +92,7 @@ def _outer(checkpoint: Checkpoint, shapes: Shapes, stack: Stack, settings: Setti
     if columns == stack.width and settings.declared("embedding_length") not in (None, columns):
         yield Contradiction("width", {"embedding_length": columns})
     vocabulary = settings.declared("vocab_size")
-    if vocabulary and settings.from_config and not vocabulary <= rows <= vocabulary + -vocabulary % 1024:
+    if vocabulary and settings.from_config and rows not in padded(vocabulary):
         yield Contradiction("vocabulary", {"vocab_size": rows})
     depth = layer_count(settings)
     if depth and stack.layers and stack.layers < depth and columns == stack.width:

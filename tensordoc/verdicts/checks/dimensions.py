@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tensordoc import wording
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.blocks.declared import layer_count
+from tensordoc.analysis.identity.contradictions import padded
 from tensordoc.analysis.identity.shapes import is_packed
 from tensordoc.analysis.identity.stack import Stack
 from tensordoc.analysis.structure.groups import Series
@@ -22,7 +23,6 @@ _WIDTH_AXES = {
 _STATE_NORMS = ("attn_norm", "ffn_norm", "input_layernorm", "post_attention_layernorm")
 _FINAL_NORMS = ("output_norm.weight", "model.norm.weight")
 _HEADS = ("output.weight", "lm_head.weight")
-_PADDINGS = tuple(2**power for power in range(3, 11))  # An embedding may be padded to a multiple of one of these.
 _CODES = {
     "extra blocks": "extra_blocks",
     "heads": "heads_mismatch",
@@ -96,9 +96,7 @@ def wrong_vocabulary(analysis: Analysis) -> Iterator[Finding]:
     embeddings = analysis.shapes.embeddings
     if not vocabulary or not embeddings or analysis.shapes.main is None:
         return
-    allowed = {vocabulary}
-    if analysis.settings.from_config:
-        allowed |= {vocabulary + -vocabulary % padding for padding in _PADDINGS}
+    allowed = padded(vocabulary) if analysis.settings.from_config else {vocabulary}
     if not allowed.isdisjoint(map(analysis.shapes.rows, embeddings)):
         heads = _heads(analysis) if analysis.is_regular else []
         wrong = [head for head in heads if analysis.shapes.rows(head) not in allowed]

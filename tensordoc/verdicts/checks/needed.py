@@ -51,7 +51,8 @@ def absent_tensors(analysis: Analysis, reported: Collection[str]) -> list[str]:
 
 def _outside_blocks(analysis: Analysis, stack: Stack) -> Iterator[str]:
     settings, shapes = analysis.design.stated, analysis.shapes
-    loose = [series for series in shapes.loose if series.group.component.category not in _SENSES]
+    loose = [series for series in shapes.loose if series.name.part != "bias"]
+    loose = [series for series in loose if series.group.component.category not in _SENSES]
     trunk = stack.path.rpartition(".")[0] + "." if "." in stack.path else ""
     is_usual = not settings.from_config or stack.path.endswith("layers")
     tables = [
@@ -108,6 +109,7 @@ def _unmet(analysis: Analysis, block: Group, has_usual_names: bool) -> Iterator[
     if analysis.is_regular and "attention.query" in present and not is_latent:
         wanted += [] if settings.row.shares_keys_and_values else [needs.KEY, needs.VALUE]
     wanted += settings.row.needs.in_blocks if has_usual_names else ()
+    wanted += settings.row.needs.with_experts if has_usual_names and "expert" in present else ()
     endings = {ending.lstrip(".") for ending in block.names}
     for need in dict.fromkeys(wanted):
         ending = need.transformers if settings.from_config else need.gguf

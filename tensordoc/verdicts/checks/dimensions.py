@@ -1,5 +1,6 @@
 """Shapes that disagree with the declared figures."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from tensordoc import wording
@@ -56,7 +57,11 @@ def _not_of_width(analysis: Analysis, stack: Stack, width: int) -> Iterator[Tens
     yield from (head for head in _heads(analysis) if torch_shape(head)[_COLUMNS] != width)
     final_norms = [series for series in analysis.shapes.loose if series.tensors[0].path in _FINAL_NORMS]
     yield from (series.tensors[0] for series in final_norms if series.tensors[0].elements != width)
+    # Where two modules read as one layer, as Qwen's w2 and c_proj do, nothing says which way round each is.
+    modules = Counter(layer for layer, _ in {(each.name.layer, each.name.module) for each in stack.series})
     for series in stack.series:
+        if series.name.layer in _WIDTH_AXES and modules[series.name.layer] > 1 and width in series.tensors[0].shape:
+            continue
         packed = analysis.packing.shapes.get(series.tensors[0].id)
         if packed and series.name.layer in ("feed_forward.up", "feed_forward.down") and packed.outputs:
             is_padded = any(note.code == "parameters_estimated" for note in analysis.packing.notes)

@@ -42,6 +42,11 @@ WRAPPED = projections(
         "lora_B.default.weight": (rows, 2),
     }
 )
+QWEN = {
+    name.replace("gate_proj", "w1").replace("up_proj", "w2").replace("down_proj", "c_proj"): shape
+    for name, shape in MODEL.items()
+}
+QWEN = {name.replace("self_attn", "attn"): shape for name, shape in QWEN.items()}
 CASES = {
     "embedding": (without("embed"), {}, "missing_tensor", "model.embed_tokens.weight"),
     "final norm": (without("model.norm"), {}, "missing_tensor", "model.norm.weight"),
@@ -50,6 +55,7 @@ CASES = {
     "pruned": (without("1.self_attn"), {}, "missing_tensor", "q_proj.weight in block 1"),
     "pruned by its own code": (without("1.self_attn"), {"auto_map": {}}, None, ""),
     "no gate by design": (without("gate_proj"), {"model_type": "arcee"}, None, ""),
+    "Qwen's names": (QWEN, {"model_type": "qwen"}, None, ""),
     "blocks": (MODEL, {"num_hidden_layers": 1}, "extra_blocks", "2 blocks, where config.json declares num_hidden"),
     "heads": (MODEL, {"num_key_value_heads": 8}, "heads_mismatch", "k_proj.weight has 16 outputs"),
     "head size": (MODEL, {"head_dim": 16}, "heads_mismatch", "head_dim = 16, which needs 32"),

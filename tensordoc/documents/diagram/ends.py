@@ -113,4 +113,5 @@ class Heads:
         has_transform = any(len(layer.shape) > 1 for layer in own)
         transform = boxes.box("Head transform", [boxes.widths(own)], own, "output") if has_transform else None
         head = boxes.box("Output head", ["uses the token embedding's matrix"], shared, "output")
+        head.borrowed = self._embedding.tensors
         return chain(transform, head, port("Logits")).plus([Edge(self._embedding, head, "tie")])

@@ -47,7 +47,7 @@ class Drawing:
         contents = {}
         for node, node_id in self.graph.ids.items():
             alike: dict[str, list[str]] = {}
-            for name in (names[tensor] for tensor in node.tensors if tensor in names):
+            for name in (names[tensor] for tensor in node.used if tensor in names):
                 alike.setdefault(pattern_of(name), []).append(name)
             contents[node_id] = {"title": node.title, "names": list(map(fold_names, alike.values()))}
         return json.dumps(contents)

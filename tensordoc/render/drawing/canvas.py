@@ -106,7 +106,7 @@ def _node(node: Node, area: Area) -> Drawn:
     else:
         rect = _rect(area, "box" if node.shape == "pill" else "port", 11)
         texts = [Text(area.x, area.top + 15 + LINE * n, line, "plain middle") for n, (line, _) in enumerate(lines)]
-    return Drawn(node.style, [rect], texts, tensor=node.tensors[0] if node.tensors else None)
+    return Drawn(node.style, [rect], texts, tensor=next(iter(node.used), None))
 
 
 def _towards(start: Point, end: Point, distance: float) -> Point:

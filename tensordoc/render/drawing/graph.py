@@ -23,6 +23,11 @@ class Node:
         self.title, self.details = title, list(filter(None, details))
         self.style, self.shape = style, shape
         self.parameters, self.tensors = parameters, tensors
+        self.borrowed: Sequence[int] = ()  # another node's tensors, which this one uses too
+
+    @property
+    def used(self) -> list[int]:
+        return [*self.borrowed, *self.tensors]
 
 
 class Edge(NamedTuple):

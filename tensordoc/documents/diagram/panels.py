@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from itertools import filterfalse, groupby, pairwise
+from itertools import filterfalse, groupby
 from typing import NamedTuple, TypeVar
 
 from tensordoc import wording
@@ -29,6 +29,7 @@ from tensordoc.render.drawing.graph import (
 _Item = TypeVar("_Item")
 
 _MOST_PANELS, _MOST_ALTERNATIVES = 3, 3
+_LONGEST_LIST = 34  # characters of block numbers
 _SHARED_AREAS = ("shared_expert", "feed_forward")
 _PLAIN_TITLES = {
     "attention": "Self-attention",
@@ -134,13 +135,22 @@ def _sorted_by(items: Sequence[_Item], key: Callable[[_Item], Hashable]) -> list
 
 
 def where(blocks: Sequence[OpenBlock]) -> str:
-    """Names the blocks, as in "blocks 3-60" or "blocks 5, 11, … 29"."""
+    """Names the blocks, as in "blocks 3-60" or "blocks 5, 11, … 29". A long irregular list is only counted."""
     numbers = [each.block.number for each in blocks]
     runs = wording.ranges(numbers).split(", ")
-    is_regular = len({later - earlier for earlier, later in pairwise(numbers)}) == 1
-    if len(runs) > (3 if is_regular else 4):
+    if len(runs) > 3 and _is_regular(numbers):
         runs = [*runs[:2], f"… {runs[-1]}"]
-    return f"{'blocks' if numbers[1:] else 'block'} {', '.join(runs)}"
+    listed = ", ".join(runs)
+    if len(listed) > _LONGEST_LIST:
+        return f"{len(numbers):,} of the blocks"
+    return f"{'blocks' if numbers[1:] else 'block'} {listed}"
+
+
+def _is_regular(numbers: Sequence[int]) -> bool:
+    """A series is regular if it repeats its first run at a fixed step until it ends."""
+    (first, last), (second, _), *_ = wording.runs(numbers)
+    series = [each for each in range(first, numbers[-1] + 1) if (each - first) % (second - first) <= last - first]
+    return series == list(numbers)
 
 
 def in_one_block(node: Node, blocks: int) -> Node:

@@ -27,6 +27,7 @@ class Layer(NamedTuple):
     experts: int | None  # whether they are stored apart or stacked
     group: Group
     positions: tuple[int, ...]  # of its tensors in the group, the weight first
+    is_transposed: bool = False  # a transposed convolution, whose `shape` has been put outputs first
 
     @property
     def path(self) -> str:
@@ -115,6 +116,22 @@ def parameters_of(layers: Iterable[Layer]) -> int | None:
 
 def kernels_in(layers: Sequence[Layer]) -> list[Layer]:
     return [layer for layer in layers if len(layer.shape) > 2 and layer.is_linear and layer.area != "expert"]
+
+
+def with_outputs_first(layer: Layer) -> Layer:
+    """A transposed convolution stores its inputs first. Its bias shows that, or else its name and its kernel."""
+    if len(layer.shape) < 3 or layer.area == "expert":
+        return layer
+    first, second, *kernel = layer.shape
+    tensors = (layer.group.tensors[position] for position in layer.positions)
+    outputs = next((tensor.elements for tensor in tensors if tensor.path.endswith(".bias")), None)
+    if first != second and outputs in (first, second):
+        is_transposed = outputs == second
+    else:
+        is_transposed = second > 1 and (
+            layer.has("transposed") or (layer.has("upsampler", "up") and kernel[-1] % 2 == 0)
+        )
+    return layer._replace(shape=(second, first, *kernel), is_transposed=True) if is_transposed else layer
 
 
 def usual_channels(layers: Sequence[Layer]) -> int | None:

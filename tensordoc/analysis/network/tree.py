@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.blocks.block import Block, Wiring
-from tensordoc.analysis.blocks.layers import Layer
+from tensordoc.analysis.blocks.layers import Layer, with_outputs_first
 from tensordoc.analysis.identity.stack import Stack
 from tensordoc.knowledge import module_names as names
 from tensordoc.wording import natural_key
@@ -93,7 +93,7 @@ class Submodule:
 
 def tree_of(analysis: Analysis) -> Submodule:
     layers = [
-        layer._replace(group=group)
+        with_outputs_first(layer._replace(group=group))
         for stack in analysis.shapes.by_id.values()
         if stack.groups[0].component.is_in_flow
         for group in stack.groups

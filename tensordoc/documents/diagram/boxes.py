@@ -6,10 +6,10 @@ from itertools import pairwise
 
 from tensordoc import wording
 from tensordoc.analysis.blocks.block import RECURRENT_DESIGNS, Block, Network
-from tensordoc.analysis.blocks.layers import Layer, in_area, kernels_in, parameters_of, tensors_of
+from tensordoc.analysis.blocks.layers import Layer, add, in_area, kernels_in, parameters_of, tensors_of
 from tensordoc.analysis.identity.hyperparameters import Hyperparameters
 from tensordoc.analysis.structure.english import in_sentence_case
-from tensordoc.render.drawing.graph import Flow, Node
+from tensordoc.render.drawing.graph import Flow, Frame, Item, Node, Space, framed
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 _ACTIVATIONS = {"silu": "SiLU", "swish": "SiLU", "gelu": "GELU", "relu2": "squared ReLU", "relu": "ReLU"}
@@ -50,6 +50,44 @@ def holding(layers: Sequence[Layer], flow: Flow) -> list[Node]:
     """Returns the boxes that stand for any of these layers."""
     wanted = {tensors_of(layer)[0] for layer in layers}
     return [node for node in flow.nodes if not wanted.isdisjoint(node.tensors)]
+
+
+def in_one_block(node: Node, blocks: Iterable[Sequence[Layer]]) -> Node:
+    """Gives a box the parameters that it has in each block, which are a range where the blocks differ."""
+    own = set(node.tensors)
+    shares = ([layer for layer in layers if tensors_of(layer)[0] in own] for layers in blocks)
+    counts = sorted(parameters_of(layers) or 0 for layers in shares if layers)
+    if node.parameters and counts:
+        least, most = wording.short(counts[0]), wording.short(counts[-1])
+        node.parameters = counts[0] if least == most else None
+        node.details += [] if least == most else [f"{least} to {most} parameters"]
+    return node
+
+
+def enclosed(title: str, flow: Flow) -> Flow:
+    """Frames a figure, with the total of what is drawn in it."""
+    return framed(title, flow, _total(flow.item))
+
+
+def _total(item: Item) -> int | None:
+    if isinstance(item, Node):
+        return item.parameters if item.tensors else item.parameters or 0
+    if isinstance(item, Frame):
+        return item.parameters
+    return 0 if isinstance(item, Space) else add(map(_total, item.items))
+
+
+def span(figures: Sequence[int | None]) -> str:
+    """Returns the one figure that holds for all, or their range, or "" if any is unknown."""
+    known = sorted({figure for figure in figures if figure})
+    if not known or not all(figures):
+        return ""
+    return f"{known[0]:,} to {known[-1]:,}" if known[1:] else f"{known[0]:,}"
+
+
+def channels(figures: Sequence[int | None]) -> str:
+    text = span(figures)
+    return text and f"{text} {'channel' if text == '1' else 'channels'}"
 
 
 def closed(title: str, layers: Sequence[Layer], *details: str) -> Node:
@@ -136,10 +174,10 @@ def kernel_of(layer: Layer) -> str:
 def convolutions(layers: Sequence[Layer], title: str = "") -> Node:
     """Makes a box for one or several convolutions, with the channels that come out where that can be told."""
     kernels = kernels_in(layers)
-    if len(kernels) == 1 and not kernels[0].has("transposed", "upsampler"):  # Those have their inputs first.
-        own_title = f"{kernel_of(kernels[0])} convolution"
-        channels = wording.counted(kernels[0].shape[0], "channel")
-        return box(title or own_title, [f"{own_title}, {channels}" if title else channels], layers)
+    if len(kernels) == 1:
+        own_title = f"{kernel_of(kernels[0])} {'transposed ' if kernels[0].is_transposed else ''}convolution"
+        given = channels(kernels[0].shape[:1])
+        return box(title or own_title, [f"{own_title}, {given}" if title else given], layers)
     counted = wording.counted(len(kernels), "convolution") if kernels else ""
     return box(title or counted or "Convolutions", [counted if title else "", widths(layers)], layers)
 

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.analysis.analysis import Analysis
-from tensordoc.analysis.blocks.layers import parameters_of, tensors_of
+from tensordoc.analysis.blocks.layers import tensors_of
 from tensordoc.analysis.network.sorting import spread
 from tensordoc.analysis.network.tree import Submodule, named, size_of
+from tensordoc.documents.diagram.boxes import enclosed
 from tensordoc.documents.diagram.networks import apart, draw_apart, draw_network
 from tensordoc.documents.diagram.sheet import Sheet
 from tensordoc.knowledge import module_names as names
-from tensordoc.render.drawing.graph import Flow, Flowchart, framed
+from tensordoc.render.drawing.graph import Flow, Flowchart
 
 _SHOWN_SHARE, _NAMED_SHARE = 0.1, 0.001  # of the weights, for a module with no known place
 _MOST_SHOWN = 4
@@ -37,7 +38,7 @@ def draw_model(analysis: Analysis) -> Diagram | None:
         root = root.only(lambda layer: layer.group.component.category not in _COMPANIONS)
         figures.append(draw_pipeline(companions, root.layers))
     main = _main_figure(sheet, root.parts, denoises)
-    figures.append(framed("Denoiser", main, parameters_of(root.layers)) if figures else main)
+    figures.append(enclosed("Denoiser", main) if figures else main)
 
     drawn = {tensor for figure in figures + sheet.insets for node in figure.nodes for tensor in node.tensors}
     left_out = sorted(_undrawn(sheet.root, drawn), key=lambda module: -module.size)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.analysis.blocks.layers import Layer, in_area, kernels_in, parameters_of
+from tensordoc.analysis.blocks.measured import network_of
 from tensordoc.analysis.network.tree import OpenBlock, Submodule, layers_in, named, size_of, without
 from tensordoc.analysis.structure.english import in_sentence_case
 from tensordoc.documents.diagram import boxes
-from tensordoc.documents.diagram.panels import Panel, blocks_in, draw_stack, figures_of, frame_of, in_one_block
+from tensordoc.documents.diagram.panels import Panel, blocks_in, draw_stack, figures_of, frame_of
 from tensordoc.documents.diagram.sheet import Sheet
 from tensordoc.knowledge import module_names as names
 from tensordoc.render.drawing.graph import (
@@ -21,7 +22,6 @@ from tensordoc.render.drawing.graph import (
     Space,
     chain,
     fork_node,
-    framed,
     links,
     port,
     residual,
@@ -138,12 +138,16 @@ def _stack(sheet: Sheet, stack: Submodule, has_two: bool) -> _Stack:
     # A bare table is only added to the conditioning, and does not read it.
     modulation = [layer for layer in in_area(stack.layers, "modulation") if layer.is_linear]
     if modulation:
-        node = in_one_block(boxes.box("Modulation", ["scales and shifts"], modulation, "modulation"), len(blocks))
+        node = _in_one_of(blocks, boxes.box("Modulation", ["scales and shifts"], modulation, "modulation"))
         flow = flow._replace(item=Column([Abreast([node, Space(_SPINE), Space()]), flow.item])).plus(
             links([node], modulated, "timing")
         )
         modulated = [node]
     return _Stack(frame_of(title, flow, blocks), modulated, has_two_streams)
+
+
+def _in_one_of(blocks: Sequence[OpenBlock], node: Node) -> Node:
+    return boxes.in_one_block(node, (list(each.layers.values()) for each in blocks))
 
 
 def _modulated(flow: Flow) -> list[Node]:
@@ -163,14 +167,13 @@ def _two_streams(sheet: Sheet, stack: Submodule, blocks: list[OpenBlock]) -> Flo
     streams = []
     for title, is_text in (("Image feed-forward", False), ("Text feed-forward", True)):
         own = [layer for layer in networks if layer.has("text") == is_text]
-        node = boxes.network(title, block, block.network, own, None) if own else None
-        users = len({layer.group.id for layer in own})
-        streams.append(chain(sum_node(), residual(in_one_block(node, users)) if node else None))
+        node = boxes.network(title, block, network_of(own, block.width), own, None)
+        streams.append(chain(sum_node(), residual(_in_one_of(blocks, node)) if own else None))
     forks = side_by_side(fork_node(), fork_node())
     bypasses = [
         Edge(fork, stream.entries[0], "residual") for fork, stream in zip(forks.exits, streams, strict=True)
     ]
-    return chain(forks, in_one_block(attention, len(blocks)), side_by_side(*streams)).plus(bypasses)
+    return chain(forks, _in_one_of(blocks, attention), side_by_side(*streams)).plus(bypasses)
 
 
 def draw_pipeline(companions: Sequence[Layer], denoiser: Sequence[Layer]) -> Flow:
@@ -189,8 +192,7 @@ def draw_pipeline(companions: Sequence[Layer], denoiser: Sequence[Layer]) -> Flo
     vae = boxes.box("VAE", ["decodes the latent"], decoder) if decoder else None
     is_video = any(len(layer.shape) == 5 for layer in decoder)
     result = port(("Video" if is_video else "Image") if vae else "Latent")
-    flow = chain(prompt, _with_noise(middle), vae, result)
-    return framed("Pipeline", flow, parameters_of([*companions, *denoiser]))
+    return boxes.enclosed("Pipeline", chain(prompt, _with_noise(middle), vae, result))
 
 
 def _with_noise(denoiser: Node) -> Flow:

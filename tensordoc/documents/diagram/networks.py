@@ -83,7 +83,7 @@ def _half(
         return chain(
             join, boxes.closed(title, [each for each in layers_in(modules) if each.name.layer != "embedding.token"])
         )
-    return framed(title, line.trunk(join, adds_positions_late), parameters_of(layers_in(modules)))
+    return boxes.enclosed(title, line.trunk(join, adds_positions_late))
 
 
 def _encoder_decoder(

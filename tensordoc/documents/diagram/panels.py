@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from tensordoc import wording
 from tensordoc.analysis.blocks.block import Block, Branch, Step
-from tensordoc.analysis.blocks.layers import Layer, in_area, parameters_of
+from tensordoc.analysis.blocks.layers import Layer, in_area, parameters_of, tensors_of
 from tensordoc.analysis.blocks.measured import network_of
 from tensordoc.analysis.identity.hyperparameters import Hyperparameters
 from tensordoc.analysis.network.tree import OpenBlock, Submodule, stack_of
@@ -97,7 +97,9 @@ def draw_stack(sheet: Sheet, module: Submodule, blocks: list[OpenBlock], is_alon
 
 
 def frame_of(title: str, flow: Flow, blocks: Sequence[OpenBlock], remark: str = "") -> Flow:
-    parameters = parameters_of(layer for each in blocks for layer in each.layers.values())
+    drawn = {tensor for node in flow.nodes for tensor in node.tensors}
+    layers = (layer for each in blocks for layer in each.layers.values())
+    parameters = parameters_of(layer for layer in layers if tensors_of(layer)[0] in drawn)
     return framed(title, flow, parameters, repeats=len(blocks), remark=remark)
 
 
@@ -153,11 +155,6 @@ def _is_regular(numbers: Sequence[int]) -> bool:
     return series == list(numbers)
 
 
-def in_one_block(node: Node, blocks: int) -> Node:
-    node.parameters = node.parameters and node.parameters // blocks
-    return node
-
-
 class Panel:
     """A panel draws once the blocks that have one outline.
 
@@ -211,7 +208,7 @@ class Panel:
         else:
             flow = chain(self.box(kind, block, layers, uses[0].layers))
         for node in flow.nodes:
-            in_one_block(node, len(uses))
+            boxes.in_one_block(node, (use.layers for use in uses))
         if not is_alone:
             flow.exits[0].details.append(f"in {where([use.owner for use in uses])}")
         return flow

@@ -6,22 +6,22 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.analysis.blocks.conventions import convention_of
-from tensordoc.analysis.blocks.layers import Layer, in_area, kernels_in, tensors_of
-from tensordoc.analysis.blocks.measured import width_of
+from tensordoc.analysis.blocks.layers import Layer, tensors_of
 from tensordoc.analysis.network.tree import Submodule, inner_blocks, layers_in
+from tensordoc.analysis.network.widths import passes_vectors, widths_after
 from tensordoc.documents.diagram import boxes
 from tensordoc.documents.diagram.sheet import Sheet
 from tensordoc.documents.diagram.typical import typical_block
 from tensordoc.render.drawing.graph import Flow, chain
 
 _MOST_STAGES = 9
-_FEW_WIDTHS = 4  # Among more, as in a DenseNet, one may agree by chance.
 
 
 class _Stage(NamedTuple):
     title: str
     modules: list[Submodule]
     blocks: list[Submodule]  # those that it repeats
+    widths: list[int | None]  # of what each block gives, or the whole stage where it has none
 
 
 def draw_stages(
@@ -32,7 +32,7 @@ def draw_stages(
     noun: str = "",
 ) -> Flow:
     """`extras` are stage parts, and `following` is what reads the last stage. Named levels get no typical block."""
-    stages = _stages(members, extras, noun)
+    stages = _stages(members, extras, following, noun)
     largest = max(
         stages, key=lambda stage: (min(len(stage.blocks), 2), sum(each.size for each in stage.blocks[1:]))
     )
@@ -41,11 +41,10 @@ def draw_stages(
     if typical:
         sheet.insets.append(typical.figure)
     nodes = []
-    for position, stage in enumerate(stages):
-        readers = layers_in(stages[position + 1].modules) if stages[position + 1 :] else following
+    for stage in stages:
         layers = layers_in(stage.modules)
         opened_in = f"see the {typical.name}" if typical and stage is largest else ""
-        node = boxes.box(stage.title, [_size(stage, readers), opened_in or _contents(layers)], layers)
+        node = boxes.box(stage.title, [_size(stage), opened_in or _contents(layers)], layers)
         if typical and stage is largest:
             opened = {tensor for layer in typical.layers for tensor in tensors_of(layer)}
             node.tensors = [tensor for tensor in node.tensors if tensor not in opened]
@@ -53,7 +52,9 @@ def draw_stages(
     return chain(*nodes)
 
 
-def _stages(members: Sequence[Submodule], extras: Sequence[Submodule], noun: str) -> list[_Stage]:
+def _stages(
+    members: Sequence[Submodule], extras: Sequence[Submodule], following: Sequence[Layer], noun: str
+) -> list[_Stage]:
     stages = []
     for position, member in enumerate(members):
         own = [extra.children[position] for extra in extras if extra.is_list and extra.number is None]
@@ -61,11 +62,14 @@ def _stages(members: Sequence[Submodule], extras: Sequence[Submodule], noun: str
         blocks = inner_blocks(member)
         is_layer = len(member.layers) == 1
         title = f"{noun or ('Stage' if blocks else 'Layer' if is_layer else 'Block')} {member.number}"
-        stages.append(_Stage(title if member.is_numbered else member.name, [member, *own], blocks))
+        stages.append(_Stage(title if member.is_numbered else member.name, [member, *own], blocks, []))
+    rows = [(stage, each) for stage in stages for each in stage.blocks or stage.modules[:1]]
+    for (stage, _), width in zip(rows, widths_after([each.layers for _, each in rows], following), strict=True):
+        stage.widths.append(width)
     if len(stages) <= _MOST_STAGES and all(stage.blocks for stage in stages):
         return stages
-    # A flat list of blocks falls into stages where its shapes change.
-    runs = [list(run) for _, run in groupby(stages, lambda stage: _channels_of(stage.modules[0]))]
+    # A flat list of blocks falls into stages where its width changes.
+    runs = [list(run) for _, run in groupby(stages, lambda stage: stage.widths[-1])]
     if len(runs) > _MOST_STAGES:
         step = -(-len(stages) // (_MOST_STAGES // 2))
         runs = [stages[start : start + step] for start in range(0, len(stages), step)]
@@ -80,36 +84,20 @@ def _joined(run: list[_Stage]) -> _Stage:
     title = f"{'Layers' if are_layers else 'Blocks'} {members[0].number}-{members[-1].number}"
     if not members[0].is_numbered:
         title = f"{members[0].name} to {members[-1].name}"
-    return _Stage(title, [module for stage in run for module in stage.modules], [] if are_layers else members)
-
-
-def _channels_of(module: Submodule) -> int | None:
-    """This is a rough figure, only for telling where a run of blocks ends."""
-    return width_of(module.layers) or next(
-        (layer.shape[0] for layer in reversed(module.layers) if layer.shape), None
+    modules, widths = (
+        [each for stage in run for each in stage.modules],
+        [each for stage in run for each in stage.widths],
     )
+    return _Stage(title, modules, [] if are_layers else members, widths)
 
 
-def _size(stage: _Stage, readers: Sequence[Layer]) -> str:
+def _size(stage: _Stage) -> str:
     """Describes a stage's size, as in "3 blocks, 256 channels"."""
     count = wording.counted(len(stage.blocks), "block") if stage.blocks else ""
-    last = stage.blocks[-1].layers if stage.blocks else layers_in(stage.modules)
-    if in_area(last, "attention", "feed_forward") and not kernels_in(last):
-        width = width_of(last)
-        return ", ".join(filter(None, (count, f"width {width:,}" if width else "")))
-    channels = _channels_between(layers_in(stage.modules) if stage.modules[1:] else last, readers)
-    return ", ".join(filter(None, (count, wording.counted(channels, "channel") if channels else "")))
-
-
-def _channels_between(writers: Sequence[Layer], readers: Sequence[Layer]) -> int | None:
-    """Returns the one number of channels that some layers give out and the next take in."""
-    given = {layer.shape[0] for layer in writers if len(layer.shape) > 1}
-    taken = {layer.shape[1] for layer in readers if len(layer.shape) > 1}
-    from_outside = taken - {layer.shape[0] for layer in readers if len(layer.shape) > 1}
-    for candidates in (given, given & from_outside, given & taken if len(taken) <= _FEW_WIDTHS else set()):
-        if len(candidates) == 1:
-            return candidates.pop()
-    return None
+    size = boxes.channels(stage.widths)
+    if size and passes_vectors((stage.blocks or stage.modules)[-1].layers):
+        size = f"width {boxes.span(stage.widths)}"
+    return ", ".join(filter(None, (count, size)))
 
 
 def _contents(layers: Sequence[Layer]) -> str:

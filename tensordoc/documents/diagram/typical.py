@@ -32,7 +32,8 @@ def typical_block(blocks: Sequence[Submodule], stage: str, convention: WiringRul
     name, flow = found
     title = name[0].upper() + name[1:]
     remark = f"from {uncapitalised(stage)}"
-    figure = framed(title, chain(port("In"), flow, port("Out")), parameters_of(layers), repeats=1, remark=remark)
+    drawn = parameters_of(layer for layer in layers if boxes.holding([layer], flow))
+    figure = framed(title, chain(port("In"), flow, port("Out")), drawn, repeats=1, remark=remark)
     return Typical(name, figure, layers)
 
 

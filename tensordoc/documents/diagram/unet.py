@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from tensordoc import wording
-from tensordoc.analysis.blocks.layers import Layer, in_area, usual_channels
+from tensordoc.analysis.blocks.layers import Layer, in_area, kernels_in
 from tensordoc.analysis.network.levels import Level, arms_of
 from tensordoc.analysis.network.tree import Submodule, layers_in, named, size_of, without
 from tensordoc.documents.diagram import boxes, ends
@@ -114,13 +114,10 @@ def _takes_time(layer: Layer) -> bool:
 
 def _box(title: str, level: Level) -> Node:
     layers = layers_in(level)
-    channels, residuals = (
-        usual_channels(layers),
-        sum(layer.name.layer == "embedding.time" for layer in layers),
-    )
+    residuals = sum(layer.name.layer == "embedding.time" for layer in layers)
     transformers = sum(layer.name.layer == "cross_attention.query" for layer in layers)
     details = [
-        wording.counted(channels, "channel") if channels else "",
+        boxes.channels([layer.shape[0] for layer in kernels_in(layers)]),
         wording.counted(residuals, "residual block") if residuals else "",
         wording.counted(transformers, "transformer block") if transformers else "",
         "attention" if in_area(layers, "attention") and not transformers else "",

@@ -28,6 +28,7 @@ PROJECTORS = (
     r"\w*projector|connector|aligner|resampler|merger|mm|mlp1|embed_(?:vision|audio)|qformer|language_projection"
     r"|(?:visual|vision|audio)_(?:projection|adapter)"
 )
+NETWORKS = r".*(?:coder|tower|model|tokenizer|projector|refiner|backbone)"
 NEVER_SPREAD = f"{ENCODER}|{DECODER}|{TOWERS}|{TEXT_MODEL}|{BACKBONE}|embeddings?|features"
 
 # The two ends of a network.

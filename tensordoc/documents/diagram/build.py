@@ -7,15 +7,18 @@ from tensordoc import wording
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.blocks.layers import tensors_of
 from tensordoc.analysis.network.sorting import spread
-from tensordoc.analysis.network.tree import Submodule, named, size_of
+from tensordoc.analysis.network.tree import Submodule, named, size_of, tree_of
 from tensordoc.documents.diagram.boxes import enclosed
-from tensordoc.documents.diagram.networks import apart, draw_apart, draw_network
+from tensordoc.documents.diagram.networks import apart, draw_network
 from tensordoc.documents.diagram.sheet import Sheet
 from tensordoc.knowledge import module_names as names
 from tensordoc.render.drawing.graph import Flow, Flowchart
 
-_SHOWN_SHARE, _NAMED_SHARE = 0.1, 0.001  # of the weights, for a module with no known place
-_MOST_SHOWN = 4
+ORDER_NOT_KNOWN = (
+    "Its names do not tell the order of its layers, but an ONNX export, or inputs= in Python, would give a picture."
+)
+_MOST_LEFT_OUT, _NAMED_SHARE = 0.5, 0.001  # of the weights
+_MOST_NAMED = 8
 _COMPANIONS = ("text_encoder", "vae", "audio_vae", "vocoder")
 
 
@@ -25,6 +28,7 @@ class Diagram(NamedTuple):
 
 
 def draw_model(analysis: Analysis) -> Diagram | None:
+    """Returns None for a model that has no layers, or whose names do not tell the order of most of them."""
     sheet = Sheet(analysis)
     root = sheet.root
     if not root.layers:
@@ -38,15 +42,29 @@ def draw_model(analysis: Analysis) -> Diagram | None:
         root = root.only(lambda layer: layer.group.component.category not in _COMPANIONS)
         figures.append(draw_pipeline(companions, root.layers))
     main = _main_figure(sheet, root.parts, denoises)
-    figures.append(enclosed("Denoiser", main) if figures else main)
-
-    drawn = {tensor for figure in figures + sheet.insets for node in figure.nodes for tensor in node.tensors}
-    left_out = sorted(_undrawn(sheet.root, drawn), key=lambda module: -module.size)
-    shown = [module for module in left_out[:_MOST_SHOWN] if module.size >= _SHOWN_SHARE * sheet.root.size]
-    if shown:
-        figures.append(draw_apart(sheet, shown, "Other modules"))
+    if main:
+        figures.append(enclosed("Denoiser", main) if figures else main)
+    elif figures:  # The pipeline's own box then stands for the denoiser.
+        box = next(node for node in figures[0].nodes if node.title == "Denoiser")
+        box.tensors = [tensor for layer in root.layers for tensor in tensors_of(layer)]
+    else:
+        return None
     graph = Flowchart(apart(*figures, *sheet.insets))
-    return Diagram(graph, _caption(sheet, graph, left_out[len(shown) :]))
+    drawn = {tensor for node in graph.nodes for tensor in node.tensors}
+    left_out = sorted(_undrawn(sheet.root, drawn), key=lambda module: (not _is_major(module), -module.size))
+    if size_of(left_out) > _MOST_LEFT_OUT * sheet.root.size:
+        return None
+    return Diagram(graph, _caption(sheet, left_out))
+
+
+def why_not_drawn(analysis: Analysis) -> str:
+    """Returns the line that stands in for a model's diagram, or "" if it has no layers to draw."""
+    return ORDER_NOT_KNOWN if tree_of(analysis).layers else ""
+
+
+def _is_major(module: Submodule) -> bool:
+    """A network in its own right is named however small it is."""
+    return module.is_named(names.NETWORKS) and not module.is_norm
 
 
 def _undrawn(module: Submodule, drawn: set[int]) -> Iterator[Submodule]:
@@ -59,7 +77,7 @@ def _undrawn(module: Submodule, drawn: set[int]) -> Iterator[Submodule]:
             yield from _undrawn(child, drawn)
 
 
-def _main_figure(sheet: Sheet, modules: Sequence[Submodule], denoises: bool) -> Flow:
+def _main_figure(sheet: Sheet, modules: Sequence[Submodule], denoises: bool) -> Flow | None:
     parts = spread(modules)
     reads_tokens = any(part.has_layer("embedding.token") for part in parts)
     if reads_tokens and not denoises:  # Most models are spared the code and the patterns of diffusion models.
@@ -73,18 +91,16 @@ def _main_figure(sheet: Sheet, modules: Sequence[Submodule], denoises: bool) -> 
     return figure or draw_network(sheet, modules)
 
 
-def _caption(sheet: Sheet, graph: Flowchart, left_out: Sequence[Submodule]) -> str:
+def _caption(sheet: Sheet, left_out: Sequence[Submodule]) -> str:
     is_declared = sheet.analysis.settings.architecture
     evidence = "names and shapes, and its declared architecture" if is_declared else "names and shapes alone"
-    if graph.edges:
-        sentences = [f"The wiring is not read from the file: arrows are inferred from its {evidence}."]
-    else:
-        sentences = ["The wiring is not read from the file, and its names do not tell the order of these modules."]
+    sentences = [f"The wiring is not read from the file: arrows are inferred from its {evidence}."]
     if any(module.is_norm and module.is_named(names.NORM) for module in left_out):
         sentences.append("Norms whose places these do not tell are left out.")
     others = [module for module in left_out if not module.is_norm]
-    if size_of(others) >= _NAMED_SHARE * sheet.root.size:
-        listed = wording.some(list(dict.fromkeys(map(_own_name, others))))
+    major = list(filter(_is_major, others))
+    if major or size_of(others) >= _NAMED_SHARE * sheet.root.size:
+        listed = wording.some(list(dict.fromkeys(map(_own_name, others))), min(max(len(major), 3), _MOST_NAMED))
         share = wording.percent(wording.percent_of(size_of(others), sheet.root.size))
         sentences.append(f"Not drawn: {listed}, with {share} of the weights.")
     return " ".join(sentences)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tensordoc.analysis.blocks.conventions import convention_of
-from tensordoc.analysis.blocks.layers import in_area, parameters_of
+from tensordoc.analysis.blocks.layers import in_area
 from tensordoc.analysis.network.sorting import place_of, spread
 from tensordoc.analysis.network.tree import Submodule, layers_in, named, size_of, without
 from tensordoc.documents.diagram import boxes, ends
@@ -11,12 +11,11 @@ from tensordoc.documents.diagram.line import Line, title_of
 from tensordoc.documents.diagram.sheet import Sheet
 from tensordoc.knowledge import module_names as names
 from tensordoc.knowledge.places import Place
-from tensordoc.render.drawing.graph import Flow, Node, beside, chain, framed, links, port, side_by_side
-
-_MOST_TREE_BOXES = 8
+from tensordoc.render.drawing.graph import Flow, Node, beside, chain, links, port, side_by_side
 
 
-def draw_network(sheet: Sheet, modules: Sequence[Submodule]) -> Flow:
+def draw_network(sheet: Sheet, modules: Sequence[Submodule]) -> Flow | None:
+    """Returns None where the names do not tell the order of the modules."""
     parts = spread(modules)
     towers = [tower for tower in named(parts, names.TOWERS) if tower.has_blocks]
     if towers:
@@ -24,7 +23,7 @@ def draw_network(sheet: Sheet, modules: Sequence[Submodule]) -> Flow:
     return _main(sheet, parts)
 
 
-def _main(sheet: Sheet, parts: Sequence[Submodule], join: Node | None = None, is_fed: bool = False) -> Flow:
+def _main(sheet: Sheet, parts: Sequence[Submodule], join: Node | None = None, is_fed: bool = False) -> Flow | None:
     encoders, decoders = (
         [half for half in named(parts, pattern) if half.children and not half.is_list]
         for pattern in (names.ENCODER, names.DECODER)
@@ -41,34 +40,12 @@ def _main(sheet: Sheet, parts: Sequence[Submodule], join: Node | None = None, is
             without(rest, named(rest, names.LATENT))
         ) < size_of(parts):
             return _autoencoder(sheet, encoders[0], decoders[0], rest)
-        return draw_apart(sheet, parts)
+        return None
     line = Line(sheet, parts, is_alone=not is_fed)
-    return line.whole(join) if line.is_known else draw_apart(sheet, parts)
+    return line.whole(join) if line.is_known else None
 
 
-def draw_apart(sheet: Sheet, parts: Sequence[Submodule], title: str = "Modules") -> Flow:
-    """Where their order is not known, modules stand apart under their real names, each opened if it can be."""
-    largest = sorted(parts, key=lambda module: -module.size)[:_MOST_TREE_BOXES]
-    frames: list[Flow] = []
-    closed = []
-    for module in (module for module in parts if module in largest):
-        line = Line(sheet, [module])
-        if line.is_known and module.size * 10 > largest[0].size and len(frames) < 2:
-            flow = chain(
-                line.embedding or port("In"), line.trunk(), line.heads() if line.placed[Place.HEAD] else None
-            )
-            frames.append(framed(title_of(module), flow, parameters_of(module.layers)))
-        else:
-            closed.append(boxes.closed(title_of(module), module.layers))
-    return apart(*frames, *([_listed("Other modules" if frames else title, closed)] if closed else []))
-
-
-def _listed(title: str, nodes: Sequence[Node]) -> Flow:
-    """Frames the boxes with no arrows between them, since their order is not known."""
-    return framed(title, chain(*nodes)._replace(edges=[]), remark="order not known")
-
-
-def apart(*flows: Flow) -> Flow:
+def apart(*flows: Flow | None) -> Flow:
     return side_by_side(*flows)._replace(entries=[], exits=[])
 
 
@@ -175,7 +152,7 @@ def _projectors_of(tower: Submodule, towers: Sequence[Submodule], projectors: li
     return projectors if len(towers) == 1 else named(projectors, _sense_of(tower).projector)
 
 
-def _with_towers(sheet: Sheet, towers: list[Submodule], rest: list[Submodule]) -> Flow:
+def _with_towers(sheet: Sheet, towers: list[Submodule], rest: list[Submodule]) -> Flow | None:
     projectors = named(rest, names.PROJECTORS)
     own = {tower: _projectors_of(tower, towers, projectors) for tower in towers}
     rest = without(rest, projectors)
@@ -186,7 +163,7 @@ def _with_towers(sheet: Sheet, towers: list[Submodule], rest: list[Submodule]) -
     if generates:
         return _feeding(sheet, flows, rest)
     if not is_contrastive or not texts:
-        return apart(*(chain(flow, port("Vectors")) for flow in flows), *([_main(sheet, rest)] if texts else []))
+        return apart(*(chain(flow, port("Vectors")) for flow in flows), _main(sheet, rest) if texts else None)
 
     # OpenCLIP leaves its text layers at the top, and transformers keeps them in a module.
     text = (
@@ -202,12 +179,14 @@ def _with_towers(sheet: Sheet, towers: list[Submodule], rest: list[Submodule]) -
     return chain(side_by_side(*flows, text_flow), similarity, port("Scores"))
 
 
-def _feeding(sheet: Sheet, towers: list[Flow], rest: list[Submodule]) -> Flow:
+def _feeding(sheet: Sheet, towers: list[Flow], rest: list[Submodule]) -> Flow | None:
     """A tower's vectors go to a language model's cross-attention, or else among its tokens."""
     has_halves = named(rest, names.ENCODER) and named(rest, names.DECODER)
     attends = not has_halves and any(layer.area == "cross_attention" for layer in layers_in(rest))
     join = None if attends else Node("Joined in one sequence", shape="pill")
     language = _main(sheet, rest, join, is_fed=True)
+    if language is None:
+        return None
     targets = [node for node in language.nodes if node is join or (attends and node.style == "cross_attention")]
     edges = links([node for tower in towers for node in tower.exits], targets, "side")
     return apart(towers[0], language, *towers[1:]).plus(edges)

@@ -46,6 +46,9 @@ NECK_TITLES = {"merger": "Patch merger", "attn_pool": "Attention pooling", "neck
 CONTRASTS, SIMILARITY_SCALE = "logit_scale|text_projection", "logit_.*"
 TEXT_SIDE = f"{TEXT_MODEL}|text_projection"
 
+# A segmenter that is told what to outline, as SAM is.
+PROMPT_ENCODER, MASK_DECODER = "prompt_encoder", "mask_decoder"
+
 # The middle of an autoencoder.
 LATENT = r"(?:post_)?quant_conv|quantizer|quantize"
 QUANTISER, AFTER_THE_LATENT = "quantize.*", "post.*"
@@ -61,6 +64,7 @@ TEXT_INPUT = (
     r"context_(?:embedder\w*|refiner)|txt_(?:in|norm)|caption_\w+|cap_embedder|text_(?:embedding|embedder|proj)"
     r"|encoder_hid_proj"
 )
+REFINERS = "(?:context|noise)_refiner"  # blocks that one input passes before it meets the other
 INPUT_CONVOLUTION = "conv_in"
 NOISY_INPUT = (
     r"(?:all_)?x_embedder|img_in|patch_embed(?:ding)?|pos_embed|proj_in|patchify_proj|conv_in|noise_refiner"

@@ -33,6 +33,10 @@ def sublayers_of(
     A block that is not understood has none.
     """
     working = [layer for layer in layers if layer.area not in ("norm", "modulation")]
+    if any(
+        layer.has("query_key_value") and layer.has("feed_forward") for layer in working
+    ):  # One matrix opens both.
+        return {"parallel": working}
     kinds = dict(zip((layer.module for layer in working), map(_kind_of, working), strict=True))
     if "inp_gate" in kinds:  # GGUF's short names for Gemma's per-layer input
         kinds |= dict.fromkeys(("inp_gate", "proj"), "per_layer_input")

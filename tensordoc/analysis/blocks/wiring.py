@@ -67,6 +67,9 @@ def wiring_of(
     kinds = list(sublayers)
     if convention.cross_attention_first:
         kinds.sort(key=lambda kind: kind != "cross_attention")
+    if outer == ["norm2"] and any(holder_of(layer) == "attn2" for layer in sublayers.get("cross_attention", ())):
+        # In diffusers, a norm has the number of its attention. The block's other norms have no weights.
+        convention = convention._replace(stated_norms={"norm2": ("cross_attention", "before")})
     places = _place_norms(outer, kinds, convention, _place_by_signs(layers, convention, may_be_post_norm))
     placed = {name for names in places.values() for name in names}
     unplaced = tuple(name for name in outer if name not in placed)

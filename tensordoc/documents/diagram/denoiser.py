@@ -51,10 +51,12 @@ def surroundings_of(parts: Sequence[Submodule], reads_text: bool) -> Surrounding
     )
 
     def source(title: str, box: str, modules: list[Submodule]) -> Flow:
-        layers = layers_in(modules)
+        refiners = named(modules, names.REFINERS)
+        layers = layers_in(without(modules, refiners))
         if len(kernels_in(layers)) == 1 and named(modules, names.INPUT_CONVOLUTION):
             return chain(port(title), boxes.convolutions(layers))
-        return chain(port(title), boxes.box(box, [boxes.widths(layers)], layers) if layers else None)
+        detail = boxes.contents(layers) if in_area(layers, "attention") else boxes.widths(layers)
+        return chain(port(title), boxes.box(box, [detail], layers) if layers else None, *map(_refiner, refiners))
 
     has_pooled = named(time, names.POOLED_TEXT) or any(
         layer.is_named(names.POOLED_TEXT_LAYER) for layer in layers_in(time)
@@ -68,6 +70,11 @@ def surroundings_of(parts: Sequence[Submodule], reads_text: bool) -> Surrounding
         output=chain(head, port("Prediction")) if output else None,
         rest=without(parts, time, text, latent, output),
     )
+
+
+def _refiner(module: Submodule) -> Node:
+    count = wording.counted(len(module.children), "block") if module.is_list else ""
+    return boxes.closed(in_sentence_case(tuple(module.name.lower().split("_"))), module.layers, count)
 
 
 def draw_transformer(sheet: Sheet, parts: Sequence[Submodule]) -> Flow | None:
@@ -85,7 +92,8 @@ def draw_transformer(sheet: Sheet, parts: Sequence[Submodule]) -> Flow | None:
     if not stacks or named(stacks[1:], names.FIRST_STACK) or size_of(rest) > _NOTABLE_SHARE * size_of(parts):
         return None
 
-    items, edges, modulated = [], [], []
+    items, edges = [], []
+    modulated = boxes.holding(in_area(layers_in(named(parts, names.REFINERS)), "modulation"), latent)
     image, words = list(latent.exits), list(text.exits) if text else []
     for stack in stacks:
         drawn = _stack(sheet, stack, has_two=bool(stacks[1:]))

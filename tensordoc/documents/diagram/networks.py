@@ -162,6 +162,10 @@ def _with_towers(sheet: Sheet, towers: list[Submodule], rest: list[Submodule]) -
     flows = [_tower(sheet, tower, own[tower], feeds=generates) for tower in towers]
     if generates:
         return _feeding(sheet, flows, rest)
+    prompts, masks = (layers_in(named(rest, name)) for name in (names.PROMPT_ENCODER, names.MASK_DECODER))
+    if prompts and masks:
+        prompt = chain(port("Points, boxes or a mask"), boxes.box("Prompt encoder", [], prompts))
+        return chain(side_by_side(*flows, prompt), boxes.closed("Mask decoder", masks), port("Masks"))
     if not is_contrastive or not texts:
         return apart(*(chain(flow, port("Vectors")) for flow in flows), _main(sheet, rest) if texts else None)
 

@@ -8,6 +8,7 @@ from tensordoc import wording
 from tensordoc.analysis.blocks.block import RECURRENT_DESIGNS, Block, Network
 from tensordoc.analysis.blocks.layers import Layer, add, in_area, kernels_in, parameters_of, tensors_of
 from tensordoc.analysis.identity.hyperparameters import Hyperparameters
+from tensordoc.analysis.network.mixing import Mixing, latent_rank, name_of_mixer
 from tensordoc.analysis.structure.english import in_sentence_case
 from tensordoc.render.drawing.graph import Flow, Frame, Item, Node, Space, framed
 
@@ -19,6 +20,7 @@ _ATTENTION_EXTRAS = {
     "sinks": "sinks",
     "gate": "a gate",
 }
+_COMPRESSED = {"query": "queries", "key_value": "keys and values"}
 CONTENTS = {
     "convolution": "convolutions",
     "attention": "attention",
@@ -112,19 +114,21 @@ def norm(layers: Sequence[Layer], figures: Hyperparameters | None) -> Node:
     return node
 
 
-def attention(block: Block, layers: Sequence[Layer], figures: Hyperparameters | None, has_windows: bool) -> Node:
+def attention(block: Block, layers: Sequence[Layer], mixing: Mixing, has_windows: bool) -> Node:
     design = block.attention_design
     title = in_sentence_case((design, "attention")) if design else "Self-attention"
     details = heads(block)
-    if design == "latent" and figures and figures.latent_rank:
-        details.append(f"keys and values compressed to {figures.latent_rank:,}")
+    if design == "latent":
+        ranks = ((words, latent_rank(layers, term)) for term, words in _COMPRESSED.items())
+        details += [f"{words} compressed to {rank:,}" for words, rank in ranks if rank]
     if block.attention in _WINDOWS and block.window:
         title = _WINDOWS[block.attention]
         details.append(f"sees {wording.counted(block.window, 'token')}")
     elif block.attention == "full" and has_windows:
         title = "Full attention"
         details.append("sees the whole context")
-    return box(title, [*details, ", ".join(_attention_extras(layers))], layers, "attention")
+    extras = ["causal" if mixing.is_causal else "", mixing.positions_in(block), *_attention_extras(layers)]
+    return box(title, [*details, ", ".join(filter(None, extras))], layers, "attention")
 
 
 def heads(block: Block) -> list[str]:
@@ -145,7 +149,7 @@ def _attention_extras(layers: Sequence[Layer]) -> Iterator[str]:
 def recurrent(design: str, layers: Sequence[Layer], figures: Hyperparameters | None) -> Node:
     state = figures.state_size if figures and design == "state_space" else None
     detail = f"state of size {state:,}" if state else "a state, and no cache"
-    return box(RECURRENT_DESIGNS[design].title, [detail], layers)
+    return box(name_of_mixer(layers) or RECURRENT_DESIGNS[design].title, [detail], layers)
 
 
 def network(

@@ -10,6 +10,8 @@ from tensordoc.analysis.blocks.block import Block, Branch, Step
 from tensordoc.analysis.blocks.layers import Layer, in_area, parameters_of, tensors_of
 from tensordoc.analysis.blocks.measured import network_of
 from tensordoc.analysis.identity.hyperparameters import Hyperparameters
+from tensordoc.analysis.identity.towers import Tower
+from tensordoc.analysis.network.mixing import Mixing, mixing_of
 from tensordoc.analysis.network.tree import OpenBlock, Submodule, stack_of
 from tensordoc.documents.diagram import boxes
 from tensordoc.documents.diagram.sheet import Sheet
@@ -74,16 +76,20 @@ def blocks_in(sheet: Sheet, module: Submodule) -> list[OpenBlock]:
     return opened if _panels(opened) else []
 
 
-def figures_of(sheet: Sheet, module: Submodule) -> Hyperparameters | None:
+def _tower_of(sheet: Sheet, module: Submodule) -> Tower | None:
     stack = stack_of(sheet.analysis, module)
-    tower = sheet.analysis.design.tower_of(stack) if stack else None
+    return sheet.analysis.design.tower_of(stack) if stack else None
+
+
+def figures_of(sheet: Sheet, module: Submodule) -> Hyperparameters | None:
+    tower = _tower_of(sheet, module)
     return tower.hyperparameters if tower else None
 
 
 def draw_stack(sheet: Sheet, module: Submodule, blocks: list[OpenBlock], is_alone: bool = False) -> Flow:
     """`is_alone` is for a decoder whose encoder is not in the file."""
     panels = _panels(blocks)
-    figures = figures_of(sheet, module)
+    figures, mixing = figures_of(sheet, module), mixing_of(sheet.analysis, _tower_of(sheet, module))
     opening = [layer for layer in blocks[0].layers.values() if layer.is_named(names.OPENING_NORM)]
     flows: list[Flow | Node] = [boxes.norm(opening, figures)] if opening else []
     for panel in panels:
@@ -91,7 +97,9 @@ def draw_stack(sheet: Sheet, module: Submodule, blocks: list[OpenBlock], is_alon
         if len({_has_experts(other[0]) for other in panels}) > 1:
             title = "Expert block" if _has_experts(panel[0]) else "Dense block"
         flows.append(
-            frame_of(title, Panel(panel, figures, is_alone).draw(), panel, where(panel) if panels[1:] else "")
+            frame_of(
+                title, Panel(panel, figures, mixing, is_alone).draw(), panel, where(panel) if panels[1:] else ""
+            )
         )
     return chain(*flows)
 
@@ -161,8 +169,15 @@ class Panel:
     Where their sublayers differ, those stand as alternatives.
     """
 
-    def __init__(self, blocks: list[OpenBlock], figures: Hyperparameters | None, is_alone: bool = False) -> None:
+    def __init__(
+        self,
+        blocks: list[OpenBlock],
+        figures: Hyperparameters | None,
+        mixing: Mixing | None = None,
+        is_alone: bool = False,
+    ) -> None:
         self._blocks, self._figures, self._is_alone = blocks, figures, is_alone
+        self._mixing = mixing or Mixing()
         self._has_windows = any(each.block.window for each in blocks)
 
     def draw(self) -> Flow:
@@ -218,7 +233,7 @@ class Panel:
         if kind == "cross_attention":
             return boxes.box("Cross-attention", boxes.heads(block), layers, "cross_attention")
         if kind == "attention" and (block.attention or not block.recurrent):
-            return boxes.attention(block, layers, self._figures, self._has_windows)
+            return boxes.attention(block, layers, self._mixing, self._has_windows)
         if kind in ("attention", "recurrent") or (kind == "convolution" and not block.attention):
             return boxes.recurrent(block.recurrent or "recurrent", layers, self._figures)
         if kind in ("convolution", "per_layer_input"):

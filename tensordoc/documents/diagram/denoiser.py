@@ -108,9 +108,8 @@ def draw_transformer(sheet: Sheet, parts: Sequence[Submodule]) -> Flow | None:
             edges += links(image, flow.entries[:1]) + links(words, flow.entries[1:])
             image, words = list(flow.exits[:1]), list(flow.exits[1:])
         else:
-            edges += links(image, flow.entries) + links(
-                words, crossing or flow.entries, "side" if crossing else "flow"
-            )
+            edges += links(image, flow.entries)
+            edges += links(words, crossing, "side", "text") if crossing else links(words, flow.entries)
             image, words = list(flow.exits), words if crossing else []
         items.append(flow.item)
         edges += flow.edges
@@ -148,7 +147,7 @@ def _stack(sheet: Sheet, stack: Submodule, has_two: bool) -> _Stack:
     if modulation:
         node = _in_one_of(blocks, boxes.box("Modulation", ["scales and shifts"], modulation, "modulation"))
         flow = flow._replace(item=Column([Abreast([node, Space(_SPINE), Space()]), flow.item])).plus(
-            links([node], modulated, "timing")
+            links([node], modulated, "timing", "modulation")
         )
         modulated = [node]
     return _Stack(frame_of(title, flow, blocks), modulated, has_two_streams)

@@ -56,7 +56,9 @@ class Line:
             return chain(self.source(), rest)
         tokens, table = port("Tokens"), boxes.box("Per-layer embeddings", [], layers, "embedding")
         inputs = [layer for layer in layers_in(self._bodies) if layer.is_named(names.READS_PER_LAYER_INPUT)]
-        edges = links([tokens, self.embedding], [table]) + links([table], boxes.holding(inputs, rest), "side")
+        edges = links([tokens, self.embedding], [table]) + links(
+            [table], boxes.holding(inputs, rest), "side", "per-layer input"
+        )
         return chain(tokens, beside(table, self.embedding), rest).plus(edges)
 
     def source(self, title: str = "") -> Flow:

@@ -76,7 +76,7 @@ def _encoder_decoder(
     first.drop(Place.POOLER, Place.HEAD)
     is_late = convention_of(sheet.analysis.settings, "").decoder_adds_positions_late
     reader, writer = _half(first, "Encoder", [encoder], join), _half(second, "Decoder", [decoder], None, is_late)
-    context = links(reader.exits, _listeners(writer, decoder), "side")
+    context = links(reader.exits, _listeners(writer, decoder), "side", "encoder output")
     if shared or (first.embedding and not second.embedding):
         tables = layers_in([*shared, *first.placed[Place.TOKENS], *second.placed[Place.TOKENS]])
         embedding = ends.table("Token embedding", "token", tables)
@@ -101,7 +101,9 @@ def _encoder_decoder(
     if queries and not start:  # They are added to what attention reads, and not to the stream itself.
         learned = ends.table("Query embedding", "vector", layers_in(queries))
         start = beside(learned, port("Queries"))
-        context += links([learned], [node for node in writer.nodes if node.style == "attention"], "timing")
+        context += links(
+            [learned], [node for node in writer.nodes if node.style == "attention"], "timing", "query positions"
+        )
     return apart(chain(source, reader), chain(start, writer, second.heads())).plus(context)
 
 
@@ -192,5 +194,9 @@ def _feeding(sheet: Sheet, towers: list[Flow], rest: list[Submodule]) -> Flow | 
     if language is None:
         return None
     targets = [node for node in language.nodes if node is join or (attends and node.style == "cross_attention")]
-    edges = links([node for tower in towers for node in tower.exits], targets, "side")
+    edges = [
+        edge
+        for tower in towers
+        for edge in links(tower.exits, targets, "side", f"{tower.entries[0].title.lower()} vectors")
+    ]
     return apart(towers[0], language, *towers[1:]).plus(edges)

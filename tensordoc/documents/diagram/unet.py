@@ -27,7 +27,7 @@ from tensordoc.render.drawing.graph import (
 )
 
 _NOTABLE_SHARE = 0.1
-_INDENT, _HOLLOW = 14, 70  # how far each level moves inward, and what is left between the lowest two
+_INDENT, _HOLLOW = 14, 96  # how far each level moves inward, and what is left between the lowest two
 
 
 def draw_unet(sheet: Sheet, parts: Sequence[Submodule]) -> Flow | None:
@@ -52,8 +52,8 @@ def draw_unet(sheet: Sheet, parts: Sequence[Submodule]) -> Flow | None:
             port(ends.input_of(sheet, layers_in(arms.first or arms.left[0])) or "Input"), *latent.nodes[1:]
         )
     latent = chain(latent, _convolutions(arms.first))
-    edges = links(time.exits, timed, "timing") if time else []
-    edges += links(text.exits, attending, "side") if text else []
+    edges = links(time.exits, timed, "timing", "timestep") if time else []
+    edges += links(text.exits, attending, "side", "text") if text else []
     if not arms.right:
         return _controlnet([time, latent, text], list(levels), control, zeros).plus(edges)
     output = output or chain(_convolutions(named(parts, names.UNET_LAST)), port("Output"))
@@ -70,7 +70,7 @@ def _as_a_u(conditions: list[Flow | None], source: Flow, nodes: list[Node], dept
     edges = [*source.edges, *output.edges, *links(source.exits, nodes[:1]), *links(nodes[-1:], output.entries)]
     edges += [Edge(*pair) for pair in pairwise(nodes)]
     edges += [
-        Edge(down, up, "skip")
+        Edge(down, up, "skip", "skip")
         for down, up in zip(downs, ups, strict=True)
         if (down, up) != tuple(nodes[depth - 1 : depth + 1])
     ]
@@ -105,7 +105,7 @@ def _controlnet(
     )
     top = side_by_side(time, text) if time or text else None
     flow = main._replace(item=Column([top.item, main.item])).plus(top.edges) if top else main
-    return flow.plus(links(nodes[:-1], [convolutions], "skip"))
+    return flow.plus(links(nodes[:-1], [convolutions], "skip", "skip"))
 
 
 def _takes_time(layer: Layer) -> bool:

@@ -5,11 +5,23 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensordoc.render.drawing.graph import Edge, Flowchart, Node
-from tensordoc.render.drawing.layout import INSET, Area, Layout, PlacedFrame, figure_line, figure_of, lines_of
+from tensordoc.render.drawing.labels import Label, place_labels
+from tensordoc.render.drawing.layout import (
+    INSET,
+    Area,
+    Layout,
+    PlacedFrame,
+    count_of,
+    figure_line,
+    figure_of,
+    lines_of,
+    total_of,
+)
 from tensordoc.render.drawing.lettering import LINE, width_of
 from tensordoc.render.drawing.routes import Point, Route, Router
 
 _MARGIN, _CORNER, _SHADOW = 3, 6, 4
+_BASELINE = 3  # below the middle of a label
 _ONE_COLUMN = 460  # A picture that is no wider needs no other form for a phone.
 
 
@@ -27,6 +39,7 @@ class Text(NamedTuple):
     y: float
     text: str
     style: str
+    is_turned: bool = False
 
 
 class Drawn(NamedTuple):
@@ -50,8 +63,10 @@ class Canvas(NamedTuple):
 def draw(graph: Flowchart, most_width: float) -> Canvas:
     layout = Layout(graph.flow.item, most_width)
     routes = Router(layout).route_all(graph.flow.edges)
-    areas = [*layout.areas.values(), *(placed.area for placed in layout.frames)]
+    labels = place_labels(layout, routes)
+    areas = [*layout.areas.values(), *(placed.area for placed in layout.frames), *(label.area for label in labels)]
     points = [point for _, route in routes for point in route]
+    points += [point for label in labels for point in label.key or ()]
     points += [corner for area in areas for corner in (area[:2], area[2:])]
     dx, dy = (_MARGIN - min(values) for values in zip(*points, strict=True))
     width, height = (max(values) - min(values) + 2 * _MARGIN for values in zip(*points, strict=True))
@@ -61,9 +76,17 @@ def draw(graph: Flowchart, most_width: float) -> Canvas:
 
     drawn = [_frame(placed._replace(area=moved(placed.area))) for placed in layout.frames]
     drawn += [_arrow(edge, [(x + dx, y + dy) for x, y in route]) for edge, route in routes]
+    drawn += [_label(label, dx, dy) for label in labels]
     drawn += [Drawn("joint", texts=[Text(x + dx, y + dy, word, "soft middle")]) for x, y, word in layout.words]
     drawn += [_node(node, moved(area))._replace(id=graph.ids.get(node, "")) for node, area in layout.areas.items()]
     return Canvas(math.ceil(width), math.ceil(height + 2 * _SHADOW), 1 if width <= _ONE_COLUMN else 2, drawn)
+
+
+def _label(label: Label, dx: float, dy: float) -> Drawn:
+    x, y = label.area.x + dx, label.area.y + dy
+    x, y = (x + _BASELINE, y) if label.is_turned else (x, y + _BASELINE)
+    sample = ["M" + "L".join(f"{x + dx:.1f} {y + dy:.1f}" for x, y in label.key)] if label.key else []
+    return Drawn(label.kind, texts=[Text(x, y, label.text, "label middle", label.is_turned)], paths=sample)
 
 
 def _rect(area: Area, style: str, radius: float) -> Rect:
@@ -75,8 +98,7 @@ def _frame(placed: PlacedFrame) -> Drawn:
     rects = [_rect(area, "card" if frame.repeats else "outline", 12)]
     texts = [Text(area.left + 11, area.top + 20 + LINE * n, *line) for n, line in enumerate(heading)]
     right = area.right - 11
-    if frame.repeats > 1:
-        count = f"\N{MULTIPLICATION SIGN}{frame.repeats:,}"
+    if count := count_of(frame):
         width = width_of(count, "count") + 10
         behind = [
             Area(area.left + 2 * step, area.top + step, area.right - 2 * step, area.bottom + step)
@@ -86,8 +108,7 @@ def _frame(placed: PlacedFrame) -> Drawn:
         rects = [*(_rect(each, "card", 12) for each in behind), *rects, badge]
         texts.append(Text(right - width / 2, area.top + 20, count, "count middle"))
         right -= width + 7
-    figure = figure_of(frame.parameters) + (" in all" if frame.parameters and frame.repeats > 1 else "")
-    texts.append(Text(right, area.top + 20, figure, "soft end"))
+    texts.append(Text(right, area.top + 20, total_of(frame), "soft end"))
     return Drawn("frame", rects, texts)
 
 

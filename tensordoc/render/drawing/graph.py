@@ -34,6 +34,7 @@ class Edge(NamedTuple):
     source: Node
     target: Node
     kind: EdgeKind = "flow"
+    label: str = ""  # what it carries. An arrow of a second colour has a general one anyway.
 
 
 class Column(NamedTuple):
@@ -105,8 +106,8 @@ def as_flow(part: Flow | Node) -> Flow:
     return Flow(part, [part], [part]) if isinstance(part, Node) else part
 
 
-def links(sources: Iterable[Node], targets: Sequence[Node], kind: EdgeKind = "flow") -> list[Edge]:
-    return [Edge(source, target, kind) for source in sources for target in targets]
+def links(sources: Iterable[Node], targets: Sequence[Node], kind: EdgeKind = "flow", label: str = "") -> list[Edge]:
+    return [Edge(source, target, kind, label) for source in sources for target in targets]
 
 
 def chain(*parts: Flow | Node | None) -> Flow:

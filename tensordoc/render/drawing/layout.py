@@ -35,6 +35,17 @@ class Area(NamedTuple):
     def width(self) -> float:
         return self.right - self.left
 
+    def overlaps(self, other: "Area") -> bool:
+        return (
+            self.left < other.right
+            and other.left < self.right
+            and self.top < other.bottom
+            and other.top < self.bottom
+        )
+
+    def grown(self, margin: float) -> "Area":
+        return Area(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
+
 
 class PlacedFrame(NamedTuple):
     frame: Frame
@@ -49,6 +60,21 @@ class Layout:
         self.channel: float | None = None
         self.words: list[tuple[float, float, str]] = []
         self._place(item, 0, 0, min(_natural(item), max(most_width, _least(item))))
+
+    @property
+    def lettered(self) -> list[Area]:
+        """Returns where there is text outside the boxes, which no line may cross."""
+        areas = [
+            Area(x - width_of(word, "soft") / 2, y - 10, x + width_of(word, "soft") / 2, y + 4)
+            for x, y, word in self.words
+        ]
+        for frame, area, heading in self.frames:
+            for number, line in enumerate(heading, 1):
+                areas.append(
+                    area._replace(right=area.left + 14 + width_of(*line), bottom=area.top + 10 + LINE * number)
+                )
+            areas.append(area._replace(left=area.right - _corner_width(frame), bottom=area.top + 28))
+        return areas
 
     def _place(self, item: Item, left: float, top: float, room: float, fills: bool = False) -> float:
         """Centres the item in the room, and returns where its bottom is."""
@@ -209,6 +235,21 @@ def _is_straight(row: Abreast) -> bool:
 
 def figure_of(parameters: int | None) -> str:
     return wording.short(parameters) if parameters else ""
+
+
+def count_of(frame: Frame) -> str:
+    return f"\N{MULTIPLICATION SIGN}{frame.repeats:,}" if frame.repeats > 1 else ""
+
+
+def total_of(frame: Frame) -> str:
+    return figure_of(frame.parameters) + (" in all" if frame.parameters and frame.repeats > 1 else "")
+
+
+def _corner_width(frame: Frame) -> float:
+    """A frame's total and its count stand in its top right corner."""
+    return (
+        14 + width_of(total_of(frame), "soft") + (width_of(count_of(frame), "count") + 17 if count_of(frame) else 0)
+    )
 
 
 def figure_line(node: Node, lines: list[tuple[str, str]], width: float) -> int | None:

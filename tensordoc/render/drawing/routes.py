@@ -7,7 +7,6 @@ from math import inf
 
 from tensordoc.render.drawing.graph import Edge, Node
 from tensordoc.render.drawing.layout import Area, Layout
-from tensordoc.render.drawing.lettering import LINE, width_of
 
 Point = tuple[float, float]
 Route = list[Point]
@@ -25,12 +24,7 @@ class Router:
     def __init__(self, layout: Layout) -> None:
         self._areas, self._channel = layout.areas, layout.channel
         self._frames = [placed.area for placed in layout.frames]
-        self._headings = [
-            Area(area.left, area.top, area.left + 14 + width_of(*line), area.top + 8 + LINE * number)
-            for _, area, heading in layout.frames
-            for number, line in enumerate(heading, 1)
-        ]
-        self._headings += [Area(area.right - 130, area.top, area.right, area.top + 28) for area in self._frames]
+        self._lettered = layout.lettered
         self._drawn: list[tuple[Edge, Area]] = []
 
     def route_all(self, edges: Sequence[Edge]) -> list[tuple[Edge, Route]]:
@@ -38,7 +32,7 @@ class Router:
         routes = []
         for edge in sorted(edges, key=self._priority):
             route = self._route(edge)
-            self._drawn += [(edge, _span(*ends)) for ends in pairwise(route)]
+            self._drawn += [(edge, span_of(*ends)) for ends in pairwise(route)]
             routes.append((edge, route))
         return routes
 
@@ -48,7 +42,7 @@ class Router:
     def _route(self, edge: Edge) -> Route:
         source, target = self._areas[edge.source], self._areas[edge.target]
         penalty = cache(partial(self._penalty, edge))  # Many routes have pieces in common.
-        enters_a_frame = any(_overlap(frame, target) and not _overlap(frame, source) for frame in self._frames)
+        enters_a_frame = any(frame.overlaps(target) and not frame.overlaps(source) for frame in self._frames)
         for route in _direct_routes(edge, source, target, turns_early=enters_a_frame):
             if sum(starmap(penalty, pairwise(route))) < _THROUGH_A_FRAME:
                 return route
@@ -67,8 +61,8 @@ class Router:
             return [self._channel + _IN_THE_CHANNEL[edge.kind]]
         both = Area(-inf, min(source.top, target.top), inf, max(source.bottom, target.bottom))
         between = Area(-inf, min(source.bottom, target.bottom), inf, max(source.top, target.top))
-        passed = [area for area in (*self._areas.values(), *self._frames) if _overlap(both, area)]
-        blocking = [area for area in self._areas.values() if _overlap(between, area)]
+        passed = [area for area in (*self._areas.values(), *self._frames) if both.overlaps(area)]
+        blocking = [area for area in self._areas.values() if between.overlaps(area)]
         lanes = {float(round(x)) for area in passed for gap in _LANES for x in (area.left - gap, area.right + gap)}
         free = [x for x in lanes if not any(area.left - _NEAR < x < area.right + _NEAR for area in blocking)]
         return sorted(free, key=lambda x: (abs(x - source.x) + abs(x - target.x), x))[:_MOST_LANES]
@@ -81,13 +75,13 @@ class Router:
 
     def _penalty(self, edge: Edge, start: Point, end: Point) -> float:
         """Returns the cost of one straight piece of an arrow."""
-        source, target, span = self._areas[edge.source], self._areas[edge.target], _span(start, end)
-        wide = Area(span.left - _NEAR, span.top - _NEAR, span.right + _NEAR, span.bottom + _NEAR)
-        boxes = sum(_overlap(span if node in edge else wide, area) for node, area in self._areas.items())
-        near = [frame for frame in self._frames if _overlap(wide, frame)]
-        foreign = sum(not _overlap(frame, source) and not _overlap(frame, target) for frame in near)
-        lines = sum(_overlap(span, heading) for heading in self._headings)
-        lines += sum(_follows_border(span, frame) for frame in near)
+        source, target, span = self._areas[edge.source], self._areas[edge.target], span_of(start, end)
+        wide = span.grown(_NEAR)
+        boxes = sum(area.overlaps(span if node in edge else wide) for node, area in self._areas.items())
+        near = [frame for frame in self._frames if wide.overlaps(frame)]
+        foreign = sum(not frame.overlaps(source) and not frame.overlaps(target) for frame in near)
+        boxes += sum(map(span.overlaps, self._lettered))
+        lines = sum(_follows_border(span, frame) for frame in near)
         cost = _THROUGH_A_BOX * boxes + _THROUGH_A_FRAME * foreign + _ALONG_A_LINE * lines
         return cost + self._meetings(edge, span, wide)
 
@@ -95,7 +89,7 @@ class Router:
         """Returns the cost of crossing and of following other arrows, less the length that a shared line saves."""
         cost = saved = 0.0
         for other, theirs in self._drawn:
-            if not _overlap(wide, theirs):
+            if not wide.overlaps(theirs):
                 continue
             shared = max(_common_height(span, theirs), min(span.right, theirs.right) - max(span.left, theirs.left))
             if _is_same_bus(edge, other):
@@ -160,17 +154,8 @@ def _ways_in(node: Node, area: Area, lane: float, edge: Edge) -> list[Route]:
     return ways if edge.kind == "residual" or node.shape == "fork" else [*ways, from_above]
 
 
-def _span(start: Point, end: Point) -> Area:
+def span_of(start: Point, end: Point) -> Area:
     return Area(min(start[0], end[0]), min(start[1], end[1]), max(start[0], end[0]), max(start[1], end[1]))
-
-
-def _overlap(first: Area, second: Area) -> bool:
-    return (
-        first.left < second.right
-        and second.left < first.right
-        and first.top < second.bottom
-        and second.top < first.bottom
-    )
 
 
 def _common_height(first: Area, second: Area) -> float:

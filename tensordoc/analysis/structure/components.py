@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tensordoc.analysis.structure.english import english
 from tensordoc.analysis.structure.vocabulary import Terms, Vocabulary, words_in
 
+COMPANIONS = ("text_encoder", "vae", "audio_vae", "vocoder")  # of a denoiser, in a pipeline
 _OUTSIDE_THE_FLOW = ("ema", "optimizer", "schedule", "constants")
 
 
@@ -50,7 +51,7 @@ _COMPONENTS = (
     (
         "text_encoder",
         "text encoder",
-        r"^text_model\.|^(?=text_projection|token_embedding|positional_embedding|ln_final)|(?<=^transformer\.)(?=resblocks)",
+        r"^text_model\.|^(?=text_projection|token_embedding\b|positional_embedding|ln_final)|(?<=^transformer\.)(?=resblocks)",
     ),
     (
         "vision",

@@ -8,6 +8,7 @@ from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.blocks.layers import tensors_of
 from tensordoc.analysis.network.sorting import spread
 from tensordoc.analysis.network.tree import Submodule, named, size_of, tree_of
+from tensordoc.analysis.structure.components import COMPANIONS
 from tensordoc.documents.diagram.boxes import enclosed
 from tensordoc.documents.diagram.networks import apart, draw_network
 from tensordoc.documents.diagram.sheet import Sheet
@@ -19,7 +20,6 @@ ORDER_NOT_KNOWN = (
 )
 _MOST_LEFT_OUT, _NAMED_SHARE = 0.5, 0.001  # of the weights
 _MOST_NAMED = 8
-_COMPANIONS = ("text_encoder", "vae", "audio_vae", "vocoder")
 
 
 class Diagram(NamedTuple):
@@ -34,12 +34,12 @@ def draw_model(analysis: Analysis) -> Diagram | None:
     if not root.layers:
         return None
     denoises = analysis.denoises
-    companions = [layer for layer in root.layers if denoises and layer.group.component.category in _COMPANIONS]
+    companions = [layer for layer in root.layers if denoises and layer.group.component.category in COMPANIONS]
     figures = []
     if 0 < len(companions) < len(root.layers):
         from tensordoc.documents.diagram.denoiser import draw_pipeline
 
-        root = root.only(lambda layer: layer.group.component.category not in _COMPANIONS)
+        root = root.only(lambda layer: layer.group.component.category not in COMPANIONS)
         figures.append(draw_pipeline(companions, root.layers))
     main = _main_figure(sheet, root.parts, denoises)
     if main:

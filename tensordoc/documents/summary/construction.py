@@ -9,7 +9,7 @@ from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.blocks.block import RECURRENT_DESIGNS, Block
 from tensordoc.analysis.identity.stack import Stack
 from tensordoc.analysis.identity.towers import Tower
-from tensordoc.analysis.structure.components import Component
+from tensordoc.analysis.structure.components import COMPANIONS, Component
 from tensordoc.analysis.structure.english import mid_sentence
 from tensordoc.analysis.structure.flow import is_bare, is_stage
 
@@ -118,9 +118,7 @@ def _several(analysis: Analysis, stacks: Sequence[Stack]) -> str:
         stack for stack in notable if stack.elements == largest or set(stack.groups[0].terms[:-1]) <= _QUALIFIERS
     ]
     nouns = [_noun(stack) for stack in notable]
-    components = {stack.groups[0].component for stack in notable}
-    around = [stack for stack in analysis.shapes.by_id.values() if stack.groups[0].component in components]
-    if not 0 < len(set(nouns)) == len(nouns) <= _MOST_STACKS or not _hold_most(notable, around):
+    if not 0 < len(set(nouns)) == len(nouns) <= _MOST_STACKS or not _stand_for_the_model(analysis, notable):
         return ""
     counts = [wording.counted(len(stack.groups), noun) for stack, noun in zip(notable, nouns, strict=True)]
     # A convolutional block's channels change from layer to layer, so it has no one width.
@@ -131,6 +129,20 @@ def _several(analysis: Analysis, stacks: Sequence[Stack]) -> str:
 
 def _hold_most(some: Sequence[Stack], stacks: Sequence[Stack]) -> bool:
     return 2 * sum(stack.elements for stack in some) > sum(stack.elements for stack in stacks)
+
+
+def _stand_for_the_model(analysis: Analysis, stacks: Sequence[Stack]) -> bool:
+    """Blocks give a model's depth only if they hold most of it, leaving out its two ends and its companions."""
+    series = (
+        each
+        for stack in analysis.shapes.by_id.values()
+        if stack in stacks or (stack.groups[0].component.is_in_flow and stack.category not in COMPANIONS)
+        for each in stack.series
+        if each.name.area not in ("embedding", "output")
+    )
+    return 2 * sum(stack.elements for stack in stacks) > sum(
+        tensor.elements for each in series for tensor in each.tensors
+    )
 
 
 def _noun(stack: Stack) -> str:

@@ -1,4 +1,4 @@
-"""What tells one way of mixing tokens from another: a recurrent layer's own name, and how attention gets positions."""
+"""These tell one mixer of tokens from another: a recurrent layer's name, and how attention gets positions."""
 
 _DECAY, _WRITE_STRENGTH = "A_log|ssm_a", "b_proj|in_proj_ba?|ssm_ba|ssm_beta"
 # A mixer has a tensor for each pattern, in transformers' names or in llama.cpp's. The first row that fits wins.
@@ -8,6 +8,9 @@ MIXERS = {
     "Mamba": (_DECAY, "D|ssm_d", "x_proj|bcdt_proj|ssm_x"),
     "Mamba-2": (_DECAY, "D|ssm_d", "in_proj|ssm_in", "conv1d|ssm_conv1d"),
 }
+
+# These write a token at a time, but their prompt attends both ways.
+PREFIX_MODELS = ("paligemma",)
 
 ROPE, ALIBI = "RoPE", "ALiBi"
 # The keys are what a config's position_embedding_type may hold. Learned positions have a box of their own.

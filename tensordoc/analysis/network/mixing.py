@@ -8,7 +8,15 @@ from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.blocks.block import Block
 from tensordoc.analysis.blocks.layers import Layer, in_area
 from tensordoc.analysis.identity.towers import Tower
-from tensordoc.knowledge.mixers import ALIBI, MIXERS, POSITION_TYPES, POSITIONS_BY_ARCHITECTURE, ROPE, ROPE_SWITCHES
+from tensordoc.knowledge.mixers import (
+    ALIBI,
+    MIXERS,
+    POSITION_TYPES,
+    POSITIONS_BY_ARCHITECTURE,
+    PREFIX_MODELS,
+    ROPE,
+    ROPE_SWITCHES,
+)
 
 
 class Mixing(NamedTuple):
@@ -34,6 +42,8 @@ def _is_causal(analysis: Analysis, tower: Tower) -> bool:
     """A class's name is not enough, since BERT and XLNet have language heads too."""
     design, config = analysis.design, tower.settings.config
     if tower is not design.main or config.get("use_bidirectional_attention") or config.get("is_causal") is False:
+        return False
+    if analysis.checkpoint.config.get("model_type") in PREFIX_MODELS:
         return False
     if tower.role == "decoder":
         return "conditional" in analysis.class_traits and bool(tower.hyperparameters.vocabulary)

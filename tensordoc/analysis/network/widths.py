@@ -11,14 +11,13 @@ def passes_vectors(layers: Sequence[Layer]) -> bool:
     return bool(in_area(layers, "attention", "feed_forward")) and not kernels_in(layers)
 
 
-def widths_after(blocks: Sequence[Sequence[Layer]], following: Sequence[Layer]) -> list[int | None]:
-    """Works back from `following`, which are the layers that read the last block."""
+def widths_after(blocks: Sequence[tuple[Sequence[Layer], Sequence[Layer]]]) -> list[int | None]:
+    """Each block comes as its own layers and those that read it. The last block is settled first."""
     widths: list[int | None] = []
     later = None
-    for layers in reversed(blocks):
-        later = width_of(layers) if passes_vectors(layers) else _channels_between(layers, following, later)
+    for layers, readers in reversed(blocks):
+        later = width_of(layers) if passes_vectors(layers) else _channels_between(layers, readers, later)
         widths.append(later)
-        following = layers
     return widths[::-1]
 
 

@@ -1,7 +1,7 @@
 """A network of stages, as a box for each with its channels."""
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from tensordoc import wording
@@ -63,8 +63,13 @@ def _stages(
         is_layer = len(member.layers) == 1
         title = f"{noun or ('Stage' if blocks else 'Layer' if is_layer else 'Block')} {member.number}"
         stages.append(_Stage(title if member.is_numbered else member.name, [member, *own], blocks, []))
-    rows = [(stage, each) for stage in stages for each in stage.blocks or stage.modules[:1]]
-    for (stage, _), width in zip(rows, widths_after([each.layers for _, each in rows], following), strict=True):
+    owners: list[_Stage] = []
+    pairs: list[tuple[Sequence[Layer], Sequence[Layer]]] = []
+    for stage, reader in zip(stages, [*(layers_in(each.modules) for each in stages[1:]), following], strict=True):
+        own_layers = [block.layers for block in stage.blocks] or [layers_in(stage.modules)]
+        owners += [stage] * len(own_layers)
+        pairs += pairwise([*own_layers, reader])
+    for stage, width in zip(owners, widths_after(pairs), strict=True):
         stage.widths.append(width)
     if len(stages) <= _MOST_STAGES and all(stage.blocks for stage in stages):
         return stages

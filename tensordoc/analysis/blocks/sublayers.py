@@ -33,9 +33,7 @@ def sublayers_of(
     A block that is not understood has none.
     """
     working = [layer for layer in layers if layer.area not in ("norm", "modulation")]
-    if any(
-        layer.has("query_key_value") and layer.has("feed_forward") for layer in working
-    ):  # One matrix opens both.
+    if any(layer.area == "parallel" for layer in working):  # One matrix opens both.
         return {"parallel": working}
     kinds = dict(zip((layer.module for layer in working), map(_kind_of, working), strict=True))
     if "inp_gate" in kinds:  # GGUF's short names for Gemma's per-layer input
@@ -62,8 +60,6 @@ def sublayers_of(
         return {}
     if any(_is_repeated(members) for members in found.values()):
         return {}
-    if "parallel" in found:
-        return {"parallel": [layer for members in found.values() for layer in members]}
     return {kind: found[kind] for kind in KINDS if kind in found}
 
 

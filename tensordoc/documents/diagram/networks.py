@@ -32,7 +32,9 @@ def _main(sheet: Sheet, parts: Sequence[Submodule], join: Node | None = None, is
         rest = without(parts, encoders, decoders)
         is_declared = sheet.analysis.design.declares_halves
         # One that writes tokens may read its encoder in its self-attention.
-        writes = decoders[0].has_layer("embedding.token") or named(rest, names.WRITES_TOKENS)
+        writes = any(half.has_layer("embedding.token") for half in (*encoders, *decoders)) or named(
+            rest, names.WRITES_TOKENS
+        )
         if (is_declared and writes) or in_area(decoders[0].layers, "cross_attention"):
             return _encoder_decoder(sheet, encoders[0], decoders[0], rest, join)
         traits = sheet.analysis.classification.traits

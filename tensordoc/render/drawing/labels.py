@@ -40,10 +40,13 @@ def place_labels(layout: Layout, routes: Sequence[tuple[Edge, Route]]) -> list[L
     for (_, kind, text), pieces in buses.items():
         places = _places(text, kind, pieces)
         label = next((each for each in places if not any(map(each.area.overlaps, taken))), None)
-        if label is None and any(each.key and each[:2] == (text, kind) for each in labels):
-            continue
-        labels.append(label or _in_the_key(text, kind, taken))
-        taken.append(labels[-1].area.grown(2))
+        if label:
+            labels.append(label)
+            taken.append(label.area.grown(2))
+    for _, kind, text in buses:
+        if not any(label.text == text and label.kind == kind for label in labels):
+            labels.append(_in_the_key(text, kind, taken))
+            taken.append(labels[-1].area)
     return labels
 
 

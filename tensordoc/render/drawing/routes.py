@@ -62,7 +62,7 @@ class Router:
         both = Area(-inf, min(source.top, target.top), inf, max(source.bottom, target.bottom))
         between = Area(-inf, min(source.bottom, target.bottom), inf, max(source.top, target.top))
         passed = [area for area in (*self._areas.values(), *self._frames) if both.overlaps(area)]
-        blocking = [area for area in self._areas.values() if between.overlaps(area)]
+        blocking = [area for area in (*self._areas.values(), *self._lettered) if between.overlaps(area)]
         lanes = {float(round(x)) for area in passed for gap in _LANES for x in (area.left - gap, area.right + gap)}
         free = [x for x in lanes if not any(area.left - _NEAR < x < area.right + _NEAR for area in blocking)]
         return sorted(free, key=lambda x: (abs(x - source.x) + abs(x - target.x), x))[:_MOST_LANES]
@@ -140,7 +140,8 @@ def _ways_out(node: Node, area: Area, lane: float, edge: Edge) -> list[Route]:
     further_below = [(area.x, area.bottom), (area.x, area.bottom + 3 * _STUB)]
     if node.shape == "fork" or edge.kind == "tie":
         return ways
-    return [from_below, further_below] if edge.kind == "flow" else [*ways, from_below, further_below]
+    leaves_from_below = edge.kind == "flow" or area.left - _NEAR < lane < area.right + _NEAR
+    return [from_below, further_below] if leaves_from_below else [*ways, from_below, further_below]
 
 
 def _ways_in(node: Node, area: Area, lane: float, edge: Edge) -> list[Route]:

@@ -109,6 +109,7 @@ def _is_one_stem(module: Submodule) -> bool:
 def _settle_stem(placed: Placed) -> None:
     if placed[Place.TOKENS]:
         _move(placed, [*placed[Place.STEM], *placed[Place.CLASS_TOKEN]], Place.UNKNOWN)
+        _move(placed, named(placed[Place.NECK], "multi_modal_projector"), Place.UNKNOWN)  # No text passes it.
         _move(placed, named(placed[Place.INPUT_NORM], "pre_ln"), Place.FINAL_NORM)  # It is before the head.
         first, *others = sorted(placed[Place.TOKENS], key=lambda module: -module.size)
         _move(

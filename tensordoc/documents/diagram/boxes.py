@@ -66,9 +66,9 @@ def in_one_block(node: Node, blocks: Iterable[Sequence[Layer]]) -> Node:
     return node
 
 
-def enclosed(title: str, flow: Flow) -> Flow:
+def enclosed(title: str, flow: Flow, remark: str = "") -> Flow:
     """Frames a figure, with the total of what is drawn in it."""
-    return framed(title, flow, _total(flow.item))
+    return framed(title, flow, _total(flow.item), remark=remark)
 
 
 def _total(item: Item) -> int | None:

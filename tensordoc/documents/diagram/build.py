@@ -1,6 +1,7 @@
 """A whole model as a diagram, with a caption that says what its arrows rest on."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from tensordoc import wording
@@ -10,7 +11,7 @@ from tensordoc.analysis.network.sorting import spread
 from tensordoc.analysis.network.tree import Submodule, named, size_of, tree_of
 from tensordoc.analysis.structure.components import COMPANIONS
 from tensordoc.documents.diagram.boxes import enclosed
-from tensordoc.documents.diagram.networks import apart, draw_network
+from tensordoc.documents.diagram.networks import apart, draw_network, draw_unplaced
 from tensordoc.documents.diagram.sheet import Sheet
 from tensordoc.knowledge import module_names as names
 from tensordoc.render.drawing.graph import Flow, Flowchart
@@ -19,7 +20,7 @@ ORDER_NOT_KNOWN = (
     "Its names do not tell the order of its layers, but an ONNX export, or inputs= in Python, would give a picture."
 )
 _MOST_LEFT_OUT, _NAMED_SHARE = 0.5, 0.001  # of the weights
-_MOST_NAMED = 8
+_MOST_NAMED, _MOST_UNPLACED = 8, 2
 
 
 class Diagram(NamedTuple):
@@ -49,17 +50,22 @@ def draw_model(analysis: Analysis) -> Diagram | None:
         box.tensors = [tensor for layer in root.layers for tensor in tensors_of(layer)]
     else:
         return None
-    graph = Flowchart(apart(*figures, *sheet.insets))
-    drawn = {tensor for node in graph.nodes for tensor in node.tensors}
-    left_out = sorted(_undrawn(sheet.root, drawn), key=lambda module: (not _is_major(module), -module.size))
+    unplaced = (draw_unplaced(sheet, module) for module in _left_out(sheet, figures))
+    figures += list(islice(filter(None, unplaced), _MOST_UNPLACED))
+    left_out = _left_out(sheet, figures)
     if size_of(left_out) > _MOST_LEFT_OUT * sheet.root.size:
         return None
-    return Diagram(graph, _caption(sheet, left_out))
+    return Diagram(Flowchart(apart(*figures, *sheet.insets)), _caption(sheet, left_out))
 
 
 def why_not_drawn(analysis: Analysis) -> str:
     """Returns the line that stands in for a model's diagram, or "" if it has no layers to draw."""
     return ORDER_NOT_KNOWN if tree_of(analysis).layers else ""
+
+
+def _left_out(sheet: Sheet, figures: Sequence[Flow]) -> list[Submodule]:
+    drawn = {tensor for figure in (*figures, *sheet.insets) for node in figure.nodes for tensor in node.tensors}
+    return sorted(_undrawn(sheet.root, drawn), key=lambda module: (not _is_major(module), -module.size))
 
 
 def _is_major(module: Submodule) -> bool:

@@ -49,6 +49,10 @@ class Line:
         has_middle = self._bodies or self.placed[Place.BACKBONE] or len(self.placed[Place.STEM]) > 1
         return bool(has_middle) and not has_notable_unknowns(self.placed)
 
+    @property
+    def has_open_blocks(self) -> bool:
+        return bool(self._opened)
+
     def whole(self, join: Node | None) -> Flow:
         rest = chain(self.trunk(join), self.heads())
         layers = layers_in(self.placed[Place.PER_LAYER])

@@ -47,6 +47,17 @@ def _main(sheet: Sheet, parts: Sequence[Submodule], join: Node | None = None, is
     return line.whole(join) if line.is_known else None
 
 
+def draw_unplaced(sheet: Sheet, module: Submodule) -> Flow | None:
+    """Opens a transformer whose own order is known, although its place in the model is not."""
+    if not module.has_blocks or module.is_list:
+        return None
+    line = Line(sheet, [module])
+    if not (line.has_open_blocks and line.is_known):
+        return None
+    flow = chain(port("In"), line.embedding, line.trunk(), port("Out"))
+    return boxes.enclosed(title_of(module), flow, "its place is not known")
+
+
 def apart(*flows: Flow | None) -> Flow:
     return side_by_side(*flows)._replace(entries=[], exits=[])
 

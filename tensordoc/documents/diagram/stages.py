@@ -1,7 +1,7 @@
 """A network of stages, as a box for each with its channels."""
 
 from collections.abc import Sequence
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import NamedTuple
 
 from tensordoc import wording
@@ -63,15 +63,12 @@ def _stages(
         is_layer = len(member.layers) == 1
         title = f"{noun or ('Stage' if blocks else 'Layer' if is_layer else 'Block')} {member.number}"
         stages.append(_Stage(title if member.is_numbered else member.name, [member, *own], blocks, []))
-    owners: list[_Stage] = []
-    pairs: list[tuple[Sequence[Layer], Sequence[Layer]]] = []
-    for stage, reader in zip(stages, [*(layers_in(each.modules) for each in stages[1:]), following], strict=True):
-        own_layers = [block.layers for block in stage.blocks] or [layers_in(stage.modules)]
-        owners += [stage] * len(own_layers)
-        pairs += pairwise([*own_layers, reader])
-    for stage, width in zip(owners, widths_after(pairs), strict=True):
-        stage.widths.append(width)
-    if len(stages) <= _MOST_STAGES and all(stage.blocks for stage in stages):
+    contents = [[block.layers for block in stage.blocks] or [layers_in(stage.modules)] for stage in stages]
+    readers = [*(layers_in(stage.modules) for stage in stages[1:]), following]
+    stages = [
+        stage._replace(widths=own) for stage, own in zip(stages, widths_after(contents, readers), strict=True)
+    ]
+    if len(stages) <= _MOST_STAGES and 2 * sum(bool(stage.blocks) for stage in stages) > len(stages):
         return stages
     # A flat list of blocks falls into stages where its width changes.
     runs = [list(run) for _, run in groupby(stages, lambda stage: stage.widths[-1])]
@@ -86,14 +83,16 @@ def _joined(run: list[_Stage]) -> _Stage:
         return run[0]
     members = [stage.modules[0] for stage in run]
     are_layers = all(len(member.layers) == 1 for member in members)
-    title = f"{'Layers' if are_layers else 'Blocks'} {members[0].number}-{members[-1].number}"
+    noun = "Layers" if are_layers else "Stages" if all(stage.blocks for stage in run) else "Blocks"
+    blocks = [block for stage in run for block in stage.blocks] if noun == "Stages" else members
+    title = f"{noun} {members[0].number}-{members[-1].number}"
     if not members[0].is_numbered:
         title = f"{members[0].name} to {members[-1].name}"
     modules, widths = (
         [each for stage in run for each in stage.modules],
         [each for stage in run for each in stage.widths],
     )
-    return _Stage(title, modules, [] if are_layers else members, widths)
+    return _Stage(title, modules, [] if are_layers else blocks, widths)
 
 
 def _size(stage: _Stage) -> str:

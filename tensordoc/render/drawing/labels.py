@@ -27,14 +27,14 @@ class Label(NamedTuple):
 
 
 def place_labels(layout: Layout, routes: Sequence[tuple[Edge, Route]]) -> list[Label]:
-    """Arrows that leave one node with the same words share a label."""
+    """Arrows that leave one node with the same words share a label, as do skips that end at one node."""
     buses: dict[tuple[object, EdgeKind, str], list[Area]] = defaultdict(list)
     taken = [area.grown(1) for area in layout.areas.values()] + layout.lettered
     for edge, route in routes:
         pieces = list(starmap(span_of, pairwise(route)))
         taken += [*(piece.grown(_CLEARANCE - 0.1) for piece in pieces), span_of(route[-1], route[-1]).grown(6)]
         if text := one_line(edge.label) or _GENERAL.get(edge.kind):
-            buses[edge.source, edge.kind, text] += pieces
+            buses[edge.target if edge.kind == "skip" else edge.source, edge.kind, text] += pieces
     taken += [border for placed in layout.frames for border in _borders(placed.area, placed.frame.repeats > 1)]
     labels: list[Label] = []
     for (_, kind, text), pieces in buses.items():

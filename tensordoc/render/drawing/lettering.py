@@ -14,7 +14,7 @@ _WIDTHS = {
 }
 _USUAL = 0.64
 # This is the size of an em in each style, allowing for the width of bold letters.
-_EMS = {"title": 13 * 1.13, "plain": 12, "soft": 11.5, "count": 12 * 1.13, "label": 10.5}
+_EMS = {"title": 13 * 1.13, "plain": 12, "soft": 11.5, "count": 12 * 1.13, "label": 11}
 _MOST_LINES = 4
 LINE = 15
 

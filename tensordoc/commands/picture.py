@@ -63,4 +63,6 @@ def of_first(reports: Sequence[Report], arguments: argparse.Namespace, document:
         if report.diagram:
             svg = report.to_svg(templates=arguments.templates).encode()
             return Picture(arguments.diagram, svg, report, address.replace(os.sep, "/"))
+    if reason := reports[0].no_diagram:
+        raise TensordocError(f"{reports[0].checkpoint.path}: {reason[0].lower()}{reason[1:]}")
     raise TensordocError(f"{reports[0].checkpoint.path}: it has no layers of a model to draw. Leave out --diagram.")

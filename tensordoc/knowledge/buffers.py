@@ -41,6 +41,7 @@ _BUFFERS = (
     Buffer("input_min input_max output_min output_max x_min x_max", STATISTICS),
     Buffer("decay num_updates", STATISTICS, within=r"ema\.$"),
     Buffer("bias", _MASK, within=r"att(?:n|ention)\.$", terms="causal_mask", least_dimensions=4),
+    Buffer("tril", _MASK, terms="causal_mask"),
     Buffer("masked_bias", _MASK, terms="causal_mask fill value"),
     Buffer("causal_mask mask", _MASK, within=r"att(?:n|ention)\.$", terms="causal_mask"),
     Buffer("weight_mask", "pruning masks", beside="weight_orig"),

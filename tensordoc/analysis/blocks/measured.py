@@ -109,6 +109,8 @@ def _attention_design(attention: Sequence[Layer], queries: int | None, keys: int
         return "joint"
     if _any_has(attention, "offsets"):
         return "deformable"
+    if keys == _rows(attention, "attention.query"):  # Each head may have small matrices of its own.
+        return None
     # Queries twice as wide as keys may only hold a gate.
     return "grouped_query" if keys and queries and queries > 2 * keys else None
 

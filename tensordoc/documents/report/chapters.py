@@ -50,7 +50,7 @@ _CHAPTERS = (
     Chapter("fit", "fit", "Fit", lambda report: report.fit),
     Chapter("budget", "budget", "Budget", lambda report: report.budget),
     Chapter("updates", "statistics", "What it changes", _has_updates),
-    Chapter("diagram", "diagram", "Diagram", lambda report: report.diagram),
+    Chapter("diagram", "diagram", "Diagram", lambda report: report.diagram or report.no_diagram),
     Chapter("about", "about", "About", lambda report: report.about),
     Chapter("adapter", "adapter", "Adapter", lambda report: report.adapter),
     Chapter("trainable", "trainable", "Trainable parameters", lambda report: report.trainable_rows),

@@ -147,6 +147,15 @@ class Page(_Placement):
         return Drawing(diagram, self.tensors, self.image) if diagram else None
 
     @cached_property
+    def no_diagram(self) -> str:
+        """This line stands in for the diagram of a model whose order is not known."""
+        if self.analysis.kind not in _DRAWN_KINDS or self.diagram:
+            return ""
+        from tensordoc.documents.diagram.build import why_not_drawn
+
+        return why_not_drawn(self.analysis)
+
+    @cached_property
     def storage(self) -> Storage:
         return Storage(self.analysis, self.model.selected)
 

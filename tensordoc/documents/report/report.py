@@ -15,6 +15,7 @@ from tensordoc.analysis.metadata.redaction import redact_value
 from tensordoc.analysis.metadata.special_tokens import Token, special_tokens
 from tensordoc.analysis.metadata.training import About, Training, describe_about
 from tensordoc.analysis.sizes.totals import Share, Totals
+from tensordoc.analysis.structure.english import uncapitalised
 from tensordoc.analysis.structure.landmarks import Landmark, landmarks
 from tensordoc.distinct import distinct
 from tensordoc.documents.report.configuration import Sidecar
@@ -78,6 +79,8 @@ class Report(ShownInNotebooks):
         """Returns the diagram alone."""
         from tensordoc.render.documents import render_diagram
 
+        if self.no_diagram:
+            raise TensordocError(f"{self.checkpoint.path}: {uncapitalised(self.no_diagram)}")
         if self.diagram is None:
             raise TensordocError(f"{self.checkpoint.path}: it has no layers of a model to draw. Leave out --svg.")
         return render_diagram(self, templates)
@@ -102,6 +105,7 @@ class Report(ShownInNotebooks):
             **json.of_analysis(page.analysis),
             "metadata": dict(json.of_metadata(self.checkpoint, arrays, model.options.redact)),
             "diagram": self.diagram and self.diagram.to_dict(),
+            "no_diagram": self.no_diagram or None,
             "groups": groups,
             "tensors": tensors,
             "adapter": self.adapter and json.of_adapter(self.adapter, owner),
@@ -222,6 +226,10 @@ class Report(ShownInNotebooks):
     @property
     def diagram(self) -> "Drawing | None":
         return self._page.diagram
+
+    @property
+    def no_diagram(self) -> str:
+        return self._page.no_diagram
 
     @property
     def metadata(self) -> list[MetadataRow]:

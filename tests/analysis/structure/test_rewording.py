@@ -56,6 +56,8 @@ def meaning_of(report):
 
 
 def diagram_of(report):
+    if report.diagram is None:
+        return None
     diagram = report.diagram.to_dict()
     return [numbers_in(repr(node)) for node in diagram["nodes"]], diagram["edges"], report.diagram.node_of
 

@@ -28,7 +28,8 @@ def test_the_text_shows_every_node_within_80_columns_and_60_lines(tmp_path, name
 @pytest.mark.parametrize("pattern", ["tower{}.layers.{}.attn.q.weight", "model.stack{}_blocks.{}.attn.q.weight"])
 def test_hundreds_of_stacks_stay_within_bounds(tmp_path, pattern):
     names = [first + second for first in "abcdefghijklmnopqrst" for second in "abcdefghijklmnopqrst"]
-    report = report_of(tmp_path, {pattern.format(name, n): (8, 8) for name in names for n in range(2)})
+    stacks = {pattern.format(name, n): (8, 8) for name in names for n in range(2)}
+    report = report_of(tmp_path, layouts.language_model(4) | stacks)
     assert len(report.diagram.text.splitlines()) <= 60
     assert "Not drawn" in report.diagram.caption
 
@@ -44,7 +45,7 @@ def test_names_from_a_file_stay_text_and_within_80_columns(tmp_path):
 @pytest.mark.parametrize("number", ["²", "٣", "9" * 2000], ids=["raised", "arabic", "long"])
 def test_an_odd_number_is_only_a_name(tmp_path, number):
     shapes = {f"{number}.layers.{n}.weight": (8, 8) for n in range(2)} | {f"blocks.{number}.weight": (8, 8)}
-    assert "None" not in report_of(tmp_path, shapes).diagram.text
+    assert "None" not in report_of(tmp_path, layouts.language_model(2) | shapes).diagram.text
 
 
 def test_a_name_in_the_caption_stays_text(tmp_path):

@@ -16,7 +16,7 @@ MEASURE = """svg => {
     const isCut = !text.parentNode.matches(".frame") && (own.left < box.left || own.right > box.right);
     return isCut || texts.some(([other, theirs]) => other !== text && overlap(own, theirs));
   });
-  const sizes = texts.map(([text]) => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().a);
+  const sizes = texts.map(([text]) => parseFloat(getComputedStyle(text).fontSize) * svg.getScreenCTM().a);
   return [faults.map(([text]) => text.textContent), Math.min(...sizes)];
 }"""
 

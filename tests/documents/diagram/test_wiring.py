@@ -183,11 +183,6 @@ def test_a_second_table_of_tokens_feeds_every_block(tmp_path, gate, projection):
     assert gemma.reads("Per-layer input") == ["Per-layer embeddings", "Sum"]
 
 
-def test_a_table_that_is_drawn_closed_is_given_no_direction(tmp_path):
-    shapes = {"zork.weight": (64, 64), "position_embeddings.weight": (16, 64)}
-    assert Wiring(write_layout(tmp_path / "m", shapes)).details("position_embeddings") == ""
-
-
 def test_a_vision_tower_joins_the_tokens_through_its_projector(wiring):
     gemma = wiring("gemma3-vision")
     assert gemma.feeds("Image") == ["Patch embedding"]
@@ -315,13 +310,6 @@ def test_every_arrow_points_onward_and_every_weight_has_a_box(wiring, name):
     order = list(model.nodes)
     assert all(order.index(source) < order.index(target) for source, target in model.edges)
     assert [name for name, role in ZOO[name].roles.items() if role != "buffer" and not model.boxes[name]] == []
-
-
-def test_modules_of_unknown_order_have_their_real_names_and_no_arrows(tmp_path):
-    shapes = {f"{name}.{n}.mix.weight": (8, 8) for name in ("zork_blocks", "frob_blocks") for n in range(3)}
-    unknown = Wiring(write_layout(tmp_path / "m.safetensors", shapes))
-    assert (unknown.titles, unknown.edges) == (["frob_blocks", "zork_blocks"], [])
-    assert "do not tell the order" in unknown.report.diagram.caption
 
 
 def test_the_caption_names_what_is_not_drawn(tmp_path):

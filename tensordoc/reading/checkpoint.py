@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from tensordoc.model import Finding, Graph, Import, MetadataEntry, Progress, Tensor
+from tensordoc.reading.computation import Computation
 from tensordoc.reading.formats.table import FORMATS, IN_MEMORY, Format
 from tensordoc.reading.stored import Array, File
 
@@ -40,6 +41,7 @@ class _Headers(NamedTuple):
         None  # tokenizer.json, which is large and seldom needed
     )
     attached: "Checkpoint | None" = None  # the adapter that a model in memory carries, as it would be saved
+    computation: Computation | None = None  # It is not redacted, so redact any of its names before showing it.
 
 
 class Checkpoint(_Headers):

@@ -23,7 +23,8 @@ class _Rules(NamedTuple):
 _MASKING = _Rules(usual=secrets.mask, certain=secrets.mask_certain)
 _CUTTING = _Rules(usual=paths.cut, certain=paths.cut_certain)
 # Every other field of a Checkpoint is redacted, so a new one needs no thought here.
-_LEFT_ALONE = ("path", "repository", "files", "tensors", "attached")  # The last gets its own report.
+# An attached adapter gets its own report, and the few names that are shown of a computation are redacted there.
+_LEFT_ALONE = ("path", "repository", "files", "tensors", "attached", "computation")
 _MOST_PLACES, _LONGEST_PLACE = 8, 100
 _SPECIAL_TOKENS = ("bos", "eos", "unk", "pad", "sep", "cls", "mask", "image", "video", "audio")
 # How the keys of a tokenizer's own words end.

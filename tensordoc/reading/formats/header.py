@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from tensordoc.errors import TensordocError
 from tensordoc.model import Finding, Graph, Import, MetadataEntry, Tensor
+from tensordoc.reading.computation import Computation
 
 _VALUE_TYPES = {str: "STRING", bool: "BOOL", int: "INT64", float: "FLOAT64"}
 
@@ -23,6 +24,7 @@ class Header(NamedTuple):
     imports: tuple[Import, ...] = ()
     graph: Graph | None = None
     data_files: tuple[str, ...] = ()  # beside it. A tensor's `file` counts them from 1.
+    computation: Computation | None = None
 
 
 def metadata_entry(key: str, value: Any) -> MetadataEntry:

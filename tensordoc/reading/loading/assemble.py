@@ -67,6 +67,7 @@ def assemble(files: ParsedFiles, shards: ShardSet, path: str) -> Checkpoint:
         repository=files.folder.repository,
         imports=tuple(sorted({each for header in headers for each in header.imports})),
         graph=first.graph,
+        computation=first.computation,
         **configs.by_field,
     )
 

@@ -1,10 +1,14 @@
-"""The messages of onnx.proto, as far as they describe weights. The field numbers are that file's."""
+"""The messages of onnx.proto that describe the weights and the graph. The field numbers are that file's."""
 
+import math
+import struct
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tensordoc import limits
+from tensordoc.errors import TensordocError
 from tensordoc.model import Port
+from tensordoc.reading.computation import Computation, Operator, Stored, Unread
 from tensordoc.reading.formats.header import damaged
 from tensordoc.reading.formats.onnx.protobuf import Reader, Span, Value, as_span, signed
 
@@ -16,12 +20,12 @@ _TYPES = dict(enumerate(_TYPE_NAMES.split(), 1))
 _FIELD_ROWS = {
     "model": {1: "ir_version", 2: "producer", 3: "producer_version", 4: "domain", 5: "model_version"}
     | {6: "doc_string", 7: "graph", 8: "opset", 14: "property", 25: "function"},
-    "function": {1: "name", 7: "node", 11: "attribute"},
+    "function": {1: "name", 4: "input", 5: "output", 7: "node", 10: "domain", 11: "attribute"},
     "graph": {1: "node", 5: "initializer", 11: "input", 12: "output", 15: "sparse_initializer"},
     "node": {1: "input", 2: "output", 3: "name", 4: "operator", 5: "attribute", 7: "domain"}
     | {6: "doc_string", 9: "property"},
-    "attribute": {1: "name", 3: "integer", 5: "tensor", 6: "graph", 11: "graph", 22: "sparse"}
-    | {4: "word", 7: "floats", 8: "list", 9: "list", 10: "tensor", 23: "sparse"},
+    "attribute": {1: "name", 2: "float", 3: "integer", 5: "tensor", 6: "graph", 11: "graph", 22: "sparse"}
+    | {4: "word", 7: "floats", 8: "integers", 9: "words", 10: "tensor", 23: "sparse", 20: "type", 21: "reference"},
     "tensor": {1: "dims", 2: "type", 8: "name", 13: "external", 14: "location"}
     | {4: "plain", 9: "plain", 10: "plain", 5: "varints", 7: "varints", 11: "varints", 6: "strings"},
     "sparse": {1: "values"},
@@ -34,9 +38,15 @@ _FIELD_ROWS = {
 }
 _SCOPES_KEY = "pkg.torch.onnx.name_scopes"
 _EXTERNAL = 1
-_FLOAT_BYTES = 4
+_FLOAT_BYTES, _FLOATS_FIELD = 4, 7
 _MOST_REMARKS, _LONGEST_REMARK = 32, 4096
 _LONGEST_WORD = 100  # bytes. A longer string may be a whole compiled model.
+_MOST_ITEMS = 64  # of a list or a tensor whose values are kept
+_LONGEST_VARINT = 10
+_STRUCT_CODES = {"F16": "e", "F32": "f", "F64": "d", "BOOL": "B", "I8": "b", "I16": "h", "I32": "i", "I64": "q"}
+_STRUCT_CODES |= {"U8": "B", "U16": "H", "U32": "I", "U64": "Q"}
+# A writer may leave out a value that is zero or empty, and then only the attribute's type tells what it is.
+_EMPTY_BY_TYPE: dict[Value, Any] = {1: 0.0, 2: 0, 3: "", 6: (), 7: (), 8: ()}
 
 
 class Initializer(NamedTuple):
@@ -47,6 +57,11 @@ class Initializer(NamedTuple):
     encoding: str  # plain, varints, strings, or scattered over many fields
     external: dict[str, str] | None  # location, offset and length
     is_constant: bool = False  # It is the attribute of a node, such as a Constant.
+    items: tuple[int | float, ...] | None = None  # Only a small tensor's are read.
+
+    @property
+    def stored(self) -> Stored:
+        return Stored(self.type, self.shape, self.items)
 
 
 class GraphNode(NamedTuple):
@@ -65,6 +80,7 @@ class _Attributes(NamedTuple):
     integers: dict[str, int]
     words: dict[str, str]
     tensors: list[Initializer]  # each named after its attribute
+    by_name: dict[str, Any]  # all of them, as an Operator keeps them
 
 
 class Model:
@@ -81,6 +97,18 @@ class Model:
         self.node_remarks: dict[str, str] = {}
         self.producer: list[str] = []  # its name and its version
         self.ir_version, self.has_graph = 0, False
+        self.main = Computation(inputs=(), outputs=(), operators=(), stored={})
+        self.functions: dict[tuple[str, str], Computation] = {}
+        # For each of the initializers, this has its graph's stored tensors and its name there.
+        self._homes: dict[int, tuple[dict[str, Stored], str]] = {}
+
+    def computation(self, listed: dict[int, str]) -> Computation:
+        """Returns the whole graph, given the checkpoint's name for each initializer that it lists, by position."""
+        for position, tensor in listed.items():
+            if position in self._homes:
+                stored, name = self._homes[position]
+                stored[name] = stored[name]._replace(tensor=tensor)
+        return self.main._replace(functions=self.functions)
 
     def read(self, size: int) -> None:
         reader = self._reader
@@ -88,7 +116,9 @@ class Model:
             field = _FIELD_ROWS["model"].get(number)
             if field == "graph":
                 self.has_graph = True
-                self._read_graph(value, is_main=True)
+                self.main = self._read_graph(value)
+                self.inputs += self.main.inputs
+                self.outputs += self.main.outputs
             elif field == "function":
                 self._read_function(value)
             elif field == "ir_version":
@@ -119,26 +149,42 @@ class Model:
         pair = self._gather("pair", span)
         return self._text(pair["key"]), self._text(pair["value"])
 
-    def _read_graph(self, span: Value, is_main: bool = False) -> None:
+    def _keep(self, tensor: Initializer, stored: dict[str, Stored]) -> None:
+        stored[tensor.name] = tensor.stored
+        self._homes[len(self.initializers)] = stored, tensor.name
+        self.initializers.append(tensor)
+
+    def _read_graph(self, span: Value) -> Computation:
+        operators: list[Operator] = []
+        stored: dict[str, Stored] = {}
+        ports: dict[str, list[Port]] = {"input": [], "output": []}
         for number, value in self._reader.counted_fields(span):
             field = _FIELD_ROWS["graph"].get(number)
             if field == "node":
-                self._read_node(value)
+                operators.append(self._read_node(value, stored))
             elif field == "initializer":
-                self.initializers.append(self._tensor(value))
+                self._keep(self._tensor(value), stored)
                 limits.TENSORS.check(len(self.initializers))
             elif field == "sparse_initializer":
-                self.initializers += map(self._tensor, self._gather("sparse", value)["values"])
-            elif field and is_main:
-                (self.inputs if field == "input" else self.outputs).append(self._port(value))
+                for values in self._gather("sparse", value)["values"]:
+                    self._keep(self._tensor(values)._replace(items=None), stored)
+            elif field:
+                ports[field].append(self._port(value))
+        return Computation(tuple(ports["input"]), tuple(ports["output"]), tuple(operators), stored)
 
     def _read_function(self, span: Value) -> None:
         """A function's names are its own, so `w` in the function Linear is called Linear/w."""
         function = self._gather("function", span)
         first_node, first_tensor = len(self.nodes), len(self.initializers)
-        for node_span in function["node"]:
-            self._read_node(node_span)
-        defaults = _Attributes(integers={}, words={}, tensors=[])
+        stored: dict[str, Stored] = {}
+        operators = tuple(self._read_node(node_span, stored) for node_span in function["node"])
+        inputs, outputs = (
+            tuple(Port(self._reader.text(name), "unknown", None) for name in function[side])
+            for side in ("input", "output")
+        )
+        called = self._text(function["domain"]), self._text(function["name"])
+        self.functions[called] = Computation(inputs, outputs, operators, stored)
+        defaults = _Attributes(integers={}, words={}, tensors=[], by_name={})
         for attribute in function["attribute"]:
             self._read_attribute(attribute, defaults)
         self.initializers += [tensor._replace(is_constant=True) for tensor in defaults.tensors]
@@ -155,9 +201,9 @@ class Model:
         own_tensors = self.initializers[first_tensor:]
         self.initializers[first_tensor:] = [tensor._replace(name=prefix + tensor.name) for tensor in own_tensors]
 
-    def _read_node(self, span: Value) -> None:
+    def _read_node(self, span: Value, stored: dict[str, Stored]) -> Operator:
         texts: dict[str, list[str]] = defaultdict(list)
-        attributes = _Attributes(integers={}, words={}, tensors=[])
+        attributes = _Attributes(integers={}, words={}, tensors=[], by_name={})
         scopes, names = "", _FIELD_ROWS["node"]
         for number, value in self._reader.fields(span):
             field = names.get(number)
@@ -185,12 +231,13 @@ class Model:
         )
         self.nodes.append(node)
         limits.GRAPH_NODES.check(len(self.nodes))
-        if not node.outputs or node.domain == "ai.onnx.ml":
-            return
-        for tensor in attributes.tensors:
+        for tensor in attributes.tensors if node.outputs and node.domain != "ai.onnx.ml" else ():
             name = node.outputs[0] if node.operator == "Constant" else f"{node.outputs[0]}.{tensor.name}"
             limits.NAME_LENGTH.check(len(name))
-            self.initializers.append(tensor._replace(name=name, is_constant=True))
+            self._keep(tensor._replace(name=name, is_constant=True), stored)
+        domain = "" if node.domain == "ai.onnx" else node.domain
+        inputs, outputs = tuple(node.inputs), tuple(node.outputs)
+        return Operator(node.operator, domain, node.name, inputs, outputs, attributes.by_name, scopes)
 
     def _sample_remark(self, key: str, value: Value) -> None:
         """Every node has its own stack trace, and one is enough to tell that the file holds them."""
@@ -201,25 +248,47 @@ class Model:
             )
 
     def _read_attribute(self, span: Value, found: _Attributes) -> None:
-        name, names = "", _FIELD_ROWS["attribute"]
+        name, names, kept = "", _FIELD_ROWS["attribute"], found.by_name
+        unread = Unread(as_span(span).length)
         for number, value in self._reader.fields(span):
             field = names.get(number)
             if field == "name":
                 name = self._reader.text(value)
             elif field == "integer":
-                found.integers[name] = signed(value)
+                kept[name] = found.integers[name] = signed(value)
+            elif field == "float":
+                kept[name] = next(iter(self._reader.numbers(value, "f")), unread)
             elif field == "word" and as_span(value).length <= _LONGEST_WORD:
-                found.words[name] = self._reader.text(value)
+                kept[name] = found.words[name] = self._reader.text(value)
+            elif field == "word":
+                kept[name] = unread
+            elif field == "reference":  # The caller of a function gives the value.
+                kept[name] = f"@{self._reader.text(value)}"
+            elif field == "type" and value in _EMPTY_BY_TYPE:
+                kept.setdefault(name, _EMPTY_BY_TYPE[value])
             elif field in ("tensor", "sparse"):
                 stored = [value] if field == "tensor" else self._gather("sparse", value)["values"]
                 found.tensors.extend(self._tensor(each)._replace(name=name) for each in stored)
+                kept[name] = found.tensors[-1].stored if field == "tensor" and name not in kept else unread
             elif field == "graph":
-                self._read_graph(value)
+                kept[f"{name}.{len(kept)}" if name in kept else name] = self._read_graph(value)
             elif field == "floats" and name == "value_floats":
                 found.tensors.append(self._floats(name, as_span(value), as_span(span)))
+                kept[name] = found.tensors[-1].stored
                 return
-            elif field in ("floats", "list"):  # A forest of decision trees has millions of items, each a field.
-                return
+            elif field and field != "type":
+                if (
+                    unread.bytes > _MOST_ITEMS * _LONGEST_VARINT
+                ):  # A forest of decision trees has millions of items.
+                    kept[name] = unread
+                    return
+                before = kept.get(name)
+                kept[name] = (before if type(before) is tuple else ()) + self._list_items(field, value)
+
+    def _list_items(self, field: str, value: Value) -> tuple[Any, ...]:
+        if field == "words":
+            return (self._reader.text(value),)
+        return self._reader.numbers(value, "f" if field == "floats" else "")
 
     def _floats(self, name: str, first: Span, attribute: Span) -> Initializer:
         """Floats are either packed into one field, or each is a field of its own."""
@@ -227,7 +296,11 @@ class Model:
             count, encoding = self._reader.count_repeats(first, attribute.end), "scattered"
         else:
             count, encoding = first.length // _FLOAT_BYTES, "plain"
-        return Initializer(name=name, type="F32", shape=(count,), data=first, encoding=encoding, external=None)
+        items = None
+        if count <= _MOST_ITEMS:
+            fields = (value for number, value in self._reader.fields(attribute) if number == _FLOATS_FIELD)
+            items = tuple(item for value in fields for item in self._reader.numbers(value, "f"))
+        return Initializer(name, "F32", (count,), data=first, encoding=encoding, external=None, items=items)
 
     def _tensor(self, span: Value) -> Initializer:
         name, type_number, encoding, is_external = "", 0, "plain", False
@@ -262,7 +335,25 @@ class Model:
             data=data,
             encoding=encoding,
             external=external if is_external else None,
+            items=None if is_external else self._items(_type_name(type_number), math.prod(shape), data, encoding),
         )
+
+    def _items(self, type_name: str, count: int, data: Span | None, encoding: str) -> tuple[Any, ...] | None:
+        """Returns a small tensor's values, on which the shapes of other tensors may depend."""
+        code = _STRUCT_CODES.get(type_name)
+        if not count:
+            return ()
+        if not code or not data or count > _MOST_ITEMS or data.length > count * _LONGEST_VARINT:
+            return None
+        if encoding not in ("plain", "varints"):
+            return None
+        try:
+            items = self._reader.numbers(data, code if encoding == "plain" else "")
+        except TensordocError:  # Damaged values do not make the header unreadable.
+            return None
+        if encoding == "varints" and type_name == "F16":
+            items = tuple(struct.unpack("<e", struct.pack("<H", bits & 0xFFFF))[0] for bits in items)
+        return items if len(items) == count else None
 
     def _port(self, span: Value) -> Port:
         port = self._gather("port", span)

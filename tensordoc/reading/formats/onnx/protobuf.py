@@ -1,8 +1,9 @@
 """Protobuf's wire format, read in place so that a field which is skipped is never fetched."""
 
+import struct
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tensordoc import limits, wording
 from tensordoc.errors import TensordocError
@@ -87,15 +88,24 @@ class Reader:
     def text(self, value: Value) -> str:
         return self._bytes(as_span(value)).decode(errors="replace")
 
+    def numbers(self, value: Value, code: str) -> tuple[Any, ...]:
+        """Returns the numbers in a field. The code is one of `struct`'s, or is empty for varints."""
+        if isinstance(value, int):
+            return (signed(value),)
+        data = self._bytes(value)
+        if code:
+            return struct.unpack_from(f"<{len(data) // struct.calcsize(code)}{code}", data)
+        try:
+            return tuple(map(signed, varints(data)))
+        except IndexError:
+            raise damaged("its protobuf has a list that ends inside a number") from None
+
     def integers(self, value: Value) -> list[int]:
         """Returns one item of a repeated field, or all its items if they are packed."""
         if isinstance(value, int):
             return [signed(value)]
         limits.DIMENSIONS.check(value.length // 10)
-        try:
-            return [signed(number) for number in varints(self._bytes(value))]
-        except IndexError:
-            raise damaged("its protobuf has a list that ends inside a number") from None
+        return list(self.numbers(value, ""))
 
     def _bytes(self, span: Span) -> bytes:
         length = span.length

@@ -1,4 +1,4 @@
-"""The header of an ONNX model: its weights and where they lie, and an outline of its graph."""
+"""The header of an ONNX model: its weights and where they lie, and its graph."""
 
 import math
 import posixpath
@@ -48,7 +48,12 @@ def parse(stream: Stream) -> Header:
     limits.TENSORS.check(len(model.initializers))
     limits.NAME_LENGTH.check(max((len(each.name) for each in model.initializers), default=0))
     meanings = Meanings(model.nodes, model.initializers)
-    listed = [each for each in model.initializers if not each.is_constant or _may_be_weights(each, meanings)]
+    places = [
+        place
+        for place, each in enumerate(model.initializers)
+        if not each.is_constant or _may_be_weights(each, meanings)
+    ]
+    listed = [model.initializers[place] for place in places]
     # The branches of an If may use the same names.
     names = distinct((each.name or "tensor" for each in listed), "{} ({})")
     data_files: dict[str, int] = {}
@@ -64,6 +69,7 @@ def parse(stream: Stream) -> Header:
         warnings=[*([_CUT_AFTER_GRAPH] if is_cut else []), *_faults(tensors)],
         notes=tuple(_unlisted(model.nodes)),
         graph=_graph(model),
+        computation=model.computation(dict(zip(places, names, strict=True))),
         data_files=tuple(data_files),
     )
 

@@ -42,6 +42,7 @@ class Computation(NamedTuple):
     operators: tuple[Operator, ...]  # in the order in which they run
     stored: Mapping[str, Stored]  # A Constant operator's output is here too.
     functions: Mapping[tuple[str, str], "Computation"] = {}  # by the domain and type of the operator that calls it
+    shapes: Mapping[str, tuple[int, ...]] = {}  # of the tensors between the operators, where a trace saw them
 
     def walk(self) -> Iterator["Computation"]:
         """Yields this graph, its subgraphs at any depth, and its functions."""

@@ -68,6 +68,11 @@ def redact_value(key: str, value: Any) -> Any:
     return _rewrite(key, _rewrite(key, value, _MASKING), _CUTTING)
 
 
+def shown_name(name: str) -> str:
+    """Makes a name from a model's graph safe to show."""
+    return str(paths.cut("", secrets.mask("", name)))
+
+
 def _listed(places: list[str]) -> str:
     return wording.some([wording.shorten(paths.cut("", place), _LONGEST_PLACE) for place in places], _MOST_PLACES)
 

@@ -55,6 +55,7 @@ class Totals(NamedTuple):
     expert_bytes: int | None  # of the routed experts; None for a dense model
     partial: bool
     buffers: int  # elements that are stored but are no parameters
+    macs: int | None = None  # multiply-adds for one sample, where the wiring was recorded
 
 
 def add(amounts: Iterable[Amount]) -> Amount:

@@ -1,14 +1,16 @@
 """What a file holds besides weights and metadata: a pickle's imports, or the outline of an ONNX graph."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.facts import Fact, fact
-from tensordoc.model import Graph, Import
+from tensordoc.model import Graph, Import, Port
 from tensordoc.reading.checkpoint import Checkpoint
 
 _MOST_ROWS = 100  # of one table
-_LONGEST_CELL = 200  # characters
+_MOST_IN_A_LINE = 4
+_LONGEST_CELL, _LONGEST_NAME = 200, 60  # characters
 
 
 class PortRow(NamedTuple):
@@ -68,6 +70,13 @@ def describe_container(checkpoint: Checkpoint) -> FileContainer | None:
     if not checkpoint.imports and checkpoint.graph is None:
         return None
     return FileContainer(imports=checkpoint.imports, graph=checkpoint.graph)
+
+
+def ports_in_a_line(ports: Sequence[Port]) -> str:
+    described = [
+        f"{wording.shorten(port.name, _LONGEST_NAME)} ({port.type}, {_shape(port.shape)})" for port in ports
+    ]
+    return wording.some(described, _MOST_IN_A_LINE)
 
 
 def _cell(text: str) -> str:

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from tensordoc import wording
 from tensordoc.analysis.analysis import Analysis
+from tensordoc.analysis.metadata.redaction import shown_name
 from tensordoc.analysis.metadata.training import saved_at
+from tensordoc.documents.report.container import ports_in_a_line
 from tensordoc.documents.report.outline import outline
 from tensordoc.facts import Fact, fact
 from tensordoc.verdicts.examination import Examination
@@ -119,6 +121,35 @@ def _trainable_figure(model: Examination) -> Figure | None:
     return Figure("Trainable", wording.short(trainable.whole.trainable), remark)
 
 
+def _multiply_adds(model: Examination) -> str | None:
+    if (recorded := model.analysis.recorded) is None:
+        return None
+    cost = recorded.cost
+    if cost.macs is not None:
+        batch = f", taking the inputs for a batch of {recorded.batch:,}" if recorded.batch > 1 else ""
+        return f"{wording.short_and_exact(cost.macs)} for one sample{batch}"
+    if axes := [wording.shorten(shown_name(axis), 60) for axis in cost.free_axes]:
+        return f"unknown, since the file does not fix {wording.some(axes)}"
+    if cost.is_conditional:
+        return "unknown, since the inputs decide which branches run, or how often"
+    return f"unknown, since they cannot be worked out past {wording.shorten(shown_name(cost.obstacle), 60)}"
+
+
+def _multiply_adds_figure(model: Examination) -> Figure | None:
+    if (value := _multiply_adds(model)) is None:
+        return None
+    remark = value.removeprefix("unknown, ").rpartition(") ")[2]
+    return Figure("Multiply-adds", wording.short(model.analysis.totals.macs), remark)
+
+
+def _inputs(model: Examination) -> str | None:
+    return ports_in_a_line(graph.inputs) if (graph := model.checkpoint.graph) else None
+
+
+def _outputs(model: Examination) -> str | None:
+    return ports_in_a_line(graph.outputs) if (graph := model.checkpoint.graph) else None
+
+
 def _size_figure(model: Examination) -> Figure:
     totals = model.analysis.totals
     return Figure("Size", wording.size(totals.bytes), wording.counted(totals.tensors, "tensor") + _partial(model))
@@ -225,6 +256,9 @@ HEADLINES = (
         "active_parameters", _active, _active_figure, _active_beside_summary, in_terminal=False, is_of_weights=True
     ),
     Headline("trainable_parameters", _trainable, _trainable_figure),
+    Headline("inputs", _inputs, _said_elsewhere),
+    Headline("outputs", _outputs, _said_elsewhere),
+    Headline("multiply_adds", _multiply_adds, _multiply_adds_figure),
     Headline(
         "size",
         lambda model: wording.size(model.analysis.totals.bytes) + _partial(model),

@@ -85,8 +85,12 @@ def describe(
     redact: bool = True,
     prompt_format: bool = False,
     base: _Model | None = None,
+    inputs: Any = None,
 ) -> Report:
-    """Analyse a checkpoint, or a source that `read` takes. Each other argument does what its option does."""
+    """Analyse a checkpoint, or a source that `read` takes. Each other argument does what its option does.
+
+    With `inputs`, a tuple or a mapping of arguments, a module is run once and its diagram shows what it did.
+    """
     options = Options(
         detail=detail,
         group_by=group_by,
@@ -102,7 +106,7 @@ def describe(
     )
     bases = [] if base is None else [base] if isinstance(base, Checkpoint) else read_all(base)
     examined_bases = [examine(each, Options(redact=redact)) for each in bases]
-    form = next(_forms_of(checkpoint))
+    form = next(_forms_of(checkpoint)) if inputs is None else _traced(checkpoint, inputs)
     report = report_of(examine(form, options, examined_bases))
     _release([form, *bases], given=(checkpoint, base))
     return report
@@ -166,6 +170,15 @@ def _forms_of(model: _Model) -> Iterator[Checkpoint]:
         path = file_objects.path_of(model)
         return iter([read(path) if path else file_objects.read_file(model)])
     return objects.forms_of(model)
+
+
+def _traced(model: _Model, inputs: Any) -> Checkpoint:
+    from tensordoc.reading.live.arrays import is_instance
+    from tensordoc.reading.live.modules import forms_of_module
+
+    if not is_instance(model, "torch.nn", "Module"):
+        raise TensordocError("only a torch.nn.Module can be run on inputs. Give the module, or leave inputs out.")
+    return next(forms_of_module(model, inputs))
 
 
 def _release(used: Iterable[Checkpoint], given: Sequence[object]) -> None:

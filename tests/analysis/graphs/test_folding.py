@@ -78,3 +78,9 @@ def test_a_secret_in_a_ports_name_is_masked(tmp_path):
     network, token = Network(), "hf_" + "aB3x" * 9
     report = network.report(tmp_path, network.linear(network.input(token, [1, f"a {token}", 16]), 16, 4))
     assert token not in report.to_markdown() + report.to_text() + report.to_svg()
+
+
+def test_a_size_shows_the_axes_that_are_known(tmp_path):
+    network = Network()
+    x = network.convolution(network.input("x", ["batch", 3, "height", 8]), 3, 16, strides=[2, 2])
+    assert boxes(network.report(tmp_path, x))[1] == "3x3 convolution; stride 2; → 16 x ? x 4"

@@ -134,14 +134,14 @@ class Words:
         ):
             return ""
         shapes = [copy[-1].shape for copy in box.copies]
-        if any(not shape or None in shape or len(shape) != len(shapes[0]) for shape in shapes):
+        if any(not shape or len(shape) != len(shapes[0]) for shape in shapes):
             return ""
         if len(shapes[0]) > 1 and all(shape[0] == self._batch for shape in shapes):
             shapes = [shape[1:] for shape in shapes]
         elif self._batch > 1:  # The samples are mixed into some other axis.
             return ""
         axes = [_span(lengths, _length) for lengths in zip(*shapes, strict=True)]
-        return "→ " + f" {_TIMES} ".join(axes)
+        return "" if set(axes) == {"?"} else "→ " + f" {_TIMES} ".join(axes)
 
     def _macs(self, box: Box) -> str:
         costs = [[step.macs for unit in copy for step in unit.steps] for copy in box.copies]
@@ -191,7 +191,7 @@ def _length(length: Any) -> str:
 
 
 def _span(values: Sequence[Any], written: Any) -> str:
-    if len({type(value) for value in values}) > 1:
+    if None in values or len({type(value) for value in values}) > 1:
         return "?"
     return _DASH.join(dict.fromkeys(written(end(values)) for end in (min, max)))
 

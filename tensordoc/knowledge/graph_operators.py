@@ -77,7 +77,7 @@ _ONNX = {
     **_rows("glue", "same", "Reciprocal IsNaN IsInf Dropout CumSum Trilu Hardmax Shrink BitwiseNot CastLike"),
     **_rows("glue", "same", "ScatterND ScatterElements Scatter ReverseSequence Bernoulli RotaryEmbedding"),
     **_rows("glue", "same", "QuantizeLinear DequantizeLinear LpNormalization MeanVarianceNormalization"),
-    **_rows("glue", "same", "TensorScatter"),
+    **_rows("glue", "same", "TensorScatter Expm1 Log1p CumProd LogCumSumExp"),
     **_rows("glue", "reduce", "ReduceSum ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2 ReduceLogSum"),
     **_rows("glue", "reduce", "ReduceLogSumExp ReduceSumSquare ArgMax ArgMin"),
     **_rows(

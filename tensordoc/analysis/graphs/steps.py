@@ -103,7 +103,7 @@ class Run:
                 self._step(Operator("Identity", "", "", (), (), {}), [])  # Even empty calls count to the limit.
                 outputs = self._follow(function, own, operator.attributes, depth + 1)
             elif operator.attributes and (bodies := operator.subgraphs):
-                outputs = self._control(operator, bodies, inputs, names, given, depth)
+                outputs = self._control(operator, bodies, inputs, names, given, depth + 1)
             else:
                 outputs = self._step(operator, inputs, graph.shapes)
             names.update(zip(operator.outputs, outputs, strict=False))

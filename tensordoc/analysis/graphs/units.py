@@ -222,7 +222,9 @@ def _ports(kind: str, ports: Sequence[Port], values: Sequence[Value]) -> Iterato
     """The many numbered ports of a cache make one unit, and so do all ports after the first few."""
     families: dict[str, list[tuple[Port, Value]]] = {}
     for port, value in zip(ports, values, strict=True):
-        family = re.sub(r"(?<=[A-Za-z])[._][0-9]+(?:[._].*)?$", "", port.name) if ports[_MOST_PORTS:] else port.name
+        family = (
+            re.sub(r"(?<=[A-Za-z])[._][0-9]+(?:[._].*)?$", "", port.name) if len(ports) > _MOST_PORTS else port.name
+        )
         is_cache = re.match(r"(past_key_values|present)\.", port.name)
         families.setdefault(is_cache[1] if is_cache else family, []).append((port, value))
     groups = list(families.values())

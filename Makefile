@@ -6,7 +6,7 @@ SNIPPETS := $(abspath $(VENV))/snippets
 SITE_TOOLS := build/site-tools
 IN_PARALLEL := --numprocesses auto --dist worksteal
 
-.PHONY: demo test test-firefox test-fuzz test-live test-oldest test-snippets test-torch lint examples fuzz bench
+.PHONY: demo test test-firefox test-fuzz test-live test-oldest test-snippets test-torch test-zoo lint examples fuzz bench
 .PHONY: site test-site bench-site
 
 demo: $(VENV)/.core
@@ -40,6 +40,14 @@ test-snippets: $(SNIPPETS)/.installed $(SNIPPETS)/llama.cpp $(SNIPPETS)/ollama $
 
 test-torch: $(SNIPPETS)/.installed
 	HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(SNIPPETS)/bin/pytest tests/with_torch
+
+test-zoo: $(SNIPPETS)/.zoo
+	HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(SNIPPETS)/bin/pytest tests/architectures
+
+# timm only imports torchvision, so it is installed without the build of torch that it would ask for.
+$(SNIPPETS)/.zoo: $(SNIPPETS)/.installed
+	$(SNIPPETS)/bin/pip install --quiet --no-compile --no-deps 'timm~=1.0' torchvision==0.28.0
+	@touch $@
 
 $(SNIPPETS)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(SNIPPETS)

@@ -9,6 +9,7 @@ _CAPTIONS = {
     "kv_heads": "Key-value heads",
     "heads": "Attention heads",
     "trainable_parameters": "Trainable",
+    "multiply_adds": "Multiply-adds",
     "rope": "RoPE",
     "norm": "Normalization",
     "layer_kinds": "Kinds of layer",

@@ -7,6 +7,7 @@ from tensordoc.analysis.adapters.adapter import TEXTUAL_INVERSION, Adapter, desc
 from tensordoc.analysis.blocks.block import Block, Wiring
 from tensordoc.analysis.blocks.conventions import convention_of
 from tensordoc.analysis.blocks.wiring import wiring_of
+from tensordoc.analysis.graphs.recorded import Recorded
 from tensordoc.analysis.identity import naming
 from tensordoc.analysis.identity.classification import (
     Classification,
@@ -61,6 +62,7 @@ class _Evidence(NamedTuple):
     packing: Packing
     shapes: Shapes
     design: Design
+    recorded: Recorded | None  # its wiring, where an ONNX graph or a trace has it
     cells: list[Cell]
     totals: Totals
     types: list[Share]
@@ -224,6 +226,7 @@ def analyse(stored: Checkpoint, tiny_values: TinyValues) -> Analysis:
     # An adapter's shapes say nothing of its model.
     shapes = Shapes(checkpoint, Structure([]) if adapter else structure, packing.parameters)
     design = design_of(checkpoint, shapes, packing, declared, is_whole_model=kind == "model")
+    recorded = Recorded(checkpoint.computation, checkpoint, packing) if checkpoint.computation else None
     cells = tally(structure, packing)
     totals, expert_notes = totals_of(cells, structure, packing, design.settings, checkpoint.partial, kind)
     types = shares(cells, "type")
@@ -251,8 +254,9 @@ def analyse(stored: Checkpoint, tiny_values: TinyValues) -> Analysis:
         packing=packing,
         shapes=shapes,
         design=design,
+        recorded=recorded,
         cells=cells,
-        totals=totals,
+        totals=totals._replace(macs=recorded.cost.macs) if recorded else totals,
         types=types,
         quantisation=quantisation,
         notes=notes,

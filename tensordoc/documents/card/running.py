@@ -8,6 +8,7 @@ from tensordoc.analysis.identity import naming
 from tensordoc.analysis.identity.quantisation import file_label
 from tensordoc.documents.card.downloads import Published, Repositories, UsageStep, download_steps
 from tensordoc.documents.card.entries import CardEntry
+from tensordoc.documents.card.onnx_snippet import onnxruntime_steps
 from tensordoc.documents.report.report import Report, examination_of
 from tensordoc.reading.formats.ggml_types import RECIPES
 from tensordoc.reading.sources.base import without_shard_number
@@ -34,6 +35,7 @@ def steps_to_run(
     files = [model, repositories.place(projector)] if projector else [model]
     if not command:
         yield from download_steps(*files)
+        yield from onnxruntime_steps(model)
         return
 
     program, *options = command

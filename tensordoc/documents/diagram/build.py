@@ -30,6 +30,15 @@ class Diagram(NamedTuple):
 
 def draw_model(analysis: Analysis) -> Diagram | None:
     """Returns None for a model that has no layers, or whose names do not tell the order of most of them."""
+    if analysis.recorded:
+        from tensordoc.documents.diagram.recorded.flowchart import draw_recorded
+
+        if drawn := draw_recorded(analysis, analysis.recorded):
+            return Diagram(*drawn)
+    return _inferred(analysis)
+
+
+def _inferred(analysis: Analysis) -> Diagram | None:
     sheet = Sheet(analysis)
     root = sheet.root
     if not root.layers:
@@ -60,7 +69,7 @@ def draw_model(analysis: Analysis) -> Diagram | None:
 
 def why_not_drawn(analysis: Analysis) -> str:
     """Returns the line that stands in for a model's diagram, or "" if it has no layers to draw."""
-    return ORDER_NOT_KNOWN if tree_of(analysis).layers else ""
+    return ORDER_NOT_KNOWN if tree_of(analysis).layers and not analysis.recorded else ""
 
 
 def _left_out(sheet: Sheet, figures: Sequence[Flow]) -> list[Submodule]:

@@ -14,6 +14,7 @@ from tensordoc.reading.formats.header import Header, damaged, metadata_entry
 from tensordoc.reading.formats.onnx.meanings import Meanings
 from tensordoc.reading.formats.onnx.messages import GraphNode, Initializer, Model
 from tensordoc.reading.formats.onnx.protobuf import CutShortError, Reader
+from tensordoc.reading.formats.onnx.type_clashes import type_clashes
 from tensordoc.reading.formats.plain_types import bits_of
 from tensordoc.reading.sources.base import LEAVES_FOLDER
 from tensordoc.reading.sources.stream import Stream
@@ -66,7 +67,7 @@ def parse(stream: Stream) -> Header:
         metadata=[metadata_entry(key, value) for key, value in model.properties],
         tensors=_tie(tensors),
         data_offset=min(inside, default=stream.size),
-        warnings=[*([_CUT_AFTER_GRAPH] if is_cut else []), *_faults(tensors)],
+        warnings=[*([_CUT_AFTER_GRAPH] if is_cut else []), *_faults(tensors), *type_clashes(model)],
         notes=tuple(_unlisted(model.nodes)),
         graph=_graph(model),
         computation=model.computation(dict(zip(places, names, strict=True))),

@@ -11,7 +11,7 @@ from tensordoc.errors import TensordocError
 from tensordoc.model import Finding
 from tensordoc.options import Options
 from tensordoc.reading.checkpoint import Checkpoint
-from tensordoc.verdicts.checks.gravity import is_damaged, may_not_load
+from tensordoc.verdicts.checks.gravity import is_damaged, is_refused, may_not_load
 from tensordoc.verdicts.checks.run import load_warnings
 from tensordoc.verdicts.memory.estimate import Memory, estimate_memory
 from tensordoc.weights.tiny import read_tiny
@@ -123,7 +123,9 @@ def _judge_budget(
     from tensordoc.verdicts.memory.offload import Offload
 
     offload = memory and Offload(memory, analysis.structure, analysis.design.main.stack)
-    judged = judge_budget(options.budget, offload, _loaded(analysis), analysis.kind, is_damaged(warnings))
+    judged = judge_budget(
+        options.budget, offload, _loaded(analysis), analysis.kind, is_damaged(warnings), is_refused(warnings)
+    )
     if not offload or judged.system_bytes is None or not runs_as_generator(analysis) or may_not_load(warnings):
         return judged, None
     command = server_command(analysis.checkpoint, server_options(options.budget, offload), options.redact)

@@ -217,7 +217,7 @@ class _Former:
         tensor, checkpoint = self._module.parts.get(part), self._model.checkpoint
         if tensor is None:
             raise _UnknownError("a factor is missing")
-        if reason := obstacle(checkpoint, tensor, self._model.packing):
+        if reason := obstacle(checkpoint, tensor):
             raise _UnknownError(f"a tensor cannot be read: {reason}")
         if not (tensor.elements and tensor.shape) or tensor.type.startswith("C"):
             raise _UnknownError("a tensor is empty, a scalar or complex")

@@ -81,3 +81,11 @@ def resnet():
 def vision_tower():
     shapes = {"vision_tower.vision_model.embeddings.patch_embedding.weight": (WIDTH, 3, 14, 14)}
     return shapes | plain_blocks("vision_tower.vision_model.encoder", 2)
+
+
+def llama_in_gguf(width, blocks, tokens):
+    """Every tensor that llama.cpp asks of a Llama, with square matrices."""
+    matrices = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")
+    block = dict.fromkeys(matrices, (width, width)) | dict.fromkeys(("attn_norm", "ffn_norm"), (width,))
+    shapes = {f"blk.{number}.{name}.weight": shape for number in range(blocks) for name, shape in block.items()}
+    return shapes | {"token_embd.weight": (tokens, width), "output_norm.weight": (width,)}

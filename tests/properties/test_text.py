@@ -14,6 +14,7 @@ import tensordoc
 from tensordoc.render.escaping import one_line
 
 from helpers.builders import MARKDOWN, ones, write_gguf, write_layout
+from helpers.layouts import llama_in_gguf
 from helpers.zoo import ZOO
 
 # Whatever these would make, if they were taken for markup, has "zq" in its name, its address or its whole text.
@@ -36,11 +37,11 @@ def write_model(folder, text):
 
 
 def write_quant(folder, text):
-    names = ("token_embd", "blk.0.attn_q", "blk.0.ffn_up", f"blk.0.{text}", text)
+    shapes = llama_in_gguf(8, blocks=1, tokens=8) | {f"blk.0.{text}.weight": (8, 8), f"{text}.weight": (8, 8)}
     keys = ("general.name", "general.license", "general.size_label", "general.base_model.0.name", text)
     metadata = dict.fromkeys((*keys, "tokenizer.chat_template", "tokenizer.ggml.model"), text)
     metadata |= {"general.tags": [text], "tokenizer.ggml.tokens": [text], "tokenizer.ggml.eos_token_id": 0}
-    return write_gguf(folder / "m.gguf", {f"{name}.weight": ones(8, 8) for name in names}, metadata, text)
+    return write_gguf(folder / "m.gguf", {name: ones(*shape) for name, shape in shapes.items()}, metadata, text)
 
 
 def write_adapter(folder, text):

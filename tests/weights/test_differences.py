@@ -42,7 +42,7 @@ def test_the_figures_agree_with_float64(tmp_path, before, after):
 
 
 def test_equal_bytes_are_not_decoded(tmp_path, monkeypatch):
-    monkeypatch.delattr("tensordoc.weights.differences.decode_narrow")
+    monkeypatch.delattr("tensordoc.weights.differences.run_of")
     assert distance(tmp_path, WEIGHTS, WEIGHTS).relative_error == 0
 
 

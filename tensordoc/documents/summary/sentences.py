@@ -193,7 +193,7 @@ def _targets(analysis: Analysis, adapter: Adapter) -> str:
             listed = wording.some([wording.shorten(name, 40) for name in sorted(names)], _MOST_NAMES)
             return f", in the {listed} layers"
     areas = Counter(_ADAPTED_AREAS.get(area_of(each.module.meaning.layer)) for each in adapter.modules)
-    named = [area for area, _ in areas.most_common() if area][:_MOST_AREAS]
+    named = sorted(filter(None, areas), key=lambda area: (-areas[area], area))[:_MOST_AREAS]
     among = "" if len(named) == len(areas) else ", among others"
     return f", in {wording.some(named)} layers{among}" if named else ""
 

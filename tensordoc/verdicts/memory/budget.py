@@ -39,7 +39,7 @@ class Budget(NamedTuple):
 
 
 def judge_budget(
-    budget: int, offload: Offload | None, totals: Totals, kind: Kind, is_damaged: bool, is_refused: bool = False
+    budget: int, offload: Offload | None, totals: Totals, kind: Kind, is_damaged: bool, is_refused: bool
 ) -> Budget:
     memory = offload.memory if offload else None
     gap = "a shard is missing" if totals.partial else "the file is incomplete or damaged" if is_damaged else ""

@@ -172,11 +172,11 @@ def test_a_learned_scale_is_a_parameter(tmp_path):
 
 def test_ggmls_f8_is_a_tensor_type_and_a_file_type(tmp_path):
     tensors = [("blk.0.ffn_up.weight", (8, 4), 43, 0), ("blk.0.ffn_up.scale", (1,), 0, 32)]
-    path = tmp_path / "m.gguf"
-    path.write_bytes(raw_gguf(tensors, [("general.file_type", 4, struct.pack("<I", 42))], b"\x40" * 32 + bytes(32)))
+    path, data = tmp_path / "m.gguf", b"\x40" * 32 + struct.pack("<f", 1.5) + bytes(28)
+    path.write_bytes(raw_gguf(tensors, [("general.file_type", 4, struct.pack("<I", 42))], data))
     report = document(path, stats=True)
     assert (report["quantisation"], report["totals"]["parameters"], report["warnings"]) == ("F8_E4M3", 32, [])
-    assert report["tensors"]["blk.0.ffn_up.weight"]["stats"]["mean"] == 2
+    assert report["tensors"]["blk.0.ffn_up.weight"]["stats"]["mean"] == 3
 
 
 def test_ggmls_f8_is_a_cache_type(tmp_path):

@@ -6,6 +6,7 @@ import pytest
 
 from helpers.builders import PEBBLE, card_code, ones, raw_gguf, run_process, write_gguf
 from helpers.hub_server import COMMIT, Server
+from helpers.layouts import llama_in_gguf
 
 
 def test_a_repository_gives_downloads_and_a_tag(quant, tmp_path, run):
@@ -62,7 +63,7 @@ def test_a_source_on_the_hub_names_the_repository(tmp_path, source, option):
 )
 def test_the_command_has_the_settings_of_the_estimate(tmp_path, run, width, cache_type, flags):
     sizes = {"llama.block_count": 1, "llama.embedding_length": width, "llama.attention.head_count": 1}
-    tensors = {"token_embd.weight": ones(8, width), "blk.0.attn_k.weight": ones(width, width)}
+    tensors = {name: ones(*shape) for name, shape in llama_in_gguf(width, blocks=1, tokens=8).items()}
     path = write_gguf(tmp_path / "m.gguf", tensors, {**sizes, "tokenizer.ggml.model": "llama"})
     result = run("card", path, "--context", 512, "--cache-type", cache_type)
     assert card_code(result.out)[0] == f"llama-completion -m m.gguf -c 512{flags} -n 128 -p 'Once upon a time'"

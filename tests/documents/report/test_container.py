@@ -40,4 +40,4 @@ def test_a_graph(tmp_path):
         [odd, "1"],
     ]
     assert [row for row in rows if row in expected] == expected
-    assert rendered(path, "html").count(html.escape(odd)) == 2
+    assert rendered(path, "html").count(html.escape(odd)) == 3

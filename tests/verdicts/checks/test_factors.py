@@ -57,6 +57,6 @@ def test_a_configs_alpha(tmp_path, alpha, expected):
     assert codes(document(path)["warnings"]) == expected
 
 
-def test_an_untrained_lora_stays_a_note(tmp_path):
+def test_an_untrained_lora_changes_nothing(tmp_path):
     report = document(kohya(tmp_path / "m", np.zeros((32, 4), np.float32), 4), stats=True)
-    assert (report["warnings"], "all_zero" in codes(report["notes"])) == ([], True)
+    assert (codes(report["warnings"]), "all_zero" in codes(report["notes"])) == (["empty_adapter"], True)

@@ -18,6 +18,7 @@ CONFIG = {
 }
 BLOCK = {
     "input_layernorm.weight": (16,),
+    "post_attention_layernorm.weight": (16,),
     **{f"self_attn.{letter}_proj.weight": (16, 16) for letter in "qkvo"},
     "mlp.up_proj.weight": (24, 16),
     "mlp.gate_proj.weight": (24, 16),
@@ -74,8 +75,8 @@ FAULTS = {
     "FSDP": ({EMBEDDING: (720,), "model.norm.weight": (0,), HEAD: (0,)}, {}, "not_gathered", "[720]"),
     "flat parameter": ({"_fsdp_wrapped_module._flat_param": (999,)}, {}, "not_gathered", "FSDP"),
     "nothing": ({}, {}, "no_tensors", "0 tensors"),
-    "compiled": (renamed(llama(), "", "_orig_mod."), {}, "wrapped_names", "27 of 27"),
-    "blocks compiled": (renamed(llama(), ".mlp", "._orig_mod.mlp"), {}, "wrapped_names", "9 of 27"),
+    "compiled": (renamed(llama(), "", "_orig_mod."), {}, "wrapped_names", "30 of 30"),
+    "blocks compiled": (renamed(llama(), ".mlp", "._orig_mod.mlp"), {}, "wrapped_names", "9 of 30"),
 }
 
 
@@ -101,10 +102,13 @@ SOUND = {
     "draft layer left out": (llama(), {"num_nextn_predict_layers": 1}),
     "draft layer alone": (DRAFT | {EMBEDDING: (90, 16), HEAD: (90, 16)}, {"num_nextn_predict_layers": 1}),
     "EAGLE": (without(llama(), HEAD, "0.input") | {"fc.weight": (16, 32)}, {}),
-    "attention pruned": (without(llama(), "1.self_attn", "1.input"), {}),
+    "attention pruned": (without(llama(), "1.self_attn", "1.input"), {"auto_map": {"AutoModel": "own.Model"}}),
     "narrower block": (llama() | block(1, {"mlp.up_proj.weight": (8, 16), "mlp.down_proj.weight": (16, 8)}), {}),
     "packed": (llama() | block(1, PACKED), {}),
-    "one block unquantised": (without(llama(), "0.mlp.up", "1.mlp.up") | block(0, GPTQ) | block(1, GPTQ), {}),
+    "one block unquantised": (
+        without(llama(), "0.mlp.up", "1.mlp.up") | block(0, GPTQ) | block(1, GPTQ),
+        {"quantization_config": {"quant_method": "gptq"}},
+    ),
     "first block without a norm": (without(llama(), "0.input"), UNKNOWN),
     "shared cache": (without(llama(), "2.self_attn.k", "2.self_attn.v"), UNKNOWN),
     "blocks run twice": (llama(), UNKNOWN | {"num_hidden_layers": 6}),
@@ -161,7 +165,8 @@ METADATA = {
     "tokenizer.ggml.tokens": list("abcdefghij"),
     "tokenizer.ggml.merges": ["a b"],
 }
-GGUF_BLOCK = {"attn_norm": (16,), "attn_q": (16, 16), "attn_k": (16, 16), "ffn_up": (24, 16), "ffn_down": (16, 24)}
+GGUF_BLOCK = {"attn_norm": (16,), "ffn_norm": (16,), "ffn_gate": (24, 16), "ffn_up": (24, 16), "ffn_down": (16, 24)}
+GGUF_BLOCK |= dict.fromkeys(("attn_q", "attn_k", "attn_v", "attn_output"), (16, 16))
 GGUF = {"token_embd": (10, 16), "output_norm": (16,)}
 GGUF |= {f"blk.{number}.{name}": shape for number in range(2) for name, shape in GGUF_BLOCK.items()}
 NO_TOKENIZER = {key: None for key in METADATA if key.startswith("tokenizer")}
@@ -201,7 +206,8 @@ def test_gguf_rules(tmp_path, shapes, metadata, expected):
 @pytest.mark.parametrize(("routed", "expected"), [(2, []), (3, ["missing_tensor"])])
 def test_a_block_needs_only_the_experts_that_its_router_chooses_among(tmp_path, routed, expected):
     def mixture(experts, rows):
-        own = {f"mlp.experts.{number}.up_proj.weight": (24, 16) for number in range(experts)}
+        network = {name.removeprefix("mlp."): shape for name, shape in BLOCK.items() if "mlp" in name}
+        own = {f"mlp.experts.{n}.{name}": shape for n in range(experts) for name, shape in network.items()}
         return without(BLOCK, "mlp") | own | {"mlp.gate.weight": (rows, 16)}
 
     shapes = llama(0) | block(0, mixture(3, 3)) | block(1, mixture(2, routed)) | block(2, mixture(3, 3))

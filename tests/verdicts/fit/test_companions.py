@@ -7,6 +7,7 @@ import pytest
 import tensordoc
 
 from helpers.builders import ones, write_gguf, write_layout
+from helpers.layouts import llama_in_gguf
 
 WORDS = [f"word{number}" for number in range(200)]
 
@@ -25,12 +26,10 @@ def gguf(tmp_path):
 @pytest.fixture
 def model(gguf):
     def write(width=32, blocks=2, tokens=WORDS, name=None, **keys):
-        layers = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_up", "ffn_down")
-        shapes = {f"blk.{block}.{layer}.weight": (width, width) for block in range(blocks) for layer in layers}
         metadata = {"llama.embedding_length": width, "llama.block_count": blocks, "llama.attention.head_count": 2}
         keys = {"model": "gpt2", "pre": "smollm", "tokens": tokens, "merges": ["a b"], **keys}
         metadata |= {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
-        return gguf(shapes | {"token_embd.weight": (len(tokens), width)}, metadata, name=name)
+        return gguf(llama_in_gguf(width, blocks, len(tokens)), metadata, name=name)
 
     return write
 

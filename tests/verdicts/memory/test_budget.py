@@ -24,6 +24,12 @@ CONFIG = {
 NEEDED = 60 + 64 + 4 * (2 + 32)
 
 
+@pytest.fixture(autouse=True)
+def without_load_checks(monkeypatch):
+    """These models keep only the tensors that give round sizes, so no loader would take them."""
+    monkeypatch.setattr("tensordoc.verdicts.examination.load_warnings", lambda analysis: [])
+
+
 def model(folder, config=None, head=True, experts=0, name="model.safetensors"):
     shapes = dict.fromkeys(["model.embed_tokens.weight", *(["lm_head.weight"] if head else [])], (30720, 1024))
     for block in range(4):

@@ -100,7 +100,8 @@ def test_what_cannot_be_decoded_is_never_clean(tmp_path, run):
     write_layout(tmp_path / "b", {"x.qweight": ("I32", 8, 8), "x.qzeros": ("I32", 1, 1), "x.scales": (1, 8)})
     tensors = document(tmp_path / "a", stats=True)["tensors"] | document(tmp_path / "b", stats=True)["tensors"]
     reasons = {name: tensor["not_read"] for name, tensor in tensors.items() if "not_read" in tensor}
-    assert reasons == {"fork": "no decoder for IQ2_K", "cut": "cut short", "x.qweight": "packed"}
+    assert reasons == {"fork": "no decoder for IQ2_K", "cut": "cut short"}
+    assert "stats" not in tensors["x.scales"]
     assert "not read" in run(tmp_path / "a", "--stats").out
 
 

@@ -77,7 +77,6 @@ def examine(original: Checkpoint, options: Options, bases: Sequence[Examination]
         attached=attached,
         warnings=[
             *warnings,
-            *(strength.warnings if strength else ()),
             *weight_warnings,
             *(prompt.warnings if prompt else ()),
         ],

@@ -74,15 +74,10 @@ class Strength(NamedTuple):
         return {group: norm for group, own in groups.items() if math.isfinite(norm := norm_of(own))}
 
     @property
-    def warnings(self) -> list[Finding]:
-        message = (
-            "This adapter changes nothing: every update is zero. It was saved before it was trained, or its "
-            "weights got no gradients."
-        )
-        return [Finding("empty_adapter", message)] if self.changes_nothing else []
-
-    @property
     def notes(self) -> Iterator[Finding]:
+        if self.changes_nothing:
+            advice = "It was saved before it was trained, or its weights got no gradients."
+            yield Finding("empty_adapter", f"This adapter changes nothing: every update is zero. {advice}")
         for reason, names in by_reason(self.unknown):
             advice = " Add --base." if reason == NEEDS_BASE else ""
             yield Finding("no_update_norm", f"The update of {names} is unknown: {reason}.{advice}")

@@ -142,7 +142,7 @@ def test_an_update_is_what_lycoris_computes_with(case, tmp_path):
 def test_a_fresh_adapter_changes_nothing(options, tmp_path):
     base = llama()
     peft.get_peft_model(copy.deepcopy(base), lora("q_proj", **options)).save_pretrained(tmp_path)
-    assert [each.code for each in tensordoc.describe(tmp_path, stats=True, base=base).warnings] == ["empty_adapter"]
+    assert "empty_adapter" in [each.code for each in tensordoc.describe(tmp_path, stats=True, base=base).notes]
 
 
 def test_pissa_s_factors_are_not_taken_for_its_update(tmp_path):

@@ -59,4 +59,4 @@ def test_a_configs_alpha(tmp_path, alpha, expected):
 
 def test_an_untrained_lora_changes_nothing(tmp_path):
     report = document(kohya(tmp_path / "m", np.zeros((32, 4), np.float32), 4), stats=True)
-    assert (codes(report["warnings"]), "all_zero" in codes(report["notes"])) == (["empty_adapter"], True)
+    assert (report["warnings"], {"all_zero", "empty_adapter"} <= set(codes(report["notes"]))) == ([], True)

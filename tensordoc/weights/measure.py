@@ -36,7 +36,7 @@ def measure(checkpoint: Checkpoint, structure: Structure, packing: Packing, mete
     }
     not_read = {t.id: why for t, why in layers.items() if isinstance(why, str) and t.id not in packing.scales}
     del layers
-    # A scale is read only for NaN and infinity, and only if no decoded weight would show them.
+    # A scale is read only for NaN and infinity, and only if its decoded weight does not rule them out.
     decoded = {t.id: coding for t in sizes if isinstance(coding := coding_of(checkpoint, packing, t), Coding)}
     applied = {part.id for coding in decoded.values() for part in coding.tensors()} - decoded.keys()
     tensors = [tensor for tensor in sizes if tensor.id not in applied]
@@ -65,6 +65,10 @@ def measure(checkpoint: Checkpoint, structure: Structure, packing: Packing, mete
         stats[tensor.id] = whole._replace(histogram=_histogram(np.concatenate(samples), whole))
         if tensor in tables:
             notes += untrained_token_notes(checkpoint, tensor, np.concatenate(lengths))
+    broken = [each for number, each in decoded.items() if stats[number].nan or stats[number].inf]
+    suspects = dict.fromkeys(part for coding in broken for part in coding.tensors() if part.id in applied)
+    for tensor, results in by_spans(measure_span, ((t, sizes[t]) for t in suspects if t in sizes), is_remote):
+        stats[tensor.id] = Stats.merge([part for part, _, _ in results])
     of_scales = {tensor_id: stats.pop(tensor_id) for tensor_id in sorted(packing.scales & stats.keys())}
     warnings = [*mismatch_warnings(not_read.values()), *tied_head_warnings(checkpoint, structure, packing)]
     return Measurements(stats, not_read, of_scales=of_scales, warnings=warnings, notes=notes)

@@ -66,7 +66,7 @@ def layer_of(checkpoint: Checkpoint, packing: Packing, tensor: Tensor) -> Layer 
     reader, stored = TensorReader(checkpoint), in_torch_order(tensor)
     shape = checkpoint.torch_shape(tensor)
     shape = shape if math.prod(shape) == tensor.elements else tensor.shape[::-1]
-    return _Rows(shape, partial(decode_narrow, reader, stored), partial(steps_of_run, reader, stored))
+    return Rows(shape, partial(decode_narrow, reader, stored), partial(steps_of_run, reader, stored))
 
 
 def reader_of(checkpoint: Checkpoint, packing: Packing, tensor: Tensor) -> Layer:
@@ -90,8 +90,19 @@ def mismatch_warnings(reasons: Iterable[str]) -> list[Finding]:
 
 def run_of(layer: Layer, first: int, count: int) -> Numbers:
     """Returns a run of weights, counted through the rows. Runs of whole rows waste nothing."""
+    return run_in_rows(layer.read, layer.columns, first, count)
+
+
+def steps_of(layer: Layer, first: int, count: int) -> Numbers | None:
+    """Returns the steps of a run of weights, where the storage has known ones."""
     start, lead = divmod(first, layer.columns)
-    return layer.read(start, -(-(first + count) // layer.columns)).ravel()[lead : lead + count]
+    steps = layer.steps(start, -(-(first + count) // layer.columns))
+    return None if steps is None else steps.ravel()[lead : lead + count]
+
+
+def run_in_rows(read: Callable[[int, int], Numbers], columns: int, first: int, count: int) -> Numbers:
+    start, lead = divmod(first, columns)
+    return read(start, -(-(first + count) // columns)).ravel()[lead : lead + count]
 
 
 def _reason(error: UndecodableError) -> str:
@@ -111,10 +122,10 @@ def _packed(checkpoint: Checkpoint, coding: Coding, tensor: Tensor) -> Layer | s
         return _reason(error)
     shape = tensor.details.packed_shape or coding.true_shape
     steps = partial(unpacker.run, gives_steps=True) if coding.tensor.type in PLAIN_TYPES else lambda *_: None
-    return _Rows(shape, unpacker.run, steps, tensor.details.first_weight)
+    return Rows(shape, unpacker.run, steps, tensor.details.first_weight)
 
 
-class _Rows:
+class Rows:
     """This makes a layer of two functions, which each take the first weight of a run and its length."""
 
     def __init__(

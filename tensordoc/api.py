@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, TYPE_CHECKING, Any, Protocol
 
 from tensordoc import wording
-from tensordoc.documents.report.report import Report, examination_of, report_of
+from tensordoc.documents.report.report import Report, report_of
 from tensordoc.errors import TensordocError
 from tensordoc.model import Finding, MetadataEntry, Tensor
 from tensordoc.options import Detail, GroupBy, Options
@@ -120,15 +120,19 @@ def diff(
     redact: bool = True,
     match: str | Sequence[str] = (),
     imatrix: _Model | None = None,
+    verify: bool = False,
+    adapter: _Model | None = None,
 ) -> "Comparison":
-    """Compare two checkpoints, or two sources that `read` takes. With `values`, their weights are read too."""
+    """Compare two checkpoints, or two sources that `read` takes. Each other argument does what its option does."""
     from tensordoc.documents.comparison.comparison import Comparison
+    from tensordoc.verdicts.difference.difference import Request
 
     forms = _comparable(before, after)
     first, second = (examine(form, Options(redact=redact)) for form in forms)
-    matrix = None if imatrix is None else examination_of(describe(imatrix))
-    comparison = Comparison(first, second, values, match=_patterns(match), imatrix=matrix)
-    _release(forms, given=(before, after))
+    extras = [None if each is None else next(_forms_of(each)) for each in (imatrix, adapter)]
+    matrix, merged = (form and examine(form.attached or form, Options(redact=redact)) for form in extras)
+    comparison = Comparison(first, second, Request(values or verify, _patterns(match), matrix, merged))
+    _release([*forms, *filter(None, extras)], given=(before, after, imatrix, adapter))
     return comparison
 
 

@@ -1,6 +1,7 @@
 """tensordoc diff A B, and tensordoc diff BASE A B ..."""
 
 import argparse
+import os
 from collections.abc import Sequence
 from typing import Literal
 
@@ -14,29 +15,32 @@ from tensordoc.documents.report.report import Report, report_of
 from tensordoc.errors import TensordocError
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.render.escaping import one_line
+from tensordoc.verdicts.difference.difference import Request
 from tensordoc.verdicts.examination import Examination, examine
 
 _Output = Literal["markdown", "html", "json", "text"]
 _EXAMPLES = """examples:
   tensordoc diff old.gguf new.gguf                       what changed in the headers
   tensordoc diff F16.gguf Q4_K_M.gguf --values           quantisation damage, by layer
-  tensordoc diff hf://owner/repo model.gguf --markdown   a model against its conversion
-  tensordoc diff F16.gguf Q8_0.gguf Q4_0.gguf --values   several against the first
+  tensordoc diff hf://owner/repo model.gguf --verify     is this conversion really that model?
+  tensordoc diff base/ merged/ --adapter lora/           was the adapter merged, and just once?
+  tensordoc diff source/ *.gguf --verify -o errors.csv   a gate for a release, and a card's column
 
 to have git diff use it:
   git config diff.tensordoc.command "tensordoc diff --git --values"
   printf '*.%s diff=tensordoc\\n' gguf safetensors >> .git/info/attributes
 
-exit codes: 0 the same; 1 they differ; 2 not done."""
+exit codes: 0 the same; 1 they differ; 2 not done.
+With --verify or --adapter, 0 is also for one model that is stored in another way."""
 
 
 def _parser() -> Parser:
     usage = "tensordoc diff A B [options]\n       tensordoc diff BASE A B ... [options]"
     parser = Parser("diff", usage, "Show what differs between two models, or between several and one.", _EXAMPLES)
     parser.add_argument("sources", nargs="*", metavar="A B", help=f"each {SOURCE_HELP}")
-    parser.add_argument(
-        "--values", action="store_true", help="read the weights: relative error and cosine similarity"
-    )
+    parser.add_argument("--values", action="store_true", help="read the weights, and say whether B is really A")
+    parser.add_argument("--verify", action="store_true", help="make that verdict the exit code; implies --values")
+    parser.add_argument("--adapter", metavar="SOURCE", help="compare B with A plus this adapter; implies --verify")
     parser.add_argument(
         "--match",
         action="append",
@@ -66,17 +70,32 @@ def run(command_line: Sequence[str]) -> int:
     if not arguments.git and len(sources) < 2:
         parser.error(f"diff needs two sources, A and B, or more, and was given {len(sources)}")
 
-    matrices = [] if arguments.imatrix is None else [arguments.imatrix]
-    loaded = [delivery.load_each([source]) for source in [*sources, *matrices]]
+    extras = {name: source for name in ("imatrix", "adapter") if (source := getattr(arguments, name)) is not None}
+    loaded = [delivery.load_each([source]) for source in [*sources, *extras.values()]]
     if any(unreadable for _, unreadable in loaded):
         return console.NOT_DONE
     models = [only(checkpoints) for checkpoints, _ in loaded]
     delivery.check_destination(arguments, models)
-    imatrix = _examine(models.pop(), arguments) if matrices else None
+    examined = {
+        name: _examine(model, arguments) for name, model in zip(extras, models[len(sources) :], strict=True)
+    }
+    request = Request(
+        arguments.values or arguments.verify, arguments.match, examined.get("imatrix"), examined.get("adapter")
+    )
     if change is None:
-        return _compare(models, imatrix, output, arguments)
-    _show_to_git(change, imatrix, output if arguments.format else "text", arguments)
+        return _compare(_without_base_again(models[: len(sources)]), request, output, arguments)
+    _show_to_git(change, request, output if arguments.format else "text", arguments)
     return console.DONE  # Anything else would stop git before its next file.
+
+
+def _without_base_again(models: Sequence[Checkpoint]) -> Sequence[Checkpoint]:
+    """A wildcard may name the base among the others."""
+    base, *others = models
+    return [base, *([each for each in others if _place_of(each) != _place_of(base)] or others[:1])]
+
+
+def _place_of(model: Checkpoint) -> tuple[str, str]:
+    return model.path if model.files[0].source.remote else os.path.realpath(model.path), model.files[0].name
 
 
 def _examine(model: Checkpoint, arguments: argparse.Namespace) -> Examination:
@@ -84,12 +103,10 @@ def _examine(model: Checkpoint, arguments: argparse.Namespace) -> Examination:
     return examine(model, options._replace(match=()))  # Pairing needs the whole of each model.
 
 
-def _compare(
-    models: Sequence[Checkpoint], imatrix: Examination | None, output: _Output, arguments: argparse.Namespace
-) -> int:
+def _compare(models: Sequence[Checkpoint], request: Request, output: _Output, arguments: argparse.Namespace) -> int:
     base, *others = (_examine(model, arguments) for model in models)
     with console.weights_meter() as meter:
-        comparisons = [Comparison(base, each, arguments.values, meter, arguments.match, imatrix) for each in others]
+        comparisons = [Comparison(base, each, request._replace(meter=meter)) for each in others]
     if output == "json":
         document = "".join(dumps(comparison.to_dict()) for comparison in comparisons)
     else:
@@ -100,18 +117,18 @@ def _compare(
     for comparison in comparisons:
         warnings = [*comparison.after.warnings, *comparison.own_warnings]
         console.say_findings(comparison.after.checkpoint.path, "warning", warnings)
-    return console.DONE if all(comparison.is_same for comparison in comparisons) else console.ANSWER_IS_NO
+    is_gate = arguments.verify or request.adapter
+    holds = all(comparison.is_verified if is_gate else comparison.is_same for comparison in comparisons)
+    return console.DONE if holds else console.ANSWER_IS_NO
 
 
-def _show_to_git(
-    change: git.GitChange, imatrix: Examination | None, output: _Output, arguments: argparse.Namespace
-) -> None:
+def _show_to_git(change: git.GitChange, request: Request, output: _Output, arguments: argparse.Namespace) -> None:
     if output != "json":
         console.write(f"{one_line(change.heading)}\n")
     try:
         models = [version.read() for version in (change.before, change.after) if version]
         if len(models) == 2:
-            _compare(models, imatrix, output, arguments)
+            _compare(models, request, output, arguments)
         elif models:
             console.write(_document_of(report_of(_examine(models[0], arguments)), output, arguments))
     except TensordocError as error:

@@ -3,15 +3,10 @@
 from typing import NamedTuple
 
 from tensordoc.knowledge import needs
+from tensordoc.knowledge.converters import attention, experts, recurrent
+from tensordoc.knowledge.converters.converter import Converter
 from tensordoc.knowledge.design_rules import CacheRule, Programs, WiringRule
 from tensordoc.knowledge.needs import Needs
-
-
-class Conversion(NamedTuple):
-    """A conversion is what llama.cpp's converter changes on purpose."""
-
-    names: str  # a pattern for the GGUF names of the tensors
-    action: str  # follows "The converter"
 
 
 class Architecture(NamedTuple):
@@ -21,7 +16,7 @@ class Architecture(NamedTuple):
     cache: CacheRule = CacheRule()
     runs: Programs = Programs()
     wiring: WiringRule = WiringRule()
-    conversion: Conversion | None = None
+    converter: Converter | None = None  # Without one, a conversion to GGUF cannot be verified.
     needs: Needs = Needs()
     norm: str | None = None  # where the name of its config's epsilon misleads
     kin: str = ""  # the GGUF name of an architecture with the same blocks, whose adapters may fit it
@@ -49,11 +44,6 @@ _HYBRID = CacheRule(recurrent="without_heads")
 _INTERVAL = CacheRule(recurrent="between_full")
 _NO_CACHE = CacheRule(has_cache=False)
 _OWN_DESIGN = CacheRule(slides=True, is_rough=True)
-_PERMUTES = Conversion(r"\.attn_[qk]\.", "permutes the query and key rows, to interleave the rotary halves")
-_ADDS_ONE = Conversion(r"norm\.weight$", "adds 1 to the normalization weights")
-_TRANSPOSES = Conversion(r"\.(?:attn_qkv|attn_output|ffn_up|ffn_down)\.weight$", "transposes GPT-2's matrices")
-_REORDERS = Conversion(r"\.attn_qkv\.", "reorders the query, key and value rows")
-_NEGATES_DECAY = Conversion(r"\.ssm_a$", "stores the state-space decay as the negated exponential of its logarithm")
 _VALUE_RESIDUAL = r"v_lora|v[012]$"  # RWKV-7 mixes each block's values with those of the first.
 
 # Ollama lacks some of what llama.cpp runs, or has an engine of its own that was not tried on llama.cpp's files.
@@ -83,14 +73,13 @@ _OLMO_HYBRID = WiringRule(
 
 ARCHITECTURES = (
     # These follow the plain formula.
-    Architecture("Llama", "llama", "llama", conversion=_PERMUTES, runs=_EVERYWHERE, needs=needs.LLAMA),
-    Architecture("Mistral", "llama", "mistral ministral", conversion=_PERMUTES, needs=needs.LIKE_LLAMA),
-    Architecture("Mixtral", "llama", "mixtral", conversion=_PERMUTES, needs=needs.LIKE_MIXTRAL),
+    Architecture("Llama", "llama", "llama", runs=_EVERYWHERE, needs=needs.LLAMA, converter=attention.LLAMA),
+    Architecture("Mistral", "llama", "mistral ministral", needs=needs.LIKE_LLAMA, converter=attention.LLAMA),
+    Architecture("Mixtral", "llama", "mixtral", needs=needs.LIKE_MIXTRAL, converter=attention.MIXTRAL),
     Architecture(
         "Mistral 3",
         "mistral3",
         "mistral3 ministral3",
-        conversion=_PERMUTES,
         kin="llama",
         runs=_IN_LLAMA_CPP,
         needs=needs.LIKE_LLAMA,
@@ -98,48 +87,47 @@ ARCHITECTURES = (
     Architecture("Llama Embed", "llama-embed", "llama_bidirec", runs=_AS_EMBEDDER),
     Architecture("Apertus", "apertus", "apertus", runs=_EVERYWHERE),
     Architecture("Arcee", "arcee", "arcee", runs=_EVERYWHERE, needs=needs.UNGATED),
-    Architecture("Arctic", "arctic", "arctic", conversion=_PERMUTES, runs=_EVERYWHERE),
-    Architecture(
-        "Baichuan", "baichuan", "baichuan", conversion=_PERMUTES, runs=_EVERYWHERE, needs=needs.LIKE_LLAMA
-    ),
+    Architecture("Arctic", "arctic", "arctic", runs=_EVERYWHERE),
+    Architecture("Baichuan", "baichuan", "baichuan", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
     Architecture("BitNet", "bitnet", "bitnet", runs=_EVERYWHERE),
-    Architecture("BLOOM", "bloom", "bloom", conversion=_REORDERS, runs=_EVERYWHERE, needs=needs.BOTH_NORMS),
-    Architecture("Chameleon", "chameleon", "chameleon", conversion=_PERMUTES, runs=_EVERYWHERE),
+    Architecture("BLOOM", "bloom", "bloom", runs=_EVERYWHERE, needs=needs.BOTH_NORMS, converter=attention.BLOOM),
+    Architecture("Chameleon", "chameleon", "chameleon", runs=_EVERYWHERE),
     Architecture("ChatGLM", "chatglm", "chatglm", runs=_EVERYWHERE, needs=needs.BOTH_NORMS),
     Architecture("CodeShell", "codeshell", "codeshell", runs=_EVERYWHERE),
     Architecture("CogVLM", "cogvlm", "cogvlm", runs=_EVERYWHERE),
     Architecture("Command R", "command-r", "cohere", runs=_EVERYWHERE, needs=needs.ONE_NORM),
     Architecture("DBRX", "dbrx", "dbrx", runs=_EVERYWHERE, wiring=_DBRX),
-    Architecture("DeciLM", "deci", conversion=_PERMUTES, blocks_differ=True, runs=_EVERYWHERE),
-    Architecture(
-        "DeepSeek", "deepseek", "deepseek", conversion=_PERMUTES, runs=_EVERYWHERE, needs=needs.LIKE_LLAMA
-    ),
+    Architecture("DeciLM", "deci", blocks_differ=True, runs=_EVERYWHERE),
+    Architecture("DeepSeek", "deepseek", "deepseek", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
     Architecture("DeepSeek-OCR", "deepseek2-ocr", runs=_IN_LLAMA_CPP),
     Architecture("dots.llm1", "dots1", "dots1", runs=_EVERYWHERE, needs=needs.LIKE_QWEN3),
     Architecture("ERNIE 4.5", "ernie4_5", "ernie4_5", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
     Architecture("ERNIE 4.5 MoE", "ernie4_5-moe", "ernie4_5_moe", runs=_EVERYWHERE),
     Architecture("EXAONE", "exaone", "exaone", runs=_EVERYWHERE, needs=needs.BOTH_NORMS),
-    Architecture("Falcon", "falcon", "falcon RefinedWeb RefinedWebModel", conversion=_REORDERS, runs=_EVERYWHERE),
-    Architecture("Gemma", "gemma", "gemma", conversion=_ADDS_ONE, runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
+    Architecture(
+        "Falcon", "falcon", "falcon RefinedWeb RefinedWebModel", runs=_EVERYWHERE, converter=attention.FALCON
+    ),
+    Architecture("Gemma", "gemma", "gemma", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
     Architecture("GLM-4", "glm4", "glm4 glm glm4v", runs=_EVERYWHERE),
     Architecture("GLM-4 MoE", "glm4moe", "glm4_moe glm4v_moe solar_open", runs=_EVERYWHERE, needs=needs.FIRST_NORM),
-    Architecture("GPT-2", "gpt2", "gpt2", conversion=_TRANSPOSES, runs=_EVERYWHERE, needs=needs.BOTH_NORMS),
+    Architecture("GPT-2", "gpt2", "gpt2", runs=_EVERYWHERE, needs=needs.BOTH_NORMS, converter=attention.GPT2),
     Architecture("GPT-J", "gptj", "gptj"),
     Architecture(
         "GPT-NeoX",
         "gptneox",
         "gpt_neox",
-        conversion=_REORDERS,
         runs=_EVERYWHERE,
         wiring=WiringRule(is_parallel=True),
         needs=needs.BOTH_NORMS,
+        converter=attention.GPT_NEOX,
     ),
-    Architecture("Granite", "granite", "granite", conversion=_PERMUTES, runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
+    Architecture(
+        "Granite", "granite", "granite", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA, converter=attention.GRANITE
+    ),
     Architecture(
         "Granite MoE",
         "granitemoe",
         "granitemoe granitemoeshared",
-        conversion=_PERMUTES,
         runs=_EVERYWHERE,
         needs=needs.LIKE_MIXTRAL,
     ),
@@ -150,60 +138,62 @@ ARCHITECTURES = (
     Architecture("Hunyuan MoE", "hunyuan-moe", "hunyuan_v1_moe", runs=_EVERYWHERE),
     Architecture("Hunyuan-VL", "hunyuan_vl", "hunyuan_vl", runs=_IN_LLAMA_CPP),
     Architecture("Hunyuan 3", "hy_v3", "hy_v3"),
-    Architecture(
-        "InternLM2", "internlm2", "internlm2", conversion=_PERMUTES, runs=_EVERYWHERE, needs=needs.BOTH_NORMS
-    ),
-    Architecture("InternLM3", "llama", "internlm3", conversion=_PERMUTES, needs=needs.LIKE_LLAMA),
+    Architecture("InternLM2", "internlm2", "internlm2", runs=_EVERYWHERE, needs=needs.BOTH_NORMS),
+    Architecture("InternLM3", "llama", "internlm3", needs=needs.LIKE_LLAMA, converter=attention.LLAMA),
     Architecture("Jais", "jais", "jais", runs=_EVERYWHERE, needs=needs.OWN_WIDTH),
     Architecture("Jais 2", "jais2", "jais2", runs=_IN_LLAMA_CPP),
     Architecture("K2 Horizon", "k2-horizon"),
     Architecture("Ling", "bailingmoe", "bailing_moe", runs=_EVERYWHERE),
     Architecture("Ling 2", "bailingmoe2", runs=_EVERYWHERE),
     Architecture("Maincoder", "maincoder", "maincoder", runs=_IN_LLAMA_CPP),
-    Architecture("MiniCPM", "minicpm", "minicpm", conversion=_PERMUTES, runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
+    Architecture("MiniCPM", "minicpm", "minicpm", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
     Architecture("MiniMax-M2", "minimax-m2", "minimax_m2", runs=_EVERYWHERE, needs=needs.BOTH_NORMS),
     Architecture("MPT", "mpt", "mpt", runs=_EVERYWHERE),
     Architecture("Nanbeige", "nanbeige", "nanbeige"),
-    Architecture("Nemotron", "nemotron", "nemotron", conversion=_ADDS_ONE, runs=_EVERYWHERE, needs=needs.UNGATED),
-    Architecture("OLMo", "olmo", "olmo", conversion=_PERMUTES, runs=_EVERYWHERE, needs=needs.WITHOUT_NORMS),
+    Architecture("Nemotron", "nemotron", "nemotron", runs=_EVERYWHERE, needs=needs.UNGATED),
+    Architecture("OLMo", "olmo", "olmo", runs=_EVERYWHERE, needs=needs.WITHOUT_NORMS, converter=attention.OLMO),
     Architecture("OLMoE", "olmoe", "olmoe", runs=_EVERYWHERE, needs=needs.LIKE_QWEN3),
     Architecture("OpenELM", "openelm", "openelm", runs=_EVERYWHERE, needs=needs.OWN_WIDTH),
     Architecture("Orion", "orion", "orion", runs=_EVERYWHERE),
     Architecture("PaddleOCR-VL", "paddleocr", "paddleocr_vl", runs=_IN_LLAMA_CPP),
     Architecture("Pangu Embedded", "pangu-embedded", "PanguEmbedded", runs=_EVERYWHERE),
     Architecture("Phi", "phi2", "phi phi-msft", runs=_EVERYWHERE, needs=needs.FIRST_NORM),
-    Architecture("Phi-3", "phi3", "phi3", runs=_EVERYWHERE, needs=needs.UNGATED),
+    Architecture("Phi-3", "phi3", "phi3", runs=_EVERYWHERE, needs=needs.UNGATED, converter=attention.PHI3),
     Architecture("Phi MoE", "phimoe", "phimoe", runs=_EVERYWHERE, needs=needs.LIKE_MIXTRAL),
     Architecture("PLaMo", "plamo", "plamo", runs=_EVERYWHERE),
     Architecture("Pocket TTS", "pockettts", is_irregular=True),
     Architecture("Qwen", "qwen", "qwen", runs=_EVERYWHERE, needs=needs.OWN_WIDTH),
-    Architecture("Qwen2", "qwen2", "qwen2", runs=_EVERYWHERE, needs=needs.LIKE_QWEN2),
+    Architecture("Qwen2", "qwen2", "qwen2", runs=_EVERYWHERE, needs=needs.LIKE_QWEN2, converter=attention.QWEN),
     Architecture("Qwen2 MoE", "qwen2moe", "qwen2_moe", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
     Architecture("Qwen2-VL", "qwen2vl", "qwen2_vl", runs=_EVERYWHERE, needs=needs.LIKE_QWEN2),
     Architecture("Qwen2.5-VL", "qwen2vl", "qwen2_5_vl", needs=needs.LIKE_QWEN2),
     Architecture("Qwen2.5-Omni", "qwen2vl", "qwen2_5_omni"),
-    Architecture("Qwen3", "qwen3", "qwen3", runs=_EVERYWHERE, needs=needs.LIKE_QWEN3),
-    Architecture("Qwen3 MoE", "qwen3moe", "qwen3_moe", runs=_EVERYWHERE, needs=needs.LIKE_QWEN3),
+    Architecture("Qwen3", "qwen3", "qwen3", runs=_EVERYWHERE, needs=needs.LIKE_QWEN3, converter=attention.QWEN),
+    Architecture(
+        "Qwen3 MoE", "qwen3moe", "qwen3_moe", runs=_EVERYWHERE, needs=needs.LIKE_QWEN3, converter=experts.QWEN_MOE
+    ),
     Architecture("Qwen3-TTS", "qwen3tts", is_irregular=True),
     Architecture("Qwen3-VL", "qwen3vl", "qwen3_vl", runs=_IN_LLAMA_CPP, needs=needs.LIKE_QWEN3),
     Architecture("Qwen3-VL MoE", "qwen3vlmoe", "qwen3_vl_moe", runs=_IN_LLAMA_CPP, needs=needs.LIKE_QWEN3),
     Architecture("Qwen3-Omni", "qwen3vlmoe", "qwen3_omni_moe"),
     Architecture("Refact", "refact", "gpt_refact", runs=_EVERYWHERE, needs=needs.OWN_WIDTH),
     Architecture("Seed-OSS", "seed_oss", "seed_oss", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
-    Architecture("SmolLM3", "smollm3", "smollm3", conversion=_PERMUTES, runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
+    Architecture("SmolLM3", "smollm3", "smollm3", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
     Architecture("StableLM", "stablelm", "stablelm stablelm_epoch", runs=_EVERYWHERE, needs=needs.ONE_NORM),
     Architecture("StarCoder", "starcoder", "gpt_bigcode", runs=_EVERYWHERE, needs=needs.BOTH_NORMS),
     Architecture("StarCoder2", "starcoder2", "starcoder2", runs=_EVERYWHERE, needs=needs.UNGATED),
     Architecture("T5", "t5", "t5 mt5 umt5", norm="RMSNorm"),
     Architecture("T5 encoder", "t5encoder"),
     Architecture("Talkie", "talkie"),
-    Architecture("XVERSE", "xverse", "xverse", conversion=_PERMUTES, runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
+    Architecture("XVERSE", "xverse", "xverse", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
     Architecture("EAGLE-3", "eagle3", is_irregular=True),
     # These have latent attention, which the file describes.
-    Architecture("DeepSeek-V2 or V3", "deepseek2", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
-    Architecture("DeepSeek-V2", "deepseek2", "deepseek_v2", needs=needs.LIKE_LLAMA),
-    Architecture("DeepSeek-V3", "deepseek2", "deepseek_v3", needs=needs.LIKE_LLAMA),
-    Architecture("Kimi K2", "deepseek2", "kimi_k2", needs=needs.LIKE_LLAMA),
+    Architecture(
+        "DeepSeek-V2 or V3", "deepseek2", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA, converter=experts.DEEPSEEK2
+    ),
+    Architecture("DeepSeek-V2", "deepseek2", "deepseek_v2", needs=needs.LIKE_LLAMA, converter=experts.DEEPSEEK2),
+    Architecture("DeepSeek-V3", "deepseek2", "deepseek_v3", needs=needs.LIKE_LLAMA, converter=experts.DEEPSEEK2),
+    Architecture("Kimi K2", "deepseek2", "kimi_k2", needs=needs.LIKE_LLAMA, converter=experts.DEEPSEEK2),
     Architecture("GLM-4 MoE Lite", "deepseek2", "glm4_moe_lite"),
     Architecture("Youtu", "deepseek2", "youtu"),
     Architecture("DeepSeek-V3.2", "deepseek32", "deepseek_v32"),
@@ -218,12 +208,18 @@ ARCHITECTURES = (
         "gemma2",
         "gemma2",
         CacheRule(slides=True, period=2, window=4096),
-        conversion=_ADDS_ONE,
         runs=_EVERYWHERE,
         needs=needs.LIKE_GEMMA2,
+        converter=attention.GEMMA2,
     ),
     Architecture(
-        "Gemma 3", "gemma3", "gemma3", _sliding(6), conversion=_ADDS_ONE, runs=_EVERYWHERE, needs=needs.LIKE_GEMMA3
+        "Gemma 3",
+        "gemma3",
+        "gemma3",
+        _sliding(6),
+        runs=_EVERYWHERE,
+        needs=needs.LIKE_GEMMA3,
+        converter=attention.GEMMA3,
     ),
     Architecture(
         "Gemma 3n",
@@ -269,7 +265,15 @@ ARCHITECTURES = (
     Architecture("Limite", "limite", "limite", _sliding(4)),
     Architecture("Mellum", "mellum", "mellum", _sliding(4)),
     Architecture("Muse Glimmer", "muse-glimmer", "muse_glimmer", _sliding(4)),
-    Architecture("OLMo 2", "olmo2", "olmo2", _sliding(4), runs=_EVERYWHERE, needs=needs.LIKE_OLMO2),
+    Architecture(
+        "OLMo 2",
+        "olmo2",
+        "olmo2",
+        _sliding(4),
+        runs=_EVERYWHERE,
+        needs=needs.LIKE_OLMO2,
+        converter=attention.RENAMED,
+    ),
     Architecture("OLMo 3", "olmo2", "olmo3", _sliding(4), needs=needs.LIKE_OLMO2),
     Architecture("PLaMo 3", "plamo3", "plamo3", _sliding(8), runs=_IN_LLAMA_CPP),
     Architecture("Ricursive", "ricursive", "ricursive", _sliding(5)),
@@ -287,8 +291,17 @@ ARCHITECTURES = (
     Architecture("Spark 2.5", "spark2_5", "spark2_5", _BY_FILE),
     Architecture("Step 3.5", "step35", "step3p5", _BY_FILE, runs=_IN_LLAMA_CPP),
     # These have recurrent layers.
-    Architecture("Mamba", "mamba", "mamba", _RECURRENT, norm="RMSNorm", runs=_EVERYWHERE, needs=needs.FIRST_NORM),
-    Architecture("Falcon Mamba", "mamba", "falcon_mamba", _RECURRENT, norm="RMSNorm"),
+    Architecture(
+        "Mamba",
+        "mamba",
+        "mamba",
+        _RECURRENT,
+        norm="RMSNorm",
+        runs=_EVERYWHERE,
+        needs=needs.FIRST_NORM,
+        converter=recurrent.MAMBA,
+    ),
+    Architecture("Falcon Mamba", "mamba", "falcon_mamba", _RECURRENT, norm="RMSNorm", converter=recurrent.MAMBA),
     Architecture(
         "Mamba-2", "mamba2", "mamba2", _RECURRENT, norm="RMSNorm", runs=_EVERYWHERE, needs=needs.FIRST_NORM
     ),
@@ -339,7 +352,7 @@ ARCHITECTURES = (
     ),
     Architecture("Qwen4 experimental", "qwen4exp", "qwen4_exp", _INTERVAL),
     # Encoders, diffusion language models and vocoders have no cache.
-    Architecture("BERT", "bert", "bert", _NO_CACHE, runs=_AS_EMBEDDER),
+    Architecture("BERT", "bert", "bert", _NO_CACHE, runs=_AS_EMBEDDER, converter=attention.BERT),
     Architecture("DistilBERT", "bert", "distilbert", _NO_CACHE),
     Architecture("RoBERTa", "bert", "roberta xlm-roberta camembert", _NO_CACHE, counts_positions_from_padding=True),
     Architecture("EuroBERT", "eurobert", "eurobert", _NO_CACHE, runs=_AS_EMBEDDER),
@@ -360,7 +373,6 @@ ARCHITECTURES = (
         "EmbeddingGemma",
         "gemma-embedding",
         cache=_NO_CACHE._replace(period=6),
-        conversion=_ADDS_ONE,
         runs=_AS_EMBEDDER,
         needs=needs.LIKE_GEMMA3,
     ),
@@ -375,7 +387,7 @@ ARCHITECTURES = (
     Architecture("WavTokenizer decoder", "wavtokenizer-dec", cache=_NO_CACHE, is_irregular=True),
     # These have designs of their own.
     # DeciLM's config gives its heads block by block, in a form that is not read.
-    Architecture("DeciLM", "deci", "deci nemotron-nas", _OWN_DESIGN, conversion=_PERMUTES, blocks_differ=True),
+    Architecture("DeciLM", "deci", "deci nemotron-nas", _OWN_DESIGN, blocks_differ=True),
     Architecture("DeepSeek-V4", "deepseek4", "deepseek_v4", _OWN_DESIGN),
     Architecture("DeepSeek-V4.1", "deepseek41", cache=_OWN_DESIGN),
     Architecture("dots3.note", "dots3note", "dots3_note", _OWN_DESIGN),
@@ -484,11 +496,6 @@ _BY_MODEL_TYPE = {model_type: row for row in ARCHITECTURES for model_type in row
 
 def architecture_row(model_type: str, is_from_config: bool) -> Architecture:
     """A name that is not in the table gets a row that says nothing."""
-    if not is_from_config:
-        return _BY_GGUF_NAME.get(model_type, _UNKNOWN)
-    return _BY_MODEL_TYPE.get(model_type) or _BY_MODEL_TYPE.get(model_type.removesuffix("_text"), _UNKNOWN)
-
-
-def conversions_of(architecture: Architecture | None) -> list[Conversion]:
-    own = [architecture.conversion] if architecture and architecture.conversion else []
-    return [*own, _NEGATES_DECAY]
+    rows = _BY_MODEL_TYPE if is_from_config else _BY_GGUF_NAME
+    names = (model_type, model_type.removesuffix("_text")) if is_from_config else (model_type,)
+    return next((rows[name] for name in names if name in rows), _UNKNOWN)

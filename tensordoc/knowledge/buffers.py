@@ -25,6 +25,8 @@ ONLY_FOR_TRAINING = {"optimizer": "the optimiser and training state", "ema": "th
 _MASK, _POSITIONS, _BALANCING = "causal masks", "fixed position tables", "the routers' balancing biases"
 _CODEBOOK, _SCHEDULE, _CONSTANTS = "codebook state", "the noise schedule", "constants"
 _SPECTRAL = "the vectors of spectral normalization"
+# The code that runs a model makes these again or does without them, so a copy of the model may leave them out.
+DISPENSABLE = (_MASK, "attention masks", _POSITIONS, _SCHEDULE, ADAPTER_SETTINGS)
 _BUFFERS = (
     Buffer("running_mean running_var running_std num_batches_tracked moving_mean moving_variance", STATISTICS),
     Buffer("latents_mean latents_std _latents_mean _latents_std latent_mean latent_std", STATISTICS),

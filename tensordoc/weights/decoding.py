@@ -29,7 +29,7 @@ def obstacle(checkpoint: Checkpoint, tensor: Tensor) -> str | None:
         return tensor.details.obstacle
     if not _has_decoder(checkpoint, tensor.type):
         return f"no decoder for {tensor.type}"
-    block, block_bytes = _block(tensor.type)
+    block, block_bytes = block_of(tensor.type)
     if tensor.elements % block or tensor.elements // block * block_bytes != tensor.bytes:
         return "its size disagrees with its shape"
     if not is_whole(checkpoint, tensor):
@@ -50,7 +50,7 @@ def is_too_large_to_gather(checkpoint: Checkpoint, tensor: Tensor) -> bool:
     return is_held_whole or tensor.bytes > max(8 * stored, _MOST_REPEATED_BYTES)
 
 
-def _block(type_name: str) -> tuple[int, int]:
+def block_of(type_name: str) -> tuple[int, int]:
     """Returns the fewest elements that fill whole bytes, and the number of those bytes."""
     if type_name in PLAIN_TYPES:
         bits = PLAIN_TYPES[type_name].bits
@@ -74,7 +74,7 @@ def decode(reader: TensorReader, tensor: Tensor, start: int, count: int) -> Numb
 def decode_narrow(reader: TensorReader, tensor: Tensor, start: int, count: int) -> Numbers:
     """Works like `decode`, but returns float32 where that is exact."""
     data, lead = _whole_blocks(reader, tensor, start, count)
-    return _numbers(reader, tensor, data)[lead : lead + count]
+    return numbers_of(reader, tensor, data)[lead : lead + count]
 
 
 def steps_of_run(reader: TensorReader, tensor: Tensor, start: int, count: int) -> Numbers | None:
@@ -101,15 +101,15 @@ def steps_of_type(type_name: str, values: Numbers) -> Numbers:
 
 def _whole_blocks(reader: TensorReader, tensor: Tensor, start: int, count: int) -> tuple[NDArray[np.uint8], int]:
     """Returns the blocks that hold a run of elements, and how many of their elements come before it."""
-    block, block_bytes = _block(tensor.type)
+    block, block_bytes = block_of(tensor.type)
     first, lead = divmod(start, block)
     data = np.empty(-(-(lead + count) // block) * block_bytes, np.uint8)
     reader.read_into(tensor, first * block_bytes, data.data)
     return data, lead
 
 
-def _numbers(reader: TensorReader, tensor: Tensor, data: NDArray[np.uint8]) -> Numbers:
-    block, block_bytes = _block(tensor.type)
+def numbers_of(reader: TensorReader, tensor: Tensor, data: NDArray[np.uint8]) -> Numbers:
+    block, block_bytes = block_of(tensor.type)
     out = np.empty(data.size // block_bytes * block, np.float32)
     if tensor.type not in PLAIN_TYPES:
         return dequantise(tensor.type, data, out)

@@ -42,7 +42,7 @@ def test_a_rank_of_one_is_seen_in_every_output(save, run):
 def test_factors_that_are_not_zero_may_change_nothing(save):
     down = np.vstack([DOWN[:2], 0 * DOWN[:2]])
     report = tensordoc.describe(save("a", lora(Q, np.hstack([0 * UP[:, :2], UP[:, :2]]), down)), stats=True)
-    assert codes(report.to_dict()["warnings"]) == ["empty_adapter"]
+    assert "empty_adapter" in codes(report.to_dict()["notes"])
     assert report.to_text().index("This adapter changes nothing.") < report.to_text().index("Scale")
 
 
@@ -74,7 +74,7 @@ def test_nan_is_named(save):
     path = save("a", lora(Q, UP * np.nan) | lora(K))
     assert update_of(path) == {"norm": "NaN", "effective_rank": None, "relative_norm": None}
     assert "spoils 1 of its 2 updates" in tensordoc.describe(path, stats=True).to_html()
-    assert "spoils the updates of B" in tensordoc.diff(save("b", lora(Q) | lora(K)), path, values=True).answer
+    assert "B has NaN values" in tensordoc.diff(save("b", lora(Q) | lora(K)), path, values=True).answer
 
 
 def additions(adapter, base):
@@ -122,7 +122,7 @@ def test_one_update_is_the_same_in_other_factors_and_algorithms(save):
     doubled = lora(f"lora_unet_{Q.replace('.', '_')}", np.hstack([UP, UP]), np.vstack([DOWN, DOWN]) / 2)
     for other in (doubled, {f"{Q}.diff": UP @ DOWN}, {f"{Q}.lokr_w1": np.ones((1, 1)), f"{Q}.lokr_w2": UP @ DOWN}):
         diff = tensordoc.diff(first, save("b", other), values=True)
-        assert diff.answer.startswith("The updates are the same")
+        assert diff.answer.startswith("The same updates")
         assert (diff.to_dict()["relative_error"] < 1e-6, diff.to_dict()["compared"]) == (True, 1)
         assert "The models differ" not in diff.to_text()
 
@@ -138,24 +138,24 @@ def test_a_fused_update_is_compared_with_separate_ones(save, step):
     up = noise(48, 4)
     separate = lora(Q, up[:16]) | lora(K, up[16:32]) | lora(V, up[32:])
     paths = [save("a", lora(QKV, up)), save("b", separate)][::step]
-    assert tensordoc.diff(*paths, values=True).answer == "The updates are the same."
+    assert tensordoc.diff(*paths, values=True).answer == "The same updates."
 
 
 def test_a_small_change_in_one_module_is_no_rounding(save):
     diff = tensordoc.diff(save("a", lora(Q) | lora(K)), save("b", lora(Q) | lora(K, UP * 1.001)), values=True)
-    assert diff.answer.startswith("The updates differ") and "k_proj" in diff.answer
+    assert diff.relation == "different" and "k_proj" in diff.answer
 
 
 def test_a_saved_layer_that_differs_is_named(save):
     paths = (save(str(seed), lora(Q) | {"lm_head.weight": noise(8, 16, seed=seed)}) for seed in (1, 2))
-    assert "the two differ in `lm_head.weight`" in tensordoc.diff(*paths, values=True).answer
+    assert "they differ in `lm_head.weight`" in tensordoc.diff(*paths, values=True).answer
 
 
 def test_rows_that_a_converter_permutes_are_not_compared(save, tmp_path):
     factors = {"lora_a": DOWN, "lora_b": UP}
     tensors = {f"blk.0.attn_{name}.weight.{part}": each for name in "qv" for part, each in factors.items()}
     diff = tensordoc.diff(save("a", lora(Q) | lora(V)), write_gguf(tmp_path / "b.gguf", tensors), values=True)
-    assert diff.answer == "Only 1 of 2 updates could be compared. The compared updates are the same."
+    assert (diff.relation, diff.answer.endswith(": 1 update could not be compared.")) == ("unknown", True)
     assert diff.to_dict()["compared"] == 0.5
 
 

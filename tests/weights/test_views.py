@@ -15,4 +15,4 @@ def test_a_view_is_compared_in_the_order_of_its_elements(tmp_path, run):
     assert run("diff", saved, write_safetensors(tmp_path / "b.safetensors", converted), "--values").status == 0
     converted["turned"] = matrix.reshape(800, 700)
     result = run("diff", saved, write_safetensors(tmp_path / "b.safetensors", converted), "--values", "--markdown")
-    assert "1 tensor with different values" in result.out
+    assert "only `turned` changed" in result.out

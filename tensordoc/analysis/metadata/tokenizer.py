@@ -1,5 +1,6 @@
 """A model's vocabulary, from GGUF metadata or tokenizer.json, and the rules by which llama.cpp uses it."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from tensordoc.embedded_json import as_object
@@ -27,21 +28,22 @@ class TokenList(NamedTuple):
     is_complete: bool  # False where only the added tokens are known
     adds_start: bool  # to any text that it is given
     problem: str = ""  # why tokenizer.json could not be read
+    model: Mapping[str, Any] = {}  # the part of tokenizer.json that has the vocabulary and the merges
 
 
 def vocabulary_of(checkpoint: Checkpoint) -> TokenList:
     """This reads every token, so only an option that needs them calls it."""
-    tokens = _items(checkpoint, "tokens", "STRING")
+    tokens = items_of(checkpoint, "tokens", "STRING")
     if not tokens:
         return _from_json(checkpoint)
-    types = _items(checkpoint, "token_type", "INT32")
+    types = items_of(checkpoint, "token_type", "INT32")
     special = {text for text, token_type in zip(tokens, types, strict=False) if token_type in _SPECIAL_TYPES}
     return TokenList(
         dict(enumerate(tokens)), special, is_complete=True, adds_start=llama_cpp_adds(checkpoint, "bos")
     )
 
 
-def _items(checkpoint: Checkpoint, key: str, item_type: str) -> list[Any]:
+def items_of(checkpoint: Checkpoint, key: str, item_type: str) -> list[Any]:
     array = checkpoint.values.get(PREFIX + key)
     return read_array(array) if isinstance(array, Array) and array.item_types[0].endswith(item_type) else []
 
@@ -61,7 +63,13 @@ def _from_json(checkpoint: Checkpoint) -> TokenList:
     adds_start = _puts_token_first(document.get("post_processor"))
     if not document:
         adds_start = checkpoint.tokenizer_config.get("add_bos_token") is True
-    return TokenList(ordinary | special, set(special.values()), is_complete=bool(ordinary), adds_start=adds_start)
+    return TokenList(
+        ordinary | special,
+        set(special.values()),
+        is_complete=bool(ordinary),
+        adds_start=adds_start,
+        model=as_object(document.get("model")),
+    )
 
 
 def _puts_token_first(post_processor: Any) -> bool:

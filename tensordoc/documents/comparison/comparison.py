@@ -2,29 +2,28 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tensordoc.documents.comparison.answer import answer_of, verdict_of
+from tensordoc.documents.comparison.answer import answer_of_headers, counts_of, sentence, sentences_of_values
 from tensordoc.documents.comparison.diff_json import of_difference
 from tensordoc.documents.comparison.model_names import distinct_names
 from tensordoc.documents.comparison.name_map import NameRow, map_of_names
 from tensordoc.documents.comparison.notes import notes_of, warnings_of
-from tensordoc.documents.report.heat import Heat, Spot, heat_of
+from tensordoc.documents.report.heat import LEAST_DARKEST_ERROR, Heat, Spot, heat_of
 from tensordoc.documents.report.json import plain
 from tensordoc.documents.report.notebook import ShownInNotebooks
 from tensordoc.documents.report.report import Path, Report, report_of
 from tensordoc.model import Finding
 from tensordoc.numbering import fold_names, pattern_of
-from tensordoc.options import Meter
 from tensordoc.verdicts.difference.changes import Distance, error_text
-from tensordoc.verdicts.difference.difference import Difference
+from tensordoc.verdicts.difference.difference import Difference, Request
 from tensordoc.verdicts.examination import Examination
 
 if TYPE_CHECKING:
     from tensordoc.documents.comparison.update_answer import UpdateAnswer
     from tensordoc.render.environment import Language
+    from tensordoc.verdicts.difference.verdict import Verdict
 
 
 class LayerDistance(NamedTuple):
@@ -39,21 +38,26 @@ class LayerDistance(NamedTuple):
 
 
 class Comparison(Difference, ShownInNotebooks):
-    def __init__(
-        self,
-        before: Examination,
-        after: Examination,
-        reads_weights: bool = False,
-        meter: Meter | None = None,
-        match: Sequence[str] = (),
-        imatrix: Examination | None = None,
-    ) -> None:
-        super().__init__(before, after, reads_weights, meter, match, imatrix)
+    def __init__(self, before: Examination, after: Examination, request: Request) -> None:
+        super().__init__(before, after, request)
         self.updates: UpdateAnswer | None = None
-        if self.has_values and before.analysis.adapter and after.analysis.adapter:
-            from tensordoc.documents.comparison import update_answer  # Headers need no numpy.
+        self.judged: Verdict | None = None
+        if self.values:  # Headers need no numpy.
+            from tensordoc.documents.comparison import update_answer
+            from tensordoc.verdicts.difference import verdict
 
-            self.updates = update_answer.compare_updates(self, meter)
+            if before.analysis.adapter and after.analysis.adapter:
+                self.updates = update_answer.compare_updates(self, request.meter)
+            self.judged = verdict.Verdict(self, self.values.sides, self.updates.found if self.updates else None)
+
+    @property
+    def relation(self) -> str | None:
+        """Returns "same", "equivalent", "different" or "unknown", or None if no values were read."""
+        return self.judged.relation if self.judged else None
+
+    @property
+    def is_verified(self) -> bool:
+        return bool(self.judged and self.judged.holds)
 
     @property
     def shows_updates(self) -> bool:
@@ -74,7 +78,7 @@ class Comparison(Difference, ShownInNotebooks):
 
     @property
     def verdict(self) -> str:
-        return verdict_of(self)
+        return self._sentences[0] if self.judged else counts_of(self)
 
     def to_markdown(self, *, anchors: bool = True, templates: Path | None = None) -> str:
         return self.render("markdown", anchors=anchors, templates=templates)
@@ -87,7 +91,18 @@ class Comparison(Difference, ShownInNotebooks):
 
     def to_dict(self) -> dict[str, Any]:
         words = {"answer": self.answer, "warnings": plain(self.warnings), "notes": plain(self.notes)}
-        return of_difference(self) | (self.updates.to_dict() if self.updates else {"updates": None}) | words
+        updates = {"updates": self.updates and self.updates.to_dict()}
+        return of_difference(self) | self._verdict_as_dict() | updates | words
+
+    def _verdict_as_dict(self) -> dict[str, Any]:
+        figures = ("relation", "relative_error", "compared", "merged_strength")
+        if self.judged is None:
+            return dict.fromkeys((*figures, "causes"))
+        causes = [
+            {"code": cause.code, "names": list(cause.names), "message": sentence(cause.clause)}
+            for cause in self.judged.causes
+        ]
+        return {key: plain(getattr(self.judged, key)) for key in figures} | {"causes": causes}
 
     def render(self, language: "Language", **settings: Any) -> str:
         from tensordoc.render.documents import render_document  # JSON needs no Jinja.
@@ -106,7 +121,14 @@ class Comparison(Difference, ShownInNotebooks):
 
     @cached_property
     def answer(self) -> str:
-        return self.updates.answer if self.updates and not self.is_same else answer_of(self)
+        return " ".join(self._sentences)
+
+    @cached_property
+    def _sentences(self) -> list[str]:
+        if self.judged is None:
+            return [answer_of_headers(self)]
+        sentences = list(sentences_of_values(self, self.judged, self.shows_updates))
+        return [*sentences, *self.updates.details()] if self.updates and not self.judged.holds else sentences
 
     @cached_property
     def own_warnings(self) -> list[Finding]:
@@ -132,12 +154,15 @@ class Comparison(Difference, ShownInNotebooks):
 
     @cached_property
     def heat(self) -> Heat:
+        """Rounding is not painted as a difference."""
         spots = [
-            Spot(group, meaning, layer, distance.pair.after_name, distance.error, distance.describe(digits=2))
-            for distance, group, meaning, layer, *_ in self.placed
-            if distance.pair not in self.buffers_set_aside
+            Spot(
+                group, meaning, layer, each.pair.after_name, each.error * (not each.is_unchanged), each.describe(2)
+            )
+            for each, group, meaning, layer, *_ in self.placed
+            if each.pair not in self.buffers_set_aside
         ]
-        return heat_of(spots)
+        return heat_of(spots, LEAST_DARKEST_ERROR)
 
     @cached_property
     def worst_values(self) -> list[Distance]:

@@ -33,7 +33,7 @@ def of_difference(diff: Difference) -> dict[str, Any]:
         "metadata": _metadata(diff.metadata),
         "identical": diff.identical if diff.has_values else None,
         "values": values if diff.has_values else None,
-        "not_compared": diff.not_compared | diff.on_purpose if diff.has_values else None,
+        "not_compared": diff.not_compared if diff.has_values else None,
     }
 
 
@@ -62,7 +62,7 @@ def _changed(diff: Difference, values: dict[str, dict[str, Any]]) -> dict[str, d
         changed[pair.after.name]["shape"] = {"before": list(pair.before.shape), "after": list(pair.after.shape)}
     for pair in diff.retyped:
         changed[pair.after.name]["type"] = {"before": pair.before.type, "after": pair.after.type}
-    for distance in diff.different_values:
+    for distance in (each for each in diff.distances if not each.is_identical):
         name = distance.pair.after.name
         changed[name] |= {key: figure for key, figure in values[name].items() if key != "pieces"}
     return dict(changed)

@@ -26,7 +26,7 @@ _JOINED = {
     "fused": ("layers_fused", "{:,} tensors of one model are fused into {:,} in the other."),
 }
 _CODES = {"NaN": "nan", "infinite": "inf"}  # as --stats has them
-_CONVERTED = "The converter {}, on purpose. That is not damage, so the values of those {} are not compared."
+_CONVERTED = "As the {} does, {} of {} {} {} before the comparison."
 _NOT_WEIGHTED = (
     "{} made with an importance matrix, which lowers the error that matters and can raise the plain one. "
     "Add --imatrix FILE to judge it fairly."
@@ -48,8 +48,10 @@ def warnings_of(diff: Difference) -> Iterator[Finding]:
         tensors = f"{wording.counted(len(own), 'tensor')} of {sides}: {wording.some(own, 5)}"
         yield Finding(_CODES[kind], f"There are {kind} values in {tensors}. A report with --stats counts them.")
     if shared := [distance.pair.after_name for distance in diff.distances if distance.has_nan_in_both]:
-        tensors = f"at least {wording.counted(len(shared), 'tensor')}: {wording.some(shared, 5)}"
-        yield Finding("nan", f"A and B have NaN at the same places in {tensors}. A report with --stats finds all.")
+        tensors = f"{wording.counted(len(shared), 'tensor')}: {wording.some(shared, 5)}"
+        yield Finding(
+            "nan", f"A and B have NaN at the same places in {tensors}. A report with --stats counts them."
+        )
 
 
 def notes_of(diff: Difference) -> Iterator[Finding]:
@@ -69,13 +71,12 @@ def _on_formats(diff: Difference) -> Iterator[Finding]:
 
 def _on_tokenizers(diff: Difference) -> str:
     lacking = [letter for letter, model in zip("AB", diff.pairing.models, strict=True) if not has_tokenizer(model)]
-    if diff.patterns or len(lacking) == 2:
+    compared = [] if diff.patterns else ["the settings"] * diff.crossing.compares_settings
+    if not (diff.patterns or lacking):
+        compared += ["the vocabulary", "the special tokens", "the chat template"]
+    if not compared:
         return "Metadata is not compared across formats."
-    if lacking:
-        return f"{lacking[0]} has no tokenizer, so the chat template and the special tokens are not compared."
-    if diff.metadata:
-        return "Of the metadata, only the chat template and the special tokens are compared across formats."
-    return "The chat template and the special tokens agree. Other metadata is not compared across formats."
+    return f"Of the metadata, only {wording.some(compared, len(compared))} are compared."
 
 
 def _on_pairing(diff: Difference) -> Iterator[Finding]:
@@ -111,7 +112,7 @@ def _on_importance(diff: Difference) -> Iterator[Finding]:
         return
     sides = zip("AB", diff.models, strict=True)
     letters = [letter for letter, model in sides if model.analysis.stated.was_calibrated]
-    if letters and not diff.is_same:
+    if letters and diff.different_values:
         yield Finding("not_weighted", _NOT_WEIGHTED.format("A and B were" if letters[1:] else f"{letters[0]} was"))
 
 
@@ -129,8 +130,11 @@ def _on_what_is_left_out(diff: Difference) -> Iterator[Finding]:
     if buffers := sorted(pair.after_name for pair in diff.buffers_set_aside):
         count = wording.counted(len(buffers), "buffer")
         yield Finding("buffers_changed", _BUFFERS.format(count, wording.some(buffers)))
-    for action, tensors in Counter(diff.on_purpose.values()).items():
-        yield Finding("converted", _CONVERTED.format(action, wording.counted(tensors, "tensor")))
+    done = Counter(each.pair.derivation.done for each in diff.distances if each.pair.derivation)
+    for action, number in done.items():
+        tensors, letter = wording.counted(number, "tensor"), "AB"[diff.crossing.source]
+        verb = "were" if number > 1 else "was"
+        yield Finding("converted", _CONVERTED.format(diff.crossing.maker, tensors, letter, verb, action))
     for reason in dict.fromkeys(diff.not_compared.values()):
         names = wording.some([name for name, why in diff.not_compared.items() if why == reason], 5)
         yield Finding("not_compared", f"Values not compared ({reason}): {names}.")

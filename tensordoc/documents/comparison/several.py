@@ -1,7 +1,8 @@
 """Several models, each against one base: a publisher's quants, or the checkpoints of a training run."""
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,7 +10,7 @@ from tensordoc import wording
 from tensordoc.documents.comparison.comparison import Comparison
 from tensordoc.documents.comparison.model_names import distinct_names, shortened
 from tensordoc.documents.comparison.several_adapters import SeveralAdapters
-from tensordoc.documents.report.heat import HeatRow, Scale
+from tensordoc.documents.report.heat import LEAST_DARKEST_ERROR, HeatRow, Scale
 from tensordoc.documents.report.report import Report, examination_of
 from tensordoc.model import Finding
 from tensordoc.verdicts.difference.changes import error_text
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from tensordoc.render.environment import Language
 
 _FIGURES = 3
+_FAILURES = {"different": "{} {} not the base model.", "unknown": "Whether {} {} the base model cannot be told."}
 _LEAST_SHARE = 0.9  # A mean is ranked only if it covers this much of what the widest comparison does.
 
 
@@ -33,8 +35,8 @@ class Contender(NamedTuple):
         return self.diff.after
 
     @property
-    def elements_compared(self) -> int:
-        return sum(distance.pair.after.elements for distance in self.diff.distances)
+    def share_compared(self) -> float:
+        return self.diff.judged.compared if self.diff.judged else 0.0
 
     @property
     def summary(self) -> str:
@@ -50,7 +52,7 @@ class Contender(NamedTuple):
         if self.mean_error is None:
             return ["-"] * _FIGURES if diff.has_values else []
         identical = f"{diff.identical:,} of {len(diff.pairing.pairs):,}"
-        worst = diff.worst_values[0].describe() if diff.worst_values else error_text(0)
+        worst = (diff.worst_values or diff.distances)[0].describe()
         return [identical, error_text(self.mean_error), worst]
 
 
@@ -120,18 +122,27 @@ class Several:
 
     @property
     def answer(self) -> str:
-        if self.adapters:
-            return self.adapters.answer
-        count = len(self.entries)
-        measured = [entry for entry in self.entries if entry.mean_error is not None]
-        if not measured:
+        if not self.has_values:
             different = sum(not entry.diff.is_same for entry in self.entries)
+            count = len(self.entries)
             return f"The headers differ from the base's in {different} of {count} models. No values were compared."
-        broken = [entry for entry in measured if entry.diff.distances[0].non_finite]
-        sentences = list(dict.fromkeys(map(self._fault, broken)))
-        widest = max(entry.elements_compared for entry in measured)
-        partial = [entry for entry in self.entries if entry.elements_compared < _LEAST_SHARE * widest]
-        sound = [entry for entry in measured if entry not in broken and entry not in partial]
+        return " ".join([*self._verdicts(), self.adapters.answer if self.adapters else self._ranking()]).strip()
+
+    def _verdicts(self) -> Iterator[str]:
+        failed = [entry for entry in self.entries if not entry.diff.is_verified]
+        if not failed:
+            yield f"{'Both' if len(self.entries) == 2 else f'All {len(self.entries)}'} are the base model."
+        for relation, words in _FAILURES.items():
+            names = [entry.name for entry in failed if entry.diff.relation == relation]
+            if names:
+                yield words.format(wording.some(names), "are" if names[1:] else "is")
+
+    def _ranking(self) -> str:
+        sentences = []
+        measured = [entry for entry in self.entries if entry.mean_error is not None]
+        widest = max(entry.share_compared for entry in self.entries)
+        partial = [entry for entry in self.entries if entry.share_compared < _LEAST_SHARE * widest]
+        sound = [entry for entry in measured if entry not in partial and math.isfinite(entry.mean_error or 0)]
         sound.sort(key=lambda entry: entry.mean_error or 0)
         if len({entry.mean_error for entry in sound}) > 1:
             closest, furthest = sound[0], sound[-1]
@@ -139,17 +150,10 @@ class Several:
                 f"{closest.name} is closest to the base, with a mean error of {closest.figures[1]}, and "
                 f"{furthest.name} is furthest, with {furthest.figures[1]}."
             )
-        elif sound:
-            names = wording.some([entry.name for entry in sound])
-            sentences.append(f"The mean error is {sound[0].figures[1]} in {names}.")
         if partial:
             names = wording.some([entry.name for entry in partial])
             sentences.append(f"Too little of {names} could be compared for a place in the ranking.")
         return " ".join(sentences)
-
-    def _fault(self, entry: Contender) -> str:
-        worst = entry.diff.distances[0]
-        return f"{entry.name if worst.is_non_finite_after else 'The base'} has {worst.non_finite} values."
 
     @cached_property
     def by_block(self) -> ByBlock:
@@ -162,7 +166,7 @@ class Several:
             for each in place(entry.diff.charted, structure, of_before=True):
                 regions[each.region].append(each.distance)
             errors.append({region: mean_error(distances) for region, distances in regions.items()})
-        scale = Scale.of(error for column in errors for error in column.values())
+        scale = Scale.of((error for column in errors for error in column.values()), LEAST_DARKEST_ERROR)
         everything = [distance for entry in self.entries for distance in entry.diff.charted]
         rows = []
         for region in dict.fromkeys(each.region for each in place(everything, structure, of_before=True)):

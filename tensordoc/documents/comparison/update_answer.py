@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 from tensordoc import wording
-from tensordoc.documents.comparison.answer import answer_of
 from tensordoc.documents.report.heat import Heat, Spot, heat_of
 from tensordoc.documents.report.json import plain
 from tensordoc.documents.report.update_rows import located, place_of, spot_of
@@ -62,44 +61,21 @@ class UpdateAnswer:
             return ["-"] * 3
         return [error_text(total.norms[1]), _cosine(total), error_text(total.relative_error)]
 
-    @property
-    def answer(self) -> str:
-        found = self.found
-        if not found.distances:
-            return f"Their updates cannot be compared, so this is of the stored tensors. {answer_of(self._diff)}"
-        sentences = list(self._sentences())
-        if found.not_compared:
-            count = len(found.distances)
-            sentences.insert(0, f"Only {count:,} of {count + len(found.not_compared):,} updates could be compared.")
-        if found.other_changes:
-            names = wording.some([f"`{wording.shorten(name, 200)}`" for name in found.other_changes], 2)
-            sentences.append(f"Apart from their updates, the two differ in {names}.")
-        return " ".join(sentences)
-
-    def _sentences(self) -> Iterator[str]:
+    def details(self) -> Iterator[str]:
+        """Yields the sentences that follow the verdict."""
         found, total = self.found, self.found.total
-        is_all = found.is_whole and not self._diff.patterns
-        updates = "updates" if is_all else "compared updates"
         before, after = total.norms
-        if broken := [letter for letter, norm in zip("AB", total.norms, strict=True) if not math.isfinite(norm)]:
-            where = located(self._places[0][0])
-            yield f"NaN or infinity spoils the updates of {wording.some(broken)}, as in {where}."
-        elif not (before or after):
-            yield f"The {updates} of both are zero."
+        if not found.distances:
+            yield "Their updates cannot be compared, so this is of the stored tensors."
+        elif not math.isfinite(before + after) or all(each.is_same for each in found.distances):
+            return
         elif not (before and after):
             zero, other = "BA" if before else "AB"
-            yield f"{zero}'s {updates} are zero, and {other}'s have a norm of {error_text(before or after)}."
-        elif all(each.is_same for each in found.distances):
-            rounding = (
-                f", but for rounding: the error is {error_text(total.relative_error, 2)}" if total.change else ""
-            )
-            yield f"The {updates} are the same{rounding}."
-        elif (multiple := found.multiple) is not None:
-            yield f"B's {updates} are A's times {error_text(multiple)}, so their cosine is {_cosine(total)}."
-        else:
+            yield f"{zero}'s updates are zero, and {other}'s have a norm of {error_text(before or after)}."
+        elif found.multiple is None:
             yield (
-                f"The {updates} differ, with an error of {error_text(total.relative_error)} and a cosine of "
-                f"{_cosine(total)}. B is {error_text(after / before)} times as strong as A."
+                f"The error is {error_text(total.relative_error)} and the cosine {_cosine(total)}. "
+                f"B is {error_text(after / before, 4)} times as strong as A."
             )
             if found.distances[1:]:
                 yield f"They are furthest apart in {located(self._places[0][0])}."
@@ -123,11 +99,7 @@ class UpdateAnswer:
             | _figures(each.overlap)
             for spot, each in self._places
         }
-        return {
-            "relative_error": total["relative_error"],
-            "compared": found.share_compared,
-            "updates": total | {"modules": modules, "not_compared": found.not_compared},
-        }
+        return total | {"modules": modules, "not_compared": found.not_compared}
 
 
 def _spot(distance: UpdateDistance) -> Spot:

@@ -12,6 +12,7 @@ from tensordoc.analysis.structure.names import Name
 from tensordoc.numbering import fold_names, pattern_of
 from tensordoc.verdicts.difference.changes import error_text
 
+LEAST_DARKEST_ERROR = 0.01  # A map of errors that are all far smaller than this stays pale.
 _SHADES = 8
 _MOST_TICKS, _MOST_CELLS = 32, 12_000
 _MOST_COLUMNS, _MOST_OUTSIDE = 10, 10
@@ -58,14 +59,14 @@ class HeatTable(NamedTuple):
 
 
 class Scale(NamedTuple):
-    top: float  # the greatest finite error
+    top: float  # the figure that gets the darkest shade
     has_broken: bool
 
     @classmethod
-    def of(cls, errors: Iterable[float | None]) -> "Scale":
+    def of(cls, errors: Iterable[float | None], least_top: float = 0.0) -> "Scale":
         known = [error for error in errors if error is not None]
         finite = list(filter(math.isfinite, known))
-        return cls(top=max(finite, default=0.0), has_broken=len(finite) < len(known))
+        return cls(top=max(*finite, least_top) if any(finite) else 0.0, has_broken=len(finite) < len(known))
 
     @property
     def shades(self) -> range:
@@ -131,8 +132,8 @@ class Heat(NamedTuple):
     more_outside: int
 
 
-def heat_of(spots: Sequence[Spot]) -> Heat:
-    scale = Scale.of(each.value for each in spots)
+def heat_of(spots: Sequence[Spot], least_top: float = 0.0) -> Heat:
+    scale = Scale.of((each.value for each in spots), least_top)
     stacks, outside = defaultdict(list), defaultdict(list)
     for each in sorted(spots, key=Spot.worst_first):
         if not each.is_in_block:

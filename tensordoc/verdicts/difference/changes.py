@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from tensordoc import wording
 from tensordoc.analysis.metadata.redaction import redact_value
@@ -17,19 +17,33 @@ from tensordoc.verdicts.difference.lines import line_diff
 from tensordoc.verdicts.matching.pairs import Pair
 from tensordoc.wording import scalar_text
 
+if TYPE_CHECKING:
+    from tensordoc.weights.differences import Sums
+
 _SHORT_VALUE = 60
+
+
+# What explains the error of a pair. Only the last two leave it unexplained.
+Explanation = Literal[
+    "identical",
+    "rounding",  # of floating-point numbers
+    "quantisation",  # to the nearest code
+    "compensation",  # It is more than that, but no more than its quantiser is known to trade for a better result.
+    "in doubt",  # It is as much, and the quantiser is not known. Or both models are quantised about as coarsely.
+    "nothing",
+]
 
 
 class Distance(NamedTuple):
     pair: Pair
     relative_error: float  # |after - before| / |before|
     cosine: float | None
+    explanation: Explanation
+    sums: "Sums"
     weighted_error: float | None = None  # the same, with each column counted by its importance
     non_finite: str = ""  # "NaN" or "infinite", where one model has such a value and the other does not
     is_non_finite_before: bool = False
     is_non_finite_after: bool = False
-    has_nan_in_both: bool = False  # at the same places, so it is no difference
-    is_rounding: bool = False  # A change between two floating-point types explains the whole difference.
 
     @property
     def error(self) -> float:
@@ -44,7 +58,12 @@ class Distance(NamedTuple):
 
     @property
     def is_unchanged(self) -> bool:
-        return self.is_identical or self.is_rounding
+        return self.explanation in ("identical", "rounding")
+
+    @property
+    def has_nan_in_both(self) -> bool:
+        """It is at the same places, so it adds nothing to the error."""
+        return bool(self.sums.nans_in_both)
 
     @property
     def was_zero(self) -> bool:
@@ -73,6 +92,14 @@ def error_text(error: float, digits: int = 3) -> str:
     return "NaN" if math.isnan(error) else "infinite"
 
 
+class Cause(NamedTuple):
+    """A cause is one way in which B is not A."""
+
+    code: str
+    names: Sequence[str]  # of the tensors in both models, or of the settings
+    clause: str  # It begins in lower case, and has names between backticks.
+
+
 class MetadataChange(NamedTuple):
     key: str
     before: str | None  # None where the key is absent
@@ -80,6 +107,7 @@ class MetadataChange(NamedTuple):
     remark: str = ""
     text_diff: Sequence[str] = ()
     is_bookkeeping: bool = False  # It says only what saved the file, so alone it makes no difference.
+    is_inert: bool = False  # It is a setting of the model, but it changes no result.
 
     @property
     def description(self) -> str:

@@ -1,16 +1,16 @@
 """How two models differ: their tensors paired, and their metadata and values compared."""
 
-import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tensordoc import wording
-from tensordoc.knowledge.architectures import conversions_of
 from tensordoc.model import Tensor
 from tensordoc.options import Meter
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.verdicts.difference.changes import Change, Distance, fold_changes
+from tensordoc.verdicts.difference.conversion import Conversion, is_conversion
+from tensordoc.verdicts.difference.crossing import Crossing
 from tensordoc.verdicts.difference.metadata_difference import MetadataDifference, compare_metadata
 from tensordoc.verdicts.difference.moves import moved_blocks
 from tensordoc.verdicts.difference.regions import Placed, place
@@ -23,46 +23,51 @@ from tensordoc.verdicts.selection import matcher
 from tensordoc.weights.codings import with_true_shapes
 
 if TYPE_CHECKING:
+    from tensordoc.verdicts.difference.merge import Merge
     from tensordoc.verdicts.difference.values import Values
 
 
-def _elements(tensors: Sequence[Tensor]) -> int:
-    return sum(tensor.weights for tensor in tensors)
+class Request(NamedTuple):
+    """This is what a comparison is asked for, beyond its two models."""
+
+    values: bool = False
+    match: Sequence[str] = ()
+    imatrix: Examination | None = None
+    adapter: Examination | None = None  # that the second model should have merged into the first
+    meter: Meter | None = None
 
 
 class Difference:
-    def __init__(
-        self,
-        before: Examination,
-        after: Examination,
-        reads_weights: bool = False,
-        meter: Meter | None = None,
-        match: Sequence[str] = (),
-        imatrix: Examination | None = None,
-    ) -> None:
+    def __init__(self, before: Examination, after: Examination, request: Request) -> None:
         self.models = before, after
-        self.is_weighted = imatrix is not None
-        self.has_values, self.patterns = reads_weights or self.is_weighted, list(dict.fromkeys(match))
+        self.is_weighted = request.imatrix is not None
+        self.has_values = request.values or self.is_weighted or request.adapter is not None
+        self.patterns = list(dict.fromkeys(request.match))
         raw = before.original, after.original
         self.across_formats = raw[0].traits.naming != raw[1].traits.naming
-        self.metadata, self.one_sided = self._metadata()
-        self.changed_settings = [change for change in self.metadata if not change.is_bookkeeping]
 
         is_wanted, self.unmatched = self._selection()
         packings = before.analysis.packing, after.analysis.packing
         layered = [with_true_shapes(*each, self.has_values) for each in zip(raw, packings, strict=True)]
-        values = self._values(layered, meter, imatrix) if self.has_values else None
-        structures = before.analysis.structure, after.analysis.structure
-        self.pairing = Pairing(layered[0], layered[1], structures, packings)
-        self.in_doubt = pair_by_content(self.pairing, values, is_wanted) if values else 0
-        if match:
-            self.pairing.keep_only(is_wanted)
+        self.values = values = self._values(layered, request) if self.has_values else None
+        self.crossing = self._crossing(layered)
+        self.metadata, self.one_sided = self._metadata()
+        self.changed_settings = [change for change in self.metadata if not change.is_bookkeeping]
 
-        self.on_purpose = self._conversions() if self.across_formats else {}
-        pairs = [pair for pair in self.pairing.pairs if pair.after.name not in self.on_purpose]
+        structures = before.analysis.structure, after.analysis.structure
+        self.pairing = Pairing(layered[0], layered[1], structures, packings, self.crossing.given_pairs())
+        self.in_doubt = pair_by_content(self.pairing, values, is_wanted) if values else 0
+        self.crossing.derive(self.pairing)
+        if self.patterns:
+            self.pairing.keep_only(is_wanted)
+        self.merge = self._merge(request.adapter) if request.adapter else None
+
+        pairs = self.pairing.pairs
         found, not_compared = values.measure(pairs) if values else ([], {})
-        turned = values.transposes(pairs, found) if values else {}
-        self.pairing.pairs = [turned[pair].pair if pair in turned else pair for pair in self.pairing.pairs]
+        # A known converter's row says which matrices are transposed, so any other is a fault.
+        may_turn = not (isinstance(self.crossing, Conversion) and self.crossing.is_known)
+        turned = values.transposes(pairs, found) if values and may_turn else {}
+        self.pairing.pairs = [turned[pair].pair if pair in turned else pair for pair in pairs]
 
         self.transposed = [distance.pair for distance in turned.values()]
         self.reshaped = [pair for pair in pairs if pair.is_reshaped and pair not in turned]
@@ -77,17 +82,17 @@ class Difference:
         if values:  # Scales count as a part of their weight, unless they are all that differs.
             pairs = self.pairing.pairs
             self.pairing.pairs = [p for p in pairs if not values.is_of_scales(p) or p.after.name in not_compared]
-        self.different_values = [distance for distance in self.distances if not distance.is_identical]
-        self.identical = len(self.distances) - len(self.different_values)
+        self.different_values = [distance for distance in self.distances if not distance.is_unchanged]
+        self.identical = sum(distance.is_identical for distance in self.distances)
         unchanged = {distance.pair.after.id for distance in found if distance.is_unchanged}
-        self.moves = moved_blocks(*structures, values, unchanged) if values and not match else []
+        self.moves = moved_blocks(*structures, values, unchanged) if values and not self.patterns else []
 
     @property
     def is_same(self) -> bool:
         in_names = any(pair.basis not in ("name", "graph") for pair in self.pairing.pairs)
         in_format = (self.across_formats or self.pairing.is_repacked) and not self.patterns
         in_headers = self.changed_settings or self.changes or in_names or in_format or self.matches_nothing
-        return not (in_headers or self.different_values or self.not_compared)
+        return not (in_headers or self.identical < len(self.distances) or self.not_compared or self.merge)
 
     @property
     def matches_nothing(self) -> bool:
@@ -101,28 +106,11 @@ class Difference:
     def is_wholly_compared(self) -> bool:
         """Returns whether values were compared for every tensor of both models."""
         pairing = self.pairing
-        return len(self.distances) == len(pairing.pairs) and not (pairing.added or pairing.removed or self.patterns)
-
-    @property
-    def share_compared(self) -> float:
-        """Returns the share of the tensors or of their elements, whichever is less.
-
-        An extra head on one side does not lower it.
-        """
-        pairing, shares = self.pairing, []
-        compared, paired = [each.pair.after for each in self.distances], [pair.after for pair in pairing.pairs]
-        for size in (len, _elements):
-            total = size(paired) + min(size(pairing.added), size(pairing.removed))
-            shares.append(size(compared) / total if total else 1.0)
-        return min(shares)
-
-    @property
-    def share_decoded(self) -> float:
-        """Returns the share of the first model's paired weights that have a figure or were changed on purpose."""
-        pairs = [pair for pair in self.pairing.pairs if not pair.is_reshaped]
-        total = _elements([pair.before for pair in pairs])
-        unread = _elements([pair.before for pair in pairs if pair.after.name in self.not_compared])
-        return 1 - unread / total if total else 1.0
+        unpaired = [
+            (side, tensor.id) for side, own in enumerate((pairing.removed, pairing.added)) for tensor in own
+        ]
+        is_paired = all(self.crossing.accounts_for(*each) for each in unpaired)
+        return is_paired and len(self.distances) == len(pairing.pairs) and not self.patterns
 
     @cached_property
     def placed(self) -> list[Placed]:
@@ -134,7 +122,7 @@ class Difference:
 
         The error of a batch counter would dwarf all others.
         """
-        changed = [each for each in self.placed if not each.distance.is_identical]
+        changed = [each for each in self.placed if not each.distance.is_unchanged]
         buffers = {each.distance.pair for each in changed if each.is_buffer and not each.distance.non_finite}
         return buffers if len(buffers) < len(changed) else set()
 
@@ -143,15 +131,28 @@ class Difference:
         """The errors by block are made of these distances, which leave out the buffers that were set aside."""
         return [distance for distance in self.distances if distance.pair not in self.buffers_set_aside]
 
+    def _crossing(self, layered: Sequence[Checkpoint]) -> Crossing:
+        analyses = [model.analysis for model in self.models]
+        return Conversion(analyses, layered) if is_conversion(analyses) else Crossing()
+
+    def _merge(self, adapter: Examination) -> "Merge":
+        from tensordoc.verdicts.difference.merge import Merge  # Headers need no numpy.
+
+        merge = Merge(adapter.analysis, self.models[0].analysis)
+        self.pairing.pairs = list(map(merge.applied_to, self.pairing.pairs))
+        return merge
+
     def _metadata(self) -> MetadataDifference:
-        if not (self.patterns or self.across_formats):
-            return compare_metadata(self.models)
+        if self.patterns:
+            return MetadataDifference([], {})
+        own = self.crossing.changed_settings(self.values.sides if self.values else None)
+        if not self.across_formats:
+            changes, one_sided = compare_metadata(self.models)
+            return MetadataDifference([*own, *changes], one_sided)
         # The formats have no keys in common, so the rest of their metadata would only be listed twice.
         raw = [model.original for model in self.models]
-        is_comparable = not self.patterns and all(map(has_tokenizer, raw))
-        return MetadataDifference(
-            tokenizer_changes(raw, self.models[0].options.redact) if is_comparable else [], {}
-        )
+        tokenizers = tokenizer_changes(raw, self.models[0].options.redact) if all(map(has_tokenizer, raw)) else []
+        return MetadataDifference([*own, *tokenizers], {})
 
     def _selection(self) -> tuple[Callable[[Tensor], bool], list[str]]:
         """Returns a test of whether a tensor is wanted, and the patterns that match nothing."""
@@ -160,23 +161,11 @@ class Difference:
         wanted = set().union(*found.values()) if found else names
         return (lambda tensor: tensor.name in wanted), [pattern for pattern in found if not found[pattern]]
 
-    def _values(self, models: Sequence[Checkpoint], meter: Meter | None, imatrix: Examination | None) -> "Values":
+    def _values(self, models: Sequence[Checkpoint], request: Request) -> "Values":
         from tensordoc.verdicts.difference.values import Values  # Headers need no numpy.
 
         packings = [model.analysis.packing for model in self.models]
-        return Values(models, packings, meter, imatrix.analysis if imatrix else None)
-
-    def _conversions(self) -> dict[str, str]:
-        """Returns what the converter did on purpose, by the tensor's name in the second model."""
-        gguf_first = self.models[0].checkpoint.traits.naming == "llama.cpp"
-        architecture = self.models[0 if gguf_first else 1].analysis.design.architecture
-        done: dict[str, str] = {}
-        for conversion in conversions_of(architecture):
-            for pair in self.pairing.pairs:
-                name = (pair.before if gguf_first else pair.after).name
-                if pair.before.weights == pair.after.weights and re.search(conversion.names, name):
-                    done[pair.after.name] = conversion.action
-        return done
+        return Values(models, packings, request.meter, request.imatrix.analysis if request.imatrix else None)
 
     def _changes(self) -> list[Change]:
         def described(tensor: Tensor) -> str:

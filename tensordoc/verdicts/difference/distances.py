@@ -8,31 +8,27 @@ from tensordoc.analysis.sizes.packing import Packing
 from tensordoc.model import Tensor
 from tensordoc.options import Meter
 from tensordoc.reading.checkpoint import Checkpoint
-from tensordoc.reading.formats.plain_types import PLAIN_FLOATS
 from tensordoc.reading.sources.concurrent import concurrently
-from tensordoc.verdicts.difference.changes import Distance
-from tensordoc.verdicts.matching.content import rounding_between
+from tensordoc.verdicts.difference.changes import Distance, Explanation
+from tensordoc.verdicts.difference.sides import Sides
 from tensordoc.verdicts.matching.pairs import Pair
 from tensordoc.weights.decoding import is_too_large_to_gather
-from tensordoc.weights.differences import Sums, begins_with_nan, have_same_bytes, sums_of_chunks
+from tensordoc.weights.differences import Sums, same_bytes, sums_of_chunks
 from tensordoc.weights.gathering import TensorReader
 from tensordoc.weights.importance import Importance
-from tensordoc.weights.layers import layer_of, reader_of, rows_and_columns
+from tensordoc.weights.layers import layer_of, rows_and_columns
 from tensordoc.weights.ranges import in_stored_order, is_whole
+from tensordoc.weights.rounding import Evidence, Probe
 from tensordoc.weights.spans import Chunk, Size, by_spans, workers
 
 _WIDE_INTEGERS = ("I64", "U64")  # Float64 cannot tell every two of them apart.
 
 
 def distances(
-    models: Sequence[Checkpoint],
-    packings: Sequence[Packing],
-    pairs: Sequence[Pair],
-    meter: Meter | None,
-    importances: Mapping[Pair, Importance] | None = None,
+    sides: Sides, pairs: Sequence[Pair], meter: Meter | None, importances: Mapping[Pair, Importance]
 ) -> tuple[list[Distance], dict[str, str]]:
     """Returns the distance of each pair that can be compared, and the reason for each other pair, keyed by name."""
-    importances = importances or {}
+    models, packings = sides.models, sides.packings
     remote = [model.files[0].source.remote for model in models]
     is_remote = any(remote)
     counted = remote if is_remote else [True, True]  # The size announced for a download leaves out a local side.
@@ -53,31 +49,32 @@ def distances(
 
     def compare_bytes(pair: Pair) -> Distance | None:
         """Returns a distance of zero if the bytes are the same, and None if they are not."""
-        readers, tensors = [TensorReader(model) for model in models], _aligned(pair)
-        is_same = have_same_bytes(readers, tensors, is_remote)
-        advance(size(pair) if is_same or pair in obstacles else 0)
-        if not is_same:
-            return None
-        is_float = pair.before.type in PLAIN_FLOATS and pair not in obstacles
-        has_nan = is_float and begins_with_nan(readers[0], tensors[0])
-        return Distance(pair, 0.0, 1.0, 0.0 if pair in importances else None, has_nan_in_both=has_nan)
+        readers = [TensorReader(model) for model in models]
+        sums = same_bytes(readers, _aligned(pair), is_remote, decodes=pair not in obstacles)
+        advance(size(pair) if sums or pair in obstacles else 0)
+        return sums and _distance(pair, sums, "identical", pair in importances)
 
-    def compare_values(pair: Pair, span: list[Chunk]) -> list[Sums]:
-        layers = list(map(reader_of, models, packings, _aligned(pair)))
-        sums = sums_of_chunks(layers, span, importances.get(pair), _rounding(pair))
-        advance(size(pair) * sum(count for _, count in span) // pair.before.weights)
-        return sums
+    def compare_values(pair: Pair, span: list[Chunk]) -> list[tuple[Sums, Evidence]]:
+        before, after = _aligned(pair)
+        aligned = pair._replace(before=before, after=after)
+        layers = sides.layers(aligned)
+        unmerged = sides.layers(aligned, is_merged=False)[0] if pair.merge else None
+        probe = Probe(layers, sides.allowance(pair))
+        sums = sums_of_chunks(layers, span, importances.get(pair), probe, unmerged)
+        advance(size(pair) * sum(count for _, count in span) // pair.weights)
+        return [(Sums.total(sums), probe.evidence())]
 
     found = {each.pair: each for each in concurrently(compare_bytes, by_bytes, workers(is_remote)) if each}
     rest = [pair for pair in pairs if pair not in found and pair not in obstacles]
     for pair, parts in by_spans(compare_values, ((pair, _size(models, pair)) for pair in rest), is_remote):
-        sums = Sums.total(parts)
+        sums, evidence = Sums.total([each for each, _ in parts]), Evidence.total([each for _, each in parts])
         if _is_out_of_range(pair, sums, bytes_differ=pair in by_bytes):
             obstacles[pair] = "its values are too large or too small to square"
             continue
-        found[pair] = _distance(pair, sums, pair in importances)
+        found[pair] = _distance(pair, sums, sides.explain(pair, sums, evidence), pair in importances)
         if pair.after.type in _WIDE_INTEGERS and pair in by_bytes and not found[pair].relative_error:
-            found[pair] = Distance(pair, sys.float_info.epsilon, 1.0)  # Their bytes showed that they differ.
+            # Their bytes showed that they differ.
+            found[pair] = Distance(pair, sys.float_info.epsilon, 1.0, "nothing", sums)
     not_compared = {
         pair.after.name: f"their bytes differ; {reason}" if pair in by_bytes else reason
         for pair, reason in obstacles.items()
@@ -91,12 +88,12 @@ def _why_not_decoded(models: Sequence[Checkpoint], packings: Sequence[Packing], 
         return "its shape changed"
     if pair.before.id in packings[0].scales or pair.after.id in packings[1].scales:
         return "it is a part of a packing, and no weight"
-    counts = set()
-    for layer in map(layer_of, models, packings, (pair.before, pair.after)):
+    for layer, tensor in zip(map(layer_of, models, packings, pair[:2]), pair[:2], strict=True):
         if isinstance(layer, str):
             return layer
-        counts.add(layer.rows * layer.columns)
-    if counts != {pair.before.weights}:
+        if layer.rows * layer.columns != tensor.weights:
+            return "its shape changed"
+    if pair.is_as_stored and pair.before.weights != pair.after.weights:
         return "its shape changed"
     return "too large a view to gather" if any(map(is_too_large_to_gather, models, _aligned(pair))) else None
 
@@ -111,7 +108,7 @@ def _size(models: Sequence[Checkpoint], pair: Pair) -> Size:
     is_gathered = any(
         each.details.strides or each.details.is_transposed or each.details.packed_shape for each in tensors
     )
-    return Size(pair.before.weights, row, is_gathered)
+    return Size(pair.weights, pair.derivation.shape[-1] if pair.derivation else row, is_gathered)
 
 
 def _aligned(pair: Pair) -> tuple[Tensor, Tensor]:
@@ -121,14 +118,15 @@ def _aligned(pair: Pair) -> tuple[Tensor, Tensor]:
     """
     before, after = pair.before, pair.after
     layouts = {(each.shape, each.details.strides, each.details.is_transposed) for each in (before, after)}
-    if len(layouts) == 1 and not (before.details.packed_shape or after.details.packed_shape):
+    if len(layouts) == 1 and pair.is_as_stored and not (before.details.packed_shape or after.details.packed_shape):
         return in_stored_order(before), in_stored_order(after)
     return before, after
 
 
 def _have_like_bytes(models: Sequence[Checkpoint], packings: Sequence[Packing], pair: Pair) -> bool:
     """Returns whether comparing the stored bytes is possible and means something."""
-    if pair.is_reshaped or (pair.before.type, pair.before.bytes) != (pair.after.type, pair.after.bytes):
+    is_alike = (pair.before.type, pair.before.bytes) == (pair.after.type, pair.after.bytes)
+    if pair.is_reshaped or not (is_alike and pair.is_as_stored):
         return False
     packed = packings[0].packed.get(pair.before.id), packings[1].packed.get(pair.after.id)
     if models[0].endian != models[1].endian or len({each and each.scheme for each in packed}) > 1:
@@ -153,7 +151,7 @@ def _is_out_of_range(pair: Pair, sums: Sums, bytes_differ: bool) -> bool:
     return not math.isfinite(squares) or (bytes_differ and not squares)
 
 
-def _distance(pair: Pair, sums: Sums, is_weighted: bool) -> Distance:
+def _distance(pair: Pair, sums: Sums, explanation: Explanation, is_weighted: bool) -> Distance:
     faults = (
         ("NaN", math.nan, sums.nans_before, sums.nans_after),
         ("infinite", math.inf, sums.infinities_before, sums.infinities_after),
@@ -164,6 +162,8 @@ def _distance(pair: Pair, sums: Sums, is_weighted: bool) -> Distance:
                 pair,
                 relative_error=error,
                 cosine=None,
+                explanation="nothing",
+                sums=sums,
                 weighted_error=error if is_weighted else None,
                 non_finite=fault,
                 is_non_finite_before=bool(in_before),
@@ -171,15 +171,7 @@ def _distance(pair: Pair, sums: Sums, is_weighted: bool) -> Distance:
             )
     weighted = _root_of_ratio(sums.weighted_change, sums.weighted_before) if is_weighted else None
     error = _root_of_ratio(sums.change, sums.before)
-    is_rounding = 0 < error <= _rounding(pair) and not sums.beyond_rounding
-    return Distance(
-        pair, error, _cosine(sums), weighted, has_nan_in_both=bool(sums.nans_in_both), is_rounding=is_rounding
-    )
-
-
-def _rounding(pair: Pair) -> float:
-    types = pair.before.type, pair.after.type
-    return rounding_between(*types) if PLAIN_FLOATS.issuperset(types) else 0.0
+    return Distance(pair, error, _cosine(sums), explanation, sums, weighted)
 
 
 def _root_of_ratio(change: float, before: float) -> float:

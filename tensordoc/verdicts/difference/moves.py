@@ -4,8 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from tensordoc import wording
 from tensordoc.analysis.structure.groups import Group, Structure
 from tensordoc.model import Tensor
+from tensordoc.verdicts.difference.changes import Cause
+from tensordoc.verdicts.difference.extent import blocks_named
+from tensordoc.verdicts.difference.regions import in_sentence
 from tensordoc.verdicts.matching.content import Rivals
 from tensordoc.verdicts.matching.pairs import Pair
 
@@ -28,6 +32,19 @@ def moved_blocks(before: Structure, after: Structure, values: "Values", unchange
             changed = [block for block in stack if any(tensor.id not in unchanged for tensor in block.tensors)]
             moves += (move for move in _look_alike(original, changed, values) if _is_a_copy(move, values))
     return moves
+
+
+def cause_of_moves(moves: Sequence[Move]) -> Cause:
+    """Blocks that moved by the same distance are named together."""
+    runs: dict[tuple[str, int], set[int]] = defaultdict(set)
+    for before, after in moves:
+        runs[in_sentence(after.noun), (after.number or 0) - (before.number or 0)].add(before.number or 0)
+    clauses = [
+        f"A's {blocks_named(noun, numbers)} as {blocks_named(noun, {number + step for number in numbers})}"
+        for (noun, step), numbers in runs.items()
+    ]
+    names = [tensor.name for move in moves for tensor in move.after.tensors]
+    return Cause("rearranged", names, f"B has {wording.some(clauses, 4)}")
 
 
 def _look_alike(before: Sequence[Group], after: Sequence[Group], values: "Values") -> Iterator[Move]:

@@ -1,4 +1,4 @@
-"""What a conversion to GGUF should keep of a tokenizer: its chat templates and its special tokens."""
+"""What a conversion to GGUF should keep of a tokenizer: its vocabulary, chat templates and special tokens."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,6 +8,7 @@ from tensordoc.analysis.metadata.tokenizer import TokenList, vocabulary_of
 from tensordoc.embedded_json import as_object
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.verdicts.difference.changes import MetadataChange, text_change
+from tensordoc.verdicts.difference.vocabularies import TokenDifference, vocabulary_differences
 from tensordoc.verdicts.prompt.stops import is_for_llama_cpp, stop_tokens
 from tensordoc.verdicts.prompt.tokens import USUAL_TOKENS, token_variables
 
@@ -16,7 +17,7 @@ _STAND_INS = {"bos_token": "cls_token", "eos_token": "sep_token"}  # which the c
 
 
 def has_tokenizer(model: Checkpoint) -> bool:
-    return is_for_llama_cpp(model) or bool(model.tokenizer_config or model.chat_templates)
+    return is_for_llama_cpp(model) or bool(model.tokenizer_config or model.chat_templates or model.read_tokenizer)
 
 
 def tokenizer_changes(models: Sequence[Checkpoint], is_redacted: bool) -> list[MetadataChange]:
@@ -33,7 +34,12 @@ def tokenizer_changes(models: Sequence[Checkpoint], is_redacted: bool) -> list[M
     ]
     is_gguf_first = is_for_llama_cpp(models[0])
     original, converted = models[::-1] if is_gguf_first else models
-    for key, *sides, remark in _token_differences(original, converted):
+    own, theirs = vocabulary_of(original), vocabulary_of(converted)
+    differences = (
+        *vocabulary_differences(own, theirs, converted),
+        *_token_differences(original, converted, own, theirs),
+    )
+    for key, *sides, remark in differences:
         before, after = map(shown, sides[::-1] if is_gguf_first else sides)
         changes.append(MetadataChange(key, before, after, shown(remark) or ""))
     return changes
@@ -49,12 +55,18 @@ def templates_of(model: Checkpoint) -> dict[str, str]:
 
 
 def _token_differences(
-    original: Checkpoint, converted: Checkpoint
-) -> Iterator[tuple[str, str | None, str | None, str]]:
-    """Yields each difference as a key, what the original has, what the GGUF file has, and a remark."""
-    if not original.tokenizer_config:
-        return
-    own, theirs = vocabulary_of(original), vocabulary_of(converted)
+    original: Checkpoint, converted: Checkpoint, own: TokenList, theirs: TokenList
+) -> Iterator[TokenDifference]:
+    if remark := _what_special_tokens_lost(own, theirs):
+        first, second = (wording.counted(len(vocabulary.special), "token") for vocabulary in (own, theirs))
+        yield "special_tokens", first, second, remark
+    if original.tokenizer_config:
+        yield from _named_tokens(original, converted, own, theirs)
+
+
+def _named_tokens(
+    original: Checkpoint, converted: Checkpoint, own: TokenList, theirs: TokenList
+) -> Iterator[TokenDifference]:
     named = token_variables(original)
     named = {key: named[other] for key, other in _STAND_INS.items() if other in named} | named
     ids = {text: token_id for token_id, text in own.texts.items()}
@@ -71,9 +83,6 @@ def _token_differences(
 
     if own.is_complete and own.adds_start != theirs.adds_start:
         yield "add_bos_token", str(own.adds_start).lower(), str(theirs.adds_start).lower(), ""
-    if remark := _what_special_tokens_lost(own, theirs):
-        first, second = (wording.counted(len(vocabulary.special), "token") for vocabulary in (own, theirs))
-        yield "special_tokens", first, second, remark
     stops, new_stops = stop_tokens(original, own), stop_tokens(converted, theirs)
     if lost := {token_id: text for token_id, text in stops.items() if token_id not in new_stops}:
         yield "stop_tokens", _listed(stops), _listed(new_stops), f"llama.cpp does not stop at {_listed(lost)}"

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tensordoc.analysis.analysis import Analysis
-from tensordoc.knowledge.architectures import conversions_of
 from tensordoc.model import Tensor
 from tensordoc.options import Meter
 from tensordoc.verdicts.base_updates import has_swapped_halves
@@ -160,10 +159,12 @@ class UpdateDifference:
         if not self._is_converted:
             return False
         architecture = next(model for model in self._models if model.has_llama_cpp_names).design.architecture
-        if architecture is None or len(layers) > 2:
+        if architecture is None or architecture.converter is None or len(layers) > 2:
             return True
         names = [f"{each.name}.{each.update.target}" for each in layers]
-        return any(re.search(step.names, name) for step in conversions_of(architecture) for name in names)
+        treated = [each.names for each in architecture.converter.treatments]
+        treated += [re.escape(each.target) for each in architecture.converter.origins]
+        return any(re.search(pattern, name) for pattern in treated for name in names)
 
 
 def difference_of_updates(diff: Difference, meter: Meter | None) -> UpdateDifference:

@@ -1,6 +1,6 @@
 """Reading the weights of two models: to pair their tensors, and to measure each pair once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.sizes.packing import Packing
@@ -10,19 +10,28 @@ from tensordoc.options import Meter
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.verdicts.difference.changes import Distance
 from tensordoc.verdicts.difference.distances import distances
+from tensordoc.verdicts.difference.sides import Sides, without_false_rounding
 from tensordoc.verdicts.matching.content import Rivals, module_of, rounding_between
 from tensordoc.verdicts.matching.pairs import Pair, could_be_transposed, lined_up
+from tensordoc.weights.differences import Sums
 from tensordoc.weights.fingerprints import Fingerprint, are_near, fingerprints, look_alike
 from tensordoc.weights.importance import Importance, ImportanceMatrix
 from tensordoc.weights.layers import layer_of
 
 _UNRELATED = 0.5  # Training seldom gives this much error, and two unrelated matrices have about 1.4.
-_Key = tuple[int, str, int, str, str]
 
 
-def _key(pair: Pair) -> _Key:
+def _key(pair: Pair) -> Hashable:
     """The key holds all that a pair's distance depends on."""
-    return pair.before.id, pair.before_index, pair.after.id, pair.after_index, pair.rearranged
+    return (
+        pair.before.id,
+        pair.before_index,
+        pair.after.id,
+        pair.after_index,
+        pair.rearranged,
+        pair.derivation,
+        pair.merge,
+    )
 
 
 def _checked(imatrix: Analysis, models: Sequence[Checkpoint]) -> ImportanceMatrix:
@@ -46,7 +55,8 @@ class Values:
     ) -> None:
         self._matrix = _checked(imatrix, models) if imatrix else None
         self._models, self._packings, self._meter = models, packings, meter
-        self._measured: dict[_Key, Distance] = {}
+        self.sides = Sides(models, packings)
+        self._measured: dict[Hashable, Distance] = {}
         self._samples: list[dict[int, Fingerprint]] = []
 
     def measure(self, pairs: Sequence[Pair]) -> tuple[list[Distance], dict[str, str]]:
@@ -56,9 +66,7 @@ class Values:
         parts = [lined_up(self._models, pair) for pair in pairs]
         unread = [part for own in parts for part in own if _key(part) not in self._measured]
         weights = {part: importance for part in unread if (importance := self._importance(part))}
-        found, not_compared = (
-            distances(self._models, self._packings, unread, self._meter, weights) if unread else ([], {})
-        )
+        found, not_compared = distances(self.sides, unread, self._meter, weights) if unread else ([], {})
         self._measured |= {_key(distance.pair): distance for distance in found}
 
         results = []
@@ -67,8 +75,9 @@ class Values:
             if not own:
                 not_compared[pair.after.name] = "it is rearranged, and its type cannot be read in another order"
             elif len(measured) == len(own):  # Of two halves, the worse speaks for the pair.
-                results.append(min(measured, key=Distance.worst_first)._replace(pair=pair))
-        return self._settled(pairs, results, not_compared)
+                worse = min(measured, key=lambda each: (each.explanation != "nothing", each.worst_first()))
+                results.append(worse._replace(pair=pair, sums=Sums.total([each.sums for each in measured])))
+        return self._settled(pairs, without_false_rounding(results), not_compared)
 
     def is_of_scales(self, pair: Pair) -> bool:
         return pair.before.id in self._packings[0].scales or pair.after.id in self._packings[1].scales

@@ -1,11 +1,15 @@
 """A tensor of one model, its partner in the other, and why they are partners."""
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from tensordoc.model import Tensor
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.verdicts.matching.views import halves, transposed
+
+if TYPE_CHECKING:
+    from tensordoc.weights.layers import Layer
 
 # JSON has these as they stand.
 Basis = Literal[
@@ -24,6 +28,17 @@ Basis = Literal[
 BY_CONTENT = ("values", "rounded", "module")
 
 
+class Derivation(NamedTuple):
+    """A derivation is what a converter or an exporter does to a tensor. It is done again before comparing."""
+
+    side: int  # of the model that it starts from
+    done: str  # It ends the sentence "The tensor is ...", as "permuted" does.
+    operation: str  # the last of those in knowledge/steps.py that it takes
+    shape: tuple[int, ...]  # of the result
+    apply: "Callable[[Layer], Layer]"
+    computes: bool = False  # It does arithmetic, which rounds.
+
+
 class Pair(NamedTuple):
     before: Tensor
     after: Tensor
@@ -33,6 +48,17 @@ class Pair(NamedTuple):
     before_index: str = ""
     after_index: str = ""
     rearranged: Literal["", "transposed", "halves swapped"] = ""
+    derivation: Derivation | None = None
+    merge: "Callable[[Layer], Layer] | None" = None  # gives the first model's layer an adapter's update
+
+    @property
+    def weights(self) -> int:
+        """Returns how many weights are compared."""
+        return math.prod(self.derivation.shape) if self.derivation else self.before.weights
+
+    @property
+    def is_as_stored(self) -> bool:
+        return not (self.derivation or self.merge)
 
     @property
     def before_name(self) -> str:
@@ -50,7 +76,7 @@ class Pair(NamedTuple):
 def could_be_transposed(models: Sequence[Checkpoint], pair: Pair) -> bool:
     """Returns whether the pair is two whole matrices, each with the other's shape reversed."""
     first, second = models[0].torch_shape(pair.before), models[1].torch_shape(pair.after)
-    is_whole = not (pair.before_index or pair.after_index or pair.rearranged)
+    is_whole = pair.is_as_stored and not (pair.before_index or pair.after_index or pair.rearranged)
     return is_whole and len(first) == 2 and first == second[::-1]
 
 

@@ -59,8 +59,9 @@ class Pairing:
         after: Checkpoint,
         structures: tuple[Structure, Structure],
         packings: Sequence[Packing],
+        given: Sequence[Pair] = (),
     ) -> None:
-        """The checkpoints give packed tensors their true shapes, where those are known."""
+        """The checkpoints give packed tensors their true shapes, where known. A converter gives some pairs."""
         self.models, self._structures, self._packings = (before, after), structures, packings
         # The scales of one packing have no partners in another. They are a part of the weight that they serve.
         self.is_repacked = packings[0].scheme != packings[1].scheme
@@ -72,7 +73,10 @@ class Pairing:
             }
             for model, packing in zip(self.models, packings, strict=True)
         )
-        self.pairs: list[Pair] = []
+        self.pairs = list(given)
+        for pair in given:
+            self._left.pop(pair.before.name, None)
+            self._right.pop(pair.after.name, None)
         self.renames: list[Rename] = []
         self.removed: list[Tensor] = []
         self.added: list[Tensor] = []
@@ -171,9 +175,9 @@ class Pairing:
     def _pair_by_prefix(self, old: str, new: str) -> int:
         wanted = [(name, new + name[len(old) :]) for name in self._left if name.startswith(old)]
         count = self._pair(wanted, "prefix")
-        by_spelling = {_respelled(name): name for name in self._right}
-        respelled = ((name, by_spelling.get(_respelled(other), other)) for name, other in wanted)
-        return count + self._pair(respelled, "spelling")
+        by_spelling = {respelled(name): name for name in self._right}
+        spellings = ((name, by_spelling.get(respelled(other), other)) for name, other in wanted)
+        return count + self._pair(spellings, "spelling")
 
     def _find_renames(self) -> None:
         while self._left and self._right and len(self.renames) < _MOST_RENAMES:
@@ -278,7 +282,7 @@ def _saved_experts_key(finder: Finder[_Stored], stored: _Stored) -> str:
     return _experts_key(finder, as_saved)
 
 
-def _respelled(name: str) -> str:
+def respelled(name: str) -> str:
     """Returns the name that a tensor would have in a plain model of today."""
     if name.endswith(PACKED_ENDINGS):
         return name.removesuffix(next(filter(name.endswith, PACKED_ENDINGS))) + ".weight"

@@ -60,7 +60,11 @@ def split(
 
 def unknown_piece(whole: Tensor, position: int) -> Piece:
     """Stands in for a piece whose place in the whole cannot be told, so that its values are not read."""
-    return Piece(whole._replace(details=whole.details._replace(obstacle=_OTHER_LAYOUT)), f"[piece {position}]")
+    return Piece(unreadable(whole, _OTHER_LAYOUT), f"[piece {position}]")
+
+
+def unreadable(tensor: Tensor, reason: str) -> Tensor:
+    return tensor._replace(details=tensor.details._replace(obstacle=reason))
 
 
 def halves(model: Checkpoint, tensor: Tensor) -> list[Piece] | None:

@@ -15,27 +15,32 @@ BASE = {name: noise(8, 8, seed=n) for n, name in enumerate(NAMES)}
 WORST = "model.layers.2.self_attn.v_proj.weight"
 
 
+def changed(values, by):
+    """The relative error is just `by`, and the change follows no rule."""
+    return values + by * np.random.default_rng(0).permutation(values.ravel()).reshape(values.shape)
+
+
 def tuned(pattern, by=0.01):
     return BASE | {
-        name: BASE[name] * (1 + by * (1 + (name == WORST))) for name in NAMES if re.search(pattern, name)
+        name: changed(BASE[name], by * (1 + (name == WORST))) for name in NAMES if re.search(pattern, name)
     }
 
 
 @pytest.mark.parametrize(
     ("pattern", "extent"),
     [
-        (r"layers\.[123]", "Only blocks 1 to 3 changed; the embedding and block 0 are identical."),
-        (r"layers", "Only blocks 0 to 3 changed; the embedding is identical."),
+        (r"layers\.[123]", "only blocks 1 to 3 changed."),
+        (r"layers", "only blocks 0 to 3 changed."),
         (
             r"[qv]_proj",
-            "Only `self_attn.q_proj` and `self_attn.v_proj` changed, in blocks 0 to 3; the embedding is",
+            "only `self_attn.q_proj` and `self_attn.v_proj` changed, in blocks 0 to 3.",
         ),
-        (r"", "Every tensor changed."),
+        (r"", "every tensor changed."),
     ],
 )
 def test_the_answer_says_what_changed(diff, pattern, extent):
     answer = diff(BASE, tuned(pattern), "--values").out.splitlines()[2]
-    assert answer.startswith(extent)
+    assert answer.startswith(f"Not the same model: {extent}")
     assert answer.endswith(" `self_attn.v_proj` in block 2 changed most, with an error of 0.02.")
 
 
@@ -43,16 +48,17 @@ def test_a_word_that_only_the_changed_tensors_have(diff):
     attention = [f"attentions.0.transformer_blocks.0.attn{n}.to_{letter}.weight" for n in (1, 2) for letter in "qk"]
     blocks = ("down_blocks.0", "down_blocks.1", "mid_block")
     before = {f"{block}.{name}": noise(4, 4) for block in blocks for name in attention}
-    after = {name: values * (1 + ("attn2" in name)) for name, values in before.items()}
+    after = {name: changed(values, "attn2" in name) for name, values in before.items()}
     out = diff(before, after, "--values").out
-    assert "\nOnly the tensors with `attn2` in their names changed. " in out
+    assert ": only the tensors with `attn2` in their names changed. " in out
     assert "| Down Block | to_k | to_q |" in out
 
 
 def test_quantisation_hurts():
     comparison = tensordoc.diff(EXAMPLES / "pebble-Q8_0.gguf", PEBBLE, values=True)
     _, block, layer, _ = next(iter(comparison.to_dict()["values"])).split(".")
-    assert comparison.answer.startswith(f"`{layer}` in block {block} is hurt most")
+    assert comparison.verdict.startswith("A faithful quant: ")
+    assert f". `{layer}` in block {block} is hurt most" in comparison.answer
 
 
 def test_a_change_of_precision_is_no_change_of_weights(diff):
@@ -63,11 +69,11 @@ def test_a_change_of_precision_is_no_change_of_weights(diff):
 
 def test_the_answer_speaks_only_of_what_was_compared(diff):
     found = diff(BASE, BASE | {"extra": noise(3)}, "--values", "--json").json
-    assert found["answer"] == "The same weights in the 13 tensors compared. Of the others, 1 is only in B."
+    assert found["answer"] == "Not the same model: A lacks `extra`."
     others = [{"shared": noise(3)} | {name: noise(4, seed=ord(name)) for name in own} for own in ("abc", "xyz")]
-    assert diff(*others, "--values", "--json").json["answer"].startswith("Only 1 tensor could be compared")
+    assert diff(*others, "--values", "--json").json["answer"].startswith("Cannot tell whether B is the same")
     assert diff(BASE, tuned(""), "--json").json["answer"] == "The headers are the same. No values were compared."
-    assert diff({"a": noise(2)}, {"b": noise(3)}, "--values", "--json").json["answer"].endswith("were compared.")
+    assert diff({"a": noise(2)}, {"b": noise(3)}, "--values", "--json").json["relation"] == "different"
 
 
 @pytest.mark.parametrize(("value", "word", "code"), [(np.nan, "NaN", "nan"), (np.inf, "infinite", "inf")])
@@ -174,7 +180,7 @@ def test_a_little_training_is_not_taken_for_rounding():
     saved = {name: noise(64, 64, seed=n).astype(ml_dtypes.bfloat16) for n, name in enumerate(NAMES)}
     widened = {name: values.astype(np.float32) for name, values in saved.items()}
     trained = widened | {WORST: widened[WORST] + np.sign(noise(64, 64, seed=99)) * np.float32(0.001)}
-    assert answer(saved, trained).startswith("Only `self_attn.v_proj` in block 2 changed,")
+    assert answer(saved, trained).startswith("Not the same model: only `self_attn.v_proj` in block 2 changed,")
     truncated = {
         name: (values.view("u4") >> 16).astype("u2").view(ml_dtypes.bfloat16) for name, values in BASE.items()
     }
@@ -196,16 +202,17 @@ def test_a_little_training_is_not_taken_for_rounding():
     ],
 )
 def test_the_tensor_that_changed_most_is_told_from_the_others_of_its_layer(name, shown):
-    found = answer(BASE | {name: noise(8)}, tuned("") | {name: noise(8) * 2})
+    found = answer(BASE | {name: noise(8)}, tuned("") | {name: changed(noise(8), 1)})
     assert found.endswith(f" {shown} changed most, with an error of 1.")
 
 
 def test_only_the_embedding_and_the_output_layer_are_called_so():
     others = {"position_embeddings.weight": noise(2, 8), "pooler.dense.weight": noise(8, 8)}
-    found = answer(BASE | others, tuned("") | others)
-    assert "; `position_embeddings` and `pooler.dense` are identical." in found
+    trained = {name: changed(values, 0.1) for name, values in others.items()}
+    assert "only `position_embeddings` and `pooler.dense` changed." in answer(BASE | others, BASE | trained)
     head = {"lm_head.weight": noise(8, 8)}
-    assert "; the output layer is identical." in answer(BASE | head, tuned("") | head)
+    trained = tuned("embed") | {"lm_head.weight": changed(noise(8, 8), 0.1)}
+    assert "only the embedding and the output layer changed." in answer(BASE | head, trained)
 
 
 def test_neither_a_counter_nor_a_tensor_that_was_zero_hides_the_weight_that_changed_most():
@@ -222,15 +229,16 @@ def test_neither_a_counter_nor_a_tensor_that_was_zero_hides_the_weight_that_chan
 
 def test_many_small_tensors_do_not_make_the_weights_the_same():
     found = answer(BASE | {"big": noise(50, 50)}, BASE | {"big": noise(51, 50)})
-    assert found == "Only 13 tensors could be compared, with no difference. Of the others, 1 is reshaped."
+    assert found == "Not the same model: the shape of `big` changed from 50 x 50 to 51 x 50."
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
-def test_nan_in_both_models_is_no_difference_but_gets_a_warning(dtype):
-    diverged = np.full((8, 8), np.nan, np.float32)
+def test_nan_in_both_models_is_found_wherever_it_is(dtype):
+    diverged = np.ones((600, 600), np.float32)
+    diverged[-1, -1] = np.nan
     found = tensordoc.diff(BASE | {WORST: diverged}, BASE | {WORST: diverged.astype(dtype)}, values=True).to_dict()
     assert (found["identical"], codes(found["warnings"])) == (13, ["nan"])
-    assert found["answer"].endswith(" Both have NaN values.")
+    assert (found["relation"], codes(found["causes"])) == ("unknown", ["not_finite"])
 
 
 def test_a_model_that_was_compared_in_part_is_not_ranked(run, tmp_path, checkpoints):
@@ -245,21 +253,21 @@ def test_a_model_that_was_compared_in_part_is_not_ranked(run, tmp_path, checkpoi
     [
         ((0, 2, 3), "B has A's blocks 2 and 3 as blocks 1 and 2. "),
         ((0, 1, 1, 2, 3, 3), "B has A's blocks 1 to 3 as blocks 2 to 4 and A's block 3 as block 5. "),
-        ((0, 1), "The same weights in the 7 tensors compared."),
+        ((0, 1), "B lacks `model.layers.{2-3}."),
     ],
 )
 def test_pruned_and_repeated_blocks_are_traced(order, start):
     after = {NAMES[0]: BASE[NAMES[0]]}
     for new, old in enumerate(order):
         after |= {name.replace(f".{old}.", f".{new}."): BASE[name].copy() for name in NAMES if f".{old}." in name}
-    assert answer(BASE, after).startswith(start)
+    assert answer(BASE, after).startswith(f"Not the same model: {start}")
     trained = {name: values * 2 if "down_proj" in name else values for name, values in after.items()}
     assert "B has" not in answer(BASE, trained)
 
 
 def test_one_changed_tensor_is_named_once(diff):
-    answer = diff(BASE, BASE | {WORST: BASE[WORST] * 1.5}, "--values", "--json").json["answer"]
-    assert re.fullmatch(r"Only `[\w.]+` in block \d changed, with an error of 0.5.", answer)
+    answer = diff(BASE, BASE | {WORST: changed(BASE[WORST], 0.5)}, "--values", "--json").json["answer"]
+    assert re.fullmatch(r"Not the same model: only `[\w.]+` in block \d changed, with an error of 0.5.", answer)
 
 
 @pytest.mark.parametrize("scale", [1e200, 1e-200])

@@ -84,7 +84,8 @@ def test_matrices_that_keep_their_names_may_be_transposed(diff, prefix):
     after = {prefix + name: each if "kept" in name else each.T.copy() for name, each in before.items()}
     result = diff(before, after, "--values", "--json")
     assert (result.status, result.json["identical"], result.json["not_compared"]) == (1, 3, {})
-    assert result.json["answer"].endswith(", with 2 transposed.")
+    assert result.json["relation"] == ("equivalent" if prefix else "unknown")
+    assert "transposed." in result.json["answer"]
     shape = {"before": [8, 40], "after": [40, 8]}
     assert result.json["changed"][f"{prefix}h.0.wide"] == {"transposed": True, "shape": shape}
 

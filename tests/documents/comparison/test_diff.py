@@ -126,7 +126,6 @@ def test_a_model_against_its_conversion(tmp_path, run):
         f"blk.0.{name}.weight": values for name, values in zip(partners.values(), original.values(), strict=True)
     }
     matched = dict(zip(original, converted, strict=True))
-    converted["blk.0.attn_q.weight"] = converted["blk.0.attn_q.weight"][::-1].copy()
     original |= {f"model.layers.0.mlp.experts.{n}.up_proj.weight": ones(4, 8) for n in range(2)}
     converted |= {"blk.0.ffn_up_exps.weight": ones(2, 4, 8), "rope_freqs.weight": ones(4)}
     matched |= {f"model.layers.0.mlp.experts.{n}.up_proj.weight": "blk.0.ffn_up_exps.weight" for n in range(2)}
@@ -138,7 +137,8 @@ def test_a_model_against_its_conversion(tmp_path, run):
         [],
         {},
     )
-    assert codes(found["notes"]) == ["across_formats", "experts_stacked", "converted"]
+    assert codes(found["notes"]) == ["across_formats", "experts_stacked", "not_compared"]
+    assert found["relation"] == "unknown"  # Without a config, the heads of the queries are not known.
 
 
 def test_configs_are_compared_too(tmp_path, run):

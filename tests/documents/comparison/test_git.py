@@ -42,7 +42,7 @@ def test_changed_added_deleted_and_renamed_models(tmp_path, shell, storage):
     done = shell("git add added.safetensors; git diff -M100% HEAD")
     tuned, added, deleted, renamed = re.split(r"(?m)^(?=diff --|Added:|Deleted:)", done.stdout)[1:]
     assert tuned.startswith("diff --tensordoc a/-tuned [1].safetensors b/-tuned [1].safetensors\n")
-    assert "with an error of 0.5." in tuned
+    assert "multiplied by 1.5." in tuned
     assert added.startswith("Added: added.safetensors\n") and "21" in added
     assert deleted.startswith("Deleted: deleted.safetensors\n") and "4,096" in deleted
     assert "b/new.safetensors" in renamed and "The models are the same." in renamed
@@ -56,7 +56,7 @@ def test_the_working_copy_is_read_without_its_neighbours(tmp_path, shell):
     shell("git add --all; git commit -m first")
     write_safetensors(tmp_path / "m-00002-of-00002.safetensors", {"w2": -noise(4, 4)})
     done = shell("git diff")
-    assert "1 tensor with different values." in done.stdout
+    assert "Not the same model: " in done.stdout
     assert "w1" not in done.stdout
     assert done.stderr == ""
 

@@ -145,7 +145,7 @@ def test_another_meaning_is_a_change(before, after, key, folders, run):
     paths = folders(before, after)
     found = tensordoc.diff(*paths, values=True)
     assert [change.key for change in found.metadata] == [key]
-    assert not found.is_same and f"The settings differ in `{key}`." in found.answer
+    assert not found.is_same and f"`{key}`" in found.answer
     assert key in found.to_text() and key in found.to_html()
 
 

@@ -29,7 +29,7 @@ def pair(tmp_path):
             "tokenizer_config": tokenizer,
             "tokenizer": {"model": {"vocab": {"a": 3}}},
         }
-        for name, content in files.items():
+        for name, content in files.items() if tokenizer else ():
             (tmp_path / "hf" / f"{name}.json").write_text(json.dumps(content))
         metadata = {key: value for key, value in (CONVERTED | doctored).items() if value is not None}
         return original, write_gguf(tmp_path / "m.gguf", {"output_norm.weight": noise(4)}, metadata)
@@ -48,6 +48,9 @@ def pair(tmp_path):
         ({"tokenizer.ggml.add_bos_token": True}, ["add_bos_token"]),
         ({"tokenizer.ggml.token_type": [3, 3, 1, 1]}, ["special_tokens"]),
         ({"tokenizer.ggml.tokens": ["<s>", "<stop>", "[PAD2]", "a"]}, ["special_tokens"]),
+        ({"tokenizer.ggml.tokens": [*TOKENS[:3], "b"]}, ["tokenizer.ggml.tokens"]),
+        ({"tokenizer.ggml.model": "gpt2", "tokenizer.ggml.merges": ["a a"]}, ["tokenizer.ggml.merges"]),
+        ({"tokenizer.ggml.model": "bert", "tokenizer.ggml.add_bos_token": False}, ["tokenizer.ggml.model"]),
     ],
 )
 def test_what_a_conversion_did_to_the_tokenizer(run, pair, doctored, keys):
@@ -66,7 +69,7 @@ def test_a_chat_template_gets_a_line_diff(run, pair):
 def test_weights_with_no_tokenizer_beside_them_have_lost_nothing(run, pair):
     found = run("diff", *pair({}, tokenizer={}), "--json").json
     assert not any(found["metadata"].values())
-    assert "A has no tokenizer" in found["notes"][0]["message"]
+    assert "Metadata is not compared" in found["notes"][0]["message"]
 
 
 def test_an_encoders_class_token_is_its_start_token(run, pair):

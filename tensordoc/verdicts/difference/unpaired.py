@@ -1,0 +1,65 @@
+"""The tensors that only one of two models has, and which of those its results depend on."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tensordoc.analysis.analysis import Analysis
+from tensordoc.knowledge.buffers import DISPENSABLE
+from tensordoc.knowledge.layer_shapes import without_ones
+from tensordoc.model import Tensor
+from tensordoc.verdicts.difference.difference import Difference
+from tensordoc.verdicts.matching.pairs import Pair
+
+
+class Unpaired(NamedTuple):
+    needed: tuple[list[Tensor], list[Tensor]]  # that only A has, and only B
+    tied: list[Pair]  # a head that only one has, with the other's embedding, which serves in its place
+    may_be_partners: bool  # Both have some of one shape, so these may be one tensor under two names.
+
+
+def unpaired_in(diff: Difference) -> Unpaired:
+    pairing, tied = diff.pairing, list(_tied_heads(diff))
+    needed = []
+    for side, tensors in enumerate((pairing.removed, pairing.added)):
+        spare = (
+            _dispensable(diff.models[side].analysis) | {pair[:2][side].id for pair in tied} if tensors else set()
+        )
+        needed.append([t for t in tensors if t.id not in spare and not diff.crossing.accounts_for(side, t.id)])
+    shapes = [
+        {tuple(sorted(without_ones(model.torch_shape(tensor)))) for tensor in own}
+        for model, own in zip(pairing.models, needed, strict=True)
+    ]
+    return Unpaired((needed[0], needed[1]), tied, may_be_partners=bool(shapes[0] & shapes[1]))
+
+
+def _dispensable(model: Analysis) -> set[int]:
+    """llama.cpp makes no tensor again, so all of a GGUF model's buffers count."""
+    found = set()
+    for series in model.structure.series:
+        is_spare = series.name.buffer in DISPENSABLE and not model.has_llama_cpp_names
+        is_spare = is_spare or series.ending.endswith("num_batches_tracked")
+        for tensor in series.tensors:
+            if is_spare or not tensor.elements or model.use_of(tensor) in ("scale", "copy", "optimizer"):
+                found.add(tensor.id)
+    return found
+
+
+def _tied_heads(diff: Difference) -> Iterator[Pair]:
+    shapes = [model.analysis.shapes for model in diff.models]
+    unpaired: Sequence[Sequence[Tensor]] = diff.pairing.removed, diff.pairing.added
+    for side, (own, other) in enumerate((shapes, shapes[::-1])):
+        tables = other.outside_blocks("embedding.token")
+        heads = [tensor for tensor in unpaired[side] if own.output and tensor.id == own.output.id]
+        if not (heads and tables and diff.values) or other.has_output:
+            continue
+        embedding = max(
+            (diff.pairing.models[1 - side].tensors[each.tensors[0].id] for each in tables), key=_weights
+        )
+        both = heads[0], embedding
+        pair = Pair(both[side], both[1 - side], is_reshaped=heads[0].weights != embedding.weights)
+        if any(distance.explanation != "nothing" for distance in diff.values.measure([pair])[0]):
+            yield pair
+
+
+def _weights(tensor: Tensor) -> int:
+    return tensor.weights

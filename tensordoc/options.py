@@ -24,6 +24,7 @@ class Options(NamedTuple):
     cache_type: str = "f16"
     budget: int | None = None  # bytes
     stats: bool = False
+    hash: bool = False
     offsets: bool = False
     title: str | None = None
     redact: bool = True

@@ -88,6 +88,9 @@ class Parser(argparse.ArgumentParser):
             help=f"of the KV cache: {', '.join(CACHE_TYPES)} (default f16)",
         )
 
+    def add_hash(self) -> None:
+        self.add_argument("--hash", action="store_true", help="read the files whole, and give each one's SHA-256")
+
     def add_strict(self) -> None:
         self.add_argument("--strict", action="store_true", help="exit 1 if there is any warning")
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tensordoc.verdicts.prompt.render import Prompt
     from tensordoc.verdicts.selection import Selection
     from tensordoc.verdicts.strength import Strength
+    from tensordoc.weights.hashes import Hash
     from tensordoc.weights.statistics import Measurements
 
 
@@ -43,6 +44,7 @@ class Examination(NamedTuple):
     prompt: "Prompt | None"
     fit: "Fit | None"
     strength: "Strength | None"  # of an adapter, with --stats
+    hashes: "list[Hash]"  # one for each file, with --hash
 
 
 def examine(original: Checkpoint, options: Options, bases: Sequence[Examination] = ()) -> Examination:
@@ -96,6 +98,7 @@ def examine(original: Checkpoint, options: Options, bases: Sequence[Examination]
         prompt=prompt,
         fit=fit,
         strength=strength,
+        hashes=_hashes_of(original, options),
     )
 
 
@@ -163,6 +166,16 @@ def _strength_of(
 
     strength = measure_strength(analysis, selected, [base.analysis for base in bases], options.meter)
     return strength if strength.measured or strength.unknown else None
+
+
+def _hashes_of(original: Checkpoint, options: Options) -> "list[Hash]":
+    if not options.hash:
+        return []
+    from tensordoc.weights.hashes import Hash, hashes_of
+
+    if not original.traits.is_file:
+        return [Hash(None, "a model in memory has no file. Save it first.") for _ in original.files]
+    return hashes_of([file.source for file in original.files], options.meter)
 
 
 def _render_prompt(original: Checkpoint, options: Options) -> "Prompt | None":

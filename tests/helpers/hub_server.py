@@ -1,5 +1,6 @@
 """A small stand-in for the Hub and for any web server, on 127.0.0.1."""
 
+import hashlib
 import json
 import re
 import threading
@@ -30,6 +31,7 @@ class Server(ThreadingHTTPServer):
         self.delay = 0  # seconds before each answer
         self.next_pages = self  # the Server that a listing continues on
         self.files, self.requests = {}, []
+        self.hashes = {}  # by file name, to list in place of the true SHA-256. None marks a file that Git holds.
         self.faults = []  # a status and headers, for each of the next requests
         self.cdn = None  # another Server, to redirect downloads to
         self.most_bytes, self.ignores_ranges, self.has_revision_api = None, False, True
@@ -103,7 +105,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def list_one_file(self, path, page):
         names = sorted(self.server.files)
-        entry = {"type": "file", "path": names[page], "size": len(self.server.files[names[page]]), "oid": "0"}
+        content = self.server.files[names[page]]
+        entry = {"type": "file", "path": names[page], "size": len(content), "oid": "0" * 40}
+        if sha256 := self.server.hashes.get(names[page], hashlib.sha256(content).hexdigest()):
+            entry |= {"lfs": {"oid": sha256, "size": len(content), "pointerSize": 134}, "xetHash": "e" * 64}
         link = (
             {"Link": f'<{self.server.next_pages.url}{path}?page={page + 1}>; rel="next"'}
             if page + 1 < len(names)

@@ -23,7 +23,7 @@ class Figure(NamedTuple):
 
 class Headline(NamedTuple):
     key: str  # Its caption is this as a sentence, unless facts.py has another.
-    value: Callable[[Examination], str | None]  # None or "" leaves it out
+    value: Callable[[Examination], str | list[str] | None]  # None or "" leaves it out, and a list repeats the row
     figure: Callable[[Examination], Figure | None] | None = None  # Without this, a page shows the value as it is.
     # This gives the row's value under the summary, where that differs. None says that it would add nothing there.
     beside_summary: Callable[[Examination, str], str | None] | None = None
@@ -202,6 +202,16 @@ def _files(model: Examination) -> str | None:
     return f"{len(names):,} shards: {names[0]} to {names[-1]}"
 
 
+def _hashes(model: Examination) -> list[str]:
+    if not model.hashes:
+        return []
+    from tensordoc.documents.report.hash_words import hash_in_words
+
+    files = model.checkpoint.files
+    names = [f"{file.name}: " if len(files) > 1 else "" for file in files]
+    return [name + hash_in_words(found) for name, found in zip(names, model.hashes, strict=True)]
+
+
 def _weights_read(model: Examination) -> str | None:
     if model.measured is None:
         return None
@@ -293,6 +303,7 @@ HEADLINES = (
         lambda model: None if model.checkpoint.traits.is_file else model.checkpoint.files[0].name,
         _said_elsewhere,
     ),
+    Headline("sha256", _hashes, _said_elsewhere, is_of_one_file=True),
     Headline("weights_read", _weights_read, _said_elsewhere, is_of_one_file=True),
     Headline("memory", _memory, _memory_figure, is_in_tables=False),
 )
@@ -304,7 +315,12 @@ class Headlines:
     def __init__(self, model: Examination) -> None:
         self._model = model
         rows = [row for row in HEADLINES if not (row.is_of_weights and model.analysis.kind == "importance matrix")]
-        self._found = [(row, self._fact(row.key, value)) for row in rows if (value := row.value(model))]
+        values = [(row, value) for row in rows if (value := row.value(model))]
+        self._found = [
+            (row, self._fact(row.key, each))
+            for row, value in values
+            for each in (value if isinstance(value, list) else [value])
+        ]
 
     def _fact(self, key: str, value: str) -> Fact:
         is_one_file = key == "files" and len(self._model.checkpoint.files) == 1

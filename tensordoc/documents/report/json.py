@@ -4,6 +4,7 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from tensordoc.analysis.adapters.adapter import Adapter
@@ -59,9 +60,6 @@ def of_analysis(analysis: Analysis) -> dict[str, Any]:
         "architecture": analysis.settings.architecture or None,
         "family": plain(analysis.family),
         "quantisation": analysis.quantisation.name,
-        "files": [
-            {"name": file.name, "bytes": file.bytes, "data_offset": file.data_offset} for file in checkpoint.files
-        ],
         "hyperparameters": plain(analysis.design.main.hyperparameters),
         "towers": [_tower(tower) for tower in analysis.design.towers],
         "totals": plain(analysis.totals),
@@ -74,6 +72,13 @@ def of_analysis(analysis: Analysis) -> dict[str, Any]:
         "progress": plain(checkpoint.progress),
         "chat_templates": checkpoint.chat_templates,
     }
+
+
+def of_files(model: Examination) -> list[dict[str, Any]]:
+    return [
+        {"name": file.name, "bytes": file.bytes, "data_offset": file.data_offset, "sha256": found and found.sha256}
+        for file, found in zip_longest(model.checkpoint.files, model.hashes)
+    ]
 
 
 def _tower(tower: Tower) -> dict[str, Any]:

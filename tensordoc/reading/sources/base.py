@@ -36,6 +36,8 @@ class Source(ABC):
     remote = False  # every read is a request to another machine
     is_slow = False  # every read costs a round trip, to a server or a browser
     serves_ranges = True  # False where reaching a byte means downloading all that comes before it
+    stated_sha256: str | None = None  # by a store that worked it out from the bytes that it serves
+    why_not_hashed = ""  # It is set where the file is not to be read whole for its hash.
     ollama: Mapping[str, str] | None = None  # the template, parameters and system prompt that Ollama runs it with
     paths: Sequence[str] = ()  # on this machine: its own, and those of the files that its store keeps with it
 

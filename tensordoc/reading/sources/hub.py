@@ -3,6 +3,7 @@
 Its own requests are not used: their time-outs, retries and errors differ from one version to the next.
 """
 
+import hashlib
 import json
 import os
 import re
@@ -18,6 +19,7 @@ from tensordoc.reading.sources.local import LocalFolder
 from tensordoc.reading.sources.web import RemoteFile
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
+_SHA256 = r"[0-9a-f]{64}"
 _NEXT_PAGE = r'<([^<>]*)>;\s*rel="?next\b'
 _MOST_PAGES = 200  # of 1,000 files each
 _LARGEST_PAGE = 2**26  # bytes
@@ -84,6 +86,13 @@ def _token() -> str | None:
         raise TensordocError(cause) from error
 
 
+def _sha256_of(entry: dict[str, Any]) -> str | None:
+    """Only large files have one. The entry's own `oid` is Git's hash, and `xetHash` is no SHA-256 either."""
+    large_file = entry.get("lfs")
+    stated = large_file.get("oid") if isinstance(large_file, dict) else None
+    return stated if isinstance(stated, str) and re.fullmatch(_SHA256, stated) else None
+
+
 class HubFolder(Folder):
     """A repository is read at one commit, so that a push cannot mix two versions in one report."""
 
@@ -100,7 +109,7 @@ class HubFolder(Folder):
         self._pinning = Lock()
         self._revision = address.revision if _COMMIT.fullmatch(address.revision) else self._look_up_commit()
         self._is_pinned = bool(_COMMIT.fullmatch(self._revision))
-        self.names = self._list()
+        self.names = self._list()  # each with its SHA-256, if the Hub has one
 
     def open(self, name: str) -> Source:
         is_listed = name.startswith(self._address.path.rpartition("/")[0])
@@ -134,7 +143,12 @@ class HubFolder(Folder):
         return hf_hub_url(self._address.repository, name, repo_type=self._address.kind, revision=self._revision)
 
     def _open(self, name: str) -> RemoteFile:
-        return RemoteFile(self._url(name), self._credentials)
+        file = RemoteFile(self._url(name), self._credentials)
+        file.stated_sha256 = self.names.get(name)
+        if file.is_fetched:
+            file.stated_sha256 = hashlib.sha256(file.read(0, file.size)).hexdigest()
+        file.why_not_hashed = "the Hub gives none for this file. Download it."
+        return file
 
     def _look_up_commit(self) -> str:
         revision = self._address.revision
@@ -145,14 +159,14 @@ class HubFolder(Folder):
             return revision
         return commit if isinstance(commit, str) and _COMMIT.fullmatch(commit) else revision
 
-    def _list(self) -> set[str]:
+    def _list(self) -> dict[str, str | None]:
         parent = quote(self._address.path.rpartition("/")[0], safe="")
         url = f"{self._api}/tree/{quote(self._revision, safe='')}/{parent}".rstrip("/") + "?recursive=true"
-        names: set[str] = set()
+        names: dict[str, str | None] = {}
         for _ in range(_MOST_PAGES):
             entries, next_page = self._ask(url)
             try:
-                names.update(str(entry["path"]) for entry in entries if entry["type"] == "file")
+                names |= {str(entry["path"]): _sha256_of(entry) for entry in entries if entry["type"] == "file"}
             except (LookupError, TypeError) as error:
                 raise ServerError("the Hub's answer is not a list of files. Check HF_ENDPOINT.") from error
             if next_page is None:

@@ -31,6 +31,13 @@ class RemoteFile(Source):
         self.size = -1
         self.commit: str | None = None
         self._opening = self._get(0, FIRST_FETCH)  # The answer tells the size too.
+        if not self.serves_ranges and not self.is_fetched:
+            self.why_not_hashed = "the server ignores Range requests. Download the file."
+
+    @property
+    def is_fetched(self) -> bool:
+        """A small file comes whole with the first answer."""
+        return len(self._opening) >= self.size
 
     def read(self, offset: int, length: int) -> bytes:
         length = max(min(length, self.size - offset), 0)

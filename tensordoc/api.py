@@ -80,6 +80,7 @@ def describe(
     cache_type: str = "f16",
     budget: str | int | None = None,
     stats: bool = False,
+    hash: bool = False,
     offsets: bool = False,
     title: str | None = None,
     redact: bool = True,
@@ -99,6 +100,7 @@ def describe(
         cache_type=cache_type,
         budget=budget_bytes(budget),
         stats=stats,
+        hash=hash,
         offsets=offsets,
         title=title,
         redact=redact,
@@ -201,6 +203,7 @@ def list_models(
     budget: str | int | None = None,
     context: int | None = None,
     cache_type: str = "f16",
+    hash: bool = False,
     redact: bool = True,
     workers: int = 1,
 ) -> "Catalogue":
@@ -212,6 +215,7 @@ def list_models(
         budget=budget_bytes(budget),
         context=context,
         cache_type=cache_type,
+        hash=hash,
         redact=redact,
     )
     return Catalogue([os.fspath(folder) for folder in folders], options, workers)

@@ -11,6 +11,7 @@ _CAPTIONS = {
     "trainable_parameters": "Trainable",
     "multiply_adds": "Multiply-adds",
     "rope": "RoPE",
+    "sha256": "SHA-256",
     "norm": "Normalization",
     "layer_kinds": "Kinds of layer",
     "cross_attention_width": "Cross-attention width",

@@ -60,6 +60,18 @@ def show_progress(done: int, total: int) -> None:
         print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
 
 
+def _plain_meter(total_bytes: int) -> Callable[[int], object]:
+    done = 0
+
+    def advance(length: int) -> None:
+        nonlocal done
+        done += length
+        line = f"Reading weights: {100 * done // total_bytes}%" if done < total_bytes else ""
+        print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
+
+    return advance
+
+
 @contextlib.contextmanager
 def weights_meter() -> Iterator[Meter]:
     """Announces downloads, and shows a progress bar on a terminal."""
@@ -72,7 +84,10 @@ def weights_meter() -> Iterator[Meter]:
             downloads.append(total_bytes)
         if not is_terminal(sys.stderr):
             return lambda _: None
-        from tqdm import tqdm
+        try:
+            from tqdm import tqdm
+        except ImportError:  # It comes with the stats extra, which --hash does not need.
+            return _plain_meter(total_bytes)
 
         if bars:
             bars[-1].close()

@@ -43,6 +43,7 @@ def _parser() -> Parser:
     parser.add_argument("--diagram", metavar="FILE.svg", help=picture.HELP)
     parser.add_memory()
     parser.add_argument("--budget", metavar="SIZE", help="say what fits in this much memory, such as 8GB")
+    parser.add_hash()
     parser.add_strict()
     add = parser.add_argument_group("contents").add_argument
     add(
@@ -85,8 +86,8 @@ def run(command_line: Sequence[str]) -> int:
     _check_outputs(arguments, output, [*checkpoints, *base_checkpoints])
     if output in OF_ONE_MODEL and checkpoints:
         checkpoints = [only(checkpoints)]
-    # With --stats each checkpoint has answers of its own, and so a report of its own.
-    trained = [] if options.stats or unreadable else trainer_run(checkpoints)
+    # With --stats or --hash each checkpoint has answers of its own, and so a report of its own.
+    trained = [] if options.stats or options.hash or unreadable else trainer_run(checkpoints)
     if trained:
         checkpoints = trained
     elif len(checkpoints) > 1:  # They share the document's room, and its title is the overview's.

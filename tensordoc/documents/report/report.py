@@ -103,6 +103,7 @@ class Report(ShownInNotebooks):
             "summary": self.summary,
             "facts": json.plain(page.headlines.all()),
             **json.of_analysis(page.analysis),
+            "files": json.of_files(model),
             "metadata": dict(json.of_metadata(self.checkpoint, arrays, model.options.redact)),
             "diagram": self.diagram and self.diagram.to_dict(),
             "no_diagram": self.no_diagram or None,

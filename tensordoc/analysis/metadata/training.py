@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tensordoc import wording
 from tensordoc.embedded_json import as_object, embedded_object, parse_embedded
 from tensordoc.facts import Fact, facts
+from tensordoc.knowledge.common_tags import is_common_tag
 from tensordoc.knowledge.value_types import as_number
 from tensordoc.model import Progress
 from tensordoc.reading.checkpoint import Checkpoint
@@ -75,6 +76,11 @@ class Training(NamedTuple):
     tags: list[Tag]
     distinct_tags: int
 
+    @property
+    def triggers(self) -> list[Tag]:
+        """Returns the tags that may be trigger words, the most frequent first."""
+        return [tag for tag in self.tags if not is_common_tag(tag.text)]
+
 
 class About(NamedTuple):
     facts: list[Fact]
@@ -125,7 +131,7 @@ def describe_training(checkpoint: Checkpoint) -> Training | None:
 def records_triggers(checkpoint: Checkpoint, training: Training | None) -> bool:
     """Trainers also keep them under keys of their own, which only the table of metadata shows."""
     declared = (checkpoint.text(key).strip() for key in checkpoint.values if "trigger" in key.lower())
-    return any(declared) or bool(training and training.tags)
+    return any(declared) or bool(training and training.triggers)
 
 
 def _look_up(checkpoint: Checkpoint, table: Mapping[str, tuple[str, ...]]) -> dict[str, str]:

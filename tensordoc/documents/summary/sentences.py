@@ -12,6 +12,7 @@ from tensordoc.analysis.structure.english import uncapitalised
 from tensordoc.analysis.structure.layer_ids import area_of
 from tensordoc.documents.summary.construction import how_it_is_built
 from tensordoc.documents.summary.use import how_it_is_used, prediction, what_it_does
+from tensordoc.knowledge.common_tags import is_common_tag
 
 _COMPANIONS = {
     "vision": "vision tower",
@@ -42,8 +43,11 @@ class Summary(NamedTuple):
     said: frozenset[str]  # the keys of the facts that it gives, which need no row beside it
 
 
-def summarise(analysis: Analysis, tags: Sequence[str], attached: Analysis | None = None) -> Summary:
-    """`tags` are the commonest in an adapter's training captions. `attached` is one that a model carries."""
+def summarise(analysis: Analysis, tags: Sequence[str] | None, attached: Analysis | None = None) -> Summary:
+    """`tags` are the commonest in an adapter's training captions, and None leaves out its trigger words.
+
+    `attached` is an adapter that a model carries.
+    """
     said = {"kind", "bits_per_weight", "quantisation", "structure"}
     if not analysis.totals.partial:
         said.add("size")
@@ -154,7 +158,7 @@ def _companions(analysis: Analysis) -> list[str]:
     return found
 
 
-def _adapter(analysis: Analysis, adapter: Adapter, tags: Sequence[str]) -> Iterator[str]:
+def _adapter(analysis: Analysis, adapter: Adapter, tags: Sequence[str] | None) -> Iterator[str]:
     size = f", with {_parameters(analysis.totals.parameters)}" if analysis.totals.parameters else ""
     is_embedding = adapter.algorithm == TEXTUAL_INVERSION
     noun = "a textual inversion" if is_embedding else f"{wording.with_article(adapter.algorithm)} adapter"
@@ -166,10 +170,14 @@ def _adapter(analysis: Analysis, adapter: Adapter, tags: Sequence[str]) -> Itera
         clauses.insert(0, analysis.purpose.does)
     if clauses:
         yield f"It {wording.clauses(clauses)}"
+    if tags is None:
+        return
     if phrase := analysis.stated.trigger_phrase:
         yield f'Its trigger phrase is "{wording.shorten(phrase, 100)}"'
-    elif quoted := [f'"{wording.shorten(tag, 40)}"' for tag in tags[:_MOST_TAGS]]:
-        yield f"Its captions most often say {wording.some(quoted)}, which may trigger it"
+    elif triggers := [tag for tag in tags if not is_common_tag(tag)][:_MOST_TAGS]:
+        opening = "Its" if triggers == list(tags[: len(triggers)]) else "Apart from common tags, its"
+        quoted = [f'"{wording.shorten(tag, 40)}"' for tag in triggers]
+        yield f"{opening} captions most often say {wording.some(quoted)}, which may trigger it"
 
 
 def _carried(attached: Analysis | None) -> str:

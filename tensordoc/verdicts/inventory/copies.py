@@ -1,4 +1,4 @@
-"""Which rows hold the same content, as links to one file or as likely copies."""
+"""Which rows hold the same content, as links to one file or as copies. Only hashes prove a copy."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
@@ -17,9 +17,12 @@ _BATCH = 32  # files that share one parse of their header
 
 
 def mark_copies(entries: Sequence[ListedModel], workers: int, progress: Progress | None) -> list[ModelRow]:
-    samples = _samples([part for entry in entries for part in entry.parts], workers, progress)
+    unhashed = [part for entry in entries for part in entry.parts if not part.row.files]
+    samples = _samples(unhashed, workers, progress)
 
     def content(part: Examined) -> Hashable:
+        if part.row.hashes and part.row.bytes:  # Empty files are all alike, and copies of nothing.
+            return part.row.hashes
         sample = samples.get(part.row.blobs)
         return (part.digest, sample) if sample else part.row.blobs or part.candidate
 

@@ -1,9 +1,11 @@
 """Making a checkpoint's row. Adapters with the same tensors, whatever their rank, are analysed only once."""
 
 import json
+from collections.abc import Callable
 from typing import NamedTuple
 
 from tensordoc import wording
+from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.identity.naming import architecture_title
 from tensordoc.analysis.metadata.redaction import redact_value
 from tensordoc.analysis.metadata.statements import declared_base
@@ -17,10 +19,11 @@ from tensordoc.verdicts.examination import Examination, examine
 from tensordoc.verdicts.inventory.bases import own_names
 from tensordoc.verdicts.inventory.rows import ModelRow
 
-# This is all the metadata that bears on an adapter's family, algorithm and ranks.
+# This is all the metadata that bears on an adapter's family, algorithm, ranks and summary.
 IDENTIFYING_KEYS = (
     *("ss_base_model_version", "modelspec.architecture", "ss_network_args", "lora_adapter_metadata"),
     *("general.architecture", "general.type", "_quantization_metadata"),
+    *("modelspec.prediction_type", "ss_v_parameterization"),
 )
 _HIGHEST_RANK = 256  # A higher one could be taken for the width that tells a family.
 # These come from metadata and values, which a signature does not cover. A report has them.
@@ -35,8 +38,8 @@ class _Described(NamedTuple):
 
 
 class RowMaker:
-    def __init__(self, options: Options) -> None:
-        self._options = options
+    def __init__(self, options: Options, summarise: Callable[[Analysis], str] | None) -> None:
+        self._options, self._summarise = options, summarise
         self._by_signature: dict[tuple[int, int | None], _Described] = {}  # None stands for any rank.
 
     def row_of(self, checkpoint: Checkpoint) -> ModelRow:
@@ -75,7 +78,8 @@ class RowMaker:
             self._by_signature[signature, rank] = described
             has_one_type = len({tensor.type for tensor in tensors if tensor.elements > 1}) == 1
             row = described.row
-            if row.ranks == (rank,) and row.parameters and has_one_type and not described.warnings:
+            suits_any_rank = has_one_type and not described.warnings and not row.summary
+            if row.ranks == (rank,) and row.parameters and suits_any_rank:
                 self._by_signature[signature, None] = described
         return described
 
@@ -86,6 +90,7 @@ class RowMaker:
         is_base = analysis.kind == "model" and not (purpose and purpose.part.needs)
         row = ModelRow(
             format=model.checkpoint.format,
+            summary=self._summarise(analysis) if self._summarise else "",
             kind=analysis.kind,
             purpose=purpose.kind if purpose else None,
             task=analysis.task,
@@ -112,7 +117,7 @@ class RowMaker:
         """Adds what differs between adapters that are built alike: trigger words, declared base and thumbnail."""
         training, about = describe_training(checkpoint), describe_about(checkpoint)
         phrase = checkpoint.text("modelspec.trigger_phrase").strip()
-        tags = [tag.text for tag in training.tags[:_MOST_TAGS]] if training else []
+        tags = [tag.text for tag in training.triggers[:_MOST_TAGS]] if training else []
         return row._replace(
             trigger_words=tuple(filter(None, map(self._shown, [phrase] if phrase else tags))),
             triggers_are_declared=bool(phrase),

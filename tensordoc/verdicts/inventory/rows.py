@@ -19,6 +19,13 @@ class Blob(NamedTuple):
     bytes: int
 
 
+class ListedFile(NamedTuple):
+    name: str
+    bytes: int
+    sha256: str | None
+    why_unknown: str
+
+
 class ModelRow(NamedTuple):
     """A field is None where its value is unknown or does not apply."""
 
@@ -26,6 +33,8 @@ class ModelRow(NamedTuple):
     path: str = ""
     location: str = ""  # from the place that was searched, so safe to publish
     blobs: tuple[Blob, ...] = ()
+    files: tuple[ListedFile, ...] = ()  # with --hash
+    summary: str = ""  # where a page will show it
     status: Status = "ok"
     message: str | None = None
     format: str | None = None
@@ -69,9 +78,18 @@ class ModelRow(NamedTuple):
         """`--match` and the page's filter find the row by these words."""
         fields = (self.name, self.location, self.format, self.kind, self.architecture, self.base_family, self.group)
         others = (self.purpose, self.task, self.quantisation, self.algorithm, *self.trigger_words)
-        return [text.lower() for text in (*fields, *others, self.is_damaged and "damaged") if text]
+        faults = (self.is_damaged or self.status == "unreadable") and "damaged"
+        return [text.lower() for text in (*fields, *others, faults) if text]
+
+    @property
+    def hashes(self) -> tuple[str, ...]:
+        """Returns the SHA-256 of each of its files, or nothing unless all of them are known."""
+        known = tuple(file.sha256 for file in self.files if file.sha256)
+        return known if len(known) == len(self.files) else ()
 
     def to_dict(self) -> dict[str, Any]:
         """Returns a line of `tensordoc list --json`."""
         values = {key: getattr(self, key) for key in _IN_JSON}
+        files = [{"name": file.name, "bytes": file.bytes, "sha256": file.sha256} for file in self.files]
+        values["files"] = files or None
         return {"schema": _SCHEMA, **values, "ranks": list(self.ranks), "trigger_words": list(self.trigger_words)}

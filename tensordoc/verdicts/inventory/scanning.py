@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tensordoc.errors import NotAModelError, TensordocError
-from tensordoc.options import Options
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.formats import recognise
 from tensordoc.reading.formats.skim import Skim
@@ -57,8 +56,8 @@ class Examined(NamedTuple):
 
 
 class CandidateReader:
-    def __init__(self, options: Options) -> None:
-        self._cache = HeaderCache(RowMaker(options))
+    def __init__(self, row_maker: RowMaker) -> None:
+        self._cache = HeaderCache(row_maker)
 
     def __call__(self, candidate: Candidate) -> list[Examined]:
         """Returns one result, unless files that are named as shards of one model turn out not to be."""
@@ -98,11 +97,11 @@ def _placed(row: ModelRow, candidate: Candidate) -> ModelRow:
     return row._replace(
         path=os.path.normpath(paths[0]) if os.pardir not in paths[0] else paths[0],
         location=f"ollama://{manifest.name}" if manifest else candidate.location + candidate.names[0],
-        blobs=tuple(_blobs(paths)),
+        blobs=tuple(blobs_of(paths)),
     )
 
 
-def _blobs(paths: list[str]) -> Iterator[Blob]:
+def blobs_of(paths: list[str]) -> Iterator[Blob]:
     for path in paths:
         with contextlib.suppress(OSError):  # Its row says why.
             if os.path.isfile(path) and not path.endswith(".json"):

@@ -9,11 +9,12 @@ from tensordoc.documents.catalogue.catalogue import Catalogue
 from tensordoc.documents.report.json import dumps
 from tensordoc.verdicts.inventory.workers import usable_cores
 
-_DESCRIPTION = "List your models: what they are, which are doubled, and which adapters go with which bases."
+_DESCRIPTION = "List your models: what they are, which are copies, and which adapters go with which bases."
 _EXAMPLES = """examples:
   tensordoc list                            this folder, Ollama, Hugging Face, llama.cpp and LM Studio
   tensordoc list ComfyUI/models --open      a page that sorts and filters
   tensordoc list --budget 8GB --match qwen  which of these fit
+  tensordoc list --hash                     prove which are copies
 
 exit codes: 0 done; 1 nothing matches, or --strict met a damaged model; 2 not done."""
 _USUAL_WIDTH, _BAR_WIDTH = 80, 30
@@ -23,9 +24,16 @@ def _parser() -> Parser:
     parser = Parser("list", "tensordoc list [FOLDER ...] [options]", _DESCRIPTION, _EXAMPLES)
     add = parser.add_argument
     add("sources", nargs="*", metavar="FOLDER", help="default: this folder and the usual stores")
-    add("--match", action="append", default=[], metavar="PATTERN", help="keep matching rows: a substring or a glob")
+    add(
+        "--match",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="keep rows by a substring, glob or hash",
+    )
     add("--budget", metavar="SIZE", help="mark what fits in this much memory, such as 8GB")
     parser.add_memory()
+    parser.add_hash()
     parser.add_strict()
     parser.add_outputs()
     return parser
@@ -40,7 +48,9 @@ def run(command_line: Sequence[str]) -> int:
     options = chosen_options(arguments)
     delivery.check_destination(arguments)
     progress = _show_progress if console.is_terminal(sys.stderr) else None
-    catalogue = Catalogue(arguments.sources, options, usable_cores(), progress, with_thumbnails=output == "html")
+    with console.weights_meter() as meter:
+        options = options._replace(meter=meter)
+        catalogue = Catalogue(arguments.sources, options, usable_cores(), progress, for_page=output == "html")
 
     if output == "json":
         document = "".join(dumps(row.to_dict()) for row in catalogue)

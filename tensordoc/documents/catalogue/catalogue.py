@@ -12,10 +12,15 @@ from tensordoc import wording
 from tensordoc.analysis.metadata.redaction import redact_value
 from tensordoc.analysis.metadata.training import describe_about
 from tensordoc.documents.catalogue import row_groups
+from tensordoc.documents.catalogue.details import details_of, summary_of
+from tensordoc.documents.catalogue.remarks import Remark, counts_of, remarks_on
+from tensordoc.documents.catalogue.report_commands import ReportCommands
 from tensordoc.documents.report.notebook import ShownInNotebooks
 from tensordoc.errors import TensordocError
 from tensordoc.options import Options
 from tensordoc.verdicts.inventory.copies import mark_copies
+from tensordoc.verdicts.inventory.file_hashes import hashes_among, with_hashes
+from tensordoc.verdicts.inventory.row_maker import RowMaker
 from tensordoc.verdicts.inventory.row_names import ListedModel, listed_models
 from tensordoc.verdicts.inventory.rows import ModelRow
 from tensordoc.verdicts.inventory.scanning import CandidateReader
@@ -46,13 +51,14 @@ class Catalogue(ShownInNotebooks):
         options: Options,
         workers: int = 1,
         progress: Progress | None = None,
-        with_thumbnails: bool = True,
+        for_page: bool = True,
     ) -> None:
         options.check()
         self.options = options
         self.places = places_for(folders)
         search = Search(self.places)
-        reader = CandidateReader(options._replace(match=()))
+        of_headers = options._replace(match=(), hash=False, meter=None)
+        reader = CandidateReader(RowMaker(of_headers, summary_of if for_page else None))
         readers = workers if len(search.candidates) >= _FEWEST_FOR_PROCESSES else 1
         results = in_parallel(reader, search.candidates, readers, progress, "Reading")
         examined = list(chain.from_iterable(results))
@@ -64,10 +70,16 @@ class Catalogue(ShownInNotebooks):
         self.found = len(entries)
         rows = map(self._redacted, row_groups.with_groups([entry.row for entry in entries]))
         entries = [entry._replace(row=row) for entry, row in zip(entries, rows, strict=True)]
+        self._wanted_hashes = hashes_among(options.match)
+        if options.hash:  # Rows that no hash could bring back are not worth reading whole.
+            entries = [entry for entry in entries if self._wanted_hashes or self._is_wanted(entry.row)]
+            entries = with_hashes(entries, options.meter)
         entries = [entry for entry in entries if self._is_wanted(entry.row)]
         entries.sort(key=lambda entry: row_groups.order(entry.row))
         self.rows = mark_copies(entries, workers, progress)
-        self.thumbnails = read_thumbnails(entries) if with_thumbnails else {}
+        self.thumbnails = read_thumbnails(entries) if for_page else {}
+        commands = ReportCommands(self.places, are_stores=not folders, redact=options.redact)
+        self.details = {entry.row.name: details_of(entry, commands) for entry in entries} if for_page else {}
         self.disk_bytes = sum(blob.bytes for blob in {blob for row in self.rows for blob in row.blobs})
         self.copied_bytes = sum(row.copied_bytes for row in self.rows)
 
@@ -76,6 +88,8 @@ class Catalogue(ShownInNotebooks):
 
     def _is_wanted(self, row: ModelRow) -> bool:
         if not self.options.match:
+            return True
+        if any(file.sha256 and file.sha256.startswith(self._wanted_hashes) for file in row.files):
             return True
         texts = row.keywords
         patterns = [pattern.lower() for pattern in self.options.match]
@@ -111,14 +125,15 @@ class Catalogue(ShownInNotebooks):
         from tensordoc.documents.catalogue import cells
         from tensordoc.render.documents import render_document
 
-        variables: dict[str, object] = {"catalogue": self, "cells": cells}
+        variables: dict[str, object] = {"catalogue": self, "cells": cells, "counts_of": counts_of}
         if language == "text":
             variables["table"] = cells.TextTable(self.rows, width, has_budget=self.budget is not None)
         return render_document(language, "list", variables, width=width, **settings)
 
     @cached_property
     def groups(self) -> list[RowGroup]:
-        return [RowGroup(title, list(rows)) for title, rows in groupby(self.rows, lambda row: row.group)]
+        groups = groupby(self.rows, lambda row: row.group)
+        return [RowGroup(title, row_groups.copies_after_originals(list(rows))) for title, rows in groups]
 
     @property
     def headline(self) -> str:
@@ -126,37 +141,15 @@ class Catalogue(ShownInNotebooks):
         shown = f"{len(self):,} of {count}" if self.options.match else count
         return f"{shown}, {wording.size(self.disk_bytes)} on disk"
 
-    @property
-    def remarks(self) -> Iterator[str]:
+    def remarks(self, hashing: str = "tensordoc list --hash") -> Iterator[Remark]:
         """Yields sentences that sum up the rows, and that say what is not among them."""
-        faulty = {
-            "Unreadable": [row.name for row in self.rows if row.status == "unreadable"],
-            "Damaged": [row.name for row in self.rows if row.status == "warning" and row.is_damaged],
-            "With a warning": [row.name for row in self.rows if row.status == "warning" and not row.is_damaged],
-        }
-        for fault, names in faulty.items():
-            if names:
-                yield f"{fault}: {wording.counted(len(names), 'model')} ({wording.some(names)})."
-        if copies := sum(bool(row.copied_bytes) for row in self.rows):
-            yield (
-                f"{wording.counted(copies, 'likely copy', 'likely copies')}: {wording.size(self.copied_bytes)}. "
-                "Size, header, configs and a sample of each tensor agree; compare checksums before you delete one."
-            )
-        if any(row.is_linked for row in self.rows):
-            yield "Files that are linked or shared count once."
-        if orphans := sum(row.has_base is False for row in self.rows):
-            yield f"No base was found here for {wording.counted(orphans, 'adapter')}."
-        if self.budget:
-            yield (
-                f"Estimated to fit in {wording.size(self.budget)}: {sum(row.fits is True for row in self.rows):,}. "
-                "Language models count their cache. The rest count only their own weights."
-            )
-        if partly := sum(bool(row.cpu_moe_layers) for row in self.rows):
-            yield f"Another {partly:,} would fit if llama.cpp left some experts in system memory (--n-cpu-moe)."
+        yield from remarks_on(self.rows, self.options, hashing)
+        if self._wanted_hashes and not (self.options.hash or self.rows):
+            yield Remark(f"To find a model by its hash, use `{hashing}`.")
         if self._passed_over:
-            yield f"Not taken for models: {wording.some(self._passed_over)}."
+            yield Remark(f"Not taken for models: {wording.some(self._passed_over)}.")
         if self._unsearched:
-            yield f"Not searched unless named: {wording.some(self._unsearched)}."
+            yield Remark(f"Not searched unless named: {wording.some(self._unsearched)}.")
 
     @property
     def thumbnails_left_out(self) -> int:

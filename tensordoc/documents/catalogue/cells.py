@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from tensordoc import wording
 from tensordoc.analysis.adapters.adapter import TEXTUAL_INVERSION
+from tensordoc.documents.report.hash_words import hash_in_words
 from tensordoc.reading.formats.table import EXTENSIONS
 from tensordoc.render.escaping import one_line
 from tensordoc.render.tables import display_width
 from tensordoc.verdicts.inventory.rows import ModelRow
 from tensordoc.verdicts.inventory.stores import SearchPlace
+from tensordoc.weights.hashes import Hash
 
 _SHORT_KINDS = {"multimodal projector": "projector", "importance matrix": "imatrix", TEXTUAL_INVERSION: "embedding"}
 _WIDEST_CELL, _NARROWEST_NAME = 14, 12
@@ -52,12 +54,20 @@ def notes(row: ModelRow) -> Iterator[str]:
     if row.likely_base:
         yield f"Its base is likely {row.likely_base}, going by the name in that model's metadata."
     if row.same_weights_as:
-        weights = "Shares its weights with" if row.is_linked else "Likely has the weights of"
+        has = "Has" if row.hashes else "Likely has"
+        weights = "Shares its weights with" if row.is_linked else f"{has} the weights of"
         yield f"{weights} {row.same_weights_as}, but their configs do not match."
     elif row.is_linked:
         yield f"Shares its files with {row.same_as_name}."
     elif row.same_as:
-        yield f"Likely a copy of {row.same_as_name}, taking {wording.size(row.copied_bytes)}."
+        copy = "A copy" if row.hashes else "Likely a copy"
+        yield f"{copy} of {row.same_as_name}, taking {wording.size(row.copied_bytes)}."
+
+
+def hashes(row: ModelRow) -> list[str]:
+    names = [f"{file.name}: " if len(row.files) > 1 else "" for file in row.files]
+    found = (Hash(file.sha256, file.why_unknown) for file in row.files)
+    return [name + hash_in_words(each) for name, each in zip(names, found, strict=True)]
 
 
 def labelled_path(place: SearchPlace) -> str:

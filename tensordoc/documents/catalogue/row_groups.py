@@ -45,6 +45,14 @@ def order(row: ModelRow) -> tuple[Any, ...]:
     return (_rank(row), row.group.lower(), row.group, row.kind == "adapter", wording.natural_key(stem), row.path)
 
 
+def copies_after_originals(rows: Sequence[ModelRow]) -> list[ModelRow]:
+    """An original always comes before its copies, but other rows may lie between them."""
+    places: dict[str | None, tuple[int, ...]] = {}
+    for position, row in enumerate(rows):
+        places[row.name] = (*places.get(row.same_as_name, ()), position)
+    return sorted(rows, key=lambda row: places[row.name])
+
+
 def _rank(row: ModelRow) -> int:
     """The groups that are named for no family come last."""
     if row.status == "unreadable":

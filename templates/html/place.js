@@ -111,12 +111,18 @@ function leaveBy(link, event) {
   savePlace();
 }
 
+// Two boxes of a diagram may share their nearest line, so the height and the focus count too.
+function isSamePosition(a, b) {
+  const focused = ({ line, focus }) => (focus < 0 ? line : focus);
+  return a.line === b?.line && Math.abs(a.top - b.top) < 2 && focused(a) === focused(b);
+}
+
 function changeSearch(wanted, origin = focusBeforeBox) {
   const wasFiltering = isFiltering();
   if (!wasFiltering && wanted.query.trim()) {
     const reading = position(origin);
-    // Searches that begin from the same line share one step, so that Back does not have to pass them all.
-    if (reading.line !== place.reading?.line) {
+    // Searches that begin from the same position share one step, so that Back does not have to pass them all.
+    if (!isSamePosition(reading, place.reading)) {
       savePlace(reading);
       steps.pushState(null, "");
     }

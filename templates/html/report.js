@@ -56,10 +56,12 @@ function markMapEntrance(cell) {
   cell.tabIndex = 0;
 }
 
+// While filtering, all that shows of a model is its metadata, and the list of tensors belongs to none.
 function markCurrentModel() {
   const links = all("nav .model");
-  const top = (link) => document.getElementById(link.hash.slice(1)).getBoundingClientRect().top;
-  const current = links.findLast((link) => top(link) < innerHeight / 3);
+  const hasBegun = (part) => part?.checkVisibility() && part.getBoundingClientRect().top < innerHeight / 3;
+  const start = (link) => link.hash.slice(1).replace(/top$/, isFiltering() ? "metadata" : "top");
+  const current = links.findLast((link) => hasBegun(document.getElementById(start(link))));
   for (const link of links) link.ariaCurrent = link === current ? "true" : null;
 }
 
@@ -75,6 +77,7 @@ letNamesWrap(document);
 if (box) document.documentElement.classList.add("scripted");
 
 // include html/sorting.js
+// include html/words.js
 // include html/entries.js
 // include html/filter.js
 // include html/place.js
@@ -89,7 +92,7 @@ function follow(link, event) {
 }
 
 function sort(heading) {
-  if (heading.dataset.key) sortMatches(heading);
+  if (heading.closest(".matches")) sortMatches(heading);
   else sortBy(heading);
   showFirstRows(heading);
 }

@@ -3,6 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from tensordoc.render.environment import render
+
 from helpers.builders import LOHA, PEBBLE, mixture_of_experts, ones, write_layout, write_safetensors
 
 
@@ -36,6 +38,14 @@ def test_the_filter_takes_words_plain_names_and_globs_and_sees_inside_folded_row
         ("blk.3. ffn_down q8_0", "1 tensor, 8,192 elements, 8.50 KiB"),
         ("blk.[0-1].attn_?.weight", "6 tensors"),
         ("*[9-1]", "Nothing matches"),
+        ("attn_*", "20 tensors"),
+        ("attn_?", "12 tensors"),
+        (".attn_?.", "12 tensors"),
+        ("blk.[0-1].ffn_up", "2 tensors"),
+        ("q8_* down", "2 tensors"),
+        ("*.weigh", "Nothing matches"),
+        ("ttn_*", "Nothing matches"),
+        ("attention.head_*", "2 metadata keys"),
     ):
         page.fill("#filter", query)
         expect(page.locator("#filter-count")).to_contain_text(found)
@@ -113,3 +123,73 @@ def test_the_filter_names_a_model_that_it_could_not_search(show, tmp_path):
     page = show(PEBBLE, write_layout(tmp_path / "large.safetensors", unfoldable))
     page.fill("#filter", "ffn_down")
     expect(page.locator(".matches p")).to_contain_text(["large.safetensors: This report is a summary"])
+
+
+def box_of(page, title):
+    return page.locator("svg.diagram:visible a", has_text=title).first
+
+
+def test_a_word_typed_after_a_box_narrows_its_list(show):
+    page = show(PEBBLE)
+    box_of(page, "feed-forward").click()
+    expect(page.locator(".matches tbody tr")).to_have_count(12)
+    page.keyboard.type("q8_0")
+    expect(page.locator(".matches td.name")).to_have_text(["blk.0.ffn_down.weight", "blk.3.ffn_down.weight"])
+    expect(page.locator("#filter-count")).to_have_text("2 tensors, 16,384 elements, 17.00 KiB")
+
+
+def test_a_tied_head_lists_the_embedding(show):
+    page = show(PEBBLE)
+    box_of(page, "Output head").click()
+    expect(page.locator(".matches td.name")).to_have_text(["token_embd.weight"])
+
+
+def test_filtered_metadata_says_whose_it_is_and_the_sidebar_marks_that_model(show, tmp_path):
+    notes = {f"note_{number}": "fox" for number in range(40)}
+    page = show(
+        write_safetensors(tmp_path / "a.safetensors", {"w": ones(16)}, notes),
+        write_safetensors(tmp_path / "b.safetensors", {"w": ones(16)}, {"note": "owl"}),
+    )
+    page.fill("#filter", "fox")
+    expect(page.locator("h2:visible")).to_have_text(["Metadata of a.safetensors"])
+    page.evaluate("scrollTo(0, 300)")
+    expect(page.locator("nav [aria-current]")).to_have_text("a.safetensors")
+    page.fill("#filter", "f32")
+    expect(page.locator("nav [aria-current]")).to_have_count(0)
+
+
+def test_with_stats_the_list_has_the_figures_and_sorts_by_them(show, tmp_path):
+    tensors = {"a.w": ones(4, 4) * 9, "b.w": ones(4, 4) * float("nan"), "c.w": ones(4, 4) * 10}
+    page = show(write_safetensors(tmp_path / "m.safetensors", tensors), "--stats")
+    page.fill("#filter", ".w")
+    figures = ["Min", "Max", "Mean", "Std", "NaN", "Inf", "Zeros"]
+    assert page.locator(".matches th").all_inner_texts()[-7:] == figures
+    for order in (["c.w", "a.w", "b.w"], ["a.w", "c.w", "b.w"]):
+        page.click(".matches th:has-text('Max')")
+        expect(page.locator(".matches code")).to_have_text(order)
+    assert page.locator(".matches tbody tr").first.locator("td").all_inner_texts()[-7:] == [*"9990000"]
+    expect(page.locator(".matches .bad")).to_have_text("16")
+    assert "folded row" not in page.inner_text(".matches")
+
+
+def test_the_figures_of_a_folded_row_are_not_passed_off_as_one_tensors(show):
+    page = show(PEBBLE, "--stats", "--detail", "folded")
+    assert "Figures are of all 4 tensors in its folded row" in found(page, "blk.2.ffn_up")[0]
+
+
+def test_another_page_can_filter_its_own_rows(new_page, tmp_path):
+    (tmp_path / "other.html").write_text("""{% extends "html/page.html" %}
+    {% from "html/macros.html" import search, table %}
+    {% block body %}<body class="plain"><main>{{ search("Filter names") }}<section data-rows="row">
+    {% call table(("A", "B")) %}
+    <tr data-folded><td class="name">h.{0-11}.up</td><td class="name">blk.{0-11}.ffn_up</td></tr>
+    <tr><td class="name">wte</td><td class="name">token_embd</td></tr>
+    {% endcall %}</section></main>{% endblock %}""")
+    (tmp_path / "page.html").write_text(render("html", "other.html", {"anchors": True, "version": ""}, tmp_path))
+    page = new_page()
+    page.goto((tmp_path / "page.html").as_uri())
+    for query, first_cells in (("blk.7.", ["h.{0-11}.up"]), ("token_*", ["wte"]), ("", ["h.{0-11}.up", "wte"])):
+        page.fill("#filter", query)
+        expect(page.locator("td:first-child:visible")).to_have_text(first_cells)
+        expect(page.locator("#filter-count")).to_have_text("1 row" if query else "")
+        expect(page.locator(".matches")).to_be_hidden()

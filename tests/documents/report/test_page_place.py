@@ -127,3 +127,19 @@ def test_the_map_leaves_the_browsers_own_keys_alone(show):
     for key, is_taken in (("ArrowRight", True), ("Alt+ArrowRight", False), ("Alt+ArrowLeft", False)):
         page.keyboard.press(key)
         assert page.evaluate("isTaken") is is_taken
+
+
+def test_back_from_a_second_box_returns_to_that_box(show):
+    page = show(PEBBLE)
+    first, second = (
+        page.locator("svg.diagram:visible a", has_text=text).first for text in ("attention", "forward")
+    )
+    second.scroll_into_view_if_needed()
+    first.click()
+    page.keyboard.press("Escape")
+    page.evaluate("scrollBy(0, 15)")
+    position = page.evaluate("scrollY")
+    second.click()
+    page.go_back()
+    expect(second).to_be_focused()
+    expect_at(page, position)

@@ -104,6 +104,7 @@ def render(
             raise TensordocError(f"{os.fspath(templates)}: no such folder of templates. Check the path.")
         folders.insert(0, os.fspath(templates))
     environment = _environment(language, variables["anchors"], _Loader(folders, encoding="utf-8-sig"))
+    environment.globals["in_notebook"] = name.startswith("notebook/")  # Imported macros see only globals.
     try:
         return str(environment.get_template(name).render(variables))
     except TensordocError:

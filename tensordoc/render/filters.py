@@ -12,7 +12,7 @@ from jinja2.runtime import Context
 from markupsafe import Markup
 
 from tensordoc import wording
-from tensordoc.render import escaping, tables
+from tensordoc.render import escaping, hints, tables
 from tensordoc.render.rendered import Markdown, TerminalText
 
 Filters = dict[str, Callable[..., Any]]
@@ -76,9 +76,14 @@ def _code(text: object, in_table: bool = True) -> Markup:
     return Markdown(escaping.code_span(str(text), in_table))
 
 
-def _with_code_spans(message: str) -> Markup:
+def _for_reader(context: Context, message: str) -> str:
+    return hints.for_python(message) if context["in_notebook"] else message
+
+
+@pass_context
+def _with_code_spans(context: Context, message: str) -> Markup:
     """Messages put names between backticks, as a terminal shows them."""
-    parts = enumerate(re.split("`([^`]+)`", message))
+    parts = enumerate(re.split("`([^`]+)`", _for_reader(context, message)))
     return Markdown("").join(_code(part, in_table=False) if position % 2 else part for position, part in parts)
 
 
@@ -112,9 +117,11 @@ def _description(text: str) -> Markup:
     return Markup(parser.renderer.render(tokens, parser.options, {}))
 
 
-def _with_code(message: str) -> Markup:
+@pass_context
+def _with_code(context: Context, message: str) -> Markup:
     """Messages put commands between backticks, as a terminal shows them."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(Markup.escape(escaping.block(message)))))
+    escaped = Markup.escape(escaping.block(_for_reader(context, message)))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escaped)))
 
 
 def _exact_text(text: str) -> Markup:
@@ -128,6 +135,10 @@ def _script_hash(script: str) -> str:
     import hashlib
 
     return "sha256-" + binascii.b2a_base64(hashlib.sha256(script.encode()).digest(), newline=False).decode()
+
+
+def _checksum(text: str) -> str:
+    return f"{binascii.crc32(text.encode()):08x}"
 
 
 def _histogram_path(counts: Sequence[int]) -> str:
@@ -188,6 +199,7 @@ _MARKDOWN: Filters = {
     "link_target": _link_target,
 }
 _HTML: Filters = {
+    "checksum": _checksum,
     "exact_text": _exact_text,
     "with_code": _with_code,
     "children": lambda node: node.items() if isinstance(node, dict) else enumerate(node),

@@ -17,7 +17,7 @@ from markupsafe import Markup
 
 from tensordoc.render import escaping
 
-REVISION = 2  # of how templates are compiled. Raise it with any change to that, so that the cache is not used.
+REVISION = 3  # of how templates are compiled. Raise it with any change to that, so that the cache is not used.
 
 
 class Rendered(Markup):

@@ -42,7 +42,7 @@ class ShownInNotebooks:
         from tensordoc.render.documents import render_document
 
         name, variables = self._in_notebook()
-        variables |= {"prefix": "", "in_notebook": True, "parts_of": _parts_of}
+        variables |= {"prefix": "", "parts_of": _parts_of}
         return _as_guest(render_document("html", name, variables, folder="notebook"))
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:

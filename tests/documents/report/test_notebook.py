@@ -1,5 +1,6 @@
 """What a report, a comparison and a catalogue put in a notebook's page."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,10 @@ NOTEBOOK = """<main id="own"><h1>Mine</h1><p class="soft summary">Text <a href="
 STYLES = """() => [...document.querySelectorAll("html, body, #own, #own *")].map(element => {
     const style = getComputedStyle(element);
     return [...style].filter(key => !/height|size$|origin/.test(key)).map(key => style.getPropertyValue(key));
+})"""
+LOOKS = """() => [...document.querySelectorAll("#own *")].map(element => {
+    const { display, color, font, letterSpacing } = getComputedStyle(element);
+    return [display, color, font, letterSpacing].join();
 })"""
 
 
@@ -97,3 +102,29 @@ def test_a_name_stays_text(new_page):
     page.set_content(tensordoc.describe({name: np.ones(12)}, title=name)._repr_html_())
     assert page.locator("[aria-level='1']").inner_text() == name
     assert page.locator("img").count() == 0
+
+
+def test_one_outputs_styles_do_not_reach_an_untrusted_one_or_one_of_another_kind(outputs, new_page):
+    report, comparison = outputs[0]._repr_html_(), outputs[-1]._repr_html_()
+    untrusted = re.sub("(?s)<style.*?</style>", "", report)
+    page = new_page()
+    for own, other in ((untrusted, report), (comparison, report)):
+        page.set_content(f'<main id="own">{own}</main>')
+        alone = page.evaluate(LOOKS)
+        page.set_content(f'<main id="own">{own}</main>{other.replace("{", "{ letter-spacing: 1px;", 1)}')
+        assert page.evaluate(LOOKS) == alone
+        assert page.locator("#own .untrusted").first.is_visible() == (own is untrusted)
+
+
+def test_a_notebooks_hints_name_arguments_and_a_terminals_name_flags():
+    comparison = tensordoc.diff(EXAMPLES / "pebble-Q8_0.gguf", MODEL)
+    assert "<code>values=True</code>" in comparison._repr_html_()
+    assert "--values" not in comparison._repr_html_()
+    for other in (comparison.to_text(), comparison.to_html(), comparison.to_markdown()):
+        assert "--values" in other and "values=True" not in other
+
+
+def test_a_flag_in_a_files_own_text_is_left_as_it_is(tmp_path):
+    save_file({"w": np.ones(12)}, tmp_path / "m.safetensors", {"modelspec.title": "Add --stats now"})
+    page = tensordoc.describe(tmp_path / "m.safetensors")._repr_html_()
+    assert "Add --stats now" in page and "stats=True" not in page

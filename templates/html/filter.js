@@ -140,7 +140,7 @@ function remarksOn(matches, totals) {
     return ["No tensor matches. Try fewer words, part of a name, a type, or a glob such as attn_*", ...unlisted];
   }
   const cut = `The first ${MOST_SHOWN} are listed. Sort by a heading, or add a word, to see others.`;
-  return [...(totals.length > 1 ? totals : []), ...unlisted, ...(matches.length > MOST_SHOWN ? [cut] : [])];
+  return [...(matches[0].model ? totals : []), ...unlisted, ...(matches.length > MOST_SHOWN ? [cut] : [])];
 }
 
 // Returns a test of what the search keeps.
@@ -160,7 +160,7 @@ function listTensors(passes) {
   const totals = totalsOf(matches);
   matchList.firstChild.replaceChildren(...remarksOn(matches, totals).map((remark) => element("p", "", remark)));
   showMatches(matches);
-  return totals.length > 1 ? [`Tensors in ${totals.length} models`] : totals;
+  return matches[0]?.model ? [`Tensors in ${counted(totals.length, "model")}`] : totals;
 }
 
 function isFiltering() {

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tensordoc import wording
 from tensordoc.analysis.analysis import Analysis
-from tensordoc.analysis.identity import naming, titles
 from tensordoc.analysis.metadata.training import Training, describe_training, records_triggers
+from tensordoc.analysis.title import title_of
 from tensordoc.documents.report.adapter_facts import adapter_facts, adapter_figures
 from tensordoc.documents.report.chapters import Chapter, chapters_of
 from tensordoc.documents.report.configuration import Sidecar, sidecars
@@ -52,13 +52,8 @@ class Page(_Placement):
 
     @cached_property
     def title(self) -> str:
-        analysis, options = self.analysis, self.model.options
-        name = (
-            analysis.family.name
-            if analysis.family
-            else naming.architecture_title(analysis.design, analysis.settings)
-        )
-        return options.title or titles.title(analysis.checkpoint, name, analysis.kind, options.title_from_folder)
+        options = self.model.options
+        return options.title or title_of(self.analysis, options.title_from_folder)
 
     @cached_property
     def training(self) -> Training | None:
@@ -166,6 +161,12 @@ class Page(_Placement):
         from tensordoc.weights.statistics import magnitudes
 
         return magnitudes(self.model.selected, self.model.measured)
+
+    @cached_property
+    def extremes(self) -> list[tuple[str, str, str]]:
+        from tensordoc.documents.report.extremes import extremes
+
+        return extremes(self.model)
 
     @cached_property
     def updates(self) -> "UpdateRows | None":

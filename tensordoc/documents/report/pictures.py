@@ -205,12 +205,15 @@ def _type_map(stack: list[Group], palette: Mapping[str, int], anchors: Mapping[i
 
 
 def _rank_charts(modules: Sequence[AdaptedModule], structure: Structure) -> list[RankChart]:
-    """Returns a chart for each stack, all to one scale."""
+    """Returns a chart for each stack, all to one scale. There is nothing to draw if all ranks are equal."""
     ranks: dict[str, set[int]] = defaultdict(set)
     for adapted in modules:
         if adapted.rank:
             ranks[adapted.module.group.id].add(adapted.rank)
-    top = max(map(max, ranks.values()), default=0)
+    all_ranks = set[int]().union(*ranks.values())
+    if len(all_ranks) < 2:
+        return []
+    top = max(all_ranks)
     stacks = [[group for group in stack if group.id in ranks] for stack in structure.stacks]
     step = 100 / max(_LEAST_COLUMNS, *map(len, stacks), 0)
 

@@ -267,8 +267,9 @@ class Report(ShownInNotebooks):
 
     @cached_property
     def landmarks(self) -> list[Landmark]:
-        """llama.cpp's names are all standard, and need none."""
-        return [] if self._page.analysis.has_llama_cpp_names else landmarks(self._page.model.selected)
+        """llama.cpp's names are all standard, and an adapter's are its base's, so neither needs any."""
+        needs_none = self._page.analysis.has_llama_cpp_names or self.kind == "adapter"
+        return [] if needs_none else landmarks(self._page.model.selected)
 
     @cached_property
     def glossary(self) -> list[Definition]:

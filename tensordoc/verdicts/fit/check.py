@@ -50,7 +50,7 @@ def fit_of_adapter(adapter: Analysis, facts: Adapter, bases: Sequence[Analysis])
 
 def _fit(judgement: _Judgement, bases: Sequence[Analysis], matches: list[Match]) -> Fit:
     fit = explain.fit_of_matches(*judgement, matches, NO_PROOF)
-    return fit._replace(base_files=[base.file_name for base in bases])
+    return fit.against(bases)
 
 
 def _fit_of_modules(adapter: Analysis, matches: list[Match], models: list[Analysis]) -> Fit:

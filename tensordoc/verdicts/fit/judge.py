@@ -46,9 +46,8 @@ def check_fit(file: Analysis, bases: Sequence[Analysis]) -> Fit:
     if rule.is_for_denoiser:
         models = [base for base in models if base.denoises] or models
     if not models:
-        fit = plain_fit("unknown", "the base is not a whole model")
-        return fit._replace(base_files=[base.file_name for base in bases])
-    fits = [rule.judge(file, base)._replace(base_files=[base.file_name]) for base in models]
+        return plain_fit("unknown", "the base is not a whole model").against(bases)
+    fits = [rule.judge(file, base).against([base]) for base in models]
     best = min(fits, key=lambda fit: _BEST_FIRST.index(fit.verdict))
     if len(fits) > 1:
         best.remarks.append(f"Of the base's {len(fits):,} models, this answer is for {best.base_files[0]}.")

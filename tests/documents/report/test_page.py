@@ -1,4 +1,6 @@
 import json
+import re
+import zlib
 
 import pytest
 from playwright.sync_api import expect
@@ -206,3 +208,25 @@ def test_a_png_thumbnail_is_shown_in_html_and_only_described_in_markdown(show, r
 def test_a_command_in_a_message_is_shown_as_code(tmp_path):
     checkpoint = tensordoc.read(PEBBLE)._replace(notes=(tensordoc.Finding("x", "Run `a <b>` now."),))
     assert "Run <code>a &lt;b&gt;</code> now." in tensordoc.describe(checkpoint).to_html()
+
+
+def test_in_print_a_table_that_runs_on_has_its_headings_on_each_sheet(show, tmp_path):
+    page = show(write_layout(tmp_path / "m", mixture_of_experts(1, 60)))
+    page.add_style_tag(content="#tensors th { color: #f00 } #tensors td code { color: #0f0 }")
+    streams = re.findall(rb"(?s)\bstream\n(.*?)\nendstream", page.pdf())
+    sheets = [zlib.decompress(stream) for stream in streams if stream.startswith(b"x")]
+    has_headings = [b"1 0 0 rg" in sheet for sheet in sheets if b"0 1 0 rg" in sheet]
+    assert len(has_headings) > 2 and all(has_headings)
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [("Birch-7B/model.safetensors", "Birch-7B (model.safetensors)"), ("oak.safetensors", "oak.safetensors")],
+)
+def test_the_verdict_names_both_models(run, tmp_path, path, name):
+    base = write_layout(tmp_path / path, {"layers.0.q_proj.weight": (8, 8)})
+    factors = {"layers.0.q_proj.lora_A.weight": (2, 8), "layers.0.q_proj.lora_B.weight": (8, 2)}
+    adapter = write_layout(tmp_path / "poet/adapter_model.safetensors", factors)
+    for output, times in (("--html", 2), ("--markdown", 1), ("--text", 1)):
+        words = " ".join(run(adapter, "--base", base, output).out.split())
+        assert words.count(f"poet was compared with {name}") == times

@@ -111,3 +111,22 @@ def test_tokens_without_ids_get_no_column_for_them(tmp_path):
     path = write_layout(tmp_path / "model.safetensors", layouts.language_model(2))
     (tmp_path / "tokenizer_config.json").write_text('{"mask_token": "[MASK]"}')
     assert ["Mask", "[MASK]"] in table_rows(tensordoc.describe(path).to_markdown())
+
+
+def lora(folder, *ranks):
+    shapes = {}
+    for block, rank in enumerate(ranks):
+        shapes[f"layers.{block}.q_proj.lora_A.weight"] = (rank, 8)
+        shapes[f"layers.{block}.q_proj.lora_B.weight"] = (8, rank)
+    return tensordoc.describe(write_layout(folder / "m.safetensors", shapes))
+
+
+def test_ranks_are_drawn_only_where_they_differ(tmp_path):
+    assert ["Rank by block" in lora(tmp_path, 2, rank).to_html() for rank in (2, 4)] == [False, True]
+
+
+def test_an_adapter_has_no_landmarks(tmp_path):
+    model = write_layout(tmp_path / "a", {"time_embed.0.weight": (8, 8)})
+    factors = {"time_embed.0.lora_A.weight": (2, 8), "time_embed.0.lora_B.weight": (8, 2)}
+    reports = map(tensordoc.describe, (model, write_layout(tmp_path / "b", factors)))
+    assert ["Landmarks" in report.to_markdown() for report in reports] == [True, False]

@@ -139,6 +139,7 @@ def test_memory_does_not_grow_with_the_tensor(tmp_path):
 
 def test_every_output_shows_the_figures(run):
     figure = f"{document(PEBBLE, stats=True)['tensors']['token_embd.weight']['stats']['std']:.4g}"
-    assert all(figure in run(PEBBLE, "--stats", output).out for output in ("--markdown", "--text", "--html"))
+    for output in ("--markdown", "--text", "--html"):
+        assert figure in run(PEBBLE, "--stats", "--detail", "full", output).out
     page = run(PEBBLE, "--stats", "--html").out
     assert ("Magnitude by block" in page, page.count('class="histogram"')) == (True, 29)

@@ -122,9 +122,8 @@ def test_the_filter_names_a_model_that_it_could_not_search(show, tmp_path):
     unfoldable = {f"{'w' * 200}_{size}x": (size,) for size in range(1, 1500)}
     page = show(PEBBLE, write_layout(tmp_path / "large.safetensors", unfoldable))
     page.fill("#filter", "ffn_down")
-    expect(page.locator(".matches p")).to_contain_text(
-        ["gguf: 4 tensors", "large.safetensors: This report is a summary"]
-    )
+    remarks = ["gguf: 4 tensors", "large.safetensors: This report is a summary"]
+    expect(page.locator(".matches p")).to_contain_text(remarks)
 
 
 def box_of(page, title):

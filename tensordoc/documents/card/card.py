@@ -15,7 +15,7 @@ from tensordoc.documents.card.downloads import Repositories, UsageStep
 from tensordoc.documents.card.entries import CardEntry
 from tensordoc.documents.card.layer_types import LayerTypes, TypeTable, layer_matrix, layer_tables
 from tensordoc.documents.card.loading import steps_to_load
-from tensordoc.documents.card.running import example_of, steps_to_run
+from tensordoc.documents.card.running import steps_to_run
 from tensordoc.documents.card.siblings import by_model
 from tensordoc.documents.report.report import Report, examination_of, page_of, with_image
 from tensordoc.facts import Fact, facts
@@ -103,7 +103,8 @@ class Card:
     def _quant_set(self, title: str, entries: list[CardEntry], is_only_model: bool) -> QuantSet:
         if memory := entries[-1].report.memory:  # The card states one context, even if the files differ in theirs.
             entries = [entry.at_context(memory.chosen.context) for entry in entries]
-        example = example_of(entries)
+        choice = choose(entries)
+        example = choice.example
         projector = self._projector_of(example, is_only_model)
         if example.report.adapter:
             steps = steps_to_load(self._repositories.place(example))
@@ -115,7 +116,7 @@ class Card:
             entries=entries,
             facts=_shared_facts(entries),
             credits=credits_of(entry.report.checkpoint for entry in entries),
-            choice=choose(entries),
+            choice=choice,
             remarks=list(filter(None, (remarks.importance_matrices(entries), remarks.surprising_sizes(entries)))),
             example=example,
             projector=projector,

@@ -7,6 +7,7 @@ from tensordoc.analysis.analysis import Analysis
 from tensordoc.documents.report.report import Report, examination_of, report_of
 from tensordoc.model import Finding
 from tensordoc.verdicts.checks import gravity
+from tensordoc.verdicts.loaders.llama_cpp import has_readable_types
 
 _MAIN_TYPE_PERCENT = 5
 
@@ -40,16 +41,19 @@ class CardEntry(NamedTuple):
         return gravity.is_damaged(self.report.warnings)
 
     @property
-    def is_refused(self) -> bool:
-        return gravity.is_refused(self.report.warnings)
-
-    @property
     def obstacles(self) -> list[Finding]:
         return gravity.obstacles(self.report.warnings)
 
     @property
     def may_not_load(self) -> bool:
         return gravity.may_not_load(self.report.warnings)
+
+    @property
+    def is_sound(self) -> bool:
+        """Only a sound file is ever the one to take. A GGUF file must also be one that llama.cpp can read."""
+        checkpoint = self.report.checkpoint
+        is_readable = has_readable_types(self.analysis) and checkpoint.endian != "BIG"
+        return not self.may_not_load and (is_readable or not checkpoint.traits.has_ggml_types)
 
     @property
     def has_importance_matrix(self) -> bool:

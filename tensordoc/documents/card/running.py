@@ -5,26 +5,16 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from tensordoc.analysis.identity import naming
-from tensordoc.analysis.identity.quantisation import file_label
 from tensordoc.documents.card.downloads import Published, Repositories, UsageStep, download_steps
 from tensordoc.documents.card.entries import CardEntry
 from tensordoc.documents.card.onnx_snippet import onnxruntime_steps
 from tensordoc.documents.report.report import Report, examination_of
 from tensordoc.reading.formats.ggml_types import RECIPES
 from tensordoc.reading.sources.base import without_shard_number
-from tensordoc.verdicts.loaders.llama_cpp import has_readable_types, runs_as_embedder, runs_as_generator
+from tensordoc.verdicts.loaders.llama_cpp import runs_as_embedder, runs_as_generator
 
-_DEFAULT_LABEL = "Q4_K_M"  # what llama.cpp and Ollama fetch when they are given no other
 _OLLAMA_TAG = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}"
 _LONGEST_OLLAMA_NAME = 80
-
-
-def example_of(entries: Sequence[CardEntry]) -> CardEntry:
-    """Chooses the file that the card's commands name."""
-    loading = [entry for entry in entries if not entry.may_not_load and has_readable_types(entry.analysis)]
-    sound = loading or entries
-    defaults = [entry for entry in sound if file_label(entry.report.checkpoint) == _DEFAULT_LABEL]
-    return min(defaults, key=lambda entry: len(entry.label), default=sound[(len(sound) - 1) // 2])
 
 
 def steps_to_run(

@@ -13,6 +13,14 @@ from tensordoc.reading.stored import Array, File
 _NO_CONFIG: Mapping[str, Any] = {}
 
 
+class PipelineIndex(NamedTuple):
+    """This is what is kept of a diffusers pipeline's model_index.json."""
+
+    class_name: str
+    components: Mapping[str, str]  # the class of each, by its subfolder
+    depth: int  # how many folders lie above it in the names of a checkpoint's files
+
+
 class _Headers(NamedTuple):
     path: str  # as typed
     format: str
@@ -34,6 +42,7 @@ class _Headers(NamedTuple):
     chat_template: str = ""  # from chat_template.jinja
     added_tokens_decoder: Mapping[str, Any] = _NO_CONFIG  # from tokenizer.json, where the config lacks them
     progress: Progress | None = None  # from trainer_state.json
+    pipeline: PipelineIndex | None = None  # where a folder was read, and it lies within a pipeline's
     imports: tuple[Import, ...] = ()  # of a pickle
     graph: Graph | None = None
     generation_config: Mapping[str, Any] = _NO_CONFIG

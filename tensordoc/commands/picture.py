@@ -26,16 +26,24 @@ class Picture(NamedTuple):
         return [with_image(each, self.address) if each is self.report else each for each in reports]
 
     def is_stale(self) -> bool:
-        """Git may have changed its line endings."""
-        try:
-            return Path(self.path).read_bytes().replace(b"\r\n", b"\n") != self.svg
-        except OSError:
-            return True
+        return _is_stale(self.path, self.svg)
 
     def write(self) -> None:
-        if self.is_stale():
-            write_atomically(self.path, self.svg)
-            console.say(f"updated {self.path}")
+        write_if_stale(self.path, self.svg)
+
+
+def _is_stale(path: str, svg: bytes) -> bool:
+    """Git may have changed its line endings."""
+    try:
+        return Path(path).read_bytes().replace(b"\r\n", b"\n") != svg
+    except OSError:
+        return True
+
+
+def write_if_stale(path: str, svg: bytes) -> None:
+    if _is_stale(path, svg):
+        write_atomically(path, svg)
+        console.say(f"updated {path}")
 
 
 def check_file(
@@ -53,16 +61,21 @@ def check_file(
     refuse_if_read_only(path)
 
 
-def of_first(reports: Sequence[Report], arguments: argparse.Namespace, document: str | None) -> Picture:
-    """The picture is that of the first report that has a diagram. Any others stay text."""
+def address_from(document: str | None, arguments: argparse.Namespace) -> str:
     try:
         address = os.path.relpath(arguments.diagram, os.path.dirname(document or "") or os.curdir)
     except ValueError as error:
         raise TensordocError(f"{arguments.diagram}: it must be on the same drive as the Markdown.") from error
+    return address.replace(os.sep, "/")
+
+
+def of_first(reports: Sequence[Report], arguments: argparse.Namespace, document: str | None) -> Picture:
+    """The picture is that of the first report that has a diagram. Any others stay text."""
+    address = address_from(document, arguments)
     for report in reports:
         if report.diagram:
             svg = report.to_svg(templates=arguments.templates).encode()
-            return Picture(arguments.diagram, svg, report, address.replace(os.sep, "/"))
+            return Picture(arguments.diagram, svg, report, address)
     if reason := reports[0].no_diagram:
         raise TensordocError(f"{reports[0].checkpoint.path}: {reason[0].lower()}{reason[1:]}")
     raise TensordocError(f"{reports[0].checkpoint.path}: it has no layers of a model to draw. Leave out --diagram.")

@@ -3,7 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from typing import get_args
+from typing import TYPE_CHECKING, cast, get_args
 
 from tensordoc.analysis.identity.trainer_run import trainer_run
 from tensordoc.api import only
@@ -15,6 +15,10 @@ from tensordoc.options import Detail, GroupBy, Options
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.formats import table
 from tensordoc.verdicts.examination import Examination, examine
+
+if TYPE_CHECKING:
+    from tensordoc.documents.overview.overview import Overview
+    from tensordoc.render.environment import Language
 
 _USAGE = """tensordoc [SOURCE ...] [--markdown | --html | --json | --text | --svg] [-o FILE] [options]
        tensordoc card [SOURCE ...] [--readme FILE] [--check]
@@ -84,24 +88,24 @@ def run(command_line: Sequence[str]) -> int:
     bases = [examine(checkpoint, Options(redact=options.redact)) for checkpoint in base_checkpoints]
     checkpoints, unreadable = delivery.load_each(arguments.sources or ["."])
     _check_outputs(arguments, output, [*checkpoints, *base_checkpoints])
-    if output in OF_ONE_MODEL and checkpoints:
+    index = checkpoints[0].pipeline if checkpoints else None
+    is_pipeline = index is not None and all(checkpoint.pipeline is index for checkpoint in checkpoints)
+    if output in OF_ONE_MODEL and checkpoints and not (is_pipeline and output == "svg"):
         checkpoints = [only(checkpoints)]
     # With --stats or --hash each checkpoint has answers of its own, and so a report of its own.
-    trained = [] if options.stats or options.hash or unreadable else trainer_run(checkpoints)
+    trained = [] if options.stats or options.hash or unreadable or is_pipeline else trainer_run(checkpoints)
     if trained:
         checkpoints = trained
-    elif len(checkpoints) > 1:  # They share the document's room, and its title is the overview's.
+    elif len(checkpoints) > 1 or is_pipeline:  # They share the document's room, and its title is the overview's.
         options = options._replace(room=options.room // len(checkpoints), title=None)
     reports = delivery.describe_all(checkpoints, options, bases)
-    if reports:
-        image = picture.of_first(reports, arguments, arguments.output) if arguments.diagram else None
-        reports = image.shown_in(reports) if image else reports
-        delivery.deliver(_document(reports, unreadable, bool(trained), output, arguments), arguments)
-        if image:
-            image.write()
+    # Of files named one by one, a lone survivor keeps its plain report: stderr has told of the rest.
+    listed = unreadable if len(reports) > 1 or len(arguments.sources) <= 1 else []
+    shown = _deliver(reports, listed, bool(trained), output, arguments) if reports else []
     is_on_screen = output == "text" and not arguments.output and console.is_terminal(sys.stdout)
+    seen = {id(examination_of(report)) for report in shown if is_on_screen and console.is_terminal(sys.stderr)}
     for report in reports:
-        _say_findings(report, arguments.verbose, is_on_screen and console.is_terminal(sys.stderr))
+        _say_findings(report, arguments.verbose, already_seen=id(examination_of(report)) in seen)
 
     if unreadable or len(reports) < len(checkpoints):
         return console.NOT_DONE
@@ -124,13 +128,45 @@ def _status(reports: Sequence[Report], arguments: argparse.Namespace) -> int:
     return console.ANSWER_IS_NO if found_nothing or is_faulted or is_misfit else console.DONE
 
 
-def _document(
+def _deliver(
     reports: Sequence[Report],
     unreadable: Sequence[delivery.Unreadable],
     is_one_run: bool,
     output: Output,
     arguments: argparse.Namespace,
-) -> str:
+) -> Sequence[Report]:
+    """Writes the document and any picture, and returns the reports that a terminal would show in full."""
+    if (data := _data(reports, output, arguments)) is not None:
+        delivery.deliver(data, arguments)
+        return reports
+    overview = None if is_one_run else _overview(reports, unreadable, arguments)
+    pipeline = overview.pipeline if overview else None
+    svg = None
+    if arguments.diagram and pipeline:
+        svg = pipeline.to_svg(templates=arguments.templates).encode()
+    elif arguments.diagram:
+        image = picture.of_first(reports, arguments, arguments.output)
+        reports, svg = image.shown_in(reports), image.svg
+        overview = overview and _overview(reports, unreadable, arguments)
+    delivery.deliver(_document(reports, overview, is_one_run, output, arguments), arguments)
+    if svg:
+        picture.write_if_stale(arguments.diagram, svg)
+    return overview.in_terminal if overview else reports
+
+
+def _overview(
+    reports: Sequence[Report], unreadable: Sequence[delivery.Unreadable], arguments: argparse.Namespace
+) -> "Overview | None":
+    if len(reports) == 1 and not unreadable and not reports[0].checkpoint.pipeline:
+        return None
+    from tensordoc.documents.overview.overview import Overview
+
+    address = picture.address_from(arguments.output, arguments) if arguments.diagram else ""
+    return Overview(reports, arguments.title, unreadable, address)
+
+
+def _data(reports: Sequence[Report], output: Output, arguments: argparse.Namespace) -> str | None:
+    """Returns an output that is for programs, or None if another was asked for."""
     if arguments.data_offset and not arguments.format:
         return "".join(f"{file.data_offset}\n" for report in reports for file in report.checkpoint.files)
     if arguments.data_alignment and not arguments.format:
@@ -140,23 +176,29 @@ def _document(
 
         left_out: dict[str, object] = {"tensors": {}} if arguments.no_tensors else {}
         return "".join(dumps(report.to_dict(arrays=arguments.json_array) | left_out) for report in reports)
-    if output == "recipe":
-        return _recipe(examination_of(reports[0]), arguments.output)
-    if output == "svg":
-        return reports[0].to_svg(templates=arguments.templates)
+    return _recipe(examination_of(reports[0]), arguments.output) if output == "recipe" else None
+
+
+def _document(
+    reports: Sequence[Report],
+    overview: "Overview | None",
+    is_one_run: bool,
+    output: Output,
+    arguments: argparse.Namespace,
+) -> str:
     from tensordoc.render.documents import render_document, render_reports  # JSON needs no Jinja.
 
-    reports = on_one_page(reports)
-    settings = delivery.render_settings(arguments)
+    if output == "svg":
+        drawn = overview.pipeline if overview and overview.pipeline else reports[0]
+        return drawn.to_svg(templates=arguments.templates)
+    language, settings = cast("Language", output), delivery.render_settings(arguments)
+    if overview:
+        return overview.render(language, **settings)
     if is_one_run:
+        reports = on_one_page(reports)
         last = {"reports": reports[-1:], "run": reports, "title": reports[-1].title}
-        return render_document(output, "document", last, **settings)
-    # Of files named one by one, a lone survivor keeps its plain report: stderr has told of the rest.
-    if unreadable and (len(reports) > 1 or len(arguments.sources) <= 1):
-        title = arguments.title or f"{len(reports) + len(unreadable)} Models"
-        variables = {"reports": reports, "unreadable": unreadable, "title": title}
-        return render_document(output, "document", variables, **settings)
-    return render_reports(output, reports, arguments.title, **settings)
+        return render_document(language, "document", last, **settings)
+    return render_reports(language, reports, **settings)
 
 
 def _recipe(model: Examination, destination: str | None) -> str:

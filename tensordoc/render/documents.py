@@ -36,6 +36,6 @@ def render_diagram(report: Titled, templates: str | os.PathLike[str] | None) -> 
     return signed(render("html", "svg/document.svg", variables, templates))
 
 
-def render_reports(language: Language, reports: Sequence[Titled], title: str | None = None, **settings: Any) -> str:
-    heading = reports[0].title if len(reports) == 1 else title or f"{len(reports)} Models"
+def render_reports(language: Language, reports: Sequence[Titled], **settings: Any) -> str:
+    heading = reports[0].title if len(reports) == 1 else f"{len(reports)} Models"
     return render_document(language, "document", {"reports": reports, "title": heading}, **settings)

@@ -11,6 +11,7 @@ from tensordoc.reading.loading import distcp
 from tensordoc.reading.loading.assemble import assemble
 from tensordoc.reading.loading.file_kinds import extension_of, is_hidden, select_models
 from tensordoc.reading.loading.parsed_files import ParsedFiles, Progress
+from tensordoc.reading.loading.pipelines import Pipelines
 from tensordoc.reading.loading.sentence_modules import with_sentence_modules
 from tensordoc.reading.loading.shards import INDEX_NAME, find_shards
 from tensordoc.reading.sources.base import Folder
@@ -60,6 +61,9 @@ def _load_folder(files: ParsedFiles, seen: set[str]) -> Iterator[Outcome]:
     folder = files.folder
     listing = sorted((name for name in folder.walk() if not is_hidden(name)), key=wording.natural_key)
     models, others = select_models(folder, listing)
+    pipelines = Pipelines(folder, listing)
+    models += pipelines.passed_over(models)
+    others = [name for name in others if name not in models]
     unreadable = folder.unreadable_subfolders()
     left_out = f"{folder.left_out()} {_SEE_LIST}" if folder.left_out() else ""
     yield from (_named(folder.path_of(name), unreadable[name]) for name in sorted(unreadable))
@@ -72,11 +76,12 @@ def _load_folder(files: ParsedFiles, seen: set[str]) -> Iterator[Outcome]:
     outcomes = [loaded[name] for name in listing if name in loaded and not _is_harmless(name, loaded[name], models)]
     if not outcomes and not unreadable and seen.isdisjoint(map(folder.identity, models)):
         raise TensordocError(_why_no_model(listing, left_out))
-    first = next((outcome for outcome in outcomes if isinstance(outcome, Checkpoint)), None)
+    checkpoints = [outcome for outcome in outcomes if isinstance(outcome, Checkpoint)]
+    first = next(iter(checkpoints), None)
     for outcome in outcomes:
         if first is not None and outcome is first:
             outcome = noted(noted(first, "other_formats", _other_formats(folder, others)), "left_out", left_out)
-        yield outcome
+        yield pipelines.placed(outcome, checkpoints) if isinstance(outcome, Checkpoint) else outcome
 
 
 def _is_harmless(name: str, outcome: Outcome, models: list[str]) -> bool:

@@ -35,9 +35,10 @@ def write_large(path, type_id, bytes_per_32, rows):
 def test_the_parts_come_in_a_readers_order(run):
     card = run("card", PEBBLE, EXAMPLES / "pebble-Q8_0.gguf", "--prompt-format").out
     headings = [line[4:] for line in card.splitlines() if line.startswith("### ")]
-    assert headings == ["Which file?", "Files", "How to run it", "Prompt format", "Architecture", "Types by layer"]
-    assert card.index("This model") < card.index("**Licence:** mit") < card.index("### Which")
-    assert "Every file fits in 1 GiB of memory at a context of 4,096 tokens." in card
+    assert headings == ["Files", "How to run it", "Prompt format", "Architecture", "Types by layer"]
+    assert card.index("This model") < card.index("**Licence:** mit") < card.index("### Files")
+    assert "Take Q8_0, the largest, since every file fits in 1 GiB of memory." in card
+    assert "-m pebble-Q8_0.gguf" in card and "-m pebble-Q4_0.gguf" not in card
     assert ("<|user|>" in card, "Token embedding" in card, "| Size " in card) == (True, True, False)
     assert "Prompt format" not in run("card", PEBBLE).out
 
@@ -72,6 +73,17 @@ def test_each_size_of_memory_gets_the_largest_file_that_fits(tmp_path, run, cont
     ]
 
 
+@pytest.mark.parametrize(("rows", "size", "taken"), [(5.5, 6, "Q4_K_M"), (3, 4, "Q8_0")])
+def test_a_card_recommends_what_its_commands_use_and_a_budget_takes(tmp_path, run, rows, size, taken):
+    for label, type_id, block_bytes in (("Q4_0", 2, 18), ("Q4_K_M", 7, 24), ("Q8_0", 8, 34), ("F16", 1, 64)):
+        write_large(tmp_path / f"m-{label}.gguf", type_id, block_bytes, math.floor(rows * GIB / 4096))
+    card = run("card", tmp_path, "--context", 2048, "--repo", "jo/m").out
+    assert f"Take [{taken}](m-{taken}.gguf) if you have {size} GiB of memory." in card
+    assert f"hf download jo/m m-{taken}.gguf" in card
+    for memory, label, _ in (row for row in table_rows(card) if len(row) == 3 and row[0].endswith("GiB")):
+        assert f"Take m-{label}.gguf," in run(tmp_path, "--text", "--context", 2048, "--budget", memory).out
+
+
 def test_a_file_needs_what_a_budget_says_that_it_does(run):
     budget = run(PEBBLE, "--budget", "1GB", "--json").json
     rows = table_rows(run("card", PEBBLE, EXAMPLES / "pebble-Q8_0.gguf").out)
@@ -83,7 +95,8 @@ def test_a_damaged_file_is_never_the_choice(quant, tmp_path, run):
     quant("m-Q4_0.gguf")
     cut = quant("m-F16.gguf", "F16")
     cut.write_bytes(cut.read_bytes()[:-64])
-    assert "F16" not in run("card", tmp_path).out.partition("### Files")[0]
+    card = run("card", tmp_path).out
+    assert "F16" not in card.partition("### Files")[0] and "Take Q4_0, which fits" in card
 
 
 def test_labels_keep_what_tells_files_apart(quant, tmp_path, run):

@@ -226,7 +226,7 @@ def test_which_file_leaves_headroom(tmp_path, run):
     assert 0.9 * GIB < tensordoc.describe(large, context=140_000).memory.chosen.needed_bytes < GIB
     assert "Every file fits in 2 GiB" in run("card", tmp_path, "--context", 140_000).out
     small.write_bytes(small.read_bytes()[:-100])
-    assert "Every file fits" not in run("card", tmp_path).out
+    assert "every file fits" not in run("card", tmp_path).out.lower()
 
 
 def test_a_head_size_of_80_takes_no_q8_cache(tmp_path):

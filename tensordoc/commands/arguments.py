@@ -14,7 +14,7 @@ from tensordoc.reading.sources.locate import expand_wildcards
 from tensordoc.verdicts.memory.typed_sizes import budget_bytes
 from tensordoc.version import VERSION
 
-Output = Literal["markdown", "html", "json", "text", "svg", "recipe"]
+Output = Literal["markdown", "html", "json", "text", "svg", "recipe", "csv"]
 SOURCE_HELP = (
     "a file, shard, index or folder, hf://owner/repo[:quant][@revision][/path], ollama://name[:tag], or a URL"
 )
@@ -25,6 +25,7 @@ _OUTPUTS: dict[Output, str] = {
     "text": "a short summary; the default on a terminal",
     "svg": "the diagram alone, as a picture",
     "recipe": "a GGUF model's tensor types, for llama-quantize --tensor-type-file",
+    "csv": "each model's error, for card --columns; implies --values",
 }
 OF_ONE_MODEL = ("svg", "recipe")
 _BY_EXTENSION: dict[str, Output] = {
@@ -65,11 +66,12 @@ class Parser(argparse.ArgumentParser):
         arguments.sources = [source for each in typed for source in expand_wildcards(each)]
         return arguments
 
-    def add_outputs(self, for_report: bool = False) -> None:
+    def add_outputs(self, own: Sequence[str] = ()) -> None:
+        """`own` are the outputs that only this command has."""
         section = self.add_argument_group("output")
         formats = section.add_mutually_exclusive_group()
         for name, description in _OUTPUTS.items():
-            if for_report or name not in OF_ONE_MODEL:
+            if name in own or name not in (*OF_ONE_MODEL, "csv"):
                 formats.add_argument(f"--{name}", dest="format", action="store_const", const=name, help=description)
         section.add_argument(
             "-o", "--output", metavar="FILE", help="write to FILE; its extension can pick the format"

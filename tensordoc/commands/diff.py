@@ -8,7 +8,9 @@ from typing import Literal
 from tensordoc.api import only
 from tensordoc.commands import console, delivery, git
 from tensordoc.commands.arguments import SOURCE_HELP, Parser, chosen_options, chosen_output
+from tensordoc.commands.protection import refuse_to_replace_a_table
 from tensordoc.documents.comparison.comparison import Comparison
+from tensordoc.documents.comparison.error_table import HEADINGS, error_table
 from tensordoc.documents.comparison.several import Several
 from tensordoc.documents.report.json import dumps
 from tensordoc.documents.report.report import Report, report_of
@@ -18,7 +20,7 @@ from tensordoc.render.escaping import one_line
 from tensordoc.verdicts.difference.difference import Request
 from tensordoc.verdicts.examination import Examination, examine
 
-_Output = Literal["markdown", "html", "json", "text"]
+_Output = Literal["markdown", "html", "json", "text", "csv"]
 _EXAMPLES = """examples:
   tensordoc diff old.gguf new.gguf                       what changed in the headers
   tensordoc diff F16.gguf Q4_K_M.gguf --values           quantisation damage, by layer
@@ -52,7 +54,7 @@ def _parser() -> Parser:
         "--imatrix", metavar="FILE", help="weight each column's error by this importance matrix; implies --values"
     )
     parser.add_argument("--git", action="store_true", help="be git's diff driver: take its arguments, and exit 0")
-    parser.add_outputs()
+    parser.add_outputs(["csv"])
     return parser
 
 
@@ -60,12 +62,14 @@ def run(command_line: Sequence[str]) -> int:
     parser = _parser()
     own_arguments, change = git.split_arguments(command_line) if "--git" in command_line else (command_line, None)
     arguments = parser.parse(own_arguments)
+    if not (arguments.format or arguments.open) and (arguments.output or "").lower().endswith(".csv"):
+        arguments.format = "csv"
     output, sources = chosen_output(arguments), arguments.sources
     if output == "svg" or output == "recipe":
         parser.error("diff draws no picture, so it cannot write an SVG file")
     if arguments.git and (change is None or sources):
         parser.error("--git takes the arguments that git gives to a diff driver, so let git diff run it")
-    if arguments.git and (arguments.output or arguments.open):
+    if arguments.git and (arguments.output or arguments.open or output == "csv"):
         parser.error("git runs its diff driver once for each file, so redirect git's output instead")
     if not arguments.git and len(sources) < 2:
         parser.error(f"diff needs two sources, A and B, or more, and was given {len(sources)}")
@@ -76,11 +80,16 @@ def run(command_line: Sequence[str]) -> int:
         return console.NOT_DONE
     models = [only(checkpoints) for checkpoints, _ in loaded]
     delivery.check_destination(arguments, models)
+    if output == "csv" and arguments.output not in (None, "-"):
+        refuse_to_replace_a_table(arguments.output, HEADINGS)
     examined = {
         name: _examine(model, arguments) for name, model in zip(extras, models[len(sources) :], strict=True)
     }
     request = Request(
-        arguments.values or arguments.verify, arguments.match, examined.get("imatrix"), examined.get("adapter")
+        arguments.values or arguments.verify or output == "csv",
+        arguments.match,
+        examined.get("imatrix"),
+        examined.get("adapter"),
     )
     if change is None:
         return _compare(_without_base_again(models[: len(sources)]), request, output, arguments)
@@ -109,6 +118,8 @@ def _compare(models: Sequence[Checkpoint], request: Request, output: _Output, ar
         comparisons = [Comparison(base, each, request._replace(meter=meter)) for each in others]
     if output == "json":
         document = "".join(dumps(comparison.to_dict()) for comparison in comparisons)
+    elif output == "csv":
+        document = error_table(comparisons)
     else:
         shown = Several(comparisons) if len(comparisons) > 1 else comparisons[0]
         document = shown.render(output, **delivery.render_settings(arguments))
@@ -118,6 +129,9 @@ def _compare(models: Sequence[Checkpoint], request: Request, output: _Output, ar
         warnings = [*comparison.after.warnings, *comparison.own_warnings]
         console.say_findings(comparison.after.checkpoint.path, "warning", warnings)
     is_gate = arguments.verify or request.adapter
+    for comparison in comparisons if is_gate and (output == "csv" or arguments.output not in (None, "-")) else ():
+        if not comparison.is_verified:  # A gate's log must say why it failed.
+            console.say(f"{comparison.after.checkpoint.path}: {comparison.verdict}")
     holds = all(comparison.is_verified if is_gate else comparison.is_same for comparison in comparisons)
     return console.DONE if holds else console.ANSWER_IS_NO
 
@@ -138,6 +152,7 @@ def _show_to_git(change: git.GitChange, request: Request, output: _Output, argum
 def _document_of(report: Report, output: _Output, arguments: argparse.Namespace) -> str:
     if output == "json":
         return dumps(report.to_dict())
+    assert output != "csv"
     from tensordoc.render.documents import render_reports  # JSON needs no Jinja.
 
     return render_reports(output, [report], **delivery.render_settings(arguments))

@@ -74,6 +74,19 @@ def refuse_to_replace_a_card(path: str, document: str) -> None:
         )
 
 
+def refuse_to_replace_a_table(path: str, headings: Sequence[str]) -> None:
+    """A publisher's own columns, such as perplexities, may have taken hours to measure."""
+    target = os.path.realpath(path)
+    if not os.path.isfile(target):
+        return
+    try:
+        first_line = _as_text(LocalFile(target).read(0, _START_BYTES)).strip().partition("\n")[0]
+    except TensordocError as error:
+        raise TensordocError(f"{path}: {error}") from error
+    if first_line and [cell.strip('" \r') for cell in re.split(r"[,;\t]", first_line)] != list(headings):
+        raise TensordocError(f"{path}: it has other columns than ours, which would be lost. Choose another name.")
+
+
 def _is_among(target: str, paths: Iterable[str]) -> bool:
     return any(os.path.exists(path) and os.path.samefile(path, target) for path in paths)
 

@@ -43,7 +43,7 @@ _ALWAYS_SAID = ("no_match", "prompt_")  # Notes that explain why something that 
 def _parser() -> Parser:
     parser = Parser("", _USAGE, _PURPOSE, _EXAMPLES)
     parser.add_argument("sources", nargs="*", metavar="SOURCE", help=f"{SOURCE_HELP} (default: this folder)")
-    parser.add_outputs(for_report=True)
+    parser.add_outputs(OF_ONE_MODEL)
     parser.add_argument("--diagram", metavar="FILE.svg", help=picture.HELP)
     parser.add_memory()
     parser.add_argument("--budget", metavar="SIZE", help="say what fits in this much memory, such as 8GB")

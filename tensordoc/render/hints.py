@@ -2,8 +2,19 @@
 
 import re
 
-SWITCHES = ("stats", "offsets", "prompt_format", "values")
-WITH_VALUES = ("detail", "group_by", "match", "context", "cache_type", "budget", "title", "base", "imatrix")
+SWITCHES = ("stats", "offsets", "prompt_format", "values", "verify", "hash")
+WITH_VALUES = (
+    "detail",
+    "group_by",
+    "match",
+    "context",
+    "cache_type",
+    "budget",
+    "title",
+    "base",
+    "imatrix",
+    "adapter",
+)
 _SPELLED_OTHERWISE = {
     "--no-redact": "redact=False",
     "--json": "to_dict()",

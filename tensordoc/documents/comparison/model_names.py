@@ -3,21 +3,30 @@
 import re
 from collections.abc import Sequence
 
+from tensordoc.analysis.identity.naming import file_stem
+from tensordoc.analysis.identity.titles import GENERIC_FILE
 from tensordoc.analysis.metadata.redaction import redact_value
 from tensordoc.documents.report.report import Report
 
 
 def distinct_names(reports: Sequence[Report], marks: Sequence[str]) -> list[str]:
-    """Uses file names, titles or folders, whichever first tells the models apart.
-
-    Failing that, the marks are added.
-    """
-    files = [report.checkpoint.files[0].name for report in reports]
+    """Uses file names, titles or folders, whichever first tells the models apart, or else adds the marks."""
+    files = list(map(_own_name, reports))
     paths = {report.checkpoint.path for report in reports}  # A wildcard may name the base again.
     for names in (files, [report.title for report in reports], _ends_of_paths(reports)):
         if len(set(names)) == max(len(paths), 2):
             return names
     return [f"{file} ({mark})" for file, mark in zip(files, marks, strict=True)]
+
+
+def _own_name(report: Report) -> str:
+    """A file such as model.safetensors goes by its model's title."""
+    stem = file_stem(report.checkpoint).rpartition("/")[2]
+    return (
+        report.title
+        if re.fullmatch(GENERIC_FILE, stem) and report.title != stem
+        else report.checkpoint.files[0].name
+    )
 
 
 def shortened(names: Sequence[str]) -> list[str]:

@@ -121,6 +121,7 @@ function filterRows(passes) {
     for (const row of rows) row.hidden = isFiltering() && !passes((row.entry ??= entryOfRow(row)));
     const count = rows.filter((row) => !row.hidden).length;
     section.classList.toggle("has-matches", count > 0);
+    for (const more of all(":scope > details", section)) more.open ||= isFiltering();
     if (count) left.set(section.dataset.rows, count + (left.get(section.dataset.rows) ?? 0));
   }
   return [...left].map(([noun, count]) => counted(count, noun));

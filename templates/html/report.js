@@ -56,6 +56,16 @@ function markMapEntrance(cell) {
   cell.tabIndex = 0;
 }
 
+// A comparison's map says under itself what the chosen cell's row holds.
+function readOut(cell) {
+  const readout = cell.closest("section").querySelector(".readout");
+  const row = readout && document.getElementById(cell.getAttribute("href").slice(1));
+  if (!row) return;
+  const headings = row.closest("table").tHead.rows[0].cells;
+  const [name, ...figures] = [...row.cells].map((each) => each.textContent.trim());
+  readout.textContent = `${name}: ${figures.map((text, at) => `${headings[at + 1].textContent} ${text}`).join(", ")}`;
+}
+
 // While filtering, all that shows of a model is its metadata, and the list of tensors belongs to none.
 function markCurrentModel() {
   const links = all("nav .model");
@@ -106,8 +116,9 @@ addEventListener("click", (event) => {
 });
 addEventListener("keydown", (event) => {
   const { key, target } = event;
-  if (!box || event.ctrlKey || event.metaKey) return;
+  if (event.ctrlKey || event.metaKey) return;
   if (key.startsWith("Arrow") && !event.altKey && target.matches(".map a")) moveInMap(target, key);
+  else if (!box) return;
   else if (key === "/" && target !== box) box.focus({ preventScroll: true });
   else if (key === "Escape" && (target === box || isFiltering())) leaveSearch();
   else return;
@@ -115,7 +126,9 @@ addEventListener("keydown", (event) => {
 });
 addEventListener("focusin", ({ target, relatedTarget }) => {
   if (target === box && !isFiltering()) focusBeforeBox = relatedTarget;
-  if (target.matches?.(".map a")) markMapEntrance(target);
+  if (!target.matches?.(".map a")) return;
+  markMapEntrance(target);
+  readOut(target);
 });
 box?.addEventListener("input", () => changeSearch({ ...search, query: box.value }));
 addEventListener("scroll", markCurrentModel, { passive: true });

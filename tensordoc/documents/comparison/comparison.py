@@ -5,6 +5,7 @@ from collections import defaultdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tensordoc import wording
 from tensordoc.documents.comparison.answer import answer_of_headers, counts_of, sentence, sentences_of_values
 from tensordoc.documents.comparison.diff_json import of_difference
 from tensordoc.documents.comparison.model_names import distinct_names
@@ -168,6 +169,21 @@ class Comparison(Difference, ShownInNotebooks):
     def worst_values(self) -> list[Distance]:
         """Returns the differing tensors as documents list them: worst first, but weights before buffers."""
         return sorted(self.different_values, key=lambda distance: distance.pair in self.buffers_set_aside)
+
+    @property
+    def value_rows(self) -> list[list[str]]:
+        """Returns a row for every pair that was compared, with the worst first."""
+        unchanged = (each for each in self.distances if each.is_unchanged)
+        return [
+            [
+                each.pair.after_name,
+                each.pair.before.type,
+                each.pair.after.type,
+                each.describe(),
+                wording.number(each.cosine),
+            ]
+            for each in (*self.worst_values, *unchanged)
+        ]
 
     @cached_property
     def layer_distances(self) -> list[LayerDistance]:

@@ -40,18 +40,13 @@ class UpdateAnswer:
 
     @property
     def rows(self) -> list[list[str]]:
-        return [
-            [
-                spot.layer,
-                place_of(spot),
-                error_text(each.overlap.norms[0]) if each.before else "absent",
-                error_text(each.overlap.norms[1]) if each.after else "absent",
-                error_text(spot.value),
-                _cosine(each.overlap),
-            ]
-            for spot, each in self._places[:_MOST_ROWS]
-            if not each.is_same
-        ]
+        changed = (each for each in self._places[:_MOST_ROWS] if not each[1].is_same)
+        return [[spot.layer, place_of(spot), *_cells(spot, each)] for spot, each in changed]
+
+    @property
+    def all_rows(self) -> list[list[str]]:
+        """Each begins with its module's whole name, to which the map's cells lead."""
+        return [[spot.name, *_cells(spot, each)] for spot, each in self._places]
 
     @property
     def figures(self) -> list[str]:
@@ -105,6 +100,15 @@ class UpdateAnswer:
 def _spot(distance: UpdateDistance) -> Spot:
     """Rounding is not painted as a difference."""
     return spot_of(distance.shown, 0.0 if distance.is_same else math.sqrt(distance.overlap.change))
+
+
+def _cells(spot: Spot, distance: UpdateDistance) -> list[str]:
+    norms = zip(distance.overlap.norms, (distance.before, distance.after), strict=True)
+    return [
+        *(error_text(norm) if own else "absent" for norm, own in norms),
+        error_text(spot.value),
+        _cosine(distance.overlap),
+    ]
 
 
 def _cosine(overlap: Overlap) -> str:

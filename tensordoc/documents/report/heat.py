@@ -41,6 +41,7 @@ class HeatCell(NamedTuple):
     text: str  # 0.083
     shade: str  # same, broken, or a number from 1
     title: str
+    name: str = ""  # of the tensor or module whose figure it has
 
 
 class HeatRow(NamedTuple):
@@ -82,7 +83,7 @@ class Scale(NamedTuple):
 
     def cell_of_worst(self, spots: Iterable[Spot]) -> HeatCell:
         worst = min(spots, key=Spot.worst_first)
-        return self.cell(worst.value, worst.name, worst.text)
+        return self.cell(worst.value, worst.name, worst.text)._replace(name=worst.name)
 
 
 class HeatMap(NamedTuple):
@@ -130,6 +131,7 @@ class Heat(NamedTuple):
     maps_left_out: list[str]  # their nouns
     outside: list[tuple[str, HeatCell]]  # the layers that are in no block, worst first
     more_outside: int
+    worst: str  # the name of the spot with the largest figure
 
 
 def heat_of(spots: Sequence[Spot], least_top: float = 0.0) -> Heat:
@@ -153,8 +155,11 @@ def heat_of(spots: Sequence[Spot], least_top: float = 0.0) -> Heat:
         else:
             maps.append(drawn)
             room -= cells
+    worst = min(spots, key=Spot.worst_first).name if spots else ""
     others = [(layer, scale.cell_of_worst(own)) for layer, own in outside.items()]
-    return Heat(scale, maps, left_out, others[:_MOST_OUTSIDE], more_outside=len(others[_MOST_OUTSIDE:]))
+    return Heat(
+        scale, maps, left_out, others[:_MOST_OUTSIDE], more_outside=len(others[_MOST_OUTSIDE:]), worst=worst
+    )
 
 
 def _map_of(stack: Sequence[Spot], scale: Scale) -> HeatMap:

@@ -132,4 +132,4 @@ def test_names_need_converting_exactly_where_peft_applies_nothing(trained_on, lo
     loaded = peft.PeftModel.from_pretrained(classes[loaded_on].from_pretrained(loaded_on), "adapter")
     is_applied = any(weight.equal(saved[0]) for name, weight in loaded.named_parameters() if "lora_B" in name)
     fit = document("adapter", base=tensordoc.read(loaded_on))["fit"]
-    assert fit["needs_converting"] != is_applied
+    assert (fit["verdict"], fit["needs_converting"]) == (("fits", False) if is_applied else ("no", True))

@@ -15,6 +15,7 @@ from tensordoc.verdicts.fit.adapted_layers import adapted_layers, learned_vector
 from tensordoc.verdicts.fit.assignment import match_all
 from tensordoc.verdicts.fit.base_components import BaseComponent, components_of
 from tensordoc.verdicts.fit.family_difference import FamilyDifference, difference_between
+from tensordoc.verdicts.fit.model_class import other_class
 from tensordoc.verdicts.fit.result import NO_PROOF, Fit, Verdict
 from tensordoc.verdicts.fit.targets import Match
 from tensordoc.verdicts.fit.weights import Weight
@@ -70,6 +71,8 @@ def _fit_of_modules(adapter: Analysis, matches: list[Match], models: list[Analys
     declared = [f"The adapter's metadata says that it was {difference}."] if difference else []
     short = [f"Either by choice or because it was made for a shallower model, {shortfall}."] if shortfall else []
     remarks = [*conversions, *explain.limits_of_comparison(matches), *declared, *short, *fit.remarks]
+    if other_class(matches) in conversions:
+        fit = _fit(("no", "the shapes agree, but PEFT does not find its layers under these names"), used, matches)
     return fit._replace(needs_converting=bool(conversions), remarks=remarks)
 
 

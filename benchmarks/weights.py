@@ -10,6 +10,7 @@ import numpy as np
 from inputs import finish
 from packed import racing_packings
 from racing import BIN, TORCH_PYTHON, Job, race
+from verifying import verifying
 
 import tensordoc
 
@@ -106,6 +107,7 @@ def reading_weights(scratch: Path) -> None:
     racing_packings(base, tuned, SHAPES)
     for path in (base, tuned):
         path.unlink()
+    verifying(scratch)
     base = _gguf(scratch / "base.gguf", "F16", 0)
     for type_name in TYPES:
         other = _gguf(scratch / "other.gguf", type_name, 0.05)

@@ -40,7 +40,7 @@ def check_fit(file: Analysis, bases: Sequence[Analysis]) -> Fit:
             "this is not an adapter, a projector, a language model, an importance matrix, a ControlNet or an "
             "IP-Adapter, so it has no base to fit. Give one of those first."
         )
-    models = [base for base in bases if _is_whole_model(base)]
+    models = [base for base in bases if is_whole_model(base)]
     # A draft may lie in the folder that is given as its base, and would always fit itself.
     models = [base for base in models if base.checkpoint.path != file.checkpoint.path] or models
     if rule.is_for_denoiser:
@@ -54,5 +54,5 @@ def check_fit(file: Analysis, bases: Sequence[Analysis]) -> Fit:
     return best
 
 
-def _is_whole_model(base: Analysis) -> bool:
+def is_whole_model(base: Analysis) -> bool:
     return base.kind == "model" and not guidance.is_controlnet(base) and not guidance.image_keys(base)

@@ -1,5 +1,6 @@
 """Whether a model's tensors rule out a config. Finding nothing is no proof that the config is the model's own."""
 
+import re
 from collections.abc import Iterator
 
 from tensordoc import wording
@@ -12,6 +13,7 @@ _LOAD_FAULTS = {
     "vocabulary_mismatch": "It declares another vocabulary than the tensors have.",
     "missing_blocks": "It declares more blocks than the tensors have.",
 }
+_IMAGE_KEY = r"^num_channels$|image|vision|visual|patch"
 
 
 def contradiction(model: Checkpoint, field: str) -> str:
@@ -42,6 +44,12 @@ def _of_config(model: Checkpoint) -> Iterator[str]:
         yield "It declares blocks of attention, and the tensors have none."
     if "_class_name" in model.config and analysis.shapes.vocabulary and analysis.shapes.has_output:
         yield "It is for a diffusion model, and the tensors are a language model's."
+    has_vocabulary = any(tower.declared("vocab_size") for tower in towers)
+    has_images = any(re.search(_IMAGE_KEY, key) for key in model.config)
+    if has_vocabulary != has_images:
+        declared, other = ("images", "text") if has_images else ("text", "images")
+        if analyse(model._replace(config={}), tiny_values={}).inputs == [other]:
+            yield f"It is for a model of {declared}, and the tensors read only {other}."
 
 
 def _of_adapter_config(model: Checkpoint) -> Iterator[str]:

@@ -49,7 +49,7 @@ def import_what_reports_need() -> None:
     ):
         importlib.import_module(name)
     for example in (WORK / "examples").iterdir():
-        tensordoc.describe(tensordoc.read(example)).to_html()
+        tensordoc.describe(example, budget="8GB").to_html()
 
 
 def pack_standard_library() -> None:

@@ -1,52 +1,41 @@
-// Adding files to the list, and taking them out. Each change is a step in the history.
+// Changing the files or the budget. Each change is a step in the history.
 
-let pending = []; // files that are still being read, which a quick second drop takes along
+let queue = Promise.resolve(); // Changes wait for one another, so that each starts from what the last one showed.
 
-function change(list) {
-  pending = [];
-  showList({ list });
-  say({ errors: [], notice: "Reading…" });
-  takeTurn(async (turn) => show(await read(list, true, turn), turn, addStep));
+function inTurn(work) {
+  const turn = latestTurn;
+  const complain = (error) => turn === latestTurn && say({ errors: [error.message] });
+  queue = queue.then(() => turn === latestTurn && work(turn)).catch(complain);
 }
 
-// Unless `keep`, another model takes the place of the one on screen.
-function add(finding, keep = false) {
-  takeTurn(async (turn) => {
-    const found = await finding;
-    if (!found.length) throw new Error("There are no files in what you dropped.");
-    if (found.length > MOST_FILES) throw new Error("That is too many files. Drop one model's folder.");
-    const entries = found.map(({ name, file }) => ({ name, file, size: file.size, modified: file.lastModified }));
-    pending = [...(await without(pending, entries)), ...entries];
-    const added = pending;
-    say({ errors: [], notice: `Reading ${added.length === 1 ? added[0].name : `${added.length} files`}…` });
-    try {
-      const view = await read([...(await without(listed, added)), ...added], keep, turn);
-      const isNew = (entry) => added.some(({ file }) => file === entry.file);
-      const showsReasons = view.list.filter(isNew).every((entry) => entry.state === "unused");
-      await show({ ...view, showsReasons, notice: `${view.notice} ${closedBy(view)}`.trim() }, turn, addStep);
-    } finally {
-      if (turn === latestTurn) pending = [];
-    }
+// `edit` returns the parts of the view that are to be different.
+function change(edit) {
+  inTurn(async (turn) => {
+    say({ notice: "Reading…" });
+    const wanted = { ...shown, ...(await edit()) };
+    const view = await read(wanted, turn);
+    const isNew = ({ position }) => !wanted.list[position].state;
+    const gone = wanted.list.filter(({ state }) => state).length - view.list.filter((entry) => !isNew(entry)).length;
+    const notice = gone ? `Closed ${gone} earlier ${gone === 1 ? "file" : "files"}.` : "";
+    const isOfNoUse = view.list.filter(isNew).every(({ state }) => state === "unused");
+    const list = view.list.map((entry) => ({ ...entry, showsReason: isOfNoUse && isNew(entry) }));
+    await show(view === NOTHING ? view : { ...view, list, notice }, turn, addStep);
   });
 }
 
-// The list without the files that are being chosen again.
-// Their first bytes are compared too, because two unzipped configs can have the same name, size and date.
-async function without(list, added) {
-  const twins = new Map(added.map((entry) => [identity(entry), entry]));
-  const start = (entry) => entry.file?.slice(0, 2 ** 16).text().catch(() => null);
-  const isRepeated = async (entry, twin) => twin && (await start(entry)) === (await start(twin));
-  const repeated = await Promise.all(list.map((entry) => isRepeated(entry, twins.get(identity(entry)))));
-  return list.filter((_, position) => !repeated[position]);
+function add(side, finding) {
+  change(async () => {
+    const found = await finding;
+    if (!found.length) throw new Error("There are no files in what you dropped.");
+    if (found.length > MOST_FILES) throw new Error("That is too many files. Drop one model's folder.");
+    const names = new Set(found.map(({ name }) => name));
+    if (names.size < found.length) throw new Error("Two of these files have the same name. Drop one at a time.");
+    const entryOf = ({ name, file }) => ({ name, file, side, size: file.size, modified: file.lastModified });
+    return { list: [...shown.list, ...found.map(entryOf)] };
+  });
 }
 
-function closedBy(view) {
-  const staying = new Set(view.list.map(identity));
-  const gone = shown.list.filter((entry) => entry.state === "used" && !staying.has(identity(entry)));
-  if (!gone.length) return "";
-  if (gone.length > 2) return `Closed ${gone.length} files.`;
-  const nameOf = (entry) => entry.name.split("/").pop();
-  const names = gone.map(nameOf);
-  const hasNamesake = view.list.some((entry) => names.includes(nameOf(entry)));
-  return `Closed ${hasNamesake ? "the earlier " : ""}${names.join(" and ")}.`;
+// Without a name, all the files of that side go.
+function remove(side, name) {
+  change(() => ({ list: shown.list.filter((entry) => entry.side !== side || (name && entry.name !== name)) }));
 }

@@ -4,7 +4,7 @@ async function* filesUnder(entry) {
   const name = entry.fullPath.slice(1);
   const answer = (ask) =>
     new Promise(ask).catch(() => {
-      throw new UnreadableFile({ name, file: entry });
+      throw new Error(`${name}: ${new UnreadableFile({ file: entry }).message}`);
     });
   if (entry.isFile) {
     yield { name, file: await answer((resolve, reject) => entry.file(resolve, reject)) };
@@ -36,23 +36,28 @@ async function droppedFiles({ items }) {
   return found;
 }
 
-function showTarget(event) {
+function sideOf({ target }) {
+  return Number(target.closest?.("[data-side]")?.dataset.side ?? 0);
+}
+
+// While files are dragged, the two sides fill the window, so that the report's frame cannot catch them.
+function showTargets(event) {
   event.preventDefault();
-  if (event.dataTransfer.types.includes("Files")) element("target").hidden = false;
+  if (event.dataTransfer.types.includes("Files")) element("sides").dataset.over = sideOf(event);
 }
 
 function acceptDrops(view) {
-  view.addEventListener("dragenter", showTarget);
-  view.addEventListener("dragover", showTarget);
+  view.addEventListener("dragenter", showTargets);
+  view.addEventListener("dragover", showTargets);
   view.addEventListener("drop", (event) => {
     event.preventDefault();
-    element("target").hidden = true;
-    if (event.dataTransfer.files.length) add(droppedFiles(event.dataTransfer));
+    delete element("sides").dataset.over;
+    if (event.dataTransfer.files.length) add(sideOf(event), droppedFiles(event.dataTransfer));
   });
 }
 
-function addChosen({ target }) {
-  const chosen = [...target.files].map((file) => ({ name: file.webkitRelativePath || file.name, file }));
-  if (chosen.length) add(chosen.filter(({ name }) => !name.includes("/.")), target.id === "more");
-  target.value = "";
+function addChosen(event) {
+  const chosen = [...event.target.files].map((file) => ({ name: file.webkitRelativePath || file.name, file }));
+  if (chosen.length) add(sideOf(event), chosen.filter(({ name }) => !name.includes("/.")));
+  event.target.value = "";
 }

@@ -17,7 +17,7 @@ function currentPlace() {
 function writeStep(write, view, place) {
   const step = (write === history.replaceState && inAddress("step")) || Math.random().toString(36).slice(2, 10);
   places.set(step, structuredClone(place));
-  if (view.list.length) {
+  if (view.id !== NOTHING.id) {
     views.delete(view.id); // It becomes the most recent.
     views.set(view.id, view);
   }
@@ -34,12 +34,12 @@ function tellReport(eventName) {
 function addStep(view) {
   tellReport("saveplace");
   // A file that is not used leaves the report as it was, so the reader stays where they were.
-  const usedFiles = ({ list }) => list.filter(({ state }) => state === "used").map(identity).join();
-  writeStep(history.pushState, view, usedFiles(view) === usedFiles(shown) ? currentPlace() : null);
+  const inputs = ({ list, budget }) => [budget, ...list.filter(({ state }) => state === "used").map(identity)].join();
+  writeStep(history.pushState, view, inputs(view) === inputs(shown) ? currentPlace() : null);
 }
 
 function rewriteStep(view) {
-  const isWorthKeeping = view.list.length || (view === NOTHING && views.size > 1);
+  const isWorthKeeping = view.id !== NOTHING.id || (view === NOTHING && views.size > 1);
   if (isWorthKeeping) writeStep(history.replaceState, view, currentPlace());
 }
 
@@ -72,19 +72,19 @@ async function findView(id) {
 }
 
 function showAddress() {
-  pending = [];
-  takeTurn(async (turn) => {
+  latestTurn += 1;
+  queue = Promise.resolve();
+  inTurn(async (turn) => {
     const id = inAddress("report") || document.body.dataset.report || NOTHING.id;
     if (shown.report && id === shown.id) {
       say(shown);
-      showList(shown);
       rewriteStep(shown);
       return tellReport("popstate");
     }
     let view = await findView(id).catch((error) => ({ ...NOTHING, errors: [error.message] }));
     // Python keeps only its last few reports, so an older one is made again.
     const isGone = view.report && !(await copyOf(view.report, "html").catch(() => null));
-    if (isGone) view = await read(view.list, true, turn);
+    if (isGone) view = await read(view, turn);
     await show(view, turn, rewriteStep);
   });
 }

@@ -2,7 +2,7 @@
 
 const KEPT_COPIES = 16;
 const STOPPED = "tensordoc view has stopped. Start it again, and open the address that it prints.";
-const SENT_KEYS = ["name", "size", "held", "earlier", "state", "loose"];
+const SENT_KEYS = ["list", "budget", "name", "size", "side", "held", "fault", "state", "weights"];
 
 const copies = new Map(); // of documents, so that saving one and going back to it need no Python
 
@@ -10,7 +10,7 @@ class UnreadableFile extends Error {
   constructor(entry) {
     const changed = "it has changed, moved or is locked. If it is still downloading, let it finish";
     const cause = entry.file ? changed : "it was chosen in a page that has since been closed";
-    super(`${entry.name}: the browser cannot read it, because ${cause}. Drop it again.`);
+    super(`the browser cannot read it, because ${cause}. Drop it again.`);
     this.entry = entry;
   }
 }
@@ -37,8 +37,8 @@ async function readRanges(entry, ranges) {
 
 // Python is the server of `tensordoc view`. On the static site, site.js has already set this to its worker.
 globalThis.python ??= {
-  async read(list, keep, isWanted) {
-    let step = await (await request("/drop", keep ? { keep } : {}, JSON.stringify(list, SENT_KEYS))).json();
+  async read(list, budget, isWanted) {
+    let step = await (await request("/drop", {}, JSON.stringify({ list, budget }, SENT_KEYS))).json();
     while (step.ranges && isWanted()) {
       const bytes = await readRanges(list[step.file], step.ranges);
       step = await (await request("/bytes", { drop: step.drop }, bytes)).json();
@@ -60,20 +60,20 @@ globalThis.python ??= {
 };
 
 function viewOf(result, list = []) {
-  return { ...result, list: result.list.map((entry) => ({ ...list[entry.position], ...entry, earlier: true })) };
+  return { ...result, list: result.list.map((entry) => ({ ...list[entry.position], ...entry })) };
 }
 
-async function read(list, keep, turn) {
-  if (!list.length) return NOTHING;
+async function read({ list, budget }, turn) {
+  if (!list.length && !budget) return NOTHING;
   try {
-    const result = await python.read(list, keep, () => turn === latestTurn);
+    const result = await python.read(list, budget, () => turn === latestTurn);
     if (!result.list) throw new Error(result.errors?.join("\n"));
     return viewOf(result, list);
   } catch (error) {
     if (!(error instanceof UnreadableFile)) throw error;
-    // One such file must not hide the others.
-    const view = await read(list.filter((entry) => entry !== error.entry), keep, turn);
-    return { ...view, errors: [error.message, ...view.errors] };
+    // One such file must not hide the others, so Python is told to treat it as any file that it cannot read.
+    const marked = list.map((entry) => (entry === error.entry ? { ...entry, fault: error.message } : entry));
+    return read({ list: marked, budget }, turn);
   }
 }
 

@@ -69,18 +69,18 @@
   // The first report is slower than later ones, so the example is made unseen while the user chooses a file.
   const warmUp = async (file) => {
     if (isInUse) return;
-    const { report } = await ask("read", [{ name: file.name, size: file.size, file }], true);
+    const { report } = await ask("read", [{ name: file.name, size: file.size, file }], "");
     if (!isInUse) await ask("document", report, "html");
   };
-  started.then(warmUp, (error) => say({ errors: [error.message], notice: "" }));
+  started.then(warmUp, (error) => say({ errors: [error.message] }));
 
   const gone = () => new Error("This page keeps no file once it is closed. Drop the model again.");
 
   globalThis.python = {
-    async read(list, keep, isWanted) {
+    async read(list, budget, isWanted) {
       isInUse = true;
       await started;
-      const result = isWanted() ? await ask("read", list, keep) : {};
+      const result = isWanted() ? await ask("read", list, budget) : {};
       if ("unreadable" in result) throw new UnreadableFile(list[result.unreadable]);
       return result;
     },
@@ -93,9 +93,5 @@
     },
   };
 
-  byId("example").addEventListener("click", (event) => {
-    event.stopPropagation();
-    add(started.then((file) => [{ name: file.name, file }]));
-  });
-  byId("licences").addEventListener("click", (event) => event.stopPropagation());
+  byId("example").addEventListener("click", () => add(0, started.then((file) => [{ name: file.name, file }])));
 }

@@ -24,7 +24,7 @@ async function start(parts) {
   tensordoc = pyodide.pyimport("tensordoc.commands.viewer.worker");
 }
 
-function read(list, keep) {
+function read(list, budget) {
   const reader = new FileReaderSync();
   let unreadable;
   const readRange = (position, offset, length) => {
@@ -36,7 +36,7 @@ function read(list, keep) {
     }
   };
   try {
-    const result = JSON.parse(tensordoc.read(JSON.stringify(list), keep, readRange));
+    const result = JSON.parse(tensordoc.read(JSON.stringify({ list, budget }), readRange));
     if (unreadable === undefined) return result;
   } catch (error) {
     if (unreadable === undefined) throw error;

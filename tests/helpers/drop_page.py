@@ -5,11 +5,13 @@ from playwright.sync_api import expect
 from helpers.builders import LOHA, PEBBLE, write_layout
 
 
-def drag(page, *paths):
+def drag(page, *paths, to="a", events=("dragEnter", "dragOver", "dragOver", "drop")):
+    """The files enter the page at its top, and are dropped on its left half or on its right."""
+    x = page.viewport_size["width"] * {"a": 0.25, "b": 0.75, "outside": 2}[to]
     session = page.context.new_cdp_session(page)
     data = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
-    for kind in ("dragEnter", "dragOver", "drop"):
-        session.send("Input.dispatchDragEvent", {"type": kind, "x": 20, "y": 15, "data": data})
+    for kind in events:
+        session.send("Input.dispatchDragEvent", {"type": kind, "x": x, "y": 15, "data": data})
 
 
 def report(page, selector="body"):
@@ -21,9 +23,9 @@ def _wait_for_another_report(page, before):
     expect(report(page, "h1").first).to_be_visible()
 
 
-def drop(page, *paths):
+def drop(page, *paths, to="a"):
     before = page.evaluate("location.href")
-    drag(page, *paths)
+    drag(page, *paths, to=to)
     _wait_for_another_report(page, before)
 
 
@@ -33,9 +35,16 @@ def remove(page, name):
     _wait_for_another_report(page, before)
 
 
-def listed(page):
+def set_budget(page, text):
+    before = page.evaluate("location.href")
+    page.fill("#budget", text)
+    page.press("#budget", "Enter")
+    expect(page).not_to_have_url(before)
+
+
+def listed(page, side="a"):
     """The files that make up the report."""
-    return page.locator(".file.used bdi").all_inner_texts()
+    return page.locator(f"#side-{side} .file.used bdi").all_inner_texts()
 
 
 def save(page, button="#save-markdown"):
@@ -65,6 +74,34 @@ def walk_back_through_two_reports(page, reload):
     expect(page.locator("#welcome")).to_be_visible()
     page.evaluate("history.go(2)")
     expect(box).to_have_value("ffn_down")
+
+
+def answer_both_questions(page, folder, run):
+    """Both the served page and the static site must give what the command gives."""
+    drop(page, PEBBLE)
+    set_budget(page, "8GB")
+    assert save(page)[1] == run(PEBBLE, "--markdown", "--budget", "8GB").out
+    drop(page, PEBBLE.with_name("pebble-Q8_0.gguf"), to="b")
+    expect(report(page, "h1")).to_have_text("pebble-Q4_0.gguf against pebble-Q8_0.gguf")
+    expect(report(page, "thead button").first).to_be_visible()  # The comparison's script has run.
+    expect(page.locator(".memory")).to_contain_text(["It fits in 8.00 GiB"] * 2)
+    expected = run("diff", PEBBLE, PEBBLE.with_name("pebble-Q8_0.gguf"), "--markdown").out
+    name, text = save(page)
+    assert name == "pebble-Q4_0-against-pebble-Q8_0.md"
+    # The site may leave out a note that names an option.
+    assert [line for line in expected.splitlines() if line not in text and "--" not in line] == []
+
+    adapter = write_adapter(folder / "adapter", alpha=111)
+    drop(page, *adapter, to="b")
+    drop(page, write_base(folder / "base", width=16))
+    expect(report(page, "header")).to_contain_text("Fits:")
+    drop(page, *adapter)
+    drop(page, write_base(folder / "wider", width=32), to="b")
+    expect(report(page, "header")).to_contain_text("Does not fit:")
+
+
+def write_base(folder, width):
+    return write_layout(folder / "model.safetensors", {"model.layers.0.self_attn.q_proj.weight": (width, width)})
 
 
 def write_adapter(folder, alpha):

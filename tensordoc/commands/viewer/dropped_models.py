@@ -22,25 +22,27 @@ from tensordoc.weights.ranges import is_whole
 
 
 class Verdict(NamedTuple):
-    state: Literal["used", "unused", "damaged", "refused", "waiting"]
+    state: Literal["used", "unused", "damaged", "refused"]
     note: str = ""
+    weights: bool = False  # It is a file of a model, or was meant to be.
 
 
 Reading = tuple[list[Checkpoint], dict[str, Verdict]]
 _WEIGHTS = (FileKind.PREFERRED, FileKind.OTHER_FORMAT, FileKind.PIECE, FileKind.UNFINISHED)
-_SECOND = Verdict("refused", "not used, because the model has its own. Drop this one's model, or remove the other.")
-_TWICE = Verdict("refused", "not used, because two files have this name. Remove the one that does not belong.")
+_DAMAGED = "it is damaged, as the report explains."
+_TWICE = Verdict("refused", "not used, because two files came with this name. Drop the one that belongs.")
 
 
-def read(dropped: Mapping[str, Source], preferred: Collection[str] = ()) -> Reading:
-    """When two files have the same name, neither is used unless just one of them is in `preferred`."""
+def read(dropped: Mapping[str, Source], later: Collection[str] = ()) -> Reading:
+    """A file in `later` replaces any other of its name, which then gets no verdict."""
     names: dict[str, str] = {}  # by place
     namesakes: dict[str, Verdict] = {}
     for place, copies in _places(dropped).items():
-        chosen = [name for name in copies if name in preferred] or copies
+        chosen = [name for name in copies if name in later] or copies
         if len(chosen) == 1:
             names[place] = chosen[0]
-        namesakes |= dict.fromkeys(copies, _SECOND if len(chosen) == 1 else _TWICE)
+        else:
+            namesakes |= dict.fromkeys(chosen, _TWICE)
     files = {place: dropped[name] for place, name in names.items()}
     models, verdicts = _load(files, picked={place for place, name in names.items() if "/" not in name})
     for file_name in CONFIG_FIELDS:
@@ -74,14 +76,16 @@ def _load(files: Mapping[str, Source], picked: set[str]) -> Reading:
     verdicts = {name: Verdict("used") for name in folder.asked_for if is_companion(name)}
     for name, outcome in outcomes.items():
         if isinstance(outcome, TensordocError):
-            is_harmless = models and isinstance(outcome, NotAModelError | MissingFileError)
-            verdicts[name] = Verdict("unused" if is_harmless else "refused", outcome.cause)
+            is_weights = kind_of(folder, name) in (*_WEIGHTS, FileKind.UNREAD_MODEL)
+            # An index or a file of data is kept, since its model may come later.
+            is_harmless = not is_weights or (models and isinstance(outcome, NotAModelError | MissingFileError))
+            verdicts[name] = Verdict("unused" if is_harmless else "refused", outcome.cause, weights=not is_harmless)
     for model in models:
-        verdicts |= {file.name: Verdict("used") for file in model.files}
+        verdicts |= {file.name: Verdict("used", weights=True) for file in model.files}
         damaged = set(model.unread)
         if any(warning.code == "truncated" for warning in model.warnings):
             damaged |= {model.files[tensor.file].name for tensor in model.tensors if not is_whole(model, tensor)}
-        verdicts |= dict.fromkeys(damaged, Verdict("damaged", "it is damaged, as the report explains."))
+        verdicts |= {name: Verdict("damaged", _DAMAGED, weights=not is_companion(name)) for name in damaged}
     return sorted(models, key=lambda model: wording.natural_key(model.files[0].name)), verdicts
 
 
@@ -125,5 +129,5 @@ def _unused(name: str, models: list[Checkpoint]) -> Verdict:
     if not models:
         return Verdict("unused", "it waits for its model's weights.")
     if not any(model.traits.uses_configs for model in models):
-        return Verdict("unused", "a GGUF model takes no config, so it waits for another model's weights.")
+        return Verdict("unused", "a GGUF model takes no config.")
     return Verdict("unused", "it cannot be told which model it describes, if any.")

@@ -2,15 +2,14 @@
 
 import posixpath
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from tensordoc.analysis.identity.naming import file_stem
 from tensordoc.analysis.identity.titles import GENERIC_FILE
 from tensordoc.documents.report.report import Report
 
-# This is what browsers and file managers add to a name that is taken. `unique_names` adds the "file 2" kind.
-_COPY_MARK = r"(?: ?\((?:file )?\d+\)| (?:- )?[Cc]opy(?: \d+)?| \d{1,2}|(?<=config)-\d{1,2})(?=(?:\.\w+)+$)"
+# This is what browsers and file managers add to a name that is taken.
+_COPY_MARK = r"(?: ?\(\d+\)| (?:- )?[Cc]opy(?: \d+)?| \d{1,2}|(?<=config)-\d{1,2})(?=(?:\.\w+)+$)"
 # This matches a name that says nothing of the model, such as pytorch_model, model.fp16 or an Ollama blob's name.
 _GENERIC_STEM = rf"(?:\w+[_-])?{GENERIC_FILE}(?![a-z])|sha256"
 _LONGEST_STEM = 120
@@ -29,19 +28,6 @@ def copy_mark(name: str) -> str:
 def own_name(name: str) -> str:
     """The name is in lower case, since it is only ever compared with the names of configs."""
     return posixpath.basename(original(name)).lower()
-
-
-def unique_names(names: Mapping[int, str]) -> dict[str, int]:
-    """Turns names by position into positions by name.
-
-    Files that share a name become "a (file 1).json" and so on.
-    """
-    counts = Counter(names.values())
-    positions = {}
-    for number, (position, name) in enumerate(names.items(), 1):
-        stem, extension = posixpath.splitext(name)
-        positions[f"{stem} (file {number}){extension}" if counts[name] > 1 else name] = position
-    return positions
 
 
 def saved_name(reports: Sequence[Report]) -> str:

@@ -1,122 +1,83 @@
-"""What a drop does to the page's list of files.
+"""What a drop does to the files of one side of the page.
 
-Another model replaces the one on screen, and the files that came with it. A config that came without any weights
-stays, since it may be the next model's. If an earlier model has used it, it waits for the user to confirm.
+A file belongs to the side where it was dropped. Another model takes the place of all that the side held, and any
+other file takes the place of an earlier one of its name.
 """
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tensordoc import limits
 from tensordoc.commands.viewer.dropped_models import Verdict, read
-from tensordoc.commands.viewer.file_names import own_name, unique_names
+from tensordoc.commands.viewer.file_names import own_name
 from tensordoc.reading.checkpoint import Checkpoint
-from tensordoc.reading.loading.configs import CONFIG_FIELDS, SIDECAR_NAMES
-from tensordoc.reading.loading.file_kinds import file_sets, is_companion
+from tensordoc.reading.loading.file_kinds import file_sets
 from tensordoc.reading.loading.shards import INDEX_NAME
 from tensordoc.reading.sources.base import Source
 from tensordoc.reading.sources.dropped import DroppedFolder
-
-_WAITING = Verdict("waiting", "It was used for an earlier model, and would fit this one too.")
 
 
 class PageFile(NamedTuple):
     name: str
     size: int
-    is_held: bool = False  # it came from the command line, so the page cannot read it
-    is_earlier: bool = False  # it was in the list before this drop
-    is_loose: bool = False  # it came without a model
-    state: str = ""  # of its last verdict
+    side: int = 0  # 0 for the model, and 1 for what it is compared with
+    held: bool = False  # It came from the command line, so the page cannot read it.
+    fault: str = ""  # why the browser cannot read it
+    state: str = ""  # of its last verdict, which a new file has not had
+    weights: bool = False  # by its last verdict
 
 
-class Listing(NamedTuple):
-    """A listing holds the files that stay. Each has a label, which is its name unless two share that."""
-
-    positions: dict[str, int]  # in the page's list, by label
-    verdicts: dict[str, Verdict]  # by label
-    models: list[Checkpoint]
-
-    def with_state(self, *states: str) -> set[int]:
-        return {at for label, at in self.positions.items() if self.verdicts[label].state in states}
+class Request(NamedTuple):
+    files: Sequence[PageFile]
+    budget: str = ""  # as typed
 
 
-def parse_listing(text: str | bytes) -> list[PageFile]:
-    """Returns an empty list unless the text is a JSON list of names and sizes."""
+class Side(NamedTuple):
+    models: Sequence[Checkpoint]
+    staying: Mapping[str, Verdict]
+    refused: Mapping[str, Verdict] = {}  # These do not stay.
+
+
+def parse_request(text: str | bytes) -> Request | None:
+    types = PageFile.__annotations__
     try:
-        files = [
-            PageFile(
-                name=entry["name"],
-                size=entry["size"],
-                is_held=entry.get("held") is True,
-                is_earlier=entry.get("earlier") is True,
-                is_loose=entry.get("loose") is True,
-                state=str(entry.get("state", "")),
-            )
-            for entry in json.loads(text)
-        ]
+        sent = json.loads(text)
+        files = [PageFile(**{key: entry[key] for key in types if key in entry}) for entry in sent["list"]]
     except (ValueError, LookupError, TypeError, RecursionError):
-        return []
-    is_valid = all(
-        isinstance(file.name, str) and type(file.size) is int and 0 <= file.size < 2**63 for file in files
-    )
-    return files if is_valid and len(files) <= limits.SHARDS.most else []
+        return None
+    is_typed = all(list(map(type, file)) == list(types.values()) for file in files)
+    is_valid = is_typed and all(0 <= file.size < 2**63 and file.side in (0, 1) for file in files)
+    return Request(files, str(sent.get("budget", ""))) if is_valid and len(files) <= limits.SHARDS.most else None
 
 
-def join(files: Sequence[PageFile], sources: Sequence[Source], keep: bool) -> Listing:
-    """With `keep`, the models that are in the list stay beside any new ones."""
-    new = {at for at, file in enumerate(files) if not file.is_earlier}
-    new_names = {own_name(files[at].name) for at in new}
-    earlier = {at for at, file in enumerate(files) if file.is_earlier and not _gives_way(file, new_names)}
-    waiting = {at for at in earlier if files[at].state == "waiting"}
-    if all(map(is_companion, new_names)):
-        in_use = {at for at in earlier if files[at].state == "used"}
-        return _read(files, sources, earlier | new, waiting, preferred=in_use)
-    if keep:
-        return _read(files, sources, earlier | new, waiting)
-    if all(is_companion(files[at].name) for at in earlier):
-        return _read(files, sources, earlier | new, waiting, preferred=new)
-
-    loose = {at for at in earlier if files[at].is_loose}
-    spare = {at for at in loose if files[at].state in ("unused", "refused")}
-    arriving = _read(files, sources, spare | new, preferred=new)
-    on_screen = DroppedFolder({own_name(files[at].name): sources[at] for at in earlier - spare})
-    if all(_adds_shards(model, on_screen) for model in arriving.models):
-        return _read(files, sources, earlier | new, waiting)
-
-    spare_configs = {at for at in spare if own_name(files[at].name) in CONFIG_FIELDS}
-    staying = new | arriving.with_state("used") | spare_configs
-    # What an earlier model used is offered only if the new model could take it.
-    if waiting := {at for at in loose - spare if own_name(files[at].name) in SIDECAR_NAMES}:
-        waiting &= _read(files, sources, staying | waiting, preferred=staying).with_state("used")
-    if staying | waiting == spare | new:
-        return arriving
-    return _read(files, sources, staying | waiting, waiting, preferred=new)
+def join(listed: Sequence[PageFile], earlier: Mapping[str, Source], new: Mapping[str, Source]) -> Side:
+    """`listed` holds what is known of the `earlier` files."""
+    models, verdicts = read(new)
+    if not models and (unreadable := {name: each for name, each in verdicts.items() if each.weights}):
+        # The configs that came with them are no other model's, so the whole drop is refused.
+        return _merge(earlier, {})._replace(refused=unreadable)
+    if models and any(file.weights for file in listed):
+        sound = [file.name for file in listed if file.state not in ("damaged", "refused")]
+        on_screen = DroppedFolder({own_name(name): earlier[name] for name in sound})
+        if not all(_adds_shards(model, on_screen) for model in models):
+            earlier = {}
+    return _merge(earlier, new) if earlier else _sorted_out(models, verdicts)
 
 
-def _gives_way(file: PageFile, new_names: Collection[str]) -> bool:
-    """A second download replaces a file that was of no use."""
-    return file.state in ("damaged", "refused", "waiting") and own_name(file.name) in new_names
+def _merge(earlier: Mapping[str, Source], new: Mapping[str, Source]) -> Side:
+    side = _sorted_out(*read({**earlier, **new}, later=new))
+    if side.refused.keys().isdisjoint(new):
+        return side
+    # A config that is refused replaces nothing.
+    again = _merge(earlier, {name: source for name, source in new.items() if name not in side.refused})
+    return again._replace(refused={**side.refused, **again.refused})
 
 
-def _read(
-    files: Sequence[PageFile],
-    sources: Sequence[Source],
-    staying: Collection[int],
-    waiting: Collection[int] = (),
-    preferred: Collection[int] = (),
-) -> Listing:
-    """Files in `waiting` are listed without being read.
-
-    When two files share a name, the one in `preferred` is used.
-    """
-    by_size = sorted(staying, key=lambda at: (files[at].size, at))  # Labels then hardly depend on the order.
-    positions = unique_names({at: files[at].name for at in by_size})
-    models, verdicts = read(
-        {label: sources[at] for label, at in positions.items() if at not in waiting},
-        preferred={label for label, at in positions.items() if at in preferred},
-    )
-    return Listing(positions, {label: verdicts.get(label, _WAITING) for label in positions}, models)
+def _sorted_out(models: Sequence[Checkpoint], verdicts: Mapping[str, Verdict]) -> Side:
+    """Refused weights stay in the list, because the configs beside them may be theirs."""
+    refused = {name: each for name, each in verdicts.items() if each.state == "refused" and not each.weights}
+    return Side(models, {name: each for name, each in verdicts.items() if name not in refused}, refused)
 
 
 def _adds_shards(model: Checkpoint, on_screen: DroppedFolder) -> bool:

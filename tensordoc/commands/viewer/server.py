@@ -4,7 +4,6 @@ import json
 import re
 import secrets
 import sys
-from collections.abc import Sequence
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Lock
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote
 
 from tensordoc.commands.viewer.drops import Drop
-from tensordoc.commands.viewer.listing import PageFile, parse_listing
+from tensordoc.commands.viewer.listing import Request, parse_request
 from tensordoc.commands.viewer.session import KEPT, LANGUAGES, Session
 from tensordoc.options import Options
 from tensordoc.reading.formats import table
@@ -56,12 +55,8 @@ class Viewer(ThreadingHTTPServer):
     def url(self) -> str:
         return f"http://127.0.0.1:{self.server_port}/?token={self.token}"
 
-    def start_drop(self, files: Sequence[PageFile], onto: str, keep: bool) -> Drop:
-        # A client may name the report that it drops onto, instead of listing the command line's files.
-        shown = self.session.result(onto) or {"list": []}
-        held = [PageFile(each["name"], each["size"], is_held=True) for each in shown["list"] if each["held"]]
-        files = [*files, *(file._replace(is_earlier=True) for file in held)]
-        drop = Drop(secrets.token_hex(8), lambda ask: self.session.read(files, ask, keep))
+    def start_drop(self, request: Request) -> Drop:
+        drop = Drop(secrets.token_hex(8), lambda ask: self.session.read(request, ask))
         with self._lock:
             self.drops[drop.id] = drop
             for old in list(self.drops)[:-KEPT]:
@@ -132,8 +127,8 @@ class _Handler(BaseHTTPRequestHandler):
         if length > (awaited or _LARGEST_FILE_LIST):
             return _refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "The request is too large.")
         body = self.rfile.read(length)
-        if path == "/drop" and (files := parse_listing(body)):
-            drop = self.server.start_drop(files, onto=query.get("onto", ""), keep="keep" in query)
+        if path == "/drop" and (request := parse_request(body)):
+            drop = self.server.start_drop(request)
         elif drop and len(body) == awaited:
             drop.answer(body)
         else:

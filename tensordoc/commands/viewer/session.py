@@ -8,30 +8,28 @@ from threading import Lock
 from typing import Any, NamedTuple
 
 from tensordoc import wording
+from tensordoc.commands.viewer.answers import Answer, answer_on, budget_lines
 from tensordoc.commands.viewer.dropped_models import Verdict
-from tensordoc.commands.viewer.file_names import own_name, saved_name
-from tensordoc.commands.viewer.listing import Listing, PageFile, join
-from tensordoc.documents.report.report import Report, on_one_page, report_of
-from tensordoc.errors import TensordocError
+from tensordoc.commands.viewer.file_names import own_name
+from tensordoc.commands.viewer.listing import PageFile, Request, Side, join
+from tensordoc.errors import TensordocError, UnreadableError
 from tensordoc.options import Options
 from tensordoc.reading.checkpoint import Checkpoint
-from tensordoc.reading.formats import table
 from tensordoc.reading.loading.configs import CONFIG_FIELDS
-from tensordoc.reading.loading.file_kinds import is_companion
-from tensordoc.reading.sources.base import InMemory, Source
+from tensordoc.reading.sources.base import InMemory, Range, Source
 from tensordoc.reading.sources.dropped import Ask, DroppedFile
-from tensordoc.render.documents import render_reports
 from tensordoc.render.environment import Language
 from tensordoc.verdicts.examination import examine
+from tensordoc.verdicts.memory.typed_sizes import budget_bytes
 
-Result = dict[str, Any]  # what the page is told of a list of files
+Result = dict[str, Any]  # what the page is told of a request
 KEPT = 4  # results, so that a few tabs can share one server
 LANGUAGES: dict[str, Language] = {"html": "html", "md": "markdown"}
 
 
 class _Published(NamedTuple):
     result: Result
-    reports: list[Report]
+    answer: Answer | None
     documents: dict[str, str]  # The page asks for its HTML twice: to show it, and to keep it for saving.
 
 
@@ -40,26 +38,29 @@ class Session:
         self.options, self.templates = options, templates
         self.first = ""  # the id of what the command line gave
         self._held: Mapping[str, Source] = {}
+        self._given = Side([], {})
         self._published: dict[str, _Published] = {}
         self._lock = Lock()
 
     def start_with(self, checkpoints: Sequence[Checkpoint]) -> None:
         self._held = held_files(checkpoints)
-        entries = [
-            _entry(position, name, PageFile(name, source.size, is_held=True), Verdict("used"))
-            for position, (name, source) in enumerate(self._held.items())
-        ]
-        self.first = self._publish(checkpoints, entries)["id"]
+        verdicts = {name: Verdict("used", weights=own_name(name) not in CONFIG_FIELDS) for name in self._held}
+        self._given = Side(checkpoints, verdicts)
+        files = [PageFile(name, source.size, held=True, state="used") for name, source in self._held.items()]
+        self.first = self._answer(Request(files), list(self._held.values()))["id"]
 
-    def read(self, files: Sequence[PageFile], ask: Ask, keep: bool = False) -> Result:
-        """With `keep`, no model takes another's place."""
+    def read(self, request: Request, ask: Ask) -> Result:
+        def ask_if_readable(position: int, ranges: Sequence[Range]) -> bytes:
+            if fault := request.files[position].fault:
+                raise UnreadableError(fault)
+            return ask(position, ranges)
+
         sources = [
-            (file.is_held and self._held.get(file.name)) or DroppedFile(position, file.size, ask)
-            for position, file in enumerate(files)
+            (file.held and self._held.get(file.name)) or DroppedFile(position, file.size, ask_if_readable)
+            for position, file in enumerate(request.files)
         ]
         try:
-            listing = join(files, sources, keep)
-            return self._publish(listing.models, _entries(listing, files))
+            return self._answer(request, sources)
         except TensordocError as error:
             return {"report": None, "errors": [str(error)]}
 
@@ -70,60 +71,48 @@ class Session:
     def document(self, result_id: str, extension: str) -> tuple[str, str] | None:
         """Returns the name to save the document under, and its text."""
         published = self._published.get(result_id)
-        if not published or not published.reports:
+        if not published or not published.answer:
             return None
+        answer, language = published.answer, LANGUAGES[extension]
         with self._lock:  # Requests come on several threads, and markdown-it's first use is not safe for that.
             if extension not in published.documents:
-                language, reports = LANGUAGES[extension], on_one_page(published.reports)
-                published.documents[extension] = render_reports(language, reports, templates=self.templates)
-        return f"{saved_name(published.reports)}.{extension}", published.documents[extension]
+                published.documents[extension] = answer.render(language, templates=self.templates)
+        return f"{answer.name}.{extension}", published.documents[extension]
 
-    def _publish(self, checkpoints: Sequence[Checkpoint], entries: list[Result]) -> Result:
-        reports = [report_of(examine(checkpoint, self.options)) for checkpoint in checkpoints]
-        entries.sort(key=lambda entry: wording.natural_key(entry["label"]))
+    def _read_side(self, files: Mapping[int, PageFile], sources: Sequence[Source]) -> Side:
+        earlier = {file.name: sources[at] for at, file in files.items() if file.state}
+        new = {file.name: sources[at] for at, file in files.items() if not file.state}
+        if earlier == self._held and not new:
+            return self._given  # It knows more than its files say, such as its folder and its repository.
+        return join([file for file in files.values() if file.state], earlier, new)
+
+    def _answer(self, request: Request, sources: Sequence[Source]) -> Result:
+        options = self.options._replace(budget=budget_bytes(request.budget.strip() or None))
+        entries, errors, sides = [], [], []
+        for number in range(2):
+            files = {at: file for at, file in enumerate(request.files) if file.side == number}
+            side = self._read_side(files, sources)
+            # Of two files with one name the later stays, unless it was refused.
+            positions = {file.name: at for at, file in files.items() if file.state or file.name not in side.refused}
+            for name in sorted(side.staying, key=wording.natural_key):
+                at = positions[name]
+                entries.append(files[at]._asdict() | side.staying[name]._asdict() | {"position": at})
+            verdicts = [*side.staying.items(), *side.refused.items()]
+            errors += [f"{name}: {verdict.note}" for name, verdict in verdicts if verdict.state == "refused"]
+            sides.append([examine(model, options) for model in side.models])
+        try:
+            answer = answer_on(*sides)
+        except TensordocError as error:
+            answer = answer_on(sides[0], [])
+            errors.append(str(error))
         result_id = secrets.token_hex(8)
-        result = {
-            "id": result_id,
-            "report": result_id if reports else None,
-            "list": entries,
-            "files": [(entry["label"], entry["position"]) for entry in entries if not entry["held"]],
-            **_messages(entries, has_report=bool(reports)),
-        }
+        result: Result = {"id": result_id, "report": answer and result_id, "list": entries, "errors": errors}
+        result |= {"budget": request.budget, "budgets": list(map(budget_lines, sides)) if all(sides) else []}
         with self._lock:
-            self._published[result_id] = _Published(result, reports, documents={})
+            self._published[result_id] = _Published(result, answer, documents={})
             for old in [key for key in self._published if key != self.first][:-KEPT]:
                 del self._published[old]
         return result
-
-
-def _entries(listing: Listing, files: Sequence[PageFile]) -> list[Result]:
-    read = [files[at] for at in listing.with_state("used", "damaged")]
-    brought_a_model = any(not file.is_earlier and not is_companion(file.name) for file in read)
-    entries = []
-    for label, position in listing.positions.items():
-        file = files[position]
-        if not file.is_earlier:
-            file = file._replace(is_loose=not brought_a_model and "/" not in file.name)
-        entries.append(_entry(position, label, file, listing.verdicts[label]))
-    return entries
-
-
-def _entry(position: int, label: str, file: PageFile, verdict: Verdict) -> Result:
-    """The page sends `state` and `loose` back with its next list."""
-    known = {"name": file.name, "size": file.size, "held": file.is_held, "loose": file.is_loose}
-    return {"position": position, "label": label, **known, **verdict._asdict()}
-
-
-def _messages(entries: list[Result], has_report: bool) -> Result:
-    errors = [f"{entry['label']}: {entry['note']}" for entry in entries if entry["state"] == "refused"]
-    configs = [entry for entry in entries if own_name(entry["label"]) in CONFIG_FIELDS]
-    if applied := [entry["label"].rpartition("/")[2] for entry in configs if entry["state"] == "used"]:
-        return {"errors": errors, "notice": f"Applied {wording.some(applied, 2)}."}
-    if has_report or errors:
-        return {"errors": errors, "notice": ""}
-    if configs:
-        return {"errors": [], "notice": "Now drop the model's weights."}
-    return {"errors": [f"There is no {table.titles()} model in what you dropped."], "notice": ""}
 
 
 def held_files(checkpoints: Sequence[Checkpoint]) -> dict[str, Source]:

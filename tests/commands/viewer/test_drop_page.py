@@ -1,14 +1,24 @@
 """The drop page over several drops, with files dragged from the disk as a person drags them."""
 
 import json
-import os
 import shutil
 
 import pytest
 from playwright.sync_api import expect
 
 from helpers.builders import LOHA, PEBBLE, ROOT, ones, write_gguf, write_layout
-from helpers.drop_page import drag, drop, listed, remove, report, save, walk_back_through_two_reports, write_adapter
+from helpers.drop_page import (
+    answer_both_questions,
+    drag,
+    drop,
+    listed,
+    remove,
+    report,
+    save,
+    set_budget,
+    walk_back_through_two_reports,
+    write_adapter,
+)
 from helpers.onnx_files import external, write_onnx
 from helpers.torch_files import write_sparse_torch
 
@@ -69,7 +79,7 @@ def test_a_config_joins_its_model(view, tmp_path, way):
     page = view(model) if way == "from the command line" else view()
     if way == "first":
         drag(page, config)
-        expect(page.locator("#status")).to_contain_text("Now drop the model's weights")
+        expect(page.get_by_text("it waits for its model's weights")).to_be_visible()
     if way != "from the command line":
         drop(page, model.parent if way == "to a folder" else model)
     if way == "after a reload":
@@ -122,90 +132,109 @@ def test_a_folders_other_files_are_counted_in_one_line(view, tmp_path, way):
     else:
         drop(page, *([folder] if way == "dragged" else folder.iterdir()))
     expect(report(page)).to_contain_text("7777")
-    expect(page.locator("#list summary")).to_have_text("4 files are not used")
+    expect(page.locator("#side-a summary")).to_have_text("4 files are not used")
     expect(page.locator("#error")).to_be_hidden()
 
 
-def test_a_config_that_contradicts_the_model_on_screen_waits_for_its_own(view, tmp_path):
+def test_a_budget_a_comparison_and_a_fit(view, tmp_path, run):
+    page = view()
+    expect(page.locator("h1")).to_contain_text("See what a model is")
+    answer_both_questions(page, tmp_path, run)
+
+
+def test_a_comparison_reads_both_tokenizers(view, tmp_path):
+    page = view()
+    for side, last in (("a", "otter"), ("b", "stoat")):
+        tokenizer = {"model": {"type": "BPE", "vocab": {"a": 0, last: 1}, "merges": []}}
+        write_layout(tmp_path / side / "model.safetensors", WEIGHTS, config=CONFIG, tokenizer=tokenizer)
+        drop(page, tmp_path / side, to=side)
+    expect(report(page)).to_contain_text("stoat")
+
+
+def test_a_budget_is_checked_and_is_a_step_in_the_history(view):
+    page = view()
+    set_budget(page, "8GB")
+    drop(page, PEBBLE)
+    page.fill("#budget", "plenty")
+    page.press("#budget", "Enter")
+    expect(page.locator("#error")).to_contain_text("'plenty' is not a size")
+    set_budget(page, "1KB")
+    expect(report(page, "#budget")).to_contain_text("does not fit in 1.00 KiB")
+    page.evaluate("history.back()")
+    expect(page.locator("#budget")).to_have_value("8GB")
+    page.reload()
+    expect(report(page, "#budget")).to_contain_text("fits in 8.00 GiB")
+    set_budget(page, "")
+    expect(report(page, "#budget")).to_have_count(0)
+
+
+def test_a_config_that_contradicts_the_model_is_refused_and_not_kept(view, tmp_path):
     write_sparse_torch(tmp_path / "last.ckpt", {"net.fc.weight": (4, 4)})
-    whisper = write_layout(
-        tmp_path / "w/model.safetensors", WEIGHTS, config={"model_type": "whisper", "d_model": 16}
-    )
     page = view()
     drop(page, tmp_path / "last.ckpt")
-    drop(page, whisper.with_name("config.json"))
+    drop(page, write_json(tmp_path / "config.json", {"model_type": "whisper", "d_model": 16}))
     expect(page.locator("#error")).to_contain_text("not applied to last.ckpt. It declares a width of 16")
+    expect(page.locator(".file bdi")).to_have_text(["last.ckpt"])
     assert "whisper" not in save(page)[1].lower()
-    drop(page, whisper)
-    assert listed(page) == ["config.json", "model.safetensors"]
-    expect(page.locator("#status")).to_have_text("Applied config.json. Closed last.ckpt.")
-    assert "whisper" in save(page)[1].lower()
-
-
-def test_another_adapters_config_never_changes_the_alpha_on_screen(view, tmp_path):
-    first, second = write_adapter(tmp_path / "a", alpha=111), write_adapter(tmp_path / "b", alpha=222)
-    for config in (first[1], second[1]):
-        os.utime(config, (1, 1))  # They then differ only in what they say.
-    os.utime(first[0], (1, 1))
-    page = view()
-    drop(page, *first)
-    before = save(page)[1]
-    drop(page, second[1])
-    expect(page.locator("#error")).to_contain_text("the model has its own")
-    assert save(page)[1] == before
-    drop(page, second[0])
-    text = save(page)[1]
-    assert "222" in text and "111" not in text
-
-
-def test_a_config_that_an_earlier_model_used_stays_and_waits_to_be_applied(view, tmp_path):
-    first, second = write_adapter(tmp_path / "a", alpha=111), write_adapter(tmp_path / "b", alpha=222)
-    os.utime(first[0], (1, 1))
-    page = view()
-    for file in (first[0], second[1], second[0]):
-        drop(page, file)
-    expect(page.locator("#status")).to_have_text("Closed the earlier adapter_model.safetensors.")
-    page.reload()
-    expect(page.locator("#waiting")).to_contain_text("not applied:adapter_config.json")
-    assert "222" not in save(page)[1]
-    page.get_by_role("button", name="Apply to this model").click()
-    expect(report(page)).to_contain_text("222")
-    expect(page.locator("#waiting")).to_be_hidden()
-    drop(page, first[0])  # Once confirmed, it is closed with its model.
-    expect(page.locator("#list bdi")).to_have_text([first[0].name])
-
-
-def test_files_are_added_removed_and_cleared(view, tmp_path, run):
-    weights, config = write_adapter(tmp_path, alpha=111)
-    page = view(PEBBLE)
-    expect(page.locator(".chips bdi")).to_have_text([PEBBLE.name])
-    page.set_input_files("#more", [weights, config])
-    expect(page.locator(".chips bdi")).to_have_text([config.name, weights.name, PEBBLE.name])
-    drop(page, config)  # Chosen again, it is listed once.
-    assert "111" in save(page)[1]
-    remove(page, config.name)
-    assert "111" not in save(page)[1]
-    remove(page, weights.name)
-    assert save(page)[1] == run(PEBBLE, "--markdown").out
-    page.get_by_role("button", name="Clear").click()
-    expect(page.locator("#welcome")).to_be_visible()
-    page.evaluate("history.back()")
-    expect(report(page, "h1")).to_have_text("Pebble")
-
-
-def test_two_quick_removals_both_count_and_an_error_can_be_dismissed(view, tmp_path):
-    weights, config = write_adapter(tmp_path, alpha=111)
-    (tmp_path / "empty.gguf").touch()
-    page, held = view(), []
-    drop(page, weights, config, PEBBLE, tmp_path / "empty.gguf")
     page.get_by_role("button", name="Dismiss").click()
     expect(page.locator("#error")).to_be_hidden()
+
+
+def test_a_config_is_replaced_and_removed(view, tmp_path):
+    first, second = write_adapter(tmp_path / "a", alpha=111), write_adapter(tmp_path / "b", alpha=222)
+    page = view()
+    drop(page, *first)
+    drop(page, second[1])
+    expect(page.locator("#status")).to_have_text("Closed 1 earlier file.")
+    text = save(page)[1]
+    assert "222" in text and "111" not in text
+    remove(page, second[1].name)
+    assert listed(page) == [first[0].name] and "222" not in save(page)[1]
+
+
+def test_a_model_is_removed_with_its_config_and_leaves_the_other_side(view, tmp_path):
+    weights, config = write_adapter(tmp_path, alpha=111)
+    page = view(PEBBLE)
+    with page.expect_file_chooser() as chooser:
+        page.click("#choose-b")
+    chooser.value.set_files([weights, config])
+    expect(page.locator("#side-b bdi")).to_have_text([config.name, weights.name])
+    remove(page, "all of A")
+    assert (listed(page), listed(page, "b")) == ([], [config.name, weights.name])
+    page.get_by_role("button", name="Remove all of B").click()
+    expect(page.locator("#welcome")).to_be_visible()
+    drop(page, weights, to="b")
+    assert "111" not in save(page)[1]
+    page.evaluate("history.go(-2)")
+    expect(report(page)).to_contain_text("111")
+
+
+def test_two_files_of_one_name_in_one_drop_are_refused(view, tmp_path):
+    page = view()
+    page.set_input_files("#files", [write_adapter(tmp_path / name, alpha=1)[0] for name in "ab"])
+    expect(page.locator("#error")).to_contain_text("have the same name")
+
+
+def test_the_sides_fill_the_window_only_during_a_drag(view):
+    page = view(PEBBLE)
+    expect(report(page, "h1")).to_be_visible()
+    drag(page, LOHA, to="b", events=["dragEnter", "dragOver", "dragOver"])
+    expect(page.locator("#sides")).to_have_attribute("data-over", "1")
+    assert page.locator("#side-b").bounding_box()["height"] > 700
+    drag(page, LOHA, to="outside", events=["dragOver", "dragCancel"])
+    expect(page.locator("#sides[data-over]")).to_have_count(0)
+
+
+def test_quick_drops_all_count_in_their_order(view, tmp_path):
+    weights, config = write_adapter(tmp_path, alpha=111)
+    page, held = view(), []
     page.route("**/drop?*", lambda route: held.append(route), times=1)
-    page.get_by_role("button", name=f"Remove {config.name}").click()
+    drag(page, PEBBLE)
     expect(page.locator("#status")).to_have_text("Reading…")
-    remove(page, weights.name)
+    drag(page, weights)
+    drag(page, config)
     held[0].continue_()
-    assert listed(page) == [PEBBLE.name]
+    expect(page.locator(".file bdi")).to_have_text([config.name, weights.name])
 
 
 @pytest.mark.parametrize("way", ["Back and Forward", "Back, Forward and a reload", "a second tab"])
@@ -264,8 +293,9 @@ def test_a_folder_gives_its_models_in_every_format_and_data_may_come_first(view,
     drop(page, folder)
     assert listed(page) == ["zoo/a.safetensors", "zoo/b.pt", "zoo/c.data", "zoo/c.onnx"]
     assert save(page)[1].startswith("# 3 Models")
-    drop(page, PEBBLE)
-    drop(page, folder / "c.data")
+    page.get_by_role("button", name="Remove all of A").click()
+    drag(page, folder / "c.data")
+    expect(page.locator(".file bdi")).to_have_text(["c.data"])
     drop(page, folder / "c.onnx")
     assert listed(page) == ["c.data", "c.onnx"]
     assert "are missing" not in save(page)[1]

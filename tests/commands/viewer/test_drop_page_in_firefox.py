@@ -3,7 +3,7 @@
 import pytest
 
 from helpers.builders import PEBBLE, ones, write_gguf, write_layout
-from helpers.drop_page import write_adapter
+from helpers.drop_page import write_adapter, write_base
 from helpers.onnx_files import external, write_onnx
 from helpers.static_host import static_host
 from helpers.torch_files import write_sparse_torch
@@ -23,8 +23,8 @@ def page(request, firefox, servers):
     return firefox
 
 
-def choose(page, *paths):
-    page.find("#files").send_keys("\n".join(map(str, paths)))
+def choose(page, *paths, to="a"):
+    page.find(f"#side-{to} input[multiple]").send_keys("\n".join(map(str, paths)))
 
 
 def shows(page, text):
@@ -62,6 +62,17 @@ def test_a_config_is_applied_and_removed(page, tmp_path):
     shows(page, "111")
     page.find("[aria-label='Remove adapter_config.json']").click()
     lists(page, "adapter_model.safetensors")
+
+
+def test_a_comparison_a_budget_and_a_fit(page, tmp_path):
+    choose(page, PEBBLE)
+    choose(page, write_base(tmp_path / "base", width=16), to="b")
+    shows(page, "pebble-Q4_0.gguf against model.safetensors")
+    page.find("#budget").send_keys("8GB")
+    page.press("Enter")
+    page.wait_for_text(".memory", "It fits in 8.00 GiB")
+    choose(page, *write_adapter(tmp_path, alpha=111))
+    shows(page, "Fits:")
 
 
 def test_shards_are_kept_through_the_history_a_reload_and_a_second_tab(page, tmp_path):

@@ -6,11 +6,10 @@ from threading import Thread
 
 import pytest
 
-import tensordoc
 from tensordoc.commands.viewer.server import Viewer
 from tensordoc.options import Options
 
-from helpers.builders import PEBBLE, write_layout
+from helpers.builders import PEBBLE
 
 
 @pytest.fixture
@@ -29,6 +28,10 @@ def ask(viewer, path, body=None, headers=None, token=None):
     return response.status, response.read()
 
 
+def listing(**file):
+    return json.dumps({"list": [{"name": "a", "size": 9} | file]}).encode()
+
+
 def test_only_its_own_page_is_answered(viewer):
     assert viewer.server_address[0] == "127.0.0.1"
     assert ask(viewer, "/")[0] == 200
@@ -39,23 +42,13 @@ def test_only_its_own_page_is_answered(viewer):
 
 def test_requests_are_bounded_and_checked(viewer):
     assert ask(viewer, "/drop", b"", {"Content-Length": "2000000"})[0] == 413
-    assert [ask(viewer, "/drop", body)[0] for body in (b"x", b"[1]", b'[{"name": "a", "size": -1}]')] == [400] * 3
-    step = json.loads(ask(viewer, "/drop", b'[{"name": "a", "size": 9}]')[1])
+    for body in (b"x", b"[1]", b'{"list": [1]}', listing(size=-1), listing(side=2), listing(name=None)):
+        assert ask(viewer, "/drop", body)[0] == 400
+    step = json.loads(ask(viewer, "/drop", listing())[1])
     assert [ask(viewer, f"/bytes?drop={step['drop']}", bytes(size))[0] for size in (10, 8, 9)] == [413, 400, 200]
 
 
 def test_no_path_that_a_request_names_is_opened(viewer):
     assert ask(viewer, str(PEBBLE))[0] == ask(viewer, f"/report.html?report={PEBBLE}")[0] == 404
-    step = json.loads(ask(viewer, "/drop", json.dumps([{"name": str(PEBBLE), "size": 20}]).encode())[1])
+    step = json.loads(ask(viewer, "/drop", listing(name=str(PEBBLE), size=20))[1])
     assert "all zeros" in json.loads(ask(viewer, f"/bytes?drop={step['drop']}", bytes(20))[1])["errors"][0]
-
-
-def test_a_client_of_the_released_routes_adds_a_config_to_the_command_lines_model(viewer, tmp_path):
-    viewer.session.start_with([tensordoc.read(write_layout(tmp_path / "model.safetensors", {"w": (4, 4)}))])
-    config = b'{"model_type": "otter"}'
-    listing = json.dumps([{"name": "config.json", "size": len(config)}]).encode()
-    step = json.loads(ask(viewer, f"/drop?onto={viewer.session.first}", listing)[1])
-    assert (step["file"], step["ranges"]) == (0, [[0, len(config)]])
-    result = json.loads(ask(viewer, f"/bytes?drop={step['drop']}", config)[1])
-    assert (result["errors"], result["files"]) == ([], [["config.json", 0]])
-    assert b"otter" in ask(viewer, f"/report.md?report={result['report']}")[1]

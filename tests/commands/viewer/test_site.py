@@ -8,7 +8,17 @@ import pytest
 from playwright.sync_api import expect
 
 from helpers.builders import LOHA, PEBBLE, ROOT, ones, write_gguf, write_layout
-from helpers.drop_page import drag, drop, listed, remove, report, save, walk_back_through_two_reports, write_adapter
+from helpers.drop_page import (
+    answer_both_questions,
+    drag,
+    drop,
+    listed,
+    remove,
+    report,
+    save,
+    walk_back_through_two_reports,
+    write_adapter,
+)
 from helpers.onnx_files import external, write_onnx
 from helpers.static_host import static_host
 from helpers.torch_files import write_sparse_torch
@@ -52,7 +62,7 @@ def test_the_page_shows_its_progress_and_takes_the_example_before_python_has_sta
     page.on("request", lambda request: asked.append(request.url))
     page.route("**/pyodide.asm.wasm*", lambda route: held.append(route))
     page.goto(site_host.site)
-    expect(page.locator("#welcome")).to_contain_text("Nothing leaves your browser")
+    expect(page.locator("footer")).to_contain_text("Nothing leaves your browser")
     expect(page.locator("#starting")).to_contain_text("Downloading Python")
     expect(page.locator("#progress")).not_to_have_js_property("value", 0)
     page.click("#example")
@@ -103,10 +113,15 @@ def test_files_outlast_the_history_a_reload_and_a_second_tab(page, tmp_path):
     drop(popup.value, LOHA)
     popup.value.evaluate("history.back()")
     expect(popup.value.locator(".chips bdi")).to_have_count(2)
-    popup.value.set_input_files("#more", PEBBLE)
-    expect(popup.value.locator("#error")).to_contain_text(f"{config.name}: the browser cannot read it")
-    remove(popup.value, weights.name)
-    assert listed(popup.value) == [PEBBLE.name]
+    popup.value.set_input_files("#files-b", PEBBLE)
+    expect(report(popup.value)).to_contain_text(f"{config.name} was not used: the browser cannot read it")
+    remove(popup.value, "all of A")
+    assert listed(popup.value, "b") == [PEBBLE.name]
+
+
+def test_a_budget_a_comparison_and_a_fit(page, tmp_path, run):
+    wait_for_python(page)
+    answer_both_questions(page, tmp_path, run)
 
 
 def test_back_passes_through_an_earlier_report_after_a_reload(page):

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from tensordoc.commands.viewer.file_names import saved_name
 from tensordoc.documents.comparison.comparison import Comparison
-from tensordoc.documents.report.report import on_one_page, report_of
+from tensordoc.documents.overview.overview import Overview
+from tensordoc.documents.report.report import report_of
 from tensordoc.errors import TensordocError
 from tensordoc.render.documents import render_reports
+from tensordoc.verdicts.difference.difference import Request
 from tensordoc.verdicts.examination import Examination, examine
 from tensordoc.verdicts.fit.judge import is_whole_model
 
@@ -29,7 +31,7 @@ def answer_on(first: Sequence[Examination], second: Sequence[Examination]) -> An
     for letter, side in zip("AB", (first, second), strict=True):
         if len(side) > 1:
             raise TensordocError(f"{letter} holds {len(side):,} models. Drop just one there to compare it.")
-    comparison = Comparison(first[0], second[0])
+    comparison = Comparison(first[0], second[0], Request())
     return Answer("-against-".join(saved_name([report]) for report in comparison.reports), comparison.render)
 
 
@@ -41,4 +43,5 @@ def budget_lines(models: Sequence[Examination]) -> list[str]:
 
 def _reports_on(models: Sequence[Examination]) -> Answer:
     reports = [report_of(model) for model in models]
-    return Answer(saved_name(reports), partial(render_reports, reports=on_one_page(reports)))
+    render = Overview(reports).render if len(reports) > 1 else partial(render_reports, reports=reports)
+    return Answer(saved_name(reports), render)

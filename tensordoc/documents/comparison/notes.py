@@ -141,5 +141,9 @@ def _on_what_is_left_out(diff: Difference) -> Iterator[Finding]:
     if not diff.has_values:
         also = ", and to look for the added tensors among the removed ones"
         has_both = diff.pairing.added and diff.pairing.removed
-        message = f"The weights were not compared. Add --values to read them{also if has_both else ''}."
-        yield Finding("weights_not_compared", message)
+        hint = (
+            f" Add --values to read them{also if has_both else ''}."
+            if diff.models[0].options.suggests_flags
+            else ""
+        )
+        yield Finding("weights_not_compared", f"The weights were not compared.{hint}")

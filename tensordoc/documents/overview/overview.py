@@ -34,7 +34,9 @@ class Overview:
     def in_terminal(self) -> list[Report]:
         """Advice takes the place of the reports on quants and what goes with them, unless more was asked for."""
         options = examination_of(self.reports[0]).options
-        asks_for_more = options.stats or options.match or options.prompt_format or self.reports[0].fit
+        asks_for_more = (
+            options.stats or options.hash or options.match or options.prompt_format or self.reports[0].fit
+        )
         if not self.advice or asks_for_more or options.detail in ("folded", "full") or options.group_by == "module":
             return self.reports
         quants = {report for advice in self.advice for report in advice.quants}

@@ -22,7 +22,14 @@ WITH_PATTERNS = {
         "card/remembered",
         "card/running",
     ),
-    *("catalogue/cells", "catalogue/row_groups", "comparison/model_names", "report/metadata", "report/notebook"),
+    *(
+        "catalogue/cells",
+        "catalogue/row_groups",
+        "comparison/model_names",
+        "comparison/error_table",
+        "report/metadata",
+        "report/notebook",
+    ),
     # These find the numbers and the separators in a name, to fold it or to make an anchor of it.
     *("comparison/name_map", "report/folding", "report/sections"),
 }

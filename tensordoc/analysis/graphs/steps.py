@@ -91,11 +91,11 @@ class Run:
         """Adds the graph's steps, and returns its outputs. `given` are the attributes of a function's caller."""
         for name, stored in graph.stored.items():
             names[name] = Value(Known(stored.shape, stored.items), stored.tensor)
-        for operator in _in_running_order(graph.operators):
+        for operator in in_running_order(graph.operators):
             if operator.type == "Constant" and operator.outputs and operator.outputs[0] in graph.stored:
                 continue
             if depth:
-                operator = operator._replace(attributes=_resolved(operator.attributes, given))
+                operator = operator._replace(attributes=resolved(operator.attributes, given))
             inputs = [names.get(name) or Value() if name else None for name in operator.inputs]
             function = self._functions.get((operator.domain, operator.type))
             if function and depth < _DEEPEST_CALL and len(self.steps) < _MOST_STEPS:
@@ -154,7 +154,7 @@ class Run:
         return step.outputs
 
 
-def _in_running_order(operators: Sequence[Operator]) -> Sequence[Operator]:
+def in_running_order(operators: Sequence[Operator]) -> Sequence[Operator]:
     """The format asks for this order, but onnxruntime does not, so some edited files lack it."""
     makers = {name: position for position, operator in enumerate(operators) for name in operator.outputs if name}
     needs = [{makers[name] for name in operator.inputs if name in makers} for operator in operators]
@@ -177,7 +177,7 @@ def _batch_of(step: Step) -> Any:
     return shape[step.row.kind == "recurrent" and not step.operator.attributes.get("layout")]
 
 
-def _resolved(attributes: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def resolved(attributes: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: given.get(value[1:], value) if type(value) is str and value.startswith("@") else value
         for name, value in attributes.items()

@@ -13,12 +13,14 @@ class Stored(NamedTuple):
     shape: tuple[int, ...]
     items: tuple[int | float, ...] | None = None  # Only a small tensor's are read.
     tensor: str = ""  # its name among the checkpoint's tensors, if it is listed there
+    place: tuple[int, int] | None = None  # Otherwise this has the start and length of any unread values.
 
 
 class Unread(NamedTuple):
-    """This stands for an attribute that is too long to keep. Two of them may differ though they are equal here."""
+    """This stands for an attribute that is too long to keep."""
 
     bytes: int
+    start: int = 0  # in the graph's file
 
 
 class Operator(NamedTuple):
@@ -43,6 +45,7 @@ class Computation(NamedTuple):
     stored: Mapping[str, Stored]  # A Constant operator's output is here too.
     functions: Mapping[tuple[str, str], "Computation"] = {}  # by the domain and type of the operator that calls it
     shapes: Mapping[str, tuple[int, ...]] = {}  # of the tensors between the operators, where a trace saw them
+    defaults: Mapping[str, Any] = {}  # of a function's attributes
 
     def walk(self) -> Iterator["Computation"]:
         """Yields this graph, its subgraphs at any depth, and its functions."""

@@ -31,13 +31,16 @@ def decode(weight: Tensor, how: Dequantisation, named: Lookup) -> Coding:
         shape, axis = shape[::-1], 1 - axis
     is_by_columns = axis > 0 or (len(shape) == 1 and how.block > 0)
     cut = axis if is_by_columns else 1
-    grid = math.prod(shape[:cut]), math.prod(shape[cut:])
     under = math.prod(shape[axis + 1 :])
+    has_blocks_of_rows = how.block > 0 and len(shape) > 2 and under > 1 and shape[axis] % how.block == 0
+    if has_blocks_of_rows:
+        is_by_columns, cut = False, axis + 1
+    grid = math.prod(shape[:cut]), math.prod(shape[cut:])
 
     def operand(part: Tensor) -> tuple[Coding, Size]:
         if part.elements == 1:
             return _codes(part, (1, 1)), grid
-        if how.block and (len(shape) == 2 or under == 1):
+        if how.block and (len(shape) == 2 or under == 1 or has_blocks_of_rows):
             block = (1, how.block) if is_by_columns else (how.block, 1)
             return _codes(part, blocks_in(grid, block), is_transposed), block
         if how.block:

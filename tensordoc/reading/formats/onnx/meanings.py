@@ -148,6 +148,10 @@ class Meanings:
         if node.operator in SCALED_BY_TWO_INPUTS_AFTER and name in node.inputs:
             scale, zero = (*node.inputs, "", "")[node.inputs.index(name) + 1 :][:2]
             return Dequantisation((scale,), zero)
+        if node.operator == "DynamicQuantizeLSTM" and name in node.inputs[1:3] and len(initializer.shape) == 3:
+            scale, zero = (*node.inputs[6 + 2 * node.inputs.index(name) :], "", "")[:2]
+            has_one_for_each_row = scale in self._stored and len(self._stored[scale].shape) > 1
+            return Dequantisation((scale,), zero, *((1, initializer.shape[1]) if has_one_for_each_row else ()))
         axis = 0 if node.operator.endswith(("Conv", "ConvInteger")) or node.integers.get("transB") else -1
         if node.operator in SCALED_BY_OUTPUT and inputs.get("weight") == name and scale:
             return Dequantisation((scale,), zero, axis)
@@ -156,12 +160,13 @@ class Meanings:
     def _dequantised_later(self, name: str, node: GraphNode, zero: str, axis: int) -> Dequantisation | None:
         """Some operators work on the codes, and a later node applies the scale."""
         after = self._readers.get(node.outputs[0], []) if node.outputs else []
+        scale = f"{_plain_name(name)}_scale"  # as onnxruntime's quantiser names it
         if node.operator == "Gather":
             later = next((each for each, _ in after if each.operator == "DequantizeLinear"), None)
-            scale, zero = (*later.inputs, "", "")[1:3] if later else ("", "")
+            point = f"{_plain_name(name)}_zero_point"
+            scale, zero = (*later.inputs, "", "")[1:3] if later else (scale, point)
             is_one = scale in self._stored and math.prod(self._stored[scale].shape) == 1
             return Dequantisation((scale,), zero) if is_one else None
-        scale = f"{_plain_name(name)}_scale"  # as onnxruntime's quantiser names it
         is_integer = node.operator in ("MatMulInteger", "ConvInteger") and node.inputs[1:2] == [name]
         return Dequantisation((scale,), zero, axis) if is_integer and scale in self._stored else None
 
@@ -269,17 +274,17 @@ def _scope(node: GraphNode) -> str:
     """The node /layer1/layer1.0/conv1/Conv has the scope layer1.0.conv1."""
     if node.scopes:
         modules = re.findall(r"'([^']*)'", node.scopes[:_LONGEST_SCOPE])
-        return ".".join(_module_names(modules[-2])) if len(modules) > 1 else ""
+        return ".".join(module_names(modules[-2])) if len(modules) > 1 else ""
     # A node that an optimiser fused from several has a name of its own, and the output of the last.
     path = next((name for name in (node.name, *node.outputs[:1]) if name.startswith("/")), "")
-    steps = _module_names(path[:_LONGEST_SCOPE].rpartition("/")[0])
+    steps = module_names(path[:_LONGEST_SCOPE].rpartition("/")[0])
     scope = ".".join(step for step, after in pairwise([*steps, ""]) if not after.startswith(f"{step}."))
     if scope and (word := OWN_WORDS.get(node.operator)) and not scope.endswith(word):
         return f"{scope}.{word}"
     return re.sub(_ACTIVATION_AT_END, "conv", scope) if node.operator.endswith("Conv") else scope
 
 
-def _module_names(path: str) -> list[str]:
+def module_names(path: str) -> list[str]:
     steps = re.sub(_UP_TO_A_HOME_FOLDER, "", path).split("/")
     return [step for step in steps if step and not re.search(_NO_MODULE_NAME, step)]
 

@@ -20,10 +20,10 @@ _TYPES = dict(enumerate(_TYPE_NAMES.split(), 1))
 _FIELD_ROWS = {
     "model": {1: "ir_version", 2: "producer", 3: "producer_version", 4: "domain", 5: "model_version"}
     | {6: "doc_string", 7: "graph", 8: "opset", 14: "property", 25: "function"},
-    "function": {1: "name", 4: "input", 5: "output", 7: "node", 10: "domain", 11: "attribute"},
+    "function": {1: "name", 4: "input", 5: "output", 7: "node", 10: "domain", 11: "attribute", 13: "overload"},
     "graph": {1: "node", 5: "initializer", 11: "input", 12: "output", 15: "sparse_initializer"},
     "node": {1: "input", 2: "output", 3: "name", 4: "operator", 5: "attribute", 7: "domain"}
-    | {6: "doc_string", 9: "property"},
+    | {6: "doc_string", 8: "overload", 9: "property"},
     "attribute": {1: "name", 2: "float", 3: "integer", 5: "tensor", 6: "graph", 11: "graph", 22: "sparse"}
     | {4: "word", 7: "floats", 8: "integers", 9: "words", 10: "tensor", 23: "sparse", 20: "type", 21: "reference"},
     "tensor": {1: "dims", 2: "type", 8: "name", 13: "external", 14: "location"}
@@ -61,7 +61,8 @@ class Initializer(NamedTuple):
 
     @property
     def stored(self) -> Stored:
-        return Stored(self.type, self.shape, self.items)
+        place = (self.data.start, self.data.length) if self.data and self.items is None else None
+        return Stored(self.type, self.shape, self.items, place=place)
 
 
 class GraphNode(NamedTuple):
@@ -107,7 +108,7 @@ class Model:
         for position, tensor in listed.items():
             if position in self._homes:
                 stored, name = self._homes[position]
-                stored[name] = stored[name]._replace(tensor=tensor)
+                stored[name] = stored[name]._replace(tensor=tensor, place=None)
         return self.main._replace(functions=self.functions)
 
     def read(self, size: int) -> None:
@@ -182,11 +183,12 @@ class Model:
             tuple(Port(self._reader.text(name), "unknown", None) for name in function[side])
             for side in ("input", "output")
         )
-        called = self._text(function["domain"]), self._text(function["name"])
-        self.functions[called] = Computation(inputs, outputs, operators, stored)
         defaults = _Attributes(integers={}, words={}, tensors=[], by_name={})
         for attribute in function["attribute"]:
             self._read_attribute(attribute, defaults)
+        domain = _with_overload(self._text(function["domain"]), self._text(function["overload"]))
+        body = Computation(inputs, outputs, operators, stored, defaults=defaults.by_name)
+        self.functions[domain, self._text(function["name"])] = body
         self.initializers += [tensor._replace(is_constant=True) for tensor in defaults.tensors]
 
         prefix = self._text(function["name"])[:_LONGEST_WORD] + "/"
@@ -235,7 +237,7 @@ class Model:
             name = node.outputs[0] if node.operator == "Constant" else f"{node.outputs[0]}.{tensor.name}"
             limits.NAME_LENGTH.check(len(name))
             self._keep(tensor._replace(name=name, is_constant=True), stored)
-        domain = "" if node.domain == "ai.onnx" else node.domain
+        domain = _with_overload("" if node.domain == "ai.onnx" else node.domain, "".join(texts["overload"]))
         inputs, outputs = tuple(node.inputs), tuple(node.outputs)
         return Operator(node.operator, domain, node.name, inputs, outputs, attributes.by_name, scopes)
 
@@ -249,7 +251,7 @@ class Model:
 
     def _read_attribute(self, span: Value, found: _Attributes) -> None:
         name, names, kept = "", _FIELD_ROWS["attribute"], found.by_name
-        unread = Unread(as_span(span).length)
+        unread = Unread(as_span(span).length, as_span(span).start)
         for number, value in self._reader.fields(span):
             field = names.get(number)
             if field == "name":
@@ -372,6 +374,11 @@ class Model:
         if dimension["length"] and (length := _integer(dimension["length"])) >= 0:
             return length
         return self._text(dimension["name"]) or "?"
+
+
+def _with_overload(domain: str, overload: str) -> str:
+    """Several functions may have one name, and then their overloads tell them apart."""
+    return f"{domain}:{overload}" if overload else domain
 
 
 def _integer(values: list[Value]) -> int:

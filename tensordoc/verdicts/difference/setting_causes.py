@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
+from tensordoc import wording
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.metadata.tokenizer import End, llama_cpp_adds
 from tensordoc.verdicts.difference.changes import Cause, MetadataChange
@@ -30,7 +31,15 @@ _ENDS: dict[str, End] = {"tokenizer.ggml.add_bos_token": "bos", "tokenizer.ggml.
 _MOST_SPELLED_OUT = 2
 
 
+class GraphChange(MetadataChange):
+    """Its key names an operator, an input or an output. Its clause says the whole of it."""
+
+    clause = ""
+
+
 def bearing_of(change: MetadataChange, models: Sequence[Analysis], is_conversion: bool) -> Bearing:
+    if isinstance(change, GraphChange):
+        return "graph"
     if change.is_bookkeeping or change.is_inert:
         return "none"
     if "unreadable" in (change.before, change.after):
@@ -66,6 +75,10 @@ def _in_gguf(key: str, models: Sequence[Analysis]) -> Bearing:
 
 def cause_of(code: str, changes: Sequence[MetadataChange]) -> Cause:
     keys = [change.key for change in changes]
+    if clauses := [change.clause for change in changes if isinstance(change, GraphChange)]:
+        more = len(clauses[_MOST_SPELLED_OUT:])
+        rest = [f"the graphs differ in {wording.counted(more, 'more way')}"] if more else []
+        return Cause(code, keys, "; ".join([*clauses[:_MOST_SPELLED_OUT], *rest]))
     if len(changes) > _MOST_SPELLED_OUT:
         return Cause(code, keys, f"the {code}s differ in {listed(keys)}")
     return Cause(code, keys, ", and ".join(map(_clause, changes)))

@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tensordoc.analysis.analysis import Analysis
-from tensordoc.knowledge.buffers import DISPENSABLE
 from tensordoc.knowledge.layer_shapes import without_ones
 from tensordoc.model import Tensor
 from tensordoc.verdicts.difference.difference import Difference
+from tensordoc.verdicts.difference.dispensable import dispensable
 from tensordoc.verdicts.matching.pairs import Pair
 
 
@@ -21,27 +20,14 @@ def unpaired_in(diff: Difference) -> Unpaired:
     pairing, tied = diff.pairing, list(_tied_heads(diff))
     needed = []
     for side, tensors in enumerate((pairing.removed, pairing.added)):
-        spare = (
-            _dispensable(diff.models[side].analysis) | {pair[:2][side].id for pair in tied} if tensors else set()
-        )
+        spare = dispensable(diff.models[side].analysis) | {pair[:2][side].id for pair in tied} if tensors else set()
         needed.append([t for t in tensors if t.id not in spare and not diff.crossing.accounts_for(side, t.id)])
     shapes = [
         {tuple(sorted(without_ones(model.torch_shape(tensor)))) for tensor in own}
         for model, own in zip(pairing.models, needed, strict=True)
     ]
-    return Unpaired((needed[0], needed[1]), tied, may_be_partners=bool(shapes[0] & shapes[1]))
-
-
-def _dispensable(model: Analysis) -> set[int]:
-    """llama.cpp makes no tensor again, so all of a GGUF model's buffers count."""
-    found = set()
-    for series in model.structure.series:
-        is_spare = series.name.buffer in DISPENSABLE and not model.has_llama_cpp_names
-        is_spare = is_spare or series.ending.endswith("num_batches_tracked")
-        for tensor in series.tensors:
-            if is_spare or not tensor.elements or model.use_of(tensor) in ("scale", "copy", "optimizer"):
-                found.add(tensor.id)
-    return found
+    may_be_partners = bool(shapes[0] & shapes[1]) or diff.crossing.may_have_computed
+    return Unpaired((needed[0], needed[1]), tied, may_be_partners and any(needed))
 
 
 def _tied_heads(diff: Difference) -> Iterator[Pair]:

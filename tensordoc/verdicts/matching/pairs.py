@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from tensordoc.knowledge.steps import Planned
 from tensordoc.model import Tensor
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.verdicts.matching.views import halves, transposed
@@ -37,6 +39,10 @@ class Derivation(NamedTuple):
     shape: tuple[int, ...]  # of the result
     apply: "Callable[[Layer], Layer]"
     computes: bool = False  # It does arithmetic, which rounds.
+    slack: tuple[float, float] = (
+        0.0,
+        0.0,
+    )  # what rounded operands add to that: a share of each value, and an amount
 
 
 class Pair(NamedTuple):
@@ -97,3 +103,15 @@ def lined_up(models: Sequence[Checkpoint], pair: Pair) -> list[Pair]:
             for old, new in zip(firsts or [], reversed(seconds or []), strict=False)
         ]
     return [pair]
+
+
+def transposing(side: int, shape: tuple[int, ...]) -> Derivation:
+    """Swaps the last two axes of a tensor of this shape."""
+    step = Planned("transpose", shape[-2], shape, (*shape[:-2], shape[-1], shape[-2]))
+    return Derivation(side, "transposed", "transpose", step.after, partial(after_steps, (step,)))
+
+
+def after_steps(steps: Sequence[Planned], layer: "Layer") -> "Layer":
+    from tensordoc.weights import derived  # Headers need no numpy.
+
+    return derived.after_steps(steps, layer)

@@ -1,6 +1,6 @@
 """Pairing all the tensors of two models. Each strategy works on those that the earlier ones left."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -101,6 +101,31 @@ class Pairing:
         for pair in pairs:
             del self._left[pair.before.name], self._right[pair.after.name]
             self.pairs.append(pair)
+        self._take_stock()
+
+    def overrule(self, pairs: Sequence[Pair], side: int) -> None:
+        """Gives these pairs' tensors on that side no other partners. Any that they had is unpaired again."""
+        taken = {pair[:2][side].id for pair in pairs}
+        for pair in self.pairs:
+            if pair[:2][side].id in taken:
+                own = self.models[1 - side].tensors[pair[:2][1 - side].id]
+                (self._left, self._right)[1 - side][own.name] = own
+        self.pairs = [pair for pair in self.pairs if pair[:2][side].id not in taken]
+        self.share(pairs)
+
+    def share(self, pairs: Sequence[Pair]) -> None:
+        """Adds pairs whose tensors may have other partners too."""
+        self.pairs += pairs
+        for pair in self.pairs:
+            self._left.pop(pair.before.name, None)
+            self._right.pop(pair.after.name, None)
+        self._take_stock()
+
+    def set_aside(self, side: int, ids: Collection[int]) -> None:
+        """These unpaired tensors are accounted for, so they are neither added nor removed."""
+        unpaired = (self._left, self._right)[side]
+        for name in [name for name, tensor in unpaired.items() if tensor.id in ids]:
+            del unpaired[name]
         self._take_stock()
 
     def keep_only(self, is_wanted: Callable[[Tensor], bool]) -> None:

@@ -7,6 +7,7 @@ from tensordoc import wording
 from tensordoc.verdicts.difference.changes import error_text
 from tensordoc.verdicts.difference.difference import Difference
 from tensordoc.verdicts.difference.extent import listed, located, with_error
+from tensordoc.verdicts.difference.setting_causes import GraphChange, cause_of
 
 if TYPE_CHECKING:
     from tensordoc.verdicts.difference.verdict import Verdict
@@ -91,10 +92,16 @@ def answer_of_headers(diff: Difference) -> str:
         how = " and ".join(words for words, is_so in differences.items() if is_so)
         first = f"The same shapes {how}." if how else "The same names, shapes and types."
     answer = f"{first} No values were compared."
+    if of_graphs := [change for change in diff.changed_settings if isinstance(change, GraphChange)]:
+        answer += f" The graphs differ: {cause_of('graph', of_graphs).clause}."
     # Where the tensors are alike, that would read as if nothing differed.
-    if diff.changed_settings and (diff.across_formats or not diff.changes):
-        answer += f" The settings differ in {listed(change.key for change in diff.changed_settings)}."
+    if (keys := _changed_keys(diff)) and (diff.across_formats or not diff.changes):
+        answer += f" The settings differ in {listed(keys)}."
     return answer
+
+
+def _changed_keys(diff: Difference) -> list[str]:
+    return [change.key for change in diff.changed_settings if not isinstance(change, GraphChange)]
 
 
 def counts_of(diff: Difference) -> str:
@@ -116,6 +123,8 @@ def counts_of(diff: Difference) -> str:
         "retyped": len(diff.retyped),
     }
     parts = [f"{wording.counted(count, 'tensor')} {what}" for what, count in counts.items() if count]
-    if diff.changed_settings:
-        parts.append(f"{wording.counted(len(diff.changed_settings), 'metadata key')} changed")
+    if keys := _changed_keys(diff):
+        parts.append(f"{wording.counted(len(keys), 'metadata key')} changed")
+    if len(keys) < len(diff.changed_settings):
+        parts.append("the graph changed")
     return f"The models differ: {', '.join(parts or ['in format'])}."

@@ -10,20 +10,19 @@ from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.identity.figures import FIGURE_ERRORS, figures_of
 from tensordoc.knowledge.architectures import Architecture, architecture_row
 from tensordoc.knowledge.converters.converter import Converter
-from tensordoc.knowledge.steps import MOVES, Planned, Step, as_matrices, plan
+from tensordoc.knowledge.steps import MOVES, Step, as_matrices, plan
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.stored import Array
 from tensordoc.verdicts.difference.changes import MetadataChange
 from tensordoc.verdicts.difference.converted_settings import compare_made_tensors, compare_settings
 from tensordoc.verdicts.difference.crossing import Crossing
 from tensordoc.verdicts.difference.extent import listed
-from tensordoc.verdicts.matching.pairs import Derivation, Pair
+from tensordoc.verdicts.matching.pairs import Derivation, Pair, after_steps
 from tensordoc.verdicts.matching.tensors import Pairing, respelled
 from tensordoc.verdicts.matching.views import unreadable
 
 if TYPE_CHECKING:
     from tensordoc.verdicts.difference.sides import Sides
-    from tensordoc.weights.layers import Layer
 
 _OTHER_TOWERS = ("vision", "audio", "projector")  # They go into a file of their own.
 _MISFIT = "the converter's steps do not fit its shape and the config"
@@ -120,10 +119,14 @@ class Conversion(Crossing):
             done=" and ".join(dict.fromkeys(step.done for step in steps)),
             operation=steps[-1].operation,
             shape=shape,
-            apply=partial(_after_steps, planned),
+            apply=partial(after_steps, planned),
             computes=any(step.operation not in MOVES for step in steps),
         )
         return pair._replace(derivation=derivation)
+
+    def may_turn(self, pair: Pair) -> bool:
+        """A known converter's row says which matrices are transposed, so any other is a fault."""
+        return not self.is_known
 
     def changed_settings(self, sides: "Sides | None") -> list[MetadataChange]:
         if not self.compares_settings:
@@ -136,9 +139,3 @@ class Conversion(Crossing):
         if unknown:
             self.doubts.append(f"the config does not say what {listed(unknown)} should be")
         return [each._replace(before=each.after, after=each.before) for each in changes] if self.source else changes
-
-
-def _after_steps(steps: Sequence[Planned], layer: "Layer") -> "Layer":
-    from tensordoc.weights.derived import after_steps  # Headers need no numpy.
-
-    return after_steps(steps, layer)

@@ -71,7 +71,8 @@ class Sides:
         side = pair.derivation.side if pair.derivation else 0
         is_half = pair.derivation and pair[:2][side].type == "F16"
         relative = _rounding(pair[:2][1 - side])[0] + (2 * rounding_of("F16")[0] if is_half else 0)
-        return Allowance(relative, least, arithmetic=_OF_ARITHMETIC * rounding_of("F32")[0])
+        share, amount = pair.derivation.slack if pair.derivation else (0.0, 0.0)
+        return Allowance(relative + share, least + amount, arithmetic=_OF_ARITHMETIC * rounding_of("F32")[0])
 
     def explain(self, pair: Pair, sums: Sums, evidence: Evidence) -> Explanation:
         if not sums.change:

@@ -52,6 +52,7 @@ class Verdict:
             self._on_settings()
             self._on_tensors()
             self._on_values()
+            self.remarks += diff.crossing.remarks
         self._on_what_was_not_compared()
         self.relation = self._relation()
         self.causes += self._unproven
@@ -66,7 +67,7 @@ class Verdict:
             return "different"
         if self.doubts or self.causes or self._unproven:
             return "unknown"
-        return "same" if self._diff.is_same else "equivalent"
+        return "same" if self._diff.is_same and not self._diff.crossing.noun else "equivalent"
 
     def _relative_error(self) -> float | None:
         first = self._diff.models[0].analysis
@@ -254,11 +255,11 @@ def _have_other_architectures(diff: Difference) -> bool:
 def _share(diff: Difference, counts: Counter[int]) -> float:
     """`counts` has how many weights were compared, by the id of each of A's tensors."""
     first, layered = diff.models[0].analysis, diff.pairing.models[0]
-    absorbed = diff.crossing.absorbed if diff.crossing.source == 0 else set()
+    absorbed, made = (set(), diff.crossing.made) if diff.crossing.source else (diff.crossing.absorbed, set())
     sizes = {
         tensor.id: first.packing.parameters.get(tensor.id) or tensor.weights
         for tensor in layered.tensors
-        if first.use_of(tensor) == "weight"
+        if first.use_of(tensor) == "weight" and tensor.id not in made
     }
     wholes = {each.pair.before.id for each in diff.distances if not each.pair.before_index} | absorbed
     done = sum(size if number in wholes else min(counts[number], size) for number, size in sizes.items())

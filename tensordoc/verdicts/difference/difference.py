@@ -64,9 +64,7 @@ class Difference:
 
         pairs = self.pairing.pairs
         found, not_compared = values.measure(pairs) if values else ([], {})
-        # A known converter's row says which matrices are transposed, so any other is a fault.
-        may_turn = not (isinstance(self.crossing, Conversion) and self.crossing.is_known)
-        turned = values.transposes(pairs, found) if values and may_turn else {}
+        turned = values.transposes(list(filter(self.crossing.may_turn, pairs)), found) if values else {}
         self.pairing.pairs = [turned[pair].pair if pair in turned else pair for pair in pairs]
 
         self.transposed = [distance.pair for distance in turned.values()]
@@ -77,6 +75,7 @@ class Difference:
 
         found = [distance for distance in found if distance.pair not in turned] + list(turned.values())
         self.distances = sorted(found, key=Distance.worst_first)
+        self.crossing.review(self.distances)
         transposed_names = {pair.after.name for pair in self.transposed}
         self.not_compared = {name: why for name, why in not_compared.items() if name not in transposed_names}
         if values:  # Scales count as a part of their weight, unless they are all that differs.
@@ -91,6 +90,7 @@ class Difference:
     def is_same(self) -> bool:
         in_names = any(pair.basis not in ("name", "graph") for pair in self.pairing.pairs)
         in_format = (self.across_formats or self.pairing.is_repacked) and not self.patterns
+        in_format = in_format or not (self.crossing.changes_nothing or self.patterns)
         in_headers = self.changed_settings or self.changes or in_names or in_format or self.matches_nothing
         return not (in_headers or self.identical < len(self.distances) or self.not_compared or self.merge)
 
@@ -133,7 +133,18 @@ class Difference:
 
     def _crossing(self, layered: Sequence[Checkpoint]) -> Crossing:
         analyses = [model.analysis for model in self.models]
-        return Conversion(analyses, layered) if is_conversion(analyses) else Crossing()
+        if is_conversion(analyses):
+            return Conversion(analyses, layered)
+        # Most models have no graph, and are spared the rules for one.
+        if all(model.graph for model in layered):
+            from tensordoc.verdicts.difference.graph_difference import GraphDifference
+
+            return GraphDifference(analyses, layered, self.values, self.models[0].options.redact)
+        if any(model.graph for model in layered):
+            from tensordoc.verdicts.difference.export import Export
+
+            return Export(analyses, layered, self.values)
+        return Crossing()
 
     def _merge(self, adapter: Examination) -> "Merge":
         from tensordoc.verdicts.difference.merge import Merge  # Headers need no numpy.

@@ -19,4 +19,7 @@ def test_an_onnx_matrix_is_compared_as_pytorch_holds_it(tmp_path, run):
     reader = node("MatMul", ["x", "onnx::MatMul_1"], ["y"], "/fc/MatMul")
     exported = write_onnx(tmp_path / "a.onnx", [reader], {"onnx::MatMul_1": np.ascontiguousarray(matrix.T)})
     original = write_safetensors(tmp_path / "b.safetensors", {"fc.weight": matrix})
-    assert "The models are the same." in run("diff", exported, original, "--values", "--markdown").out
+    assert (
+        "A faithful export, with every weight exact."
+        in run("diff", exported, original, "--values", "--markdown").out
+    )

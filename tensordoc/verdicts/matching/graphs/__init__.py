@@ -1,0 +1,1 @@
+"""Matching the operators of two ONNX graphs."""

@@ -247,7 +247,8 @@ def test_quantised_integers_are_not_compared_with_floats(path, run):
     integers = write_onnx(
         path.with_name("b.onnx"), [query(0, "w", "MatMulInteger")], {"w": ones(4, 4, dtype=np.int8)}
     )
-    assert "scales are not applied" in run("diff", floats, integers, "--values", "--markdown").out
+    found = run("diff", floats, integers, "--values", "--json").json
+    assert (found["values"], list(found["not_compared"]), found["relation"]) == ({}, ["w"], "unknown")
 
 
 def test_a_cut_download(tmp_path, run):

@@ -150,7 +150,9 @@ def exl3(clues: Clues, weight: Tensor) -> Unpacked:
     return Unpacked(f"EXL3 {bits:g}-bit", count)
 
 
-def exl2(clues: Clues, weight: Tensor) -> Unpacked:
+def exl2(clues: Clues, weight: Tensor) -> Unpacked | None:
+    if weight.type != "I32":  # PLaMo 2 has a plain norm of this name.
+        return None
     order = clues.get("q_invperm")
     count = order.elements * weight.shape[1] if order and len(weight.shape) == 2 else None
     return Unpacked("EXL2", count, is_estimate=True)

@@ -6,6 +6,7 @@ from tensordoc import wording
 from tensordoc.analysis.metadata.redaction import redact_value
 from tensordoc.analysis.metadata.tokenizer import TokenList, vocabulary_of
 from tensordoc.embedded_json import as_object
+from tensordoc.knowledge.value_types import as_count
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.verdicts.difference.changes import MetadataChange, text_change
 from tensordoc.verdicts.difference.vocabularies import TokenDifference, vocabulary_differences
@@ -34,14 +35,17 @@ def tokenizer_changes(models: Sequence[Checkpoint], is_redacted: bool) -> list[M
     ]
     is_gguf_first = is_for_llama_cpp(models[0])
     original, converted = models[::-1] if is_gguf_first else models
-    own, theirs = vocabulary_of(original), vocabulary_of(converted)
+    own, theirs = _within_embedding(original), vocabulary_of(converted)
     differences = (
         *vocabulary_differences(own, theirs, converted),
         *_token_differences(original, converted, own, theirs),
     )
     for key, *sides, remark in differences:
         before, after = map(shown, sides[::-1] if is_gguf_first else sides)
-        changes.append(MetadataChange(key, before, after, shown(remark) or ""))
+        is_inert = (
+            key in _TOKENS and None in sides and not _is_used(key, converted, theirs, is_lost=sides[1] is None)
+        )
+        changes.append(MetadataChange(key, before, after, shown(remark) or "", is_inert=is_inert))
     return changes
 
 
@@ -52,6 +56,18 @@ def templates_of(model: Checkpoint) -> dict[str, str]:
         name = place.partition("chat_template")[2]
         found.setdefault("chat_template" + ("" if name in (".jinja", ".default") else name), text)
     return found
+
+
+def _within_embedding(model: Checkpoint) -> TokenList:
+    """A tokenizer may list tokens that the model has no row for. The converter leaves those out."""
+    found, size = (
+        vocabulary_of(model),
+        as_count(as_object(model.config.get("text_config") or model.config).get("vocab_size")),
+    )
+    if not size or max(found.texts, default=0) < size:
+        return found
+    texts = {token_id: text for token_id, text in found.texts.items() if token_id < size}
+    return found._replace(texts=texts, special=found.special & set(texts.values()))
 
 
 def _token_differences(
@@ -86,6 +102,13 @@ def _named_tokens(
     stops, new_stops = stop_tokens(original, own), stop_tokens(converted, theirs)
     if lost := {token_id: text for token_id, text in stops.items() if token_id not in new_stops}:
         yield "stop_tokens", _listed(stops), _listed(new_stops), f"llama.cpp does not stop at {_listed(lost)}"
+
+
+def _is_used(key: str, converted: Checkpoint, theirs: TokenList, is_lost: bool) -> bool:
+    """A token that only one model names changes no result unless llama.cpp puts it in a text, or stops at it."""
+    has_every_byte = converted.text("tokenizer.ggml.model") == "gpt2"
+    uses = {"eos_token": True, "bos_token": theirs.adds_start, "unk_token": is_lost and not has_every_byte}
+    return uses.get(key) or any(key in template for template in converted.chat_templates.values())
 
 
 def _declared_id(model: Checkpoint, key: str) -> int | None:

@@ -61,7 +61,8 @@ def _is_kept(text: str | None, found: str | None, special: set[str], is_word_pie
         return (found or "").startswith("[PAD")
     if is_word_piece and found == (text[2:] if text.startswith("##") else _SPACE + text):
         return True
-    return text in special
+    # transformers gives Gemma a token for the tab, in place of that for its byte.
+    return text in special or (text, found) == ("\t", "<0x09>")
 
 
 def _as_text(merge: Any) -> str:

@@ -75,3 +75,36 @@ def test_weights_with_no_tokenizer_beside_them_have_lost_nothing(run, pair):
 def test_an_encoders_class_token_is_its_start_token(run, pair):
     found = run("diff", *pair({"tokenizer.ggml.bos_token_id": 2}, CONFIG | {"cls_token": "<turn>"}), "--json").json
     assert not any(found["metadata"].values())
+
+
+@pytest.mark.parametrize(
+    ("named", "doctored", "is_cause"),
+    [
+        ({}, {"tokenizer.ggml.unknown_token_id": 1}, False),
+        ({"pad_token": "<s>"}, {}, False),
+        ({"unk_token": "<s>"}, {"tokenizer.ggml.model": "gpt2"}, False),
+        ({"unk_token": "<s>"}, {}, True),
+        (
+            {"pad_token": "<s>", "chat_template": "{{ pad_token }}"},
+            {"tokenizer.chat_template": "{{ pad_token }}"},
+            True,
+        ),
+    ],
+)
+def test_a_token_that_only_one_names_is_a_cause_if_it_is_used(run, pair, named, doctored, is_cause):
+    found = run("diff", *pair(doctored, CONFIG | named), "--verify", "--json").json
+    assert any(found["metadata"].values())
+    assert any(cause["code"] == "tokenizer" for cause in found["causes"]) == is_cause
+
+
+@pytest.mark.parametrize(("rows", "keys"), [(4, []), (5, ["special_tokens"])])
+def test_gemmas_tab_and_a_token_without_a_row_are_not_lost(run, pair, rows, keys):
+    added = CONFIG["added_tokens_decoder"] | {"4": {"content": "<image>"}}
+    paths = pair({"tokenizer.ggml.tokens": [*TOKENS[:3], "<0x09>"]}, CONFIG | {"added_tokens_decoder": added})
+    for name, content in {
+        "config": {"vocab_size": rows, "bos_token_id": 0},
+        "tokenizer": {"model": {"vocab": {"\t": 3}}},
+    }.items():
+        (paths[0].parent / f"{name}.json").write_text(json.dumps(content))
+    found = run("diff", *paths, "--json").json
+    assert [key for listed in found["metadata"].values() for key in listed] == keys

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from tensordoc.knowledge import needs
-from tensordoc.knowledge.converters import attention, experts, recurrent
+from tensordoc.knowledge.converters import attention, encoders, experts, gemma, recurrent
 from tensordoc.knowledge.converters.converter import Converter
 from tensordoc.knowledge.design_rules import CacheRule, Programs, WiringRule
-from tensordoc.knowledge.needs import Needs
+from tensordoc.knowledge.needs import Need, Needs
 
 
 class Architecture(NamedTuple):
@@ -50,6 +50,7 @@ _VALUE_RESIDUAL = r"v_lora|v[012]$"  # RWKV-7 mixes each block's values with tho
 _EVERYWHERE, _IN_LLAMA_CPP = Programs("generates", ollama=True), Programs("generates")
 _AS_EMBEDDER = Programs("embeds")
 _PRE_NORM, _POST_NORM = WiringRule(norms="before"), WiringRule(norms="after_sum")
+_SEED = Needs((*needs.ONE_NORM.in_blocks, Need("post_attention_norm.weight", "post_attention_layernorm.weight")))
 _DBRX = WiringRule(
     stated_norms={
         "norm_attn_norm.norm_1": ("attention", "before"),
@@ -75,7 +76,7 @@ ARCHITECTURES = (
     # These follow the plain formula.
     Architecture("Llama", "llama", "llama", runs=_EVERYWHERE, needs=needs.LLAMA, converter=attention.LLAMA),
     Architecture("Mistral", "llama", "mistral ministral", needs=needs.LIKE_LLAMA, converter=attention.LLAMA),
-    Architecture("Mixtral", "llama", "mixtral", needs=needs.LIKE_MIXTRAL, converter=attention.MIXTRAL),
+    Architecture("Mixtral", "llama", "mixtral", needs=needs.LIKE_MIXTRAL, converter=experts.MIXTRAL),
     Architecture(
         "Mistral 3",
         "mistral3",
@@ -83,10 +84,11 @@ ARCHITECTURES = (
         kin="llama",
         runs=_IN_LLAMA_CPP,
         needs=needs.LIKE_LLAMA,
+        converter=attention.MISTRAL3,
     ),
     Architecture("Llama Embed", "llama-embed", "llama_bidirec", runs=_AS_EMBEDDER),
-    Architecture("Apertus", "apertus", "apertus", runs=_EVERYWHERE),
-    Architecture("Arcee", "arcee", "arcee", runs=_EVERYWHERE, needs=needs.UNGATED),
+    Architecture("Apertus", "apertus", "apertus", runs=_EVERYWHERE, converter=attention.APERTUS),
+    Architecture("Arcee", "arcee", "arcee", runs=_EVERYWHERE, needs=needs.UNGATED, converter=attention.ARCEE),
     Architecture("Arctic", "arctic", "arctic", runs=_EVERYWHERE),
     Architecture("Baichuan", "baichuan", "baichuan", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
     Architecture("BitNet", "bitnet", "bitnet", runs=_EVERYWHERE),
@@ -95,7 +97,9 @@ ARCHITECTURES = (
     Architecture("ChatGLM", "chatglm", "chatglm", runs=_EVERYWHERE, needs=needs.BOTH_NORMS),
     Architecture("CodeShell", "codeshell", "codeshell", runs=_EVERYWHERE),
     Architecture("CogVLM", "cogvlm", "cogvlm", runs=_EVERYWHERE),
-    Architecture("Command R", "command-r", "cohere", runs=_EVERYWHERE, needs=needs.ONE_NORM),
+    Architecture(
+        "Command R", "command-r", "cohere", runs=_EVERYWHERE, needs=needs.ONE_NORM, converter=attention.COHERE
+    ),
     Architecture("DBRX", "dbrx", "dbrx", runs=_EVERYWHERE, wiring=_DBRX),
     Architecture("DeciLM", "deci", blocks_differ=True, runs=_EVERYWHERE),
     Architecture("DeepSeek", "deepseek", "deepseek", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
@@ -107,9 +111,16 @@ ARCHITECTURES = (
     Architecture(
         "Falcon", "falcon", "falcon RefinedWeb RefinedWebModel", runs=_EVERYWHERE, converter=attention.FALCON
     ),
-    Architecture("Gemma", "gemma", "gemma", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
-    Architecture("GLM-4", "glm4", "glm4 glm glm4v", runs=_EVERYWHERE),
-    Architecture("GLM-4 MoE", "glm4moe", "glm4_moe glm4v_moe solar_open", runs=_EVERYWHERE, needs=needs.FIRST_NORM),
+    Architecture("Gemma", "gemma", "gemma", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA, converter=gemma.GEMMA),
+    Architecture("GLM-4", "glm4", "glm4 glm glm4v", runs=_EVERYWHERE, converter=attention.GLM4),
+    Architecture(
+        "GLM-4 MoE",
+        "glm4moe",
+        "glm4_moe glm4v_moe solar_open",
+        runs=_EVERYWHERE,
+        needs=needs.FIRST_NORM,
+        converter=experts.GLM4_MOE,
+    ),
     Architecture("GPT-2", "gpt2", "gpt2", runs=_EVERYWHERE, needs=needs.BOTH_NORMS, converter=attention.GPT2),
     Architecture("GPT-J", "gptj", "gptj"),
     Architecture(
@@ -130,6 +141,7 @@ ARCHITECTURES = (
         "granitemoe granitemoeshared",
         runs=_EVERYWHERE,
         needs=needs.LIKE_MIXTRAL,
+        converter=experts.GRANITE_MOE,
     ),
     Architecture("Granite Switch", "graniteswitch"),
     Architecture("Grok", "grok", "grok-1", runs=_EVERYWHERE, wiring=_GROK),
@@ -143,46 +155,84 @@ ARCHITECTURES = (
     Architecture("Jais", "jais", "jais", runs=_EVERYWHERE, needs=needs.OWN_WIDTH),
     Architecture("Jais 2", "jais2", "jais2", runs=_IN_LLAMA_CPP),
     Architecture("K2 Horizon", "k2-horizon"),
-    Architecture("Ling", "bailingmoe", "bailing_moe", runs=_EVERYWHERE),
+    Architecture("Ling", "bailingmoe", "bailing_moe", runs=_EVERYWHERE, converter=experts.LING),
     Architecture("Ling 2", "bailingmoe2", runs=_EVERYWHERE),
     Architecture("Maincoder", "maincoder", "maincoder", runs=_IN_LLAMA_CPP),
     Architecture("MiniCPM", "minicpm", "minicpm", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
     Architecture("MiniMax-M2", "minimax-m2", "minimax_m2", runs=_EVERYWHERE, needs=needs.BOTH_NORMS),
     Architecture("MPT", "mpt", "mpt", runs=_EVERYWHERE),
     Architecture("Nanbeige", "nanbeige", "nanbeige"),
-    Architecture("Nemotron", "nemotron", "nemotron", runs=_EVERYWHERE, needs=needs.UNGATED),
+    Architecture(
+        "Nemotron", "nemotron", "nemotron", runs=_EVERYWHERE, needs=needs.UNGATED, converter=attention.NEMOTRON
+    ),
     Architecture("OLMo", "olmo", "olmo", runs=_EVERYWHERE, needs=needs.WITHOUT_NORMS, converter=attention.OLMO),
-    Architecture("OLMoE", "olmoe", "olmoe", runs=_EVERYWHERE, needs=needs.LIKE_QWEN3),
+    Architecture("OLMoE", "olmoe", "olmoe", runs=_EVERYWHERE, needs=needs.LIKE_QWEN3, converter=experts.OLMOE),
     Architecture("OpenELM", "openelm", "openelm", runs=_EVERYWHERE, needs=needs.OWN_WIDTH),
     Architecture("Orion", "orion", "orion", runs=_EVERYWHERE),
     Architecture("PaddleOCR-VL", "paddleocr", "paddleocr_vl", runs=_IN_LLAMA_CPP),
     Architecture("Pangu Embedded", "pangu-embedded", "PanguEmbedded", runs=_EVERYWHERE),
-    Architecture("Phi", "phi2", "phi phi-msft", runs=_EVERYWHERE, needs=needs.FIRST_NORM),
+    Architecture("Phi", "phi2", "phi phi-msft", runs=_EVERYWHERE, needs=needs.FIRST_NORM, converter=attention.PHI2),
     Architecture("Phi-3", "phi3", "phi3", runs=_EVERYWHERE, needs=needs.UNGATED, converter=attention.PHI3),
     Architecture("Phi MoE", "phimoe", "phimoe", runs=_EVERYWHERE, needs=needs.LIKE_MIXTRAL),
-    Architecture("PLaMo", "plamo", "plamo", runs=_EVERYWHERE),
+    Architecture("PLaMo", "plamo", "plamo", runs=_EVERYWHERE, converter=attention.PLAMO),
     Architecture("Pocket TTS", "pockettts", is_irregular=True),
     Architecture("Qwen", "qwen", "qwen", runs=_EVERYWHERE, needs=needs.OWN_WIDTH),
-    Architecture("Qwen2", "qwen2", "qwen2", runs=_EVERYWHERE, needs=needs.LIKE_QWEN2, converter=attention.QWEN),
-    Architecture("Qwen2 MoE", "qwen2moe", "qwen2_moe", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
-    Architecture("Qwen2-VL", "qwen2vl", "qwen2_vl", runs=_EVERYWHERE, needs=needs.LIKE_QWEN2),
-    Architecture("Qwen2.5-VL", "qwen2vl", "qwen2_5_vl", needs=needs.LIKE_QWEN2),
-    Architecture("Qwen2.5-Omni", "qwen2vl", "qwen2_5_omni"),
-    Architecture("Qwen3", "qwen3", "qwen3", runs=_EVERYWHERE, needs=needs.LIKE_QWEN3, converter=attention.QWEN),
+    Architecture("Qwen2", "qwen2", "qwen2", runs=_EVERYWHERE, needs=needs.LIKE_QWEN2, converter=attention.RENAMED),
     Architecture(
-        "Qwen3 MoE", "qwen3moe", "qwen3_moe", runs=_EVERYWHERE, needs=needs.LIKE_QWEN3, converter=experts.QWEN_MOE
+        "Qwen2 MoE", "qwen2moe", "qwen2_moe", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA, converter=experts.QWEN2_MOE
+    ),
+    Architecture(
+        "Qwen2-VL", "qwen2vl", "qwen2_vl", runs=_EVERYWHERE, needs=needs.LIKE_QWEN2, converter=attention.QWEN2_VL
+    ),
+    Architecture("Qwen2.5-VL", "qwen2vl", "qwen2_5_vl", needs=needs.LIKE_QWEN2, converter=attention.QWEN2_VL),
+    Architecture("Qwen2.5-Omni", "qwen2vl", "qwen2_5_omni"),
+    Architecture("Qwen3", "qwen3", "qwen3", runs=_EVERYWHERE, needs=needs.LIKE_QWEN3, converter=attention.QWEN3),
+    Architecture(
+        "Qwen3 MoE", "qwen3moe", "qwen3_moe", runs=_EVERYWHERE, needs=needs.LIKE_QWEN3, converter=experts.QWEN3_MOE
     ),
     Architecture("Qwen3-TTS", "qwen3tts", is_irregular=True),
-    Architecture("Qwen3-VL", "qwen3vl", "qwen3_vl", runs=_IN_LLAMA_CPP, needs=needs.LIKE_QWEN3),
-    Architecture("Qwen3-VL MoE", "qwen3vlmoe", "qwen3_vl_moe", runs=_IN_LLAMA_CPP, needs=needs.LIKE_QWEN3),
+    Architecture(
+        "Qwen3-VL", "qwen3vl", "qwen3_vl", runs=_IN_LLAMA_CPP, needs=needs.LIKE_QWEN3, converter=attention.QWEN3_VL
+    ),
+    Architecture(
+        "Qwen3-VL MoE",
+        "qwen3vlmoe",
+        "qwen3_vl_moe",
+        runs=_IN_LLAMA_CPP,
+        needs=needs.LIKE_QWEN3,
+        converter=experts.QWEN3_VL_MOE,
+    ),
     Architecture("Qwen3-Omni", "qwen3vlmoe", "qwen3_omni_moe"),
     Architecture("Refact", "refact", "gpt_refact", runs=_EVERYWHERE, needs=needs.OWN_WIDTH),
-    Architecture("Seed-OSS", "seed_oss", "seed_oss", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
-    Architecture("SmolLM3", "smollm3", "smollm3", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
-    Architecture("StableLM", "stablelm", "stablelm stablelm_epoch", runs=_EVERYWHERE, needs=needs.ONE_NORM),
-    Architecture("StarCoder", "starcoder", "gpt_bigcode", runs=_EVERYWHERE, needs=needs.BOTH_NORMS),
-    Architecture("StarCoder2", "starcoder2", "starcoder2", runs=_EVERYWHERE, needs=needs.UNGATED),
-    Architecture("T5", "t5", "t5 mt5 umt5", norm="RMSNorm"),
+    Architecture("Seed-OSS", "seed_oss", "seed_oss", runs=_EVERYWHERE, needs=_SEED, converter=attention.RENAMED),
+    Architecture(
+        "SmolLM3", "smollm3", "smollm3", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA, converter=attention.SMOLLM3
+    ),
+    Architecture(
+        "StableLM",
+        "stablelm",
+        "stablelm stablelm_epoch",
+        runs=_EVERYWHERE,
+        needs=needs.ONE_NORM,
+        converter=attention.STABLELM,
+    ),
+    Architecture(
+        "StarCoder",
+        "starcoder",
+        "gpt_bigcode",
+        runs=_EVERYWHERE,
+        needs=needs.BOTH_NORMS,
+        converter=attention.STARCODER,
+    ),
+    Architecture(
+        "StarCoder2",
+        "starcoder2",
+        "starcoder2",
+        runs=_EVERYWHERE,
+        needs=needs.UNGATED,
+        converter=attention.STARCODER2,
+    ),
+    Architecture("T5", "t5", "t5 mt5 umt5", norm="RMSNorm", converter=encoders.T5),
     Architecture("T5 encoder", "t5encoder"),
     Architecture("Talkie", "talkie"),
     Architecture("XVERSE", "xverse", "xverse", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA),
@@ -192,8 +242,8 @@ ARCHITECTURES = (
         "DeepSeek-V2 or V3", "deepseek2", runs=_EVERYWHERE, needs=needs.LIKE_LLAMA, converter=experts.DEEPSEEK2
     ),
     Architecture("DeepSeek-V2", "deepseek2", "deepseek_v2", needs=needs.LIKE_LLAMA, converter=experts.DEEPSEEK2),
-    Architecture("DeepSeek-V3", "deepseek2", "deepseek_v3", needs=needs.LIKE_LLAMA, converter=experts.DEEPSEEK2),
-    Architecture("Kimi K2", "deepseek2", "kimi_k2", needs=needs.LIKE_LLAMA, converter=experts.DEEPSEEK2),
+    Architecture("DeepSeek-V3", "deepseek2", "deepseek_v3", needs=needs.LIKE_LLAMA, converter=experts.DEEPSEEK3),
+    Architecture("Kimi K2", "deepseek2", "kimi_k2", needs=needs.LIKE_LLAMA, converter=experts.DEEPSEEK3),
     Architecture("GLM-4 MoE Lite", "deepseek2", "glm4_moe_lite"),
     Architecture("Youtu", "deepseek2", "youtu"),
     Architecture("DeepSeek-V3.2", "deepseek32", "deepseek_v32"),
@@ -210,7 +260,7 @@ ARCHITECTURES = (
         CacheRule(slides=True, period=2, window=4096),
         runs=_EVERYWHERE,
         needs=needs.LIKE_GEMMA2,
-        converter=attention.GEMMA2,
+        converter=gemma.GEMMA2,
     ),
     Architecture(
         "Gemma 3",
@@ -219,7 +269,7 @@ ARCHITECTURES = (
         _sliding(6),
         runs=_EVERYWHERE,
         needs=needs.LIKE_GEMMA3,
-        converter=attention.GEMMA3,
+        converter=gemma.GEMMA3,
     ),
     Architecture(
         "Gemma 3n",
@@ -229,6 +279,7 @@ ARCHITECTURES = (
         shares_keys_and_values=True,
         runs=_IN_LLAMA_CPP,
         needs=needs.FIRST_NORM,
+        converter=gemma.GEMMA3N,
     ),
     Architecture(
         "Gemma 4",
@@ -238,8 +289,17 @@ ARCHITECTURES = (
         shares_keys_and_values=True,
         runs=_IN_LLAMA_CPP,
         needs=needs.FIRST_NORM,
+        converter=gemma.GEMMA4,
     ),
-    Architecture("gpt-oss", "gpt-oss", "gpt_oss", _sliding(2), runs=_IN_LLAMA_CPP, needs=needs.FIRST_NORM),
+    Architecture(
+        "gpt-oss",
+        "gpt-oss",
+        "gpt_oss",
+        _sliding(2),
+        runs=_IN_LLAMA_CPP,
+        needs=needs.FIRST_NORM,
+        converter=experts.GPT_OSS,
+    ),
     Architecture(
         "Llama 4",
         "llama4",
@@ -248,9 +308,18 @@ ARCHITECTURES = (
         runs=_IN_LLAMA_CPP,
         needs=needs.BOTH_NORMS,
         loads_as_text_model=True,
+        converter=experts.LLAMA4,
     ),
     Architecture("AFMoE", "afmoe", "afmoe", _sliding(4), runs=_EVERYWHERE),
-    Architecture("Cohere 2", "cohere2", "cohere2", _sliding(4), runs=_EVERYWHERE, needs=needs.ONE_NORM),
+    Architecture(
+        "Cohere 2",
+        "cohere2",
+        "cohere2",
+        _sliding(4),
+        runs=_EVERYWHERE,
+        needs=needs.ONE_NORM,
+        converter=attention.COHERE2,
+    ),
     Architecture("Cohere 2 MoE", "cohere2moe", "cohere2_moe", _FULL_FIRST),
     Architecture(
         "EXAONE 4",
@@ -266,16 +335,10 @@ ARCHITECTURES = (
     Architecture("Mellum", "mellum", "mellum", _sliding(4)),
     Architecture("Muse Glimmer", "muse-glimmer", "muse_glimmer", _sliding(4)),
     Architecture(
-        "OLMo 2",
-        "olmo2",
-        "olmo2",
-        _sliding(4),
-        runs=_EVERYWHERE,
-        needs=needs.LIKE_OLMO2,
-        converter=attention.RENAMED,
+        "OLMo 2", "olmo2", "olmo2", _sliding(4), runs=_EVERYWHERE, needs=needs.LIKE_OLMO2, converter=attention.OLMO2
     ),
-    Architecture("OLMo 3", "olmo2", "olmo3", _sliding(4), needs=needs.LIKE_OLMO2),
-    Architecture("PLaMo 3", "plamo3", "plamo3", _sliding(8), runs=_IN_LLAMA_CPP),
+    Architecture("OLMo 3", "olmo2", "olmo3", _sliding(4), needs=needs.LIKE_OLMO2, converter=attention.OLMO2),
+    Architecture("PLaMo 3", "plamo3", "plamo3", _sliding(8), runs=_IN_LLAMA_CPP, converter=attention.PLAMO3),
     Architecture("Ricursive", "ricursive", "ricursive", _sliding(5)),
     Architecture(
         "SmallThinker", "smallthinker", "smallthinker", _FULL_FIRST._replace(fixed_window=4096), runs=_EVERYWHERE
@@ -303,24 +366,44 @@ ARCHITECTURES = (
     ),
     Architecture("Falcon Mamba", "mamba", "falcon_mamba", _RECURRENT, norm="RMSNorm", converter=recurrent.MAMBA),
     Architecture(
-        "Mamba-2", "mamba2", "mamba2", _RECURRENT, norm="RMSNorm", runs=_EVERYWHERE, needs=needs.FIRST_NORM
+        "Mamba-2",
+        "mamba2",
+        "mamba2",
+        _RECURRENT,
+        norm="RMSNorm",
+        runs=_EVERYWHERE,
+        needs=needs.FIRST_NORM,
+        converter=recurrent.MAMBA2,
     ),
     Architecture("RWKV-6", "rwkv6", "rwkv6", _RECURRENT, runs=_EVERYWHERE),
     Architecture("RWKV-6 Qwen2", "rwkv6qwen2", "rwkv6qwen2", _RECURRENT, runs=_EVERYWHERE),
     Architecture("RWKV-7", "rwkv7", "rwkv7", _RECURRENT, not_in_first_block=_VALUE_RESIDUAL, runs=_EVERYWHERE),
     Architecture("ARWKV-7", "arwkv7", cache=_RECURRENT, not_in_first_block=_VALUE_RESIDUAL, runs=_EVERYWHERE),
-    Architecture("Falcon-H1", "falcon-h1", "falcon_h1", CacheRule(recurrent="beside_attention"), runs=_EVERYWHERE),
     Architecture(
-        "Granite hybrid", "granitehybrid", "granitemoehybrid", _HYBRID, runs=_EVERYWHERE, needs=needs.BOTH_NORMS
+        "Falcon-H1",
+        "falcon-h1",
+        "falcon_h1",
+        CacheRule(recurrent="beside_attention"),
+        runs=_EVERYWHERE,
+        converter=recurrent.FALCON_H1,
     ),
-    Architecture("Bamba", "granitehybrid", "bamba", _HYBRID),
+    Architecture(
+        "Granite hybrid",
+        "granitehybrid",
+        "granitemoehybrid",
+        _HYBRID,
+        runs=_EVERYWHERE,
+        needs=needs.BOTH_NORMS,
+        converter=recurrent.GRANITE_HYBRID,
+    ),
+    Architecture("Bamba", "granitehybrid", "bamba", _HYBRID, converter=recurrent.BAMBA),
     Architecture("Jamba", "jamba", "jamba", _HYBRID, runs=_EVERYWHERE),
     Architecture("Kimi Linear", "kimi-linear", "kimi_linear", _HYBRID, runs=_IN_LLAMA_CPP),
     Architecture("Kimi K3", "kimi-k3", "kimi_k3", _HYBRID),
     Architecture("Ling 3", "bailingmoe3", "bailing_hybrid", _HYBRID),
     Architecture("LFM2", "lfm2", "lfm2", _HYBRID._replace(slides=True), runs=_EVERYWHERE, needs=needs.LFM2),
     Architecture("LFM2 MoE", "lfm2moe", "lfm2_moe", _HYBRID, runs=_EVERYWHERE, needs=needs.LFM2),
-    Architecture("PLaMo 2", "plamo2", "plamo2", _HYBRID, runs=_EVERYWHERE),
+    Architecture("PLaMo 2", "plamo2", "plamo2", _HYBRID, runs=_EVERYWHERE, converter=recurrent.PLAMO2),
     Architecture(
         "Nemotron-H",
         "nemotron_h",
@@ -328,10 +411,25 @@ ARCHITECTURES = (
         CacheRule(recurrent="without_layers"),
         norm="RMSNorm",
         runs=_EVERYWHERE,
+        converter=recurrent.NEMOTRON_H,
     ),
-    Architecture("Nemotron-H MoE", "nemotron_h_moe", cache=CacheRule(recurrent="without_layers"), runs=_EVERYWHERE),
+    Architecture(
+        "Nemotron-H MoE",
+        "nemotron_h_moe",
+        cache=CacheRule(recurrent="without_layers"),
+        runs=_EVERYWHERE,
+        converter=recurrent.NEMOTRON_H,
+    ),
     Architecture("MiniMax-01", "minimax-01", "minimax", _INTERVAL._replace(interval=8, has_square_state=True)),
-    Architecture("Qwen3-Next", "qwen3next", "qwen3_next", _INTERVAL, runs=_EVERYWHERE, needs=needs.FIRST_NORM),
+    Architecture(
+        "Qwen3-Next",
+        "qwen3next",
+        "qwen3_next",
+        _INTERVAL,
+        runs=_EVERYWHERE,
+        needs=needs.FIRST_NORM,
+        converter=recurrent.QWEN3_NEXT,
+    ),
     Architecture(
         "Qwen3.5",
         "qwen35",
@@ -340,6 +438,7 @@ ARCHITECTURES = (
         runs=_IN_LLAMA_CPP,
         needs=needs.FIRST_NORM,
         loads_as_text_model=True,
+        converter=recurrent.QWEN35,
     ),
     Architecture(
         "Qwen3.5 MoE",
@@ -349,12 +448,20 @@ ARCHITECTURES = (
         runs=_IN_LLAMA_CPP,
         needs=needs.FIRST_NORM,
         loads_as_text_model=True,
+        converter=recurrent.QWEN35_MOE,
     ),
     Architecture("Qwen4 experimental", "qwen4exp", "qwen4_exp", _INTERVAL),
     # Encoders, diffusion language models and vocoders have no cache.
-    Architecture("BERT", "bert", "bert", _NO_CACHE, runs=_AS_EMBEDDER, converter=attention.BERT),
-    Architecture("DistilBERT", "bert", "distilbert", _NO_CACHE),
-    Architecture("RoBERTa", "bert", "roberta xlm-roberta camembert", _NO_CACHE, counts_positions_from_padding=True),
+    Architecture("BERT", "bert", "bert", _NO_CACHE, runs=_AS_EMBEDDER, converter=encoders.BERT),
+    Architecture("DistilBERT", "bert", "distilbert", _NO_CACHE, converter=encoders.BERT),
+    Architecture(
+        "RoBERTa",
+        "bert",
+        "roberta xlm-roberta camembert",
+        _NO_CACHE,
+        counts_positions_from_padding=True,
+        converter=encoders.ROBERTA,
+    ),
     Architecture("EuroBERT", "eurobert", "eurobert", _NO_CACHE, runs=_AS_EMBEDDER),
     Architecture("Jina BERT v2", "jina-bert-v2", cache=_NO_CACHE, runs=_AS_EMBEDDER),
     Architecture("Jina BERT v3", "jina-bert-v3", "jina_embeddings_v3", _NO_CACHE, runs=_AS_EMBEDDER, wiring=_JINA),

@@ -10,7 +10,15 @@ from tensordoc.knowledge.layer_shapes import without_ones
 Figures = Mapping[str, Any]
 Shape = tuple[int, ...]
 Operation = Literal[
-    "rows", "columns", "transpose", "reshape", "add", "multiply", "negate exponential", "normalise columns"
+    "rows",
+    "columns",
+    "transpose",
+    "reshape",
+    "add",
+    "multiply",
+    "multiply rows",
+    "negate exponential",
+    "normalise columns",
 ]
 MOVES = ("rows", "columns", "transpose", "reshape")  # The others do arithmetic, which may round.
 
@@ -19,7 +27,7 @@ class Step(NamedTuple):
     """A step sees a tensor as a stack of matrices, without its axes of length 1. A vector is one column.
 
     Its argument is worked out from that shape. For "rows" and "columns" it lists those to take, with -1 for a row
-    of zeros. For "transpose" it is the height of each matrix, and for "reshape" the new shape.
+    of zeros. For "transpose" it is the height of each matrix, or None to leave it, and for "reshape" the new shape.
     """
 
     operation: Operation
@@ -34,6 +42,7 @@ class Planned(NamedTuple):
     argument: Any
     before: Shape
     after: Shape
+    done: str = ""
 
 
 def as_matrices(shape: Shape) -> Shape:
@@ -42,13 +51,26 @@ def as_matrices(shape: Shape) -> Shape:
 
 
 def plan(steps: Sequence[Step], shape: Shape, figures: Figures) -> list[Planned]:
-    """Raises KeyError if a figure is missing, and ValueError if the figures do not fit the shape."""
+    """Leaves out the steps that would change nothing.
+
+    Raises KeyError if a figure is missing, and ValueError if the figures do not fit the shape.
+    """
     planned, shape = [], as_matrices(shape)
     for step in steps:
         argument = step.argument(shape, figures)
-        planned.append(Planned(step.operation, argument, shape, _shape_after(step.operation, argument, shape)))
-        shape = planned[-1].after
+        if step.operation == "transpose" and argument is None:
+            continue
+        after = _shape_after(step.operation, argument, shape)
+        if after != shape or not _is_neutral(step.operation, argument):
+            planned.append(Planned(step.operation, argument, shape, after, step.done))
+        shape = after
     return planned
+
+
+def _is_neutral(operation: Operation, argument: Any) -> bool:
+    if operation in ("rows", "columns"):
+        return all(place == taken for place, taken in enumerate(argument))
+    return operation == "reshape" or (operation == "multiply" and isinstance(argument, float) and argument == 1)
 
 
 def _shape_after(operation: Operation, argument: Any, shape: Shape) -> Shape:
@@ -64,6 +86,8 @@ def _shape_after(operation: Operation, argument: Any, shape: Shape) -> Shape:
         if math.prod(argument) != math.prod(shape):
             raise ValueError("The new shape has another size.")
         return as_matrices(argument)
+    if operation == "multiply rows" and len(argument) != math.prod(shape[:-1]):
+        raise ValueError("There is not one factor for each row.")
     return shape
 
 
@@ -76,7 +100,7 @@ def share(whole: int, parts: int) -> int:
 def from_each_group(length: int, groups: int, start: int, stop: int) -> list[int]:
     """Cuts a run into equal groups, and returns the places from `start` to `stop` of each."""
     size = share(length, groups)
-    return [group * size + place for group in range(groups) for place in range(start, min(stop, size))]
+    return [group * size + place for group in range(groups) for place in range(max(start, 0), min(stop, size))]
 
 
 def interleaved(rows: int, heads: int) -> list[int]:
@@ -93,6 +117,13 @@ def regrouped(rows: int, heads: int, kv_heads: int) -> list[int]:
     return [row for part in parts for row in from_each_group(rows, kv_heads, *part)]
 
 
+def tiled(length: int, groups: int, heads: int, start: int = 0) -> list[int]:
+    """From `start` on, heads lie group by group. The first of every group now come first, then the second."""
+    size, in_group = share(length - start, heads), share(heads, groups)
+    turns = (from_each_group(length - start, groups, turn * size, (turn + 1) * size) for turn in range(in_group))
+    return [*range(min(start, length)), *(start + place for turn in turns for place in turn)]
+
+
 def interleave(heads: str) -> Step:
     return Step("rows", "permuted", lambda shape, figures: interleaved(shape[-2], figures[heads]))
 
@@ -107,6 +138,10 @@ def half(which: int) -> Step:
 
 def add(constant: float) -> Step:
     return Step("add", f"raised by {constant:g}", lambda shape, figures: constant)
+
+
+def multiply(factor: Callable[[Figures], float]) -> Step:
+    return Step("multiply", "multiplied as the config says", lambda shape, figures: float(factor(figures)))
 
 
 TRANSPOSE = Step("transpose", "transposed", lambda shape, figures: shape[-2])

@@ -44,9 +44,10 @@ def rows_at(layer: Layer, width: int, places: Numbers) -> Numbers:
 def _after(step: Planned, layer: Layer) -> Layer:
     weights, steps = partial(run_of, layer), cast(Reader, partial(steps_of, layer))
     has_steps = layer.steps(0, 0) is not None
+    width = (step.after if step.operation == "reshape" else step.before)[-1]
 
     def through(operation: Callable[[Reader, Planned], Reader], run: Reader) -> Reader:
-        return partial(run_in_rows, operation(_in_rows(run, step.before[-1]), step), step.after[-1])
+        return partial(run_in_rows, operation(_in_rows(run, width), step), step.after[-1])
 
     of_weights, of_steps = _OPERATIONS[step.operation]
     new_steps = through(of_steps, steps) if of_steps and has_steps else lambda *_: None
@@ -115,6 +116,11 @@ def _normalise_columns(read: Reader, step: Planned) -> Reader:
     return lambda start, stop: read(start, stop) / norms()
 
 
+def _multiply_rows(read: Reader, step: Planned) -> Reader:
+    factors = np.array(step.argument, np.float32)[:, None]
+    return lambda start, stop: read(start, stop) * factors[start:stop]
+
+
 def _each(function: Callable[[Numbers, Any], Any]) -> Callable[[Reader, Planned], Reader]:
     return lambda read, step: lambda start, stop: function(read(start, stop), step.argument)
 
@@ -132,6 +138,10 @@ _OPERATIONS: dict[str, tuple[Callable[[Reader, Planned], Reader], Callable[[Read
     "reshape": (_KEEP, _KEEP),
     "add": (_each(np.add), _KEEP),
     "multiply": (_each(_multiply), _each(lambda steps, factors: np.abs(_multiply(steps, factors)))),
+    "multiply rows": (
+        _multiply_rows,
+        lambda read, step: _multiply_rows(read, step._replace(argument=np.abs(step.argument))),
+    ),
     "negate exponential": (_each(lambda values, _: -np.exp(values)), None),
     "normalise columns": (_normalise_columns, None),
 }

@@ -25,6 +25,9 @@ CASES = {
     "transpose and halve": ([steps.TRANSPOSE, steps.half(0)], STACK.swapaxes(1, 2)[:, :5]),
     "transpose in blocks": ([given("transpose", 4)], STACK.reshape(9, 4, 10).swapaxes(1, 2)),
     "arithmetic": ([steps.add(1), given("multiply", 0.5), steps.NEGATE_EXPONENTIAL], -np.exp((STACK + 1) / 2)),
+    "multiply rows": ([given("multiply rows", range(36))], STACK * np.arange(36).reshape(3, 12, 1)),
+    "reshape": ([given("reshape", (8, 45))], STACK),
+    "tile": ([given("rows", steps.tiled(12, 2, 6))], STACK.reshape(3, 2, 3, 2, 10).swapaxes(1, 2)),
     "normalise": ([given("normalise columns", 0.1)], STACK / (np.sqrt(np.square(STACK).sum((0, 1))) + 0.1)),
 }
 
@@ -37,6 +40,11 @@ def test_a_step_does_what_numpy_does(monkeypatch, taken, expected):
     layer = derived.after_steps(plan(taken, STACK.shape, {"heads": 2}), source)
     runs = [run_of(layer, first, min(37, expected.size - first)) for first in range(0, expected.size, 37)]
     np.testing.assert_allclose(np.concatenate(runs), expected.ravel(), rtol=1e-5)
+
+
+def test_a_step_that_changes_nothing_is_not_taken():
+    idle = [given("rows", range(12)), given("reshape", (1, 12, 10)), steps.multiply(lambda figures: 1)]
+    assert [each.argument for each in plan([*idle, given("rows", range(11))], (12, 10), {})] == [range(11)]
 
 
 def test_figures_that_do_not_fit_the_shape_are_refused():

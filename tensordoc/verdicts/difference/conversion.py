@@ -2,30 +2,46 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import TYPE_CHECKING
+from functools import cached_property, partial
+from itertools import chain
+from typing import TYPE_CHECKING, NamedTuple
 
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.identity.figures import FIGURE_ERRORS, figures_of
-from tensordoc.knowledge.architectures import Architecture, architecture_row
-from tensordoc.knowledge.converters.converter import Converter
+from tensordoc.knowledge.architectures import architecture_row
+from tensordoc.knowledge.converters.converter import DRAFT_NAMES, OTHER_SENSES, Converter
 from tensordoc.knowledge.steps import MOVES, Step, as_matrices, plan
+from tensordoc.model import Tensor
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.stored import Array
 from tensordoc.verdicts.difference.changes import MetadataChange
-from tensordoc.verdicts.difference.converted_settings import compare_made_tensors, compare_settings
+from tensordoc.verdicts.difference.converted_settings import (
+    compare_built_in,
+    compare_listed,
+    compare_made_tensors,
+    compare_settings,
+    ignored_window,
+    metadata_of,
+)
 from tensordoc.verdicts.difference.crossing import Crossing
 from tensordoc.verdicts.difference.extent import listed
-from tensordoc.verdicts.matching.pairs import Derivation, Pair, after_steps
+from tensordoc.verdicts.matching.pairs import Basis, Derivation, Pair, after_steps
 from tensordoc.verdicts.matching.tensors import Pairing, respelled
-from tensordoc.verdicts.matching.views import unreadable
+from tensordoc.verdicts.matching.views import Piece, split, unknown_piece, unreadable
 
 if TYPE_CHECKING:
     from tensordoc.verdicts.difference.sides import Sides
 
 _OTHER_TOWERS = ("vision", "audio", "projector")  # They go into a file of their own.
 _MISFIT = "the converter's steps do not fit its shape and the config"
+
+
+class _Source(NamedTuple):
+    tensor: Tensor
+    block: int | None  # its number in the GGUF file
+    is_of_other_tower: bool
 
 
 def is_conversion(models: Sequence[Analysis]) -> bool:
@@ -45,12 +61,13 @@ class Conversion(Crossing):
         self._original, self._result = models[self.source], models[1 - self.source]
         self._layered, letter = layered, "AB"[self.source]
         has_config = bool(self._original.settings.model_type)
-        row = self._row() if has_config else self._result.settings.row
-        self.is_known = row.converter is not None
-        self._converter = row.converter or Converter()
+        converter = self._converter_of_source() if has_config else self._result.settings.row.converter
+        self._converter = converter or Converter()
         self._figures = figures_of((self._original if has_config else self._result).design, self._converter.assumed)
-        if isinstance(tokens := self._result.checkpoint.values.get("tokenizer.ggml.tokens"), Array):
-            self._figures["tokens"] = tokens.length
+        tokens = self._result.checkpoint.values.get("tokenizer.ggml.tokens")
+        self._figures["tokens"] = tokens.length if isinstance(tokens, Array) else None
+        self._figures["metadata"] = metadata_of(self._result.checkpoint)
+        self.is_known = bool(converter and converter.only_if(self._figures))
         self.compares_settings = has_config and self.is_known
         if not self.is_known:
             written = self._result.settings.architecture or "GGUF"
@@ -63,42 +80,86 @@ class Conversion(Crossing):
         self.left_out = set(self._left_out())
         self.made = {t.id for t in self._result.checkpoint.tensors if t.name in self._converter.made}
 
-    def _row(self) -> Architecture:
+    def _converter_of_source(self) -> Converter | None:
         """A multimodal model may be converted under its own name, or under that of its language model."""
-        settings = self._original.settings
-        rows = (settings.row, architecture_row(settings.architecture, is_from_config=True))
-        return next((row for row in rows if row.gguf == self._result.settings.architecture), Architecture("", ""))
+        settings, written = self._original.settings, self._result.settings.architecture
+        for row in (settings.row, architecture_row(settings.architecture, is_from_config=True)):
+            if row.converter and written in (row.gguf, *row.converter.other_names):
+                return row.converter
+        return None
+
+    def _sources(self) -> Iterator[_Source]:
+        main, layers = self._original.shapes.main, self._original.design.main.hyperparameters.layers or 0
+        for group in self._original.structure.groups:
+            is_of_tower = group.component.category in _OTHER_TOWERS
+            block = group.number if main and group.stack_id == main.id else None
+            for stored in group.tensors:
+                tensor = self._layered[self.source].tensors[stored.id]
+                draft = re.match(DRAFT_NAMES, tensor.path)
+                is_other = (
+                    bool(is_of_tower or re.search(OTHER_SENSES, tensor.path)) and self._result.kind == "model"
+                )
+                yield _Source(tensor, layers + int(draft[1] or 0) if draft else block, is_other)
 
     def _left_out(self) -> Iterator[int]:
-        dropped, main = self._converter.dropped, self._original.shapes.main
+        dropped = self._converter.dropped(self._figures)
         layers = self._original.design.main.hyperparameters.layers or math.inf
         kept = len(self._result.shapes.main.groups) if self._result.shapes.main else 0
-        for group in self._original.structure.groups:
-            is_draft = main is not None and group.stack_id == main.id and (group.number or 0) >= max(layers, kept)
-            is_other = group.component.category in _OTHER_TOWERS and self._result.kind == "model"
-            for tensor in group.tensors:
-                if is_draft or is_other or (dropped and re.search(dropped, tensor.path)):
-                    yield tensor.id
+        for tensor, block, is_of_other_tower in self._sources():
+            is_draft = (block or 0) >= max(layers, kept)
+            if is_draft or is_of_other_tower or (dropped and re.search(dropped, tensor.path)):
+                yield tensor.id
+
+    def _named(self, pattern: str) -> Iterator[_Source]:
+        ending = re.compile(rf"(?:^|\.)(?:{pattern})$")
+        for name, sources in self._by_name.items():
+            if ending.search(name) or ending.search(respelled(name)):
+                yield from sources
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[_Source]]:
+        """The numbers in a name are set to 0, so that a pattern is tried once for all blocks and experts."""
+        found = defaultdict(list)
+        for each in self._sources():
+            if not each.is_of_other_tower:
+                found[re.sub(r"\.\d+(?=\.)", ".0", each.tensor.path)].append(each)
+        return found
 
     def given_pairs(self) -> list[Pair]:
-        main, pairs = self._original.shapes.main, []
-        sources, results = self._layered[self.source], self._layered[1 - self.source]
-        targets = {tensor.name: tensor for tensor in results.tensors}
-        for group in main.groups if main and self._converter.origins else ():
-            for tensor, ending in zip(group.tensors, group.endings, strict=True):
-                for origin in self._converter.origins:
-                    name = f"blk.{group.number}.{origin.target}"
-                    if name in targets and re.fullmatch(origin.source, respelled(ending).lstrip(".")):
-                        both = sources.tensors[tensor.id], targets.pop(name)
-                        pair = Pair(both[self.source], both[1 - self.source], False, "meaning")
-                        pairs.append(self._derived(pair, origin.steps))
+        targets = {tensor.name: tensor for tensor in self._layered[1 - self.source].tensors}
+        pairs: list[Pair] = []
+        for origin in self._converter.origins:
+            found = defaultdict(list)
+            for tensor, block, _ in self._named(origin.source):
+                name = origin.target if origin.target in targets else f"blk.{block}.{origin.target}"
+                found[name].append(tensor)
+            for name in [name for name in found if name in targets]:
+                pairs += self._pairs_of(found[name], targets.pop(name), origin.steps)
         return pairs
 
+    def _pairs_of(self, sources: list[Tensor], target: Tensor, steps: Sequence[Step]) -> Iterator[Pair]:
+        """Several sources are stacked, in the order of the numbers in their names."""
+        sources.sort(key=lambda tensor: (len(tensor.name), tensor.name))
+        pieces = [Piece(target, "")]
+        if len(sources) > 1:
+            shapes = list(map(self._layered[self.source].torch_shape, sources))
+            fits = all(len(sources) * each.weights == target.weights for each in sources)
+            found = split(self._layered[1 - self.source], target, shapes, len(sources)) if fits else None
+            pieces = found or [unknown_piece(target, position) for position in range(len(sources))]
+        for source, (piece, where) in zip(sources, pieces, strict=True):
+            basis: Basis = "stacked" if where else "meaning"
+            if self.source:
+                pair = Pair(piece, source, False, basis, before_index=where)
+            else:
+                pair = Pair(source, piece, False, basis, after_index=where)
+            yield self._derived(pair, steps)
+
     def derive(self, pairing: Pairing) -> None:
-        treatments = [each for each in self._converter.treatments if each.only_if(self._figures)]
-        for position, pair in enumerate(pairing.pairs if treatments else ()):
-            name = (pair.before, pair.after)[1 - self.source].name
-            steps = [step for each in treatments if re.search(each.names, name) for step in each.steps]
+        self.left_out -= {pair[:2][self.source].id for pair in pairing.pairs}
+        for position, pair in enumerate(pairing.pairs if self._converter.treatments else ()):
+            name = pair[:2][1 - self.source].name
+            treatments = [each for each in self._converter.treatments if re.search(each.names, name)]
+            steps = [step for each in treatments if each.only_if(self._figures) for step in each.steps]
             if steps and not pair.derivation:
                 pairing.pairs[position] = self._derived(pair, steps)
 
@@ -112,15 +173,15 @@ class Conversion(Crossing):
         found = as_matrices(shapes[1 - self.source])
         # A stack of matrices may be written as one tall matrix.
         pair = pair._replace(is_reshaped=(math.prod(shape), shape[-1]) != (math.prod(found), found[-1]))
-        if not steps:
+        if not planned:
             return pair
         derivation = Derivation(
             side=self.source,
-            done=" and ".join(dict.fromkeys(step.done for step in steps)),
-            operation=steps[-1].operation,
+            done=" and ".join(dict.fromkeys(step.done for step in planned)),
+            operation=planned[-1].operation,
             shape=shape,
             apply=partial(after_steps, planned),
-            computes=any(step.operation not in MOVES for step in steps),
+            computes=any(step.operation not in MOVES for step in planned),
         )
         return pair._replace(derivation=derivation)
 
@@ -132,10 +193,30 @@ class Conversion(Crossing):
         if not self.compares_settings:
             return []
         changes, unknown = compare_settings(self._converter, self._figures, self._result)
+        changes += compare_built_in(self._converter, self._figures, self._original)
+        if window := ignored_window(self._converter, self._figures):
+            self.doubts.append(
+                f"llama.cpp ignores the sliding window, so inputs over {window:,} tokens may give other results"
+            )
         if sides:
             side = 1 - self.source
             more = compare_made_tensors(self._converter, self._figures, self._result, partial(sides.whole, side))
             changes, unknown = changes + more[0], unknown + more[1]
+            changes += self._changes_in_lists(sides)
+            self._leave_out_zeros(sides)
         if unknown:
             self.doubts.append(f"the config does not say what {listed(unknown)} should be")
         return [each._replace(before=each.after, after=each.before) for each in changes] if self.source else changes
+
+    def _changes_in_lists(self, sides: "Sides") -> Iterator[MetadataChange]:
+        for key, pattern in self._converter.listed.items():
+            tensors = [each.tensor for each in sorted(self._named(pattern), key=lambda each: each.block or 0)]
+            values = [sides.whole(self.source, tensor) or [] for tensor in tensors]
+            if values and all(values):
+                self.absorbed |= {tensor.id for tensor in tensors}
+                yield from compare_listed(key, list(chain(*values)), self._result.checkpoint.values)
+
+    def _leave_out_zeros(self, sides: "Sides") -> None:
+        for tensor, *_ in self._named(self._converter.dropped_if_zero) if self._converter.dropped_if_zero else ():
+            if set(sides.whole(self.source, tensor) or ()) == {0}:
+                self.left_out.add(tensor.id)

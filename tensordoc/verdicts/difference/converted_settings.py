@@ -1,15 +1,16 @@
 """A config against the metadata of its conversion to GGUF, setting by setting."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tensordoc import wording
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.identity.figures import FIGURE_ERRORS
 from tensordoc.analysis.metadata.redaction import redact_value
-from tensordoc.knowledge.converters.converter import SETTINGS, Converter, Written
+from tensordoc.knowledge.converters.converter import BUILT_IN, SETTINGS, WINDOW, Converter, Written, model_blocks
 from tensordoc.knowledge.steps import Figures
+from tensordoc.knowledge.value_types import as_count
 from tensordoc.model import Tensor
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.formats.gguf_values import read_array
@@ -36,9 +37,12 @@ def metadata_of(checkpoint: Checkpoint) -> dict[str, Any]:
 
 def in_effect(key: str, rule: Written, metadata: Figures) -> Any:
     """Returns the value that llama.cpp works with, or None if the key is absent and has no default."""
-    if key in metadata:
-        return metadata[key]
-    return _worked_out(rule.default, metadata) if callable(rule.default) else rule.default
+    value = metadata[key] if key in metadata else _value_of(rule.default, metadata)
+    if isinstance(value, list) and len(value) == metadata.get("block_count"):
+        value = value[: _worked_out(model_blocks, metadata)]  # The rest are for drafting.
+    if (meaning := rule.meaning) and value is not None:
+        return _worked_out(lambda own: meaning(value, own), metadata)
+    return value
 
 
 def compare_settings(converter: Converter, figures: Figures, result: Analysis) -> _Compared:
@@ -62,6 +66,33 @@ def compare_settings(converter: Converter, figures: Figures, result: Analysis) -
     }
     own = [change for change in changes if change.key not in follow]
     return own if any(not change.is_inert for change in own) else changes, unknown
+
+
+def compare_built_in(converter: Converter, figures: Figures, source: Analysis) -> Iterator[MetadataChange]:
+    for name, rule in {**BUILT_IN, **converter.built_in}.items():
+        taken = _value_of(rule, figures)
+        if name in figures and taken is not None and not agree(figures[name], taken):
+            remark = "that is built into llama.cpp, and no file can change it"
+            yield MetadataChange(
+                f"config.json:{source.design.stated.spelling(name)}", _shown(figures[name]), _shown(taken), remark
+            )
+
+
+def ignored_window(converter: Converter, figures: Figures) -> int | None:
+    """Returns a window that an input can outgrow, and that llama.cpp does not keep to."""
+    rule = converter.settings.get(WINDOW)
+    longest = as_count(figures.get("context_length")) or math.inf
+    windows = [each for each in figures["blocks.window"] if 0 < each < longest]
+    return min(windows) if windows and (rule is None or rule.is_inert) else None
+
+
+def compare_listed(key: str, expected: Sequence[float], values: Mapping[str, Any]) -> Iterator[MetadataChange]:
+    """Such a key holds a tensor of each block."""
+    found = values.get(key)
+    found = read_array(found) if isinstance(found, Array) else found
+    if not agree(expected, found):
+        after = None if found is None else _shown(found)
+        yield MetadataChange(key, _shown(expected), after, "the converter makes it from tensors")
 
 
 def compare_made_tensors(
@@ -105,6 +136,10 @@ def _expected(rule: Written, figures: Figures) -> Any:
     if callable(rule.source):
         return _worked_out(rule.source, figures)
     return next((figures[name] for name in rule.source.split() if name in figures), None)
+
+
+def _value_of(rule: Any, figures: Figures) -> Any:
+    return _worked_out(rule, figures) if callable(rule) else rule
 
 
 def _worked_out(function: Callable[[Figures], Any], figures: Figures) -> Any:

@@ -96,6 +96,9 @@ def test_each_fault_has_its_cause(verify, tensors, code, words):
         ({"rope_theta": None, "rope_parameters": {"rope_theta": 50_000, "rope_type": "default"}}, {}, None),
         ({}, {"attention.layer_norm_rms_epsilon": 1e-6}, "attention.layer_norm_rms_epsilon"),
         ({}, {"context_length": 512}, None),
+        ({}, {"attention.causal": False}, "attention.causal"),
+        ({}, {"expert_count": 0, "rope.scaling.type": "linear", "rope.scaling.factor": 0.0}, None),
+        ({"rope_scaling": {"type": "linear", "factor": 2}}, {"rope.scale_linear": 2.0}, None),
         ({"partial_rotary_factor": 0.5}, {}, "rope.dimension_count"),
         ({"rope_scaling": {"type": "linear", "factor": 2}}, {"rope.scaling.factor": 2.0}, None),
         ({"rope_scaling": {"type": "linear", "factor": 2}}, {"rope.scaling.factor": 4.0}, "rope.scaling.factor"),
@@ -106,6 +109,35 @@ def test_an_absent_setting_is_llama_cpps_default(verify, config, metadata, wrong
     assert [(each["code"], each["names"]) for each in causes] == (
         [("setting", [f"llama.{wrong}"])] if wrong else []
     )
+
+
+YARN = {"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 64}
+OF_YARN = {"rope.scaling.type": "yarn", "rope.scaling.factor": 4.0, "rope.scaling.original_context_length": 64}
+
+
+@pytest.mark.parametrize(
+    ("config", "metadata", "wrong"),
+    [
+        ({"hidden_act": "swish"}, {}, None),
+        ({"hidden_act": "gelu"}, {}, "hidden_act"),
+        ({"rope_scaling": YARN | {"attention_factor": 1 + math.log(4) / 10}}, OF_YARN, None),
+        (
+            {"rope_scaling": YARN | {"beta_fast": 8}},
+            OF_YARN | {"rope.scaling.yarn_beta_fast": 8.0},
+            "rope_scaling.beta_fast",
+        ),
+        ({"rope_scaling": {"rope_type": "longrope", "long_factor": [2] * 4}}, {}, "rope_scaling.long_factor"),
+    ],
+)
+def test_a_setting_that_llama_cpp_cannot_follow_is_a_cause(verify, config, metadata, wrong):
+    causes = verify(metadata=metadata, config=config)["causes"]
+    assert [each["names"] for each in causes] == ([[f"config.json:{wrong}"]] if wrong else [])
+
+
+@pytest.mark.parametrize(("window", "relation"), [(16, "unknown"), (64, "equivalent")])
+def test_a_window_that_llama_cpp_ignores_is_a_doubt_if_an_input_can_outgrow_it(verify, window, relation):
+    found = verify(config={"model_type": "mistral", "sliding_window": window, "max_position_embeddings": 64})
+    assert (found["relation"], "over 16 tokens" in found["answer"]) == (relation, window == 16)
 
 
 def test_a_setting_that_no_row_knows_is_not_vouched_for(verify):

@@ -195,8 +195,8 @@ class Conversion(Crossing):
         changes, unknown = compare_settings(self._converter, self._figures, self._result)
         changes += compare_built_in(self._converter, self._figures, self._original)
         if window := ignored_window(self._converter, self._figures):
-            self.doubts.append(
-                f"llama.cpp ignores the sliding window, so inputs over {window:,} tokens may give other results"
+            self.remarks.append(
+                f"llama.cpp ignores the sliding window, so inputs over {window:,} tokens may give other results."
             )
         if sides:
             side = 1 - self.source

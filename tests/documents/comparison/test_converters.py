@@ -134,10 +134,10 @@ def test_a_setting_that_llama_cpp_cannot_follow_is_a_cause(verify, config, metad
     assert [each["names"] for each in causes] == ([[f"config.json:{wrong}"]] if wrong else [])
 
 
-@pytest.mark.parametrize(("window", "relation"), [(16, "unknown"), (64, "equivalent")])
-def test_a_window_that_llama_cpp_ignores_is_a_doubt_if_an_input_can_outgrow_it(verify, window, relation):
+@pytest.mark.parametrize("window", [16, 64])
+def test_a_window_that_llama_cpp_ignores_is_named_if_an_input_can_outgrow_it(verify, window):
     found = verify(config={"model_type": "mistral", "sliding_window": window, "max_position_embeddings": 64})
-    assert (found["relation"], "over 16 tokens" in found["answer"]) == (relation, window == 16)
+    assert (found["relation"], "over 16 tokens" in found["answer"]) == ("equivalent", window == 16)
 
 
 def test_a_setting_that_no_row_knows_is_not_vouched_for(verify):

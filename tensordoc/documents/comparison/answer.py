@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from tensordoc import wording
-from tensordoc.verdicts.difference.changes import error_text
+from tensordoc.verdicts.difference.changes import GraphChange, error_text
 from tensordoc.verdicts.difference.difference import Difference
 from tensordoc.verdicts.difference.extent import listed, located, with_error
-from tensordoc.verdicts.difference.setting_causes import GraphChange, cause_of
+from tensordoc.verdicts.difference.setting_causes import cause_of
 
 if TYPE_CHECKING:
     from tensordoc.verdicts.difference.verdict import Verdict

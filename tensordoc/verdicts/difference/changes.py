@@ -116,6 +116,12 @@ class MetadataChange(NamedTuple):
         return "added" if self.before is None else "removed" if self.after is None else self.remark or "changed"
 
 
+class GraphChange(MetadataChange):
+    """Its key names an operator, an input or an output. Its clause says the whole of it."""
+
+    clause = ""
+
+
 class Change(NamedTuple):
     """This is one change to tensors whose names differ only in their numbers."""
 

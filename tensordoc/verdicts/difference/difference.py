@@ -9,8 +9,8 @@ from tensordoc.model import Tensor
 from tensordoc.options import Meter
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.verdicts.difference.changes import Change, Distance, fold_changes
-from tensordoc.verdicts.difference.conversion import Conversion, is_conversion
-from tensordoc.verdicts.difference.crossing import Crossing
+from tensordoc.verdicts.difference.crossings.conversion import Conversion, is_conversion
+from tensordoc.verdicts.difference.crossings.crossing import Crossing
 from tensordoc.verdicts.difference.metadata_difference import MetadataDifference, compare_metadata
 from tensordoc.verdicts.difference.moves import moved_blocks
 from tensordoc.verdicts.difference.regions import Placed, place
@@ -137,11 +137,11 @@ class Difference:
             return Conversion(analyses, layered)
         # Most models have no graph, and are spared the rules for one.
         if all(model.graph for model in layered):
-            from tensordoc.verdicts.difference.graph_difference import GraphDifference
+            from tensordoc.verdicts.difference.crossings.graph_difference import GraphDifference
 
             return GraphDifference(analyses, layered, self.values, self.models[0].options.redact)
         if any(model.graph for model in layered):
-            from tensordoc.verdicts.difference.export import Export
+            from tensordoc.verdicts.difference.crossings.export import Export
 
             return Export(analyses, layered, self.values)
         return Crossing()

@@ -7,8 +7,8 @@ from typing import Literal
 from tensordoc import wording
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.metadata.tokenizer import End, llama_cpp_adds
-from tensordoc.verdicts.difference.changes import Cause, MetadataChange
-from tensordoc.verdicts.difference.converted_settings import agree, in_effect, metadata_of, rules_of
+from tensordoc.verdicts.difference.changes import Cause, GraphChange, MetadataChange
+from tensordoc.verdicts.difference.crossings.converted_settings import agree, in_effect, metadata_of, rules_of
 from tensordoc.verdicts.difference.extent import listed
 
 Bearing = Literal["setting", "tokenizer", "graph", "in doubt", "filled in", "none"]
@@ -29,12 +29,6 @@ _NEVER_FILLED_IN = r"rope|rotary|softcap|tokenizer\.json:|chat_template"
 _USUAL = ("null", "false", "0", "1", "10000")
 _ENDS: dict[str, End] = {"tokenizer.ggml.add_bos_token": "bos", "tokenizer.ggml.add_eos_token": "eos"}
 _MOST_SPELLED_OUT = 2
-
-
-class GraphChange(MetadataChange):
-    """Its key names an operator, an input or an output. Its clause says the whole of it."""
-
-    clause = ""
 
 
 def bearing_of(change: MetadataChange, models: Sequence[Analysis], is_conversion: bool) -> Bearing:

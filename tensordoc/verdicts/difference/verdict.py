@@ -8,7 +8,7 @@ from typing import Literal
 from tensordoc import wording
 from tensordoc.verdicts.checks.gravity import obstacles
 from tensordoc.verdicts.difference.changes import Cause, MetadataChange
-from tensordoc.verdicts.difference.conversion import Conversion
+from tensordoc.verdicts.difference.crossings.conversion import Conversion
 from tensordoc.verdicts.difference.diagnosis import Diagnosis
 from tensordoc.verdicts.difference.difference import Difference
 from tensordoc.verdicts.difference.extent import layers_and_blocks, listed, names_in_both

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tensordoc import wording
 from tensordoc.knowledge.exporters import EPSILON_KEYS, EPSILONS
 from tensordoc.model import Tensor
-from tensordoc.verdicts.difference.export_sides import ExportSides, GraphLayer, channels_of, shared_steps
+from tensordoc.verdicts.difference.crossings.export_sides import ExportSides, GraphLayer, channels_of, shared_steps
 from tensordoc.verdicts.difference.extent import listed
 from tensordoc.verdicts.matching.pairs import Derivation, Pair
 from tensordoc.verdicts.matching.tensors import Pairing

@@ -17,7 +17,7 @@ from tensordoc.model import Tensor
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.stored import Array
 from tensordoc.verdicts.difference.changes import MetadataChange
-from tensordoc.verdicts.difference.converted_settings import (
+from tensordoc.verdicts.difference.crossings.converted_settings import (
     compare_built_in,
     compare_listed,
     compare_made_tensors,
@@ -25,7 +25,7 @@ from tensordoc.verdicts.difference.converted_settings import (
     ignored_window,
     metadata_of,
 )
-from tensordoc.verdicts.difference.crossing import Crossing
+from tensordoc.verdicts.difference.crossings.crossing import Crossing
 from tensordoc.verdicts.difference.extent import listed
 from tensordoc.verdicts.matching.pairs import Basis, Derivation, Pair, after_steps
 from tensordoc.verdicts.matching.tensors import Pairing, respelled

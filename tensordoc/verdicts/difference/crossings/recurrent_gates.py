@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from tensordoc import wording
 from tensordoc.knowledge.exporters import GATES, RECURRENT_WEIGHT
 from tensordoc.model import Tensor
-from tensordoc.verdicts.difference.export_sides import ExportSides, shared_steps
+from tensordoc.verdicts.difference.crossings.export_sides import ExportSides, shared_steps
 from tensordoc.verdicts.matching.graphs.nodes import Node
 from tensordoc.verdicts.matching.pairs import Derivation, Pair, transposing
 

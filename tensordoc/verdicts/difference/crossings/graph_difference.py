@@ -15,9 +15,8 @@ from tensordoc.model import Port, Tensor
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.computation import Stored, Unread
 from tensordoc.reading.formats.onnx.meanings import module_names
-from tensordoc.verdicts.difference.changes import Distance, MetadataChange
-from tensordoc.verdicts.difference.crossing import Crossing
-from tensordoc.verdicts.difference.setting_causes import GraphChange
+from tensordoc.verdicts.difference.changes import Distance, GraphChange, MetadataChange
+from tensordoc.verdicts.difference.crossings.crossing import Crossing
 from tensordoc.verdicts.matching.graphs.literals import shown
 from tensordoc.verdicts.matching.graphs.matcher import Matcher, Mismatch, Place, mismatch_of_constants
 from tensordoc.verdicts.matching.graphs.nodes import Node, Value

@@ -12,11 +12,11 @@ from tensordoc.knowledge.layer_shapes import without_ones
 from tensordoc.model import Tensor
 from tensordoc.reading.checkpoint import Checkpoint
 from tensordoc.reading.formats.plain_types import PLAIN_FLOATS
-from tensordoc.verdicts.difference.crossing import Crossing
+from tensordoc.verdicts.difference.crossings.crossing import Crossing
+from tensordoc.verdicts.difference.crossings.export_sides import ExportSides
+from tensordoc.verdicts.difference.crossings.folded_norms import FoldedNorms
+from tensordoc.verdicts.difference.crossings.recurrent_gates import joined_pairs
 from tensordoc.verdicts.difference.dispensable import dispensable
-from tensordoc.verdicts.difference.export_sides import ExportSides
-from tensordoc.verdicts.difference.folded_norms import FoldedNorms
-from tensordoc.verdicts.difference.recurrent_gates import joined_pairs
 from tensordoc.verdicts.matching.content import module_of
 from tensordoc.verdicts.matching.graphs.plain import WRONG_SCALE
 from tensordoc.verdicts.matching.pairs import Pair, transposing

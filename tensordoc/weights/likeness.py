@@ -11,7 +11,8 @@ from tensordoc.weights.matrices import strips
 
 import numpy as np  # isort: skip  (after decoding, which explains a missing numpy)
 
-_RUNS, _ROWS, _WEIGHTS = 2, 16, 2048  # A sample has this many runs of rows, and at least this many of each.
+_RUNS, _ROWS, _WEIGHTS = 2, 16, 2048  # A sample has this many runs of rows, and aims at this many rows and weights.
+_MOST_ROWS = 128
 _SIDE = 512  # of the square in which a rank is looked for
 _GAP = 3  # between the last singular value of a change and the first of the noise
 _OF_AN_UPDATE = 0.005  # the error of one that was formed in 16 bits
@@ -26,7 +27,7 @@ class Likeness:
         self._slack = slack + 2**-22
         self.expected, self.found, self.width, self._rounded = expected, found, width, rounded
         self.height = found.rows * found.columns // width
-        self._places = _spread(self.height, max(_ROWS, _WEIGHTS // width))
+        self._places = _spread(self.height, min(max(_ROWS, _WEIGHTS // width), _MOST_ROWS))
         self.wanted, self.actual = self.rows_of(expected), self.rows_of(found)
 
     def rows_of(self, layer: Layer, places: Numbers | None = None) -> Numbers:

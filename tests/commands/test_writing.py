@@ -176,7 +176,7 @@ def test_a_template_of_the_user_s_is_not_replaced(tmp_path, run):
     assert [run(PEBBLE, "--templates", tmp_path, "-o", tmp_path / "out.md").status for _ in range(2)] == [0, 0]
 
 
-@pytest.mark.parametrize("name", ["x.pdf", "x.PNG", "x.docx", "x.csv", "x.yaml", "x.md.gz", "x.gguf"])
+@pytest.mark.parametrize("name", ["x.pdf", "x.PNG", "x.docx", "x.tsv", "x.yaml", "x.md.gz", "x.gguf"])
 def test_a_format_that_is_not_written_is_refused(tmp_path, run, name):
     for writer in [*WRITERS, ("list", tmp_path, "-o")]:
         result = run(*writer, tmp_path / name)

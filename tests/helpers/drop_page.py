@@ -82,7 +82,7 @@ def answer_both_questions(page, folder, run):
     set_budget(page, "8GB")
     assert save(page)[1] == run(PEBBLE, "--markdown", "--budget", "8GB").out
     drop(page, PEBBLE.with_name("pebble-Q8_0.gguf"), to="b")
-    expect(report(page, "h1")).to_have_text("pebble-Q4_0.gguf against pebble-Q8_0.gguf")
+    expect(report(page, "h1")).to_have_text("pebble-Q4_0.gguf (A) against pebble-Q8_0.gguf (B)")
     expect(report(page, "thead button").first).to_be_visible()  # The comparison's script has run.
     expect(page.locator(".memory")).to_contain_text(["It fits in 8.00 GiB"] * 2)
     expected = run("diff", PEBBLE, PEBBLE.with_name("pebble-Q8_0.gguf"), "--markdown").out

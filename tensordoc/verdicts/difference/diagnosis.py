@@ -19,6 +19,7 @@ from tensordoc.weights.likeness import Likeness
 import numpy as np  # isort: skip  (after layers, which explains a missing numpy)
 
 _MOST_KINDS, _MOST_NEIGHBOURS = 16, 8
+_LONGEST_VECTOR = 2**15  # whose order is looked for
 _SHORTEST_ROW = 8  # A shorter one fits too many guesses by chance.
 _UNDONE = {"add": "shifted", "multiply": "scaled", **dict.fromkeys(MOVES, "rearranged")}
 
@@ -110,7 +111,7 @@ class Diagnosis:
                 "scaled", words, lambda _, each: each.is_explained_by(each.wanted * each.factors_of_rows())
             )
             yield _Guess("rearranged", "the weights of {} are transposed", _is_transposed)
-        if first.width >= _SHORTEST_ROW or worst.distance.pair.after.type == "F32":
+        if first.width >= _SHORTEST_ROW or (first.width == 1 and first.height <= _LONGEST_VECTOR):
             sources = first.sources()
 
             def has_this_order(_: Placed, each: Likeness) -> bool:

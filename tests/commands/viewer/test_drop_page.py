@@ -195,9 +195,11 @@ def test_a_config_is_replaced_and_removed(view, tmp_path):
 def test_a_model_is_removed_with_its_config_and_leaves_the_other_side(view, tmp_path):
     weights, config = write_adapter(tmp_path, alpha=111)
     page = view(PEBBLE)
-    with page.expect_file_chooser() as chooser:
-        page.click("#choose-b")
-    chooser.value.set_files([weights, config])
+    expect(report(page, "h1")).to_be_visible()
+    page.evaluate("document.getElementById('files-b').onclick = () => ((window.chosen = 'b'), false)")
+    page.click("#choose-b")
+    assert page.evaluate("window.chosen") == "b"
+    page.set_input_files("#files-b", [weights, config])
     expect(page.locator("#side-b bdi")).to_have_text([config.name, weights.name])
     remove(page, "all of A")
     assert (listed(page), listed(page, "b")) == ([], [config.name, weights.name])

@@ -55,7 +55,8 @@ def test_a_card_caps_them_only_for_a_program_that_takes_the_flag(tmp_path, run):
     assert "m.gguf -c 8192 -n 128" in run("card", plain).out
 
 
-def test_a_cards_choice_of_file_counts_them(tmp_path, run):
+def test_a_cards_choice_of_file_counts_them(tmp_path, run, monkeypatch):
+    monkeypatch.setattr("tensordoc.documents.card.choice._GIB", 32 * MIB)  # So that the choice matters.
     paths = [model(tmp_path, "gemma2", f"m-{label}.gguf") for label in ("Q4_0", "Q8_0")]
     memory = tensordoc.describe(paths[0]).memory
     assert f"needs about {memory.rounded(memory.chosen.needed_bytes + 12 * MIB)}" in run("card", tmp_path).out

@@ -42,11 +42,12 @@ test-torch: $(SNIPPETS)/.installed
 	HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(SNIPPETS)/bin/pytest tests/with_torch
 
 test-zoo: $(SNIPPETS)/.zoo
-	HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(SNIPPETS)/bin/pytest tests/architectures
+	HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= PYTHONPATH=$(SNIPPETS)/zoo \
+		$(SNIPPETS)/bin/pytest tests/architectures
 
-# timm only imports torchvision, so it is installed without the build of torch that it would ask for.
+# timm only imports torchvision. It gets a folder of its own, since it breaks transformers beside a torch for the CPU.
 $(SNIPPETS)/.zoo: $(SNIPPETS)/.installed
-	$(SNIPPETS)/bin/pip install --quiet --no-compile --no-deps 'timm~=1.0' torchvision==0.28.0
+	$(SNIPPETS)/bin/pip install --quiet --no-compile --no-deps --upgrade --target $(SNIPPETS)/zoo 'timm~=1.0' torchvision==0.28.0
 	@touch $@
 
 $(SNIPPETS)/.installed: pyproject.toml

@@ -1,4 +1,16 @@
-"""A language model's weights, cache and compute buffer, as llama.cpp allocates them for one sequence."""
+"""A language model's weights, cache and compute buffer, as llama.cpp allocates them for one sequence.
+
+Most designs cache every token's keys and values in each layer. These do not:
+
+- A sliding layer, as in Gemma, keeps at most its window plus 512 cells. llama.cpp ignores the window of Mistral and
+  Phi-3.
+- Latent attention, as in DeepSeek-V3, keeps one compressed key for each token, and an indexer's key if it is
+  sparse.
+- A recurrent layer, as in Mamba, keeps a state in F32 whose size does not depend on the context.
+- A layer that reuses an earlier one's cache, as in Gemma 3n, keeps nothing. Nor do encoders, or the draft blocks
+  that predict further tokens.
+- A model that loops, as Nanbeige does, keeps a cache for each pass.
+"""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple

@@ -7,6 +7,7 @@ from markdown_it import MarkdownIt
 from helpers.builders import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OPTION = r"--[a-z][a-z-]*"
 
 
 def tokens_of(page):
@@ -39,3 +40,17 @@ def test_every_link_resolves(page):
 def test_the_readme_leads_to_every_page():
     linked = {ROOT / link.partition("#")[0] for link in relative_links(PAGES[0])}
     assert [page.name for page in PAGES[1:] if page not in linked] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_row_has_fallen_out_of_its_table(page):
+    paragraphs = [text.content for tag, text in pairwise(tokens_of(page)) if tag.type == "paragraph_open"]
+    assert [text for text in paragraphs if text.startswith("|")] == []
+
+
+@pytest.mark.parametrize("command", ["", "card", "diff", "list", "view"])
+def test_every_option_is_in_the_manual(run, command):
+    offered = set(re.findall(OPTION, run(*command.split(), "--help").out)) - {"--version"}
+    shown = {option for page in PAGES for option in re.findall(OPTION, page.read_text("utf-8"))}
+    assert "--no-redact" in offered
+    assert offered - shown == set()

@@ -120,6 +120,8 @@ def _several(analysis: Analysis, stacks: Sequence[Stack]) -> str:
     nouns = [_noun(stack) for stack in notable]
     if not 0 < len(set(nouns)) == len(nouns) <= _MOST_STACKS or not _stand_for_the_model(analysis, notable):
         return ""
+    if len(notable) < len(stacks) and all(len(stack.groups) == 1 for stack in notable):
+        return ""  # One large block among others is not the model's depth.
     counts = [wording.counted(len(stack.groups), noun) for stack, noun in zip(notable, nouns, strict=True)]
     # A convolutional block's channels change from layer to layer, so it has no one width.
     width, *other_widths = {stack.width if stack.areas & {"attention", "parallel"} else None for stack in notable}

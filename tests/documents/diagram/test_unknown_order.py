@@ -27,3 +27,9 @@ def test_heads_with_matrices_of_their_own_are_not_grouped_queries(tmp_path):
     report = tensordoc.describe(write_layout(tmp_path / "model.safetensors", shapes | masks))
     assert "with self-attention" in report.summary
     assert report.to_dict()["totals"]["parameters"] == sum(rows * columns for rows, columns in shapes.values())
+
+
+def test_one_large_block_among_others_is_no_depth(tmp_path):
+    shapes = {f"layer1.{block}.conv{n}.weight": (8, 8, 3, 3) for block in range(2) for n in (1, 2)}
+    shapes |= {"layer2.conv1.weight": (32, 8, 3, 3), "layer2.conv2.weight": (32, 32, 3, 3), "fc.weight": (10, 32)}
+    assert "1 block" not in tensordoc.describe(write_layout(tmp_path / "model.safetensors", shapes)).summary

@@ -22,10 +22,10 @@ if TYPE_CHECKING:
 
 _USAGE = """tensordoc [SOURCE ...] [--markdown | --html | --json | --text | --svg] [-o FILE] [options]
        tensordoc card [SOURCE ...] [--readme FILE] [--check]
-       tensordoc diff A B [--values]
+       tensordoc diff A B [--values | --verify]
        tensordoc list [FOLDER ...] [--budget SIZE]
        tensordoc view [SOURCE ...]"""
-_PURPOSE = f"Turn a {table.titles()} checkpoint into a document people can read."
+_PURPOSE = f"Say what a {table.titles()} checkpoint is, whether it will run, and how it differs."
 _EXAMPLES = """examples:
   tensordoc model.gguf                             a summary on one screen
   tensordoc model.gguf --markdown > MODEL.md       the whole report

@@ -73,6 +73,12 @@ def test_where_nothing_fits_the_smallest_is_named(quants, run):
     assert "Take " not in out and "The nearest is pebble-Q4_0.gguf" in out and "does not fit" in out
 
 
+def test_a_file_that_only_just_fits_is_taken_with_a_word_of_caution(quants, run):
+    needed = run(quants / "pebble-Q4_0.gguf", "--json", "--budget", "1GB").json["budget"]["needed_bytes"]
+    out = " ".join(run(quants, "--text", "--budget", f"{needed // 1024 + 1}KB").out.split())
+    assert "Take pebble-Q4_0.gguf, the smallest file." in out and "little to spare" in out
+
+
 def test_a_file_that_may_not_load_is_never_taken(quants, run, monkeypatch):
     def warnings(analysis):
         return [Finding("doubt", "It is in doubt.")] if analysis.quantisation.name in doubted else []

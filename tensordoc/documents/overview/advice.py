@@ -41,8 +41,10 @@ def _advice(entries: list[CardEntry], budget: int, has_projector: bool) -> Advic
     if pick:
         verdict = f"Take {pick.link}, the largest file that fits in {size} with room to spare."
         remarks.append("The choice goes by size alone, and is no measure of quality.")
+    elif taken in fitting:
+        verdict = f"Take {taken.link}, the smallest file. It fits in {size}, but with little to spare."
     else:
-        verdict = f"No file is known to fit in {size} with room to spare. The nearest is {taken.link}."
+        verdict = f"No file is known to fit in {size}. The nearest is {taken.link}."
     if tight := [entry.link for entry in larger if entry in fitting]:
         remarks.append(f"{wording.some(tight)} would fit too, with less to spare.")
     if doubtful := [entry.link for entry in entries if not entry.is_sound]:

@@ -67,7 +67,7 @@ def test_a_config_is_applied_and_removed(page, tmp_path):
 def test_a_comparison_a_budget_and_a_fit(page, tmp_path):
     choose(page, PEBBLE)
     choose(page, write_base(tmp_path / "base", width=16), to="b")
-    shows(page, "pebble-Q4_0.gguf against model.safetensors")
+    shows(page, "pebble-Q4_0.gguf (A) against ")
     page.find("#budget").send_keys("8GB")
     page.press("Enter")
     page.wait_for_text(".memory", "It fits in 8.00 GiB")

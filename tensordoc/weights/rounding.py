@@ -1,18 +1,19 @@
 """The evidence on whether storage explains how two layers differ. It is gathered while they are compared."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from tensordoc.knowledge.rounders import Rounder
 from tensordoc.weights.decoding import Numbers, steps_of_type
 from tensordoc.weights.layers import Layer, steps_of
 from tensordoc.weights.sums import sum_of_products
 
 import numpy as np  # isort: skip  (after decoding, which explains a missing numpy)
 
-_SAMPLE, _STRETCH = 8192, 1024  # weights
+_SAMPLE, _STRETCH, _BLOCK = 4096, 1024, 256  # weights
+_FAR = 4  # A code that is off by this many times what rounding allows counts as that many strays.
 _OF_AN_UPDATE = 0.01  # A merge may form its update in 16 bits.
-_UNDERFLOW = 2**-17  # A scale in 16 bits holds nothing smaller.
 _CLAMPED = 2**-23  # Converters to float16 raise smaller values to about this.
 
 
@@ -22,25 +23,35 @@ class Allowance(NamedTuple):
     relative: float = 0.0  # of each value, for the coarser of two floating-point types
     least: float = 0.0  # for the values that are too small for it
     arithmetic: float = 0.0  # of the largest value, for a step that computes
-    coded: tuple[int, ...] = ()  # the sides that hold codes and scales
-    drift: float = 0.0  # of their scales
-    slip: float = 0.0  # of their offsets
+    coded: Mapping[int, Rounder] = {}  # by each side that holds codes and scales
+
+
+class Sample(NamedTuple):
+    """This is a run of weights, of which at least one side holds codes."""
+
+    weights: int
+    change: float  # the squares of the errors, less what underflow explains
+    peak: float  # those of the stretch that the sample was taken for
+    share: float  # and the same, over the squares of its weights
+    # The rest is known only if the steps between codes are. Their squares, over 12, are those of rounding errors.
+    rounding: tuple[float, float] | None = None
+    strays: int = 0  # codes that no rounding gives
+    strays_alone: Mapping[int, int] = {}  # the same for each side, if it was made from the other's codes
 
 
 class Evidence(NamedTuple):
-    beyond_rounding: int = 0  # chunks of floats, with a value that has moved further than rounding moves it
-    # The rest is of a sample of codes. The squares of a side's steps, over 12, are those of its rounding errors.
-    sampled: int = 0
-    overshot: int = 0  # codes that lie further from zero than the nearest code does
-    change: float = 0.0
-    rounding: tuple[float, float] = (0.0, 0.0)
-    worst: float = 0.0  # the squared error over that of rounding, in the stretch that has the most error
+    beyond_rounding: bool = False  # A float has moved further than rounding moves it.
+    samples: Sequence[Sample] = ()
 
     @staticmethod
     def total(parts: Sequence["Evidence"]) -> "Evidence":
-        beyond, sampled, overshot, change, rounding, worst = zip(*parts, strict=True)
-        before, after = map(sum, zip(*rounding, strict=True))
-        return Evidence(sum(beyond), sum(sampled), sum(overshot), sum(change), (before, after), max(worst))
+        return Evidence(any(each.beyond_rounding for each in parts), [s for each in parts for s in each.samples])
+
+
+class _Suspect(NamedTuple):
+    scores: tuple[float, float]  # a sample's peak and share
+    first: int
+    values: list[Numbers]
 
 
 def rounding_of(type_name: str) -> tuple[float, float]:
@@ -50,24 +61,28 @@ def rounding_of(type_name: str) -> tuple[float, float]:
 
 
 class Probe:
-    """A probe looks at each chunk of a span in turn."""
+    """A probe looks at each chunk of a span in turn.
+
+    Finding the steps of every code would be slow. So it samples only around the stretch with the most error, and
+    around the one with the most for the size of its weights.
+    """
 
     def __init__(self, layers: Sequence[Layer], allowance: Allowance) -> None:
         self._layers, self._allowance = layers, allowance
-        self._found = Evidence()
-        self._worst = 0.0, 0, 0  # the squared error of a stretch, its first weight and its length
+        self._underflow = max((each.underflow for each in allowance.coded.values()), default=0.0)
+        self._is_beyond_rounding = False
+        self._suspects: dict[int, _Suspect] = {}
 
     def look(self, start: int, values: Sequence[Numbers], change: Numbers, update: Numbers | None) -> None:
         if self._allowance.coded:
             self._look_at_codes(start, values, change)
-        elif not (self._found.beyond_rounding or self._is_rounding(values[0], change, update)):
-            self._found = Evidence(beyond_rounding=1)
+        elif not self._is_beyond_rounding:
+            self._is_beyond_rounding = not self._is_rounding(values[0], change, update)
 
     def evidence(self) -> Evidence:
-        change, first, count = self._worst
-        if not change or (steps := self._steps(first, count)) is None:
-            return self._found
-        return self._found._replace(worst=change / (sum(map(_squares, steps)) + count * _UNDERFLOW**2))
+        distinct = {(each.first, each.scores): each for each in self._suspects.values()}
+        with np.errstate(all="ignore"):
+            return Evidence(self._is_beyond_rounding, list(map(self._sample, distinct.values())))
 
     def _is_rounding(self, before: Numbers, change: Numbers, update: Numbers | None) -> bool:
         relative, least, arithmetic, *_ = self._allowance
@@ -84,30 +99,58 @@ class Probe:
         return not ((excess > least + relative * np.abs(before)) | ((excess > least) & (change * before > 0))).any()
 
     def _look_at_codes(self, start: int, values: Sequence[Numbers], change: Numbers) -> None:
-        length = min(_STRETCH, change.size)
-        stretches = change[: change.size - change.size % length].reshape(-1, length)
-        squares = np.einsum("ij,ij->i", stretches, stretches)
-        self._worst = max(self._worst, (float(squares.max()), start + int(squares.argmax()) * length, length))
-        count = min(_SAMPLE, change.size)
-        if self._found.sampled or (steps := self._steps(start, count)) is None:
-            return
-        rounding = _squares(steps[0]), _squares(steps[1])
-        coarser = int(rounding[1] >= rounding[0])
-        coded, other = values[coarser][:count], values[1 - coarser][:count]
-        # A quantiser may clip a weight that is out of its range, but that never moves it away from zero.
-        slip = self._allowance.slip * math.sqrt(sum_of_products(coded, coded) / count) + _UNDERFLOW
-        allowed = (steps[0] + steps[1]) / 2 + self._allowance.drift * np.abs(coded) + slip
-        overshot = np.count_nonzero(((coded - other) * np.sign(coded) > allowed) & (steps[coarser] > 0))
-        squared = max(sum_of_products(change[:count], change[:count]) - count * _UNDERFLOW**2, 0.0)
-        self._found = Evidence(sampled=count, overshot=int(overshot), change=squared, rounding=rounding)
+        errors = _by_stretch(change)
+        shares = errors / (_by_stretch(values[0]) + _STRETCH * (8 * self._underflow) ** 2)
+        for kind, scores in enumerate((errors, shares)):
+            place = int(scores.argmax())
+            if kind not in self._suspects or scores[place] > self._suspects[kind].scores[kind]:
+                first = max(min(place * _STRETCH, change.size - _SAMPLE), 0)
+                kept = [each[first : first + _SAMPLE].copy() for each in values]
+                self._suspects[kind] = _Suspect((float(errors[place]), float(shares[place])), start + first, kept)
 
-    def _steps(self, first: int, count: int) -> list[Numbers] | None:
-        found = [
-            steps_of(layer, first, count) if side in self._allowance.coded else np.zeros(1)
-            for side, layer in enumerate(self._layers)
-        ]
-        known = [each for each in found if each is not None]
-        return known if len(known) == len(found) else None
+    def _sample(self, suspect: _Suspect) -> Sample:
+        values, coded = suspect.values, self._allowance.coded
+        count, change = values[0].size, values[1] - values[0]
+        squares = max(sum_of_products(change, change) - count * self._underflow**2, 0.0)
+        sample = Sample(count, squares, *suspect.scores)
+        found = {side: steps_of(self._layers[side], suspect.first, count) for side in coded}
+        steps = {side: each for side, each in found.items() if each is not None}
+        if len(steps) < len(coded):
+            return sample
+        allowed = {side: _allowed(coded[side], values[side], values[1 - side], steps[side]) for side in coded}
+        before, after = (_squares(steps[side]) if side in coded else 0.0 for side in (0, 1))
+        alone = {side: _strays(values[side], values[1 - side], allowed[side]) for side in coded}
+        coarser, strays = int(after >= before), min(alone.values())
+        if len(coded) > 1:
+            strays = _strays(values[coarser], values[1 - coarser], allowed[0] + allowed[1])
+        return sample._replace(rounding=(before, after), strays=strays, strays_alone=alone)
+
+
+def _by_stretch(values: Numbers) -> Numbers:
+    """Returns the sum of squares of each stretch, of which the last may be shorter."""
+    whole = values.size - values.size % _STRETCH
+    stretches, rest = values[:whole].reshape(-1, _STRETCH), values[whole:]
+    squares: Numbers = np.matmul(stretches[:, None], stretches[:, :, None]).ravel()  # BLAS is faster than einsum.
+    return np.append(squares, sum_of_products(rest, rest)) if rest.size else squares
+
+
+def _allowed(rounder: Rounder, coded: Numbers, other: Numbers, steps: Numbers) -> Numbers:
+    """Returns how far rounding may move each weight."""
+    slip = rounder.slip * math.sqrt(sum_of_products(coded, coded) / coded.size) + rounder.underflow
+    allowed: Numbers = steps / 2 + rounder.drift * np.abs(coded) + slip
+    if rounder.grain:
+        largest = np.maximum.reduceat(np.abs(other), np.arange(0, other.size, _BLOCK))
+        np.maximum(allowed, rounder.grain * largest.repeat(_BLOCK)[: other.size], out=allowed)
+    return allowed
+
+
+def _strays(coded: Numbers, other: Numbers, allowed: Numbers) -> int:
+    """A quantiser may clip some weights that are out of its range. That moves them toward zero, but not to it."""
+    errors = np.abs(coded - other)
+    missed = errors > allowed
+    if 2 * np.count_nonzero(missed) <= missed.size:
+        missed &= coded * (other - coded) <= 0
+    return int(np.count_nonzero(missed) + (_FAR - 1) * np.count_nonzero(errors[missed] > _FAR * allowed[missed]))
 
 
 def _largest(values: Numbers) -> float:

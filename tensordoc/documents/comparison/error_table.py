@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 
 from tensordoc.documents.comparison.comparison import Comparison
+from tensordoc.documents.comparison.several import LEAST_SHARE
 from tensordoc.render.escaping import one_line
 from tensordoc.verdicts.difference.changes import error_text
 
@@ -39,5 +40,7 @@ def _as_text(name: str) -> str:
 
 
 def _error(comparison: Comparison) -> str:
-    error = comparison.judged.relative_error if comparison.judged else None
+    """The error of a few tensors would pass for that of the model."""
+    judged = comparison.judged
+    error = judged.relative_error if judged and (judged.holds or judged.compared >= LEAST_SHARE) else None
     return error_text(error) if error is not None and math.isfinite(error) else "unknown"

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from tensordoc.render.environment import Language
 
 _FIGURES = 3
-_FAILURES = {"different": "{} {} not the base model.", "unknown": "Whether {} {} the base model cannot be told."}
-_LEAST_SHARE = 0.9  # A mean is ranked only if it covers this much of what the widest comparison does.
+_FAILURES = {"different": "{} {} not {}.", "unknown": "Whether {} {} {} cannot be told."}
+LEAST_SHARE = 0.9  # A mean is ranked only if it covers this much of what the widest comparison does.
 
 
 class Contender(NamedTuple):
@@ -131,23 +131,28 @@ class Several:
     def _verdicts(self) -> Iterator[str]:
         failed = [entry for entry in self.entries if not entry.diff.is_verified]
         if not failed:
-            yield f"{'Both' if len(self.entries) == 2 else f'All {len(self.entries)}'} are the base model."
+            yield f"{'Both' if len(self.entries) == 2 else f'All {len(self.entries)}'} are {self._expected}."
         for relation, words in _FAILURES.items():
             names = [entry.name for entry in failed if entry.diff.relation == relation]
             if names:
-                yield words.format(wording.some(names), "are" if names[1:] else "is")
+                yield words.format(wording.some(names), "are" if names[1:] else "is", self._expected)
+
+    @property
+    def _expected(self) -> str:
+        return "the base with the adapter merged" if self.entries[0].diff.merge else "the base model"
 
     def _ranking(self) -> str:
         sentences = []
         measured = [entry for entry in self.entries if entry.mean_error is not None]
         widest = max(entry.share_compared for entry in self.entries)
-        partial = [entry for entry in self.entries if entry.share_compared < _LEAST_SHARE * widest]
+        partial = [entry for entry in self.entries if entry.share_compared < LEAST_SHARE * widest]
         sound = [entry for entry in measured if entry not in partial and math.isfinite(entry.mean_error or 0)]
         sound.sort(key=lambda entry: entry.mean_error or 0)
         if len({entry.mean_error for entry in sound}) > 1:
             closest, furthest = sound[0], sound[-1]
+            goal = "that" if closest.diff.merge else "the base"
             sentences.append(
-                f"{closest.name} is closest to the base, with a mean error of {closest.figures[1]}, and "
+                f"{closest.name} is closest to {goal}, with a mean error of {closest.figures[1]}, and "
                 f"{furthest.name} is furthest, with {furthest.figures[1]}."
             )
         if partial:

@@ -46,6 +46,8 @@ class Merge:
         for tensor, replaced in self._saved_layers(other_tensors(adapter, updates)):
             if replaced is None:
                 reasons["no layer of the base was found for it"].append(tensor.name)
+            elif replaced.elements != tensor.elements and replaced.id not in base.packing.packed:
+                reasons["the adapter has a resized copy of it"].append(replaced.name)
             else:
                 self._replacements[replaced.id] = tensor
         self.doubts = [f"the update of {listed(names)} is unknown, since {why}" for why, names in reasons.items()]
@@ -102,7 +104,9 @@ def wrongly_merged(compared: Sequence[Placed]) -> tuple[Cause | None, list[Place
     strength = strength_in([each.distance for each in alone]) or 0.0
     how = next((words for multiple, words in _MULTIPLES.items() if abs(strength - multiple) < _NEAR), "")
     names = names_in_both(each.distance.pair for each in alone)
-    if abs(whole - strength) < _NEAR and 2 * len(alone) > len(merged):
+    wrong = {each.distance.pair for each in alone}
+    rest = strength_in([each.distance for each in merged if each.distance.pair not in wrong])
+    if (rest or 0.0) < 0.5 or (abs(whole - strength) < _NEAR and 2 * len(alone) > len(merged)):
         clause = f"the adapter {how}" if how else f"B has {wording.number(whole, 3)} times the adapter's update"
         return Cause("scaled", names, clause), suspects
     layers, blocks = layers_and_blocks(alone, compared)

@@ -26,6 +26,11 @@ _BEARINGS: tuple[tuple[str, Bearing], ...] = (
 )
 # A library that saves a config writes its own defaults out. No default of these is anything but the usual one.
 _NEVER_FILLED_IN = r"rope|rotary|softcap|tokenizer\.json:|chat_template"
+# These change what a model computes, and a library's default for them depends on the architecture.
+_SELDOM_A_DEFAULT = (
+    r"(?:window(?:_size)?|_act|activation\w*|multiplier|_scal(?:e|ar|ing)|_factor|eps(?:ilon)?|clip\w*"
+    r"|bidirectional\w*|alibi)=(?!(?:null|false|0|1)$)|causal=false|prediction_type="
+)
 _USUAL = ("null", "false", "0", "1", "10000")
 _ENDS: dict[str, End] = {"tokenizer.ggml.add_bos_token": "bos", "tokenizer.ggml.add_eos_token": "eos"}
 _MOST_SPELLED_OUT = 2
@@ -44,6 +49,10 @@ def bearing_of(change: MetadataChange, models: Sequence[Analysis], is_conversion
         )
     if change.key.startswith(f"{models[0].checkpoint.text('general.architecture') or ' '}."):
         return _in_gguf(change.key.partition(".")[2], models)
+    if change.key == "config.json:sliding_window" and all(
+        model.checkpoint.config.get("use_sliding_window") is False for model in models
+    ):
+        return "none"  # transformers saves a window that is not in use as null.
     bearing: Bearing = next((each for pattern, each in _BEARINGS if re.match(pattern, change.key)), "none")
     if bearing == "none" or (change.before is not None and change.after is not None):
         return bearing
@@ -54,7 +63,8 @@ def bearing_of(change: MetadataChange, models: Sequence[Analysis], is_conversion
     versions = {str(model.checkpoint.config.get("transformers_version")) for model in models}
     is_unusual = re.search(_NEVER_FILLED_IN, change.key) and (change.before or change.after) not in _USUAL
     if len(versions) > 1 and not is_unusual:
-        return "filled in"
+        is_telling = re.search(_SELDOM_A_DEFAULT, f"{change.key}={change.before or change.after}")
+        return "in doubt" if is_telling else "filled in"
     return bearing
 
 

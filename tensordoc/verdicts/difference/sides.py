@@ -1,6 +1,7 @@
 """The two layers of a pair as they are compared, and what their storage explains."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 
 from tensordoc.analysis.sizes.packing import Packing
 from tensordoc.knowledge.rounders import Rounder, rounder_of
@@ -11,16 +12,19 @@ from tensordoc.verdicts.difference.changes import Distance, Explanation
 from tensordoc.verdicts.matching.pairs import Pair
 from tensordoc.weights.differences import Sums
 from tensordoc.weights.layers import Layer, layer_of, reader_of
-from tensordoc.weights.rounding import Allowance, Evidence, rounding_of
+from tensordoc.weights.rounding import Allowance, Evidence, Sample, rounding_of
 
 _LONGEST_SETTING = 2**16  # weights
 _OF_ARITHMETIC = 8  # A few operations in a row add up to this many roundings.
-# These bound the error of a quant, as multiples of what rounding to the nearest code gives.
-_IN_ALL, _IN_ONE_STRETCH = 3.0, 8.0
-_OVERSHOT_SHARE, _OVERSHOT_COUNT = 0.002, 4
+_MOST_ERROR = 3.0  # of a quant, as a multiple of what rounding to the nearest code gives
+_STRAY_SHARE, _STRAY_COUNT = 0.002, 4  # in a sample
+_IN_ONE_SAMPLE = 2.5  # These limits hold on average, and one sample may be this many times over them.
 _MUCH_FINER = 4  # A quant with steps this much smaller can stand in for the original.
-_OF_A_CODEBOOK = 3.0  # Its error is at most this, halved for each bit of a weight.
-_FEW = 256  # weights, which are too few to show a trend
+# A codebook's error is seldom above the first and never above the second, each halved for every bit of a weight.
+_OF_A_CODEBOOK = 3.0, 5.0
+_NOTHING_LEFT = 0.98  # Zeros would have an error of 1.
+_NO_ROUNDING, _NEGLIGIBLE = 0.1, 2**-17  # a relative error that only underflow gives, and an error of no weight
+_FEW, _MANY = 256, 2**14  # weights: too few to show a trend, and enough to show where an error lies
 
 
 class Sides:
@@ -49,21 +53,19 @@ class Sides:
     def rounder(self, side: int, tensor: Tensor) -> Rounder | None:
         """Returns None for a tensor that holds plain numbers, and no codes with scales."""
         if tensor.type not in PLAIN_TYPES:
-            return rounder_of(tensor.type)
+            return rounder_of(tensor.type, "quantize.imatrix.entries_count" in self.models[side].values)
         packed = self.packings[side].packed.get(tensor.id)
         return rounder_of(packed.scheme) if packed and tensor.details.packed_shape else None
 
     def allowance(self, pair: Pair) -> Allowance:
         rounders = {side: found for side in (0, 1) if (found := self.rounder(side, pair[:2][side]))}
         if rounders:
-            drift, slip = (
-                sum(each.drift for each in rounders.values()),
-                sum(each.slip for each in rounders.values()),
-            )
-            return Allowance(coded=tuple(rounders), drift=drift, slip=slip)
+            return Allowance(coded=rounders)
         computes = bool(pair.merge or (pair.derivation and pair.derivation.computes))
         if pair.before.type == pair.after.type and not computes:
             return Allowance()
+        if not (computes or _is_float(pair.before) == _is_float(pair.after)):
+            return Allowance()  # An integer may be an index, which no rounding may move.
         relative, least = map(max, _rounding(pair.before), _rounding(pair.after))
         if not computes:
             return Allowance(relative, least)
@@ -78,32 +80,54 @@ class Sides:
         if not sums.change:
             return "identical"
         if coded := self.allowance(pair).coded:
-            return self._of_codes(pair, coded, sums, evidence)
+            return _of_codes(pair, coded, sums, evidence.samples)
         # A factor close to 1 stays within the rounding of a coarser A, but rounding follows no trend.
         has_trend = (sums.both - sums.before) ** 2 > 0.9 * sums.before * sums.change
         is_scaled = has_trend and len(pair.after.shape) > 1 and _needs_rounding_of_first(pair, sums)
-        return "nothing" if evidence.beyond_rounding or is_scaled else "rounding"
+        if evidence.beyond_rounding or is_scaled:
+            return "nothing"
+        has_underflow = sums.change > max(_NO_ROUNDING**2 * sums.before, _NEGLIGIBLE**2 * pair.weights)
+        return "quantisation" if has_underflow and not pair.merge else "rounding"
 
-    def _of_codes(self, pair: Pair, coded: Sequence[int], sums: Sums, evidence: Evidence) -> Explanation:
-        if not evidence.sampled:  # The steps between its codes are not known.
-            bits = min(8 * pair[:2][side].bytes / pair[:2][side].weights for side in coded)
-            return (
-                "compensation"
-                if sums.change < min(_OF_A_CODEBOOK * 2**-bits, 0.9) ** 2 * sums.before
-                else "nothing"
-            )
-        finer, coarser = sorted(evidence.rounding)
-        if evidence.change > _IN_ALL**2 * (finer + coarser) or evidence.worst > _IN_ONE_STRETCH**2:
-            return "nothing"
-        if pair.weights > _FEW and _is_scaled(sums):
-            return "nothing"
-        if finer * _MUCH_FINER**2 > coarser:
-            return "in doubt"
-        if evidence.overshot <= _OVERSHOT_COUNT + _OVERSHOT_SHARE * evidence.sampled:
-            return "quantisation"
-        side = evidence.rounding.index(coarser) if len(coded) > 1 else coded[0]
-        rounder = self.rounder(side, pair[:2][side])
-        return _BEYOND_THE_NEAREST[rounder.habit if rounder else "rounds"]
+
+def _of_codes(pair: Pair, coded: Mapping[int, Rounder], sums: Sums, samples: Sequence[Sample]) -> Explanation:
+    # One clipped outlier shrinks a tensor as a factor would, but its error is all in one place.
+    is_spread = pair.weights < _MANY or 4 * max((each.peak for each in samples), default=0) < sums.change
+    if pair.weights > _FEW and is_spread and _is_scaled(sums):
+        return "nothing"
+    roundings = [each.rounding for each in samples if each.rounding]
+    if len(roundings) < len(samples):
+        return _of_a_codebook(pair, coded, sums, samples)
+    leeway = max(each.leeway for each in coded.values())
+    most_strays = [leeway * (_STRAY_COUNT + _STRAY_SHARE * each.weights) for each in samples]
+    most_errors = [leeway * _MOST_ERROR * math.sqrt(sum(each)) for each in roundings]
+    if not _are_within([math.sqrt(each.change) for each in samples], most_errors):
+        return "nothing"
+    if any(_are_within([each.strays_alone[side] for each in samples], most_strays) for side in coded):
+        return "quantisation"
+    of_sides = [sum(own) for own in zip(*roundings, strict=True)]
+    if min(of_sides) * _MUCH_FINER**2 > max(of_sides):
+        return "in doubt"
+    if _are_within([each.strays for each in samples], most_strays):
+        return "quantisation"
+    return _BEYOND_THE_NEAREST[coded[max(coded, key=of_sides.__getitem__)].habit]
+
+
+def _of_a_codebook(pair: Pair, coded: Mapping[int, Rounder], sums: Sums, samples: Sequence[Sample]) -> Explanation:
+    """The steps between its codes are not known."""
+    bits, *others = sorted(8 * pair[:2][side].bytes / pair[:2][side].weights for side in coded)
+    usual, most = (min(each * 2**-bits, _NOTHING_LEFT) ** 2 * sums.before for each in _OF_A_CODEBOOK)
+    change = sums.change - pair.weights * max(each.underflow for each in coded.values()) ** 2
+    if change > most:
+        return "nothing"
+    has_a_gap = any(each.share > _NOTHING_LEFT**2 for each in samples)
+    are_as_coarse = any(2 ** (each - bits) < _MUCH_FINER for each in others)
+    return "in doubt" if change > usual or has_a_gap or are_as_coarse else "compensation"
+
+
+def _are_within(found: Sequence[float], limits: Sequence[float]) -> bool:
+    is_each_within = all(each <= _IN_ONE_SAMPLE * limit for each, limit in zip(found, limits, strict=True))
+    return is_each_within and sum(found) <= sum(limits)
 
 
 _BEYOND_THE_NEAREST: dict[str, Explanation] = {
@@ -141,8 +165,11 @@ def _needs_rounding_of_first(pair: Pair, sums: Sums) -> bool:
 
 
 def _rounding(tensor: Tensor) -> tuple[float, float]:
-    is_float = tensor.type in PLAIN_FLOATS or PLAIN_TYPES[tensor.type].small_float
-    return rounding_of(tensor.type) if is_float else (0.0, 0.0)
+    return rounding_of(tensor.type) if _is_float(tensor) else (0.0, 0.0)
+
+
+def _is_float(tensor: Tensor) -> bool:
+    return bool(tensor.type in PLAIN_FLOATS or PLAIN_TYPES[tensor.type].small_float)
 
 
 def _is_scaled(sums: Sums) -> bool:

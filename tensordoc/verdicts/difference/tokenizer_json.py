@@ -7,11 +7,13 @@ from tensordoc import wording
 from tensordoc.embedded_json import as_object
 from tensordoc.verdicts.difference.changes import MetadataChange
 
+_TEXTS = [{"Sequence": {"id": letter, "type_id": number}} for number, letter in enumerate("AB")]
 # Newer versions write these where older ones wrote nothing.
 _DEFAULTS = {
     **dict.fromkeys(("ignore_merges", "byte_fallback", "fuse_unk"), False),
     **dict.fromkeys(("use_regex", "split"), True),
     "direction": "Right",
+    "post_processor": {"type": "TemplateProcessing", "single": _TEXTS[:1], "pair": _TEXTS, "special_tokens": {}},
 }
 # The first files left out the model's type, which one of these keys gives away.
 _TYPES = {"model.merges": "BPE", "model.unk_id": "Unigram", "model.max_input_chars_per_word": "WordPiece"}

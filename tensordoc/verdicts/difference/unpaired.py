@@ -1,13 +1,17 @@
 """The tensors that only one of two models has, and which of those its results depend on."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tensordoc.knowledge.layer_shapes import without_ones
+from tensordoc.knowledge.packings.coding import Coding
 from tensordoc.model import Tensor
 from tensordoc.verdicts.difference.difference import Difference
 from tensordoc.verdicts.difference.dispensable import dispensable
+from tensordoc.verdicts.difference.sides import Sides
 from tensordoc.verdicts.matching.pairs import Pair
+from tensordoc.weights.codings import coding_of
 
 
 class Unpaired(NamedTuple):
@@ -28,6 +32,21 @@ def unpaired_in(diff: Difference) -> Unpaired:
     ]
     may_be_partners = bool(shapes[0] & shapes[1]) or diff.crossing.may_have_computed
     return Unpaired((needed[0], needed[1]), tied, may_be_partners and any(needed))
+
+
+def unmeasured_with_nan(diff: Difference, sides: Sides, side: int) -> Iterator[str]:
+    """Names the small tensors with NaN that are in no measured pair, such as the scale of a layer's input."""
+    model, packing = sides.models[side], sides.packings[side]
+    seen = {each.pair[:2][side].id for each in diff.distances} | set(packing.packed)
+    for tensor_id in packing.packed:
+        if isinstance(coding := coding_of(model, packing, model.tensors[tensor_id]), Coding):
+            seen.update(part.id for part in coding.tensors())
+    if side == diff.crossing.source:
+        seen |= diff.crossing.left_out
+    for tensor in () if diff.patterns else model.tensors:
+        is_used = tensor.id not in seen and packing.use_of(tensor.id) not in ("copy", "optimizer")
+        if is_used and math.isnan(sum(map(abs, sides.whole(side, tensor) or ()))):
+            yield tensor.name
 
 
 def _tied_heads(diff: Difference) -> Iterator[Pair]:

@@ -1,13 +1,14 @@
 """Whether B is really A, and if not, why. Every output and the exit code of --verify go by this."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Literal
 
 from tensordoc import wording
 from tensordoc.verdicts.checks.gravity import obstacles
-from tensordoc.verdicts.difference.changes import Cause, MetadataChange
+from tensordoc.verdicts.difference.changes import Cause, MetadataChange, error_text
 from tensordoc.verdicts.difference.crossings.conversion import Conversion
 from tensordoc.verdicts.difference.diagnosis import Diagnosis
 from tensordoc.verdicts.difference.difference import Difference
@@ -18,13 +19,15 @@ from tensordoc.verdicts.difference.regions import Placed
 from tensordoc.verdicts.difference.setting_causes import bearing_of, cause_of
 from tensordoc.verdicts.difference.sides import Sides
 from tensordoc.verdicts.difference.tokenizers import has_tokenizer
-from tensordoc.verdicts.difference.unpaired import unpaired_in
+from tensordoc.verdicts.difference.unpaired import unmeasured_with_nan, unpaired_in
 from tensordoc.verdicts.difference.update_difference import UpdateDifference
 from tensordoc.verdicts.matching.pairs import Pair
 
 Relation = Literal["same", "equivalent", "different", "unknown"]
 _OF_ANY_CONVERTER = ("not_finite", "tokenizer")  # No converter means to cause these.
 _WORTH_SAYING, _MOSTLY_LOST = 0.95, 0.5  # of an adapter's update, that rounding kept
+_MOSTLY_ERROR = 0.7  # Even IQ1 keeps more of a model.
+_OF_A_LIBRARY = r"model_type$|architectures?$|_class_name$|auto_map$"  # keys that a port must change
 _TOO_FAINT = 0.1  # the standard error of a merge's strength
 
 
@@ -39,6 +42,7 @@ class Verdict:
         self._unproven: list[Cause] = []  # what was found, and may be meant
         self.merged_strength = strength_in(diff.distances) if diff.merge else None
         self._on_non_finite_values()
+        self._proven = list(self.causes)  # whatever else an adapter does
         # Equal files are the same even where their updates cannot be formed.
         self._is_of_updates = bool(updates and updates.distances and not (diff.is_same and updates.not_compared))
         if updates and self._is_of_updates:
@@ -53,6 +57,9 @@ class Verdict:
             self._on_tensors()
             self._on_values()
             self.remarks += diff.crossing.remarks
+            if diff.merge and diff.merge.doubts:  # What is unknown of the adapter may explain the rest.
+                self._unproven += [each for each in self.causes if each not in self._proven]
+                self.causes = [each for each in self.causes if each in self._proven]
         self._on_what_was_not_compared()
         self.relation = self._relation()
         self.causes += self._unproven
@@ -67,7 +74,8 @@ class Verdict:
             return "different"
         if self.doubts or self.causes or self._unproven:
             return "unknown"
-        return "same" if self._diff.is_same and not self._diff.crossing.noun else "equivalent"
+        is_whole = not (self._diff.crossing.noun or any(self._diff.one_sided.values()))
+        return "same" if self._diff.is_same and is_whole else "equivalent"
 
     def _relative_error(self) -> float | None:
         first = self._diff.models[0].analysis
@@ -91,6 +99,12 @@ class Verdict:
             clause = f"{sides} {'has' if sides in ('A', 'B') else 'have'} {kind} values in {layers}{blocks}"
             cause = Cause("not_finite", names_in_both(each.distance.pair for each in members), clause)
             (self._unproven if sides == "both" else self.causes).append(cause)
+        if not kinds:
+            first, second = (list(unmeasured_with_nan(self._diff, self._sides, side)) for side in (0, 1))
+            for letter, names in (("A", first), ("B", second)):
+                if names:
+                    cause = Cause("not_finite", names, f"{letter} has NaN values in {listed(names)}")
+                    (self._unproven if first == second else self.causes).append(cause)
 
     def _on_updates(self, updates: UpdateDifference) -> None:
         """Two adapters are one if their updates are, whatever their factors and their configs."""
@@ -117,12 +131,15 @@ class Verdict:
         changes: dict[str, list[MetadataChange]] = defaultdict(list)
         for change in diff.metadata:
             bearing = bearing_of(change, models, is_conversion)
-            changes["filled in" if is_port and bearing == "setting" else bearing].append(change)
+            if is_port and bearing in ("setting", "in doubt") and "unreadable" not in (change.before, change.after):
+                is_in_both = None not in (change.before, change.after) and not re.search(_OF_A_LIBRARY, change.key)
+                bearing = "in doubt" if is_in_both else "filled in"
+            changes[bearing].append(change)
         self.causes += [
             cause_of(code, changes[code]) for code in ("setting", "tokenizer", "graph") if changes[code]
         ]
         if keys := [change.key for change in changes["in doubt"]]:
-            self.doubts.append(f"{listed(keys)} could not be compared")
+            self.doubts.append(f"they differ in {listed(keys)}, which may or may not matter")
         if is_port and changes["filled in"]:
             self.remarks.append("Their configs are of different libraries, and were not compared.")
         elif keys := [change.key for change in changes["filled in"] if "null" not in (change.before, change.after)]:
@@ -145,7 +162,8 @@ class Verdict:
         for letter, tensors in zip("BA", unpaired.needed, strict=True):
             if names := [tensor.name for tensor in tensors]:
                 cause = Cause("missing", names, f"{letter} lacks {listed(names)}")
-                (self._unproven if unpaired.may_be_partners else self.causes).append(cause)
+                is_open = unpaired.may_be_partners or (letter == "A" and diff.models[0].checkpoint.partial)
+                (self._unproven if is_open else self.causes).append(cause)
         if unpaired.may_be_partners:
             self.doubts.append("some tensors have no partner, and may have been both renamed and changed")
         if diff.reshaped:
@@ -192,6 +210,9 @@ class Verdict:
                 else f"the error of {wording.counted(count, 'tensor')} is more than rounding leaves, as it is both "
                 "after a quantiser like GPTQ and after a little more training"
             )
+        elif (self.relative_error or 0) > _MOSTLY_ERROR and not by_explanation["nothing"]:
+            error = error_text(self.relative_error or 0)
+            self.doubts.append(f"its types keep too little of the weights, and the error is {error}")
         elif by_explanation["compensation"]:
             self.remarks.append(
                 "Its quantiser does more than round, so a slight fine-tune could hide in that error."
@@ -212,6 +233,7 @@ class Verdict:
         merged = [each for each in self._diff.distances if each.sums.update]
         if cause:
             self.causes.append(cause)
+            self._proven.append(cause)
         elif self.merged_strength is None:
             self.doubts.append("the adapter changes none of the tensors that were compared")
         elif all(each.is_unchanged for each in merged) and self.merged_strength < _WORTH_SAYING:

@@ -56,3 +56,8 @@ def test_a_table_of_other_columns_is_kept(run, tmp_path):
     (tmp_path / "errors.csv").write_text("File,Perplexity\n")
     result = run("diff", "otter-7b", *QUANTS, "-o", "errors.csv")
     assert (result.status, (tmp_path / "errors.csv").read_text()) == (2, "File,Perplexity\n")
+
+
+def test_a_fraction_of_the_weights_gives_the_card_no_error(run):
+    result = run("diff", "otter-7b", "otter-Q8_0.gguf", "--match", "norm", "--csv")
+    assert result.out.splitlines()[1] == "otter-Q8_0.gguf,unknown"

@@ -12,6 +12,8 @@ WEIGHTS = {"w": noise(4)}
 END = {"content": "</s>", "special": True, "lstrip": False}
 BPE = {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2}, "merges": ["a b"]}
 NAMED = [{"name": "default", "template": "{{ a }}"}, {"name": "tool_use", "template": "{{ b }}"}]
+TEXTS = [{"Sequence": {"id": "A", "type_id": 0}}, {"Sequence": {"id": "B", "type_id": 1}}]
+NO_TEMPLATE = {"type": "TemplateProcessing", "single": TEXTS[:1], "pair": TEXTS, "special_tokens": {}}
 BASE = {"config.json": {"model_type": "pebble"}, "tokenizer_config.json": {"model_max_length": 8}}
 
 
@@ -54,6 +56,7 @@ def folders(tmp_path):
 
 
 ALIKE = {
+    "no post-processor": (tokenizer(post_processor=None), tokenizer(post_processor=NO_TEMPLATE)),
     "template moved": (tokenizer_config(chat_template="{{ a }}"), jinja("{{ a }}")),
     "template overridden": (tokenizer_config(chat_template="{{ old }}") | jinja("{{ a }}"), jinja("{{ a }}")),
     "dtype": (config(torch_dtype="float16"), config(dtype="float16")),

@@ -89,6 +89,47 @@ def test_two_coarse_quants_cannot_vouch_for_each_other(tmp_path):
     assert [verdict(first, other)[0] for first in (fine, coarse)] == ["equivalent", "unknown"]
 
 
+def test_an_index_is_not_rounded():
+    ids = {"position_ids": np.arange(1000), "w": noise(8, 8)}
+    assert [verdict(ids, typed(ids, dtype))[0] for dtype in (np.float16, BF16)] == ["equivalent", "different"]
+
+
+def test_weights_that_their_type_cannot_hold_are_not_called_precise():
+    faint, fp8 = {"faint": noise(64, 64) / 4000}, ml_dtypes.float8_e4m3fn
+    assert verdict(faint, typed(faint, fp8)) == ("unknown", [])
+    both = faint | {"strong": noise(64, 64)}
+    assert "`faint` is hurt most, with an error of" in tensordoc.diff(both, typed(both, fp8), verify=True).answer
+
+
+def test_nan_is_found_in_a_tensor_that_only_one_has():
+    extra = {"model.layers.0.self_attn.rotary_emb.inv_freq": np.full(4, np.nan, np.float32)}
+    assert verdict(LLAMA, LLAMA | extra) == ("different", ["not_finite"])
+
+
+def test_a_config_that_was_not_compared_is_not_the_same(tmp_path):
+    assert verdict(save_model(tmp_path, LLAMA, LLAMA_CONFIG), LLAMA) == ("equivalent", [])
+
+
+def test_a_shard_that_the_original_lacks_is_no_fault_of_the_copy(tmp_path):
+    part = write_safetensors(tmp_path / "model-00001-of-00002.safetensors", dict(list(LLAMA.items())[:9]))
+    assert (verdict(part, LLAMA)[0], verdict(LLAMA, part)[0]) == ("unknown", "different")
+
+
+@pytest.mark.parametrize(("is_used", "relation"), [(False, "equivalent"), (True, "different")])
+def test_a_window_matters_only_where_it_is_used(tmp_path, is_used, relation):
+    config = LLAMA_CONFIG | {"use_sliding_window": is_used}
+    paths = [save_model(tmp_path / str(size), LLAMA, config | {"sliding_window": size}) for size in (64, None)]
+    assert verdict(*paths)[0] == relation
+
+
+@pytest.mark.parametrize(("base", "relation"), [(50_000, "equivalent"), (500, "unknown")])
+def test_a_port_keeps_the_settings_that_both_configs_have(tmp_path, base, relation):
+    ported = {f"net.{name}": each for name, each in LLAMA.items()}
+    config = LLAMA_CONFIG | {"model_type": "otter", "architectures": ["Otter"], "rope_theta": base, "own": 3}
+    paths = save_model(tmp_path / "a", LLAMA, LLAMA_CONFIG), save_model(tmp_path / "b", ported, config)
+    assert verdict(*paths)[0] == relation
+
+
 def test_a_selection_is_never_called_the_model():
     assert verdict(LLAMA, merged(1), match="mlp") == ("unknown", [])
 
@@ -106,6 +147,9 @@ def test_what_only_training_needs_may_be_dropped():
         ({"novel": 1}, ("different", ["setting"])),
         ({"torch_dtype": "float16", "use_cache": False}, ("equivalent", [])),
         ({"mlp_bias": False, "transformers_version": "5.0.0"}, ("equivalent", [])),
+        ({"sliding_window": 16, "transformers_version": "5.0.0"}, ("unknown", [])),
+        ({"is_causal": False, "transformers_version": "5.0.0"}, ("unknown", [])),
+        ({"sliding_window": None, "transformers_version": "5.0.0"}, ("equivalent", [])),
         ({"rope_scaling": {"type": "yarn"}, "transformers_version": "5.0.0"}, ("different", ["setting"])),
     ],
 )
@@ -163,6 +207,7 @@ def adapter(tmp_path):
             0.5,
             "only in part. Its update of `self_attn.o_proj` and `self_attn.q_proj` was not merged, in block 1.",
         ),
+        (merged(0) | {ONE: merged(-1)[ONE]}, -0.25, "times the adapter's update."),
         (merged(1) | {"model.norm.weight": noise(64)}, 1, "Not a faithful merge: only `model.norm` changed"),
     ],
 )
@@ -190,6 +235,18 @@ def test_a_merge_is_followed_through_a_conversion_and_a_quant(tmp_path, adapter,
     base = save_model(tmp_path / "base", LLAMA, LLAMA_CONFIG)
     quant = save_conversion(tmp_path / "m.gguf", "llama", converted_llama(merged(strength)), LLAMA_METADATA, "Q4_0")
     assert verdict(base, quant, adapter=adapter())[0] == relation
+
+
+@pytest.mark.parametrize(("strength", "relation"), [(1, "unknown"), (0, "different")])
+def test_what_is_unknown_of_an_adapter_is_not_blamed_on_the_merge(adapter, strength, relation):
+    longer = {"model.embed_tokens.weight": noise(1008, 64)}
+    saved = adapter(**{f"base_model.model.{name}": each for name, each in longer.items()})
+    assert verdict(LLAMA, merged(strength) | longer, adapter=saved)[0] == relation
+
+
+def test_several_merges_are_not_called_the_base(run, tmp_path, adapter):
+    paths = [save_model(tmp_path / f"m{n}", merged(n), LLAMA_CONFIG) for n in range(3)]
+    assert "m2 is not the base with the adapter merged." in run("diff", *paths, "--adapter", adapter()).out
 
 
 def test_only_an_adapter_can_be_merged(diff, tmp_path):

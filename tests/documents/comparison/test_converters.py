@@ -1,6 +1,7 @@
 """A model against its conversion to GGUF, sound or broken."""
 
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -205,3 +206,13 @@ def test_falcons_fused_rows_and_two_norms(tmp_path):
         [part.reshape(-1, 32) for part in np.split(groups, [16, 24], axis=1)]
     )
     assert compare(tmp_path, source, config, "falcon", tensors, metadata).relation == "equivalent"
+
+
+def test_a_huge_setting_makes_nothing_of_that_length(verify):
+    tracemalloc.start()
+    try:
+        relation = verify(config={"head_dim": 2**25, "partial_rotary_factor": [1]})["relation"]
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (relation, peak < 10**8) == ("different", True)

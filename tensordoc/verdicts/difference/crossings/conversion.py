@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.identity.figures import FIGURE_ERRORS, figures_of
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from tensordoc.verdicts.difference.sides import Sides
 
 _OTHER_TOWERS = ("vision", "audio", "projector")  # They go into a file of their own.
+_LARGEST_COUNT = 2**24
 _MISFIT = "the converter's steps do not fit its shape and the config"
 
 
@@ -51,6 +52,11 @@ def is_conversion(models: Sequence[Analysis]) -> bool:
     return models[0].has_llama_cpp_names != models[1].has_llama_cpp_names and not keeps_names
 
 
+def _as_no_count(value: Any) -> Any:
+    """A huge integer becomes a float, so that no row can make a list or a text of that length."""
+    return float(min(value, 10**300)) if isinstance(value, int) and value > _LARGEST_COUNT else value
+
+
 class Conversion(Crossing):
     noun, maker = "conversion", "converter"
 
@@ -63,7 +69,8 @@ class Conversion(Crossing):
         has_config = bool(self._original.settings.model_type)
         converter = self._converter_of_source() if has_config else self._result.settings.row.converter
         self._converter = converter or Converter()
-        self._figures = figures_of((self._original if has_config else self._result).design, self._converter.assumed)
+        figures = figures_of((self._original if has_config else self._result).design, self._converter.assumed)
+        self._figures = {key: _as_no_count(value) for key, value in figures.items()}
         tokens = self._result.checkpoint.values.get("tokenizer.ggml.tokens")
         self._figures["tokens"] = tokens.length if isinstance(tokens, Array) else None
         self._figures["metadata"] = metadata_of(self._result.checkpoint)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import Literal
 
+from tensordoc import wording
 from tensordoc.api import only
 from tensordoc.commands import console, delivery, git
 from tensordoc.commands.arguments import SOURCE_HELP, Parser, chosen_options, chosen_output
@@ -21,6 +22,7 @@ from tensordoc.verdicts.difference.difference import Request
 from tensordoc.verdicts.examination import Examination, examine
 
 _Output = Literal["markdown", "html", "json", "text", "csv"]
+_COMPANIONS = ("importance matrix", "multimodal projector")
 _EXAMPLES = """examples:
   tensordoc diff old.gguf new.gguf                       what changed in the headers
   tensordoc diff F16.gguf Q4_K_M.gguf --values           quantisation damage, by layer
@@ -103,6 +105,18 @@ def _without_base_again(models: Sequence[Checkpoint]) -> Sequence[Checkpoint]:
     return [base, *([each for each in others if _place_of(each) != _place_of(base)] or others[:1])]
 
 
+def _without_companions(base: Examination, others: list[Examination]) -> list[Examination]:
+    """A wildcard for a model's quants also names its importance matrix and its projector."""
+    companions = [each for each in others if each.analysis.kind in _COMPANIONS and base.analysis.kind == "model"]
+    if len(companions) == len(others):
+        return others
+    for each in companions:
+        console.say(
+            f"{each.checkpoint.path}: not compared, since it is {wording.with_article(each.analysis.kind)}."
+        )
+    return [each for each in others if each.analysis.kind not in _COMPANIONS]
+
+
 def _place_of(model: Checkpoint) -> tuple[str, str]:
     return model.path if model.files[0].source.remote else os.path.realpath(model.path), model.files[0].name
 
@@ -114,6 +128,7 @@ def _examine(model: Checkpoint, arguments: argparse.Namespace) -> Examination:
 
 def _compare(models: Sequence[Checkpoint], request: Request, output: _Output, arguments: argparse.Namespace) -> int:
     base, *others = (_examine(model, arguments) for model in models)
+    others = _without_companions(base, others)
     with console.weights_meter() as meter:
         comparisons = [Comparison(base, each, request._replace(meter=meter)) for each in others]
     if output == "json":

@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from helpers.builders import table_rows
+from helpers.builders import ones, table_rows, write_gguf
 from helpers.conversions import (
     LLAMA,
     LLAMA_CONFIG,
@@ -61,3 +61,13 @@ def test_a_table_of_other_columns_is_kept(run, tmp_path):
 def test_a_fraction_of_the_weights_gives_the_card_no_error(run):
     result = run("diff", "otter-7b", "otter-Q8_0.gguf", "--match", "norm", "--csv")
     assert result.out.splitlines()[1] == "otter-Q8_0.gguf,unknown"
+
+
+def test_an_importance_matrix_among_the_quants_is_passed_over_with_a_word(run, tmp_path):
+    write_gguf(tmp_path / "imatrix.gguf", {"output.weight.in_sum2": ones(4)}, {"general.type": "imatrix"})
+    result = run("diff", "otter-7b", *QUANTS, "imatrix.gguf", "--verify", "--csv")
+    assert (result.status, "imatrix.gguf: not compared, since it is an importance matrix" in result.err) == (
+        0,
+        True,
+    )
+    assert run("diff", "otter-7b", "imatrix.gguf", "--verify").status == 1

@@ -59,6 +59,11 @@ class Likeness:
         squares = np.square(self.wanted).sum(1, keepdims=True)
         return np.asarray((self.wanted * self.actual).sum(1, keepdims=True) / np.where(squares, squares, 1))
 
+    def is_shuffled(self) -> bool:
+        """Tells whether two vectors hold the very same values. Near ones would turn up in any long vector."""
+        expected, found = (run_of(each, 0, self.height * self.width) for each in (self.expected, self.found))
+        return np.array_equal(np.sort(expected), np.sort(found))
+
     def sources(self) -> Numbers:
         """Returns the place of the expected row that is nearest to each row of the sample. It reads the layer."""
         actual = self.actual.astype(np.float32)
@@ -66,10 +71,7 @@ class Likeness:
         for strip in strips(slice(0, self.height), max(self.width, len(actual))):
             rows = run_of(self.expected, strip.start * self.width, (strip.stop - strip.start) * self.width)
             rows = rows.reshape(-1, self.width)
-            if self.width == 1:
-                distances = np.abs(rows.T - actual)
-            else:
-                distances = np.einsum("ij,ij->i", rows, rows) - 2 * actual @ rows.T
+            distances = np.einsum("ij,ij->i", rows, rows) - 2 * actual @ rows.T
             is_nearer = distances.min(axis=1) < best
             best[is_nearer] = distances.min(axis=1)[is_nearer]
             places[is_nearer] = strip.start + distances.argmin(axis=1)[is_nearer]

@@ -113,6 +113,20 @@ def _at_least_one(value: Any, metadata: Figures) -> Any:
     return value or 1
 
 
+ROPE_SCALINGS = (
+    "default",
+    "none",
+    "linear",
+    "dynamic",
+    "yarn",
+    "llama3",
+    "longrope",
+    "su",
+    "mrope",
+    "proportional",
+)
+
+
 def _head_size(metadata: Figures) -> Any:
     return metadata[WIDTH] // metadata[HEADS] if metadata[HEADS] else 0
 

@@ -20,6 +20,7 @@ import numpy as np  # isort: skip  (after layers, which explains a missing numpy
 
 _MOST_KINDS, _MOST_NEIGHBOURS = 16, 8
 _LONGEST_VECTOR = 2**15  # whose order is looked for
+_REORDERED = "the rows of {} are in another order"
 _SHORTEST_ROW = 8  # A shorter one fits too many guesses by chance.
 _UNDONE = {"add": "shifted", "multiply": "scaled", **dict.fromkeys(MOVES, "rearranged")}
 
@@ -111,14 +112,18 @@ class Diagnosis:
                 "scaled", words, lambda _, each: each.is_explained_by(each.wanted * each.factors_of_rows())
             )
             yield _Guess("rearranged", "the weights of {} are transposed", _is_transposed)
-        if first.width >= _SHORTEST_ROW or (first.width == 1 and first.height <= _LONGEST_VECTOR):
+        if first.width == 1 and first.height <= _LONGEST_VECTOR:
+            yield _Guess(
+                "rearranged", _REORDERED, lambda _, each: each.height == first.height and each.is_shuffled()
+            )
+        elif first.width >= _SHORTEST_ROW:
             sources = first.sources()
 
             def has_this_order(_: Placed, each: Likeness) -> bool:
                 is_alike = (each.height, each.width) == (first.height, first.width)
                 return is_alike and each.is_explained_by(each.rows_of(each.expected, sources))
 
-            yield _Guess("rearranged", "the rows of {} are in another order", has_this_order)
+            yield _Guess("rearranged", _REORDERED, has_this_order)
 
     def _is_as_stored(self, placed: Placed, likeness: Likeness) -> bool:
         pair = placed.distance.pair

@@ -216,3 +216,8 @@ def test_a_huge_setting_makes_nothing_of_that_length(verify):
     finally:
         tracemalloc.stop()
     assert (relation, peak < 10**8) == ("different", True)
+
+
+def test_what_only_the_sources_own_code_knows_is_not_vouched_for(verify):
+    assert verify(config={"rope_scaling": {"type": "novel", "factor": 2}})["relation"] == "unknown"
+    assert "comes with code of its own" in verify(config={"auto_map": {"AutoModel": "own.Model"}})["answer"]

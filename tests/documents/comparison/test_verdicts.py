@@ -252,3 +252,12 @@ def test_several_merges_are_not_called_the_base(run, tmp_path, adapter):
 def test_only_an_adapter_can_be_merged(diff, tmp_path):
     result = diff(LLAMA, LLAMA, "--adapter", tmp_path / "a")
     assert (result.status, "this is no adapter" in result.err) == (2, True)
+
+
+def test_a_long_vector_that_was_trained_is_not_taken_for_a_shuffled_one():
+    before = {"norm.weight": noise(4096).astype(BF16)}
+    trained, shuffled = (noise(4096) + noise(4096, seed=1) / 20).astype(BF16), before["norm.weight"][::-1].copy()
+    assert [verdict(before, {"norm.weight": each})[1] for each in (trained, shuffled)] == [
+        ["changed"],
+        ["rearranged"],
+    ]

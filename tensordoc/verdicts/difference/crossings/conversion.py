@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tensordoc.analysis.analysis import Analysis
 from tensordoc.analysis.identity.figures import FIGURE_ERRORS, figures_of
 from tensordoc.knowledge.architectures import architecture_row
-from tensordoc.knowledge.converters.converter import DRAFT_NAMES, OTHER_SENSES, Converter
+from tensordoc.knowledge.converters.converter import DRAFT_NAMES, OTHER_SENSES, ROPE_SCALINGS, Converter
 from tensordoc.knowledge.steps import MOVES, Step, as_matrices, plan
 from tensordoc.model import Tensor
 from tensordoc.reading.checkpoint import Checkpoint
@@ -84,6 +84,10 @@ class Conversion(Crossing):
             self.doubts.append(
                 f"{letter} has no config.json that names its architecture, so no setting was compared"
             )
+        elif (scaling := self._figures.get("rope.scaling.type", "default")) not in ROPE_SCALINGS:
+            self.doubts.append(f"tensordoc does not know the RoPE scaling {listed([str(scaling)])}")
+        if self._original.settings.has_own_code:
+            self.remarks.append(f"{letter} comes with code of its own, which was not read.")
         self.left_out = set(self._left_out())
         self.made = {t.id for t in self._result.checkpoint.tensors if t.name in self._converter.made}
 

@@ -24,12 +24,12 @@ def packed_integers(file, module):
 
 
 def nf4(file, module):
-    from bitsandbytes.functional import dequantize_4bit
+    from bitsandbytes.functional import QuantState, dequantize_4bit
 
     parts = ("", ".absmax", ".quant_state.bitsandbytes__nf4")
     codes, absmax, state = (file.get_tensor(f"{module}.weight{part}") for part in parts)
-    out = torch.empty(json.loads(bytes(state.tolist()))["shape"])
-    return dequantize_4bit(codes, absmax=absmax, out=out, blocksize=64, quant_type="nf4")
+    shape = torch.Size(json.loads(bytes(state.tolist()))["shape"])
+    return dequantize_4bit(codes, QuantState(absmax, shape, blocksize=64, quant_type="nf4", dtype=torch.float32))
 
 
 if __name__ == "__main__":

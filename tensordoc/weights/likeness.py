@@ -13,7 +13,8 @@ import numpy as np  # isort: skip  (after decoding, which explains a missing num
 
 _RUNS, _ROWS, _WEIGHTS = 2, 16, 2048  # A sample has this many runs of rows, and aims at this many rows and weights.
 _MOST_ROWS = 128
-_SIDE = 512  # of the square in which a rank is looked for
+_SIDE = 384  # of the square in which a rank is looked for
+_FAR = 0.25
 _GAP = 3  # between the last singular value of a change and the first of the noise
 _OF_AN_UPDATE = 0.005  # the error of one that was formed in 16 bits
 _OF_A_CODEBOOK = 0.2  # about its error
@@ -47,6 +48,11 @@ class Likeness:
         """A guess must leave little more than rounding, and much less than there was."""
         left = _size(self.actual - guess)
         return left <= 2 * self._noise and 2 * left < _size(self.actual - self.wanted)
+
+    @property
+    def is_far(self) -> bool:
+        """Rows that have changed places leave an error about as large as themselves."""
+        return _size(self.actual - self.wanted) > _FAR * _size(self.wanted)
 
     def shift(self) -> float:
         return float(np.mean(self.actual - self.wanted))

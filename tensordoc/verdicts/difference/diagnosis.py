@@ -111,12 +111,12 @@ class Diagnosis:
             yield _Guess(
                 "scaled", words, lambda _, each: each.is_explained_by(each.wanted * each.factors_of_rows())
             )
-            yield _Guess("rearranged", "the weights of {} are transposed", _is_transposed)
         if first.width == 1 and first.height <= _LONGEST_VECTOR:
             yield _Guess(
                 "rearranged", _REORDERED, lambda _, each: each.height == first.height and each.is_shuffled()
             )
-        elif first.width >= _SHORTEST_ROW:
+        elif first.width >= _SHORTEST_ROW and first.is_far:  # These two read the whole tensor again.
+            yield _Guess("rearranged", "the weights of {} are transposed", _is_transposed)
             sources = first.sources()
 
             def has_this_order(_: Placed, each: Likeness) -> bool:

@@ -74,7 +74,9 @@ class Verdict:
             return "different"
         if self.doubts or self.causes or self._unproven:
             return "unknown"
-        is_whole = not (self._diff.crossing.noun or any(self._diff.one_sided.values()))
+        # An adapter's updates already hold all that its config means.
+        has_lone_files = any(self._diff.one_sided.values()) and not self._is_of_updates
+        is_whole = not (self._diff.crossing.noun or has_lone_files)
         return "same" if self._diff.is_same and is_whole else "equivalent"
 
     def _relative_error(self) -> float | None:

@@ -74,6 +74,8 @@ def test_nan_is_named(save):
     path = save("a", lora(Q, UP * np.nan) | lora(K))
     assert update_of(path) == {"norm": "NaN", "effective_rank": None, "relative_norm": None}
     assert "spoils 1 of its 2 updates" in tensordoc.describe(path, stats=True).to_html()
+    both = tensordoc.diff(path, path, values=True).to_dict()
+    assert (both["relation"], codes(both["causes"])) == ("unknown", ["not_finite"])
     assert "B has NaN values" in tensordoc.diff(save("b", lora(Q) | lora(K)), path, values=True).answer
 
 

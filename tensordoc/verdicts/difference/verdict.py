@@ -112,8 +112,9 @@ class Verdict:
         """Two adapters are one if their updates are, whatever their factors and their configs."""
         changed = [each for each in updates.distances if not each.is_same]
         names = [label.name for each in changed for label in (each.after, each.before) if label]
-        if not math.isfinite(updates.total.before + updates.total.after) and not self.causes + self._unproven:
-            self.causes.append(Cause("not_finite", names, "NaN or infinity spoils their updates"))
+        if not math.isfinite(updates.total.before + updates.total.after):
+            if not (self.causes or self._unproven):  # Otherwise the tensors that hold it are named already.
+                self.causes.append(Cause("not_finite", names, "NaN or infinity spoils their updates"))
         elif changed and not self.causes:
             multiple = updates.multiple
             clause = (

@@ -22,20 +22,20 @@ def sentence(clause: str) -> str:
 def sentences_of_values(diff: Difference, verdict: "Verdict", of_updates: bool) -> Iterator[str]:
     """The first has the verdict and its cause. Nothing that follows says it again."""
     noun = _noun(diff)
+    claim = f"a faithful {noun}" if noun else "the same model"
     causes = [cause.clause for cause in verdict.causes]
     if verdict.relation == "same":
         yield "The models are the same."
     elif verdict.relation == "equivalent":
         yield from _of_equivalents(diff, verdict, noun, of_updates)
     elif verdict.relation == "different":
-        yield f"{f'Not a faithful {noun}' if noun else 'Not the same model'}: {causes.pop(0)}."
+        yield f"Not {claim}: {causes.pop(0)}."
     else:
         first, *others = verdict.doubts or [causes.pop(0)]
-        yield f"Cannot tell whether {f'this is a faithful {noun}' if noun else 'B is the same model'}: {first}."
+        yield f"Cannot tell whether {'this' if noun else 'B'} is {claim}: {first}."
         yield from map(sentence, others[:_MOST_NAMED])
-        if diff.distances and not (
-            verdict.causes or of_updates or any(each.explanation == "in doubt" for each in diff.distances)
-        ):
+        is_in_doubt = any(each.explanation == "in doubt" for each in diff.distances)
+        if diff.distances and not (verdict.causes or of_updates or is_in_doubt):
             count = wording.counted(len(diff.distances), "tensor")
             yield f"The {count} compared {'agree' if diff.distances[1:] else 'agrees'}."
     yield from map(sentence, causes[:_MOST_NAMED])
@@ -70,12 +70,12 @@ def _of_equivalents(diff: Difference, verdict: "Verdict", noun: str, of_updates:
         yield f"{located(worst)} is hurt most, {with_error(worst.distance)}."
     elif diff.identical < len(diff.distances):
         yield f"{opening}, to within the precision of {'its' if noun else 'their'} types."
+    elif noun:
+        yield f"{opening}, with every weight exact."
+    elif diff.retyped and not names:
+        yield f"{opening} in other types."
     else:
-        yield (
-            f"{opening}, with every weight exact."
-            if noun
-            else f"{opening}{' in other types' * bool(diff.retyped and not names)}."
-        )
+        yield f"{opening}."
 
 
 def answer_of_headers(diff: Difference) -> str:
